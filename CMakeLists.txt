@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.25)
+project(shardline VERSION 0.1.0 LANGUAGES CXX)
+
+option(SHARDLINE_PYTHON "Build the Python module" OFF)
+option(SHARDLINE_TESTS "Build the C++ tests and benchmarks" OFF)
+option(SHARDLINE_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)
+set(SHARDLINE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+
+include(GNUInstallDirs)
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+# A folder uses only those above it.
+add_subdirectory(cpp/shardline/base)
+add_subdirectory(cpp/shardline/storage)
+add_subdirectory(cpp/shardline/record)
+add_subdirectory(cpp/shardline/image)
+add_subdirectory(cpp/shardline/dataset)
+add_subdirectory(cpp/shardline/source)
+add_subdirectory(cpp/shardline/pack)
+add_subdirectory(cpp/shardline/loader)
+add_subdirectory(cpp/cli)
+if(SHARDLINE_PYTHON)
+  add_subdirectory(cpp/bindings)
+endif()

@@ -1,0 +1,43 @@
+if(SHARDLINE_TESTS)
+  enable_testing()
+endif()
+
+# shardline_library(NAME [USES target...]) builds the current folder and its subfolders:
+# *_test.cc into the test NAME_test, each *_fuzz.cc into a fuzzer, the rest into shardline::NAME.
+function(shardline_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cc)
+  file(GLOB_RECURSE fuzzers CONFIGURE_DEPENDS *_fuzz.cc)
+  list(FILTER sources EXCLUDE REGEX "_(test|fuzz)\\.cc$")
+  if(NOT sources)
+    add_library(shardline_${name} INTERFACE)
+    add_library(shardline::${name} ALIAS shardline_${name})
+    target_link_libraries(shardline_${name} INTERFACE ${arg_USES})
+    return()
+  endif()
+
+  add_library(shardline_${name} STATIC ${sources})
+  add_library(shardline::${name} ALIAS shardline_${name})
+  target_include_directories(shardline_${name} PUBLIC ${PROJECT_SOURCE_DIR}/cpp)
+  target_link_libraries(shardline_${name} PUBLIC ${arg_USES})
+
+  if(SHARDLINE_TESTS AND tests)
+    add_executable(${name}_test ${tests})
+    target_link_libraries(${name}_test PRIVATE shardline::${name} deps::gtest deps::rapidcheck)
+    # Optimising test code takes longer than running it.
+    target_compile_options(${name}_test PRIVATE -O0)
+    add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1" TIMEOUT 600)
+  endif()
+
+  if(SHARDLINE_FUZZ)
+    foreach(source IN LISTS fuzzers)
+      cmake_path(GET source STEM fuzzer)
+      add_executable(${fuzzer} ${source})
+      target_link_libraries(${fuzzer} PRIVATE shardline::${name})
+      target_link_options(${fuzzer} PRIVATE -fsanitize=fuzzer)
+      set_target_properties(${fuzzer} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzz)
+    endforeach()
+  endif()
+endfunction()

@@ -1,0 +1,30 @@
+#include "cli/command.h"
+
+#include <cstdio>
+#include <utility>
+
+namespace shardline::cli {
+namespace {
+
+bool wants_json = false;
+
+}  // namespace
+
+CLI::App& AddCommand(CLI::App& program, const std::string& name, const std::string& summary,
+                     const std::string& example, std::function<void()> run) {
+  CLI::App& command = *program.add_subcommand(name, summary);
+  command.footer("Example:\n  " + example);
+  command.callback(std::move(run));
+  command.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  command.add_flag("--json", wants_json, "Print the result as one JSON object");
+  return command;
+}
+
+bool WantsJson() { return wants_json; }
+
+void PrintResult(const Json& json, const std::string& text) {
+  const std::string output = wants_json ? PrettyJson(json) : text;
+  std::fwrite(output.data(), 1, output.size(), stdout);
+}
+
+}  // namespace shardline::cli

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include <functional>
+#include <string>
+
+#include "shardline/base/json.h"
+
+namespace shardline::cli {
+
+// Adds a command that takes --json and --config, with `example` at the foot of its help.
+// `run` is called once the flags are parsed. It fails by throwing Error.
+CLI::App& AddCommand(CLI::App& program, const std::string& name, const std::string& summary,
+                     const std::string& example, std::function<void()> run);
+
+// Whether --json was given.
+bool WantsJson();
+
+// Prints a command's result on stdout: `json` under --json, else `text`.
+void PrintResult(const Json& json, const std::string& text);
+
+// One for each file in this folder that is named after a command.
+void AddInspect(CLI::App& program);
+void AddPack(CLI::App& program);
+void AddVerify(CLI::App& program);
+
+void AddPredict(CLI::App& program);
+void AddTrain(CLI::App& program);
+
+void AddDemo(CLI::App& program);
+void AddRun(CLI::App& program);
+
+}  // namespace shardline::cli

@@ -1,0 +1,42 @@
+#include "cli/python_job.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "cli/command.h"
+#include "shardline/base/text.h"
+
+namespace shardline::cli {
+
+Json DescribeJob(const std::string& command, const Json& sections) {
+  constexpr int kJobVersion = 1;
+  Json description = {{"version", kJobVersion}, {"command", command}, {"json", WantsJson()}};
+  description.update(sections);
+  return description;
+}
+
+void HandToPython(const Json& description) {
+  const std::string python = Environment("SHARDLINE_PYTHON").value_or("python3");
+  std::string argument = CompactJson(description);
+
+  // Linux caps one argument at 128 KiB, which a long list of images passes.
+  constexpr std::size_t kLongestArgument = 100'000;
+  if (argument.size() > kLongestArgument) {
+    std::FILE* file = std::tmpfile();
+    if (file == nullptr || std::fputs(argument.c_str(), file) < 0 || std::fflush(file) != 0) {
+      throw Error(ErrorKind::kIo, "cannot write a temporary file: {}", ErrnoText(errno));
+    }
+    argument = fmt::format("/proc/self/fd/{}", fileno(file));
+  }
+
+  std::fflush(nullptr);
+  execlp(python.c_str(), python.c_str(), "-m", "shardline.job", argument.c_str(), nullptr);
+  throw Error(ErrorKind::kEnvironment,
+              "cannot start {}: {}. This command needs Python with the shardline package; "
+              "set SHARDLINE_PYTHON to that interpreter",
+              python, ErrnoText(errno));
+}
+
+}  // namespace shardline::cli

@@ -1,0 +1,2 @@
+shardline_library(base USES Threads::Threads deps::fmt deps::json deps::xxhash deps::isal deps::utf8proc)
+target_compile_definitions(shardline_base PRIVATE SHARDLINE_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <system_error>
+#include <utility>
+
+namespace shardline {
+
+enum class ErrorKind : std::uint8_t {
+  kUsage,          // The caller asked for something that makes no sense.
+  kData,           // A dataset, label file or source is malformed, or conflicts with the request.
+  kNotFound,       // No such object.
+  kAlreadyExists,  // A create-only write found other content in its place.
+  kChanged,        // The object is no longer the version asked for.
+  kPermission,     // Access was denied.
+  kTransient,      // A failure that may pass; see storage/retry.h.
+  kIo,             // Any other storage failure, such as a full disk or retries used up.
+  kEnvironment,    // The machine lacks something, such as a codec.
+  kCancelled,      // The caller asked us to stop.
+};
+
+// The engine's failures. A message names the object, the cause and what to do.
+class Error : public std::runtime_error {
+ public:
+  template <typename... Args>
+  Error(ErrorKind kind, fmt::format_string<Args...> format, Args&&... args)
+      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)), kind_(kind) {}
+
+  ErrorKind kind() const { return kind_; }
+
+ private:
+  ErrorKind kind_;
+};
+
+// The text for an errno value.
+inline std::string ErrnoText(int code) { return std::generic_category().message(code); }
+
+}  // namespace shardline

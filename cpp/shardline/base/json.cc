@@ -1,0 +1,51 @@
+#include "shardline/base/json.h"
+
+#include "shardline/base/text.h"
+
+namespace shardline {
+
+Json ParseJson(std::string_view text, std::string_view what) {
+  // Copying, comparing and printing a value all recurse.
+  constexpr int kDeepestNesting = 64;
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      i += c == '\\' ? 1 : 0;
+    } else if (c == ']' || c == '}') {
+      --depth;
+    } else if ((c == '[' || c == '{') && ++depth > kDeepestNesting) {
+      throw Error(ErrorKind::kData, "{} is nested over {} deep", what, kDeepestNesting);
+    }
+  }
+  try {
+    return Json::parse(text);
+  } catch (const Json::exception& error) {
+    throw Error(ErrorKind::kData, "{} is not valid JSON: {}", what, Printable(error.what()));
+  }
+}
+
+std::string CompactJson(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string PrettyJson(const Json& value) {
+  return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json NamesToJson(const std::vector<std::string>& names) {
+  Json list = Json::array();
+  for (const std::string& name : names) list.push_back(EscapeBytes(name));
+  return list;
+}
+
+std::vector<std::string> NamesFromJson(const Json& list) {
+  auto names = list.get<std::vector<std::string>>();
+  for (std::string& name : names) name = UnescapeBytes(name);
+  return names;
+}
+
+}  // namespace shardline

@@ -1,0 +1,38 @@
+#pragma once
+
+// Heavy to compile. Headers that only name the type include json_fwd.h.
+
+#include <nlohmann/json.hpp>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shardline/base/error.h"
+#include "shardline/base/json_fwd.h"
+
+namespace shardline {
+
+// Throws kData, naming `what`, for malformed or absurdly nested text.
+Json ParseJson(std::string_view text, std::string_view what);
+
+// One line, or indented and ending in a newline. Bytes that are not UTF-8 become U+FFFD, so
+// paths and class names go through EscapeBytes first.
+std::string CompactJson(const Json& value);
+std::string PrettyJson(const Json& value);
+
+// Lists of paths or class names, through EscapeBytes and back.
+Json NamesToJson(const std::vector<std::string>& names);
+std::vector<std::string> NamesFromJson(const Json& list);
+
+// Parses `text` and calls `read` on it. A missing key or wrong type is kData, naming `what`.
+template <typename Read>
+auto ReadJson(std::string_view text, std::string_view what, Read read) {
+  try {
+    return read(ParseJson(text, what));
+  } catch (const Json::exception& error) {
+    throw Error(ErrorKind::kData, "{} is malformed: {}", what, error.what());
+  }
+}
+
+}  // namespace shardline

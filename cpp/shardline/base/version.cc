@@ -1,0 +1,7 @@
+#include "shardline/base/version.h"
+
+namespace shardline {
+
+std::string_view Version() { return SHARDLINE_VERSION; }
+
+}  // namespace shardline

@@ -1,0 +1,1 @@
+shardline_library(dataset USES shardline::storage shardline::record shardline::image)

@@ -1,0 +1,1 @@
+shardline_library(image USES shardline::base deps::highway deps::jpeg deps::png)

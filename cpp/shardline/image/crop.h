@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "shardline/image/image.h"
+
+namespace shardline::image {
+
+struct CropRequest {
+  std::string_view encoded;  // JPEG or PNG, as a dataset stores it. Untrusted.
+  Size size;                 // What the record says it measures.
+  Rect crop;                 // Within `size`.
+  bool flip = false;         // Mirror left to right.
+  Size target;
+};
+
+// Decodes no more than the crop needs and resizes it, antialiased, into `rgb`, which holds
+// target.width * target.height * 3 bytes. Throws BadImage. Any thread may call it.
+void DecodeCrop(const CropRequest& request, std::span<std::uint8_t> rgb);
+
+}  // namespace shardline::image

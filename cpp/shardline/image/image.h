@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace shardline::image {
+
+inline constexpr std::uint64_t kMaxFileBytes = 256 << 20;
+inline constexpr std::uint64_t kMaxPixels = 1 << 28;
+
+// What a dataset stores.
+enum class Format : std::uint8_t { kJpeg, kPng };
+
+struct Size {
+  int width = 0;
+  int height = 0;
+  bool operator==(const Size&) const = default;
+};
+
+struct Rect {
+  int x = 0;
+  int y = 0;
+  int width = 0;
+  int height = 0;
+  bool operator==(const Rect&) const = default;
+};
+
+// 8-bit grey or RGB, rows packed from the top.
+struct Pixels {
+  Size size;
+  int channels = 0;
+  std::vector<std::uint8_t> data;
+};
+
+// The fault lies in the image's bytes: a result to report, not a reason to stop a job.
+class BadImage : public std::runtime_error {
+ public:
+  BadImage(const char* reason, const std::string& detail)
+      : std::runtime_error(detail), reason_(reason) {}
+
+  // A stable word for rejected.jsonl, such as "truncated".
+  const char* reason() const { return reason_; }
+
+ private:
+  const char* reason_;
+};
+
+}  // namespace shardline::image

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "shardline/base/memory_budget.h"
+#include "shardline/image/image.h"
+
+namespace shardline::image {
+
+struct PrepareOptions {
+  int resize = 0;                 // Shrink the shorter side to this; 0 keeps the size.
+  Format format = Format::kJpeg;  // For images that cannot be stored as they are.
+  int quality = 90;
+};
+
+// An image that TensorFlow decodes upright, in the right colours and without a warning.
+struct Prepared {
+  std::string encoded;
+  Format format = Format::kJpeg;
+  Size size;
+  int channels = 0;  // 1 or 3
+  // Why the bytes differ from the source's, as one stable word such as "resized", "cmyk" or
+  // "webp". Empty when they are the source's own.
+  std::string_view conversion;
+};
+
+// Checks a file through to its last byte, and converts it if it must. Holds a lease on `budget`
+// while it decodes. Throws BadImage, or kEnvironment when this machine lacks the codec.
+Prepared Prepare(std::string file, const PrepareOptions& options, MemoryBudget& budget);
+
+// The versions of everything that decides Prepare's bytes, on one line.
+std::string CodecVersions();
+
+}  // namespace shardline::image

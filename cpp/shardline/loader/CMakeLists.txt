@@ -1,0 +1,1 @@
+shardline_library(loader USES shardline::dataset)

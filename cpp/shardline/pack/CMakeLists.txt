@@ -1,0 +1,1 @@
+shardline_library(pack USES shardline::source)

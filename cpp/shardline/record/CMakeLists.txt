@@ -1,0 +1,1 @@
+shardline_library(record USES shardline::base deps::protozero)

@@ -1,0 +1,1 @@
+shardline_library(source USES shardline::dataset)

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shardline/dataset/split.h"
+
+namespace shardline::source {
+
+enum class EntryKind : std::uint8_t {
+  kImage,     // To be read and packed.
+  kRejected,  // Known to be unusable without reading it, such as "missing" or "unlabelled".
+  kIgnored,   // Never meant as an input, such as Thumbs.db.
+};
+
+// One input, as the listing saw it.
+struct Entry {
+  EntryKind kind = EntryKind::kImage;
+
+  // Relative to its source, with /; an absolute URI stays whole. It becomes image/filename and
+  // is hashed to place the record, so it must not depend on where the source lies.
+  std::string name = {};
+
+  std::string path = {};  // For Storage.
+  std::string version = {};
+  std::uint64_t size = 0;
+  std::optional<std::uint64_t> offset = {};  // Set when the image is `size` bytes within `path`.
+
+  std::vector<std::string> labels = {};      // Class names: composed, sorted and distinct.
+  std::optional<dataset::Split> split = {};  // When the source names one.
+  std::string group = {};                    // Images of one group share a split. Empty for none.
+
+  // Unless it is an image: a stable word, and a sentence that names no absolute path.
+  std::string reason = {};
+  std::string detail = {};
+
+  bool operator==(const Entry&) const = default;
+};
+
+}  // namespace shardline::source

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "shardline/base/json_fwd.h"
+
+namespace shardline::source {
+
+// Where the images and their labels are. An empty string means not given.
+struct Options {
+  std::string source;      // Class folders or a label file.
+  std::string validation;  // Likewise; with either of these, `source` goes wholly to train.
+  std::string test;
+  std::string root;  // What a label file's relative paths start from.
+
+  std::string group_by;       // A label file's column.
+  std::string group_by_path;  // A regular expression on the entry's name.
+};
+
+// Keys are the flags' names with _ for -. Reading leaves absent keys at their defaults and makes
+// paths canonical.
+Json OptionsToJson(const Options& options);
+Options OptionsFromJson(const Json& json);
+
+}  // namespace shardline::source

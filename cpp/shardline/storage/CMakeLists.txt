@@ -1,0 +1,1 @@
+shardline_library(storage USES shardline::base)

@@ -1,0 +1,87 @@
+#include "shardline/storage/local.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "shardline/base/text.h"
+#include "shardline/base/thread_pool.h"
+#include "shardline/storage/local_listing.h"
+#include "shardline/storage/local_writer.h"
+#include "shardline/storage/posix.h"
+
+namespace shardline::storage {
+namespace {
+
+// Enough to hide a network disk's latency.
+constexpr int kReaderThreads = 16;
+
+std::string ReadFile(const ReadRequest& request) {
+  // O_NONBLOCK, so that a named pipe cannot hang us.
+  const FileDescriptor file(open(request.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status = {};
+  if (!file || fstat(file.get(), &status) != 0) throw PosixError(errno, "read", request.path);
+  if (!S_ISREG(status.st_mode)) {
+    throw Error(ErrorKind::kNotFound, "cannot read {}: it is not a file", Printable(request.path));
+  }
+
+  const std::uint64_t size = status.st_size;
+  const std::uint64_t rest = size - std::min(size, request.offset);
+  std::string bytes(std::min(rest, request.length.value_or(rest)), '\0');
+  std::size_t filled = 0;
+  while (filled < bytes.size()) {
+    const ssize_t count = pread(file.get(), &bytes[filled], bytes.size() - filled,
+                                static_cast<off_t>(request.offset + filled));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) throw PosixError(errno, "read", request.path);
+    if (count == 0) break;
+    filled += count;
+  }
+  bytes.resize(filled);
+
+  // Checked after reading, to catch a write that overlapped it too.
+  if (!request.version.empty()) {
+    if (fstat(file.get(), &status) != 0) throw PosixError(errno, "read", request.path);
+    if (InfoFromStat({}, status).version != request.version) {
+      throw Error(ErrorKind::kChanged, "{} changed while it was in use", Printable(request.path));
+    }
+  }
+  return bytes;
+}
+
+class LocalStorage final : public Storage {
+ public:
+  std::unique_ptr<Listing> List(const ListRequest& request) override { return ListLocal(request); }
+
+  std::optional<ObjectInfo> Stat(const std::string& path) override {
+    struct stat status = {};
+    if (stat(path.c_str(), &status) != 0) {
+      ThrowUnlessMissing(errno, "read", path);
+      return std::nullopt;
+    }
+    if (!S_ISREG(status.st_mode)) return std::nullopt;
+    return InfoFromStat(path, status);
+  }
+
+  std::future<std::string> Read(const ReadRequest& request) override {
+    return readers_.Submit([request] { return ReadFile(request); });
+  }
+
+  std::unique_ptr<Writer> Create(const std::string& path) override {
+    return CreateLocal(*this, path);
+  }
+
+  void Delete(const std::string& path) override {
+    if (unlink(path.c_str()) != 0) ThrowUnlessMissing(errno, "delete", path);
+  }
+
+ private:
+  ThreadPool readers_{kReaderThreads};
+};
+
+}  // namespace
+
+std::unique_ptr<Storage> OpenLocal() { return std::make_unique<LocalStorage>(); }
+
+}  // namespace shardline::storage

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "shardline/storage/storage.h"
+
+namespace shardline::storage {
+
+// The file system. Links are followed; a file's version is its modification time and size.
+std::unique_ptr<Storage> OpenLocal();
+
+// File systems without unnamed files (NFS, FUSE) hold an unpublished object under a name that
+// starts with this. A killed process leaves it behind.
+inline constexpr std::string_view kScratchPrefix = ".shardline-partial-";
+
+}  // namespace shardline::storage

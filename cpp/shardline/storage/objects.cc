@@ -1,0 +1,56 @@
+#include "shardline/storage/objects.h"
+
+#include <utility>
+
+#include "shardline/base/error.h"
+#include "shardline/base/hash.h"
+
+namespace shardline::storage {
+
+std::optional<std::string> ReadIfPresent(Storage& storage, const std::string& path) {
+  try {
+    return storage.Read({.path = path}).get();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound) throw;
+    return std::nullopt;
+  }
+}
+
+ObjectInfo WriteObject(Storage& storage, const std::string& path, std::string_view bytes) {
+  const auto writer = storage.Create(path);
+  writer->Append(bytes);
+  return writer->Publish();
+}
+
+void ForEachObject(Storage& storage, const ListRequest& request,
+                   const std::function<void(ObjectInfo&&)>& visit) {
+  const auto listing = storage.List(request);
+  while (auto page = listing->Next()) {
+    for (ObjectInfo& object : page->objects) visit(std::move(object));
+  }
+}
+
+BlockReader::BlockReader(Storage& storage, ObjectInfo object)
+    : storage_(storage), object_(std::move(object)) {}
+
+std::string BlockReader::Next() {
+  constexpr std::uint64_t kBlockBytes = 4 << 20;
+  constexpr std::size_t kBlocksAhead = 3;
+  for (; ahead_.size() < kBlocksAhead && requested_ < object_.size; requested_ += kBlockBytes) {
+    ahead_.push_back(storage_.Read({object_.path, object_.version, requested_, kBlockBytes}));
+  }
+  if (ahead_.empty()) return {};
+  std::future<std::string> block = std::move(ahead_.front());
+  ahead_.pop_front();
+  return block.get();
+}
+
+std::uint32_t ChecksumOf(Storage& storage, const ObjectInfo& object) {
+  if (object.crc32c) return *object.crc32c;
+  BlockReader reader(storage, object);
+  std::uint32_t crc32c = 0;
+  for (std::string block; !(block = reader.Next()).empty();) crc32c = Crc32c(block, crc32c);
+  return crc32c;
+}
+
+}  // namespace shardline::storage

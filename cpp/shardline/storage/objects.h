@@ -1,0 +1,42 @@
+#pragma once
+
+// Whole-object conveniences over any Storage.
+
+#include <deque>
+#include <functional>
+#include <future>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "shardline/storage/storage.h"
+
+namespace shardline::storage {
+
+std::optional<std::string> ReadIfPresent(Storage& storage, const std::string& path);
+
+// Create, Append and Publish.
+ObjectInfo WriteObject(Storage& storage, const std::string& path, std::string_view bytes);
+
+void ForEachObject(Storage& storage, const ListRequest& request,
+                   const std::function<void(ObjectInfo&&)>& visit);
+
+// Reads one version of an object from start to end, a few blocks ahead of the caller.
+class BlockReader {
+ public:
+  BlockReader(Storage& storage, ObjectInfo object);
+
+  // The next block; empty at the end.
+  std::string Next();
+
+ private:
+  Storage& storage_;
+  const ObjectInfo object_;
+  std::uint64_t requested_ = 0;
+  std::deque<std::future<std::string>> ahead_;
+};
+
+// The store's own checksum where it keeps one; otherwise the object is read.
+std::uint32_t ChecksumOf(Storage& storage, const ObjectInfo& object);
+
+}  // namespace shardline::storage

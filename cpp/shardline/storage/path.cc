@@ -1,0 +1,36 @@
+#include "shardline/storage/path.h"
+
+#include <filesystem>
+
+#include "shardline/base/error.h"
+
+namespace shardline::storage {
+
+std::string_view Scheme(std::string_view path) {
+  const std::size_t end = path.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789");
+  if (end == std::string_view::npos || !path.substr(end).starts_with("://")) return {};
+  return path.substr(0, end);
+}
+
+std::string Canonical(std::string_view path) {
+  if (path.empty()) throw Error(ErrorKind::kUsage, "a path is empty; name a file or a folder");
+  std::string canonical(path);
+  if (Scheme(path).empty()) {
+    const std::filesystem::path absolute = std::filesystem::absolute(path);
+    std::error_code unreadable;
+    canonical = std::filesystem::weakly_canonical(absolute, unreadable);
+    if (unreadable) canonical = absolute.lexically_normal();
+  }
+  while (canonical.size() > 1 && canonical.ends_with('/') && !canonical.ends_with("://")) {
+    canonical.pop_back();
+  }
+  return canonical;
+}
+
+std::string AsFolder(std::string_view path) {
+  std::string folder(path);
+  if (!folder.ends_with('/')) folder += '/';
+  return folder;
+}
+
+}  // namespace shardline::storage

@@ -1,0 +1,1 @@
+"""From labelled images to sharded TFRecords to a trained TensorFlow classifier."""

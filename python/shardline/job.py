@@ -1,0 +1,88 @@
+"""Runs a job description: `python -m shardline.job DESCRIPTION`, as JSON text or a file's path.
+
+The `shardline` program writes descriptions with every default filled in. The same one runs on
+this machine or on a cloud replica.
+"""
+
+import contextlib
+import importlib
+import json
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from shardline.errors import ShardlineError, UsageError
+
+VERSION = 1
+
+
+class Result(NamedTuple):
+    """What a command prints on stdout: `json` under --json, else `text`."""
+
+    json: dict[str, Any]
+    text: str
+
+
+class _Command(NamedTuple):
+    module: str  # Has `run(description) -> Result`.
+    extra: str  # Installs what the module imports.
+
+
+_COMMANDS = {
+    "train": _Command("shardline.training.train", "train"),
+    "predict": _Command("shardline.training.predict", "train"),
+}
+
+
+def run(description: dict[str, Any]) -> Result:
+    if description.get("version") != VERSION:
+        raise UsageError(
+            f"the job description has version {description.get('version')}, but this Shardline "
+            f"runs version {VERSION}. Install the same release on both sides"
+        )
+    name = description.get("command")
+    if name not in _COMMANDS:
+        raise UsageError(f"the job description names an unknown command: {name}")
+    command = _COMMANDS[name]
+    try:
+        module = importlib.import_module(command.module)
+    except ModuleNotFoundError as error:
+        raise ShardlineError(
+            f"{name} needs the Python package {error.name}. "
+            f'In Shardline\'s folder, run: pip install ".[{command.extra}]"'
+        ) from error
+    result: Result = module.run(description)
+    return result
+
+
+def _read_description(arguments: list[str]) -> dict[str, Any]:
+    if len(arguments) != 1:
+        raise UsageError("usage: python -m shardline.job DESCRIPTION")
+    text = arguments[0]
+    try:
+        return dict(json.loads(text if text.lstrip().startswith("{") else Path(text).read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise UsageError(f"cannot read the job description: {error}") from error
+
+
+def main(arguments: list[str]) -> int:
+    try:
+        description = _read_description(arguments)
+        # Libraries print progress on stdout, which is for the result alone.
+        with contextlib.redirect_stdout(sys.stderr):
+            result = run(description)
+    except ShardlineError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    if description.get("json"):
+        print(json.dumps(result.json, indent=2))
+    else:
+        print(result.text, end="")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,23 @@
+import os
+
+import pytest
+
+from support import SHARED_DATA
+
+# Before any library loads: no test looks for credentials or a metadata server.
+os.environ.update(
+    NO_GCE_CHECK="true",
+    GCE_METADATA_HOST="127.0.0.1:9",
+    GCE_METADATA_IP="127.0.0.1:9",
+    GCE_METADATA_ROOT="127.0.0.1:9",
+    GOOGLE_APPLICATION_CREDENTIALS="/nonexistent/credentials.json",
+    STORAGE_EMULATOR_HOST="http://127.0.0.1:9",
+    TF_CPP_MIN_LOG_LEVEL="2",
+)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("needs the real images in ../shared/data")
+    return SHARED_DATA

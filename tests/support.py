@@ -1,0 +1,70 @@
+"""What the tests share: running the program, and making images."""
+
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+ROOT = Path(__file__).parent.parent
+SHARED_DATA = ROOT.parent / "shared" / "data"
+PROGRAM = Path(sys.executable).parent / "shardline"
+
+
+def cli(*arguments, status=0, **options):
+    """Runs `shardline`, checks its exit status, and returns the finished process."""
+    process = subprocess.run(
+        [PROGRAM, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
+    )
+    assert process.returncode == status, process.stderr
+    return process
+
+
+def cli_json(*arguments, **options):
+    return json.loads(cli(arguments[0], "--json", *arguments[1:], **options).stdout)
+
+
+def picture(seed, size=(64, 48)):
+    """A smooth RGB picture that differs with the seed."""
+    colours = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), dtype=np.uint8)
+    return Image.fromarray(colours).resize(size, Image.Resampling.BICUBIC)
+
+
+def encode(image, format="JPEG", **options):
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return path
+
+
+def class_folders(root, counts, size=(64, 48)):
+    """Writes `counts[name]` distinct JPEGs into each folder `name`, and returns `root`."""
+    for folder, (name, count) in enumerate(counts.items()):
+        for i in range(count):
+            write(root / name / f"{i:04}.jpg", encode(picture([folder, i], size)))
+    return root
+
+
+def files_of(dataset):
+    """Every file that must be byte-identical between runs, by relative path."""
+    files = {str(p.relative_to(dataset)): p for p in dataset.rglob("*") if p.is_file()}
+    return {name: p.read_bytes() for name, p in files.items() if not name.startswith("sources/")}
+
+
+def rejections(dataset):
+    """Path to reason."""
+    rows = map(json.loads, (dataset / "rejected.jsonl").read_bytes().splitlines())
+    return {row["path"]: row["reason"] for row in rows}
+
+
+def psnr(a, b):
+    error = np.mean((np.asarray(a, float) - np.asarray(b, float)) ** 2)
+    return 10 * np.log10(255**2 / max(error, 1e-3))
