@@ -35,6 +35,6 @@ class Router final : public Storage {
 
 }  // namespace
 
-std::unique_ptr<Storage> Open() { return std::make_unique<Router>(); }
+std::unique_ptr<Storage> Open(const OpenOptions& /*options*/) { return std::make_unique<Router>(); }
 
 }  // namespace shardline::storage
