@@ -25,6 +25,7 @@ void AddInspect(CLI::App& program);
 void AddPack(CLI::App& program);
 void AddVerify(CLI::App& program);
 
+void AddEvaluate(CLI::App& program);
 void AddPredict(CLI::App& program);
 void AddTrain(CLI::App& program);
 

@@ -19,6 +19,9 @@ int Main(int argc, char** argv) {
   CLI::App program("From labelled images to a trained TensorFlow classifier.", "shardline");
   program.set_version_flag("--version", fmt::format("shardline {}", Version()));
   program.require_subcommand(1);
+  AddTrain(program);
+  AddEvaluate(program);
+  AddPredict(program);
   try {
     program.parse(argc, argv);
     return 0;
