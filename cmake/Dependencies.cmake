@@ -26,6 +26,7 @@ shardline_dependency(json APT nlohmann-json3-dev HEADER nlohmann/json.hpp)
 shardline_dependency(xxhash APT libxxhash-dev HEADER xxhash.h LIBRARIES xxhash)
 shardline_dependency(isal APT libisal-dev HEADER isa-l/crc.h LIBRARIES isal)
 shardline_dependency(utf8proc APT libutf8proc-dev HEADER utf8proc.h LIBRARIES utf8proc)
+shardline_dependency(pcre2 APT libpcre2-dev HEADER pcre2.h LIBRARIES pcre2-8)
 shardline_dependency(protozero APT libprotozero-dev HEADER protozero/pbf_reader.hpp)
 shardline_dependency(cli11 APT libcli11-dev HEADER CLI/CLI.hpp)
 

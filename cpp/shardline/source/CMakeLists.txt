@@ -1,1 +1,1 @@
-shardline_library(source USES shardline::dataset)
+shardline_library(source USES shardline::dataset deps::pcre2)

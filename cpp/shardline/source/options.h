@@ -11,7 +11,18 @@ struct Options {
   std::string source;      // Class folders or a label file.
   std::string validation;  // Likewise; with either of these, `source` goes wholly to train.
   std::string test;
-  std::string root;  // What a label file's relative paths start from.
+  std::string root;             // What a label file's relative paths start from.
+  std::string validation_root;  // In place of `root`, for that label file alone.
+  std::string test_root;
+
+  // How to read label files, where that cannot be told from them.
+  std::string path_column;  // A column's name, or its number counted from 1.
+  std::string label_column;
+  std::string split_column;
+  std::string encoding;         // As iconv names it.
+  std::string delimiter;        // Between cells: one character, "tab" or "space".
+  std::string label_separator;  // Between the labels in one cell.
+  bool multi_label = false;     // Rows for one image add up, and are no conflict.
 
   std::string group_by;       // A label file's column.
   std::string group_by_path;  // A regular expression on the entry's name.

@@ -1,0 +1,164 @@
+#include "shardline/source/folder_layout.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "shardline/base/error.h"
+#include "shardline/base/text.h"
+#include "shardline/source/names.h"
+#include "shardline/source/walk.h"
+
+namespace shardline::source {
+namespace {
+
+std::string_view LastFolder(std::string_view folder) {
+  return storage::NameOf(folder.substr(0, folder.size() - 1));
+}
+
+// A look at the subfolders of one folder. Those without images do not count.
+class Subfolders {
+ public:
+  Subfolders(storage::Storage& storage, const FolderSource& source, const std::string& folder)
+      : storage_(storage),
+        source_{.root = folder, .excluded = source.excluded},
+        walk_(storage, {.prefix = folder, .recursive = false}) {}
+
+  std::optional<std::string> Next() {
+    // Enough for any folder of classes, and soon over on a flat prefix of millions.
+    constexpr std::uint64_t kMostLooseFiles = 100'000;
+    while (files_ < kMostLooseFiles) {
+      const std::optional<Found> found = walk_.Next();
+      if (!found) break;
+      const std::string& path = found->object.path;
+      if (found->is_folder && HoldsImages(path)) return path;
+      if (seen_.size() < 5) seen_.push_back(Printable(path.substr(source_.root.size())));
+      if (found->is_folder) continue;
+      ++files_;
+      images_ += HasImageExtension(path) ? 1 : 0;
+    }
+    return std::nullopt;
+  }
+
+  bool SawLooseImages() const { return images_ > 0; }
+  const std::vector<std::string>& seen() const { return seen_; }
+
+ private:
+  bool HoldsImages(const std::string& folder) {
+    if (IsHidden(LastFolder(folder)) || IsSystemFile(LastFolder(folder))) return false;
+    try {
+      FolderReader reader(storage_, source_, folder);
+      while (const std::optional<Entry> entry = reader.Next()) {
+        if (entry->kind == EntryKind::kImage) return true;
+      }
+    } catch (const Error& error) {
+      // The listing reports a folder on disk that it may not enter.
+      if (error.kind() != ErrorKind::kPermission || !IsOnDisk(folder)) throw;
+    }
+    return false;
+  }
+
+  storage::Storage& storage_;
+  const FolderSource source_;
+  Walk walk_;
+  std::uint64_t files_ = 0;
+  std::uint64_t images_ = 0;
+  std::vector<std::string> seen_;
+};
+
+[[noreturn]] void ThrowNoClasses(const std::string& folder, const Subfolders& look) {
+  if (look.seen().empty()) {
+    throw Error(ErrorKind::kNotFound, "{} does not exist or is empty; check the path",
+                Printable(folder.substr(0, folder.size() - 1)));
+  }
+  throw Error(ErrorKind::kData,
+              "{} has no images in class folders; it holds {}such as {}. Put each class in a "
+              "folder of its own, as in cats/1.jpg, or give a label file as the source",
+              Printable(folder), look.SawLooseImages() ? "unlabelled images, in files " : "things ",
+              fmt::join(look.seen(), ", "));
+}
+
+// Competitions ship test/1.jpg, or test/unknown/1.jpg to suit loaders that demand a class.
+bool IsUnlabelledTest(storage::Storage& storage, const FolderSource& source,
+                      const std::string& folder, const std::vector<std::string>& splits) {
+  Subfolders look(storage, source, folder);
+  const std::optional<std::string> first = look.Next();
+  if (!first) return true;
+  const std::string name(LastFolder(*first));
+  const std::string word = AsciiLower(name);
+  const bool placeholder = word == "test" || word == "images" || word == "unknown" ||
+                           word == "unlabeled" || word == "unlabelled";
+  const auto has_that_class = [&](const std::string& other) {
+    return other != folder && Walk(storage, {.prefix = other + name + "/", .page_size = 1}).Next();
+  };
+  return placeholder && !look.Next() && std::ranges::none_of(splits, has_that_class);
+}
+
+std::string ReadSplitFolders(storage::Storage& storage, FolderSource& source,
+                             const std::vector<std::string>& splits,
+                             std::vector<std::string>& notes) {
+  source.split_folders = true;
+  std::vector<std::string_view> labelled;
+  for (const std::string& folder : splits) {
+    const std::string_view name = LastFolder(folder);
+    if (SplitCalled(name) == dataset::Split::kTest &&
+        IsUnlabelledTest(storage, source, folder, splits)) {
+      source.unlabelled.push_back(storage::AsFolder(name));
+      notes.push_back(fmt::format(
+          "{}/ has no class folders and is ignored; `shardline predict` labels such images", name));
+    } else if (Subfolders(storage, source, folder).Next()) {
+      labelled.push_back(name);
+    } else {
+      notes.push_back(
+          fmt::format("{}/ has no class folders, so its images have no labels; if a "
+                      "file has them, pass it as SOURCE or --validation",
+                      name));
+    }
+  }
+  if (labelled.empty()) {
+    Subfolders look(storage, source, splits.back());
+    while (look.Next()) continue;
+    ThrowNoClasses(splits.back(), look);
+  }
+  if (source.split && labelled.size() > 1) {
+    notes.push_back(fmt::format("the folders {} all go to {}, because of --validation or --test",
+                                fmt::join(labelled, ", "), dataset::SplitName(*source.split)));
+  }
+  return fmt::format("split folders ({}), each with class folders", fmt::join(labelled, ", "));
+}
+
+// Users who meant such a folder as a split should hear that it became a class.
+void NoteClassesNamedLikeSplits(storage::Storage& storage, const FolderSource& source,
+                                std::string_view other, std::vector<std::string>& notes) {
+  for (const char* name : {"train", "test"}) {
+    const std::optional<Entry> first =
+        FolderReader(storage, source, source.root + name + "/").Next();
+    if (!first) continue;
+    notes.push_back(fmt::format(
+        "{}/ is read as a class, because {}/ beside it is not the name of a split; if it holds "
+        "unlabelled images for `shardline predict`, or classes of its own, move one of the two",
+        name, Printable(other)));
+  }
+}
+
+}  // namespace
+
+std::string ReadFolderLayout(storage::Storage& storage, FolderSource& source,
+                             std::vector<std::string>& notes) {
+  Subfolders top(storage, source, source.root);
+  std::vector<std::string> splits;
+  while (const std::optional<std::string> folder = top.Next()) {
+    if (!SplitCalled(LastFolder(*folder))) {
+      NoteClassesNamedLikeSplits(storage, source, LastFolder(*folder), notes);
+      return "class folders";
+    }
+    splits.push_back(*folder);
+  }
+  if (splits.empty()) ThrowNoClasses(source.root, top);
+  return ReadSplitFolders(storage, source, splits, notes);
+}
+
+}  // namespace shardline::source

@@ -1,0 +1,52 @@
+#pragma once
+
+// Sources whose folders name the classes.
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shardline/source/entry.h"
+#include "shardline/source/ranges.h"
+#include "shardline/source/walk.h"
+#include "shardline/storage/storage.h"
+
+namespace shardline::source {
+
+using Emit = std::function<void(Entry&&)>;
+
+// All that is needed to tell what a file under `root` is. Folders end in a slash.
+struct FolderSource {
+  std::string root;
+  bool split_folders = false;                // SPLIT/CLASS/..., as opposed to CLASS/...
+  std::optional<dataset::Split> split = {};  // For every image, whatever its folder says.
+  std::vector<std::string> unlabelled = {};  // Test folders without classes, relative to `root`.
+  std::vector<std::string> excluded = {};    // Whole paths that are never listed.
+};
+
+// The class of a file by its place alone; nothing if it lies outside every class folder.
+std::optional<std::string_view> ClassFolderOf(const FolderSource& source, std::string_view path);
+
+// The entries of a range, in byte order of path. What Shardline itself wrote is left out.
+class FolderReader {
+ public:
+  FolderReader(storage::Storage& storage, FolderSource source, const NameRange& range = {});
+
+  // Only what lies under `folder`.
+  FolderReader(storage::Storage& storage, FolderSource source, const std::string& folder);
+
+  std::optional<Entry> Next();
+
+ private:
+  bool IsOurOutput(std::string_view path);
+
+  storage::Storage& storage_;
+  const FolderSource source_;
+  Walk walk_;
+  std::string checked_;  // The last folder looked at for our outputs, with those above it.
+  std::string output_;   // The last output found.
+};
+
+}  // namespace shardline::source

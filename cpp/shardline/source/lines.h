@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "shardline/base/error.h"
+#include "shardline/storage/objects.h"
+
+namespace shardline::source {
+
+inline constexpr std::size_t kLongestRow = 1'000'000;
+
+// Without the spaces, of any kind, and the invisible marks at either end.
+std::string_view TrimBlank(std::string_view text);
+
+// Streams a text file as lines of UTF-8, whatever its encoding and line ends. Without an
+// `encoding`, UTF-16 and UTF-32 are recognised, and a line that is not UTF-8 is Windows-1252.
+class LineReader {
+ public:
+  LineReader(storage::Storage& storage, const storage::ObjectInfo& file, std::string encoding);
+  ~LineReader();
+
+  // Valid until the next call; nothing at the end.
+  std::optional<std::string_view> Next();
+
+  std::uint64_t line() const { return line_; }  // Of the last one returned, from 1.
+  bool guessed_encoding() const { return western_ != nullptr; }
+
+  // An error in the data, naming the file and the line.
+  Error Problem(std::uint64_t line, std::string_view cause) const;
+  Error RowTooLong(std::uint64_t line) const;
+
+ private:
+  class Decoder;
+
+  bool Refill();
+  std::string_view Clean(std::string_view line);
+
+  const std::string path_;
+  std::string encoding_;
+  storage::BlockReader blocks_;
+  std::unique_ptr<Decoder> decoder_;
+  std::unique_ptr<Decoder> western_;
+  bool started_ = false;
+  bool after_return_ = false;
+  std::string text_;
+  std::size_t position_ = 0;
+  std::string recoded_;
+  std::uint64_t line_ = 0;
+};
+
+}  // namespace shardline::source

@@ -1,0 +1,29 @@
+#pragma once
+
+// What can be told from a name alone.
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "shardline/dataset/split.h"
+
+namespace shardline::source {
+
+// The split that a folder or a cell names, in any case and any usual spelling.
+std::optional<dataset::Split> SplitCalled(std::string_view name);
+
+// In lower case and without its dot; empty if there is none.
+std::string ExtensionOf(std::string_view path);
+
+bool HasImageExtension(std::string_view path);
+std::string_view WithoutImageExtension(std::string_view path);
+
+// Whether the extension is a well-known one of something other than an image.
+bool HasOtherExtension(std::string_view path);
+
+// Whether any part of a relative path is hidden, or is a system's bookkeeping such as __MACOSX.
+bool IsHidden(std::string_view name);
+bool IsSystemFile(std::string_view name);
+
+}  // namespace shardline::source

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+namespace shardline::source {
+
+// Finds an image's group in its name, by a Perl-style regular expression. For one thread.
+class PathGroup {
+ public:
+  // Throws kUsage if the pattern is malformed.
+  explicit PathGroup(const std::string& pattern);
+  ~PathGroup();
+
+  // What the pattern captures, or else what it matches. Throws kData if that is nothing.
+  std::string Of(const std::string& name);
+
+ private:
+  struct Compiled;
+  const std::string pattern_;
+  std::unique_ptr<Compiled> compiled_;
+};
+
+}  // namespace shardline::source

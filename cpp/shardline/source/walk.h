@@ -1,0 +1,39 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "shardline/storage/path.h"
+#include "shardline/storage/storage.h"
+
+namespace shardline::source {
+
+// A disk reads a whole folder for any range of it, and a Stat there is cheap. In a bucket, every
+// request costs the same, be it a Stat or a page from anywhere in a listing.
+inline bool IsOnDisk(std::string_view path) { return storage::Scheme(path).empty(); }
+
+struct Found {
+  storage::ObjectInfo object;  // Only the path, for a folder or an oddity.
+  bool is_folder = false;
+  std::optional<storage::Oddity::Kind> oddity = {};
+};
+
+// A listing, one thing at a time in byte order, without a bucket's folder placeholders.
+class Walk {
+ public:
+  Walk(storage::Storage& storage, const storage::ListRequest& request)
+      : listing_(storage.List(request)) {}
+
+  std::optional<Found> Next();
+
+  // Whether `Next` will need another page.
+  bool AtEndOfPage() const { return page_.empty(); }
+
+ private:
+  std::unique_ptr<storage::Listing> listing_;
+  std::deque<Found> page_;
+};
+
+}  // namespace shardline::source
