@@ -32,7 +32,7 @@ shardline_dependency(cli11 APT libcli11-dev HEADER CLI/CLI.hpp)
 
 shardline_dependency(highway APT libhwy-dev HEADER hwy/highway.h LIBRARIES hwy)
 shardline_dependency(jpeg APT libjpeg-dev HEADER jpeglib.h LIBRARIES jpeg)
-shardline_dependency(png APT libpng-dev HEADER png.h LIBRARIES png)
+shardline_dependency(png APT libpng-dev HEADER png.h LIBRARIES png z)
 
 if(SHARDLINE_TESTS)
   shardline_dependency(gtest APT libgmock-dev HEADER gmock/gmock.h LIBRARIES gmock_main gmock gtest)

@@ -1,1 +1,4 @@
 shardline_library(image USES shardline::base deps::highway deps::jpeg deps::png)
+
+# Highway compiles this file once per instruction set, by including it again.
+set_source_files_properties(kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

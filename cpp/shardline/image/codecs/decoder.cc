@@ -1,0 +1,56 @@
+#include "shardline/image/codecs/decoder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "shardline/base/text.h"
+
+namespace shardline::image {
+
+Size CheckedSize(std::int64_t width, std::int64_t height) {
+  if (width <= 0 || height <= 0) {
+    throw BadImage(reason::kCorrupt,
+                   fmt::format("the header gives a size of {} x {} pixels", width, height));
+  }
+  if (std::max(width, height) > kMaxSide ||
+      static_cast<std::uint64_t>(width * height) > kMaxPixels) {
+    throw BadImage(reason::kTooLarge,
+                   fmt::format("{} x {} is past the limit of {} pixels (2^28) and {} a side; "
+                               "shrink the image or cut it into tiles",
+                               width, height, FormatCount(kMaxPixels), FormatCount(kMaxSide)));
+  }
+  return {static_cast<int>(width), static_cast<int>(height)};
+}
+
+Pixels BlankPixels(Size size, int channels) {
+  return {size, channels, std::vector<std::uint8_t>(Area(size) * channels)};
+}
+
+void LayOnWhite(Pixels& pixels) {
+  if (pixels.channels % 2 != 0) return;
+  const int colours = --pixels.channels;
+  const std::uint8_t* in = pixels.data.data();
+  std::uint8_t* out = pixels.data.data();
+  for (std::size_t left = Area(pixels.size); left > 0; --left, in += colours + 1) {
+    const unsigned alpha = in[colours];
+    for (int c = 0; c < colours; ++c) *out++ = OnWhite(in[c], alpha);
+  }
+  pixels.data.resize(Area(pixels.size) * colours);
+}
+
+BadImage Truncated(std::string_view format) {
+  return {reason::kTruncated,
+          fmt::format("the {} data ends before the picture does; fetch the file again", format)};
+}
+
+BadImage Corrupt(std::string_view format, std::string_view cause) {
+  return {reason::kCorrupt, fmt::format("the {} data is damaged: {}", format, Printable(cause))};
+}
+
+BadImage Unsupported(std::string_view what) {
+  return {reason::kUnsupported,
+          fmt::format("cannot read {}; convert the file to JPEG or PNG", Printable(what))};
+}
+
+}  // namespace shardline::image

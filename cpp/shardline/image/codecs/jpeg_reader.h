@@ -1,0 +1,68 @@
+#pragma once
+
+// clang-format off
+#include <cstdio>  // jpeglib.h uses FILE without declaring it.
+#include <jpeglib.h>
+// clang-format on
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "shardline/image/image.h"
+#include "shardline/image/kernels.h"
+
+namespace shardline::image {
+
+// Turns libjpeg's errors, and its warnings of lost data, into BadImage. The exception unwinds
+// through libjpeg, which keeps all it owns in pools that its destructor frees.
+struct JpegErrors : jpeg_error_mgr {
+  JpegErrors();
+
+  // There was a flaw that leaves the picture whole, but that TensorFlow would warn of.
+  bool blemished = false;
+};
+
+// One pass over one JPEG. Everything throws BadImage.
+//
+// A reader is never reused: libjpeg would lend one file's tables to the next that lacks them.
+class JpegReader {
+ public:
+  enum class Metadata : std::uint8_t { kSkip, kKeep };
+
+  // Reads the header and checks it against the limits. `file` must outlive the reader.
+  explicit JpegReader(std::string_view file, Metadata metadata = Metadata::kSkip);
+  JpegReader(const JpegReader&) = delete;
+  JpegReader& operator=(const JpegReader&) = delete;
+
+  Size size() const { return size_; }
+  int components() const { return info_.num_components; }
+  bool blemished() const { return errors_.blemished; }
+  int Orientation() const;  // Needs Metadata::kKeep.
+
+  // What the picture's coefficients take, and what libjpeg holds while it decodes.
+  std::uint64_t CoefficientBytes() const;
+  std::uint64_t WorkingBytes() const;
+  bool has_several_scans() const { return has_several_scans_; }
+
+  // Begins decoding at 1/`reduction` of the size, which is 1, 2, 4 or 8. Returns that size.
+  Size Start(int reduction, J_COLOR_SPACE colours);
+  void ReadRows(OutputLines rows, int count);
+  // Reads on to the end marker.
+  void Finish() { jpeg_finish_decompress(&info_); }
+
+  jpeg_decompress_struct* info() { return &info_; }
+
+ private:
+  JpegErrors errors_;
+  jpeg_progress_mgr scan_limit_{};
+  jpeg_decompress_struct info_{};
+  std::unique_ptr<jpeg_decompress_struct, void (*)(j_decompress_ptr)> owner_;
+  Size size_;
+  bool has_several_scans_ = false;
+};
+
+// The greatest reduction in the DCT that leaves enough detail to resize `source` to `target`.
+int DctReduction(Size source, Size target);
+
+}  // namespace shardline::image

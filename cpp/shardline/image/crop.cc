@@ -1,0 +1,91 @@
+#include "shardline/image/crop.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "shardline/base/error.h"
+#include "shardline/image/codecs/jpeg_reader.h"
+#include "shardline/image/resize.h"
+#include "shardline/image/scratch.h"
+#include "shardline/image/sniff.h"
+
+namespace shardline::image {
+namespace {
+
+void CheckAgainstHeader(const CropRequest& request, Size size) {
+  if (size != request.size) {
+    throw BadImage(reason::kCorrupt,
+                   fmt::format("the image measures {} x {}, but its record says {} x {}",
+                               size.width, size.height, request.size.width, request.size.height));
+  }
+  const Rect& crop = request.crop;
+  if (crop.x < 0 || crop.y < 0 || crop.width <= 0 || crop.height <= 0 ||
+      crop.width > size.width - crop.x || crop.height > size.height - crop.y) {
+    throw Error(ErrorKind::kUsage, "a crop of {} x {} at ({}, {}) is not within {} x {}",
+                crop.width, crop.height, crop.x, crop.y, size.width, size.height);
+  }
+}
+
+void CropJpeg(const CropRequest& request, std::uint8_t* rgb) {
+  JpegReader reader(request.encoded);
+  CheckAgainstHeader(request, reader.size());
+  const int reduction = DctReduction({request.crop.width, request.crop.height}, request.target);
+  const Size reduced = reader.Start(reduction, JCS_RGB);
+  Box box = Reduced(request.crop, reduction);
+
+  // Colour is interpolated from neighbours, so take a few beyond the crop. libjpeg then moves
+  // the left edge out to a whole block.
+  constexpr int kNeighbours = 4;
+  JDIMENSION left = std::max(static_cast<int>(box.x) - kNeighbours, 0);
+  JDIMENSION width =
+      std::min(static_cast<int>(box.x + box.width) + kNeighbours, reduced.width) - left;
+  jpeg_crop_scanline(reader.info(), &left, &width);
+  const int top = static_cast<int>(box.y);
+  const int height = static_cast<int>(std::ceil(box.y + box.height)) - top;
+  if (top > 0) jpeg_skip_scanlines(reader.info(), top);
+
+  const std::size_t stride = Scratch::Stride(width * 3);
+  thread_local std::vector<std::uint8_t> buffer;
+  const Scratch rows(buffer, stride * height);
+  reader.ReadRows({rows.data(), stride}, height);
+  box.x -= left;
+  box.y -= top;
+  Resize({{rows.data(), stride}, 3, box, request.target, request.flip}, rgb);
+}
+
+void CropPng(const CropRequest& request, std::uint8_t* rgb) {
+  CheckAgainstHeader(request, kPngCodec.read_header(request.encoded).size);
+  const Pixels pixels = kPngCodec.decode(request.encoded).pixels;
+  Resize({RowsOf(pixels), pixels.channels, Reduced(request.crop), request.target, request.flip},
+         rgb);
+  if (pixels.channels == 3) return;
+  // Grey fills the first third. Spreading it from the back overwrites nothing still needed.
+  for (std::size_t i = Area(request.target); i-- > 0;) {
+    const std::uint8_t grey = rgb[i];
+    std::fill_n(rgb + 3 * i, 3, grey);
+  }
+}
+
+}  // namespace
+
+void DecodeCrop(const CropRequest& request, std::span<std::uint8_t> rgb) {
+  const auto [width, height] = request.target;
+  if (width <= 0 || height <= 0 || rgb.size() < Area(request.target) * 3) {
+    throw Error(ErrorKind::kUsage, "cannot resize to {} x {} in {} bytes", width, height,
+                rgb.size());
+  }
+  const Codec& codec = Sniff(request.encoded);
+  if (&codec == &kJpegCodec) {
+    CropJpeg(request, rgb.data());
+  } else if (&codec == &kPngCodec) {
+    CropPng(request, rgb.data());
+  } else {
+    throw BadImage(reason::kUnsupported,
+                   fmt::format("a record holds JPEG or PNG, but this is {}", codec.name));
+  }
+}
+
+}  // namespace shardline::image

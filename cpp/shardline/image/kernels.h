@@ -1,0 +1,50 @@
+#pragma once
+
+// The inner loops of resizing. They are integer arithmetic, so every CPU gives the same bytes.
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace shardline::image {
+
+// Weights are fractions of this. It is one short of 2^15, to fit a signed 16-bit lane.
+inline constexpr int kWeightOne = 32767;
+
+// Transposition works on square tiles of this side.
+inline constexpr std::size_t kTile = 16;
+
+// One line of output: the weighted sum of `count` neighbouring lines of input.
+struct Taps {
+  int first = 0;
+  int count = 0;
+  const std::int16_t* weights = nullptr;
+};
+
+// Lines of bytes, `stride` apart.
+template <typename Byte>
+struct Lines {
+  Byte* data = nullptr;
+  std::size_t stride = 0;
+
+  Byte* operator[](std::size_t line) const { return data + line * stride; }
+};
+using InputLines = Lines<const std::uint8_t>;
+using OutputLines = Lines<std::uint8_t>;
+
+struct Kernels {
+  const char* name;
+  // Fills the first `length` bytes of `out[i]` as `taps[i]` says, for each i below `count`.
+  void (*blend)(InputLines in, const Taps* taps, std::size_t count, std::size_t length,
+                OutputLines out);
+  // out[x][y] = in[y][x]. Both dimensions are rounded up to whole tiles.
+  void (*transpose)(InputLines in, std::size_t width, std::size_t height, OutputLines out);
+};
+
+// Plain C++: the definition that the vector code must match.
+const Kernels& PlainKernels();
+
+// The vector kernels that this CPU can run, fastest first. Never empty.
+const std::vector<Kernels>& VectorKernels();
+
+}  // namespace shardline::image

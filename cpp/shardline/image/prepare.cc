@@ -1,0 +1,135 @@
+#include "shardline/image/prepare.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "shardline/image/codecs/jpeg.h"
+#include "shardline/image/codecs/jpeg_reader.h"
+#include "shardline/image/codecs/jpeg_writer.h"
+#include "shardline/image/encode.h"
+#include "shardline/image/resize.h"
+#include "shardline/image/sniff.h"
+
+namespace shardline::image {
+namespace {
+
+// TensorFlow refuses to decode 2^29 bytes or more, and is asked for three channels.
+constexpr std::uint64_t kMaxStoredPixels = ((1 << 29) - 1) / 3;
+
+// The size to store, and the word for it if it is not the source's.
+struct StoredSize {
+  Size size;
+  std::string_view conversion = {};
+};
+
+StoredSize ChooseSize(Size source, const PrepareOptions& options) {
+  StoredSize stored{source};
+  const std::int64_t shorter = std::min(source.width, source.height);
+  if (options.resize > 0 && shorter > options.resize) {
+    const auto scale = [&](std::int64_t side) {
+      return static_cast<int>((side * options.resize + shorter / 2) / shorter);
+    };
+    stored = {{scale(source.width), scale(source.height)}, "resized"};
+  }
+
+  const auto [width, height] = stored.size;
+  const double longest = options.format == Format::kJpeg ? JPEG_MAX_DIMENSION : kMaxSide;
+  const double fit = std::min(std::sqrt(static_cast<double>(kMaxStoredPixels) / Area(stored.size)),
+                              longest / std::max(width, height));
+  if (fit >= 1) return stored;
+  const auto shrink = [&](int side) { return std::max(static_cast<int>(side * fit), 1); };
+  return {{shrink(width), shrink(height)}, "oversized"};
+}
+
+// A bound on what conversion holds at once. Each step frees its input: decoding and resizing,
+// then turning (two pictures), then encoding (a picture, and a file that may be growing).
+std::uint64_t ConversionBytes(std::uint64_t decoding, Size source, Size target, Format format) {
+  const std::uint64_t picture = Area(target) * 3;
+  const std::uint64_t file = format == Format::kPng ? 2 * picture : picture;
+  if (source == target) return decoding + file;
+  return std::max(decoding + picture, picture + file);
+}
+
+// `decoded` is a picture of `source` pixels, made `reduction` times smaller.
+Prepared Convert(Decoded decoded, Size source, int reduction, const StoredSize& stored,
+                 const PrepareOptions& options) {
+  Pixels pixels = std::move(decoded.pixels);
+  if (source != stored.size) {
+    Pixels resized = BlankPixels(stored.size, pixels.channels);
+    const Box whole = Reduced({0, 0, source.width, source.height}, reduction);
+    Resize({RowsOf(pixels), pixels.channels, whole, stored.size}, resized.data.data());
+    pixels = std::move(resized);
+  }
+  pixels = TurnUpright(std::move(pixels), decoded.orientation);
+  return {options.format == Format::kPng ? EncodePng(pixels) : EncodeJpeg(pixels, options.quality),
+          options.format, pixels.size, pixels.channels, stored.conversion};
+}
+
+Prepared PrepareOther(const Codec& codec, std::string_view file, const PrepareOptions& options,
+                      MemoryBudget& budget) {
+  const Header header = codec.read_header(file);
+  StoredSize stored = ChooseSize(header.size, options);
+  if (stored.conversion.empty()) stored.conversion = codec.name;
+  const MemoryBudget::Lease lease(
+      budget, ConversionBytes(header.peak_bytes, header.size, stored.size, options.format));
+  return Convert(codec.decode(file), header.size, 1, stored, options);
+}
+
+// Keeps a JPEG's bytes, or failing that its coefficients.
+std::optional<Prepared> KeepJpeg(std::string& file, const JpegReader& header,
+                                 MemoryBudget& budget) {
+  Prepared kept{{}, Format::kJpeg, header.size(), header.components()};
+  if (const MemoryBudget::Lease lease(budget, header.WorkingBytes()); IsCleanJpeg(file)) {
+    kept.encoded = std::move(file);
+    return kept;
+  }
+  const MemoryBudget::Lease lease(budget, header.CoefficientBytes() + 3 * file.size());
+  try {
+    kept.encoded = RewriteJpeg(file);
+    kept.conversion = "repaired";
+    if (IsCleanJpeg(kept.encoded)) return kept;
+    return std::nullopt;
+  } catch (const BadImage&) {
+    return std::nullopt;  // libjpeg reads some coefficients and samplings that it cannot write.
+  }
+}
+
+Prepared PrepareJpeg(std::string& file, const PrepareOptions& options, MemoryBudget& budget) {
+  const JpegReader header(file, JpegReader::Metadata::kKeep);
+  StoredSize stored = ChooseSize(header.size(), options);
+  if (stored.conversion.empty()) {
+    if (header.components() == 4) {
+      stored.conversion = "cmyk";
+    } else if (header.Orientation() != kUpright) {
+      stored.conversion = "rotated";
+    } else if (std::optional<Prepared> kept = KeepJpeg(file, header, budget)) {
+      return *std::move(kept);
+    } else {
+      stored.conversion = "repaired";
+    }
+  }
+  const int reduction = DctReduction(header.size(), stored.size);
+  const std::uint64_t decoding =
+      header.WorkingBytes() + Area(header.size()) / (reduction * reduction) * header.components();
+  const MemoryBudget::Lease lease(
+      budget, ConversionBytes(decoding, header.size(), stored.size, options.format));
+  return Convert(DecodeJpeg(file, reduction), header.size(), reduction, stored, options);
+}
+
+}  // namespace
+
+Prepared Prepare(std::string file, const PrepareOptions& options, MemoryBudget& budget) {
+  const Codec& codec = Sniff(file);
+  return &codec == &kJpegCodec ? PrepareJpeg(file, options, budget)
+                               : PrepareOther(codec, file, options, budget);
+}
+
+std::string CodecVersions() {
+  return fmt::format("jpeg {}, png {}", kJpegCodec.version(), kPngCodec.version());
+}
+
+}  // namespace shardline::image
