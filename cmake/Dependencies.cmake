@@ -30,6 +30,7 @@ shardline_dependency(pcre2 APT libpcre2-dev HEADER pcre2.h LIBRARIES pcre2-8)
 shardline_dependency(protozero APT libprotozero-dev HEADER protozero/pbf_reader.hpp)
 shardline_dependency(cli11 APT libcli11-dev HEADER CLI/CLI.hpp)
 shardline_dependency(curl APT libcurl4-openssl-dev HEADER curl/curl.h LIBRARIES curl)
+shardline_dependency(zlib APT zlib1g-dev HEADER zlib.h LIBRARIES z)
 
 shardline_dependency(highway APT libhwy-dev HEADER hwy/highway.h LIBRARIES hwy)
 shardline_dependency(jpeg APT libjpeg-dev HEADER jpeglib.h LIBRARIES jpeg)

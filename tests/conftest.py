@@ -4,6 +4,8 @@ import pytest
 
 from support import SHARED_DATA
 
+pytest_plugins = ["buckets"]
+
 # Before any library loads: no test looks for credentials or a metadata server.
 os.environ.update(
     NO_GCE_CHECK="true",

@@ -1,7 +1,11 @@
 #include "shardline/storage/open.h"
 
+#include <mutex>
+#include <utility>
+
 #include "shardline/base/error.h"
 #include "shardline/base/text.h"
+#include "shardline/storage/gcs/gcs.h"
 #include "shardline/storage/local.h"
 #include "shardline/storage/path.h"
 #include "shardline/storage/retry.h"
@@ -11,6 +15,8 @@ namespace {
 
 class Router final : public Storage {
  public:
+  explicit Router(const OpenOptions& options) : options_(options) {}
+
   std::unique_ptr<Listing> List(const ListRequest& request) override {
     return For(request.prefix).List(request);
   }
@@ -26,15 +32,32 @@ class Router final : public Storage {
  private:
   Storage& For(std::string_view path) {
     if (Scheme(path).empty()) return *local_;
-    throw Error(ErrorKind::kUsage, "{}: Shardline cannot reach {}:// paths; use a local folder",
+    if (Scheme(path) == "gs") return Cloud();
+    throw Error(ErrorKind::kUsage,
+                "{}: Shardline cannot reach {}:// paths; use a local folder or gs://",
                 Printable(path), Scheme(path));
   }
 
+  Storage& Cloud() {
+    const std::scoped_lock lock(mutex_);
+    if (!cloud_) {
+      gcs::Settings settings = gcs::SettingsFromEnvironment();
+      settings.max_reads_per_second = options_.max_reads_per_second;
+      cloud_ = gcs::OpenCloudStorage(std::move(settings));
+    }
+    return *cloud_;
+  }
+
+  const OpenOptions options_;
   const std::unique_ptr<Storage> local_ = WithRetries(OpenLocal());
+  std::mutex mutex_;
+  std::unique_ptr<Storage> cloud_;
 };
 
 }  // namespace
 
-std::unique_ptr<Storage> Open(const OpenOptions& /*options*/) { return std::make_unique<Router>(); }
+std::unique_ptr<Storage> Open(const OpenOptions& options) {
+  return std::make_unique<Router>(options);
+}
 
 }  // namespace shardline::storage

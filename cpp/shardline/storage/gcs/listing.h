@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "shardline/storage/gcs/client.h"
+#include "shardline/storage/gcs/reader.h"
+#include "shardline/storage/storage.h"
+
+namespace shardline::storage::gcs {
+
+// Fetches each page while the caller works on the one before. Leaves out folder placeholders.
+std::unique_ptr<Listing> ListBucket(Client& client, Reader& reader, const ListRequest& request);
+
+}  // namespace shardline::storage::gcs

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "shardline/storage/retry.h"
+
+namespace shardline::storage::gcs {
+
+using Clock = std::chrono::steady_clock;
+
+inline Clock::duration FromSeconds(double seconds) {
+  return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
+}
+
+struct Settings {
+  // Scheme and host, with no trailing slash. Every request goes here and nowhere else.
+  std::string endpoint = "https://storage.googleapis.com";
+  // False for an emulator. When true, the endpoint is HTTPS.
+  bool authenticate = true;
+  std::string billing_project = {};
+  // A bundle of CA certificates; empty for libcurl's own choice.
+  std::string ca_file = {};
+  // A request that makes no headway for this long is tried again.
+  Clock::duration stall_timeout = std::chrono::seconds(20);
+  // About a minute in all.
+  RetryPolicy retry = {.attempts = 11, .first_delay = std::chrono::milliseconds(100)};
+  double max_reads_per_second = 0;
+};
+
+// The variables are listed in docs/cloud-storage.md. A value that makes no sense is kUsage.
+Settings SettingsFromEnvironment();
+
+}  // namespace shardline::storage::gcs

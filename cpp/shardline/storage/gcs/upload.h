@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "shardline/storage/gcs/client.h"
+#include "shardline/storage/storage.h"
+
+namespace shardline::storage::gcs {
+
+// A create-only resumable upload that sends one 8 MiB chunk while the next is being filled.
+// It resumes after a failure. If the service loses the upload when earlier chunks are no longer in
+// memory, the result is kTransient: the owner must write the object again.
+// `storage` reads whatever is already at `path`.
+std::unique_ptr<Writer> StartUpload(Client& client, Storage& storage, const std::string& path);
+
+}  // namespace shardline::storage::gcs
