@@ -35,6 +35,12 @@ shardline_dependency(zlib APT zlib1g-dev HEADER zlib.h LIBRARIES z)
 shardline_dependency(highway APT libhwy-dev HEADER hwy/highway.h LIBRARIES hwy)
 shardline_dependency(jpeg APT libjpeg-dev HEADER jpeglib.h LIBRARIES jpeg)
 shardline_dependency(png APT libpng-dev HEADER png.h LIBRARIES png z)
+shardline_dependency(webp APT libwebp-dev HEADER webp/demux.h LIBRARIES webpdemux webp)
+shardline_dependency(gif APT libgif-dev HEADER gif_lib.h LIBRARIES gif)
+shardline_dependency(lcms APT liblcms2-dev HEADER lcms2.h LIBRARIES lcms2)
+# Only headers: these two are loaded at run time.
+shardline_dependency(heif APT libheif-dev HEADER libheif/heif.h)
+shardline_dependency(tiff APT libtiff-dev HEADER tiffio.h)
 
 if(SHARDLINE_TESTS)
   shardline_dependency(gtest APT libgmock-dev HEADER gmock/gmock.h LIBRARIES gmock_main gmock gtest)

@@ -32,7 +32,8 @@ void CheckAgainstHeader(const CropRequest& request, Size size) {
 void CropJpeg(const CropRequest& request, std::uint8_t* rgb) {
   JpegReader reader(request.encoded);
   CheckAgainstHeader(request, reader.size());
-  const int reduction = DctReduction({request.crop.width, request.crop.height}, request.target);
+  const int reduction =
+      reader.ReductionFor({request.crop.width, request.crop.height}, request.target);
   const Size reduced = reader.Start(reduction, JCS_RGB);
   Box box = Reduced(request.crop, reduction);
 

@@ -7,9 +7,11 @@
 #include <optional>
 #include <utility>
 
+#include "shardline/base/text.h"
 #include "shardline/image/codecs/jpeg.h"
 #include "shardline/image/codecs/jpeg_reader.h"
 #include "shardline/image/codecs/jpeg_writer.h"
+#include "shardline/image/codecs/shared_library.h"
 #include "shardline/image/encode.h"
 #include "shardline/image/resize.h"
 #include "shardline/image/sniff.h"
@@ -19,6 +21,8 @@ namespace {
 
 // TensorFlow refuses to decode 2^29 bytes or more, and is asked for three channels.
 constexpr std::uint64_t kMaxStoredPixels = ((1 << 29) - 1) / 3;
+// Leaves room in a record for names and labels.
+constexpr std::uint64_t kMaxStoredBytes = 510'000'000;
 
 // The size to store, and the word for it if it is not the source's.
 struct StoredSize {
@@ -51,7 +55,7 @@ std::uint64_t ConversionBytes(std::uint64_t decoding, Size source, Size target, 
   const std::uint64_t picture = Area(target) * 3;
   const std::uint64_t file = format == Format::kPng ? 2 * picture : picture;
   if (source == target) return decoding + file;
-  return std::max(decoding + picture, picture + file);
+  return std::max(decoding + ResizeScratchBytes(source.width) + picture, picture + file);
 }
 
 // `decoded` is a picture of `source` pixels, made `reduction` times smaller.
@@ -65,18 +69,26 @@ Prepared Convert(Decoded decoded, Size source, int reduction, const StoredSize& 
     pixels = std::move(resized);
   }
   pixels = TurnUpright(std::move(pixels), decoded.orientation);
-  return {options.format == Format::kPng ? EncodePng(pixels) : EncodeJpeg(pixels, options.quality),
-          options.format, pixels.size, pixels.channels, stored.conversion};
+  std::string encoded =
+      options.format == Format::kPng ? EncodePng(pixels) : EncodeJpeg(pixels, options.quality);
+  if (encoded.size() > kMaxStoredBytes) {
+    throw BadImage(reason::kTooLarge,
+                   "once converted, the image is past a record's limit of 512 MB; use --resize");
+  }
+  return {std::move(encoded), options.format, pixels.size, pixels.channels, stored.conversion};
 }
 
 Prepared PrepareOther(const Codec& codec, std::string_view file, const PrepareOptions& options,
                       MemoryBudget& budget) {
   const Header header = codec.read_header(file);
-  StoredSize stored = ChooseSize(header.size, options);
-  if (stored.conversion.empty()) stored.conversion = codec.name;
+  const Size expected = ChooseSize(header.size, options).size;
   const MemoryBudget::Lease lease(
-      budget, ConversionBytes(header.peak_bytes, header.size, stored.size, options.format));
-  return Convert(codec.decode(file), header.size, 1, stored, options);
+      budget, ConversionBytes(header.peak_bytes, header.size, expected, options.format));
+  Decoded decoded = codec.decode(file);
+  const Size size = decoded.pixels.size;  // A HEIF's header may differ.
+  StoredSize stored = ChooseSize(size, options);
+  if (stored.conversion.empty()) stored.conversion = codec.name;
+  return Convert(std::move(decoded), size, 1, stored, options);
 }
 
 // Keeps a JPEG's bytes, or failing that its coefficients.
@@ -99,7 +111,7 @@ std::optional<Prepared> KeepJpeg(std::string& file, const JpegReader& header,
 }
 
 Prepared PrepareJpeg(std::string& file, const PrepareOptions& options, MemoryBudget& budget) {
-  const JpegReader header(file, JpegReader::Metadata::kKeep);
+  const JpegReader header(file);
   StoredSize stored = ChooseSize(header.size(), options);
   if (stored.conversion.empty()) {
     if (header.components() == 4) {
@@ -112,7 +124,7 @@ Prepared PrepareJpeg(std::string& file, const PrepareOptions& options, MemoryBud
       stored.conversion = "repaired";
     }
   }
-  const int reduction = DctReduction(header.size(), stored.size);
+  const int reduction = header.ReductionFor(header.size(), stored.size);
   const std::uint64_t decoding =
       header.WorkingBytes() + Area(header.size()) / (reduction * reduction) * header.components();
   const MemoryBudget::Lease lease(
@@ -129,7 +141,19 @@ Prepared Prepare(std::string file, const PrepareOptions& options, MemoryBudget& 
 }
 
 std::string CodecVersions() {
-  return fmt::format("jpeg {}, png {}", kJpegCodec.version(), kPngCodec.version());
+  std::string versions;
+  for (const Codec* codec :
+       {&kJpegCodec, &kPngCodec, &kWebpCodec, &kGifCodec, &kTiffCodec, &kHeicCodec}) {
+    versions += fmt::format("{}{} {}", versions.empty() ? "" : ", ", codec->name, codec->version());
+  }
+  return versions;
+}
+
+bool CodecsStillMatch(std::string_view earlier, std::string_view now) {
+  return std::ranges::equal(SplitText(earlier, ','), SplitText(now, ','),
+                            [](std::string_view before, std::string_view after) {
+                              return before == after || before.ends_with(kAbsent);
+                            });
 }
 
 }  // namespace shardline::image

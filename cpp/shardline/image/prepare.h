@@ -32,4 +32,8 @@ Prepared Prepare(std::string file, const PrepareOptions& options, MemoryBudget& 
 // The versions of everything that decides Prepare's bytes, on one line.
 std::string CodecVersions();
 
+// Whether work done under the `earlier` versions stands under those of `now`. A codec that was
+// absent decided nothing, so installing it spoils no finished shard.
+bool CodecsStillMatch(std::string_view earlier, std::string_view now);
+
 }  // namespace shardline::image

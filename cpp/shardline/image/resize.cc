@@ -14,8 +14,8 @@ namespace {
 // vectors and blending along a row does not, so a strip is transposed for its horizontal pass.
 constexpr std::size_t kStripRows = 32;
 
-// Past this reduction the weights are too small for 15 bits, and we shrink in stages.
-constexpr double kMaxReduction = 128;
+// Past this reduction the rounding of so many taps would show, and we shrink in stages.
+constexpr double kMaxReduction = 32;
 
 // The taps that turn `length` pixels, from `start` on, into `count` pixels. They number the
 // input from the first pixel touched.
@@ -105,6 +105,8 @@ int StageLength(double length, int target) {
 }
 
 }  // namespace
+
+std::size_t ResizeScratchBytes(int width) { return 2 * kStripRows * Scratch::Stride(3 * width); }
 
 void Resize(const ResizeRequest& request, std::uint8_t* out, const Kernels& kernels) {
   const Size size{StageLength(request.box.width, request.target.width),

@@ -27,6 +27,9 @@ struct ResizeRequest {
 void Resize(const ResizeRequest& request, std::uint8_t* out,
             const Kernels& kernels = VectorKernels().front());
 
+// The memory that Resize takes for rows this many pixels wide.
+std::size_t ResizeScratchBytes(int width);
+
 inline InputLines RowsOf(const Pixels& pixels) {
   return {pixels.data.data(), static_cast<std::size_t>(pixels.size.width) * pixels.channels};
 }

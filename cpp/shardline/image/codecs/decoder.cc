@@ -23,18 +23,21 @@ Size CheckedSize(std::int64_t width, std::int64_t height) {
   return {static_cast<int>(width), static_cast<int>(height)};
 }
 
-Pixels BlankPixels(Size size, int channels) {
-  return {size, channels, std::vector<std::uint8_t>(Area(size) * channels)};
+Pixels BlankPixels(Size size, int channels, std::uint8_t fill) {
+  return {size, channels, std::vector<std::uint8_t>(Area(size) * channels, fill)};
 }
 
-void LayOnWhite(Pixels& pixels) {
+void LayOnWhite(Pixels& pixels, Alpha kind) {
   if (pixels.channels % 2 != 0) return;
   const int colours = --pixels.channels;
   const std::uint8_t* in = pixels.data.data();
   std::uint8_t* out = pixels.data.data();
   for (std::size_t left = Area(pixels.size); left > 0; --left, in += colours + 1) {
-    const unsigned alpha = in[colours];
-    for (int c = 0; c < colours; ++c) *out++ = OnWhite(in[c], alpha);
+    const unsigned alpha = kind == Alpha::kIgnored ? 255 : in[colours];
+    for (int c = 0; c < colours; ++c) {
+      *out++ =
+          kind == Alpha::kStraight ? OnWhite(in[c], alpha) : std::min(in[c] + 255 - alpha, 255U);
+    }
   }
   pixels.data.resize(Area(pixels.size) * colours);
 }

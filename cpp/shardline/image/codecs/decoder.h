@@ -25,23 +25,32 @@ struct Codec {
   std::string_view name;
   Header (*read_header)(std::string_view file);
   Decoded (*decode)(std::string_view file);  // The first picture, checked to its last byte.
-  std::string (*version)();
+  std::string (*version)();                  // Null for a decoder that is our own.
 };
 
 extern const Codec kJpegCodec;
 extern const Codec kPngCodec;
+extern const Codec kWebpCodec;
+extern const Codec kGifCodec;
+extern const Codec kBmpCodec;
+extern const Codec kTiffCodec;
+extern const Codec kHeicCodec;
+extern const Codec kAvifCodec;
 
 // Throws BadImage for a size that is empty or past the limits.
 Size CheckedSize(std::int64_t width, std::int64_t height);
 
-Pixels BlankPixels(Size size, int channels);
+Pixels BlankPixels(Size size, int channels, std::uint8_t fill = 0);
 
 inline std::uint8_t OnWhite(unsigned value, unsigned alpha) {
   return (value * alpha + 255 * (255 - alpha) + 127) / 255;
 }
 
+// What the last channel means. Premultiplied colours are already darkened by it.
+enum class Alpha : std::uint8_t { kStraight, kPremultiplied, kIgnored };
+
 // Turns grey with alpha into grey, and RGBA into RGB, in place. Others stay as they are.
-void LayOnWhite(Pixels& pixels);
+void LayOnWhite(Pixels& pixels, Alpha kind = Alpha::kStraight);
 
 // For a file that ends before its picture does.
 BadImage Truncated(std::string_view format);

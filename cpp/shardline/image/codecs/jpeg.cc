@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "shardline/image/codecs/cmyk.h"
 #include "shardline/image/codecs/jpeg_reader.h"
 #include "shardline/image/resize.h"
 
@@ -18,18 +19,22 @@ Header ReadJpegHeader(std::string_view file) {
 
 }  // namespace
 
-const Codec kJpegCodec{"jpeg", ReadJpegHeader,
-                       [](std::string_view file) { return DecodeJpeg(file, 1); },
-                       [] { return fmt::format("turbo {}", LIBJPEG_TURBO_VERSION_NUMBER); }};
+const Codec kJpegCodec{
+    "jpeg", ReadJpegHeader, [](std::string_view file) { return DecodeJpeg(file, 1); },
+    [] { return fmt::format("turbo {} with {}", LIBJPEG_TURBO_VERSION_NUMBER, CmykVersion()); }};
 
 Decoded DecodeJpeg(std::string_view file, int reduction) {
-  JpegReader reader(file, JpegReader::Metadata::kKeep);
+  JpegReader reader(file);
+  const int channels = reader.components();
+  const J_COLOR_SPACE colours = channels == 1 ? JCS_GRAYSCALE : channels == 4 ? JCS_CMYK : JCS_RGB;
   const int orientation = reader.Orientation();
-  const bool grey = reader.components() == 1;
-  Pixels pixels =
-      BlankPixels(reader.Start(reduction, grey ? JCS_GRAYSCALE : JCS_RGB), grey ? 1 : 3);
+  // Photoshop stores ink inverted, and whoever writes its marker does likewise.
+  const Ink ink = reader.info()->saw_Adobe_marker != 0 ? Ink::kInverted : Ink::kPlain;
+
+  Pixels pixels = BlankPixels(reader.Start(reduction, colours), channels);
   reader.ReadRows({pixels.data.data(), RowsOf(pixels).stride}, pixels.size.height);
   reader.Finish();
+  if (colours == JCS_CMYK) CmykToRgb(pixels, ink, reader.ColourProfile());
   return {std::move(pixels), orientation};
 }
 

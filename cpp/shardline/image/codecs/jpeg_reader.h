@@ -6,11 +6,14 @@
 // clang-format on
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "shardline/image/image.h"
 #include "shardline/image/kernels.h"
+#include "shardline/image/orientation.h"
 
 namespace shardline::image {
 
@@ -21,6 +24,9 @@ struct JpegErrors : jpeg_error_mgr {
 
   // There was a flaw that leaves the picture whole, but that TensorFlow would warn of.
   bool blemished = false;
+  // Whether a missing end marker is only such a flaw, because missing data would show by itself.
+  bool end_marker_optional = false;
+  bool reached_end = false;
 };
 
 // One pass over one JPEG. Everything throws BadImage.
@@ -28,22 +34,23 @@ struct JpegErrors : jpeg_error_mgr {
 // A reader is never reused: libjpeg would lend one file's tables to the next that lacks them.
 class JpegReader {
  public:
-  enum class Metadata : std::uint8_t { kSkip, kKeep };
-
   // Reads the header and checks it against the limits. `file` must outlive the reader.
-  explicit JpegReader(std::string_view file, Metadata metadata = Metadata::kSkip);
+  explicit JpegReader(std::string_view file);
   JpegReader(const JpegReader&) = delete;
   JpegReader& operator=(const JpegReader&) = delete;
 
   Size size() const { return size_; }
   int components() const { return info_.num_components; }
   bool blemished() const { return errors_.blemished; }
-  int Orientation() const;  // Needs Metadata::kKeep.
+  int Orientation() const { return ExifOrientation(exif_); }
+  std::string ColourProfile() const;
 
   // What the picture's coefficients take, and what libjpeg holds while it decodes.
   std::uint64_t CoefficientBytes() const;
   std::uint64_t WorkingBytes() const;
-  bool has_several_scans() const { return has_several_scans_; }
+
+  // The greatest reduction in the DCT that leaves enough detail to resize `part` to `target`.
+  int ReductionFor(Size part, Size target) const;
 
   // Begins decoding at 1/`reduction` of the size, which is 1, 2, 4 or 8. Returns that size.
   Size Start(int reduction, J_COLOR_SPACE colours);
@@ -54,15 +61,16 @@ class JpegReader {
   jpeg_decompress_struct* info() { return &info_; }
 
  private:
+  static boolean NoteMetadata(j_decompress_ptr info);
+  std::string_view Unread() const;
+
   JpegErrors errors_;
-  jpeg_progress_mgr scan_limit_{};
   jpeg_decompress_struct info_{};
   std::unique_ptr<jpeg_decompress_struct, void (*)(j_decompress_ptr)> owner_;
   Size size_;
   bool has_several_scans_ = false;
+  std::string_view exif_;
+  std::map<std::uint8_t, std::string_view> profile_parts_;
 };
-
-// The greatest reduction in the DCT that leaves enough detail to resize `source` to `target`.
-int DctReduction(Size source, Size target);
 
 }  // namespace shardline::image

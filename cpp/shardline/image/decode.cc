@@ -1,0 +1,14 @@
+#include "shardline/image/decode.h"
+
+#include <utility>
+
+#include "shardline/image/sniff.h"
+
+namespace shardline::image {
+
+Pixels Decode(std::string_view file) {
+  Decoded decoded = Sniff(file).decode(file);
+  return TurnUpright(std::move(decoded.pixels), decoded.orientation);
+}
+
+}  // namespace shardline::image

@@ -1,0 +1,45 @@
+// Any bytes are either a BadImage or become something that the loader can crop.
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "shardline/image/crop.h"
+#include "shardline/image/prepare.h"
+#include "shardline/image/sniff.h"
+
+namespace shardline::image {
+namespace {
+
+void CropCorner(std::string_view encoded, Size size) {
+  constexpr Size kTarget{7, 5};
+  std::array<std::uint8_t, 3 * kTarget.width * kTarget.height> rgb{};
+  const int x = size.width / 3;
+  const int y = size.height / 2;
+  DecodeCrop({encoded, size, {x, y, size.width - x, size.height - y}, true, kTarget}, rgb);
+}
+
+void Exercise(const std::string& file) {
+  Prepared prepared;
+  try {
+    const Size size = Sniff(file).read_header(file).size;
+    if (Area(size) > 1 << 18) return;  // Larger pictures are slower, and reach no other code.
+    try {
+      CropCorner(file, size);
+    } catch (const BadImage&) {  // NOLINT(bugprone-empty-catch): the loader may refuse it too.
+    }
+    MemoryBudget budget(1 << 30);
+    prepared = Prepare(file, {.resize = file.size() % 2 == 0 ? 0 : 9}, budget);
+  } catch (const BadImage&) {
+    return;
+  }
+  CropCorner(prepared.encoded, prepared.size);
+}
+
+}  // namespace
+}  // namespace shardline::image
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  shardline::image::Exercise({reinterpret_cast<const char*>(data), size});
+  return 0;
+}
