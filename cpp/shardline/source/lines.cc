@@ -134,7 +134,27 @@ bool LineReader::Refill() {
   return !block.empty();
 }
 
+const std::deque<std::string>& LineReader::Head() {
+  constexpr std::size_t kHeadLines = 200;
+  if (started_) return head_;
+  for (std::size_t bytes = 0; head_.size() < kHeadLines && bytes < kLongestRow;) {
+    const std::optional<std::string_view> line = Read();
+    if (!line) break;
+    bytes += head_.emplace_back(*line).size();
+  }
+  line_ = 0;
+  return head_;
+}
+
 std::optional<std::string_view> LineReader::Next() {
+  if (head_.empty()) return Read();
+  current_ = std::move(head_.front());
+  head_.pop_front();
+  ++line_;
+  return current_;
+}
+
+std::optional<std::string_view> LineReader::Read() {
   for (bool more = true;; more = Refill()) {
     if (position_ < text_.size() && std::exchange(after_return_, false)) {
       position_ += text_[position_] == '\n' ? 1 : 0;
@@ -161,13 +181,13 @@ std::string_view LineReader::Clean(std::string_view line) {
     return line;
   }
   if (!western_) western_ = std::make_unique<Decoder>("WINDOWS-1252");
-  recoded_.clear();
-  if (!LooksWestern(line) || !western_->Decode(line, recoded_)) {
+  current_.clear();
+  if (!LooksWestern(line) || !western_->Decode(line, current_)) {
     throw Problem(line_,
                   "this is neither UTF-8 nor Western European text; name its encoding, as in "
                   "--encoding shift_jis or --encoding cp1251");
   }
-  return recoded_;
+  return current_;
 }
 
 }  // namespace shardline::source

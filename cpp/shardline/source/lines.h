@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,6 +28,9 @@ class LineReader {
   // Valid until the next call; nothing at the end.
   std::optional<std::string_view> Next();
 
+  // The first lines, which `Next` will still return. Call it before `Next`.
+  const std::deque<std::string>& Head();
+
   std::uint64_t line() const { return line_; }  // Of the last one returned, from 1.
   bool guessed_encoding() const { return western_ != nullptr; }
 
@@ -37,6 +41,7 @@ class LineReader {
  private:
   class Decoder;
 
+  std::optional<std::string_view> Read();
   bool Refill();
   std::string_view Clean(std::string_view line);
 
@@ -49,7 +54,8 @@ class LineReader {
   bool after_return_ = false;
   std::string text_;
   std::size_t position_ = 0;
-  std::string recoded_;
+  std::deque<std::string> head_;
+  std::string current_;  // A line that is not in `text_`.
   std::uint64_t line_ = 0;
 };
 

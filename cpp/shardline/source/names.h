@@ -13,6 +13,10 @@ namespace shardline::source {
 // The split that a folder or a cell names, in any case and any usual spelling.
 std::optional<dataset::Split> SplitCalled(std::string_view name);
 
+inline std::string_view FirstFolder(std::string_view name) {
+  return name.substr(0, name.find('/'));
+}
+
 // In lower case and without its dot; empty if there is none.
 std::string ExtensionOf(std::string_view path);
 

@@ -25,17 +25,17 @@ struct PathGroup::Compiled {
                                                                             pcre2_match_data_free};
 };
 
-PathGroup::PathGroup(const std::string& pattern)
-    : pattern_(ComposeAccents(pattern)), compiled_(std::make_unique<Compiled>()) {
+PathGroup::PathGroup(const std::string& pattern) : compiled_(std::make_unique<Compiled>()) {
+  const std::string composed = ComposeAccents(pattern);
   int code = 0;
   PCRE2_SIZE offset = 0;
   compiled_->code.reset(
-      pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern_.data()), pattern_.size(),
+      pcre2_compile(reinterpret_cast<PCRE2_SPTR>(composed.data()), composed.size(),
                     PCRE2_UTF | PCRE2_UCP | PCRE2_MATCH_INVALID_UTF, &code, &offset, nullptr));
   if (!compiled_->code) {
     throw Error(ErrorKind::kUsage,
                 "--group-by-path '{}' is not a regular expression: {} at byte {}",
-                Printable(pattern_), RegexErrorText(code), offset);
+                Printable(pattern), RegexErrorText(code), offset);
   }
   compiled_->match.reset(pcre2_match_data_create_from_pattern(compiled_->code.get(), nullptr));
 }
@@ -55,11 +55,7 @@ std::string PathGroup::Of(const std::string& name) {
     if (!group.empty()) group += '/';
     group.append(text, start, end - start);
   }
-  if (!group.empty()) return group;
-  throw Error(ErrorKind::kData,
-              "--group-by-path '{}' finds no group in {} ({}); it must match every image's path",
-              Printable(pattern_), Printable(name),
-              spans < 0 ? RegexErrorText(spans) : "an empty match");
+  return group;
 }
 
 }  // namespace shardline::source

@@ -12,12 +12,11 @@ class PathGroup {
   explicit PathGroup(const std::string& pattern);
   ~PathGroup();
 
-  // What the pattern captures, or else what it matches. Throws kData if that is nothing.
+  // What the pattern captures, or else what it matches. Empty if it does not match.
   std::string Of(const std::string& name);
 
  private:
   struct Compiled;
-  const std::string pattern_;
   std::unique_ptr<Compiled> compiled_;
 };
 

@@ -1,4 +1,4 @@
-#include "shardline/source/folder_layout.h"
+#include "shardline/source/folders/layout.h"
 
 #include <fmt/format.h>
 
@@ -19,6 +19,21 @@ std::string_view LastFolder(std::string_view folder) {
   return storage::NameOf(folder.substr(0, folder.size() - 1));
 }
 
+// Whether `folder`, directly under the root of `source`, would be a class.
+bool HoldsImages(storage::Storage& storage, const FolderSource& source, const std::string& folder) {
+  if (IsHidden(LastFolder(folder)) || IsSystemFile(LastFolder(folder))) return false;
+  try {
+    FolderReader reader(storage, source, folder);
+    while (const std::optional<Entry> entry = reader.Next()) {
+      if (entry->kind == EntryKind::kImage) return true;
+    }
+  } catch (const Error& error) {
+    // The listing itself reports a folder on disk that it may not enter.
+    if (error.kind() != ErrorKind::kPermission || !IsOnDisk(folder)) throw;
+  }
+  return false;
+}
+
 // A look at the subfolders of one folder. Those without images do not count.
 class Subfolders {
  public:
@@ -34,7 +49,7 @@ class Subfolders {
       const std::optional<Found> found = walk_.Next();
       if (!found) break;
       const std::string& path = found->object.path;
-      if (found->is_folder && HoldsImages(path)) return path;
+      if (found->is_folder && HoldsImages(storage_, source_, path)) return path;
       if (seen_.size() < 5) seen_.push_back(Printable(path.substr(source_.root.size())));
       if (found->is_folder) continue;
       ++files_;
@@ -47,20 +62,6 @@ class Subfolders {
   const std::vector<std::string>& seen() const { return seen_; }
 
  private:
-  bool HoldsImages(const std::string& folder) {
-    if (IsHidden(LastFolder(folder)) || IsSystemFile(LastFolder(folder))) return false;
-    try {
-      FolderReader reader(storage_, source_, folder);
-      while (const std::optional<Entry> entry = reader.Next()) {
-        if (entry->kind == EntryKind::kImage) return true;
-      }
-    } catch (const Error& error) {
-      // The listing reports a folder on disk that it may not enter.
-      if (error.kind() != ErrorKind::kPermission || !IsOnDisk(folder)) throw;
-    }
-    return false;
-  }
-
   storage::Storage& storage_;
   const FolderSource source_;
   Walk walk_;
@@ -97,11 +98,36 @@ bool IsUnlabelledTest(storage::Storage& storage, const FolderSource& source,
   return placeholder && !look.Next() && std::ranges::none_of(splits, has_that_class);
 }
 
-std::string ReadSplitFolders(storage::Storage& storage, FolderSource& source,
-                             const std::vector<std::string>& splits,
-                             std::vector<std::string>& notes) {
+// Users who meant such a folder as a split should hear that it became a class.
+void NoteClassesNamedLikeSplits(storage::Storage& storage, const FolderSource& source,
+                                std::vector<std::string>& notes) {
+  if (HoldsImages(storage, source, source.root + "train/")) {
+    notes.emplace_back("train/ is read as a class, as not all the folders beside it name splits");
+  }
+  if (HoldsImages(storage, source, source.root + "test/")) {
+    notes.emplace_back(
+        "test/ is read as a class, as not all the folders beside it name splits; if its images "
+        "are unlabelled, move it out of the source and give it to `shardline predict`");
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> SplitFolders(storage::Storage& storage, const FolderSource& source) {
+  Subfolders top(storage, source, source.root);
+  std::vector<std::string> splits;
+  while (const std::optional<std::string> folder = top.Next()) {
+    if (!SplitCalled(LastFolder(*folder))) return {};
+    splits.push_back(*folder);
+  }
+  return splits;
+}
+
+std::vector<std::string> ReadSplitFolders(storage::Storage& storage, FolderSource& source,
+                                          const std::vector<std::string>& splits,
+                                          std::vector<std::string>& notes) {
   source.split_folders = true;
-  std::vector<std::string_view> labelled;
+  std::vector<std::string> labelled;
   for (const std::string& folder : splits) {
     const std::string_view name = LastFolder(folder);
     if (SplitCalled(name) == dataset::Split::kTest &&
@@ -110,7 +136,7 @@ std::string ReadSplitFolders(storage::Storage& storage, FolderSource& source,
       notes.push_back(fmt::format(
           "{}/ has no class folders and is ignored; `shardline predict` labels such images", name));
     } else if (Subfolders(storage, source, folder).Next()) {
-      labelled.push_back(name);
+      labelled.emplace_back(name);
     } else {
       notes.push_back(
           fmt::format("{}/ has no class folders, so its images have no labels; if a "
@@ -118,6 +144,19 @@ std::string ReadSplitFolders(storage::Storage& storage, FolderSource& source,
                       name));
     }
   }
+  return labelled;
+}
+
+std::string ReadFolderLayout(storage::Storage& storage, FolderSource& source,
+                             std::vector<std::string>& notes) {
+  const std::vector<std::string> splits = SplitFolders(storage, source);
+  if (splits.empty()) {
+    Subfolders top(storage, source, source.root);
+    if (!top.Next()) ThrowNoClasses(source.root, top);
+    NoteClassesNamedLikeSplits(storage, source, notes);
+    return "class folders";
+  }
+  const std::vector<std::string> labelled = ReadSplitFolders(storage, source, splits, notes);
   if (labelled.empty()) {
     Subfolders look(storage, source, splits.back());
     while (look.Next()) continue;
@@ -128,37 +167,6 @@ std::string ReadSplitFolders(storage::Storage& storage, FolderSource& source,
                                 fmt::join(labelled, ", "), dataset::SplitName(*source.split)));
   }
   return fmt::format("split folders ({}), each with class folders", fmt::join(labelled, ", "));
-}
-
-// Users who meant such a folder as a split should hear that it became a class.
-void NoteClassesNamedLikeSplits(storage::Storage& storage, const FolderSource& source,
-                                std::string_view other, std::vector<std::string>& notes) {
-  for (const char* name : {"train", "test"}) {
-    const std::optional<Entry> first =
-        FolderReader(storage, source, source.root + name + "/").Next();
-    if (!first) continue;
-    notes.push_back(fmt::format(
-        "{}/ is read as a class, because {}/ beside it is not the name of a split; if it holds "
-        "unlabelled images for `shardline predict`, or classes of its own, move one of the two",
-        name, Printable(other)));
-  }
-}
-
-}  // namespace
-
-std::string ReadFolderLayout(storage::Storage& storage, FolderSource& source,
-                             std::vector<std::string>& notes) {
-  Subfolders top(storage, source, source.root);
-  std::vector<std::string> splits;
-  while (const std::optional<std::string> folder = top.Next()) {
-    if (!SplitCalled(LastFolder(*folder))) {
-      NoteClassesNamedLikeSplits(storage, source, LastFolder(*folder), notes);
-      return "class folders";
-    }
-    splits.push_back(*folder);
-  }
-  if (splits.empty()) ThrowNoClasses(source.root, top);
-  return ReadSplitFolders(storage, source, splits, notes);
 }
 
 }  // namespace shardline::source

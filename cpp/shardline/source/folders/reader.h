@@ -2,7 +2,6 @@
 
 // Sources whose folders name the classes.
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,8 +13,6 @@
 #include "shardline/storage/storage.h"
 
 namespace shardline::source {
-
-using Emit = std::function<void(Entry&&)>;
 
 // All that is needed to tell what a file under `root` is. Folders end in a slash.
 struct FolderSource {

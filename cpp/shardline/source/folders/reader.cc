@@ -1,4 +1,4 @@
-#include "shardline/source/folders.h"
+#include "shardline/source/folders/reader.h"
 
 #include <algorithm>
 #include <array>
@@ -13,8 +13,6 @@ namespace {
 bool IsUnder(std::string_view path, const std::vector<std::string>& folders) {
   return std::ranges::any_of(folders, [&](const auto& folder) { return path.starts_with(folder); });
 }
-
-std::string_view FirstFolder(std::string_view name) { return name.substr(0, name.find('/')); }
 
 struct Verdict {
   EntryKind kind;

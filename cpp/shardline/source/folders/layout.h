@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "shardline/source/folders/reader.h"
+#include "shardline/storage/storage.h"
+
+namespace shardline::source {
+
+// The folders under the root that hold images, if all of them are named after splits.
+std::vector<std::string> SplitFolders(storage::Storage& storage, const FolderSource& source);
+
+// Fills in `split_folders` and `unlabelled`, and returns the names of those that have classes.
+std::vector<std::string> ReadSplitFolders(storage::Storage& storage, FolderSource& source,
+                                          const std::vector<std::string>& splits,
+                                          std::vector<std::string>& notes);
+
+// Fills in `split_folders` and `unlabelled` from a look at the top folders, and returns the layout
+// in words. Throws, saying what was seen, when no class folder holds an image.
+std::string ReadFolderLayout(storage::Storage& storage, FolderSource& source,
+                             std::vector<std::string>& notes);
+
+}  // namespace shardline::source

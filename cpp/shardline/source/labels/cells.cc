@@ -1,0 +1,87 @@
+#include "shardline/source/labels/cells.h"
+
+#include <algorithm>
+
+#include "shardline/source/lines.h"
+#include "shardline/source/names.h"
+
+namespace shardline::source {
+namespace {
+
+bool IsGap(char c) { return c == ' ' || c == '\t'; }
+
+// Moves a quoted string, in which a doubled quote stands for one, from `text` to `cell`.
+bool TakeQuoted(std::string_view& text, std::string& cell) {
+  const char quote = text.front();
+  do {
+    const std::size_t close = text.find(quote, 1);
+    if (close == std::string_view::npos) return false;
+    cell += text.substr(1, close - 1);
+    text.remove_prefix(close + 1);
+    if (text.starts_with(quote)) cell += quote;
+  } while (text.starts_with(quote));
+  return true;
+}
+
+bool SplitQuoted(std::string_view text, char delimiter, std::string_view quotes, Cells& cells) {
+  std::size_t count = 0;
+  for (bool more = true; more; ++count) {
+    while (!text.empty() && IsGap(text[0]) && (text[0] != '\t' || delimiter != '\t')) {
+      text.remove_prefix(1);
+    }
+    // Strings are reused from row to row, to spare an allocation for each cell.
+    std::string& cell = count < cells.size() ? cells[count] : cells.emplace_back();
+    cell.clear();
+    const bool quoted = !text.empty() && quotes.find(text[0]) != std::string_view::npos;
+    if (quoted && !TakeQuoted(text, cell)) return false;
+    const std::size_t end = delimiter == kBlanks ? text.find_first_of(" \t") : text.find(delimiter);
+    cell += TrimBlank(text.substr(0, end));
+    if (quoted) cell = std::string(TrimBlank(cell));
+    more = end != std::string_view::npos;
+    text.remove_prefix(more ? end + 1 : 0);
+  }
+  while (count > 0 && cells[count - 1].empty()) --count;
+  cells.resize(count);
+  return true;
+}
+
+// The path ends with the first word that has an image's extension, or else is the first word.
+std::size_t LengthOfPath(std::string_view text) {
+  const std::size_t first = std::min(text.find_first_of(" \t"), text.size());
+  for (std::size_t start = 0; start < text.size();) {
+    const std::size_t end = std::min(text.find_first_of(" \t", start), text.size());
+    if (HasImageExtension(text.substr(start, end - start))) return end;
+    start = end + 1;
+  }
+  return first;
+}
+
+bool SplitPathThenLabel(std::string_view text, Cells& cells) {
+  text = TrimBlank(text);
+  cells.assign(2, "");
+  if (!text.starts_with('"')) {
+    cells[0] = text.substr(0, LengthOfPath(text));
+    text.remove_prefix(cells[0].size());
+  } else if (!TakeQuoted(text, cells[0])) {
+    return false;
+  }
+  text = TrimBlank(text);
+  if (text.starts_with('"') && !TakeQuoted(text, cells[1])) return false;
+  cells[1] += text;
+  while (!cells.empty() && cells.back().empty()) cells.pop_back();
+  return true;
+}
+
+}  // namespace
+
+bool SplitCells(std::string_view text, char delimiter, Cells& cells) {
+  if (delimiter == kPathThenLabel) return SplitPathThenLabel(text, cells);
+  return SplitQuoted(text, delimiter, "\"", cells);
+}
+
+Cells SplitListItems(std::string_view text) {
+  Cells items;
+  return SplitQuoted(text, ',', "'\"", items) ? items : Cells{std::string(text)};
+}
+
+}  // namespace shardline::source

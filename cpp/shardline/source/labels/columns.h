@@ -1,0 +1,51 @@
+#pragma once
+
+// Which column, or JSON key, holds what.
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shardline/source/labels/cells.h"
+#include "shardline/source/lines.h"
+#include "shardline/source/options.h"
+
+namespace shardline::source {
+
+enum class Role : std::uint8_t { kPath, kLabel, kSplit };
+
+// Without case, spaces and punctuation, so that "File Name" is "file_name".
+std::string PlainName(std::string_view name);
+
+// How usual a column's name is for the role: 0 for the most, nothing if not at all.
+std::optional<int> RankAs(Role role, std::string_view name);
+
+// A split's name, or Vertex AI's word for none.
+bool IsSplitCell(std::string_view cell);
+
+// The value of a cell in a column for one class.
+std::optional<bool> ParseFlagCell(std::string_view cell);
+
+// The start of a table, from which its columns are told.
+struct TableSample {
+  std::uint64_t line = 1;  // Of the header, or else of the first row.
+  Cells header = {};       // Empty if there is none.
+  std::vector<Cells> rows = {};
+};
+
+struct Columns {
+  std::size_t path = 0;
+  std::vector<std::size_t> labels = {};  // Several are one for each class, holding 0 or 1.
+  std::optional<std::size_t> split = {};
+  std::optional<std::size_t> group = {};
+};
+
+// By the flags, else by the names, else by what the rows hold. Throws if that leaves a doubt.
+// `may_lack_labels` is for JSON, where a row leaves out the keys it has no value for.
+Columns FindColumns(const TableSample& sample, const Options& options, const LineReader& lines,
+                    bool may_lack_labels = false);
+
+}  // namespace shardline::source
