@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from storage_driver import Driver
 from strict_gcs import StrictGcs
 from support import PROGRAM
 
@@ -127,3 +128,10 @@ def strict_gcs(monkeypatch):
 def bucket(request):
     """Runs a test on each server."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def storage(tmp_path):
+    driver = Driver(tmp_path)
+    yield driver
+    driver.close()

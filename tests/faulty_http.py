@@ -59,6 +59,12 @@ def seeded_faults(share, seed=0):
     return choose
 
 
+def scripted_faults(method, *faults):
+    """A `choose_fault` that deals these out to the next requests with this method."""
+    script = iter(faults)
+    return lambda request: next(script, None) if request.method == method else None
+
+
 class FaultyServer:
     """Serves `respond` from a thread of its own until closed."""
 

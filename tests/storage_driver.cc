@@ -63,9 +63,7 @@ class Driver {
   Json Write(const Json& command) {
     std::ostringstream content;
     content << std::ifstream(PathIn(command, "file"), std::ios::binary).rdbuf();
-    const auto writer = storage_->Create(PathIn(command));
-    writer->Append(content.view());
-    return command.value("publish", true) ? Describe(writer->Publish()) : Json();
+    return Describe(WriteObject(*storage_, PathIn(command), content.view()));
   }
 
   void StartReads(const Json& command) {

@@ -86,6 +86,8 @@ class StrictGcs(FaultyServer):
         return blob
 
     def respond(self, request):
+        if asked := re.fullmatch(r"/storage/v1/b/([^/]+)", request.path):  # By Google's client.
+            return as_json({"name": asked[1], "location": "US"})
         route = ROUTE.fullmatch(request.path)
         if not route:
             return self._violation(f"bad or badly escaped path {request.path}")

@@ -4,6 +4,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/hash.h"
+#include "shardline/base/text.h"
 
 namespace shardline::storage {
 
@@ -42,7 +43,17 @@ std::string BlockReader::Next() {
   if (ahead_.empty()) return {};
   std::future<std::string> block = std::move(ahead_.front());
   ahead_.pop_front();
-  return block.get();
+  std::string bytes = block.get();
+  if (object_.crc32c) {
+    crc32c_ = Crc32c(bytes, crc32c_);
+    if (ahead_.empty() && crc32c_ != *object_.crc32c) {
+      throw Error(
+          ErrorKind::kIo,
+          "cannot read {}: the bytes received fail their CRC32C. Run the same command again",
+          Printable(object_.path));
+    }
+  }
+  return bytes;
 }
 
 std::uint32_t ChecksumOf(Storage& storage, const ObjectInfo& object) {

@@ -26,13 +26,15 @@ class BlockReader {
  public:
   BlockReader(Storage& storage, ObjectInfo object);
 
-  // The next block; empty at the end.
+  // The next block; empty at the end. Where the store keeps a checksum, the last block comes only
+  // if all of them together match it; otherwise kIo.
   std::string Next();
 
  private:
   Storage& storage_;
   const ObjectInfo object_;
   std::uint64_t requested_ = 0;
+  std::uint32_t crc32c_ = 0;
   std::deque<std::future<std::string>> ahead_;
 };
 

@@ -20,10 +20,17 @@ int CloseOnExec(void* /*unused*/, curl_socket_t socket, curlsocktype /*purpose*/
   return CURL_SOCKOPT_OK;
 }
 
+std::size_t TakeFromFront(char* buffer, std::size_t size, std::size_t count, void* source) {
+  auto& bytes = *static_cast<std::string_view*>(source);
+  const std::size_t taken = bytes.copy(buffer, size * count);
+  bytes.remove_prefix(taken);
+  return taken;
+}
+
 }  // namespace
 
 Transfer::Transfer(const Settings& settings, const Request& request, std::string_view token)
-    : settings_(settings), request_(request) {
+    : settings_(settings), request_(request), unsent_(request.body) {
   if (!handle_) throw std::bad_alloc();
   SetConnection();
   SetMessage(token);
@@ -63,7 +70,12 @@ void Transfer::SetMessage(std::string_view token) {
   if (request_.method == "POST" || request_.method == "PUT") {
     add_header("Expect:");
     Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.body.size()));
-    Set(CURLOPT_POSTFIELDS, request_.body.empty() ? "" : request_.body.data());
+    // Given a buffer, libcurl would quietly send it again when a reused connection drops, though
+    // the service may have kept it. It cannot rewind a stream.
+    Set(CURLOPT_POST, 1L);
+    Set(CURLOPT_READFUNCTION, &TakeFromFront);
+    Set(CURLOPT_READDATA, &unsent_);
+    Set(CURLOPT_UPLOAD_BUFFERSIZE, 256L << 10);
   }
   Set(CURLOPT_CUSTOMREQUEST, request_.method.c_str());
   Set(CURLOPT_HTTPHEADER, headers_.get());

@@ -42,6 +42,7 @@ class Transfer {
 
   const Settings& settings_;
   const Request& request_;
+  std::string_view unsent_;
   Response response_;
   std::exception_ptr failure_;
   curl_off_t moved_ = 0;

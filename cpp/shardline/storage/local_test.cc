@@ -1,0 +1,123 @@
+#include "shardline/storage/local.h"
+
+#include <gmock/gmock.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "shardline/storage/objects.h"
+#include "shardline/storage/open.h"
+#include "shardline/storage/path.h"
+#include "shardline/testing/helpers.h"
+
+namespace shardline::storage {
+namespace {
+
+using testing::ElementsAre;
+using testing::Pair;
+
+class Local : public testing::Test {
+ protected:
+  void Link(std::string_view name, const std::string& target) const {
+    std::filesystem::create_symlink(target, folder / name);
+  }
+
+  // Fills `files` and `oddities`, with relative paths.
+  void Walk(const std::string& start = "") {
+    files.clear();
+    oddities.clear();
+    const std::string root = folder / "";
+    const auto listing = storage->List({.prefix = root, .start = root + start, .page_size = 2});
+    while (const auto page = listing->Next()) {
+      for (const auto& object : page->objects) files.push_back(object.path.substr(root.size()));
+      for (const auto& [path, kind] : page->oddities) oddities[path.substr(root.size())] = kind;
+    }
+  }
+
+  const TempFolder folder;
+  const std::unique_ptr<Storage> storage = OpenLocal();
+  std::vector<std::string> files;
+  std::map<std::string, Oddity::Kind> oddities;
+};
+
+TEST_F(Local, FollowsLinksToFilesAndFolders) {
+  folder.Write("real/a", "content");
+  Link("file", "real/a");
+  Link("folder", "real");
+  Walk();
+  EXPECT_THAT(files, ElementsAre("file", "folder/a", "real/a"));
+  EXPECT_EQ(storage->Stat(folder / "file").value().size, 7);
+  EXPECT_EQ(ReadIfPresent(*storage, folder / "folder/a"), "content");
+}
+
+TEST_F(Local, ReportsEachOddityOnceWhereverTheListingStarts) {
+  folder.Write("d/a", "");
+  Link("broken", "nowhere");
+  Link("d/up", "..");
+  Link("self", "self");
+  ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
+  Walk();
+  EXPECT_THAT(files, ElementsAre("d/a"));
+  EXPECT_THAT(
+      oddities,
+      ElementsAre(Pair("broken", Oddity::Kind::kBrokenLink), Pair("d/up/", Oddity::Kind::kLinkLoop),
+                  Pair("pipe", Oddity::Kind::kSpecialFile), Pair("self", Oddity::Kind::kLinkLoop)));
+  Walk("d/up/d");
+  EXPECT_THAT(files, ElementsAre());
+  EXPECT_THAT(oddities, ElementsAre(testing::Key("pipe"), testing::Key("self")));
+}
+
+TEST_F(Local, ReportsAFolderItMayNotEnter) {
+  folder.Write("locked/a", "");
+  folder.Write("open/b", "");
+  ASSERT_EQ(chmod(folder.path().c_str(), 0755), 0);
+  ASSERT_EQ(chmod((folder / "open").c_str(), 0755), 0);
+  ASSERT_EQ(chmod((folder / "locked").c_str(), 0), 0);
+  // Root may enter anything, so this thread stops being root for a moment.
+  constexpr uid_t kNobody = 65534;
+  const int before = setfsuid(kNobody);
+  Walk();
+  setfsuid(before);
+  ASSERT_EQ(chmod((folder / "locked").c_str(), 0755), 0);
+  EXPECT_THAT(files, ElementsAre("open/b"));
+  EXPECT_THAT(oddities, ElementsAre(Pair("locked/", Oddity::Kind::kUnreadable)));
+}
+
+TEST_F(Local, ANamedPipeDoesNotHangARead) {
+  ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
+  EXPECT_THAT([&] { storage->Read({folder / "pipe"}).get(); },
+              Fails(ErrorKind::kNotFound, "not a file"));
+}
+
+TEST_F(Local, NamesAreBytes) {
+  WriteObject(*storage, folder / "caf\xe9/line\nbreak", "x");
+  Walk();
+  EXPECT_THAT(files, ElementsAre("caf\xe9/line\nbreak"));
+}
+
+TEST_F(Local, AnEditInPlaceIsAnotherVersion) {
+  const std::string path = folder.Write("a", "old");
+  const std::string version = storage->Stat(path).value().version;
+  const auto written = std::filesystem::last_write_time(path);
+  folder.Write("a", "new");
+  std::filesystem::last_write_time(path, written + std::chrono::seconds(1));
+  EXPECT_THAT([&] { storage->Read({path, version}).get(); }, Fails(ErrorKind::kChanged, path));
+}
+
+TEST_F(Local, CanonicalPathsHaveOneSpelling) {
+  folder.Write("real/a", "");
+  Link("link", "real");
+  EXPECT_EQ(Canonical(folder / "link/./new//"), Canonical(folder / "real/new"));
+  EXPECT_EQ(Canonical("gs://bucket/a/../b/"), "gs://bucket/a/../b");
+}
+
+TEST(Open, RefusesOtherSchemes) {
+  EXPECT_THAT([] { Open()->Stat("s3://bucket/a"); }, Fails(ErrorKind::kUsage, "gs://"));
+}
+
+}  // namespace
+}  // namespace shardline::storage
