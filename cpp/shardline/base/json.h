@@ -4,12 +4,14 @@
 
 #include <nlohmann/json.hpp>
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "shardline/base/error.h"
 #include "shardline/base/json_fwd.h"
+#include "shardline/base/text.h"
 
 namespace shardline {
 
@@ -24,6 +26,23 @@ std::string PrettyJson(const Json& value);
 // Lists of paths or class names, through EscapeBytes and back.
 Json NamesToJson(const std::vector<std::string>& names);
 std::vector<std::string> NamesFromJson(const Json& list);
+
+// A map from such names, as a list of pairs: a Json object looks each key up one by one.
+template <typename Value>
+Json NamedValuesToJson(const std::map<std::string, Value>& values) {
+  Json list = Json::array();
+  for (const auto& [name, value] : values) list.push_back(Json::array({EscapeBytes(name), value}));
+  return list;
+}
+
+template <typename Value>
+std::map<std::string, Value> NamedValuesFromJson(const Json& list) {
+  std::map<std::string, Value> values;
+  for (const Json& pair : list) {
+    values.emplace(UnescapeBytes(pair.at(0).get<std::string>()), pair.at(1).get<Value>());
+  }
+  return values;
+}
 
 // Parses `text` and calls `read` on it. A missing key or wrong type is kData, naming `what`.
 template <typename Read>

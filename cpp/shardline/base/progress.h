@@ -16,6 +16,9 @@ class Progress {
   // `count` more items are done. Throwing from here stops the job.
   virtual void Advance(std::uint64_t /*count*/) {}
 
+  // `count` items were done by an earlier run, and say nothing about our speed.
+  virtual void Skip(std::uint64_t /*count*/) {}
+
   // Something the user should read.
   virtual void Note(std::string_view /*message*/) {}
 };

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace shardline::dataset {
@@ -23,6 +24,13 @@ struct PerSplit {
 
 inline std::string_view SplitName(Split split) {
   return PerSplit<std::string_view>{{"train", "validation", "test"}}[split];
+}
+
+inline std::optional<Split> FindSplit(std::string_view name) {
+  for (const Split split : kSplits) {
+    if (SplitName(split) == name) return split;
+  }
+  return std::nullopt;
 }
 
 }  // namespace shardline::dataset

@@ -1,0 +1,46 @@
+#include "shardline/dataset/dataset.h"
+
+#include "shardline/base/text.h"
+#include "shardline/storage/objects.h"
+#include "shardline/storage/path.h"
+
+namespace shardline::dataset {
+
+std::string Dataset::PathOf(std::string_view file) const { return storage::Join(folder, file); }
+
+const SplitInfo& Dataset::SplitNamed(std::string_view name) const {
+  std::string present;
+  for (const Split split : kSplits) {
+    if (manifest.splits[split].shards.empty()) continue;
+    if (SplitName(split) == name) return manifest.splits[split];
+    present += fmt::format("{}{}", present.empty() ? "" : ", ", SplitName(split));
+  }
+  throw Error(ErrorKind::kUsage, "{} has no split '{}'; it has {}", Printable(folder),
+              Printable(name), present);
+}
+
+Error Dataset::Damage(std::string_view file, std::uint64_t offset, std::string_view cause) const {
+  return {ErrorKind::kData,
+          "{} at offset {}: {}. Restore the file from a copy, or pack again with --overwrite",
+          Printable(PathOf(file)), offset, cause};
+}
+
+Dataset Open(storage::Storage& storage, std::string_view path) {
+  Dataset dataset{.folder = storage::Canonical(path)};
+  const std::string manifest_path = dataset.PathOf(kManifestFile);
+  if (const auto text = storage::ReadIfPresent(storage, manifest_path)) {
+    dataset.manifest = ParseManifest(*text, Printable(manifest_path));
+    return dataset;
+  }
+  if (storage.Stat(dataset.PathOf(kPlanFile))) {
+    throw Error(ErrorKind::kData,
+                "{} is unfinished: it has no manifest.json yet. Run the same `shardline pack` "
+                "command again to complete it",
+                Printable(dataset.folder));
+  }
+  throw Error(ErrorKind::kNotFound,
+              "{} is not a dataset: it has no manifest.json. Make one with `shardline pack`",
+              Printable(dataset.folder));
+}
+
+}  // namespace shardline::dataset

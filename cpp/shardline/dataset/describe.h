@@ -1,0 +1,25 @@
+#pragma once
+
+// A dataset's summary, for programs and for people.
+
+#include <string>
+#include <vector>
+
+#include "shardline/base/json_fwd.h"
+#include "shardline/dataset/dataset.h"
+
+namespace shardline::dataset {
+
+Json DescribeAsJson(const Dataset& dataset);
+std::string DescribeAsText(const Dataset& dataset);
+
+// Classes that a split lacks.
+std::vector<std::string> ClassWarnings(const Manifest& manifest);
+
+// "cat, dog, emu and 17 more"
+std::string ListNames(const std::vector<std::string>& names);
+
+// "3 truncated, 1 empty", the commonest first.
+std::string ListTally(const Tally& tally);
+
+}  // namespace shardline::dataset

@@ -1,0 +1,184 @@
+#include "shardline/pack/claim.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "shardline/base/json.h"
+#include "shardline/base/thread_pool.h"
+#include "shardline/storage/local.h"
+#include "shardline/storage/objects.h"
+#include "shardline/storage/path.h"
+
+namespace shardline::pack {
+namespace {
+
+std::optional<Plan> SavedPlan(storage::Storage& storage, const Plan& plan) {
+  const std::string path = plan.PathOf(dataset::kPlanFile);
+  const auto text = storage::ReadIfPresent(storage, path);
+  if (!text) return std::nullopt;
+  return ParsePlan(*text, Printable(path));
+}
+
+// The first file in the folder that a file browser or a killed run did not leave.
+std::optional<std::string> FirstFile(storage::Storage& storage, const std::string& folder) {
+  const auto listing = storage.List({.prefix = storage::AsFolder(folder)});
+  while (const auto page = listing->Next()) {
+    if (!page->oddities.empty()) return page->oddities.front().path;
+    for (const storage::ObjectInfo& object : page->objects) {
+      const std::string_view name = storage::NameOf(object.path);
+      const bool litter = name == ".DS_Store" || name == "Thumbs.db" || name == "desktop.ini" ||
+                          name.starts_with(storage::kScratchPrefix);
+      if (!litter) return object.path;
+    }
+  }
+  return std::nullopt;
+}
+
+void AddOptionChanges(const Json& before, const Json& now, std::vector<std::string>& changes) {
+  const auto show = [](const Json& value) {
+    if (value.is_null() || value == "") return std::string("not given");
+    return Printable(value.is_string() ? value.get<std::string>() : CompactJson(value));
+  };
+  for (const auto& item : now.items()) {
+    const Json old = before.value(item.key(), Json());
+    if (old == item.value()) continue;
+    std::string flag = item.key() == "source" ? "the source" : "--" + item.key();
+    std::ranges::replace(flag, '_', '-');
+    changes.push_back(fmt::format("{} was {} and is now {}", flag, show(old), show(item.value())));
+  }
+}
+
+Error Conflict(const Plan& saved, const Plan& plan, bool finished,
+               const InputDifferences& differences) {
+  std::vector<std::string> changes;
+  AddOptionChanges(Recipe(saved.options), Recipe(plan.options), changes);
+  AddOptionChanges(source::OptionsToJson(saved.options.source),
+                   source::OptionsToJson(plan.options.source), changes);
+  const bool same_options = changes.empty();
+  if (saved.classes != plan.classes) changes.emplace_back("the classes or their order changed");
+  if (saved.Inputs() != plan.Inputs()) {
+    changes.push_back(fmt::format("the source had {} and now has {}",
+                                  Counted(saved.Inputs(), "image"), FormatCount(plan.Inputs())));
+  }
+  if (same_options && finished && differences) {
+    if (std::string files = differences(saved); !files.empty()) changes.push_back(std::move(files));
+  }
+  if (changes.empty()) changes.emplace_back("the source's files, labels or splits changed");
+  return {ErrorKind::kData,
+          "{} holds {} with other inputs or options: {}. Pack to a new folder, or add --overwrite "
+          "to replace it",
+          Printable(plan.options.dataset),
+          finished ? "a dataset packed" : "an unfinished or running pack",
+          fmt::format("{}", fmt::join(changes, "; "))};
+}
+
+// The plan goes last: until then it says which files a repeat must still remove.
+void RemoveDataset(storage::Storage& storage, const Plan& plan,
+                   const dataset::PerSplit<std::uint32_t>& shards) {
+  for (const auto file : {dataset::kManifestFile, dataset::kTfdsInfoFile, dataset::kTfdsLabelsFile,
+                          dataset::kTfdsFeaturesFile, dataset::kRejectedFile}) {
+    storage.Delete(plan.PathOf(file));
+  }
+  DeleteShards(storage, plan, dataset::AllShards(shards));
+  storage.Delete(plan.PathOf(dataset::kPlanFile));
+}
+
+// The dataset's shard counts, when the folder has a manifest of ours but has lost its sources/.
+std::optional<dataset::PerSplit<std::uint32_t>> ShardsInManifest(storage::Storage& storage,
+                                                                 const Plan& plan) {
+  try {
+    const dataset::Dataset found = dataset::Open(storage, plan.options.dataset);
+    dataset::PerSplit<std::uint32_t> shards;
+    for (const auto split : dataset::kSplits) {
+      shards[split] = found.manifest.splits[split].shards.size();
+    }
+    return shards;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kData && error.kind() != ErrorKind::kNotFound) throw;
+    return std::nullopt;
+  }
+}
+
+void ClearFolderWithoutPlan(storage::Storage& storage, const Plan& plan, const std::string& file) {
+  const auto shards = ShardsInManifest(storage, plan);
+  if (!shards) {
+    throw Error(ErrorKind::kData,
+                "{} is not empty and is not a Shardline dataset: it holds {}. Pack to a new or "
+                "empty folder",
+                Printable(plan.options.dataset), Printable(file));
+  }
+  if (!plan.options.overwrite) {
+    throw Error(ErrorKind::kData,
+                "{} holds a dataset without its {}, so its inputs are unknown. Pack to a new "
+                "folder, or add --overwrite to replace it",
+                Printable(plan.options.dataset), dataset::kPlanFile);
+  }
+  RemoveDataset(storage, plan, *shards);
+}
+
+dataset::Dataset OpenFinished(storage::Storage& storage, const Plan& plan) {
+  dataset::Dataset finished = dataset::Open(storage, plan.options.dataset);
+  std::map<std::string, std::uint64_t> sizes;
+  storage::ForEachObject(storage, {.prefix = plan.PathOf(""), .recursive = false},
+                         [&](storage::ObjectInfo&& object) { sizes[object.path] = object.size; });
+  for (const dataset::SplitInfo& split : finished.manifest.splits.values) {
+    for (const dataset::ShardInfo& shard : split.shards) {
+      const std::string file = shard.id.RecordsFile();
+      const auto found = sizes.find(plan.PathOf(file));
+      if (found == sizes.end()) throw finished.Damage(file, 0, "the file is missing");
+      if (found->second == shard.size) continue;
+      throw finished.Damage(file, std::min(found->second, shard.size), "the file's size is wrong");
+    }
+  }
+  return finished;
+}
+
+}  // namespace
+
+std::optional<dataset::Dataset> Claim(storage::Storage& storage, const Plan& plan,
+                                      const InputDifferences& differences) {
+  const std::string& folder = plan.options.dataset;
+  if (storage::Scheme(folder).empty() && storage.Stat(folder)) {
+    throw Error(ErrorKind::kData, "{} is a file. A dataset needs a folder", Printable(folder));
+  }
+  // In this order, the files of a pack that starts meanwhile are never seen without their plan.
+  const std::optional<std::string> file = FirstFile(storage, folder);
+  if (const std::optional<Plan> saved = SavedPlan(storage, plan)) {
+    const bool same = saved->fingerprint == plan.fingerprint;
+    const bool finished = storage.Stat(plan.PathOf(dataset::kManifestFile)).has_value();
+    if (same && !finished) return std::nullopt;
+    if (same && !plan.options.overwrite) return OpenFinished(storage, plan);
+    if (!plan.options.overwrite) throw Conflict(*saved, plan, finished, differences);
+    RemoveDataset(storage, plan, saved->shards);
+  } else if (file) {
+    ClearFolderWithoutPlan(storage, plan, *file);
+  }
+
+  try {
+    storage::WriteObject(storage, plan.PathOf(dataset::kPlanFile), FormatPlan(plan));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kAlreadyExists) throw;
+    RequireClaim(storage, plan);
+  }
+  return std::nullopt;
+}
+
+void RequireClaim(storage::Storage& storage, const Plan& plan) {
+  const std::optional<Plan> saved = SavedPlan(storage, plan);
+  if (saved && saved->fingerprint == plan.fingerprint) return;
+  throw Error(ErrorKind::kData,
+              "another pack, with other inputs or options, has taken over {}. Pack to a new folder",
+              Printable(plan.options.dataset));
+}
+
+void DeleteShards(storage::Storage& storage, const Plan& plan,
+                  const std::vector<dataset::ShardId>& shards) {
+  constexpr int kDeletesInFlight = 16;
+  ParallelFor(shards.size(), kDeletesInFlight, [&](std::size_t i) {
+    for (const std::string& file : shards[i].Files()) storage.Delete(plan.PathOf(file));
+  });
+}
+
+}  // namespace shardline::pack

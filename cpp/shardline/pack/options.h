@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "shardline/base/json_fwd.h"
+#include "shardline/dataset/split.h"
+#include "shardline/image/image.h"
+#include "shardline/source/options.h"
+
+namespace shardline::pack {
+
+using Shares = dataset::PerSplit<double>;
+inline constexpr Shares kDefaultShares = {{0.8, 0.1, 0.1}};
+
+struct Options {
+  source::Options source;
+  std::string dataset;  // Canonical.
+  std::string classes;  // A file that fixes the class order, or empty.
+
+  // These decide the shards' bytes.
+  std::optional<Shares> split;  // When given, it also divides what the source calls train.
+  bool stratify = false;
+  std::optional<int> resize;  // 0 keeps the size, as does no choice when the source is small.
+  image::Format format = image::Format::kJpeg;
+  int quality = 90;
+  std::uint32_t shards = 0;  // Per split; 0 aims at 128 MB each.
+  std::uint64_t seed = 0;
+
+  // These do not, and may differ when a run is resumed.
+  double max_rejected = 0.05;
+  int threads = 0;  // 0 for every usable core.
+  bool overwrite = false;
+  bool dry_run = false;
+};
+
+// One flat object whose keys are the flags' names with _ for -. A value is typed, or text as on the
+// command line. Absent and null keys keep their defaults; anything wrong is kUsage.
+Options OptionsFromJson(const Json& json);
+Json OptionsToJson(const Options& options);
+
+// The options that decide the shards' bytes.
+Json Recipe(const Options& options);
+
+}  // namespace shardline::pack

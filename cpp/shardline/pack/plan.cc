@@ -1,0 +1,201 @@
+#include "shardline/pack/plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "shardline/base/hash.h"
+#include "shardline/base/json.h"
+#include "shardline/dataset/describe.h"
+#include "shardline/pack/hashing.h"
+#include "shardline/storage/path.h"
+
+namespace shardline::pack {
+namespace {
+
+using dataset::Split;
+
+void RequireImages(const Summary& summary, const Options& options, const source::Layout& layout) {
+  if (summary.Images().images > 0) return;
+  std::string seen = "It is empty";
+  if (!summary.first_unusable.empty()) {
+    dataset::Tally unusable = summary.rejected;
+    dataset::AddTally(unusable, summary.ignored);
+    seen = fmt::format("Read as {}, it has {} ({}), such as {}", layout.description,
+                       Counted(dataset::Total(unusable), "entry", "entries"),
+                       dataset::ListTally(unusable), Printable(summary.first_unusable));
+  }
+  throw Error(ErrorKind::kData,
+              "found no labelled images in {}. {}. Put images in a folder for each class, or give "
+              "a label file, with --root if its paths start elsewhere",
+              Printable(options.source.source), seen);
+}
+
+void RequireResizeChoice(const Volume& all, const Options& options) {
+  constexpr std::uint64_t kLargeSource = 100'000'000'000;
+  constexpr std::uint64_t kLargeImage = 1'000'000;
+  if (options.resize || all.bytes <= kLargeSource || all.bytes <= all.images * kLargeImage) return;
+  throw Error(ErrorKind::kUsage,
+              "the source holds {} at {} an image, far more pixels than training uses. Choose "
+              "--resize N (such as 320, to train at 224) or --resize keep",
+              FormatBytes(all.bytes), FormatBytes(all.bytes / all.images));
+}
+
+std::vector<std::string> OrderClasses(storage::Storage& storage, const Summary& summary,
+                                      const Options& options) {
+  std::vector<std::string> fixed;
+  if (!options.classes.empty()) fixed = source::ReadClassList(storage, options.classes);
+  const std::set<std::string_view> known(fixed.begin(), fixed.end());
+  std::vector<std::string> others;
+  for (const auto& [name, count] : summary.classes) {
+    if (!known.contains(name)) others.push_back(name);
+  }
+  if (options.classes.empty()) return others;
+  if (others.empty()) return fixed;
+  throw Error(ErrorKind::kData, "{} lacks {} that the source uses: {}. Add a line for each",
+              Printable(options.classes), Counted(others.size(), "class", "classes"),
+              dataset::ListNames(others));
+}
+
+// Cuts each stratum's sorted hashes into exact shares. Train always keeps an image.
+void Stratify(Summary& summary, Plan& plan) {
+  const Shares shares = plan.options.split.value_or(kDefaultShares);
+  const std::uint64_t mean_bytes =
+      summary.stratified.bytes / std::max<std::uint64_t>(summary.stratified.images, 1);
+  const auto add = [&](Split split, std::uint64_t images) {
+    plan.volumes[split].Add({images, images * mean_bytes});
+  };
+  for (auto& [stratum, hashes] : summary.strata) {
+    std::ranges::sort(hashes);
+    const std::size_t count = hashes.size();
+    const auto share_of = [&](Split split, std::size_t most) {
+      return std::min<std::size_t>(most, std::llround(shares[split] * static_cast<double>(count)));
+    };
+    const std::size_t test = share_of(Split::kTest, count - 1);
+    const std::size_t validation = share_of(Split::kValidation, count - 1 - test);
+    plan.cuts[stratum] = {hashes[test], hashes[test + validation]};
+    add(Split::kTest, test);
+    add(Split::kValidation, validation);
+    add(Split::kTrain, count - test - validation);
+  }
+}
+
+std::uint32_t ShardCount(const Volume& volume, const Options& options) {
+  constexpr std::uint64_t kShardBytes = 128 << 20;
+  constexpr std::uint64_t kRecordOverhead = 250;
+  if (volume.images == 0) return 0;
+  if (options.shards > 0) return options.shards;
+  std::uint64_t bytes = volume.bytes;
+  if (const std::uint64_t side = options.resize.value_or(0); side > 0) {
+    // A 4:3 photo at about 3 bits a pixel as JPEG, and 12 as PNG.
+    const std::uint64_t each = side * side * (options.format == image::Format::kPng ? 4 : 1) / 2;
+    if (each < bytes / volume.images) bytes = each * volume.images;
+  }
+  bytes += volume.images * kRecordOverhead;
+  return std::clamp<std::uint64_t>((bytes + kShardBytes - 1) / kShardBytes, 1, dataset::kMaxShards);
+}
+
+Split SplitOf(const source::Entry& entry, const Plan& plan) {
+  // Train is the one split sure to have a task.
+  if (entry.kind != source::EntryKind::kImage) return Split::kTrain;
+  if (const auto named = NamedSplit(entry, plan.options)) return *named;
+  if (const auto pinned = plan.group_splits.find(entry.group); pinned != plan.group_splits.end()) {
+    return pinned->second;
+  }
+  const std::uint64_t hash = SplitHash(entry, plan.options);
+  if (!plan.options.stratify) return SplitByShares(hash, plan.options);
+  const auto [test_end, validation_end] = plan.cuts.at(Stratum(entry));
+  if (hash < test_end) return Split::kTest;
+  return hash < validation_end ? Split::kValidation : Split::kTrain;
+}
+
+}  // namespace
+
+std::uint64_t Plan::Inputs() const {
+  std::uint64_t inputs = dataset::Total(rejected);
+  for (const Volume& volume : volumes.values) inputs += volume.images;
+  return inputs;
+}
+
+std::string Plan::PathOf(std::string_view file) const {
+  return storage::Join(options.dataset, file);
+}
+
+Plan MakePlan(storage::Storage& storage, const Options& options, const source::Layout& layout,
+              Summary summary) {
+  RequireImages(summary, options, layout);
+  RequireResizeChoice(summary.Images(), options);
+  Plan plan{.options = options,
+            .layout = layout.description,
+            .classes = OrderClasses(storage, summary, options),
+            .multi_label = layout.multi_label || summary.multi_label,
+            .volumes = summary.splits,
+            .rejected = summary.rejected,
+            .ignored = summary.ignored,
+            .group_splits = std::move(summary.group_splits)};
+  Stratify(summary, plan);
+  if (plan.volumes[Split::kTrain].images == 0) {
+    throw Error(ErrorKind::kData,
+                "the train split would be empty: none of the {} in {} goes there. Add training "
+                "images, or use --split train=1 if the source names no splits",
+                Counted(summary.Images().images, "image"), Printable(options.source.source));
+  }
+  for (const Split split : dataset::kSplits) {
+    plan.shards[split] = ShardCount(plan.volumes[split], options);
+  }
+  const Json decisive = {Recipe(options), NamesToJson(plan.classes), plan.multi_label,
+                         plan.shards.values};
+  plan.fingerprint = fmt::format("{:016x}", Hash(CompactJson(decisive), summary.fingerprint));
+  return plan;
+}
+
+dataset::ShardId Assign(const source::Entry& entry, const Plan& plan) {
+  const Split split = SplitOf(entry, plan);
+  const std::uint32_t count = plan.shards[split];
+  return {split, static_cast<std::uint32_t>(ScaleHash(PlaceHash(entry, plan.options), count)), count};
+}
+
+std::string FormatPlan(const Plan& plan) {
+  Json splits = Json::object();
+  for (const Split split : dataset::kSplits) {
+    splits[std::string(dataset::SplitName(split))] = {{"images", plan.volumes[split].images},
+                                                      {"bytes", plan.volumes[split].bytes},
+                                                      {"shards", plan.shards[split]}};
+  }
+  return PrettyJson({{"format_version", dataset::kFormatVersion},
+                     {"fingerprint", plan.fingerprint},
+                     {"options", OptionsToJson(plan.options)},
+                     {"layout", plan.layout},
+                     {"splits", splits},
+                     {"rejected", plan.rejected},
+                     {"ignored", plan.ignored},
+                     {"multi_label", plan.multi_label},
+                     {"classes", NamesToJson(plan.classes)},
+                     {"cuts", NamedValuesToJson(plan.cuts)},
+                     {"group_splits", NamedValuesToJson(plan.group_splits)}});
+}
+
+Plan ParsePlan(std::string_view text, std::string_view path) {
+  return ReadJson(text, path, [&](const Json& json) {
+    if (json.at("format_version") != dataset::kFormatVersion) {
+      throw Error(ErrorKind::kData, "{} was written by a newer Shardline. Upgrade Shardline", path);
+    }
+    Plan plan{.options = OptionsFromJson(json.at("options")),
+              .layout = json.at("layout"),
+              .fingerprint = json.at("fingerprint"),
+              .classes = NamesFromJson(json.at("classes")),
+              .multi_label = json.at("multi_label"),
+              .rejected = json.at("rejected"),
+              .ignored = json.at("ignored"),
+              .cuts = NamedValuesFromJson<std::array<std::uint64_t, 2>>(json.at("cuts")),
+              .group_splits = NamedValuesFromJson<Split>(json.at("group_splits"))};
+    for (const Split split : dataset::kSplits) {
+      const Json& entry = json.at("splits").at(std::string(dataset::SplitName(split)));
+      plan.volumes[split] = {entry.at("images"), entry.at("bytes")};
+      plan.shards[split] = std::min(entry.at("shards").get<std::uint32_t>(), dataset::kMaxShards);
+    }
+    return plan;
+  });
+}
+
+}  // namespace shardline::pack

@@ -1,0 +1,50 @@
+#pragma once
+
+// The second step of packing: from a listing's summary to where each entry goes.
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shardline/dataset/layout.h"
+#include "shardline/pack/options.h"
+#include "shardline/pack/summary.h"
+#include "shardline/source/source.h"
+
+namespace shardline::pack {
+
+struct Plan {
+  Options options;
+  std::string layout;       // How the source was understood.
+  std::string fingerprint;  // Of the inputs, the classes and the recipe.
+  std::vector<std::string> classes;
+  bool multi_label = false;
+
+  dataset::PerSplit<std::uint32_t> shards;
+  dataset::PerSplit<Volume> volumes;
+  dataset::Tally rejected;  // Already while listing.
+  dataset::Tally ignored;
+
+  // For each stratum, the split hashes at which test ends and validation ends.
+  std::map<std::string, std::array<std::uint64_t, 2>> cuts;
+  std::map<std::string, dataset::Split> group_splits;
+
+  // The entries that shard tasks account for: all but the ignored.
+  std::uint64_t Inputs() const;
+  std::string PathOf(std::string_view file) const;
+};
+
+// Throws when the source cannot make a dataset. `storage` is for the --classes file.
+Plan MakePlan(storage::Storage& storage, const Options& options, const source::Layout& layout,
+              Summary summary);
+
+// The shard whose task accounts for an entry that is not ignored.
+dataset::ShardId Assign(const source::Entry& entry, const Plan& plan);
+
+std::string FormatPlan(const Plan& plan);
+Plan ParsePlan(std::string_view text, std::string_view path);
+
+}  // namespace shardline::pack

@@ -1,0 +1,67 @@
+#include "shardline/pack/report.h"
+
+#include "shardline/base/json.h"
+#include "shardline/dataset/describe.h"
+
+namespace shardline::pack {
+namespace {
+
+Json DryRunAsJson(const Plan& plan) {
+  Json splits = Json::object();
+  for (const auto split : dataset::kSplits) {
+    if (plan.shards[split] == 0) continue;
+    splits[std::string(dataset::SplitName(split))] = {{"records", plan.volumes[split].images},
+                                                      {"shards", plan.shards[split]},
+                                                      {"bytes", plan.volumes[split].bytes}};
+  }
+  const std::uint64_t rejected = dataset::Total(plan.rejected);
+  return {{"dataset", EscapeBytes(plan.options.dataset)},
+          {"listed", plan.Inputs() + dataset::Total(plan.ignored)},
+          {"packed", plan.Inputs() - rejected},
+          {"rejected", rejected},
+          {"ignored", dataset::Total(plan.ignored)},
+          {"rejected_by_reason", plan.rejected},
+          {"ignored_by_reason", plan.ignored},
+          {"classes", NamesToJson(plan.classes)},
+          {"multi_label", plan.multi_label},
+          {"splits", splits},
+          {"options", Recipe(plan.options)}};
+}
+
+std::string DryRunAsText(const Plan& plan) {
+  std::string text = "Dry run: no image was read and nothing was written.\n";
+  const auto line = [&](std::string_view title, const std::string& value) {
+    if (!value.empty()) text += fmt::format("  {:<11} {}\n", title, value);
+  };
+  line("layout", plan.layout);
+  line("classes",
+       fmt::format("{}{}: {}", FormatCount(plan.classes.size()),
+                   plan.multi_label ? ", multi-label" : "", dataset::ListNames(plan.classes)));
+  for (const auto split : dataset::kSplits) {
+    if (plan.shards[split] == 0) continue;
+    line(dataset::SplitName(split),
+         fmt::format("{} ({}) into {}", Counted(plan.volumes[split].images, "image"),
+                     FormatBytes(plan.volumes[split].bytes), Counted(plan.shards[split], "shard")));
+  }
+  line("rejected", dataset::ListTally(plan.rejected));
+  line("ignored", dataset::ListTally(plan.ignored));
+  return text;
+}
+
+}  // namespace
+
+Json ReportAsJson(const Report& report) {
+  Json json = report.dataset ? dataset::DescribeAsJson(*report.dataset) : DryRunAsJson(report.plan);
+  json["layout"] = report.plan.layout;
+  json["dry_run"] = !report.dataset;
+  json["up_to_date"] = report.up_to_date;
+  return json;
+}
+
+std::string ReportAsText(const Report& report) {
+  if (!report.dataset) return DryRunAsText(report.plan);
+  return (report.up_to_date ? "Already up to date: " : "Packed ") +
+         dataset::DescribeAsText(*report.dataset);
+}
+
+}  // namespace shardline::pack

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "shardline/base/json_fwd.h"
+#include "shardline/dataset/dataset.h"
+#include "shardline/pack/plan.h"
+
+namespace shardline::pack {
+
+struct Report {
+  Plan plan;
+  std::optional<dataset::Dataset> dataset;  // None after a dry run.
+  bool up_to_date = false;                  // It was finished already.
+};
+
+Json ReportAsJson(const Report& report);
+std::string ReportAsText(const Report& report);
+
+}  // namespace shardline::pack

@@ -1,0 +1,44 @@
+#pragma once
+
+// The third step of packing: one task for each shard.
+
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "shardline/base/progress.h"
+#include "shardline/pack/converter.h"
+#include "shardline/pack/plan.h"
+#include "shardline/pack/receipt.h"
+
+namespace shardline::pack {
+
+// Tasks that run at once through one writer share its threads and memory. Thread-safe.
+class ShardWriter {
+ public:
+  // The plan has been claimed. All three must outlive the writer.
+  ShardWriter(storage::Storage& storage, const Plan& plan, Progress& progress);
+
+  // `entries` are all those assigned to the shard, in any order. A finished shard is kept.
+  // The task may be repeated, even at the same time elsewhere.
+  Receipt Write(const dataset::ShardId& shard, std::vector<source::Entry> entries);
+
+ private:
+  Receipt WriteAfresh(const dataset::ShardId& shard, const std::vector<source::Entry>& entries);
+  void ConvertInOrder(const std::vector<source::Entry>& entries,
+                      const std::function<void(Outcome&&)>& emit);
+  std::optional<Receipt> FinishedReceipt(const dataset::ShardId& shard);
+  bool Holds(const std::string& file, std::uint32_t crc32c);
+  void Count(const Rejection& rejection);
+
+  storage::Storage& storage_;
+  const Plan& plan_;
+  Progress& progress_;
+  const std::string build_ = Build();
+  std::mutex mutex_;
+  RejectionLimit limit_;
+  Converter converter_;
+};
+
+}  // namespace shardline::pack

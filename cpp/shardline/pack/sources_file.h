@@ -1,0 +1,23 @@
+#pragma once
+
+// sources/SHARD.jsonl: a line for each input of a shard, in record order.
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "shardline/pack/entry_store.h"
+#include "shardline/pack/plan.h"
+#include "shardline/pack/receipt.h"
+
+namespace shardline::pack {
+
+std::string SourcesLine(const source::Entry& entry, const std::optional<Rejection>& rejection,
+                        std::string_view conversion);
+
+// "2 files added, such as a.jpg; 1 file changed, such as b.jpg", between what a finished dataset
+// was packed from and `listed`. Empty when no file differs.
+std::string DescribeInputChanges(storage::Storage& storage, const Plan& saved,
+                                 const std::string& folder, const EntryStore& listed);
+
+}  // namespace shardline::pack

@@ -1,0 +1,119 @@
+#include "shardline/pack/summary.h"
+
+#include <algorithm>
+
+#include "shardline/base/hash.h"
+#include "shardline/base/json.h"
+#include "shardline/base/text.h"
+#include "shardline/pack/hashing.h"
+
+namespace shardline::pack {
+namespace {
+
+// Leaves out the path, so a source may be moved or mounted elsewhere between runs.
+std::uint64_t EntryFingerprint(const source::Entry& entry) {
+  std::uint64_t hash = Hash(entry.name, entry.size);
+  hash = Hash(entry.version, hash + entry.offset.value_or(0));
+  hash = Hash(entry.split ? dataset::SplitName(*entry.split) : "", hash);
+  hash = Hash(entry.reason, Hash(entry.group, hash));
+  for (const std::string& label : entry.labels) hash = Hash(label, hash);
+  return hash;
+}
+
+void PinGroup(Summary& summary, const std::string& group, dataset::Split split) {
+  const dataset::Split earlier = summary.group_splits.emplace(group, split).first->second;
+  if (earlier == split) return;
+  throw Error(ErrorKind::kData,
+              "the source puts the group '{}' in both {} and {}. Move its images into one split",
+              Printable(group), dataset::SplitName(std::min(earlier, split)),
+              dataset::SplitName(std::max(earlier, split)));
+}
+
+void NoteUnusable(Summary& summary, const std::string& name) {
+  if (!name.empty() && (summary.first_unusable.empty() || name < summary.first_unusable)) {
+    summary.first_unusable = name;
+  }
+}
+
+}  // namespace
+
+void Summary::Add(const source::Entry& entry, const Options& options) {
+  if (entry.kind != source::EntryKind::kIgnored) fingerprint += EntryFingerprint(entry);
+  if (entry.kind != source::EntryKind::kImage) {
+    ++(entry.kind == source::EntryKind::kIgnored ? ignored : rejected)[entry.reason];
+    NoteUnusable(*this, entry.name);
+    return;
+  }
+  for (const std::string& label : entry.labels) ++classes[label];
+  multi_label |= entry.labels.size() != 1;
+
+  const Volume image{1, entry.size};
+  if (const auto named = NamedSplit(entry, options)) {
+    splits[*named].Add(image);
+    if (!entry.group.empty()) PinGroup(*this, entry.group, *named);
+  } else if (options.stratify) {
+    stratified.Add(image);
+    strata[Stratum(entry)].push_back(SplitHash(entry, options));
+  } else {
+    splits[SplitByShares(SplitHash(entry, options), options)].Add(image);
+  }
+}
+
+void Summary::Merge(const Summary& other) {
+  fingerprint += other.fingerprint;
+  for (const auto split : dataset::kSplits) splits[split].Add(other.splits[split]);
+  dataset::AddTally(classes, other.classes);
+  multi_label |= other.multi_label;
+  dataset::AddTally(rejected, other.rejected);
+  dataset::AddTally(ignored, other.ignored);
+  NoteUnusable(*this, other.first_unusable);
+  stratified.Add(other.stratified);
+  for (const auto& [stratum, hashes] : other.strata) {
+    std::vector<std::uint64_t>& ours = strata[stratum];
+    ours.insert(ours.end(), hashes.begin(), hashes.end());
+  }
+  for (const auto& [group, split] : other.group_splits) PinGroup(*this, group, split);
+}
+
+Volume Summary::Images() const {
+  Volume total = stratified;
+  for (const Volume& split : splits.values) total.Add(split);
+  return total;
+}
+
+std::string EncodeSummary(const Summary& summary) {
+  Json volumes = Json::array();
+  for (const Volume& split : summary.splits.values) volumes.push_back({split.images, split.bytes});
+  volumes.push_back({summary.stratified.images, summary.stratified.bytes});
+  return CompactJson({{"fingerprint", summary.fingerprint},
+                      {"volumes", volumes},
+                      {"classes", NamedValuesToJson(summary.classes)},
+                      {"multi_label", summary.multi_label},
+                      {"rejected", summary.rejected},
+                      {"ignored", summary.ignored},
+                      {"first_unusable", EscapeBytes(summary.first_unusable)},
+                      {"strata", NamedValuesToJson(summary.strata)},
+                      {"group_splits", NamedValuesToJson(summary.group_splits)}});
+}
+
+Summary DecodeSummary(std::string_view bytes) {
+  return ReadJson(bytes, "a listing's summary", [](const Json& json) {
+    const auto volume = [&](std::size_t i) {
+      const Json& pair = json.at("volumes").at(i);
+      return Volume{pair.at(0), pair.at(1)};
+    };
+    return Summary{
+        .fingerprint = json.at("fingerprint"),
+        .splits = {{volume(0), volume(1), volume(2)}},
+        .classes = NamedValuesFromJson<std::uint64_t>(json.at("classes")),
+        .multi_label = json.at("multi_label"),
+        .rejected = json.at("rejected"),
+        .ignored = json.at("ignored"),
+        .first_unusable = UnescapeBytes(json.at("first_unusable").get<std::string>()),
+        .stratified = volume(3),
+        .strata = NamedValuesFromJson<std::vector<std::uint64_t>>(json.at("strata")),
+        .group_splits = NamedValuesFromJson<dataset::Split>(json.at("group_splits"))};
+  });
+}
+
+}  // namespace shardline::pack

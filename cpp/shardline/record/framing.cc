@@ -1,0 +1,66 @@
+#include "shardline/record/framing.h"
+
+#include <bit>
+#include <cstring>
+
+#include "shardline/base/error.h"
+#include "shardline/base/hash.h"
+
+namespace shardline::record {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+std::uint32_t MaskedCrc(std::string_view bytes) { return std::rotr(Crc32c(bytes), 15) + 0xa282ead8; }
+
+template <typename Number>
+void AppendNumber(std::string& out, Number value) {
+  out.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+template <typename Number>
+Number NumberAt(std::string_view bytes, std::size_t offset) {
+  Number value = 0;
+  std::memcpy(&value, &bytes[offset], sizeof value);
+  return value;
+}
+
+void RequireBytes(std::string_view bytes, std::size_t count) {
+  if (bytes.size() < count) throw Error(ErrorKind::kData, "the record is cut short");
+}
+
+}  // namespace
+
+std::string Frame(std::string_view payload) {
+  std::string frame;
+  frame.reserve(payload.size() + kFramingBytes);
+  AppendNumber<std::uint64_t>(frame, payload.size());
+  AppendNumber(frame, MaskedCrc(frame));
+  frame += payload;
+  AppendNumber(frame, MaskedCrc(payload));
+  return frame;
+}
+
+std::size_t FrameSize(std::string_view bytes) {
+  RequireBytes(bytes, kHeaderBytes);
+  if (NumberAt<std::uint32_t>(bytes, 8) != MaskedCrc(bytes.substr(0, 8))) {
+    throw Error(ErrorKind::kData, "the record's length fails its checksum");
+  }
+  const auto length = NumberAt<std::uint64_t>(bytes, 0);
+  if (length > kMaxPayloadBytes) {
+    throw Error(ErrorKind::kData, "the record has {} bytes, over the limit of 512 MB", length);
+  }
+  return length + kFramingBytes;
+}
+
+std::string_view Payload(std::string_view bytes) {
+  const std::size_t size = FrameSize(bytes);
+  RequireBytes(bytes, size);
+  const std::string_view payload = bytes.substr(kHeaderBytes, size - kFramingBytes);
+  if (NumberAt<std::uint32_t>(bytes, size - 4) != MaskedCrc(payload)) {
+    throw Error(ErrorKind::kData, "the record's data fails its checksum");
+  }
+  return payload;
+}
+
+}  // namespace shardline::record
