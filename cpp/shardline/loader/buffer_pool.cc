@@ -1,0 +1,54 @@
+#include "shardline/loader/buffer_pool.h"
+
+#include <array>
+#include <atomic>
+#include <new>
+
+namespace shardline::loader {
+namespace {
+
+constexpr std::align_val_t kBufferAlignment{64};
+
+void FreeBuffer(std::uint8_t* buffer) { ::operator delete(buffer, kBufferAlignment); }
+
+}  // namespace
+
+// No mutex: a batch may be released in a forked child, where one could be locked for ever.
+struct BufferPool::Spares {
+  std::array<std::atomic<std::uint8_t*>, 3> slots = {};
+
+  ~Spares() {
+    for (const auto& slot : slots) FreeBuffer(slot);
+  }
+
+  std::uint8_t* Take() {
+    for (auto& slot : slots) {
+      if (std::uint8_t* buffer = slot.exchange(nullptr)) return buffer;
+    }
+    return nullptr;
+  }
+
+  bool Keep(std::uint8_t* buffer) {
+    for (auto& slot : slots) {
+      std::uint8_t* empty = nullptr;
+      if (slot.compare_exchange_strong(empty, buffer)) return true;
+    }
+    return false;
+  }
+};
+
+BufferPool::BufferPool(std::size_t buffer_bytes)
+    : buffer_bytes_(buffer_bytes), spares_(std::make_shared<Spares>()) {}
+
+std::shared_ptr<std::uint8_t> BufferPool::Take() {
+  std::uint8_t* buffer = spares_->Take();
+  if (buffer == nullptr) {
+    buffer = static_cast<std::uint8_t*>(::operator new(buffer_bytes_, kBufferAlignment));
+  }
+  return {buffer, [pool = std::weak_ptr(spares_)](std::uint8_t* done) {
+            const std::shared_ptr<Spares> spares = pool.lock();
+            if (!spares || !spares->Keep(done)) FreeBuffer(done);
+          }};
+}
+
+}  // namespace shardline::loader

@@ -1,0 +1,172 @@
+#include "shardline/loader/loader.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "shardline/base/cores.h"
+#include "shardline/dataset/scan.h"
+#include "shardline/image/crop.h"
+
+namespace shardline::loader {
+namespace {
+
+constexpr std::uint64_t kAugmentStream = 0xa06;
+
+Options Checked(Options options) {
+  constexpr int kLargestSize = 16'384;
+  constexpr std::uint64_t kLargestBatchBytes = std::uint64_t{16} << 30;
+  if (options.batch_size < 1 || options.size < 1 || options.size > kLargestSize) {
+    throw Error(ErrorKind::kUsage, "batch_size must be positive and size from 1 to {}", kLargestSize);
+  }
+  if (std::uint64_t{3} * options.size * options.size * options.batch_size > kLargestBatchBytes) {
+    throw Error(ErrorKind::kUsage, "a batch of {} images at {} px is over the limit of 16 GiB",
+                options.batch_size, options.size);
+  }
+  if (options.host < 0 || options.host >= options.hosts) {
+    throw Error(ErrorKind::kUsage, "host is {}, and must be from 0 to hosts - 1, which is {}",
+                options.host, options.hosts - 1);
+  }
+  return options;
+}
+
+}  // namespace
+
+Loader::Loader(storage::Storage& storage, dataset::Dataset dataset, Options options)
+    : storage_(storage),
+      dataset_(std::move(dataset)),
+      options_(Checked(std::move(options))),
+      split_(dataset_.SplitNamed(options_.split)),
+      threads_(ThreadCount(options_.threads)),
+      image_bytes_(std::size_t{3} * options_.size * options_.size),
+      label_width_(dataset_.manifest.multi_label ? dataset_.manifest.classes.size() : 1),
+      buffers_(image_bytes_ * options_.batch_size),
+      pool_(threads_),
+      producer_([this](const std::stop_token& stop) { Produce(stop); }) {}
+
+bool Loader::Ready() const { return jobs_.empty() ? produced_all_ : jobs_.front()->workers == 0; }
+
+bool Loader::Wait(std::chrono::milliseconds patience) {
+  std::unique_lock lock(mutex_);
+  return changed_.wait_for(lock, patience, [this] { return Ready(); });
+}
+
+std::optional<Batch> Loader::Next() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return Ready(); });
+  if (jobs_.empty()) {
+    if (read_error_) std::rethrow_exception(read_error_);
+    return std::nullopt;
+  }
+  if (jobs_.front()->error) std::rethrow_exception(jobs_.front()->error);
+  Batch batch = std::move(jobs_.front()->batch);
+  jobs_.pop_front();
+  changed_.notify_all();
+  return batch;
+}
+
+void Loader::Produce(const std::stop_token& stop) {
+  std::exception_ptr error;
+  try {
+    const std::uint64_t steps = StepsPerEpoch(split_.Records(), options_.batch_size, options_.hosts);
+    std::uint64_t epoch = options_.start_step / steps;
+    std::uint64_t step = options_.start_step % steps;
+    for (auto reader = StartEpoch(epoch, step, stop); reader; ++epoch, step = 0) {
+      std::unique_ptr<EpochReader> following;
+      for (; step < steps; ++step) {
+        Schedule(*reader, epoch, stop);
+        if (!following && reader->AllFetched()) following = StartEpoch(epoch + 1, 0, stop);
+      }
+      reader = std::move(following);
+    }
+  } catch (...) {
+    error = std::current_exception();
+  }
+  const std::scoped_lock lock(mutex_);
+  read_error_ = error;
+  produced_all_ = true;
+  changed_.notify_all();
+}
+
+std::unique_ptr<EpochReader> Loader::StartEpoch(std::uint64_t epoch, std::uint64_t first_step,
+                                                const std::stop_token& stop) {
+  if (options_.epochs && epoch >= *options_.epochs) return nullptr;
+  const OrderKey key{options_.training, options_.seed, epoch,
+                     static_cast<std::uint64_t>(options_.host),
+                     static_cast<std::uint64_t>(options_.hosts)};
+  return std::make_unique<EpochReader>(storage_, dataset_, split_, key,
+                                       first_step * options_.batch_size, stop);
+}
+
+void Loader::Schedule(EpochReader& reader, std::uint64_t epoch, const std::stop_token& stop) {
+  const std::size_t slots = options_.batch_size;
+  const auto job = std::make_shared<Job>();
+  job->epoch = epoch;
+  while (job->records.size() < slots) {
+    std::optional<RawRecord> record = reader.Next();
+    if (!record) break;
+    job->records.push_back(*std::move(record));
+  }
+
+  // Small batches need a longer queue to keep every thread busy.
+  const std::size_t most_ahead = 3 + (4 * static_cast<std::size_t>(threads_) / slots);
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, stop, [&] { return jobs_.size() < most_ahead; });
+  if (stop.stop_requested()) throw Error(ErrorKind::kCancelled, "the loader was closed");
+  lock.unlock();
+
+  job->batch = {buffers_.Take(), std::vector<std::int32_t>(slots * label_width_),
+                std::vector<std::uint8_t>(slots), std::vector<std::int64_t>(slots, -1)};
+  const std::span pixels(job->batch.images.get(), slots * image_bytes_);
+  std::ranges::fill(pixels.subspan(job->records.size() * image_bytes_), 0);
+  const int workers = std::min<int>(threads_, static_cast<int>(job->records.size()));
+  job->workers = workers;
+  for (int i = 0; i < workers; ++i) pool_.Submit([this, job, stop] { Work(*job, stop); });
+
+  lock.lock();
+  jobs_.push_back(job);
+  changed_.notify_all();
+}
+
+void Loader::Work(Job& job, const std::stop_token& stop) {
+  std::exception_ptr error;
+  try {
+    for (std::size_t slot = job.next_slot++; slot < job.records.size() && !stop.stop_requested();
+         slot = job.next_slot++) {
+      Fill(job, slot);
+    }
+  } catch (...) {
+    error = std::current_exception();
+  }
+  const std::scoped_lock lock(mutex_);
+  if (!job.error) job.error = error;
+  if (--job.workers == 0) changed_.notify_all();
+}
+
+void Loader::Fill(Job& job, std::size_t slot) const {
+  const RawRecord raw = std::move(job.records[slot]);
+  Batch& batch = job.batch;
+  const auto fill = [&](const dataset::ImageRecord& record, std::uint64_t /*offset*/) {
+    image::CropRequest request{.encoded = record.encoded,
+                               .size = record.size,
+                               .crop = EvaluationCrop(record.size, options_.eval_crop),
+                               .target = {options_.size, options_.size}};
+    if (options_.training && options_.augment != Augment::kNone) {
+      Random random{kAugmentStream, options_.seed, job.epoch, static_cast<std::uint64_t>(raw.id)};
+      request.crop = RandomCrop(record.size, options_.augment, random);
+      request.flip = options_.flip && random.Below(2) == 1;
+    }
+    image::DecodeCrop(request, {batch.images.get() + (slot * image_bytes_), image_bytes_});
+
+    if (dataset_.manifest.multi_label) {
+      for (const std::int64_t id : record.labels) batch.labels[(slot * label_width_) + id] = 1;
+    } else {
+      batch.labels[slot] = static_cast<std::int32_t>(record.labels.front());
+    }
+    batch.mask[slot] = 1;
+    batch.ids[slot] = raw.id;
+  };
+  dataset::VisitFrame(raw.frame, dataset_, *raw.shard, raw.offset, fill);
+}
+
+}  // namespace shardline::loader

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "shardline/base/thread_pool.h"
+#include "shardline/dataset/dataset.h"
+#include "shardline/loader/augment.h"
+#include "shardline/loader/buffer_pool.h"
+#include "shardline/loader/epoch_reader.h"
+
+namespace shardline::loader {
+
+struct Options {
+  std::string split = "train";
+  int batch_size = 256;  // On this host.
+  int size = 224;
+  bool training = true;  // Shuffle and augment.
+  Augment augment = Augment::kLight;
+  bool flip = true;
+  EvalCrop eval_crop = EvalCrop::kCenter;
+  std::uint64_t seed = 0;
+  std::optional<std::uint64_t> epochs = 1;  // Nothing for no end.
+  std::uint64_t start_step = 0;             // Counted across epochs.
+  int host = 0;
+  int hosts = 1;
+  int threads = 0;  // 0 for every usable core.
+};
+
+// Always full. Padding comes last, with black pixels, label 0, id -1 and a mask of 0.
+struct Batch {
+  std::shared_ptr<std::uint8_t> images;  // batch_size x size x size x 3
+  std::vector<std::int32_t> labels;      // batch_size, or multi-hot: batch_size x classes
+  std::vector<std::uint8_t> mask;
+  std::vector<std::int64_t> ids;  // Record numbers in the split.
+};
+
+// Reads and decodes a few batches ahead of one consumer. The batches depend on the dataset and
+// the options alone, `threads` aside. Destroying it stops its threads at their next image.
+class Loader {
+ public:
+  // Throws kUsage for bad options. `storage` must outlive the loader.
+  Loader(storage::Storage& storage, dataset::Dataset dataset, Options options);
+
+  // Whether `Next` would return at once, after waiting up to `patience` for that.
+  bool Wait(std::chrono::milliseconds patience);
+
+  // Nothing after the last batch. Damage is kData, naming the file and offset, and is final.
+  std::optional<Batch> Next();
+
+ private:
+  struct Job {
+    Batch batch;
+    std::uint64_t epoch = 0;
+    std::vector<RawRecord> records;
+    std::atomic<std::size_t> next_slot = 0;
+    int workers = 0;  // Still at it. This and `error` are guarded by `mutex_`.
+    std::exception_ptr error;
+  };
+
+  void Produce(const std::stop_token& stop);
+  std::unique_ptr<EpochReader> StartEpoch(std::uint64_t epoch, std::uint64_t first_step,
+                                          const std::stop_token& stop);
+  void Schedule(EpochReader& reader, std::uint64_t epoch, const std::stop_token& stop);
+  void Work(Job& job, const std::stop_token& stop);
+  void Fill(Job& job, std::size_t slot) const;
+  bool Ready() const;
+
+  storage::Storage& storage_;
+  const dataset::Dataset dataset_;
+  const Options options_;
+  const dataset::SplitInfo& split_;
+  const int threads_;
+  const std::size_t image_bytes_;
+  const std::size_t label_width_;
+  BufferPool buffers_;
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::deque<std::shared_ptr<Job>> jobs_;
+  bool produced_all_ = false;
+  std::exception_ptr read_error_;
+
+  ThreadPool pool_;
+  std::jthread producer_;
+};
+
+}  // namespace shardline::loader
