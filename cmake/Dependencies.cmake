@@ -29,6 +29,7 @@ shardline_dependency(utf8proc APT libutf8proc-dev HEADER utf8proc.h LIBRARIES ut
 shardline_dependency(pcre2 APT libpcre2-dev HEADER pcre2.h LIBRARIES pcre2-8)
 shardline_dependency(protozero APT libprotozero-dev HEADER protozero/pbf_reader.hpp)
 shardline_dependency(cli11 APT libcli11-dev HEADER CLI/CLI.hpp)
+shardline_dependency(toml APT libtomlplusplus-dev HEADER toml++/toml.h LIBRARIES tomlplusplus)
 shardline_dependency(curl APT libcurl4-openssl-dev HEADER curl/curl.h LIBRARIES curl)
 shardline_dependency(zlib APT zlib1g-dev HEADER zlib.h LIBRARIES z)
 

@@ -1,6 +1,43 @@
-#include <nanobind/nanobind.h>
 #include <nanobind/stl/string_view.h>
 
-#include "shardline/base/version.h"
+#include <exception>
 
-NB_MODULE(_native, module) { module.attr("VERSION") = shardline::Version(); }
+#include "bindings/bindings.h"
+#include "shardline/base/error.h"
+#include "shardline/base/text.h"
+#include "shardline/base/version.h"
+#include "shardline/image/image.h"
+
+namespace shardline::bindings {
+namespace {
+
+void Raise(const char* type, const std::exception& error) {
+  const nb::object errors = nb::module_::import_("shardline.errors");
+  const std::string_view message = error.what();
+  const std::string text = IsUtf8(message) ? std::string(message) : Printable(message);
+  PyErr_SetString(errors.attr(type).ptr(), text.c_str());
+}
+
+void TranslateError(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    Raise(error.kind() == ErrorKind::kUsage ? "UsageError" : "ShardlineError", error);
+  } catch (const image::BadImage& error) {
+    Raise("ShardlineError", error);
+  }
+}
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  // A loader that is still open when Python exits is no leak.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(TranslateError);
+  module.attr("VERSION") = Version();
+  BindDataset(module);
+  BindLoader(module);
+  BindPack(module);
+}
+
+}  // namespace shardline::bindings

@@ -7,6 +7,7 @@ namespace shardline::cli {
 namespace {
 
 bool wants_json = false;
+bool result_printed = false;
 
 }  // namespace
 
@@ -17,6 +18,8 @@ CLI::App& AddCommand(CLI::App& program, const std::string& name, const std::stri
   command.callback(std::move(run));
   command.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   command.add_flag("--json", wants_json, "Print the result as one JSON object");
+  // ExpandConfig has read the file by the time the flags are parsed.
+  command.add_option("--config", "Take flags from a TOML file")->type_name("FILE");
   return command;
 }
 
@@ -25,6 +28,11 @@ bool WantsJson() { return wants_json; }
 void PrintResult(const Json& json, const std::string& text) {
   const std::string output = wants_json ? PrettyJson(json) : text;
   std::fwrite(output.data(), 1, output.size(), stdout);
+  result_printed = true;
+}
+
+void PrintFailure(const std::string& message) {
+  if (!result_printed) PrintResult({{"error", message}}, "");
 }
 
 }  // namespace shardline::cli

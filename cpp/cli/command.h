@@ -20,6 +20,9 @@ bool WantsJson();
 // Prints a command's result on stdout: `json` under --json, else `text`.
 void PrintResult(const Json& json, const std::string& text);
 
+// Under --json, prints {"error": message} unless a result is out already.
+void PrintFailure(const std::string& message);
+
 // One for each file in this folder that is named after a command.
 void AddInspect(CLI::App& program);
 void AddPack(CLI::App& program);

@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <cstdio>
 #include <exception>
 
 #include "cli/command.h"
+#include "cli/config.h"
 #include "shardline/base/version.h"
 
 namespace shardline::cli {
@@ -12,6 +14,7 @@ constexpr int kWrongUsage = 2;
 
 int Report(const std::string& message, int status) {
   fmt::print(stderr, "error: {}\n", message);
+  PrintFailure(message);
   return status;
 }
 
@@ -19,11 +22,22 @@ int Main(int argc, char** argv) {
   CLI::App program("From labelled images to a trained TensorFlow classifier.", "shardline");
   program.set_version_flag("--version", fmt::format("shardline {}", Version()));
   program.require_subcommand(1);
+  AddPack(program);
+  AddVerify(program);
+  AddInspect(program);
   AddTrain(program);
   AddEvaluate(program);
   AddPredict(program);
+  AddRun(program);
+  AddDemo(program);
   try {
-    program.parse(argc, argv);
+    std::vector<std::string> arguments = ExpandConfig(program, {argv + 1, argv + argc});
+    if (arguments.empty()) {
+      fmt::print(stderr, "{}", program.help());
+      return kWrongUsage;
+    }
+    std::ranges::reverse(arguments);  // CLI11 takes them from the back.
+    program.parse(arguments);
     return 0;
   } catch (const CLI::ParseError& error) {
     return program.exit(error) == 0 ? 0 : kWrongUsage;

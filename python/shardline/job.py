@@ -67,6 +67,7 @@ def _read_description(arguments: list[str]) -> dict[str, Any]:
 
 
 def main(arguments: list[str]) -> int:
+    description: dict[str, Any] = {}
     try:
         description = _read_description(arguments)
         # Libraries print progress on stdout, which is for the result alone.
@@ -74,6 +75,8 @@ def main(arguments: list[str]) -> int:
             result = run(description)
     except ShardlineError as error:
         print(f"error: {error}", file=sys.stderr)
+        if description.get("json"):
+            print(json.dumps({"error": str(error)}, indent=2))
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

@@ -54,7 +54,8 @@ void ConsoleProgress::Show() {
   shown_ = now;
 
   const std::uint64_t reached = done_ + skipped_;
-  const double rate = static_cast<double>(done_) / std::chrono::duration<double>(now - started_).count();
+  const double rate =
+      static_cast<double>(done_) / std::chrono::duration<double>(now - started_).count();
   std::string line = fmt::format("{}: {}", stage_, FormatCount(reached));
   if (total_ > 0) line += fmt::format(" of {} ({}%)", FormatCount(total_), reached * 100 / total_);
   line += fmt::format(", {}/s", FormatCount(static_cast<std::uint64_t>(rate)));
@@ -71,7 +72,8 @@ void ConsoleProgress::EndStage() {
   const double seconds = std::chrono::duration<double>(Clock::now() - started_).count();
   const auto rate = static_cast<std::uint64_t>(static_cast<double>(done_) / (seconds + 1e-9));
   WriteToStderr(fmt::format(
-      "{}: {} in {}, {}/s{}\n", stage_, FormatCount(done_), FormatDuration(seconds), FormatCount(rate),
+      "{}: {} in {}, {}/s{}\n", stage_, FormatCount(done_), FormatDuration(seconds),
+      FormatCount(rate),
       skipped_ > 0 ? fmt::format(", and {} kept from an earlier run", FormatCount(skipped_)) : ""));
   stage_.clear();
 }

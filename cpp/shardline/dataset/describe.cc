@@ -47,9 +47,9 @@ std::vector<std::string> ClassWarnings(const Manifest& manifest) {
       if (counts[id] == 0) missing.push_back(manifest.classes[id]);
     }
     if (missing.empty()) continue;
-    warnings.push_back(fmt::format("{} missing from the {} split: {}. Ids are the same in all splits",
-                                   Counted(missing.size(), "class is", "classes are"),
-                                   SplitName(split), ListNames(missing)));
+    warnings.push_back(fmt::format(
+        "{} missing from the {} split: {}. Ids are the same in all splits",
+        Counted(missing.size(), "class is", "classes are"), SplitName(split), ListNames(missing)));
   }
   return warnings;
 }
@@ -95,9 +95,9 @@ std::string DescribeAsText(const Dataset& dataset) {
   for (const Split split : kSplits) {
     const SplitInfo& info = manifest.splits[split];
     if (info.shards.empty()) continue;
-    text += fmt::format("  {:<11} {} in {}, {}\n", SplitName(split),
-                        Counted(info.Records(), "record"), Counted(info.shards.size(), "shard"),
-                        FormatBytes(info.Bytes()));
+    text +=
+        fmt::format("  {:<11} {} in {}, {}\n", SplitName(split), Counted(info.Records(), "record"),
+                    Counted(info.shards.size(), "shard"), FormatBytes(info.Bytes()));
   }
   return text;
 }

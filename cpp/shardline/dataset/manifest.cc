@@ -79,15 +79,16 @@ Manifest ManifestFromJson(const Json& json, std::string_view path) {
                 "{} has format version {}, and this Shardline reads version {}. Upgrade Shardline",
                 path, version, kFormatVersion);
   }
-  Manifest manifest{.build = json.at("build"),
-                    .options = CompactJson(json.at("options")),
-                    .classes = NamesFromJson(json.at("classes")),
-                    .multi_label = json.at("multi_label"),
-                    .rejected = TallyFromJson(json, "rejected_by_reason", path),
-                    .ignored = TallyFromJson(json, "ignored_by_reason", path),
-                    .converted = TallyFromJson(json, "converted_by_reason", path),
-                    .mean_width = static_cast<int>(CountFromJson(json, "mean_width", path) & INT_MAX),
-                    .mean_height = static_cast<int>(CountFromJson(json, "mean_height", path) & INT_MAX)};
+  Manifest manifest{
+      .build = json.at("build"),
+      .options = CompactJson(json.at("options")),
+      .classes = NamesFromJson(json.at("classes")),
+      .multi_label = json.at("multi_label"),
+      .rejected = TallyFromJson(json, "rejected_by_reason", path),
+      .ignored = TallyFromJson(json, "ignored_by_reason", path),
+      .converted = TallyFromJson(json, "converted_by_reason", path),
+      .mean_width = static_cast<int>(CountFromJson(json, "mean_width", path) & INT_MAX),
+      .mean_height = static_cast<int>(CountFromJson(json, "mean_height", path) & INT_MAX)};
   for (const auto& item : json.at("splits").items()) {
     const std::optional<Split> split = FindSplit(item.key());
     RequireInManifest(split.has_value(), path, "it names the split " + Printable(item.key()));

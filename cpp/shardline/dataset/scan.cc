@@ -18,8 +18,9 @@ void VisitFrame(std::string_view bytes, const Dataset& dataset, const ShardInfo&
     record = ParseRecord(record::Payload(bytes), dataset.manifest);
     visit(record, offset);
   } catch (const image::BadImage& bad) {
-    throw dataset.Damage(shard.id.RecordsFile(), offset,
-                         fmt::format("{} does not decode: {}", Printable(record.filename), bad.what()));
+    throw dataset.Damage(
+        shard.id.RecordsFile(), offset,
+        fmt::format("{} does not decode: {}", Printable(record.filename), bad.what()));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kData) throw;
     throw dataset.Damage(shard.id.RecordsFile(), offset, error.what());

@@ -39,7 +39,8 @@ EpochReader::EpochReader(storage::Storage& storage, const dataset::Dataset& data
   for (const Window& window : windows_) {
     for (const Block& block : window.blocks) unlocated_[block.shard].push_back(&block);
   }
-  for (; next_window_ < windows_.size() && skip_ >= windows_[next_window_].records; ++next_window_) {
+  for (; next_window_ < windows_.size() && skip_ >= windows_[next_window_].records;
+       ++next_window_) {
     skip_ -= windows_[next_window_].records;
   }
   StartReads();
@@ -79,9 +80,10 @@ void EpochReader::StartReads() {
   LocateBlocks(window);
   for (const Block& block : window.blocks) {
     const Extent extent = extents_[block.shard].at(block.first);
-    reads_.push_back(storage_.Read({.path = dataset_.PathOf(split_.shards[block.shard].id.RecordsFile()),
-                                    .offset = extent.offset,
-                                    .length = extent.size}));
+    reads_.push_back(
+        storage_.Read({.path = dataset_.PathOf(split_.shards[block.shard].id.RecordsFile()),
+                       .offset = extent.offset,
+                       .length = extent.size}));
   }
 }
 

@@ -17,7 +17,8 @@ Options Checked(Options options) {
   constexpr int kLargestSize = 16'384;
   constexpr std::uint64_t kLargestBatchBytes = std::uint64_t{16} << 30;
   if (options.batch_size < 1 || options.size < 1 || options.size > kLargestSize) {
-    throw Error(ErrorKind::kUsage, "batch_size must be positive and size from 1 to {}", kLargestSize);
+    throw Error(ErrorKind::kUsage, "batch_size must be positive and size from 1 to {}",
+                kLargestSize);
   }
   if (std::uint64_t{3} * options.size * options.size * options.batch_size > kLargestBatchBytes) {
     throw Error(ErrorKind::kUsage, "a batch of {} images at {} px is over the limit of 16 GiB",
@@ -68,7 +69,8 @@ std::optional<Batch> Loader::Next() {
 void Loader::Produce(const std::stop_token& stop) {
   std::exception_ptr error;
   try {
-    const std::uint64_t steps = StepsPerEpoch(split_.Records(), options_.batch_size, options_.hosts);
+    const std::uint64_t steps =
+        StepsPerEpoch(split_.Records(), options_.batch_size, options_.hosts);
     std::uint64_t epoch = options_.start_step / steps;
     std::uint64_t step = options_.start_step % steps;
     for (auto reader = StartEpoch(epoch, step, stop); reader; ++epoch, step = 0) {

@@ -15,7 +15,9 @@ enum OrderStream : std::uint8_t { kShardStream = 1, kBlockStream, kWindowStream 
 
 std::uint64_t DivideUp(std::uint64_t a, std::uint64_t b) { return (a + b - 1) / b; }
 
-std::uint64_t MeanRecordBytes(const dataset::ShardInfo& shard) { return shard.size / shard.records; }
+std::uint64_t MeanRecordBytes(const dataset::ShardInfo& shard) {
+  return shard.size / shard.records;
+}
 
 // The host's run of records, from the shards laid in a ring.
 std::vector<Block> HostBlocks(const dataset::SplitInfo& split, const OrderKey& key) {
@@ -38,7 +40,8 @@ std::vector<Block> HostBlocks(const dataset::SplitInfo& split, const OrderKey& k
     skip -= first;
     while (first < shard.records && wanted > 0) {
       const std::uint64_t full = std::max<std::uint64_t>(1, kBlockBytes / MeanRecordBytes(shard));
-      const auto count = static_cast<std::uint32_t>(std::min({full, shard.records - first, wanted}));
+      const auto count =
+          static_cast<std::uint32_t>(std::min({full, shard.records - first, wanted}));
       blocks.push_back({ring[i], count, first});
       first += count;
       wanted -= count;
@@ -73,7 +76,8 @@ std::vector<Window> PlanEpoch(const dataset::SplitInfo& split, const OrderKey& k
   return windows;
 }
 
-std::vector<std::uint32_t> MixWindow(const Window& window, std::size_t number, const OrderKey& key) {
+std::vector<std::uint32_t> MixWindow(const Window& window, std::size_t number,
+                                     const OrderKey& key) {
   std::vector<std::uint32_t> places(window.records);
   std::iota(places.begin(), places.end(), 0);
   if (key.shuffle) Random{kWindowStream, key.seed, key.epoch, key.host, number}.Shuffle(places);

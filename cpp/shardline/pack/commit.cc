@@ -86,10 +86,9 @@ class Committer {
   void Conclude() {
     const std::uint64_t packed = manifest_.Packed();
     if (const auto seen = packed + dataset::Total(limit_.tally()); seen != plan_.Inputs()) {
-      throw Error(ErrorKind::kData,
-                  "the shards of {} account for {} of {}. Pack again with --overwrite",
-                  Printable(plan_.options.dataset), FormatCount(seen),
-                  Counted(plan_.Inputs(), "input"));
+      throw Error(
+          ErrorKind::kData, "the shards of {} account for {} of {}. Pack again with --overwrite",
+          Printable(plan_.options.dataset), FormatCount(seen), Counted(plan_.Inputs(), "input"));
     }
     if (manifest_.splits[dataset::Split::kTrain].Records() == 0) {
       throw Error(ErrorKind::kData,

@@ -12,7 +12,8 @@
 
 namespace shardline::pack {
 
-// A listing held on one machine, at about 100 bytes an entry: the local stand-in for Beam's shuffle.
+// A listing held on one machine, at about 100 bytes an entry: the local stand-in for Beam's
+// shuffle.
 class EntryStore {
  public:
   void Add(source::Entry entry);

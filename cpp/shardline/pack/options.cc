@@ -95,7 +95,8 @@ bool ReadOption(const std::string& key, const Json& value, Options& options) {
   } else if (key == "stratify") {
     options.stratify = Switch(key, value);
   } else if (key == "resize") {
-    options.resize = value == "keep" ? 0 : WholeNumber(key, value, 1, kLongestJpegSide, ", or keep");
+    options.resize =
+        value == "keep" ? 0 : WholeNumber(key, value, 1, kLongestJpegSide, ", or keep");
   } else if (key == "format") {
     options.format = ParseFormat(value);
   } else if (key == "quality") {

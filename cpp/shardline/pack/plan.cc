@@ -152,7 +152,8 @@ Plan MakePlan(storage::Storage& storage, const Options& options, const source::L
 dataset::ShardId Assign(const source::Entry& entry, const Plan& plan) {
   const Split split = SplitOf(entry, plan);
   const std::uint32_t count = plan.shards[split];
-  return {split, static_cast<std::uint32_t>(ScaleHash(PlaceHash(entry, plan.options), count)), count};
+  return {split, static_cast<std::uint32_t>(ScaleHash(PlaceHash(entry, plan.options), count)),
+          count};
 }
 
 std::string FormatPlan(const Plan& plan) {

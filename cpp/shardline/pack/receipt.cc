@@ -50,8 +50,8 @@ Receipt ParseReceipt(std::string_view text, const dataset::ShardId& shard) {
                     .total_width = json.at("total_width"),
                     .total_height = json.at("total_height")};
     for (const Json& each : json.at("rejections")) {
-      receipt.rejections.push_back(
-          {UnescapeBytes(each.at("path").get<std::string>()), each.at("reason"), each.at("detail")});
+      receipt.rejections.push_back({UnescapeBytes(each.at("path").get<std::string>()),
+                                    each.at("reason"), each.at("detail")});
     }
     return receipt;
   });
@@ -65,7 +65,8 @@ void RejectionLimit::Count(const Rejection& rejection) {
   if (count <= kExamples) {
     examples_ += fmt::format("\n  {}: {}", Printable(rejection.name), Printable(rejection.detail));
   }
-  if (count <= kAlwaysAllowed || static_cast<double>(count) / static_cast<double>(inputs_) <= share_) {
+  if (count <= kAlwaysAllowed ||
+      static_cast<double>(count) / static_cast<double>(inputs_) <= share_) {
     return;
   }
   throw Error(ErrorKind::kData,

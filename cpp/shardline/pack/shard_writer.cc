@@ -40,7 +40,11 @@ bool MayPass(const Rejection& rejection) {
 }  // namespace
 
 ShardWriter::ShardWriter(storage::Storage& storage, const Plan& plan, Progress& progress)
-    : storage_(storage), plan_(plan), progress_(progress), limit_(plan), converter_(storage, plan) {}
+    : storage_(storage),
+      plan_(plan),
+      progress_(progress),
+      limit_(plan),
+      converter_(storage, plan) {}
 
 Receipt ShardWriter::Write(const dataset::ShardId& shard, std::vector<source::Entry> entries) {
   constexpr int kAttempts = 3;
@@ -106,7 +110,8 @@ void ShardWriter::ConvertInOrder(const std::vector<source::Entry>& entries,
   std::uint64_t window_bytes = 0;
   auto next = entries.begin();
   for (const source::Entry& entry : entries) {
-    for (; next != entries.end() && window.size() < most_files && window_bytes < most_bytes; ++next) {
+    for (; next != entries.end() && window.size() < most_files && window_bytes < most_bytes;
+         ++next) {
       window.push_back(converter_.Start(*next));
       window_bytes += next->size;
     }

@@ -66,7 +66,8 @@ std::string DescribeInputChanges(storage::Storage& storage, const Plan& saved,
         const std::uint64_t version = Hash(UnescapeBytes(json.at("version").get<std::string>()));
         const auto [first, last] = unmatched.equal_range(Hash(name));
         if (first == last) return removed.Add(name);
-        const auto same = std::find_if(first, last, [&](auto& pair) { return pair.second == version; });
+        const auto same =
+            std::find_if(first, last, [&](auto& pair) { return pair.second == version; });
         if (same == last) changed.Add(name);
         unmatched.erase(same == last ? first : same);
       });

@@ -102,17 +102,16 @@ Summary DecodeSummary(std::string_view bytes) {
       const Json& pair = json.at("volumes").at(i);
       return Volume{pair.at(0), pair.at(1)};
     };
-    return Summary{
-        .fingerprint = json.at("fingerprint"),
-        .splits = {{volume(0), volume(1), volume(2)}},
-        .classes = NamedValuesFromJson<std::uint64_t>(json.at("classes")),
-        .multi_label = json.at("multi_label"),
-        .rejected = json.at("rejected"),
-        .ignored = json.at("ignored"),
-        .first_unusable = UnescapeBytes(json.at("first_unusable").get<std::string>()),
-        .stratified = volume(3),
-        .strata = NamedValuesFromJson<std::vector<std::uint64_t>>(json.at("strata")),
-        .group_splits = NamedValuesFromJson<dataset::Split>(json.at("group_splits"))};
+    return Summary{.fingerprint = json.at("fingerprint"),
+                   .splits = {{volume(0), volume(1), volume(2)}},
+                   .classes = NamedValuesFromJson<std::uint64_t>(json.at("classes")),
+                   .multi_label = json.at("multi_label"),
+                   .rejected = json.at("rejected"),
+                   .ignored = json.at("ignored"),
+                   .first_unusable = UnescapeBytes(json.at("first_unusable").get<std::string>()),
+                   .stratified = volume(3),
+                   .strata = NamedValuesFromJson<std::vector<std::uint64_t>>(json.at("strata")),
+                   .group_splits = NamedValuesFromJson<dataset::Split>(json.at("group_splits"))};
   });
 }
 

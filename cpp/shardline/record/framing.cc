@@ -11,7 +11,9 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-std::uint32_t MaskedCrc(std::string_view bytes) { return std::rotr(Crc32c(bytes), 15) + 0xa282ead8; }
+std::uint32_t MaskedCrc(std::string_view bytes) {
+  return std::rotr(Crc32c(bytes), 15) + 0xa282ead8;
+}
 
 template <typename Number>
 void AppendNumber(std::string& out, Number value) {

@@ -1,0 +1,95 @@
+#include "shardline/loader/loader.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <unistd.h>
+
+#include <memory>
+#include <tuple>
+#include <utility>
+
+#include "bindings/bindings.h"
+#include "shardline/storage/open.h"
+
+namespace shardline::bindings {
+namespace {
+
+template <typename T>
+auto ArrayOver(T* data, std::initializer_list<std::size_t> shape, nb::handle owner) {
+  return nb::ndarray<nb::numpy, T>(data, shape, owner);
+}
+
+class PythonLoader {
+ public:
+  PythonLoader(const dataset::Dataset& dataset, const loader::Options& options)
+      : size_(options.size), running_(std::make_unique<Running>(dataset, options)) {}
+
+  ~PythonLoader() {
+    // A forked child has none of the threads, so it must not wait for them.
+    if (getpid() != process_) std::ignore = running_.release();
+  }
+
+  // (images, labels, mask, ids) sharing the batch's memory, or None after the last.
+  nb::object Next() {
+    WaitInterruptibly([this](auto patience) { return running_->loader.Wait(patience); });
+    std::optional<loader::Batch> next = WithoutGil([this] { return running_->loader.Next(); });
+    if (!next) return nb::none();
+
+    auto* batch = new loader::Batch(*std::move(next));
+    const nb::capsule owner(batch,
+                            [](void* done) noexcept { delete static_cast<loader::Batch*>(done); });
+    const std::size_t count = batch->ids.size();
+    return nb::make_tuple(
+        ArrayOver(batch->images.get(), {count, size_, size_, 3}, owner),
+        ArrayOver(batch->labels.data(), {count, batch->labels.size() / count}, owner),
+        ArrayOver(reinterpret_cast<bool*>(batch->mask.data()), {count}, owner),
+        ArrayOver(batch->ids.data(), {count}, owner));
+  }
+
+ private:
+  struct Running {
+    Running(const dataset::Dataset& dataset, const loader::Options& options)
+        : loader(*storage, dataset, options) {}
+
+    const std::unique_ptr<storage::Storage> storage = storage::Open();
+    loader::Loader loader;
+  };
+
+  const std::size_t size_;
+  const pid_t process_ = getpid();
+  std::unique_ptr<Running> running_;
+};
+
+}  // namespace
+
+void BindLoader(nb::module_& module) {
+  using loader::Options;
+  nb::enum_<loader::Augment>(module, "Augment")
+      .value("none", loader::Augment::kNone)
+      .value("light", loader::Augment::kLight)
+      .value("imagenet", loader::Augment::kImagenet);
+  nb::enum_<loader::EvalCrop>(module, "EvalCrop")
+      .value("center", loader::EvalCrop::kCenter)
+      .value("full", loader::EvalCrop::kFull);
+  nb::class_<Options>(module, "LoaderOptions")
+      .def(nb::init<>())
+      .def_rw("split", &Options::split)
+      .def_rw("batch_size", &Options::batch_size)
+      .def_rw("size", &Options::size)
+      .def_rw("training", &Options::training)
+      .def_rw("augment", &Options::augment)
+      .def_rw("flip", &Options::flip)
+      .def_rw("eval_crop", &Options::eval_crop)
+      .def_rw("seed", &Options::seed)
+      .def_rw("epochs", &Options::epochs, nb::arg().none())
+      .def_rw("start_step", &Options::start_step)
+      .def_rw("host", &Options::host)
+      .def_rw("hosts", &Options::hosts)
+      .def_rw("threads", &Options::threads);
+  nb::class_<PythonLoader>(module, "Loader")
+      .def(nb::init<const dataset::Dataset&, const Options&>())
+      .def("next", &PythonLoader::Next);
+}
+
+}  // namespace shardline::bindings

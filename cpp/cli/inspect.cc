@@ -1,0 +1,48 @@
+#include <memory>
+
+#include "cli/command.h"
+#include "shardline/base/console_progress.h"
+#include "shardline/dataset/describe.h"
+#include "shardline/dataset/extract.h"
+#include "shardline/storage/open.h"
+
+namespace shardline::cli {
+namespace {
+
+struct InspectFlags {
+  std::string dataset;
+  std::string extract;
+};
+
+void RunInspect(const InspectFlags& flags) {
+  const auto storage = storage::Open();
+  const dataset::Dataset dataset = dataset::Open(*storage, flags.dataset);
+  Json json = DescribeAsJson(dataset);
+  std::string text = DescribeAsText(dataset);
+  for (const std::string& warning : ClassWarnings(dataset.manifest)) {
+    text += fmt::format("warning: {}\n", warning);
+  }
+  if (!flags.extract.empty()) {
+    ConsoleProgress progress;
+    const std::uint64_t files = Extract(*storage, dataset, flags.extract, progress);
+    json["extracted"] = files;
+    text += fmt::format("Extracted {} to {}\n", Counted(files, "file"), Printable(flags.extract));
+  }
+  PrintResult(json, text);
+}
+
+}  // namespace
+
+void AddInspect(CLI::App& program) {
+  const auto flags = std::make_shared<InspectFlags>();
+  CLI::App& command =
+      AddCommand(program, "inspect", "Summarise a dataset, or get its images back",
+                 "shardline inspect dataset/ --extract images/", [flags] { RunInspect(*flags); });
+  command.add_option("DATASET", flags->dataset, "A packed dataset")->required();
+  command
+      .add_option("--extract", flags->extract,
+                  "Write the images as SPLIT/CLASS/NAME in a new folder")
+      ->type_name("DIR");
+}
+
+}  // namespace shardline::cli

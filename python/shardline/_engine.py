@@ -1,0 +1,20 @@
+"""Finds the native module, which a TPU Pod's coordinator may lack."""
+
+import importlib
+import importlib.util
+from typing import Any
+
+from shardline.errors import ShardlineError
+
+
+def available() -> bool:
+    return importlib.util.find_spec("shardline._native") is not None
+
+
+def native() -> Any:
+    if not available():
+        raise ShardlineError(
+            "this needs Shardline's native module, which is not installed. Install the whole "
+            'package, or read datasets with tf_dataset(engine="tf")'
+        )
+    return importlib.import_module("shardline._native")

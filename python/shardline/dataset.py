@@ -1,0 +1,188 @@
+"""A packed dataset, and the ways to read it."""
+
+import importlib
+import os
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from shardline import _engine, loading, manifest
+from shardline.errors import ShardlineError, UsageError
+
+
+class Record(NamedTuple):
+    encoded: bytes  # JPEG or PNG
+    filename: str
+    labels: list[int]
+
+
+class Dataset:
+    """A finished dataset in a folder or bucket. It holds nothing open, and can be pickled."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._native = None
+        if _engine.available():
+            self._native = _engine.native().Dataset(os.fsencode(path))
+            self.path, text = os.fsdecode(self._native.folder), self._native.manifest
+        else:
+            self.path, text = _tensorflow_module("tf_records").read_manifest(os.fspath(path))
+        found = manifest.parse(text, self.path)
+        self.classes = found.classes  # Names, in the order of their ids.
+        self.multi_label = found.multi_label
+        self.splits = found.splits
+        self.image_size = found.image_size  # The mean (width, height).
+        self.fingerprint = found.fingerprint  # Changes with the content.
+
+    def __repr__(self) -> str:
+        splits = ", ".join(f"{name}: {split.records}" for name, split in self.splits.items())
+        return f"<shardline.Dataset {self.path!r}, {len(self.classes)} classes, {splits}>"
+
+    def __reduce__(self) -> tuple[type["Dataset"], tuple[str]]:
+        return Dataset, (self.path,)
+
+    def steps(self, split: str, batch_size: int, hosts: int = 1) -> int:
+        """Batches in one epoch of `batches`; the same on every host."""
+        return self._request(split, batch_size, hosts=hosts).steps_per_epoch
+
+    def batches(
+        self,
+        split: str = "train",
+        batch_size: int = 256,
+        size: int = 224,
+        *,
+        training: bool | None = None,
+        augment: str = "light",
+        flip: bool = True,
+        eval_crop: str = "center",
+        seed: int = 0,
+        epochs: int | None = 1,
+        start_step: int = 0,
+        host: int = 0,
+        hosts: int = 1,
+        threads: int | None = None,
+    ) -> loading.Batches:
+        """Full batches of NumPy arrays, decoded on native threads.
+
+        Args:
+            batch_size: On this host. An epoch's last batch is padded, with `mask` false.
+            size: The side of each image, in pixels.
+            training: Shuffle and augment. By default, only for the train split.
+            augment: "light" or "imagenet" for a random crop and flip, or "none".
+            flip: Whether augmenting may mirror an image.
+            eval_crop: "center" or "full", for images that are not augmented.
+            epochs: None for no end.
+            start_step: The batches to pass over without reading them, counted across epochs.
+            host: Which of the `hosts` equal shares to read.
+            threads: By default, every core that the process may use. It never changes a batch.
+        """
+        request = self._request(
+            split,
+            batch_size,
+            size,
+            training=training,
+            augment=augment,
+            flip=flip,
+            eval_crop=eval_crop,
+            seed=seed,
+            epochs=epochs,
+            start_step=start_step,
+            host=host,
+            hosts=hosts,
+            threads=threads,
+        )
+        return self._batches(request)
+
+    def tf_dataset(
+        self,
+        split: str = "train",
+        batch_size: int = 256,
+        size: int = 224,
+        *,
+        engine: str | None = None,
+        pad: bool = False,
+        **options: Any,
+    ) -> Any:
+        """A `tf.data.Dataset` of `(images, labels)` for Keras' `fit` and `evaluate`.
+
+        Its length is known, its last batch is short, and each pass over it is a new epoch.
+
+        Args:
+            engine: "native" (the default where it is installed), or "tf" for stock ops alone.
+            pad: Give full batches of `(images, labels, weights)`; padding has weight 0.
+            options: As for `batches`.
+        """
+        request = self._request(split, batch_size, size, **options)
+        return _tensorflow_module("tf_data").for_keras(self, request, _choose(engine), pad)
+
+    def tf_batches(
+        self,
+        split: str = "train",
+        batch_size: int = 256,
+        size: int = 224,
+        *,
+        engine: str | None = None,
+        **options: Any,
+    ) -> Any:
+        """`batches` as a `tf.data.Dataset` of `Batch` with static shapes, the same on each pass."""
+        request = self._request(split, batch_size, size, **options)
+        return _tensorflow_module("tf_data").for_loop(self, request, _choose(engine))
+
+    def records(self, split: str, ids: Iterable[int]) -> list[Record]:
+        """The stored records with these numbers, as in `Batch.ids`."""
+        numbers = [int(number) for number in ids]
+        if self._native is None:
+            found = _tensorflow_module("tf_records").fetch(self, self._split(split), numbers)
+        else:
+            found = self._native.records(split, numbers)
+        return [Record(encoded, os.fsdecode(name), labels) for encoded, name, labels in found]
+
+    def _batches(self, request: loading.Request) -> loading.Batches:
+        return loading.Batches(self._native, request, self.multi_label)
+
+    def _split(self, name: str) -> manifest.Split:
+        if name not in self.splits:
+            raise UsageError(f"{self.path} has no split {name!r}; it has {', '.join(self.splits)}")
+        return self.splits[name]
+
+    def _request(
+        self,
+        split: str,
+        batch_size: int,
+        size: int = 224,
+        *,
+        training: bool | None = None,
+        threads: int | None = None,
+        **options: Any,
+    ) -> loading.Request:
+        return loading.Request(
+            split=split,
+            records=self._split(split).records,
+            batch_size=batch_size,
+            size=size,
+            training=split == "train" if training is None else bool(training),
+            threads=threads or 0,
+            **options,
+        )
+
+
+def open(path: str | os.PathLike[str]) -> Dataset:
+    """Opens a dataset that `pack` has finished."""
+    return Dataset(path)
+
+
+def _choose(engine: str | None) -> str:
+    if engine is None:
+        return "native" if _engine.available() else "tf"
+    loading.require_choice("engine", engine, ("native", "tf"))
+    if engine == "native":
+        _engine.native()  # To fail now, rather than inside tf.data.
+    return engine
+
+
+def _tensorflow_module(name: str) -> Any:
+    try:
+        return importlib.import_module(f"shardline.{name}")
+    except ModuleNotFoundError as error:
+        raise ShardlineError(
+            f"this needs the Python package {error.name}. "
+            'In Shardline\'s folder, run: pip install ".[train]"'
+        ) from error

@@ -1,0 +1,174 @@
+"""The loader in stock TensorFlow ops, which is all that a TPU Pod's hosts can run.
+
+Each host takes an equal run of records from the shuffled shards. It reads them a group of shards
+at a time, side by side through a shuffle buffer, so resuming rereads at most one group.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import tensorflow as tf
+
+from shardline import tf_images, tf_records
+from shardline.loading import LEAST_CROP_AREA, Batch, Request
+
+if TYPE_CHECKING:
+    from shardline.dataset import Dataset
+
+_GROUP_SHARDS = 8
+_SHUFFLE_BYTES = 256 << 20
+_ORDER, _TURN, _MIX, _CROP, _FLIP = range(5)
+
+
+class Pipeline:
+    def __init__(self, dataset: "Dataset", request: Request) -> None:
+        self._dataset = dataset
+        self._request = request
+        files = dataset.splits[request.split].files
+        self._stems = [shard.stem for shard in files]
+        self._lengths = np.array([shard.records for shard in files], np.int64)
+        self._first_ids = np.cumsum(self._lengths) - self._lengths
+        self._buffer = max(1, _SHUFFLE_BYTES * request.records // sum(s.size for s in files))
+
+    def batches(self, first_epoch: tf.Tensor | int = 0) -> tf.data.Dataset:
+        """Full, padded batches, with the epochs numbered from `first_epoch`."""
+        request = self._request
+        start_epoch, start_step = divmod(request.start_step, request.steps_per_epoch)
+
+        def epoch_batches(epoch: tf.Tensor) -> tf.data.Dataset:
+            step = tf.cast(epoch == start_epoch, tf.int64) * start_step
+            examples = self._examples(first_epoch + epoch, step * request.batch_size)
+            padded = examples.concatenate(self._padding())
+            batches = padded.batch(request.batch_size, drop_remainder=True)
+            return batches.take(request.steps_per_epoch - step)
+
+        last = 2**62 if request.epochs is None else request.epochs
+        return tf.data.Dataset.range(start_epoch, last).flat_map(epoch_batches)
+
+    def _seed(self, purpose: int, epoch: tf.Tensor, item: tf.Tensor | int = 0) -> tf.Tensor:
+        # Stateless ops scramble their seed, so distinct seeds are all it takes.
+        return tf.stack(
+            [tf.bitwise.bitwise_xor(epoch, mix(self._request.seed)), item * 8 + purpose]
+        )
+
+    def _runs(self, epoch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """The shard, first record and count of each run in this host's share of the epoch."""
+        request = self._request
+        ring = tf.range(len(self._stems), dtype=tf.int64)
+        start = tf.constant(request.host_records.start, tf.int64)
+        if request.training:
+            keys = tf.random.stateless_uniform(ring.shape, self._seed(_ORDER, epoch))
+            ring = tf.cast(tf.argsort(keys, stable=True), tf.int64)
+            start += tf.random.stateless_uniform(
+                [], self._seed(_TURN, epoch), 0, request.records, tf.int64
+            )
+        ring = tf.tile(ring, [2])
+        lengths = tf.gather(self._lengths, ring)
+        offsets = start - tf.cumsum(lengths, exclusive=True)
+        firsts = tf.clip_by_value(offsets, 0, lengths)
+        counts = tf.clip_by_value(offsets + len(request.host_records), 0, lengths) - firsts
+        return ring[counts > 0], firsts[counts > 0], counts[counts > 0]
+
+    def _examples(self, epoch: tf.Tensor, skip: tf.Tensor) -> tf.data.Dataset:
+        shards, firsts, counts = self._runs(epoch)
+        runs = tf.size(shards, tf.int64)
+        # Groups of even size, so that the last mixes as well as the others.
+        groups = tf.maximum(-(-runs // _GROUP_SHARDS), 1) if self._request.training else runs
+        bounds = tf.range(groups + 1) * runs // tf.maximum(groups, 1)
+        before = tf.gather(tf.cumsum(tf.pad(counts, [[1, 0]])), bounds)
+
+        def group_records(group: tf.Tensor) -> tf.data.Dataset:
+            members = slice(bounds[group], bounds[group + 1])
+            records = tf.data.Dataset.from_tensor_slices(
+                (shards[members], firsts[members], counts[members])
+            ).interleave(self._read, _GROUP_SHARDS, num_parallel_calls=_GROUP_SHARDS)
+            if self._request.training:
+                records = _shuffle(records, self._buffer, self._seed(_MIX, epoch, group))
+            return records.skip(tf.maximum(skip - before[group], 0))
+
+        return (
+            tf.data.Dataset.from_tensor_slices(tf.where(before[1:] > skip)[:, 0])
+            .flat_map(group_records)
+            .map(
+                lambda number, record: self._decode(epoch, number, record),
+                num_parallel_calls=self._request.threads or tf.data.AUTOTUNE,
+            )
+        )
+
+    def _read(self, shard: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> tf.data.Dataset:
+        run = tf_records.read_run(self._dataset.path, tf.gather(self._stems, shard), first, count)
+        return run.enumerate(tf.gather(self._first_ids, shard) + first)
+
+    def _decode(self, epoch: tf.Tensor, number: tf.Tensor, record: tf.Tensor) -> Batch:
+        request = self._request
+        one = tf.io.FixedLenFeature([], tf.int64)
+        features = tf.io.parse_single_example(
+            record,
+            {
+                "image/encoded": tf.io.FixedLenFeature([], tf.string),
+                "image/class/label": tf.io.VarLenFeature(tf.int64),
+                "image/height": one,
+                "image/width": one,
+            },
+        )
+        encoded = features["image/encoded"]
+        least_area = LEAST_CROP_AREA[request.augment] if request.training else None
+        if least_area is None:
+            image = tf_images.decode_for_evaluation(encoded, request.size, request.eval_crop)
+        else:
+            shape = tf.cast([features["image/height"], features["image/width"]], tf.int32)
+            window = tf_images.random_window(shape, least_area, self._seed(_CROP, epoch, number))
+            image = tf_images.resize(tf_images.decode_window(encoded, window), request.size)
+            if request.flip:
+                seed = self._seed(_FLIP, epoch, number)
+                image = tf.image.stateless_random_flip_left_right(image, seed)
+
+        ids = tf.cast(features["image/class/label"].values, tf.int32)
+        if self._dataset.multi_label:
+            label = tf.scatter_nd(ids[:, None], tf.ones_like(ids), [len(self._dataset.classes)])
+        else:
+            label = ids[0]
+        return Batch(image, label, tf.constant(True), number)
+
+    def _padding(self) -> tf.data.Dataset:
+        size = self._request.size
+        label_shape = [len(self._dataset.classes)] if self._dataset.multi_label else []
+        blank = Batch(
+            tf.zeros([size, size, 3], tf.uint8),
+            tf.zeros(label_shape, tf.int32),
+            tf.constant(False),
+            tf.constant(-1, tf.int64),
+        )
+        return tf.data.Dataset.from_tensors(blank).repeat()
+
+
+def mix(seed: int) -> int:
+    """Spreads a seed over 62 bits, so that near seeds share no epoch."""
+    return (int(seed) + 1) * 0x9E3779B97F4A7C15 % 2**62
+
+
+def _shuffle(records: tf.data.Dataset, buffer: int, seed: tf.Tensor) -> tf.data.Dataset:
+    """`Dataset.shuffle` without the process's global seed, which may differ after a restart."""
+    variant = tf.raw_ops.ShuffleDataset(
+        input_dataset=tf.data.experimental.to_variant(records),
+        buffer_size=buffer,
+        seed=seed[0],
+        seed2=seed[1],
+        reshuffle_each_iteration=False,
+        output_types=[spec.dtype for spec in records.element_spec],
+        output_shapes=[spec.shape for spec in records.element_spec],
+    )
+    return tf.data.experimental.from_variant(variant, records.element_spec)
+
+
+def new_epoch_each_pass(seed: int) -> tf.data.Dataset:
+    """One epoch number, which differs on each pass but is the same on every host."""
+    variant = tf.raw_ops.RandomDatasetV2(
+        seed=mix(seed),
+        seed2=1,
+        seed_generator=tf.raw_ops.DummySeedGenerator(),
+        rerandomize_each_iteration=True,
+        output_types=[tf.int64],
+        output_shapes=[[]],
+    )
+    return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.int64)).take(1)
