@@ -1,6 +1,7 @@
 #pragma once
 
-// The first step of packing: what is there, under which labels. No image is read.
+// The first step of packing: what is there, under which labels. No image is read, but for
+// the first bytes of a few files whose names do not say what they are.
 // Layouts and parts are small serialisable values, so any machine can list any part.
 
 #include <functional>

@@ -18,8 +18,9 @@ class Folders : public OnEachStorage {
 INSTANTIATE_TEST_SUITE_P(, Folders, testing::Values("disk", "bucket"));
 
 TEST_P(Folders, TheTopFolderIsTheClass) {
-  Touch({"photos/cat/a.JPEG", "photos/cat/deep/er/b", "photos/big dog/c.odd", "photos/猫/d.png",
-         "photos/caf\xe9/e.jpg", "photos/cafe\u0301/f.jpg", "photos/caf\u00e9/g.jpg"});
+  Touch({"photos/cat/a.JPEG", "photos/cat/deep/er/b", "photos/猫/d.png", "photos/caf\xe9/e.jpg",
+         "photos/cafe\u0301/f.jpg", "photos/caf\u00e9/g.jpg"});
+  Write("photos/big dog/c.odd", "GIF89a");
   EXPECT_THAT(Entries(Photos()),
               ElementsAre("big dog/c.odd: big dog", "cafe\u0301/f.jpg: caf\u00e9",
                           "caf\u00e9/g.jpg: caf\u00e9", "caf\xe9/e.jpg: caf\xe9", "cat/a.JPEG: cat",
@@ -40,10 +41,10 @@ TEST_P(Folders, AccountsForWhatIsNoImage) {
 }
 
 TEST_P(Folders, AreSplitsOnlyIfAllAreNamedSo) {
-  Touch({"photos/Train/cat/a.jpg", "photos/dev/cat/b.jpg", "photos/notes/read.txt"});
+  Touch({"photos/Train/cat/a.jpg", "photos/dev/cat/b.jpg", "photos/notes/TODO"});
   EXPECT_THAT(Entries(Photos()),
               ElementsAre("Train/cat/a.jpg: cat [train]", "dev/cat/b.jpg: cat [validation]",
-                          "notes/read.txt: ignored not_an_image"));
+                          "notes/TODO: ignored not_an_image"));
   EXPECT_THAT(layout().description, HasSubstr("split folders (Train, dev)"));
 
   Touch({"vehicles/train/a.jpg", "vehicles/bus/b.jpg"});

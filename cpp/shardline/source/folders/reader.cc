@@ -4,7 +4,10 @@
 #include <array>
 #include <utility>
 
+#include "shardline/base/error.h"
 #include "shardline/base/text.h"
+#include "shardline/image/image.h"
+#include "shardline/image/sniff.h"
 #include "shardline/source/names.h"
 
 namespace shardline::source {
@@ -19,6 +22,26 @@ struct Verdict {
   const char* reason;
   const char* detail;
 };
+
+void Apply(const Verdict& verdict, Entry& entry) {
+  entry.kind = verdict.kind;
+  entry.reason = verdict.reason;
+  entry.detail = verdict.detail;
+}
+
+bool StartsLikeImage(storage::Storage& storage, const Entry& entry) {
+  constexpr std::uint64_t kBytesRead = 256;
+  try {
+    image::Sniff(storage.Read({.path = entry.path, .length = kBytesRead}).get());
+    return true;
+  } catch (const image::BadImage&) {
+    return false;
+  } catch (const Error& error) {
+    // Packing will say what is wrong with such a file.
+    if (error.kind() == ErrorKind::kPermission) return true;
+    throw;
+  }
+}
 
 Verdict JudgeOddity(storage::Oddity::Kind kind, bool in_class) {
   using enum storage::Oddity::Kind;
@@ -51,9 +74,7 @@ Entry EntryFor(const FolderSource& source, Found found) {
   Entry entry{.name = found.object.path.substr(source.root.size())};
   const std::optional<std::string_view> label = ClassFolderOf(source, found.object.path);
   if (const std::optional<Verdict> verdict = Judge(source, found, label.has_value())) {
-    entry.kind = verdict->kind;
-    entry.reason = verdict->reason;
-    entry.detail = verdict->detail;
+    Apply(*verdict, entry);
   } else {
     entry.labels = {ComposeAccents(*label)};
     entry.split = source.split;
@@ -95,9 +116,36 @@ std::optional<Entry> FolderReader::Next() {
     if (IsUnder(path, source_.excluded)) continue;
     // We write no image files, so a folder of nothing else costs no extra request.
     if (!found->oddity && !HasImageExtension(path) && IsOurOutput(path)) continue;
-    return EntryFor(source_, std::move(*found));
+    Entry entry = EntryFor(source_, std::move(*found));
+    if (entry.kind == EntryKind::kImage && !HasImageExtension(entry.name) &&
+        !ClassHasImages(entry)) {
+      entry.labels.clear();
+      entry.split.reset();
+      Apply({EntryKind::kIgnored, "not_an_image", "no image was found in its folder"}, entry);
+    }
+    return entry;
   }
   return std::nullopt;
+}
+
+// A name such as notes/TODO proves nothing, and a false class would shift the ids of the others.
+bool FolderReader::ClassHasImages(const Entry& entry) {
+  if (!sniffed_.empty() && entry.path.starts_with(sniffed_)) return has_images_;
+  const std::string_view name = *ClassFolderOf(source_, entry.path);
+  sniffed_ = std::string(entry.path.data(), name.data() + name.size() + 1);
+  Walk walk(storage_, {.prefix = sniffed_});
+  constexpr int kMostSniffed = 100;
+  int tried = 0;
+  has_images_ = false;
+  while (!has_images_ && tried < kMostSniffed) {
+    std::optional<Found> found = walk.Next();
+    if (!found) break;
+    const Entry other = EntryFor(source_, std::move(*found));
+    if (other.kind != EntryKind::kImage) continue;
+    ++tried;
+    has_images_ = HasImageExtension(other.name) || StartsLikeImage(storage_, other);
+  }
+  return has_images_;
 }
 
 bool FolderReader::IsOurOutput(std::string_view path) {

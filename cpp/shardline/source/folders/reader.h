@@ -38,12 +38,15 @@ class FolderReader {
 
  private:
   bool IsOurOutput(std::string_view path);
+  bool ClassHasImages(const Entry& entry);
 
   storage::Storage& storage_;
   const FolderSource source_;
   Walk walk_;
   std::string checked_;  // The last folder looked at for our outputs, with those above it.
   std::string output_;   // The last output found.
+  std::string sniffed_;  // The last class folder looked into for images, and what was found.
+  bool has_images_ = false;
 };
 
 }  // namespace shardline::source

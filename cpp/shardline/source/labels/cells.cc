@@ -79,6 +79,10 @@ bool SplitCells(std::string_view text, char delimiter, Cells& cells) {
   return SplitQuoted(text, delimiter, "\"", cells);
 }
 
+bool IsRemark(std::string_view text) {
+  return text.starts_with('#') || text.starts_with("//") || text.starts_with("```");
+}
+
 Cells SplitListItems(std::string_view text) {
   Cells items;
   return SplitQuoted(text, ',', "'\"", items) ? items : Cells{std::string(text)};

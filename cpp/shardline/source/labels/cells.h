@@ -17,6 +17,9 @@ inline constexpr char kPathThenLabel = '\0';
 // False if a quote is still open, so that the row goes on in the next line.
 bool SplitCells(std::string_view text, char delimiter, Cells& cells);
 
+// A comment, or the fence round text pasted from a web page.
+bool IsRemark(std::string_view text);
+
 // The items of 'a', "b", 3.
 Cells SplitListItems(std::string_view text);
 

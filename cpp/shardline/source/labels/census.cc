@@ -51,11 +51,18 @@ LabelSummary Census::Take(storage::Storage& storage, const LabelFile& file,
   constexpr std::size_t kMostClasses = 10'000;
   const auto reader = RowReader::Open(storage, file.object, OptionsFor(file, options));
   LabelSummary summary{.description = Printable(reader->Description())};
+  const std::string file_name = Printable(storage::NameOf(file.object.path));
+  const bool declared = options.multi_label || !options.label_separator.empty();
   for (Row row; reader->Next(row);) {
     RefuseWebAddress(*reader, row);
     const Reference reference = ResolvePath(file.root, row.path);
     const std::string_view name = std::string_view(reference.path).substr(reference.root_size);
     on_disk_ &= IsOnDisk(reference.path);
+    if (row.labels.size() > 1 && !row.label_list && !declared && !summary.multi_label) {
+      summary.notes.push_back(fmt::format(
+          "line {} of {} gives one image {} labels, which makes the dataset multi-label", row.line,
+          file_name, row.labels.size()));
+    }
     summary.multi_label |= row.label_list || row.labels.size() > 1;
     summary.holds_out |= row.split && row.split != dataset::Split::kTrain;
     summary.in_split_folders = summary.in_split_folders && SplitCalled(FirstFolder(name));
@@ -69,12 +76,11 @@ LabelSummary Census::Take(storage::Storage& storage, const LabelFile& file,
                 "{} labels no image (read as {}); add rows, or name the labels with --label-column",
                 Printable(file.object.path), summary.description);
   }
-  const std::string name = Printable(storage::NameOf(file.object.path));
   if (reader->lines().guessed_encoding()) {
-    summary.notes.push_back(name +
+    summary.notes.push_back(file_name +
                             " is not UTF-8 and was read as Windows-1252; --encoding names another");
   }
-  NoteOddClasses(name, summary);
+  NoteOddClasses(file_name, summary);
   return summary;
 }
 
@@ -96,7 +102,7 @@ std::vector<NameRange> Census::Divide(int ways) const {
 
 std::optional<std::string> FindRoot(storage::Storage& storage, const LabelFile& file,
                                     const Options& options, const std::vector<std::string>& roots) {
-  constexpr std::size_t kRowsTried = 8;
+  constexpr std::size_t kRowsTried = 5;
   const auto reader = RowReader::Open(storage, file.object, OptionsFor(file, options));
   std::vector<std::string> paths;
   for (Row row; paths.size() < kRowsTried && reader->Next(row);) {
@@ -104,11 +110,11 @@ std::optional<std::string> FindRoot(storage::Storage& storage, const LabelFile& 
     paths.push_back(row.path);
   }
   for (const std::string& root : roots) {
-    std::vector<Reference> references;
-    references.reserve(paths.size());
-    for (const std::string& path : paths) references.push_back(ResolvePath(root, path));
-    const auto is_found = [](const Located& located) { return located.file.has_value(); };
-    if (std::ranges::any_of(Locate(storage, references), is_found)) return root;
+    // One at a time: the first is nearly always there, and together they may span a huge folder.
+    const auto is_there = [&](const std::string& path) {
+      return Locate(storage, {ResolvePath(root, path)})[0].file.has_value();
+    };
+    if (std::ranges::any_of(paths, is_there)) return root;
   }
   return std::nullopt;
 }

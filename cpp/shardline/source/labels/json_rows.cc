@@ -51,7 +51,7 @@ class JsonRows final : public RowReader {
     while ((start = rest_.find_first_not_of("[], \t")) == std::string_view::npos) {
       const std::optional<std::string_view> next = lines().Next();
       if (!next) return false;
-      rest_ = TrimBlank(*next);
+      rest_ = IsRemark(TrimBlank(*next)) ? "" : TrimBlank(*next);
     }
     rest_.remove_prefix(start);
     line = lines().line();

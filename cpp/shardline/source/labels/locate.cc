@@ -59,10 +59,7 @@ std::set<std::string> OtherSpellings(const Reference& reference) {
 // Storage may refuse even to look for such a name.
 bool CannotExist(std::string_view path) {
   if (path.find('\0') != std::string_view::npos) return true;
-  if (!IsOnDisk(path)) return path.size() > 1024 || path.find_first_of("\r\n") < path.size();
-  const auto too_long = [](std::string_view name) { return name.size() > 255; };
-  return path.size() > 255 &&
-         (path.size() > 4000 || std::ranges::any_of(SplitText(path, '/'), too_long));
+  return !IsOnDisk(path) && (path.size() > 1024 || path.find_first_of("\r\n") < path.size());
 }
 
 // One spelling of a reference. Files that fit it lie in [stem, stem + "/").

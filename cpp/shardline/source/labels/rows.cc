@@ -16,7 +16,7 @@ bool StartsLikeJson(LineReader& lines) {
   for (const std::string& line : lines.Head()) {
     std::string_view text = TrimBlank(line);
     if (text.starts_with('[')) text = TrimBlank(text.substr(1));
-    if (text.empty()) continue;
+    if (text.empty() || IsRemark(text)) continue;
     // A table may start with an id in braces.
     return text.starts_with('{') && (text.size() == 1 || text.find(':') != std::string_view::npos);
   }

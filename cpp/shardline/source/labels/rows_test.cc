@@ -45,7 +45,9 @@ TEST(Rows, EveryWayOfSavingATableReadsTheSame) {
            "# made by hand\npath,label\na b.jpg,caf\u00e9\n\uFEFFpath,label\nc.png,big dog\n# end",
            Utf16(u"\uFEFFpath\tlabel\r\na b.jpg\tcaf\u00e9\r\nc.png\tbig dog\r\n"),
            Utf16(u"path,label\na b.jpg,caf\u00e9\nc.png,big dog\n"),
-           R"({"image": "a b.jpg", "class": "caf\u00e9"}
+           "```csv\npath,label\na b.jpg,caf\u00e9\nc.png,big dog\n```",
+           R"(// exported today
+              {"image": "a b.jpg", "class": "caf\u00e9"}
               {"label": "big dog", "text": "}", "file_name": "c.png"})",
            "[\n{\"path\": \"a b.jpg\",\n\"label\": \"caf\u00e9\"},{\"path\": \"c.png\", "
            "\"label\": \"big dog\"}]",
@@ -116,6 +118,7 @@ TEST(Rows, ADoubtNamesItsLineAndCause) {
       {"path,label,split\na.jpg,x,trian", "line 2: 'trian' is not a split"},
       {"path,label\na.jpg,\"x\nb.jpg,y", "line 2: a quote is never closed"},
       {"path,label\na.jpg,\"x\nb.jpg,y\"", "line 2: a path or a label runs on"},
+      {"train,a.jpg,x\ntets,b.jpg,x", "line 2: 'tets' is not a split"},
       {"a.jpg 1 0\nb.jpg 0 1", "line 1: several numbers"},
       {"a.jpg,x\nb.jpg,\xea\xee\xf8\xea\xe0", "line 2: this is neither UTF-8"},
       {"{\"path\": \"a.jpg\"}\n{\"path\": }", "line 2: the row is not valid JSON"},

@@ -33,17 +33,20 @@ class TableRows final : public RowReader {
  private:
   bool Read(Row& row) override {
     if (!ReadCells(row.line)) return false;
-    const bool comment = cells_.size() == 1 && cells_[0].starts_with('#');
     // Files joined end to end repeat their header.
-    if (cells_.empty() || cells_ == shape_.header || (comment && !HasImageExtension(cells_[0]))) {
-      return true;
-    }
+    if (cells_.empty() || cells_ == shape_.header || IsRemarkRow()) return true;
     if (shape_.columns) {
       ReadColumns(*shape_.columns, row);
     } else {
       ReadVertexRow(row);
     }
     return true;
+  }
+
+  // An id may start with # too, but then it has a label in another cell.
+  bool IsRemarkRow() const {
+    const bool one_text = cells_.size() == 1 || cells_[0] == "#" || cells_[0].starts_with("# ");
+    return one_text && IsRemark(cells_[0]) && !HasImageExtension(cells_[0]);
   }
 
   bool ReadCells(std::uint64_t& line) {

@@ -155,8 +155,12 @@ bool HasVertexRows(const TableSample& sample, const Options& options) {
       (!options.split_column.empty() && options.split_column != "none")) {
     return false;
   }
-  const auto path_in_place = [](const Cells& row) {
-    return !NamesAnImage(row) || HasImageExtension(row[StartsWithSplit(row) ? 1 : 0]);
+  // One row with a split and a label shows that any other word before a path is a mistyped split.
+  const bool has_splits = std::ranges::any_of(
+      sample.rows, [](const Cells& row) { return row.size() > 2 && IsSplitCell(row[0]); });
+  const auto path_in_place = [&](const Cells& row) {
+    return !NamesAnImage(row) || HasImageExtension(row[0]) ||
+           (HasImageExtension(row[1]) && (has_splits || IsSplitCell(row[0])));
   };
   const auto ends_in_split = [](const Cells& row) {
     return row.size() == 3 && !StartsWithSplit(row) && IsSplitCell(row[2]);
@@ -168,7 +172,8 @@ bool HasVertexRows(const TableSample& sample, const Options& options) {
 }  // namespace
 
 bool StartsWithSplit(const Cells& cells) {
-  return cells.size() > 1 && (cells[0].empty() || IsSplitCell(cells[0]));
+  if (cells.size() < 2 || HasImageExtension(cells[0])) return false;
+  return cells[0].empty() || IsSplitCell(cells[0]) || HasImageExtension(cells[1]);
 }
 
 TableShape FindTableShape(LineReader& lines, const Options& options) {
