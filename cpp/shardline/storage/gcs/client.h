@@ -14,13 +14,22 @@ namespace shardline::storage::gcs {
 // Runs requests on one thread, which also signs, paces, times and retries them. Thread-safe.
 class Client {
  public:
+  // Both functions run on the client's thread, so they must be quick. `succeed` sees no 401 and no
+  // status that may pass. If it throws, that is the attempt's failure: kTransient asks for a retry.
+  struct Call {
+    Request request;
+    std::function<void(const Request&, Response&&)> succeed;
+    std::function<void(const std::exception_ptr&)> fail;
+  };
+
   explicit Client(Settings settings);
   ~Client();
 
   const Settings& settings() const { return settings_; }
 
-  // The future holds `parse(request, response)`. That runs on the client's thread, so it must be
-  // quick; it sees no 401 and no status that may pass, and throws kTransient to ask for a retry.
+  void Submit(Call call);
+
+  // A call whose future holds `parse(request, response)`.
   template <typename Parse>
   auto Send(Request request, Parse parse) {
     auto promise = std::make_shared<std::promise<decltype(parse(request, Response()))>>();
@@ -42,14 +51,7 @@ class Client {
   void Close();
 
  private:
-  struct Call {
-    Request request;
-    std::function<void(const Request&, Response&&)> succeed;
-    std::function<void(const std::exception_ptr&)> fail;
-  };
   class Loop;
-
-  void Submit(Call call);
 
   const Settings settings_;
   const std::unique_ptr<Loop> loop_;

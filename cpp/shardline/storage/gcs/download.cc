@@ -47,6 +47,8 @@ bool CoversObject(const ReadRequest& read, const Request& request, const Respons
   return response.body.size() == size;
 }
 
+}  // namespace
+
 Download ParseDownload(const ReadRequest& read, const Request& request, Response&& response) {
   const int status = response.status;
   if (status == 404) return {Download::Kind::kMissing, std::move(response.body)};
@@ -75,9 +77,7 @@ Download ParseDownload(const ReadRequest& read, const Request& request, Response
           wanted.size() == response.body.size() ? std::move(response.body) : std::string(wanted)};
 }
 
-}  // namespace
-
-std::future<Download> StartDownload(Client& client, const ReadRequest& read) {
+Request DownloadRequest(const ReadRequest& read) {
   Request request{.action = Action::kRead,
                   .path = read.path,
                   .target = Locate(read.path).Object() + "?alt=media",
@@ -87,7 +87,11 @@ std::future<Download> StartDownload(Client& client, const ReadRequest& read) {
     request.headers.push_back(fmt::format("Range: bytes={}-{}", FirstByte(read),
                                           read.length ? std::to_string(EndByte(read) - 1) : ""));
   }
-  return client.Send(std::move(request), [read](const Request& sent, Response&& response) {
+  return request;
+}
+
+std::future<Download> StartDownload(Client& client, const ReadRequest& read) {
+  return client.Send(DownloadRequest(read), [read](const Request& sent, Response&& response) {
     return ParseDownload(read, sent, std::move(response));
   });
 }

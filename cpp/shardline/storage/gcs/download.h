@@ -23,7 +23,12 @@ struct Download {
   std::string bytes = {};
 };
 
-// Whatever covers a whole object is checked against its CRC32C, and fetched again if it differs.
+Request DownloadRequest(const ReadRequest& read);
+
+// A reply that covers a whole object is checked against its CRC32C; a mismatch is kTransient.
+Download ParseDownload(const ReadRequest& read, const Request& request, Response&& response);
+
+// The two together.
 std::future<Download> StartDownload(Client& client, const ReadRequest& read);
 
 // The part of `content` that `read` asks for.

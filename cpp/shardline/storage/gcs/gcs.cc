@@ -14,24 +14,22 @@ namespace {
 
 class CloudStorage final : public Storage {
  public:
-  explicit CloudStorage(Settings settings)
-      : client_(std::make_shared<Client>(std::move(settings))),
-        reader_(std::make_shared<Reader>(client_)) {}
+  explicit CloudStorage(Settings settings) : client_(std::move(settings)) {}
 
-  ~CloudStorage() override { client_->Close(); }
+  ~CloudStorage() override { client_.Close(); }
 
   std::unique_ptr<Listing> List(const ListRequest& request) override {
-    return ListBucket(*client_, *reader_, request);
+    return ListBucket(client_, reader_, request);
   }
 
-  std::optional<ObjectInfo> Stat(const std::string& path) override { return reader_->Stat(path); }
+  std::optional<ObjectInfo> Stat(const std::string& path) override { return reader_.Stat(path); }
 
   std::future<std::string> Read(const ReadRequest& request) override {
-    return reader_->Read(request);
+    return reader_.Read(request);
   }
 
   std::unique_ptr<Writer> Create(const std::string& path) override {
-    return StartUpload(*client_, *this, path);
+    return StartUpload(client_, *this, path);
   }
 
   void Delete(const std::string& path) override {
@@ -39,15 +37,14 @@ class CloudStorage final : public Storage {
     if (!location.CanExist()) return;
     const Request request{
         .action = Action::kDelete, .path = path, .method = "DELETE", .target = location.Object()};
-    const Response response = client_->Send(request).get();
-    if (response.status == 404) return reader_->RequireBucket(request.action, path, response.body);
+    const Response response = client_.Send(request).get();
+    if (response.status == 404) return reader_.RequireBucket(request.action, path, response.body);
     if (response.status != 200 && response.status != 204) throw Refusal(request, response);
   }
 
  private:
-  // Shared with the futures of reads.
-  const std::shared_ptr<Client> client_;
-  const std::shared_ptr<Reader> reader_;
+  Client client_;
+  Reader reader_{client_};
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "shardline/storage/gcs/reader.h"
 
+#include <exception>
+#include <memory>
 #include <utility>
 
 #include "shardline/base/text.h"
@@ -45,7 +47,7 @@ std::optional<ObjectInfo> Reader::Describe(const std::string& path) {
       return {ReadReply(sent, response, [&](const Json& it) { return ParseObject(location, it); }),
               ""};
     };
-    answer = client_->Send(std::move(request), parse).get();
+    answer = client_.Send(std::move(request), parse).get();
   }
   if (!answer.first) RequireBucket(Action::kRead, path, answer.second);
   return answer.first;
@@ -53,15 +55,33 @@ std::optional<ObjectInfo> Reader::Describe(const std::string& path) {
 
 std::future<std::string> Reader::Read(const ReadRequest& read) {
   const Revision version = Revision::Parse(read.version);
-  if (version.gzip && (read.offset > 0 || read.length)) return ReadPartOfGzipped(read);
-  std::future<Download> download;
-  if (Locate(read.path).CanExist() && (read.version.empty() || ParseUnsigned(version.generation))) {
-    download = StartDownload(*client_, read);
+  if (!Locate(read.path).CanExist() ||
+      !(read.version.empty() || ParseUnsigned(version.generation))) {
+    return helpers_.Submit([this, read] { return Finish(read, {Download::Kind::kMissing}); });
   }
-  return std::async(std::launch::deferred, [self = shared_from_this(), read,
-                                            pending = std::move(download)]() mutable {
-    return self->Finish(read, pending.valid() ? pending.get() : Download{Download::Kind::kMissing});
-  });
+  if (version.gzip && (read.offset > 0 || read.length)) {
+    return helpers_.Submit(
+        [this, read, whole = WholeGzipped(read)] { return PartOf(whole, read); });
+  }
+
+  const auto promise = std::make_shared<std::promise<std::string>>();
+  std::future<std::string> content = promise->get_future();
+  const auto succeed = [this, read, promise](const Request& sent, Response&& response) {
+    Download download = ParseDownload(read, sent, std::move(response));
+    if (download.kind == Download::Kind::kContent)
+      return promise->set_value(std::move(download.bytes));
+    helpers_.Submit([this, read, promise, rest = std::move(download)]() mutable {
+      try {
+        promise->set_value(Finish(read, std::move(rest)));
+      } catch (...) {
+        promise->set_exception(std::current_exception());
+      }
+    });
+  };
+  client_.Submit({DownloadRequest(read), succeed, [promise](const std::exception_ptr& failure) {
+                    promise->set_exception(failure);
+                  }});
+  return content;
 }
 
 std::string Reader::Finish(const ReadRequest& read, Download download) {
@@ -85,20 +105,18 @@ std::string Reader::Finish(const ReadRequest& read, Download download) {
   if (past_the_end && !Revision::Parse(object->version).gzip) return {};
   ReadRequest pinned = read;
   if (pinned.version.empty()) pinned.version = object->version;
-  return ReadPartOfGzipped(pinned).get();
+  return PartOf(WholeGzipped(pinned), read);
 }
 
-std::future<std::string> Reader::ReadPartOfGzipped(const ReadRequest& read) {
-  return std::async(std::launch::deferred,
-                    [self = shared_from_this(), read, content = WholeGzipped(read)] {
-                      try {
-                        return std::string(Slice(content.get(), read));
-                      } catch (const Error&) {
-                        const std::scoped_lock lock(self->mutex_);
-                        self->recent_.clear();  // A later read gets a fresh try.
-                        throw;
-                      }
-                    });
+std::string Reader::PartOf(const std::shared_future<std::string>& content,
+                           const ReadRequest& read) {
+  try {
+    return std::string(Slice(content.get(), read));
+  } catch (const Error&) {
+    const std::scoped_lock lock(mutex_);
+    recent_.clear();  // A later read gets a fresh try.
+    throw;
+  }
 }
 
 std::shared_future<std::string> Reader::WholeGzipped(const ReadRequest& read) {
@@ -109,9 +127,9 @@ std::shared_future<std::string> Reader::WholeGzipped(const ReadRequest& read) {
   }
   if (recent_.size() == kObjectsKept) recent_.pop_front();
   const ReadRequest whole{read.path, read.version};
-  // A plain `this`: whoever runs it holds the reader, and the reader holds it.
+  // The first helper to want it inflates it.
   auto content = std::async(std::launch::deferred,
-                            [this, whole, pending = StartDownload(*client_, whole)]() mutable {
+                            [this, whole, pending = StartDownload(client_, whole)]() mutable {
                               return Finish(whole, pending.get());
                             });
   recent_.push_back({read.path, read.version, content.share()});
@@ -133,7 +151,7 @@ void Reader::MeasureGzipped(std::span<ObjectInfo> objects) {
     if (!Revision::Parse(object.version).gzip || object.size > kLargestInflated) continue;
     while (in_flight.size() >= kMostInFlight || bytes >= kMostBytesInFlight) finish_one();
     bytes += object.size;
-    in_flight.emplace_back(&object, StartDownload(*client_, {object.path, object.version}));
+    in_flight.emplace_back(&object, StartDownload(client_, {object.path, object.version}));
   }
   while (!in_flight.empty()) finish_one();
 }
@@ -147,7 +165,7 @@ void Reader::RequireBucket(Action action, const std::string& path, std::string_v
   if (const std::scoped_lock lock(mutex_); known_buckets_.contains(location.bucket)) return;
   // A listing, because the roles for objects may not get a bucket. Even a 403 shows it is there.
   Request probe{.action = action, .path = path, .target = location.Collection() + "?maxResults=1"};
-  if (client_->Send(std::move(probe)).get().status == 404) throw MissingBucket(action, path);
+  if (client_.Send(std::move(probe)).get().status == 404) throw MissingBucket(action, path);
   const std::scoped_lock lock(mutex_);
   known_buckets_.insert(location.bucket);
 }

@@ -2,13 +2,13 @@
 
 #include <deque>
 #include <future>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <set>
 #include <span>
 #include <string>
 
+#include "shardline/base/thread_pool.h"
 #include "shardline/storage/gcs/client.h"
 #include "shardline/storage/gcs/download.h"
 #include "shardline/storage/storage.h"
@@ -17,10 +17,10 @@ namespace shardline::storage::gcs {
 
 // Shows objects as their owners think of them: a gzip-encoded one has the size and the ranges of
 // its inflated content, and a missing one is told from a missing bucket. Thread-safe.
-// Inflating happens on the thread that asks for the result.
-class Reader : public std::enable_shared_from_this<Reader> {
+// Close the client before destroying the reader.
+class Reader {
  public:
-  explicit Reader(std::shared_ptr<Client> client) : client_(std::move(client)) {}
+  explicit Reader(Client& client) : client_(client) {}
 
   std::optional<ObjectInfo> Stat(const std::string& path);
   std::future<std::string> Read(const ReadRequest& read);
@@ -40,13 +40,16 @@ class Reader : public std::enable_shared_from_this<Reader> {
 
   std::optional<ObjectInfo> Describe(const std::string& path);
   std::string Finish(const ReadRequest& read, Download download);
-  std::future<std::string> ReadPartOfGzipped(const ReadRequest& read);
+  std::string PartOf(const std::shared_future<std::string>& content, const ReadRequest& read);
   std::shared_future<std::string> WholeGzipped(const ReadRequest& read);
 
-  const std::shared_ptr<Client> client_;
+  Client& client_;
   std::mutex mutex_;
   std::set<std::string> known_buckets_;
   std::deque<Inflated> recent_;  // So that reading one in blocks fetches it once.
+
+  // For what would hold up the client's thread: inflating, and waiting for a further request.
+  ThreadPool helpers_{4};
 };
 
 }  // namespace shardline::storage::gcs

@@ -1,0 +1,92 @@
+"""Small objects a second from a bucket with 30 ms of latency: `shardline pack`, against threads
+that only download with google-cloud-storage.
+
+    .venv/bin/python benchmarks/bucket.py [--objects N]
+
+Each side is one process, and lists before it reads. Shardline's time is that of the whole command,
+which also checks every image and writes shards. The peer's leaves out starting Python, and is the
+best of several thread counts. The server runs on the same machine, and takes its share of the CPU.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+from google.auth.credentials import AnonymousCredentials
+from google.cloud import storage
+from requests.adapters import HTTPAdapter
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+from strict_gcs import StrictGcs
+from support import cli_json, encode, picture
+
+LATENCY = 0.03
+PEER_THREADS = (16, 32, 64, 128, 256)
+GOAL_RATE, GOAL_RATIO = 1500, 3
+
+
+def peer_rate(threads: int, objects: int) -> float:
+    client = storage.Client("benchmark", AnonymousCredentials())
+    # The default pool keeps only ten connections.
+    client._http.mount("http://", HTTPAdapter(pool_maxsize=threads))
+    client._http.trust_env = False  # Or every request searches the environment for proxies.
+    start = time.perf_counter()
+    with ThreadPoolExecutor(threads) as pool:
+        blobs = client.list_blobs("photos", prefix="raw/", max_results=objects)
+        sizes = list(pool.map(lambda blob: len(blob.download_as_bytes(checksum="crc32c")), blobs))
+    assert len(sizes) == objects
+    return objects / (time.perf_counter() - start)
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def shardline_rate(objects: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        report = cli_json("pack", "gs://photos/raw", f"{folder}/ds")
+        seconds = time.perf_counter() - start
+    assert report["packed"] == objects
+    return objects / seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--objects", type=int, default=10_000)
+    objects = parser.parse_args().objects
+    images = [encode(picture(seed, (160, 120)), quality=90) for seed in range(100)]
+
+    with StrictGcs(latency=LATENCY) as server:
+        os.environ["STORAGE_EMULATOR_HOST"] = server.url
+        server.empty_pages = False
+        server.buckets["photos"] = {}
+        for i in range(objects):
+            server.put("photos", f"raw/class{i % 10}/{i:07}.jpg", images[i % len(images)])
+        trials = {n: in_new_process(peer_rate, n, min(objects, 3000)) for n in PEER_THREADS}
+        threads = max(trials, key=trials.get)
+        peer = max(trials[threads], in_new_process(peer_rate, threads, objects))
+        ours = shardline_rate(objects)
+
+    result = {
+        "objects": objects,
+        "mean_bytes": sum(map(len, images)) // len(images),
+        "peer_trials": {n: round(rate) for n, rate in trials.items()},
+        "peer_threads": threads,
+        "peer_per_second": round(peer),
+        "shardline_per_second": round(ours),
+        "ratio": round(ours / peer, 2),
+        "goals_met": ours >= GOAL_RATE and ours >= GOAL_RATIO * peer,
+    }
+    print(json.dumps(result, indent=2))
+
+
+if __name__ == "__main__":
+    main()
