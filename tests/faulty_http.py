@@ -5,7 +5,7 @@ import random
 import socket
 import struct
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl
 
@@ -47,11 +47,12 @@ def flip_a_bit(data):
 
 def seeded_faults(share, seed=0):
     """A `choose_fault` that fails `share` of all requests, taking the kinds in turn."""
-    dice = random.Random(seed)
+    # Dice for each method, so that how reads and writes interleave changes nothing.
+    dice = defaultdict(lambda: random.Random(seed))
     turns = Counter()
 
     def choose(request):
-        if dice.random() >= share:
+        if dice[request.method].random() >= share:
             return None
         turns[request.method] += 1
         return FAULTS[-turns[request.method] % len(FAULTS)]

@@ -38,7 +38,7 @@ class Blob:
     name: str
     data: bytes
     generation: int
-    encoding: str = "identity"
+    encoding: str | None = None
     # The service inflates some content types whatever the client accepts.
     always_inflated: bool = False
 
@@ -52,7 +52,7 @@ class Blob:
             "generation": str(self.generation),
             "crc32c": self.crc32c,
         }
-        if self.encoding != "identity":
+        if self.encoding:
             resource["contentEncoding"] = self.encoding
         return resource
 
@@ -158,7 +158,7 @@ class StrictGcs(FaultyServer):
         headers = {
             "X-Goog-Generation": blob.generation,
             "X-Goog-Hash": f"md5=1B2M2Y8AsgTpgAmY7PhCfg==, crc32c={blob.crc32c}",
-            "X-Goog-Stored-Content-Encoding": blob.encoding,
+            "X-Goog-Stored-Content-Encoding": blob.encoding or "identity",
         }
         if blob.encoding == "gzip":
             if blob.always_inflated or "gzip" not in asked.get("accept-encoding", ""):

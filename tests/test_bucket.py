@@ -124,11 +124,12 @@ def test_a_missing_bucket_stops_the_run(bucket, tmp_path):
         assert "the bucket no-such-bucket does not exist" in errors
 
 
-def test_the_billing_project_flag_pays_for_every_request(strict_gcs, photos):
+def test_the_billing_project_pays_for_every_request(strict_gcs, photos, monkeypatch):
     source = strict_gcs.upload(photos, "raw")
     strict_gcs.server.payer = "payer"
-    assert "--billing-project" in cli("pack", source, strict_gcs / "ds", status=1).stderr
-    cli("pack", source, strict_gcs / "ds", "--billing-project", "payer")
+    assert "BILLING_PROJECT" in cli("pack", source, strict_gcs / "ds", status=1).stderr
+    monkeypatch.setenv("SHARDLINE_BILLING_PROJECT", "payer")
+    cli("pack", source, strict_gcs / "ds")
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import gzip
 import os
 import random
 import re
+import socket
 import subprocess
 import time
 
@@ -144,10 +145,12 @@ def test_retries_end_with_the_last_cause(strict_gcs, storage, monkeypatch):
 
 
 def test_a_server_that_is_not_there_is_reported_early(storage, monkeypatch):
-    monkeypatch.setenv("STORAGE_EMULATOR_HOST", "127.0.0.1:9/")
     monkeypatch.setenv("SHARDLINE_GCS_RETRY_SECONDS", "0.001")
-    with pytest.raises(StorageError, match=r"^io: .*127.0.0.1:9 cannot be reached.*EMULATOR"):
-        storage.stat("gs://bucket/a")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"127.0.0.1:{deaf.getsockname()[1]}/")
+        with pytest.raises(StorageError, match=r"^io: .*cannot be reached.*EMULATOR"):
+            storage.stat("gs://bucket/a")
 
 
 def test_a_setting_that_makes_no_sense_is_refused(storage, monkeypatch):
