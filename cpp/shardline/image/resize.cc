@@ -41,8 +41,8 @@ class TriangleFilter {
 
  private:
   Taps Sample(double centre, double radius, std::int16_t* weights) const {
-    const int first = std::max(static_cast<int>(centre - radius + 0.5), 0);
-    const int end = std::min(static_cast<int>(centre + radius + 0.5), extent_);
+    const int first = std::max(static_cast<int>(centre + 0.5 - radius), 0);
+    const int end = std::min(static_cast<int>(centre + 0.5 + radius), extent_);
     const auto height = [&](int x) { return std::max(radius - std::abs(x + 0.5 - centre), 0.0); };
     double total = 0;
     for (int x = first; x < end; ++x) total += height(x);

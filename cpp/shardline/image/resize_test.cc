@@ -58,7 +58,7 @@ TEST(Resize, FlipMirrorsPixelsAndNotChannels) {
 TEST(Resize, AFlatColourSurvivesAnyReduction) {
   for (const int width : {3, 250, 4000, 200'000}) {
     for (const int value : {0, 1, 5, 128, 254, 255}) {
-      const Pixels source = BlankPixels({width, 1}, 1, value);
+      const Pixels source{{width, 1}, 1, Samples(width, value)};
       EXPECT_EQ(Resized(source, Reduced({0, 0, width, 1}), {2, 1}), Samples(2, value)) << width;
     }
   }

@@ -163,10 +163,7 @@ class BmpReader {
 
   void DecodeRuns(Pixels& pixels) const {
     enum Escape : std::uint8_t { kEndOfRow, kEndOfPicture, kJump };
-    // Pixels that the runs pass over have the first colour.
-    for (auto out = pixels.data.begin(); out != pixels.data.end();) {
-      out = std::ranges::copy(palette_[0], out).out;
-    }
+    Fill(pixels, palette_[0]);  // For the pixels that the runs pass over.
     std::string_view unread = data_;
     const auto take = [&](std::size_t bytes) {
       if (bytes > unread.size()) throw Truncated("BMP");
@@ -201,7 +198,7 @@ class BmpReader {
   bool top_down_ = false;
   std::uint32_t bits_ = 0;
   std::uint32_t compression_ = kNone;
-  std::array<std::array<std::uint8_t, 3>, 256> palette_{};
+  Palette palette_{};
   std::array<BitField, 3> colours_;
   BitField alpha_;
 };

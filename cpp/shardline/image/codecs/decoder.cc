@@ -23,8 +23,13 @@ Size CheckedSize(std::int64_t width, std::int64_t height) {
   return {static_cast<int>(width), static_cast<int>(height)};
 }
 
-Pixels BlankPixels(Size size, int channels, std::uint8_t fill) {
-  return {size, channels, std::vector<std::uint8_t>(Area(size) * channels, fill)};
+Pixels BlankPixels(Size size, int channels) {
+  return {size, channels, std::vector<std::uint8_t>(Area(size) * channels)};
+}
+
+void Fill(Pixels& rgb, Colour colour) {
+  for (auto out = rgb.data.begin(); out != rgb.data.end();)
+    out = std::ranges::copy(colour, out).out;
 }
 
 void LayOnWhite(Pixels& pixels, Alpha kind) {

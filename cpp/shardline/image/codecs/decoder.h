@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -40,7 +41,12 @@ extern const Codec kAvifCodec;
 // Throws BadImage for a size that is empty or past the limits.
 Size CheckedSize(std::int64_t width, std::int64_t height);
 
-Pixels BlankPixels(Size size, int channels, std::uint8_t fill = 0);
+Pixels BlankPixels(Size size, int channels);
+
+using Colour = std::array<std::uint8_t, 3>;
+using Palette = std::array<Colour, 256>;
+
+void Fill(Pixels& rgb, Colour colour);
 
 inline std::uint8_t OnWhite(unsigned value, unsigned alpha) {
   return (value * alpha + 255 * (255 - alpha) + 127) / 255;

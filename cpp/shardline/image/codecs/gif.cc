@@ -2,7 +2,6 @@
 #include <gif_lib.h>
 
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -30,7 +29,8 @@ class GifReader {
 
   Decoded Decode() {
     const Palette palette = FramePalette();
-    Pixels pixels = BlankPixels(size_, 3, 255);
+    Pixels pixels = BlankPixels(size_, 3);
+    Fill(pixels, Background());
     const GifImageDesc& frame = gif_->Image;
     std::vector<GifPixelType> line(frame.Width);
     for (const int y : RowOrder()) {
@@ -45,7 +45,8 @@ class GifReader {
   }
 
  private:
-  using Palette = std::array<std::array<std::uint8_t, 3>, 256>;
+  static constexpr Colour kWhite{255, 255, 255};
+
   struct Close {
     void operator()(GifFileType* gif) const { DGifCloseFile(gif, nullptr); }
   };
@@ -108,11 +109,23 @@ class GifReader {
     if (map == nullptr) throw Corrupt("GIF", "no palette");
     Palette palette{};
     for (int i = 0; i < std::min<int>(map->ColorCount, palette.size()); ++i) {
-      palette[i] = {map->Colors[i].Red, map->Colors[i].Green, map->Colors[i].Blue};
+      palette[i] = ToColour(map->Colors[i]);
     }
-    if (transparent_ != NO_TRANSPARENT_COLOR) palette[transparent_] = {255, 255, 255};
+    if (transparent_ != NO_TRANSPARENT_COLOR) palette[transparent_] = kWhite;
     return palette;
   }
+
+  // What shows around a frame that is smaller than the picture.
+  Colour Background() const {
+    const ColorMapObject* const map = gif_->SColorMap;
+    const int index = gif_->SBackGroundColor;
+    if (transparent_ != NO_TRANSPARENT_COLOR || map == nullptr || index >= map->ColorCount) {
+      return kWhite;
+    }
+    return ToColour(map->Colors[index]);
+  }
+
+  static Colour ToColour(GifColorType colour) { return {colour.Red, colour.Green, colour.Blue}; }
 
   std::vector<int> RowOrder() const {
     using Passes = std::vector<std::pair<int, int>>;

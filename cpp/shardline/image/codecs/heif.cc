@@ -5,6 +5,7 @@
 #include <new>
 #include <utility>
 
+#include "shardline/base/text.h"
 #include "shardline/image/bytes.h"
 #include "shardline/image/codecs/decoder.h"
 #include "shardline/image/codecs/shared_library.h"
@@ -44,17 +45,18 @@ const Libheif& Heif() {
 }
 
 void CheckHeif(heif_error error) {
+  const std::string_view message = TrimSpace(error.message != nullptr ? error.message : "");
   switch (error.code) {
     case heif_error_Ok:
       return;
     case heif_error_Unsupported_feature:
     case heif_error_Unsupported_filetype:
-      throw Unsupported(fmt::format("this kind of HEIF ({})", error.message));
+      throw Unsupported(fmt::format("this kind of HEIF ({})", message));
     case heif_error_Memory_allocation_error:
       if (error.subcode != heif_suberror_Security_limit_exceeded) throw std::bad_alloc();
-      throw BadImage(reason::kTooLarge, error.message);
+      throw BadImage(reason::kTooLarge, Printable(message));
     default:
-      throw Corrupt("HEIF", error.message);
+      throw Corrupt("HEIF", message);
   }
 }
 

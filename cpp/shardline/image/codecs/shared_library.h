@@ -41,8 +41,8 @@ class SharedLibrary {
 
 // Declares a member that stands for the C function of the same name, in a struct whose first
 // member is a SharedLibrary named `library`.
-#define SHARDLINE_IMPORT(function) \
-  decltype(&::function) function = library.Find<decltype(::function)>(#function)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name.
+#define SHARDLINE_IMPORT(name) decltype(&::name) name = library.Find<decltype(::name)>(#name)
 
 // What `version` returns, unless it throws for want of the library.
 std::string VersionIfPresent(std::string (*version)());

@@ -53,6 +53,7 @@ class TiffReader {
       : file_(bytes),
         size_(CheckedSize(file_.Tag<std::uint32_t>(TIFFTAG_IMAGEWIDTH),
                           file_.Tag<std::uint32_t>(TIFFTAG_IMAGELENGTH))) {
+    file_.CheckDataIsWhole();
     if ((file_.Tag<std::uint32_t>(TIFFTAG_SUBFILETYPE) & FILETYPE_REDUCEDIMAGE) != 0) {
       throw Unsupported("a TIFF that starts with a thumbnail, as camera raw files do");
     }

@@ -53,7 +53,6 @@ TiffFile::TiffFile(std::string_view bytes) : bytes_(bytes), tiff_(nullptr, Tiff(
   // A tag that libtiff could do without is no reason to refuse the picture.
   tiff_complaint.clear();
   ran_out_ = false;
-  CheckDataIsWhole();
 }
 
 void TiffFile::Check(bool succeeded) const {

@@ -39,7 +39,6 @@ const Libtiff& Tiff();
 // A TIFF in memory, open at its first picture. A thread may have one at a time.
 class TiffFile {
  public:
-  // Throws BadImage unless the picture's strips or tiles all lie within `bytes`.
   explicit TiffFile(std::string_view bytes);
   TiffFile(const TiffFile&) = delete;
   TiffFile& operator=(const TiffFile&) = delete;
@@ -54,13 +53,15 @@ class TiffFile {
     return value;
   }
 
+  // Throws BadImage unless the picture's strips or tiles all lie within the file.
+  void CheckDataIsWhole() const;
+
   // Throws BadImage if a call to libtiff failed, or complained of the picture's data.
   void Check(bool succeeded) const;
 
  private:
   static tmsize_t Read(thandle_t handle, void* out, tmsize_t length);
   static toff_t Seek(thandle_t handle, toff_t offset, int whence);
-  void CheckDataIsWhole() const;
 
   std::string_view bytes_;
   std::uint64_t position_ = 0;

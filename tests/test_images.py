@@ -1,0 +1,424 @@
+"""Whatever pack accepts, TensorFlow decodes without a warning, upright and in the right colours."""
+
+import csv
+import io
+import json
+import os
+import random
+import resource
+import struct
+import subprocess
+import zlib
+from collections import Counter
+
+import numpy as np
+import pillow_heif
+import pytest
+import tensorflow as tf
+from PIL import Image, ImageCms, ImageOps
+
+from support import cli, encode, picture, psnr, rejections, write
+
+pillow_heif.register_heif_opener()
+
+ORIENTATION = 0x0112
+FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "HEIF", "AVIF"]
+
+
+class Packed:
+    """Packs `files` (name to bytes) as one class: `stored` has bytes and `rejected` reasons."""
+
+    def __init__(self, root, files, *flags, **options):
+        self.dataset = root / "dataset"
+        cli(*pack_arguments(root, files), *flags, **options)
+        self.rejected = {self._name(p): why for p, why in rejections(self.dataset).items()}
+        self.stored, self.sizes = {}, {}
+        for record in tf.data.TFRecordDataset(sorted(map(str, self.dataset.glob("*.tfrecord*")))):
+            fields = tf.train.Example.FromString(record.numpy()).features.feature
+            name = self._name(fields["image/filename"].bytes_list.value[0].decode())
+            self.stored[name] = fields["image/encoded"].bytes_list.value[0]
+            self.sizes[name] = tuple(
+                fields[f"image/{side}"].int64_list.value[0] for side in ("width", "height")
+            )
+        assert sorted([*self.stored, *self.rejected]) == sorted(files)
+
+    @staticmethod
+    def _name(path):
+        return path.removeprefix("all/").removesuffix(".jpg")
+
+    def pixels(self, name):
+        pixels = tf.io.decode_jpeg(self.stored[name], channels=3, dct_method="INTEGER_ACCURATE")
+        assert pixels.shape[1::-1] == self.sizes[name]
+        return pixels.numpy()
+
+    def detail(self, name):
+        rows = map(json.loads, (self.dataset / "rejected.jsonl").read_bytes().splitlines())
+        return next(row["detail"] for row in rows if self._name(row["path"]) == name)
+
+
+def pack_arguments(root, files):
+    """Every file is named .jpg, so only its content can tell what it is."""
+    for name, content in files.items():
+        path = root / "source" / "all" / f"{name}.jpg"
+        if not path.exists():  # A second run must find its source unchanged.
+            write(path, content)
+    return ["pack", root / "source", root / "dataset", "--split=train=1", "--max-rejected=100%"]
+
+
+def reference(content):
+    """Pillow's picture: upright, through a CMYK profile, scaled to 8 bits and laid on white."""
+    image = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        srgb = ImageCms.createProfile("sRGB")
+        image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")
+    if image.mode.startswith("I;16"):
+        grey = np.asarray(image)
+        transparent = grey == image.info.get("transparency", -1)
+        image = Image.fromarray(np.where(transparent, 255, np.rint(grey / 257)).astype(np.uint8))
+    white = Image.new("RGBA", image.size, "white")
+    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+
+
+def segment(marker, body):
+    return bytes([0xFF, marker]) + struct.pack(">H", len(body) + 2) + body
+
+
+def without_segments(jpeg, marker):
+    """Drops the header segments of one kind."""
+    kept, at = jpeg[:2], 2
+    while jpeg[at + 1] != 0xDA:
+        end = at + 2 + int.from_bytes(jpeg[at + 2 : at + 4], "big")
+        kept += b"" if jpeg[at + 1] == marker else jpeg[at:end]
+        at = end
+    return kept + jpeg[at:]
+
+
+def flat_jpeg(width, height, scans=1):
+    """A grey progressive JPEG: one scan of zero DC terms, then empty scans of one AC term."""
+    one_code = bytes([1] + [0] * 15)
+    blocks = -(-width // 8) * -(-height // 8)
+    return b"".join(
+        [
+            b"\xff\xd8",
+            segment(0xDB, bytes([0] + [1] * 64)),
+            segment(0xC2, struct.pack(">BHH4B", 8, height, width, 1, 1, 0x11, 0)),
+            segment(0xC4, b"\x00" + one_code + b"\x00" + b"\x10" + one_code + b"\xe0"),
+            segment(0xDA, bytes([1, 1, 0, 0, 0, 0])) + bytes(-(-blocks // 8)),
+            (segment(0xDA, bytes([1, 1, 0, 1, 1, 0])) + bytes(2 * -(-blocks // 2**14)))
+            * (scans - 1),
+            b"\xff\xd9",
+        ]
+    )
+
+
+def png(width, height, depth, colour_type, rows, *extra):
+    header = struct.pack(">2I5B", width, height, depth, colour_type, 0, 0, 0)
+    chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(rows, 1), *extra, b"IEND"]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks
+    )
+
+
+def bmp(width, height, bits, compression, data, palette=b""):
+    info = struct.pack("<IiiHHI20x", 40, width, height, 1, bits, compression)
+    return b"BM" + struct.pack("<I4xI", 0, 54 + len(palette)) + info + palette + data
+
+
+def exif(orientation):
+    tags = Image.Exif()
+    tags[ORIENTATION] = orientation
+    return tags.tobytes()
+
+
+def test_one_undecodable_jpeg_is_rejected_by_name(tmp_path):
+    files = {f"good{i}": encode(picture(i)) for i in range(5)}
+    jpeg = files["good0"]
+    packed = Packed(tmp_path, {**files, "bad": jpeg[:-60] + b"\xff\xd3" + jpeg[-58:]})
+    assert packed.rejected == {"bad": "corrupt"}
+    assert packed.stored == files
+
+
+def test_each_kind_of_non_image_has_its_own_reason(tmp_path):
+    files = {
+        "empty": b"",
+        "zeros": bytes(4096),
+        "html": b"\n<!DOCTYPE html><title>404</title>",
+        "not_an_image": b"BMW owners' manual, third edition",
+        "unsupported": b"<svg xmlns='http://www.w3.org/2000/svg'/>",
+    }
+    whole = {kind: encode(picture(0), kind) for kind in FORMATS}
+    cut = {kind: content[: len(content) * 9 // 10] for kind, content in whole.items()}
+    packed = Packed(tmp_path, {**files, **cut, "good": whole["JPEG"]})
+    assert packed.rejected == {name: name for name in files} | dict.fromkeys(cut, "truncated")
+
+
+def test_stray_bytes_are_repaired_once_and_losslessly(tmp_path, capfd):
+    clean = encode(picture(0), progressive=True)
+    files = {
+        "header": clean.replace(b"\xff\xdb", b"stray\xff\xdb", 1),
+        "end": clean[:-2] + bytes(40) + clean[-2:],
+    }
+    packed = Packed(tmp_path, {**files, "clean": clean})
+    for name, content in files.items():
+        np.testing.assert_array_equal(packed.pixels(name), packed.pixels("clean"))
+        assert "JPEG" not in capfd.readouterr().err
+        tf.io.decode_jpeg(content)
+        assert "extraneous bytes" in capfd.readouterr().err
+
+
+def test_sound_jpegs_of_every_kind_are_kept_byte_for_byte(tmp_path):
+    files = {
+        "progressive": encode(picture(0), progressive=True),
+        "grey": encode(picture(0).convert("L")),
+        "rgb": encode(picture(0), keep_rgb=True),
+        "restarts": encode(picture(0), restart_marker_blocks=2),
+        "no_huffman_tables": without_segments(encode(picture(0)), 0xC4),
+        "upright": encode(picture(0), exif=exif(1)),
+        "trailer": encode(picture(0)) + b"a phone's video follows",
+        "500_scans": flat_jpeg(64, 48, scans=500),
+    }
+    packed = Packed(tmp_path, files, "--format=png")
+    assert packed.stored == files
+    for name, content in files.items():
+        assert psnr(packed.pixels(name), reference(content)) > 45, name
+
+
+def test_other_formats_are_told_by_content_and_give_their_first_frame(tmp_path):
+    first, second = picture(0), picture(1)
+    files = {kind: encode(first, kind) for kind in FORMATS}
+    for kind in ["PNG", "WEBP", "GIF", "TIFF"]:
+        files[f"animated {kind}"] = encode(first, kind, save_all=True, append_images=[second])
+    for method in ["tiff_lzw", "tiff_adobe_deflate", "packbits", "jpeg"]:
+        files[method] = encode(first, "TIFF", compression=method)
+    packed = Packed(tmp_path, files)
+    for name, content in files.items():
+        assert packed.stored[name].startswith(b"\xff\xd8\xff")
+        assert psnr(packed.pixels(name), reference(content)) > 33, name
+
+
+def test_run_length_bmp_with_literals_and_jumps(tmp_path):
+    palette = b"".join(bytes([level] * 3 + [0]) for level in (10, 20, 30, 40))
+    runs = bytes([2, 1, 0, 3, 2, 3, 2, 0, 0, 0, 0, 2, 3, 0, 2, 3, 0, 1])
+    packed = Packed(tmp_path, {"rle": bmp(5, 2, 8, 1, runs, palette)}, "--format=png")
+    assert packed.pixels("rle")[..., 0].tolist() == [[10, 10, 10, 40, 40], [20, 20, 30, 40, 30]]
+
+
+def test_cmyk_and_ycck_have_the_right_colours(tmp_path):
+    rgb = picture(0)
+    inks = rgb.convert("CMYK")
+    adobe = encode(inks, quality=98)
+    # Pillow inverts ink as it saves. YCCK is the YCbCr of plain ink, with inverted black.
+    colour = Image.merge("RGB", inks.split()[:3]).convert("YCbCr")
+    planes = [*map(ImageOps.invert, colour.split()), inks.getchannel("K")]
+    ycck = without_segments(encode(Image.merge("CMYK", planes), quality=98), 0xEE)
+    inverted = Image.merge("CMYK", [ImageOps.invert(plane) for plane in inks.split()])
+    files = {
+        "adobe": adobe,
+        "plain": without_segments(encode(inverted, quality=98), 0xEE),
+        "ycck": ycck[:2] + segment(0xEE, b"Adobe\0\x64\0\0\0\0\2") + ycck[2:],
+        "damaged_profile": encode(inks, quality=98, icc_profile=b"not a profile" * 20),
+        "tiff": encode(inks, "TIFF"),
+    }
+    packed = Packed(tmp_path, files)
+    for name in files:
+        assert psnr(packed.pixels(name), rgb) > 33, name
+
+
+def test_orientation_is_applied_in_every_format_and_the_tag_is_gone(tmp_path):
+    stored = picture(0)
+    turns = [None, 0, 3, 1, 5, 4, 6, 2]  # Image.Transpose, for orientations 1 to 8
+    files, upright = {}, {}
+    for orientation, turn in enumerate(turns, 1):
+        for kind in ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF"]:
+            name = f"{kind}{orientation}"
+            files[name] = encode(
+                stored, kind, exif=exif(orientation), quality=95 if kind != "TIFF" else None
+            )
+            upright[name] = stored if turn is None else stored.transpose(Image.Transpose(turn))
+    files["late"] = png(2, 1, 8, 0, b"\0\x10\x20", b"eXIf" + exif(6)[6:])
+    upright["late"] = Image.frombytes("L", (1, 2), b"\x10\x20").convert("RGB")
+
+    packed = Packed(tmp_path, files)
+    for name, expected in upright.items():
+        assert packed.sizes[name] == expected.size, name
+        assert psnr(packed.pixels(name), expected) > 28, name
+        assert Image.open(io.BytesIO(packed.stored[name])).getexif().get(ORIENTATION, 1) == 1
+
+
+def test_alpha_is_laid_on_white_and_16_bits_are_scaled(tmp_path):
+    rgba = picture(0)
+    rgba.putalpha(picture(1).convert("L"))
+    deep = Image.fromarray(np.arange(0, 65536, 64, dtype=np.uint16).reshape(32, 32))
+    palette = picture(0).quantize(16)
+    files = {
+        "palette png": encode(palette, "PNG", transparency=3),
+        "palette gif": encode(palette, "GIF", transparency=3),
+        "palette tiff": encode(palette, "TIFF"),
+        "rgba webp": encode(rgba, "WEBP", lossless=True),
+        "rgba avif": encode(rgba, "AVIF", quality=100, subsampling="4:4:4"),
+        "rgba heic": encode(rgba, "HEIF", quality=-1, chroma=444),
+        "deep heic": encode(deep, "HEIF", quality=-1),
+    }
+    for kind in ["PNG", "TIFF"]:
+        for name, image in {"rgba": rgba, "grey alpha": rgba.convert("LA"), "deep": deep}.items():
+            files[f"{name} {kind}"] = encode(image, kind)
+    packed = Packed(tmp_path, files, "--format=png")
+    for name, content in files.items():
+        assert psnr(packed.pixels(name), reference(content)) > 45, name
+
+
+@pytest.mark.parametrize("stored_as", ["jpeg", "png"])
+def test_real_files_of_every_format(shared_data, tmp_path, capfd, stored_as):
+    with (shared_data / "formats-expected.csv").open() as file:
+        rows = {row["path"]: row for row in csv.DictReader(file)}
+    files = {path: (shared_data / "formats" / path).read_bytes() for path in rows}
+    packed = Packed(tmp_path, files, f"--format={stored_as}")
+
+    capfd.readouterr()  # TensorFlow's start-up notices
+    scores = {}
+    for path, row in rows.items():
+        outcome = "packed" if path in packed.stored else "rejected"
+        assert row["outcome"] in (outcome, "either"), path
+        if outcome == "packed":
+            pixels = packed.pixels(path)
+        if row["outcome"] == "packed":
+            assert packed.sizes[path] == (int(row["width"]), int(row["height"])), path
+            expected = reference(files[path])
+            scores[path] = psnr(pixels, expected)
+    floor = {"jpeg": 24, "png": 38}[stored_as]
+    assert {path: score for path, score in scores.items() if score < floor} == {}
+    assert capfd.readouterr().err == ""
+
+
+def damage(content, rng):
+    at, length = rng.randrange(len(content)), rng.choice([1, 1, 2, 9, 80])
+    inserted, removed = rng.choice([(length, length), (length, 0), (0, length)])
+    filler = rng.choice([rng.randbytes(inserted), bytes(inserted), b"\xff" * inserted])
+    return content[:at] + filler + content[at + removed :]
+
+
+def test_tensorflow_decodes_every_damaged_file_that_is_accepted(tmp_path, capfd):
+    image = picture(0, (80, 56))
+    originals = [encode(image, kind) for kind in FORMATS]
+    originals += 4 * [
+        encode(image, optimize=True, subsampling=1),
+        encode(image, progressive=True),
+        encode(image, restart_marker_blocks=3),
+        encode(image.convert("L"), exif=exif(1)),
+    ]
+    rng = random.Random(1)
+    files = {str(i): damage(rng.choice(originals), rng) for i in range(3000)}
+    packed = Packed(tmp_path, files, "--resize=500")
+
+    outcomes = Counter(packed.stored[name] == files[name] for name in packed.stored)
+    assert min(outcomes[True], outcomes[False], len(packed.rejected)) > 200
+    capfd.readouterr()  # TensorFlow's start-up notices
+    for name in packed.stored:
+        packed.pixels(name)
+    assert capfd.readouterr().err == ""
+
+
+def test_resizing_matches_pillow_and_does_not_depend_on_vector_code(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (150, 201, 3), dtype=np.uint8)
+    detailed = Image.fromarray(noise).resize((1003, 749), Image.Resampling.BICUBIC)
+    files = {
+        "jpeg": encode(detailed),
+        "turned": encode(detailed, exif=exif(6)),
+        "png": encode(detailed, "PNG", compress_level=0),
+        "small": encode(picture(0), "PNG"),
+    }
+    packed = Packed(tmp_path / "lossless", files, "--resize=90", "--format=png")
+    assert packed.sizes == {
+        "jpeg": (121, 90),
+        "turned": (90, 121),
+        "png": (121, 90),
+        "small": (64, 48),
+    }
+    for name, size in packed.sizes.items():
+        expected = reference(files[name]).resize(size, Image.Resampling.BILINEAR)
+        assert psnr(packed.pixels(name), expected) > 33, name
+
+    scalar = Packed(
+        tmp_path / "scalar", files, "--resize=90", env=os.environ | {"JSIMD_FORCENONE": "1"}
+    )
+    assert scalar.stored == Packed(tmp_path / "vector", files, "--resize=90").stored
+
+
+def capped(megabytes, seconds):
+    """Limits the memory a process may write to, which leaves out address space it only reserves."""
+
+    def apply():
+        resource.setrlimit(resource.RLIMIT_DATA, (megabytes << 20,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds,) * 2)
+
+    return apply
+
+
+def test_limits_are_judged_from_the_header(tmp_path):
+    side = 20_000
+    tiff = encode(picture(0), "TIFF")
+    for tag, value in [(256, 64), (257, 48), (278, 48)]:
+        tiff = tiff.replace(*(struct.pack("<HHII", tag, 4, 1, v) for v in (value, side)))
+    gif = encode(picture(0), "GIF")
+    webp = encode(picture(0), "WEBP", save_all=True, append_images=[picture(1)])
+    huge = {
+        "jpeg": flat_jpeg(side, side),
+        "png": png(side, side, 8, 2, bytes(100)),
+        "gif": gif[:6] + struct.pack("<2H", side, side) + gif[10:],
+        "bmp": bmp(side, side, 8, 1, b"\0\1"),
+        "tiff": tiff,
+        "webp": webp[:24] + side.to_bytes(3, "little") * 2 + webp[30:],
+        "avif": encode(picture(0), "AVIF").replace(
+            struct.pack(">2I", 64, 48), struct.pack(">2I", side, side)
+        ),
+        "scans": flat_jpeg(16_000, 16_000, scans=501),
+    }
+    hollow = {
+        "hollow jpeg": flat_jpeg(16_000, 16_000)[:400],
+        "hollow png": png(16_000, 16_000, 8, 2, bytes(100)),
+        "hollow bmp": bmp(16_000, 16_000, 24, 0, bytes(100)),
+    }
+    files = {**huge, **hollow, "good": encode(picture(0))}
+    packed = Packed(tmp_path, files, "--threads=2", preexec_fn=capped(400, 3))
+    assert packed.rejected == dict.fromkeys(huge, "too_large") | dict.fromkeys(hollow, "truncated")
+    assert "2^28" in packed.detail("png")
+    assert "500 scans" in packed.detail("scans")
+
+
+def test_many_huge_images_share_one_memory_budget(tmp_path):
+    # The coefficients of each take 340 MB, so eight at once would take 2.7 GB.
+    files = {str(i): flat_jpeg(13_000, 13_000 + i) for i in range(8)}
+    packed = Packed(tmp_path, files, "--threads=8", preexec_fn=capped(1500, 60))
+    assert packed.stored == files
+
+
+def test_what_tensorflow_would_refuse_as_too_large_is_shrunk(tmp_path):
+    packed = Packed(tmp_path, {"huge": flat_jpeg(13_400, 13_400)})
+    width, height = packed.sizes["huge"]
+    assert 0.999 * 2**29 < width * height * 3 < 2**29
+    assert tf.io.extract_jpeg_shape(packed.stored["huge"]).numpy().tolist() == [height, width, 1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "variable", "package"),
+    [("TIFF", "SHARDLINE_LIBTIFF", "libtiff6"), ("HEIF", "SHARDLINE_LIBHEIF", "libheif1")],
+)
+def test_a_missing_codec_stops_the_job_until_it_is_installed(tmp_path, kind, variable, package):
+    files = {"photo": encode(picture(0)), "other": encode(picture(1), kind)}
+    env = os.environ | {variable: str(tmp_path / "missing.so")}
+    process = cli(*pack_arguments(tmp_path, files), env=env, status=1)
+    assert f"apt-get install {package}" in process.stderr
+    assert not (tmp_path / "dataset" / "manifest.json").exists()
+    assert Packed(tmp_path, files).rejected == {}
+
+
+@pytest.mark.parametrize(("kind", "plugin"), [("HEIF", "libde265"), ("AVIF", "dav1d")])
+def test_a_missing_libheif_plugin_stops_the_job(tmp_path, kind, plugin):
+    # The real libheif, behind a library that says it has no decoders.
+    source = write(tmp_path / "bare.c", b"int heif_have_decoder_for_format(int f) { return 0; }")
+    library = tmp_path / "bare.so"
+    link = ["-shared", "-Wl,--no-as-needed", "-l:libheif.so.1"]
+    subprocess.run(["cc", source, *link, "-o", library], check=True)
+    arguments = pack_arguments(tmp_path, {"photo": encode(picture(0), kind)})
+    process = cli(*arguments, env=os.environ | {"SHARDLINE_LIBHEIF": str(library)}, status=1)
+    assert f"apt-get install libheif-plugin-{plugin}" in process.stderr
