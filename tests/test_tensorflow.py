@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
-from tfrecord.reader import tfrecord_loader
 
 import shardline
 from support import class_folders, encode, picture, psnr, write
@@ -65,13 +64,16 @@ def test_tfds_opens_a_slice_as_supervised(name, request):
 
 
 def test_the_tfrecord_package_reads_through_our_indexes(dataset):
-    names = []
-    for shard in dataset.splits["train"].files:
-        files = f"{dataset.path}/{shard.stem}.tfrecord", f"{dataset.path}/index/{shard.stem}.idx"
-        for part in range(3):
-            examples = tfrecord_loader(*files, {"image/filename": "byte"}, shard=(part, 3))
-            names += [bytes(example["image/filename"]).decode() for example in examples]
-    assert names == [record.filename for record in dataset.records("train", range(53))]
+    # Its protocol buffers clash with TensorFlow's in one process.
+    code = """
+from tfrecord.reader import tfrecord_loader
+for stem in ("train-00000-of-00002", "train-00001-of-00002"):
+    for part in range(3):
+        for example in tfrecord_loader(f"{stem}.tfrecord", f"index/{stem}.idx", shard=(part, 3)):
+            print(bytes(example["image/filename"]).decode())
+"""
+    names = subprocess.check_output([sys.executable, "-c", code], cwd=dataset.path, text=True)
+    assert names.split() == [record.filename for record in dataset.records("train", range(53))]
 
 
 @pytest.mark.parametrize("hosts", [1, 2, 3, 7])

@@ -1,0 +1,85 @@
+#include "shardline/loader/loader.h"
+
+#include "shardline/storage/memory.h"
+#include "shardline/testing/datasets.h"
+#include "shardline/testing/helpers.h"
+#include "shardline/testing/hooked_storage.h"
+
+namespace shardline::loader {
+namespace {
+
+// Record i is flat grey at level i, and its name has `padding` bytes.
+dataset::Dataset GreyDataset(storage::Storage& storage, int count, std::size_t padding = 0) {
+  const std::string name(padding, 'x');
+  std::deque<std::string> images;
+  std::vector<dataset::ImageRecord> records;
+  records.reserve(count);
+  for (int i = 0; i < count; ++i) {
+    records.push_back(
+        {.encoded = images.emplace_back(GreyPng(i)), .size = {8, 8}, .filename = name, .labels = {i % 2}});
+  }
+  return HandMadeDataset(storage, "/ds", {"even", "odd"}, records);
+}
+
+std::vector<std::int64_t> LoadIds(storage::Storage& storage, const dataset::Dataset& dataset,
+                                  const Options& options) {
+  Loader loader(storage, dataset, options);
+  std::vector<std::int64_t> ids;
+  while (const std::optional<Batch> batch = loader.Next()) {
+    for (std::size_t i = 0; i < batch->ids.size(); ++i) {
+      const std::int64_t level = batch->mask[i] != 0 ? batch->ids[i] : 0;
+      EXPECT_EQ(batch->images.get()[i * options.size * options.size * 3], level);
+      EXPECT_EQ(batch->labels[i], level % 2);
+      ids.push_back(batch->ids[i]);
+    }
+  }
+  return ids;
+}
+
+TEST(Loader, StartingLaterRereadsAtMostOneWindow) {
+  const auto memory = storage::OpenMemory();
+  const dataset::Dataset dataset = GreyDataset(*memory, 50, 3 << 20);  // Two windows of 25 blocks.
+  std::atomic<int> reads = 0;
+  HookedStorage storage(*memory, [&](std::string_view, const std::string& path) {
+    reads += path.ends_with(".tfrecord") ? 1 : 0;
+  });
+  const auto whole = LoadIds(storage, dataset, {.batch_size = 4, .size = 4, .threads = 3});
+  EXPECT_EQ(reads.exchange(0), 50);
+  EXPECT_THAT(LoadIds(storage, dataset, {.batch_size = 4, .size = 4, .start_step = 8}),
+              testing::ElementsAreArray(whole.begin() + 32, whole.end()));
+  EXPECT_EQ(reads, 25);
+}
+
+TEST(Loader, AFailedReadIsFinal) {
+  const auto memory = storage::OpenMemory();
+  HookedStorage storage(*memory, [](std::string_view, const std::string& path) {
+    if (path.ends_with(".tfrecord")) throw Error(ErrorKind::kIo, "unplugged");
+  });
+  Loader loader(storage, GreyDataset(*memory, 3), {.size = 4});
+  for (int i = 0; i < 2; ++i) EXPECT_THAT([&] { loader.Next(); }, Fails(ErrorKind::kIo, "unplugged"));
+}
+
+TEST(Loader, AnEndlessOneCanBeDroppedAtAnyPoint) {
+  const auto storage = storage::OpenMemory();
+  const dataset::Dataset dataset = GreyDataset(*storage, 5);
+  for (int taken = 0; taken < 20; ++taken) {
+    Loader loader(*storage, dataset, {.batch_size = 2, .size = 4, .epochs = {}, .threads = 4});
+    for (int i = 0; i < taken; ++i) ASSERT_TRUE(loader.Next());
+  }
+}
+
+TEST(Augment, EveryCropLiesWithinItsImage) {
+  Random random{1};
+  for (int i = 0; i < 20'000; ++i) {
+    const auto side = [&] { return 1 + static_cast<int>(random.Below(i % 2 == 0 ? 4 : 3000)); };
+    const image::Size size{side(), side()};
+    for (const image::Rect crop : {RandomCrop(size, Augment::kLight, random),
+                                   EvaluationCrop(size, EvalCrop::kCenter)}) {
+      ASSERT_TRUE(crop.x >= 0 && crop.width > 0 && crop.x + crop.width <= size.width);
+      ASSERT_TRUE(crop.y >= 0 && crop.height > 0 && crop.y + crop.height <= size.height);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace shardline::loader
