@@ -34,7 +34,8 @@ bool PlansEveryPath(std::uint64_t count) {
   const Plan plan = MakePlan(*storage::OpenMemory(), options, {}, std::move(summary));
   entries.Distribute(plan);
   std::uint64_t assigned = 0;
-  for (const auto& shard : dataset::AllShards(plan.shards)) assigned += entries.EntriesOf(shard).size();
+  for (const auto& shard : dataset::AllShards(plan.shards))
+    assigned += entries.EntriesOf(shard).size();
   return assigned == count;
 }
 

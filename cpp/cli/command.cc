@@ -31,8 +31,9 @@ void PrintResult(const Json& json, const std::string& text) {
   result_printed = true;
 }
 
-void PrintFailure(const std::string& message) {
-  if (!result_printed) PrintResult({{"error", message}}, "");
+void PrintFailure(const std::string& message, bool as_json) {
+  fmt::print(stderr, "error: {}\n", message);
+  if (as_json && !result_printed) fmt::print("{}", PrettyJson({{"error", message}}));
 }
 
 }  // namespace shardline::cli

@@ -20,8 +20,8 @@ bool WantsJson();
 // Prints a command's result on stdout: `json` under --json, else `text`.
 void PrintResult(const Json& json, const std::string& text);
 
-// Under --json, prints {"error": message} unless a result is out already.
-void PrintFailure(const std::string& message);
+// Prints a failure on stderr, and if `as_json` also {"error": message} in place of a result.
+void PrintFailure(const std::string& message, bool as_json);
 
 // One for each file in this folder that is named after a command.
 void AddInspect(CLI::App& program);

@@ -12,12 +12,6 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
 
-int Report(const std::string& message, int status) {
-  fmt::print(stderr, "error: {}\n", message);
-  PrintFailure(message);
-  return status;
-}
-
 int Main(int argc, char** argv) {
   CLI::App program("From labelled images to a trained TensorFlow classifier.", "shardline");
   program.set_version_flag("--version", fmt::format("shardline {}", Version()));
@@ -30,19 +24,29 @@ int Main(int argc, char** argv) {
   AddPredict(program);
   AddRun(program);
   AddDemo(program);
+
+  std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (arguments.empty()) {
+    fmt::print(stderr, "{}", program.help());
+    return kWrongUsage;
+  }
+  // A failure may come before the flag has been parsed.
+  const bool json_typed = std::ranges::count(arguments, "--json") > 0;
+  const auto fail = [&](const std::string& message, int status) {
+    PrintFailure(message, json_typed || WantsJson());
+    return status;
+  };
   try {
-    std::vector<std::string> arguments = ExpandConfig(program, {argv + 1, argv + argc});
-    if (arguments.empty()) {
-      fmt::print(stderr, "{}", program.help());
-      return kWrongUsage;
-    }
+    arguments = ExpandConfig(program, arguments);
     std::ranges::reverse(arguments);  // CLI11 takes them from the back.
     program.parse(arguments);
     return 0;
+  } catch (const CLI::Success& request) {
+    return program.exit(request);  // --help or --version
   } catch (const CLI::ParseError& error) {
-    return program.exit(error) == 0 ? 0 : kWrongUsage;
+    return fail(fmt::format("{}. See --help", error.what()), kWrongUsage);
   } catch (const Error& error) {
-    return Report(error.what(), error.kind() == ErrorKind::kUsage ? kWrongUsage : kFailed);
+    return fail(error.what(), error.kind() == ErrorKind::kUsage ? kWrongUsage : kFailed);
   }
 }
 

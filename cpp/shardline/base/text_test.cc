@@ -10,8 +10,8 @@ namespace {
 
 TEST(Text, AnyBytesSurviveJson) {
   EXPECT_TRUE(rc::check([] {
-    const auto bytes = *rc::gen::container<std::string>(rc::gen::elementOf(
-        std::string("\\\\xx5cC8f\xc3\xa9\xff\x80\"\n ")));
+    const auto bytes = *rc::gen::container<std::string>(
+        rc::gen::elementOf(std::string("\\\\xx5cC8f\xc3\xa9\xff\x80\"\n ")));
     const std::string json = CompactJson(NamesToJson({bytes}));
     RC_ASSERT(NamesFromJson(ParseJson(json, "names")).front() == bytes);
   }));

@@ -51,8 +51,9 @@ TEST(ImageRecord, LabelsAreRangeChecked) {
 
 TEST(Verify, OnlyDecodingFindsABadImageInASoundRecord) {
   const auto storage = storage::OpenMemory();
-  const Dataset dataset = HandMadeDataset(
-      *storage, "/ds", {"a"}, {{.encoded = "junk", .size = {8, 8}, .filename = "x.jpg", .labels = {0}}});
+  const Dataset dataset =
+      HandMadeDataset(*storage, "/ds", {"a"},
+                      {{.encoded = "junk", .size = {8, 8}, .filename = "x.jpg", .labels = {0}}});
   Progress quiet;
   const auto finding = Contains(HasSubstr("tfrecord at offset 0: x.jpg does not decode"));
   EXPECT_THAT(Verify(*storage, dataset, {}, quiet), Not(finding));
@@ -63,9 +64,15 @@ TEST(Extract, WritesEveryImageInsideItsFolderWhateverTheNames) {
   const TempFolder temp;
   const auto storage = storage::Open();
   const std::vector<std::string> classes = {"..", "../../out", "/", ".", "A", "a"};
-  const std::vector<std::string> names = {
-      "../../../x.jpg", temp / "x.jpg", "..", "", "a\\..\\x", "x.jpg", "x-2.jpg",
-      std::string(5000, 'x'), std::string("a\0b.jpg", 7)};
+  const std::vector<std::string> names = {"../../../x.jpg",
+                                          temp / "x.jpg",
+                                          "..",
+                                          "",
+                                          "a\\..\\x",
+                                          "x.jpg",
+                                          "x-2.jpg",
+                                          std::string(5000, 'x'),
+                                          std::string("a\0b.jpg", 7)};
   std::vector<ImageRecord> records;
   for (std::int64_t label = 0; label < std::ssize(classes); ++label) {
     for (const std::string& name : names) {
@@ -80,7 +87,8 @@ TEST(Extract, WritesEveryImageInsideItsFolderWhateverTheNames) {
   storage::ForEachObject(*storage, {.prefix = temp / ""}, [&](storage::ObjectInfo&& object) {
     if (object.path.starts_with(temp / "ds/")) return;
     ++files;
-    EXPECT_EQ(std::filesystem::path(object.path).parent_path().parent_path(), temp / "deep/out/train");
+    EXPECT_EQ(std::filesystem::path(object.path).parent_path().parent_path(),
+              temp / "deep/out/train");
   });
   EXPECT_EQ(files, records.size());
   EXPECT_THAT([&] { Extract(*storage, dataset, temp / "deep/out", quiet); },

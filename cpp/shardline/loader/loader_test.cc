@@ -15,8 +15,10 @@ dataset::Dataset GreyDataset(storage::Storage& storage, int count, std::size_t p
   std::vector<dataset::ImageRecord> records;
   records.reserve(count);
   for (int i = 0; i < count; ++i) {
-    records.push_back(
-        {.encoded = images.emplace_back(GreyPng(i)), .size = {8, 8}, .filename = name, .labels = {i % 2}});
+    records.push_back({.encoded = images.emplace_back(GreyPng(i)),
+                       .size = {8, 8},
+                       .filename = name,
+                       .labels = {i % 2}});
   }
   return HandMadeDataset(storage, "/ds", {"even", "odd"}, records);
 }
@@ -56,7 +58,8 @@ TEST(Loader, AFailedReadIsFinal) {
     if (path.ends_with(".tfrecord")) throw Error(ErrorKind::kIo, "unplugged");
   });
   Loader loader(storage, GreyDataset(*memory, 3), {.size = 4});
-  for (int i = 0; i < 2; ++i) EXPECT_THAT([&] { loader.Next(); }, Fails(ErrorKind::kIo, "unplugged"));
+  for (int i = 0; i < 2; ++i)
+    EXPECT_THAT([&] { loader.Next(); }, Fails(ErrorKind::kIo, "unplugged"));
 }
 
 TEST(Loader, AnEndlessOneCanBeDroppedAtAnyPoint) {
@@ -73,8 +76,8 @@ TEST(Augment, EveryCropLiesWithinItsImage) {
   for (int i = 0; i < 20'000; ++i) {
     const auto side = [&] { return 1 + static_cast<int>(random.Below(i % 2 == 0 ? 4 : 3000)); };
     const image::Size size{side(), side()};
-    for (const image::Rect crop : {RandomCrop(size, Augment::kLight, random),
-                                   EvaluationCrop(size, EvalCrop::kCenter)}) {
+    for (const image::Rect crop :
+         {RandomCrop(size, Augment::kLight, random), EvaluationCrop(size, EvalCrop::kCenter)}) {
       ASSERT_TRUE(crop.x >= 0 && crop.width > 0 && crop.x + crop.width <= size.width);
       ASSERT_TRUE(crop.y >= 0 && crop.height > 0 && crop.y + crop.height <= size.height);
     }

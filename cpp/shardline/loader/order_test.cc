@@ -30,7 +30,8 @@ std::vector<std::uint64_t> IdsInOrder(const dataset::SplitInfo& split, const Ord
         held.push_back(firsts[block.shard] + block.first + i);
       }
     }
-    for (const std::uint32_t place : MixWindow(window, number++, key)) ids.push_back(held.at(place));
+    for (const std::uint32_t place : MixWindow(window, number++, key))
+      ids.push_back(held.at(place));
   }
   return ids;
 }
@@ -58,7 +59,8 @@ TEST(Order, FewBatchMatesRecurInTheNextEpoch) {
   constexpr std::uint64_t kRecords = 100'000;
   constexpr std::uint64_t kBatch = 256;
   // Thumbnails in one shard, and ImageNet's photos in 128 MB shards.
-  for (const auto& split : {SplitOf({kRecords}, 800), SplitOf(std::vector<std::uint64_t>(80, 1250), 110'000)}) {
+  for (const auto& split :
+       {SplitOf({kRecords}, 800), SplitOf(std::vector<std::uint64_t>(80, 1250), 110'000)}) {
     for (const std::uint64_t hosts : {1, 7}) {
       std::vector<std::array<std::uint64_t, 2>> batch_of(kRecords);
       for (std::uint64_t run = 0; run < 2 * hosts; ++run) {

@@ -34,7 +34,8 @@ TEST(Plan, AnyDivisionOfTheListingGivesTheSamePlan) {
                           .size = random.Below(1 << 26),
                           .labels = {fmt::format("\xe9{}", random.Below(3))}};
       if (i % 8 == 0) entry.split = Split::kValidation;
-      if (i % 9 == 0) entry = {.kind = source::EntryKind::kIgnored, .name = entry.name, .reason = "x"};
+      if (i % 9 == 0)
+        entry = {.kind = source::EntryKind::kIgnored, .name = entry.name, .reason = "x"};
       whole.Add(entry, options);
       parts[random.Below(parts.size())].Add(entry, options);
     }

@@ -4,7 +4,6 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <filesystem>
 #include <random>
 
 #include "shardline/base/hash.h"
@@ -17,14 +16,20 @@
 namespace shardline::storage {
 namespace {
 
+// libstdc++ 12's create_directories can crash when two threads make the same folder.
+void MakeFolders(const std::string& folder) {
+  if (folder.empty() || access(folder.c_str(), F_OK) == 0) return;
+  MakeFolders(std::string(FolderOf(std::string_view(folder).substr(0, folder.size() - 1))));
+  if (mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST) {
+    throw PosixError(errno, "make the folder", folder);
+  }
+}
+
 class LocalWriter final : public Writer {
  public:
   LocalWriter(Storage& storage, std::string path)
       : storage_(storage), path_(std::move(path)), folder_(std::string(FolderOf(path_)) + ".") {
-    std::error_code error;
-    std::filesystem::create_directories(folder_, error);
-    if (error) throw PosixError(error.value(), "make the folder", FolderOf(path_));
-
+    MakeFolders(std::string(FolderOf(path_)));
     constexpr mode_t kMode = 0666;
     file_ = FileDescriptor(open(folder_.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kMode));
     if (file_ && access(ProcPath().c_str(), F_OK) == 0) return;
