@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+import shardline
+
 ROOT = Path(__file__).parent.parent
 SHARED_DATA = ROOT.parent / "shared" / "data"
 PROGRAM = Path(sys.executable).parent / "shardline"
@@ -68,3 +70,13 @@ def rejections(dataset):
 def psnr(a, b):
     error = np.mean((np.asarray(a, float) - np.asarray(b, float)) ** 2)
     return 10 * np.log10(255**2 / max(error, 1e-3))
+
+
+def contents_of(dataset):
+    """Each record's file name to its split and its class names."""
+    opened = shardline.open(dataset)
+    return {
+        record.filename: (name, *(opened.classes[label] for label in record.labels))
+        for name, split in opened.splits.items()
+        for record in opened.records(name, range(split.records))
+    }

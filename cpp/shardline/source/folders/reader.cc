@@ -6,6 +6,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/text.h"
+#include "shardline/dataset/layout.h"
 #include "shardline/image/image.h"
 #include "shardline/image/sniff.h"
 #include "shardline/source/names.h"
@@ -151,8 +152,9 @@ bool FolderReader::ClassHasImages(const Entry& entry) {
 bool FolderReader::IsOurOutput(std::string_view path) {
   if (!output_.empty() && path.starts_with(output_)) return true;
   // What pack, run and train leave. Looking deeper than SPLIT/CLASS/HERE would cost too much.
-  constexpr std::array kMarks = {"sources/plan.json", "dataset/sources/plan.json",
-                                 "model/saved_model.pb"};
+  static const std::array<std::string, 3> kMarks = {std::string(dataset::kPlanFile),
+                                                    storage::Join("dataset", dataset::kPlanFile),
+                                                    "model/saved_model.pb"};
   constexpr int kDeepest = 3;
   std::size_t end = source_.root.size() - 1;
   for (int depth = 0; depth < kDeepest; ++depth) {
@@ -160,7 +162,7 @@ bool FolderReader::IsOurOutput(std::string_view path) {
     if (end == std::string_view::npos) break;
     const std::string_view folder = path.substr(0, end + 1);
     if (checked_.starts_with(folder)) continue;
-    const auto marked = [&](const char* mark) {
+    const auto marked = [&](const std::string& mark) {
       return storage_.Stat(std::string(folder) + mark).has_value();
     };
     if (std::ranges::any_of(kMarks, marked)) {

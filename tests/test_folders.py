@@ -1,0 +1,111 @@
+"""Class folders as people really have them."""
+
+import os
+import unicodedata
+
+import pytest
+
+from support import class_folders, cli, cli_json, contents_of, encode, picture, rejections, write
+
+IMAGE = encode(picture(0))
+
+
+def pack(source, dataset, *flags):
+    return cli_json("pack", source, dataset, "--split", "train=1", *flags)
+
+
+def counts(report):
+    return [report[key] for key in ("listed", "packed", "rejected", "ignored")]
+
+
+def test_system_files_are_counted_and_are_never_a_class(tmp_path):
+    source = class_folders(tmp_path / "in", {"cat": 2, "dog": 2})
+    for name in ("cat/Thumbs.db", ".DS_Store", "cat/._0000.jpg", "__MACOSX/cat/0000.jpg"):
+        write(source / name, IMAGE)
+    report = pack(source, tmp_path / "ds")
+    assert counts(report) == [8, 4, 0, 4]
+    assert report["classes"] == ["cat", "dog"]
+
+
+def test_folders_that_are_no_class_shift_no_id(tmp_path):
+    source = class_folders(tmp_path / "in", {".ipynb_checkpoints": 1, "cat": 1, "dog": 1})
+    (source / "ant").mkdir()
+    write(source / "annotations/1.xml", b"<a/>")
+    write(source / "bin/Makefile", b"all:")
+    assert pack(source, tmp_path / "ds")["classes"] == ["cat", "dog"]
+
+
+def test_images_are_found_whatever_their_extension(tmp_path):
+    names = ["cat/a.JPEG", "cat/deep/down/b", "dog/c.download"]
+    for name in [*names, "loose.jpg"]:
+        write(tmp_path / "in" / name, IMAGE)
+    pack(tmp_path / "in", tmp_path / "ds")
+    assert contents_of(tmp_path / "ds") == {name: ("train", name[:3]) for name in names}
+    assert rejections(tmp_path / "ds") == {"loose.jpg": "unlabelled"}
+
+
+def test_no_images_is_an_error_that_says_what_was_seen(tmp_path):
+    assert "does not exist" in cli("pack", tmp_path / "in", tmp_path / "ds", status=1).stderr
+    write(tmp_path / "in/photos.zip", b"PK")
+    assert "photos.zip" in cli("pack", tmp_path / "in", tmp_path / "ds", status=1).stderr
+    assert not (tmp_path / "ds").exists()
+
+
+def test_numbered_folders_are_names_in_byte_order(tmp_path):
+    names = [str(number) for number in range(1, 101)]
+    for name in names:
+        write(tmp_path / "in" / name / "a.jpg", IMAGE)
+    assert pack(tmp_path / "in", tmp_path / "ds")["classes"] == sorted(names)
+    assert contents_of(tmp_path / "ds") == {f"{name}/a.jpg": ("train", name) for name in names}
+
+
+def test_class_names_may_be_any_bytes(tmp_path):
+    latin1 = os.fsdecode(b"\xe9t\xe9")
+    folders = ["big cat", "café", unicodedata.normalize("NFD", "café"), latin1, "猫"]
+    pack(class_folders(tmp_path / "in", dict.fromkeys(folders, 1)), tmp_path / "ds")
+    assert contents_of(tmp_path / "ds") == {
+        f"{name}/0000.jpg": ("train", unicodedata.normalize("NFC", name)) for name in folders
+    }
+
+
+def test_links_are_followed_but_not_in_circles(tmp_path):
+    source = class_folders(tmp_path / "in", {"cat": 1})
+    (source / "dog").symlink_to(class_folders(tmp_path / "elsewhere", {"x": 2}))
+    (source / "cat/up").symlink_to("..")
+    (source / "cat/gone.jpg").symlink_to("nowhere.jpg")
+    assert counts(pack(source, tmp_path / "ds")) == [5, 3, 1, 1]
+    assert rejections(tmp_path / "ds") == {"cat/gone.jpg": "missing"}
+
+
+@pytest.mark.parametrize(
+    ("folders", "layout", "classes"),
+    [
+        (["Training/bus", "dev/car"], "split folders", ["bus", "car"]),
+        (["train", "bus", "car"], "class folders", ["bus", "car", "train"]),
+    ],
+)
+def test_the_layout_that_was_read_is_named(tmp_path, folders, layout, classes):
+    report = pack(class_folders(tmp_path / "in", dict.fromkeys(folders, 1)), tmp_path / "ds")
+    assert report["layout"].startswith(layout)
+    assert report["classes"] == classes
+
+
+def test_a_competitions_test_folder_is_left_for_predict(tmp_path):
+    source = class_folders(tmp_path / "in", {"train/cat": 2, "train/dog": 2, "test": 30})
+    assert "shardline predict" in cli("pack", source, tmp_path / "ds", "--split", "train=1").stderr
+    assert counts(cli_json("inspect", tmp_path / "ds")) == [34, 4, 0, 30]
+
+
+def test_datasets_inside_their_source_are_not_listed(tmp_path):
+    source = class_folders(tmp_path, {"cat": 2, "dog": 2})
+    for name in ("one", "two", "one"):
+        report = pack(source, source / name)
+        assert counts(report) == [4, 4, 0, 0]
+    assert report["up_to_date"]
+
+
+def test_validation_and_test_may_be_folders(tmp_path):
+    class_folders(tmp_path, {"a/cat": 20, "b/cat": 2, "c/cat": 1})
+    flags = ["--validation", tmp_path / "b", "--test", tmp_path / "c"]
+    splits = cli_json("pack", tmp_path / "a", tmp_path / "ds", *flags)["splits"]
+    assert [splits[name]["records"] for name in ("train", "validation", "test")] == [20, 2, 1]
