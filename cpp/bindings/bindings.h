@@ -35,5 +35,6 @@ inline void WaitInterruptibly(const std::function<bool(std::chrono::milliseconds
 void BindDataset(nb::module_& module);
 void BindLoader(nb::module_& module);
 void BindPack(nb::module_& module);
+void BindPredict(nb::module_& module);
 
 }  // namespace shardline::bindings

@@ -38,6 +38,7 @@ NB_MODULE(_native, module) {
   BindDataset(module);
   BindLoader(module);
   BindPack(module);
+  BindPredict(module);
 }
 
 }  // namespace shardline::bindings

@@ -13,15 +13,13 @@ struct EvaluateFlags {
   std::string dataset;
   std::string split;
   int batch_size = 64;
-  RuntimeFlags runtime;
 };
 
 void RunEvaluate(const EvaluateFlags& flags) {
   HandToPython(DescribeJob("evaluate", {{"output", JobPath(flags.output)},
                                         {"dataset", JobPath(flags.dataset)},
                                         {"split", flags.split},
-                                        {"batch_size", flags.batch_size},
-                                        {"runtime", RuntimeToJson(flags.runtime, 0)}}));
+                                        {"batch_size", flags.batch_size}}));
 }
 
 }  // namespace
@@ -38,7 +36,6 @@ void AddEvaluate(CLI::App& program) {
       ->check(CLI::IsMember({"train", "validation", "test"}));
   command.add_option("--batch-size", flags->batch_size, "Images a step (default 64)")
       ->check(CLI::Range(1, 1 << 20));
-  AddRuntimeFlags(command, flags->runtime);
 }
 
 }  // namespace shardline::cli

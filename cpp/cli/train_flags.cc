@@ -1,10 +1,14 @@
 #include "cli/train_flags.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <vector>
 
 #include "cli/python_job.h"
 #include "shardline/base/text.h"
+#include "shardline/storage/objects.h"
+#include "shardline/storage/open.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::cli {
@@ -46,6 +50,28 @@ T GivenOr(const T& given, const T& fallback) {
   return given == T{} ? fallback : given;
 }
 
+bool NamesEarlierRun(const std::string& weights) {
+  return !weights.empty() && weights != "auto" && weights != "pretrained" && weights != "none";
+}
+
+// A run that starts from an earlier one takes its model and size, unless flags say otherwise.
+TrainFlags WithEarlierModel(TrainFlags flags) {
+  if (!NamesEarlierRun(flags.weights) || (!flags.model.empty() && flags.size != 0)) return flags;
+  const std::string path = storage::Join(flags.weights, "model/assets.extra/shardline.json");
+  const std::optional<std::string> card = storage::ReadIfPresent(*storage::Open(), path);
+  if (!card) {
+    throw Error(ErrorKind::kUsage,
+                "{} holds no trained model. --weights takes pretrained, none, or the OUTPUT of a "
+                "run that has finished",
+                Printable(flags.weights));
+  }
+  return ReadJson(*card, Printable(path), [&](const Json& json) {
+    flags.model = GivenOr(flags.model, UnescapeBytes(json.at("model").get<std::string>()));
+    flags.size = GivenOr(flags.size, json.at("size").get<int>());
+    return flags;
+  });
+}
+
 // CLI::Range lets NaN through.
 CLI::Validator RealWithin(double low, double high) {
   return {[=](const std::string& text) {
@@ -72,8 +98,8 @@ class FlagGroup {
   void Choice(const char* name, std::string& value, const std::vector<std::string>& choices,
               const char* help) {
     command_.add_option(name, value, help)
-        ->type_name("")
-        ->check(CLI::IsMember(choices))
+        ->type_name(fmt::format("{}", fmt::join(choices, "|")))
+        ->check(CLI::IsMember(choices).description(""))
         ->group(heading_);
   }
   void Count(const char* name, int& value, int low, int high, const char* help) {
@@ -149,9 +175,21 @@ void AddOptimizerFlags(CLI::App& command, TrainFlags& flags) {
   }
 }
 
-std::string WeightsInJob(const std::string& weights) {
-  const bool is_word = weights == "auto" || weights == "pretrained" || weights == "none";
-  return is_word ? weights : JobPath(weights);
+void AddRuntimeFlags(CLI::App& command, TrainFlags& flags) {
+  FlagGroup group(command, "Hardware");
+  group.Choice("--device", flags.device, {"auto", "cpu", "gpu"},
+               "gpu fails when there is none; auto then takes the CPU");
+  group.Text("--tpu", flags.tpu, "local|NAME", "This TPU VM, or the TPU Pod of that name");
+  group.Choice("--engine", flags.engine, {"auto", "native", "tf"},
+               "The input pipeline (default native; on a Pod, tf)");
+  group.Choice("--precision", flags.precision, {"auto", "float32", "float16", "bfloat16"},
+               "Default: the fastest that the device supports");
+  group.Choice("--xla", flags.xla, {"auto", "on", "off"}, "Default: on for accelerators");
+  group.Count("--steps-per-call", flags.steps_per_call, 1, 100'000,
+              "Steps run without returning to Python (default 1; on a TPU, 50)");
+  if (command.get_option_no_throw("--threads") == nullptr) {
+    group.Count("--threads", flags.threads, 1, 4096, "For decoding images (default: every core)");
+  }
 }
 
 Json OptionsInJob(const TrainFlags& flags) {
@@ -161,7 +199,8 @@ Json OptionsInJob(const TrainFlags& flags) {
   const double usual_warmup = recipe.warmup_epochs.value_or(std::min(5.0, epochs / 10.0));
   return {
       {"model", EscapeBytes(GivenOr(flags.model, recipe.model))},
-      {"weights", WeightsInJob(GivenOr(flags.weights, recipe.weights))},
+      {"weights", NamesEarlierRun(flags.weights) ? JobPath(flags.weights)
+                                                 : GivenOr(flags.weights, recipe.weights)},
       {"freeze_backbone", flags.freeze_backbone},
       {"epochs", epochs},
       {"size", GivenOr(flags.size, recipe.size)},
@@ -183,40 +222,31 @@ Json OptionsInJob(const TrainFlags& flags) {
   };
 }
 
-}  // namespace
-
-void AddRuntimeFlags(CLI::App& command, RuntimeFlags& flags) {
-  FlagGroup group(command, "Hardware");
-  group.Choice("--device", flags.device, {"auto", "cpu", "gpu"},
-               "gpu fails when there is none; auto then takes the CPU");
-  group.Text("--tpu", flags.tpu, "local|NAME", "This TPU VM, or the TPU Pod of that name");
-  group.Choice("--engine", flags.engine, {"auto", "native", "tf"},
-               "The input pipeline (default native; on a Pod, tf)");
-  group.Choice("--precision", flags.precision, {"auto", "float32", "float16", "bfloat16"},
-               "Default: the fastest that the device supports");
-  group.Choice("--xla", flags.xla, {"auto", "on", "off"}, "Default: on for accelerators");
+Json RuntimeInJob(const TrainFlags& flags) {
+  if (!flags.tpu.empty() && flags.device != "auto") {
+    throw Error(ErrorKind::kUsage, "--tpu and --device {} contradict each other. Give only one",
+                flags.device);
+  }
+  return {
+      {"device", flags.device},
+      {"tpu", flags.tpu},
+      {"engine", flags.engine},
+      {"precision", flags.precision},
+      {"xla", flags.xla},
+      {"threads", flags.threads},
+      {"steps_per_call", flags.steps_per_call},
+      {"checkpoint_every", flags.checkpoint_every},
+      {"restart", flags.restart},
+  };
 }
+
+}  // namespace
 
 void AddTrainFlags(CLI::App& command, TrainFlags& flags) {
   AddModelFlags(command, flags);
   AddInputFlags(command, flags);
   AddOptimizerFlags(command, flags);
-  AddRuntimeFlags(command, flags.runtime);
-  FlagGroup group(command, "Hardware");
-  group.Count("--steps-per-call", flags.steps_per_call, 1, 100'000,
-              "Steps run without returning to Python (default 1; on a TPU, 50)");
-  if (command.get_option_no_throw("--threads") == nullptr) {
-    group.Count("--threads", flags.threads, 1, 4096, "For decoding images (default: every core)");
-  }
-}
-
-Json RuntimeToJson(const RuntimeFlags& flags, int threads) {
-  if (!flags.tpu.empty() && flags.device != "auto") {
-    throw Error(ErrorKind::kUsage, "--tpu and --device {} contradict each other. Give only one",
-                flags.device);
-  }
-  return {{"device", flags.device},       {"tpu", flags.tpu}, {"engine", flags.engine},
-          {"precision", flags.precision}, {"xla", flags.xla}, {"threads", threads}};
+  AddRuntimeFlags(command, flags);
 }
 
 std::string JobPath(const std::string& path) {
@@ -225,14 +255,10 @@ std::string JobPath(const std::string& path) {
 }
 
 Json TrainJob(const TrainFlags& flags) {
-  Json runtime = RuntimeToJson(flags.runtime, flags.threads);
-  runtime.update({{"steps_per_call", flags.steps_per_call},
-                  {"checkpoint_every", flags.checkpoint_every},
-                  {"restart", flags.restart}});
   return DescribeJob("train", {{"dataset", JobPath(flags.dataset)},
                                {"output", JobPath(flags.output)},
-                               {"options", OptionsInJob(flags)},
-                               {"runtime", runtime}});
+                               {"options", OptionsInJob(WithEarlierModel(flags))},
+                               {"runtime", RuntimeInJob(flags)}});
 }
 
 }  // namespace shardline::cli

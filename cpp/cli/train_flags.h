@@ -10,15 +10,6 @@
 
 namespace shardline::cli {
 
-// Where and how a model runs. None of it makes a checkpoint unfit to resume.
-struct RuntimeFlags {
-  std::string device = "auto";
-  std::string tpu;
-  std::string engine = "auto";
-  std::string precision = "auto";
-  std::string xla = "auto";
-};
-
 // What `train` takes, shared with the commands that end in training.
 // Zero, empty and absent values are filled in by TrainJob, from the recipe and the model.
 struct TrainFlags {
@@ -49,7 +40,12 @@ struct TrainFlags {
   std::string class_weights = "none";
   int patience = 0;
 
-  RuntimeFlags runtime;
+  // Where and how it runs. None of this makes a checkpoint unfit to resume.
+  std::string device = "auto";
+  std::string tpu;
+  std::string engine = "auto";
+  std::string precision = "auto";
+  std::string xla = "auto";
   int threads = 0;
   int steps_per_call = 0;
   double checkpoint_every = 600;
@@ -62,9 +58,6 @@ void AddTrainFlags(CLI::App& command, TrainFlags& flags);
 
 // The whole job description: "dataset", "output", "options" (what is learnt) and "runtime".
 Json TrainJob(const TrainFlags& flags);
-
-void AddRuntimeFlags(CLI::App& command, RuntimeFlags& flags);
-Json RuntimeToJson(const RuntimeFlags& flags, int threads);
 
 // A path as a job description holds it.
 std::string JobPath(const std::string& path);

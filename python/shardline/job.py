@@ -21,6 +21,7 @@ class Result(NamedTuple):
 
     json: dict[str, Any]
     text: str
+    status: int = 0  # 1 when there is a result to print although part of the work failed.
 
 
 class _Command(NamedTuple):
@@ -85,7 +86,7 @@ def main(arguments: list[str]) -> int:
         print(json.dumps(result.json, indent=2))
     else:
         print(result.text, end="")
-    return 0
+    return result.status
 
 
 if __name__ == "__main__":

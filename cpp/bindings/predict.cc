@@ -1,0 +1,44 @@
+#include <nanobind/stl/string.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "bindings/bindings.h"
+#include "shardline/base/json.h"
+#include "shardline/base/text.h"
+#include "shardline/predict/image_files.h"
+#include "shardline/storage/open.h"
+
+namespace shardline::bindings {
+namespace {
+
+class PythonImageFiles {
+ public:
+  // `paths` is a JSON list. What must be converted is converted without loss.
+  PythonImageFiles(const std::string& paths, int resize)
+      : files_(*storage_, ReadJson(paths, "the list of images", NamesFromJson),
+               {.resize = resize, .format = image::Format::kPng}) {}
+
+  // (path as JSON holds it, encoded, error)
+  nb::tuple Next() {
+    const std::optional<predict::ImageFile> file = WithoutGil([this] { return files_.Next(); });
+    if (!file) throw nb::stop_iteration();
+    return nb::make_tuple(EscapeBytes(file->path), Bytes(file->encoded), Printable(file->error));
+  }
+
+ private:
+  const std::unique_ptr<storage::Storage> storage_ = storage::Open();
+  predict::ImageFiles files_;
+};
+
+}  // namespace
+
+void BindPredict(nb::module_& module) {
+  nb::class_<PythonImageFiles>(module, "ImageFiles")
+      .def(nb::init<const std::string&, int>(), nb::call_guard<nb::gil_scoped_release>())
+      .def("__iter__", [](nb::handle self) { return self; })
+      .def("__next__", &PythonImageFiles::Next);
+}
+
+}  // namespace shardline::bindings

@@ -1,0 +1,1 @@
+shardline_library(predict USES shardline::source shardline::image)

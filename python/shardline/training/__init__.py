@@ -1,0 +1,1 @@
+"""Training, evaluation and prediction. Only `predict` needs the native module."""

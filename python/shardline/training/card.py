@@ -1,0 +1,52 @@
+"""What an exported model says about itself, in a file that TensorFlow ignores."""
+
+import json
+from dataclasses import asdict, dataclass
+
+from shardline._json import escape, unescape
+from shardline.errors import ShardlineError
+from shardline.training.folders import Folder
+
+FILE = "assets.extra/shardline.json"
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Card:
+    model: str
+    # Built around downloaded weights. That can change the layers too, as in EfficientNet.
+    pretrained: bool
+    size: int
+    eval_crop: str
+    classes: list[str]
+    multi_label: bool
+
+    def to_json(self) -> str:
+        classes = [escape(name) for name in self.classes]
+        return json.dumps({"version": _VERSION, **asdict(self), "classes": classes}, indent=2)
+
+
+def find_model(output: Folder) -> tuple[Folder, Card]:
+    """The model in a run's OUTPUT, which may also be the model's own folder."""
+    for folder in (output / "model", output):
+        if folder.has("saved_model.pb") and folder.has(FILE):
+            return folder, _read(folder)
+    raise ShardlineError(
+        f"{output} holds no trained model. Give the OUTPUT of a `shardline train` that has finished"
+    )
+
+
+def _read(folder: Folder) -> Card:
+    try:
+        with folder.read(FILE) as path:
+            fields = json.loads(path.read_bytes())
+        if (version := fields.pop("version")) != _VERSION:
+            raise ShardlineError(
+                f"the model in {folder} has version {version}, but this Shardline reads version "
+                f"{_VERSION}. Use the release that trained it"
+            )
+        return Card(**{**fields, "classes": [unescape(name) for name in fields["classes"]]})
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise ShardlineError(
+            f"{folder / FILE} is damaged ({error}). Repeat the train command to export it again"
+        ) from error

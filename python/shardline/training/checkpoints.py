@@ -1,0 +1,119 @@
+"""Checkpoints: one file each, whole or absent. docs/training-at-scale.md has the format."""
+
+import json
+import re
+import zipfile
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from shardline.errors import ShardlineError
+from shardline.training.console import say
+from shardline.training.folders import Folder
+
+VERSION = 1
+_NAME = re.compile(r"step-\d{12}\.npz")
+_KEPT = 2
+_WAYS_OUT = "choose another OUTPUT, or add --restart to discard it"
+
+
+@dataclass
+class History:
+    """What training has shown so far."""
+
+    epochs: list[dict[str, float]] = field(default_factory=list)  # A row for each finished one.
+    running: list[float] = field(default_factory=list)  # The `Sums` of the epoch under way.
+    best_epoch: int = 0  # From 1, by validation; 0 when there is none.
+    best_weights: list[Any] = field(default_factory=list)
+
+
+@dataclass
+class Checkpoint:
+    state: dict[str, Any]  # The learner's arrays. Its step is also the position in the data.
+    order: dict[str, Any]  # What else decides which batch a step gets.
+    history: History
+
+
+class Checkpoints:
+    def __init__(self, folder: Folder, dataset: str, options: dict[str, Any]) -> None:
+        """`dataset` is its fingerprint."""
+        self.folder = folder
+        self._dataset = dataset
+        self._options = options
+
+    def latest(self) -> Checkpoint | None:
+        """The newest sound checkpoint. Raises if it belongs to another run."""
+        names = self._names()
+        for name in reversed(names):
+            try:
+                return self._read(name)
+            except (EOFError, KeyError, NotImplementedError, ValueError, zipfile.BadZipFile) as e:
+                say(f"warning: {self.folder / name} is damaged: {e}")
+        if names:
+            raise ShardlineError(
+                f"every checkpoint in {self.folder} is damaged. Add --restart to start again"
+            )
+        return None
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        history = checkpoint.history
+        header = {
+            "version": VERSION,
+            "dataset": self._dataset,
+            "options": self._options,
+            "order": checkpoint.order,
+            "epochs": history.epochs,
+            "running": history.running,
+            "best_epoch": history.best_epoch,
+        }
+        arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
+        arrays |= {f"state/{name}": value for name, value in checkpoint.state.items()}
+        arrays |= {f"best/{i}": value for i, value in enumerate(history.best_weights)}
+        name = f"step-{checkpoint.state['step']:012}.npz"
+        with self.folder.create(name) as path, path.open("wb") as file:
+            np.savez(file, **arrays)
+
+        # Any with a later step is damaged, or from before an epoch was restarted.
+        names = self._names()
+        kept = [other for other in names if other <= name][-_KEPT:]
+        for other in set(names) - set(kept):
+            self.folder.delete(other)
+
+    def discard(self) -> None:
+        for name in self._names():
+            self.folder.delete(name)
+
+    def _names(self) -> list[str]:
+        return [name for name in self.folder.names() if _NAME.fullmatch(name)]
+
+    def _read(self, name: str) -> Checkpoint:
+        with self.folder.read(name) as path, path.open("rb") as file, np.load(file) as arrays:
+            header = json.loads(arrays["header"].tobytes())
+            self._check_is_ours(header, f"the checkpoint {self.folder / name}")
+
+            def under(prefix: str) -> dict[str, Any]:
+                return {k.removeprefix(prefix): arrays[k] for k in arrays if k.startswith(prefix)}
+
+            best = list(under("best/").values())
+            history = History(header["epochs"], header["running"], header["best_epoch"], best)
+            return Checkpoint(under("state/"), header["order"], history)
+
+    def _check_is_ours(self, header: dict[str, Any], it: str) -> None:
+        if header["version"] != VERSION:
+            raise ShardlineError(
+                f"{it} has version {header['version']}, but this Shardline reads version "
+                f"{VERSION}. Use the release that wrote it, {_WAYS_OUT}"
+            )
+        if header["dataset"] != self._dataset:
+            raise ShardlineError(f"{it} was made for another dataset. Use that one, {_WAYS_OUT}")
+        changes = [
+            f"{name.replace('_', '-')} was {header['options'].get(name)}, now {value}"
+            for name, value in self._options.items()
+            if header["options"].get(name) != value
+        ]
+        if changes:
+            raise ShardlineError(
+                f"{it} was made with other options ({'; '.join(changes)}). "
+                f"Use the same ones, {_WAYS_OUT}"
+            )

@@ -1,0 +1,47 @@
+"""This process's place among several workers, from TF_CONFIG."""
+
+import json
+import os
+from dataclasses import dataclass
+
+from shardline.errors import UsageError
+
+# Vertex AI may call the chief `master`, which TensorFlow refuses.
+_ROLES = {"chief": "chief", "master": "chief", "worker": "worker"}
+
+
+@dataclass(frozen=True)
+class Cluster:
+    addresses: dict[str, list[str]]  # By role: chief, worker.
+    role: str
+    index: int
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.addresses.values()))
+
+    @property
+    def is_chief(self) -> bool:
+        return self.index == 0 and (self.role == "chief" or "chief" not in self.addresses)
+
+
+def cluster_from_environment() -> Cluster | None:
+    """Nothing when this process trains alone."""
+    try:
+        config = json.loads(os.environ.get("TF_CONFIG") or "{}")
+        pools = {role: hosts for role, hosts in config.get("cluster", {}).items() if hosts}
+        if not pools:
+            return None
+        role, index = config["task"]["type"], int(config["task"]["index"])
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise UsageError(f"TF_CONFIG is malformed ({error!r}). Correct or unset it") from error
+
+    if others := sorted({role, *pools} - _ROLES.keys()):
+        raise UsageError(
+            f"TF_CONFIG has the role {others[0]}, but every process here trains and evaluates. "
+            "Use only a chief and workers"
+        )
+    if not 0 <= index < len(pools.get(role, [])):
+        raise UsageError(f"TF_CONFIG's task, {role} {index}, is not in its cluster. Correct it")
+    cluster = Cluster({_ROLES[name]: hosts for name, hosts in pools.items()}, _ROLES[role], index)
+    return cluster if cluster.size > 1 else None

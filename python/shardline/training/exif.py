@@ -1,0 +1,61 @@
+"""A JPEG's EXIF orientation in stock ops, so that a served model sees photos as pack did."""
+
+from typing import Any
+
+import tensorflow as tf
+
+_HEADER_BYTES = 1 << 18
+_START_OF_SCAN = 0xDA
+_ORIENTATION_TAG = 0x0112
+# By orientation: whether to transpose, then to mirror left to right, then top to bottom.
+_MOVES = [
+    (False, False, False),
+    (False, False, False),
+    (False, True, False),
+    (False, True, True),
+    (False, False, True),
+    (True, False, False),
+    (True, True, False),
+    (True, True, True),
+    (True, False, True),
+]
+
+
+def upright(square: Any, encoded: Any) -> Any:
+    """Turns a square image as the file that it came from asks."""
+    transpose, mirror, invert = tf.unstack(tf.gather(tf.constant(_MOVES), _orientation(encoded)))
+    square = tf.where(transpose, tf.transpose(square, (1, 0, 2)), square)
+    square = tf.where(mirror, tf.reverse(square, [1]), square)
+    return tf.where(invert, tf.reverse(square, [0]), square)
+
+
+def _orientation(encoded: Any) -> Any:
+    """From 1 to 8, or 0 where there is none. Any bytes are safe."""
+    header = tf.strings.substr(encoded, 0, _HEADER_BYTES)
+    data = tf.io.decode_raw(tf.strings.join([header, b"\0"]), tf.uint8)
+
+    def byte(at: Any) -> Any:
+        return tf.cast(tf.gather(data, tf.minimum(at, tf.size(data) - 1)), tf.int32)
+
+    def short(at: Any, little_endian: Any = False) -> Any:
+        first, second = byte(at), byte(at + 1)
+        return tf.where(little_endian, second * 256 + first, first * 256 + second)
+
+    def is_exif(at: Any) -> Any:
+        name = byte(at + 4 + tf.range(6))
+        return (short(at) == 0xFFE1) & tf.reduce_all(name == list(b"Exif\0\0"))
+
+    (segment,) = tf.while_loop(
+        lambda at: (byte(at) == 0xFF) & (byte(at + 1) != _START_OF_SCAN) & ~is_exif(at),
+        lambda at: (at + 2 + short(at + 2),),
+        (tf.constant(2),),
+    )
+    tiff = segment + 10
+    little = byte(tiff) == ord("I")
+    # A segment is under 64 KiB, so the low half of the directory's offset is all of it.
+    directory = tiff + short(tiff + tf.where(little, 4, 6), little)
+    found = (short(0) == 0xFFD8) & is_exif(segment)
+    entries = directory + 2 + 12 * tf.range(tf.where(found, short(directory, little), 0))
+    values = tf.where(short(entries, little) == _ORIENTATION_TAG, short(entries + 8, little), 0)
+    orientation = tf.reduce_sum(values)
+    return tf.where(orientation < len(_MOVES), orientation, 0)

@@ -1,0 +1,89 @@
+"""The SavedModel: encoded images in, class names and probabilities out, with TensorFlow alone."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from shardline.errors import ShardlineError
+from shardline.tf_images import decode_for_evaluation
+from shardline.training import card as cards
+from shardline.training.card import Card
+from shardline.training.classifier import Classifier
+from shardline.training.exif import upright
+from shardline.training.folders import Folder
+
+_GRAPH = "saved_model.pb"
+
+
+def export(
+    classifier: Classifier, weights: Sequence[Any], card: Card, folders: Sequence[Folder]
+) -> None:
+    module = _serving_module(classifier, weights, card)
+    with tempfile.TemporaryDirectory() as scratch:
+        tf.saved_model.save(
+            module,
+            scratch,
+            signatures={"serving_default": module.serve},
+            options=tf.saved_model.SaveOptions(experimental_custom_gradients=False),
+        )
+        Path(scratch, cards.FILE).parent.mkdir()
+        Path(scratch, cards.FILE).write_text(card.to_json())
+        files = [str(p.relative_to(scratch)) for p in Path(scratch).rglob("*") if p.is_file()]
+        for folder in folders:
+            # Without its graph a model is visibly not there, so that goes first and returns last.
+            folder.delete(_GRAPH)
+            for name in sorted(files, key=lambda name: name == _GRAPH):
+                with folder.create(name) as path:
+                    shutil.copyfile(Path(scratch, name), path)
+
+
+def load(folder: Folder) -> Any:
+    """Has `serve(image_bytes)`, `logits(images)` for cropped uint8 pixels, and `weights`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in folder.names():
+            if name == _GRAPH or name.rpartition("/")[0] == "variables":
+                Path(scratch, name).parent.mkdir(exist_ok=True)
+                with folder.read(name) as path:
+                    shutil.copyfile(path, Path(scratch, name))
+        try:
+            return tf.saved_model.load(scratch)
+        except Exception as error:  # TensorFlow and protobuf raise many kinds for a damaged file.
+            cause = str(error).strip().partition("\n")[0].replace(scratch, str(folder))
+            raise ShardlineError(
+                f"cannot load the model in {folder}: {cause}. "
+                "Repeat the train command to export it again"
+            ) from error
+
+
+def _serving_module(classifier: Classifier, weights: Sequence[Any], card: Card) -> Any:
+    module = tf.Module()
+    module.weights = [tf.Variable(weight, trainable=False) for weight in weights]
+    names = [name.encode("utf-8", "surrogateescape") for name in card.classes]
+    shape = (card.size, card.size, 3)
+
+    def logits(images: Any) -> Any:
+        return classifier.infer([tf.convert_to_tensor(w) for w in module.weights], images)
+
+    @tf.autograph.experimental.do_not_convert
+    def decode(encoded: Any) -> Any:
+        return upright(decode_for_evaluation(encoded, card.size, card.eval_crop), encoded)
+
+    def serve(image_bytes: Any) -> dict[str, Any]:
+        images = tf.map_fn(decode, image_bytes, fn_output_signature=tf.TensorSpec(shape, tf.uint8))
+        scores = module.logits(images)
+        return {
+            "class_name": tf.gather(names, tf.argmax(scores, axis=1)),
+            "probabilities": tf.sigmoid(scores) if card.multi_label else tf.nn.softmax(scores),
+            # Vertex AI splits every output by image, so each image gets the list.
+            "classes": tf.tile([names], [tf.shape(scores)[0], 1]),
+        }
+
+    module.logits = tf.function(logits, [tf.TensorSpec((None, *shape), tf.uint8)], autograph=False)
+    module.serve = tf.function(
+        serve, [tf.TensorSpec([None], tf.string, "image_bytes")], autograph=False
+    )
+    return module

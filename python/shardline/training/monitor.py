@@ -1,0 +1,116 @@
+"""Shows how training goes: on stderr, and in TensorBoard's files."""
+
+import datetime
+import sys
+import tempfile
+import time
+from typing import Any
+
+import tensorflow as tf
+
+from shardline.training.console import say
+from shardline.training.folders import Folder
+from shardline.training.learner import Sums
+
+_STARVED = 0.25  # The share of time spent waiting that earns advice.
+_ADVICE_AFTER_SECONDS = 10
+
+
+class Monitor:
+    def __init__(self, logs: Folder | None, epochs: int, steps_per_epoch: int) -> None:
+        """Without `logs`, as on workers other than the chief, nothing is written."""
+        self._logs = logs
+        self._epochs = epochs
+        self._steps_per_epoch = steps_per_epoch
+        self._interval = 0.5 if sys.stderr.isatty() else 15
+        self._shown_at = time.monotonic()
+        self._events: list[bytes] = []
+        self._advised = False
+        # The whole run, but for its first call, which traces and compiles.
+        self._warm = False
+        self._seconds = self._waited = self._images = self._steps = 0.0
+
+    def stepped(self, step: int, steps: int, seconds: float, call: Sums, epoch: Sums) -> None:
+        """`steps` steps have just ended at `step`. `epoch` sums the epoch so far."""
+        if self._warm:
+            self._seconds += seconds
+            self._waited += call.waited
+            self._images += call.images
+            self._steps += steps
+        self._warm = True
+        if self._seconds and time.monotonic() - self._shown_at >= self._interval:
+            self._shown_at = time.monotonic()
+            self._show_progress(step, epoch)
+            self._advise()
+
+    def finish_epoch(self, row: dict[str, float]) -> None:
+        line = f"Epoch {row['epoch']}/{self._epochs}: loss {row['train/loss']:.4f}"
+        line += f", accuracy {row['train/accuracy']:.3f}"
+        if "validation/loss" in row:
+            line += f"; validation loss {row['validation/loss']:.4f}"
+            line += f", accuracy {row['validation/accuracy']:.3f}"
+        say(f"{line}; {self._speed_text()}" if self._seconds else line)
+        self._advise()
+        scalars = {tag: value for tag, value in row.items() if tag != "epoch"}
+        self._record(int(row["epoch"]) * self._steps_per_epoch, scalars | self.speed())
+        self.flush()
+
+    def speed(self) -> dict[str, float]:
+        if not self._seconds:
+            return {}
+        return {
+            "images_per_second": self._images / self._seconds,
+            "input_wait": self._waited / self._seconds,
+        }
+
+    def flush(self) -> None:
+        """Each flush is a new file, since an object in a bucket cannot grow."""
+        if self._logs and self._events:
+            name = f"events.out.tfevents.{time.time():.6f}.shardline"
+            with self._logs.create(name) as path:
+                path.write_bytes(
+                    _as_tfrecords([_event(file_version="brain.Event:2"), *self._events])
+                )
+        self._events.clear()
+
+    def _show_progress(self, step: int, epoch: Sums) -> None:
+        done, within = divmod(step - 1, self._steps_per_epoch)
+        left = (self._epochs * self._steps_per_epoch - step) * self._seconds / self._steps
+        loss = epoch.loss / epoch.images
+        say(
+            f"Epoch {done + 1}/{self._epochs}, {(within + 1) / self._steps_per_epoch:.0%}: loss "
+            f"{loss:.3f}; {self._speed_text()}; {datetime.timedelta(seconds=round(left))} left",
+            passing=True,
+        )
+        self._record(step, {"train/running_loss": loss})
+
+    def _speed_text(self) -> str:
+        return "{images_per_second:,.0f} images/s, {input_wait:.0%} input wait".format(
+            **self.speed()
+        )
+
+    def _advise(self) -> None:
+        starved = self._seconds > _ADVICE_AFTER_SECONDS and self._waited > _STARVED * self._seconds
+        if starved and not self._advised:
+            self._advised = True
+            say(
+                f"warning: {self._waited / self._seconds:.0%} of the time goes to waiting for "
+                "input. Pack with --resize a little above --size, keep the dataset on a local "
+                "disk or in this region, or use a machine with more cores"
+            )
+
+    def _record(self, step: int, scalars: dict[str, float]) -> None:
+        values = [{"tag": tag, "simple_value": value} for tag, value in scalars.items()]
+        self._events.append(_event(step=step, summary={"value": values}))
+
+
+def _event(**fields: Any) -> bytes:
+    return bytes(tf.compat.v1.Event(wall_time=time.time(), **fields).SerializeToString())
+
+
+def _as_tfrecords(records: list[bytes]) -> bytes:
+    with tempfile.NamedTemporaryFile() as file:
+        with tf.io.TFRecordWriter(file.name) as writer:
+            for record in records:
+                writer.write(record)
+        return file.read()

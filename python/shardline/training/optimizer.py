@@ -1,0 +1,82 @@
+"""AdamW and SGD as pure functions, and the learning rate over a run.
+
+Keras's optimizers reduce gradients themselves, after looking for an overflow on one replica only,
+and their SGD decays weights differently from the published ImageNet recipes.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from shardline.training.options import Options
+
+_MOMENTUM = 0.9
+_SECOND_MOMENT = 0.999
+_EPSILON = 1e-8
+_FRESH_HEAD_BOOST = 10
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    name: str
+    peak_rate: float
+    head_boost: float  # How many times faster the last layer learns.
+    weight_decay: float
+    warmup_steps: int
+    total_steps: int
+
+    @classmethod
+    def plan(cls, options: Options, steps_per_epoch: int, warm_start: bool) -> "Optimizer":
+        fine_tuning = warm_start and not options.freeze_backbone
+        rate = options.learning_rate
+        return cls(
+            options.optimizer,
+            _usual_rate(options, fine_tuning) if rate is None else rate,
+            _FRESH_HEAD_BOOST if fine_tuning else 1,
+            options.weight_decay,
+            round(options.warmup_epochs * steps_per_epoch),
+            options.epochs * steps_per_epoch,
+        )
+
+    @property
+    def slots(self) -> int:
+        """How many arrays it keeps for each weight."""
+        return 2 if self.name == "adamw" else 1
+
+    def rate(self, step: Any) -> Any:
+        """A linear rise, then half a cosine."""
+        step = tf.cast(step, tf.float32)
+        rise = (step + 1) / max(self.warmup_steps, 1)
+        fallen = (step - self.warmup_steps) / max(self.total_steps - self.warmup_steps, 1)
+        fall = 0.5 * (1 + tf.cos(math.pi * fallen))
+        return self.peak_rate * tf.where(step < self.warmup_steps, rise, fall)
+
+    def update(
+        self, weight: Any, slots: Sequence[Any], gradient: Any, rate: Any, count: Any
+    ) -> list[Any]:
+        """The new weight, then its new slots. `count` numbers the updates from 1."""
+        # Biases and normalisation's scales are the weights with one axis.
+        decay = self.weight_decay if weight.shape.rank > 1 else 0.0
+        if self.name == "sgd":
+            velocity = _MOMENTUM * slots[0] + gradient + decay * weight
+            return [weight - rate * velocity, velocity]
+        mean = _MOMENTUM * slots[0] + (1 - _MOMENTUM) * gradient
+        square = _SECOND_MOMENT * slots[1] + (1 - _SECOND_MOMENT) * tf.square(gradient)
+        stride = rate * tf.sqrt(1 - _SECOND_MOMENT**count) / (1 - _MOMENTUM**count)
+        moved = weight * (1 - rate * decay) - stride * mean / (tf.sqrt(square) + _EPSILON)
+        return [moved, mean, square]
+
+
+def _usual_rate(options: Options, fine_tuning: bool) -> float:
+    if options.optimizer == "sgd":
+        return (0.01 if fine_tuning else 0.1) * options.batch_size / 256
+    if options.freeze_backbone:
+        at_64 = 1e-2
+    elif options.model == "small":
+        at_64 = 1e-3 if fine_tuning else 5e-3
+    else:
+        at_64 = 2e-4 if fine_tuning else 1e-3
+    return at_64 * math.sqrt(options.batch_size / 64)

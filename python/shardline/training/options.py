@@ -1,0 +1,67 @@
+"""A training job, as cpp/cli/train_flags.cc describes it. The defaults live there."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from shardline._json import unescape
+from shardline.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Options:
+    """What is learnt. A checkpoint resumes only under the same options."""
+
+    model: str
+    weights: str  # auto, pretrained, none, or an earlier run's folder. Escaped, like `model`.
+    freeze_backbone: bool
+    epochs: int
+    size: int
+    batch_size: int  # Over all replicas.
+    seed: int
+    augment: str
+    flip: bool
+    eval_crop: str
+    mixup: float
+    cutmix: float
+    optimizer: str
+    learning_rate: float | None
+    warmup_epochs: float
+    weight_decay: float
+    label_smoothing: float
+    class_weights: str
+    patience: int  # 0 never stops early.
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where and how it runs. These may change between a checkpoint and its resumption."""
+
+    device: str
+    tpu: str
+    engine: str
+    precision: str
+    xla: str
+    threads: int
+    steps_per_call: int
+    checkpoint_every: float
+    restart: bool
+
+
+@dataclass(frozen=True)
+class Job:
+    dataset: str
+    output: str
+    options: Options
+    runtime: Runtime
+
+    @classmethod
+    def from_description(cls, description: dict[str, Any]) -> "Job":
+        try:
+            return cls(
+                unescape(description["dataset"]),
+                unescape(description["output"]),
+                Options(**description["options"]),
+                Runtime(**description["runtime"]),
+            )
+        except (KeyError, TypeError) as error:
+            raise UsageError(f"the job description is malformed: {error}") from error

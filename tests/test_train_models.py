@@ -1,0 +1,101 @@
+"""Each kind of --model, with the input scaling that its weights expect."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from shardline.errors import ShardlineError, UsageError
+from shardline.training import models
+from shardline.training.card import Card
+from shardline.training.optimizer import Optimizer
+from shardline.training.options import Options
+from trainer import describe, smooth
+
+ORANGE = np.full((1, 32, 32, 3), (255, 127.5, 0), np.float32)
+
+
+def build(model, classes=3, size=32, pretrained=False, **arguments):
+    names = list(map(str, range(classes)))
+    return models.build(Card(model, pretrained, size, "center", names, False), 0, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("model", "scaled"),
+    [
+        ("mobilenet", (1, 0, -1)),
+        ("VGG16", (0 - 103.939, 127.5 - 116.779, 255 - 123.68)),
+        ("MobileNetV3Small", (255, 127.5, 0)),  # It has a scaling layer of its own.
+    ],
+)
+def test_keras_applications(model, scaled):
+    classifier = build(model, frozen=True)
+    np.testing.assert_allclose(classifier.scaling(tf.constant(ORANGE))[0, 0, 0], scaled, atol=1e-4)
+    assert classifier.infer(classifier.network.get_weights(), ORANGE).shape == (1, 3)
+    assert classifier.trainable == classifier.head
+    assert not classifier.statistics
+
+
+def test_a_failed_download_says_what_to_do(monkeypatch):
+    def offline(**arguments):
+        raise Exception("URL fetch failure")
+
+    monkeypatch.setattr(models, "_applications", lambda: {"resnet50": offline})
+    with pytest.raises(ShardlineError, match=r"cannot download .* ResNet50.*--weights none"):
+        build("ResNet50", pretrained=True)
+
+
+def test_a_keras_hub_preset_from_a_folder(tmp_path):
+    from keras_hub.layers import ResNetImageConverter
+    from keras_hub.models import ResNetBackbone
+
+    backbone = ResNetBackbone([4], [3], [4], [1], [1], "basic_block")
+    backbone.save_to_preset(tmp_path)
+    ResNetImageConverter(scale=1 / 255, offset=[-1, -2, -3]).save_to_preset(tmp_path)
+    classifier = build(str(tmp_path), pretrained=True)
+    np.testing.assert_equal(classifier.network.get_weights()[:-2], backbone.get_weights())
+    np.testing.assert_allclose(classifier.scaling(ORANGE)[0, 0, 0], (0, -1.5, -3), atol=1e-6)
+    assert [classifier.network.weights[i].shape for i in classifier.head] == [(4, 3), (3,)]
+
+
+def test_the_imagenet_recipe():
+    flags = ("--recipe", "imagenet", "--batch-size", 1024)
+    options = Options(**describe("train", "in", "out", *flags)["options"])
+    assert Optimizer.plan(options, 10, warm_start=False) == Optimizer("sgd", 0.4, 1, 1e-4, 50, 900)
+    assert (options.label_smoothing, options.augment, options.weights) == (0.1, "imagenet", "none")
+
+    network = build(options.model, classes=1000, size=options.size).network
+    assert sum(np.prod(w.shape) for w in network.trainable_weights) == 25_557_032  # As torchvision.
+    strided = [layer for layer in network.layers if getattr(layer, "strides", None) == (2, 2)]
+    assert sum(getattr(layer, "kernel_size", None) == (3, 3) for layer in strided) == 3
+
+
+def with_softmax(num_classes):
+    network = smooth(num_classes, 32)
+    network.layers[-1].activation = keras.activations.softmax
+    return network
+
+
+def too_wide(num_classes, size):
+    return smooth(num_classes + 1, size)
+
+
+def test_a_users_final_softmax_is_not_applied_twice():
+    plain, squashed = build("trainer:smooth"), build("test_train_models:with_softmax")
+    weights = plain.network.get_weights()
+    np.testing.assert_array_equal(squashed.infer(weights, ORANGE), plain.infer(weights, ORANGE))
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        ("no.such:function", "No module named"),
+        ("trainer:missing", "no attribute"),
+        ("test_train_models:too_wide", "each of 3 classes"),
+        ("operator:add", "not a keras.Model"),
+        ("Xception", "at least 71x71"),
+    ],
+)
+def test_models_that_cannot_work_are_refused(model, words):
+    with pytest.raises(UsageError, match=words):
+        build(model)
