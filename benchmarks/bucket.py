@@ -1,11 +1,11 @@
-"""Small objects a second from a bucket with 30 ms of latency: `shardline pack`, against threads
-that only download with google-cloud-storage.
+"""Small objects a second from a bucket with 30 ms of latency, against google-cloud-storage.
 
-    .venv/bin/python benchmarks/bucket.py [--objects N]
+    scripts/setup test && .venv/bin/python benchmarks/bucket.py [--objects N]
 
-Each side is one process, and lists before it reads. Shardline's time is that of the whole command,
-which also checks every image and writes shards. The peer's leaves out starting Python, and is the
-best of several thread counts. The server runs on the same machine, and takes its share of the CPU.
+Each contender is one process that lists, downloads and checks CRC32C. The peer's time leaves out
+starting Python, and is the best of several thread counts. "download" is the same work through our
+storage layer. "pack" is the whole command, which also plans, checks every image and writes shards.
+The server runs on the same machine, and takes its share of the CPU.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 from google.auth.credentials import AnonymousCredentials
@@ -23,6 +24,7 @@ from google.cloud import storage
 from requests.adapters import HTTPAdapter
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+from storage_driver import Driver
 from strict_gcs import StrictGcs
 from support import cli_json, encode, picture
 
@@ -49,7 +51,16 @@ def in_new_process(function, *arguments):
         return process.submit(function, *arguments).result()
 
 
-def shardline_rate(objects: int) -> float:
+def download_rate(objects: int) -> float:
+    with tempfile.TemporaryDirectory() as folder, closing(Driver(Path(folder))) as driver:
+        start = time.perf_counter()
+        contents = driver.read_all(driver.list("gs://photos/raw/"))
+        seconds = time.perf_counter() - start
+    assert len(contents) == objects
+    return objects / seconds
+
+
+def pack_rate(objects: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         report = cli_json("pack", "gs://photos/raw", f"{folder}/ds")
@@ -60,7 +71,7 @@ def shardline_rate(objects: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--objects", type=int, default=10_000)
+    parser.add_argument("--objects", type=int, default=30_000)
     objects = parser.parse_args().objects
     images = [encode(picture(seed, (160, 120)), quality=90) for seed in range(100)]
 
@@ -73,7 +84,7 @@ def main() -> None:
         trials = {n: in_new_process(peer_rate, n, min(objects, 3000)) for n in PEER_THREADS}
         threads = max(trials, key=trials.get)
         peer = max(trials[threads], in_new_process(peer_rate, threads, objects))
-        ours = shardline_rate(objects)
+        download, pack = download_rate(objects), pack_rate(objects)
 
     result = {
         "objects": objects,
@@ -81,9 +92,11 @@ def main() -> None:
         "peer_trials": {n: round(rate) for n, rate in trials.items()},
         "peer_threads": threads,
         "peer_per_second": round(peer),
-        "shardline_per_second": round(ours),
-        "ratio": round(ours / peer, 2),
-        "goals_met": ours >= GOAL_RATE and ours >= GOAL_RATIO * peer,
+        "download_per_second": round(download),
+        "download_ratio": round(download / peer, 2),
+        "pack_per_second": round(pack),
+        "pack_ratio": round(pack / peer, 2),
+        "pack_meets_goals": pack >= GOAL_RATE and pack >= GOAL_RATIO * peer,
     }
     print(json.dumps(result, indent=2))
 

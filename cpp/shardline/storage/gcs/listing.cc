@@ -1,6 +1,7 @@
 #include "shardline/storage/gcs/listing.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "shardline/base/text.h"
@@ -41,14 +42,17 @@ class BucketListing final : public Listing {
         request_(std::move(request)),
         location_(Locate(request_.prefix)) {
     const std::string first = std::max(request_.start, location_.Root() + location_.name);
-    if (first.starts_with(request_.prefix) && BeforeEnd(first)) Fetch("");
+    if (first.starts_with(request_.prefix) && BeforeEnd(first)) token_ = "";
   }
 
   std::optional<ListPage> Next() override {
+    if (token_) FetchPage();
     if (!pending_.valid()) return std::nullopt;
     auto [page, next_token] = pending_.get();
     const bool passed_end = !page.objects.empty() && !BeforeEnd(page.objects.back().path);
-    if (!next_token.empty() && !passed_end) Fetch(next_token);
+    if (!next_token.empty() && !passed_end) token_ = std::move(next_token);
+    // Many callers want only the first page, and each page is billed.
+    if (++pages_ > 1 && token_) FetchPage();
 
     std::erase_if(page.objects, [&](const ObjectInfo& object) {
       return object.path.ends_with('/') || object.path < request_.start || !Wanted(object.path);
@@ -79,7 +83,7 @@ class BucketListing final : public Listing {
   }
 
   // Where a bound cannot be sent, this asks for more than is wanted.
-  void Fetch(std::string_view token) {
+  void FetchPage() {
     constexpr std::size_t kLargestPage = 1000;
     std::string target = location_.Collection();
     AddParameter(target, "prefix", SendablePart(location_.name));
@@ -92,7 +96,7 @@ class BucketListing final : public Listing {
                  std::to_string(std::clamp<std::size_t>(request_.page_size, 1, kLargestPage)));
     AddParameter(target, "fields", fmt::format("items({}),prefixes,nextPageToken", kObjectFields));
     AddParameter(target, "prettyPrint", "false");
-    AddParameter(target, "pageToken", token);
+    AddParameter(target, "pageToken", *std::exchange(token_, std::nullopt));
     pending_ = client_.Send(
         {.action = Action::kList, .path = request_.prefix, .target = std::move(target)},
         [location = location_](const Request& sent, Response&& response) {
@@ -105,7 +109,9 @@ class BucketListing final : public Listing {
   Reader& reader_;
   const ListRequest request_;
   const Location location_;
+  std::optional<std::string> token_;  // Of the page to ask for next; empty for the first.
   std::future<ListReply> pending_;
+  std::size_t pages_ = 0;
   std::string last_folder_;
 };
 

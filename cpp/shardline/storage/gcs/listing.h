@@ -8,7 +8,8 @@
 
 namespace shardline::storage::gcs {
 
-// Fetches each page while the caller works on the one before. Leaves out folder placeholders.
+// A long listing fetches each page while the caller works on the one before.
+// Leaves out folder placeholders.
 std::unique_ptr<Listing> ListBucket(Client& client, Reader& reader, const ListRequest& request);
 
 }  // namespace shardline::storage::gcs
