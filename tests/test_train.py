@@ -76,14 +76,14 @@ def test_the_exported_model_holds_the_evaluation_transform(trained, dataset):
 
 @pytest.mark.parametrize("byte_order", ["<", ">"])
 def test_the_exported_model_turns_photos_upright(trained, byte_order):
-    serve = tf.saved_model.load(trained[0] / "model").serve
+    model = tf.saved_model.load(trained[0] / "model")
     tagged, turned = [], []
     for orientation in range(1, 9):
         exif = Image.Exif()
         exif.endian, exif[0x010F], exif[0x0112] = byte_order, "A camera maker", orientation
         tagged.append(encode(picture(1, (80, 64)), exif=exif))
         turned.append(encode(ImageOps.exif_transpose(Image.open(io.BytesIO(tagged[-1]))), "PNG"))
-    got, expected = (np.log(serve(files)["probabilities"]) for files in (tagged, turned))
+    got, expected = (np.log(model.serve(files)["probabilities"]) for files in (tagged, turned))
     nearest = np.abs(got[:, None] - expected[None]).sum(axis=2).argmin(axis=1)
     assert nearest.tolist() == list(range(8))
 
