@@ -7,6 +7,7 @@
 #include "shardline/base/json.h"
 #include "shardline/dataset/describe.h"
 #include "shardline/dataset/tfds.h"
+#include "shardline/image/prepare.h"
 #include "shardline/pack/claim.h"
 #include "shardline/pack/receipt.h"
 #include "shardline/storage/local.h"
@@ -61,8 +62,11 @@ class Committer {
 
   void Add(const Receipt& receipt) {
     const dataset::ShardInfo& shard = receipt.shard;
-    if (manifest_.build.empty()) manifest_.build = receipt.build;
-    if (receipt.fingerprint != plan_.fingerprint || receipt.build != manifest_.build) {
+    if (manifest_.build.empty() || image::CodecsStillMatch(manifest_.build, receipt.build)) {
+      manifest_.build = receipt.build;  // It may name a codec that was installed meanwhile.
+    }
+    if (receipt.fingerprint != plan_.fingerprint ||
+        !image::CodecsStillMatch(receipt.build, manifest_.build)) {
       throw Unfinished(shard.id.ReceiptFile(), "comes from another plan or build");
     }
     const storage::ObjectInfo& object = present_.at(plan_.PathOf(shard.id.RecordsFile()));

@@ -7,6 +7,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/dataset/index.h"
+#include "shardline/image/prepare.h"
 #include "shardline/pack/claim.h"
 #include "shardline/pack/hashing.h"
 #include "shardline/storage/objects.h"
@@ -134,7 +135,8 @@ std::optional<Receipt> ShardWriter::FinishedReceipt(const dataset::ShardId& shar
   } catch (const Error&) {
     return std::nullopt;
   }
-  const bool finished = receipt.fingerprint == plan_.fingerprint && receipt.build == build_ &&
+  const bool finished = receipt.fingerprint == plan_.fingerprint &&
+                        image::CodecsStillMatch(receipt.build, build_) &&
                         std::ranges::none_of(receipt.rejections, MayPass) &&
                         Holds(shard.RecordsFile(), receipt.shard.crc32c) &&
                         Holds(shard.IndexFile(), receipt.shard.index_crc32c) &&
