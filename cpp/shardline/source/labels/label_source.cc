@@ -7,6 +7,7 @@
 #include <iterator>
 #include <map>
 #include <span>
+#include <tuple>
 #include <utility>
 
 #include "shardline/base/error.h"
@@ -34,7 +35,9 @@ std::vector<KeptRow> KeepRows(storage::Storage& storage, const LabelSource& sour
       if (range.Holds(key)) kept.push_back({std::move(key), &file, row});
     }
   }
-  std::ranges::stable_sort(kept, {}, &KeptRow::key);
+  std::ranges::sort(kept, [](const KeptRow& a, const KeptRow& b) {
+    return std::tie(a.key, a.file, a.row.line) < std::tie(b.key, b.file, b.row.line);
+  });
   return kept;
 }
 

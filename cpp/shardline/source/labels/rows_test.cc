@@ -35,13 +35,14 @@ TEST(Rows, EveryWayOfSavingATableReadsTheSame) {
            "caf\u00e9,a b.jpg\nbig dog,c.png",
            "a b.jpg caf\u00e9\rc.png   big dog\r",
            "file label\na b.jpg caf\u00e9\nc.png big dog",
-           "My labels, 2024\n\nFile Name;Class;\r\n;;\r\n a b.jpg ;\u00a0caf\xc3\xa9;\nc.png;big "
-           "dog",
+           "Pets, 2024\n\nFile Name;Class;\r\n;;\r\n a b.jpg ;\u00a0café;\nc.png;big dog",
            "Image labels\na b.jpg\tcaf\xe9\nc.png\tbig dog\n",
            "sep=|\nfoto|especie\na b.jpg|caf\u00e9\nc.png|big dog\n",
            ",id,scan,breed\n0,7,a b.jpg,caf\u00e9\n1,8,c.png,big dog\n",
-           "path,note,label\n\"a b.jpg\",\"x, \"\"y\"\"\nz\", \"caf\u00e9\"\nc.png,5\" tall,big "
-           "dog",
+           R"(path,note,label
+              "a b.jpg","x, ""y""
+              z", "café"
+              c.png,5" tall,big dog)",
            "# made by hand\npath,label\na b.jpg,caf\u00e9\n\uFEFFpath,label\nc.png,big dog\n# end",
            Utf16(u"\uFEFFpath\tlabel\r\na b.jpg\tcaf\u00e9\r\nc.png\tbig dog\r\n"),
            Utf16(u"path,label\na b.jpg,caf\u00e9\nc.png,big dog\n"),
@@ -49,8 +50,9 @@ TEST(Rows, EveryWayOfSavingATableReadsTheSame) {
            R"(// exported today
               {"image": "a b.jpg", "class": "caf\u00e9"}
               {"label": "big dog", "text": "}", "file_name": "c.png"})",
-           "[\n{\"path\": \"a b.jpg\",\n\"label\": \"caf\u00e9\"},{\"path\": \"c.png\", "
-           "\"label\": \"big dog\"}]",
+           R"([
+              {"path": "a b.jpg",
+               "label": "café"},{"path": "c.png", "label": "big dog"}])",
        }) {
     EXPECT_THAT(RowsOf(text), ElementsAre("a b.jpg: caf\u00e9", "c.png: big dog")) << text;
   }

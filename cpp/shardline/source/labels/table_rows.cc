@@ -55,11 +55,11 @@ class TableRows final : public RowReader {
     line = lines().line();
     if (SplitCells(*text, shape_.delimiter, cells_)) return true;
     std::string joined(*text);
-    while ((text = lines().Next())) {
+    // Each try starts over, so a quote left open must not run on for long.
+    constexpr int kMostLines = 1000;
+    while (lines().line() < line + kMostLines && (text = lines().Next())) {
       joined.append("\n").append(*text);
       if (joined.size() > kLongestRow) throw lines().RowTooLong(line);
-      // Only an odd number of quotes can close the cell; trying each line would take n² steps.
-      if (std::ranges::count(*text, '"') % 2 == 0) continue;
       if (SplitCells(joined, shape_.delimiter, cells_)) return true;
     }
     throw lines().Problem(line, "a quote is never closed; close it, or double it to mean a quote");
