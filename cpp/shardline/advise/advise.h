@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shardline/advise/catalogue.h"
+#include "shardline/advise/estimate.h"
+
+namespace shardline::advise {
+
+struct Advice {
+  std::vector<Estimate> estimates;  // Every machine in the region, in the catalogue's order.
+  Estimate recommended;             // Its `machine` and `batch_size` are what to submit.
+  bool meets_limits = true;         // If not, `recommended` comes nearest to them.
+  std::vector<std::string> reasons;
+  std::optional<int> resize;  // The `pack --resize` that would lift an input limit.
+  std::string resize_hint;
+};
+
+// Recommends the cheapest machine within a deadline, or the fastest within a budget; with neither,
+// the fastest that costs little more than the cheapest. Machines are judged by the slow ends of
+// their ranges, so doubt counts against them. Throws kUsage if none can run the workload.
+Advice Advise(const Catalogue& catalogue, const Workload& workload);
+
+}  // namespace shardline::advise
