@@ -53,7 +53,7 @@ Receipt ShardWriter::Write(const dataset::ShardId& shard, std::vector<source::En
   for (int attempt = 1;; ++attempt) {
     if (in_the_way) {
       if (std::optional<Receipt> receipt = FinishedReceipt(shard)) {
-        for (const Rejection& rejection : receipt->rejections) Count(rejection);
+        Count(*receipt);
         progress_.Skip(entries.size());
         return *std::move(receipt);
       }
@@ -80,8 +80,8 @@ Receipt ShardWriter::WriteAfresh(const dataset::ShardId& shard,
   ConvertInOrder(entries, [&](Outcome&& outcome) {
     sources += outcome.sources_line;
     if (outcome.rejection) {
-      Count(*outcome.rejection);
       receipt.rejections.push_back(*std::move(outcome.rejection));
+      Count(receipt);
     } else {
       records->Append(outcome.frame);
       dataset::AppendIndexLine(index, receipt.shard.size, outcome.frame.size());
@@ -149,9 +149,10 @@ bool ShardWriter::Holds(const std::string& file, std::uint32_t crc32c) {
   return object && storage::ChecksumOf(storage_, *object) == crc32c;
 }
 
-void ShardWriter::Count(const Rejection& rejection) {
+void ShardWriter::Count(const Receipt& receipt) {
   const std::scoped_lock lock(mutex_);
-  limit_.Count(rejection);
+  std::size_t& counted = counted_[receipt.shard.id.Stem()];
+  while (counted < receipt.rejections.size()) limit_.Count(receipt.rejections[counted++]);
 }
 
 }  // namespace shardline::pack

@@ -3,6 +3,7 @@
 // The third step of packing: one task for each shard.
 
 #include <functional>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -30,7 +31,7 @@ class ShardWriter {
                       const std::function<void(Outcome&&)>& emit);
   std::optional<Receipt> FinishedReceipt(const dataset::ShardId& shard);
   bool Holds(const std::string& file, std::uint32_t crc32c);
-  void Count(const Rejection& rejection);
+  void Count(const Receipt& receipt);
 
   storage::Storage& storage_;
   const Plan& plan_;
@@ -38,6 +39,7 @@ class ShardWriter {
   const std::string build_ = Build();
   std::mutex mutex_;
   RejectionLimit limit_;
+  std::map<std::string, std::size_t> counted_;  // By shard, so a repeated task adds nothing.
   Converter converter_;
 };
 
