@@ -36,5 +36,6 @@ void BindDataset(nb::module_& module);
 void BindLoader(nb::module_& module);
 void BindPack(nb::module_& module);
 void BindPredict(nb::module_& module);
+void BindSteps(nb::module_& module);
 
 }  // namespace shardline::bindings

@@ -39,6 +39,7 @@ NB_MODULE(_native, module) {
   BindLoader(module);
   BindPack(module);
   BindPredict(module);
+  BindSteps(module);
 }
 
 }  // namespace shardline::bindings

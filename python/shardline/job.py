@@ -30,6 +30,7 @@ class _Command(NamedTuple):
 
 
 _COMMANDS = {
+    "pack": _Command("shardline.beam.launch", "beam"),
     "train": _Command("shardline.training.train", "train"),
     "evaluate": _Command("shardline.training.evaluate", "train"),
     "predict": _Command("shardline.training.predict", "train"),

@@ -1,0 +1,211 @@
+// The steps of packing, one at a time, for shardline.beam. Values between them cross as bytes.
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
+
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <utility>
+#include <vector>
+
+#include "bindings/bindings.h"
+#include "shardline/base/cores.h"
+#include "shardline/base/json.h"
+#include "shardline/pack/batches.h"
+#include "shardline/pack/claim.h"
+#include "shardline/pack/commit.h"
+#include "shardline/pack/report.h"
+#include "shardline/pack/shard_writer.h"
+#include "shardline/storage/objects.h"
+#include "shardline/storage/open.h"
+
+namespace shardline::bindings {
+namespace {
+
+// A failure that another attempt, or another machine, may not meet.
+struct RetryableError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+template <typename Work>
+auto Step(Work work) {
+  try {
+    return WithoutGil(work);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kTransient && error.kind() != ErrorKind::kIo) throw;
+    throw RetryableError(Printable(error.what()));
+  }
+}
+
+pack::Options ParseOptions(const std::string& json) {
+  return pack::OptionsFromJson(ParseJson(json, "the options"));
+}
+
+pack::Plan ParsePlanBytes(const nb::bytes& plan) {
+  return Step([text = View(plan)] { return pack::ParsePlan(text, "the plan"); });
+}
+
+std::string FormatReport(const pack::Report& report, const std::vector<std::string>& notes = {}) {
+  return CompactJson({{"json", pack::ReportAsJson(report)},
+                      {"text", pack::ReportAsText(report)},
+                      {"notes", notes}});
+}
+
+struct NoteTaker final : Progress {
+  void Note(std::string_view message) override { notes.emplace_back(message); }
+  std::vector<std::string> notes;
+};
+
+// Returns the layout as JSON, and its parts.
+nb::tuple SurveyStep(storage::Storage& storage, const std::string& options_json, int ways) {
+  const source::Layout layout = Step([&] {
+    const pack::Options options = ParseOptions(options_json);
+    return source::Survey(storage, options.source, options.dataset, ways);
+  });
+  nb::list parts;
+  for (const source::Part& part : layout.parts) parts.append(Bytes(part));
+  return nb::make_tuple(CompactJson({{"description", layout.description},
+                                     {"notes", layout.notes},
+                                     {"multi_label", layout.multi_label}}),
+                        parts);
+}
+
+std::optional<nb::bytes> NextBatch(pack::PartListing& listing) {
+  const std::optional<std::string> batch = Step([&] { return listing.Next(); });
+  return batch ? std::optional(Bytes(*batch)) : std::nullopt;
+}
+
+std::string MergeSummaries(const std::vector<std::string>& summaries) {
+  return Step([&] {
+    pack::Summary merged;
+    for (const std::string& summary : summaries) merged.Merge(pack::DecodeSummary(summary));
+    return pack::EncodeSummary(merged);
+  });
+}
+
+// Returns the claimed plan and None, or None and the report when there is nothing to write.
+nb::tuple PlanStep(storage::Storage& storage, const std::string& options_json,
+                   const std::string& layout_json, const std::string& summary) {
+  const pack::Report report = Step([&] {
+    const Json layout = ParseJson(layout_json, "the layout");
+    pack::Report made{.plan = pack::MakePlan(storage, ParseOptions(options_json),
+                                             {.description = layout.at("description"),
+                                              .multi_label = layout.at("multi_label")},
+                                             pack::DecodeSummary(summary))};
+    if (!made.plan.options.dry_run) made.dataset = pack::Claim(storage, made.plan);
+    made.up_to_date = made.dataset.has_value();
+    return made;
+  });
+  if (report.up_to_date || report.plan.options.dry_run) {
+    return nb::make_tuple(nb::none(), FormatReport(report));
+  }
+  return nb::make_tuple(Bytes(pack::FormatPlan(report.plan)), nb::none());
+}
+
+// The steps that follow from a plan, which it parses once.
+class PlannedSteps {
+ public:
+  PlannedSteps(storage::Storage& storage, const nb::bytes& plan, int threads)
+      : storage_(storage), plan_(ParsePlanBytes(plan)), shards_(dataset::AllShards(plan_.shards)) {
+    plan_.options.threads = threads;
+    writer_.emplace(storage_, plan_, silence_);
+  }
+
+  std::size_t shard_count() const { return shards_.size(); }
+
+  nb::list Assign(const nb::bytes& batch) const {
+    nb::list pairs;
+    for (const auto& [shard, entries] :
+         Step([&, bytes = View(batch)] { return pack::SplitByShard(bytes, plan_); })) {
+      pairs.append(nb::make_tuple(shard, Bytes(entries)));
+    }
+    return pairs;
+  }
+
+  // Returns the counts of records, rejections and bytes.
+  nb::tuple Write(std::size_t shard, const nb::bytes& batch) {
+    const pack::Receipt receipt = Step([&, bytes = View(batch)] {
+      return writer_->Write(shards_.at(shard), pack::DecodeBatch(bytes));
+    });
+    return nb::make_tuple(receipt.shard.records, receipt.rejections.size(), receipt.shard.size);
+  }
+
+  std::string Commit() {
+    return Step([&] {
+      NoteTaker warnings;
+      const pack::Report report{plan_, pack::Commit(storage_, plan_, warnings)};
+      return FormatReport(report, warnings.notes);
+    });
+  }
+
+ private:
+  storage::Storage& storage_;
+  pack::Plan plan_;
+  std::vector<dataset::ShardId> shards_;
+  Progress silence_;
+  std::optional<pack::ShardWriter> writer_;
+};
+
+// Keeps what an earlier attempt put there.
+void PutOnce(storage::Storage& storage, const nb::bytes& path, const std::string& text) {
+  Step([&, name = std::string(View(path))] {
+    try {
+      storage::WriteObject(storage, name, text);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kAlreadyExists) throw;
+    }
+  });
+}
+
+std::optional<std::string> TakeIfPresent(storage::Storage& storage, const nb::bytes& path) {
+  return WithoutGil([&, name = std::string(View(path))] {
+    std::optional<std::string> text = storage::ReadIfPresent(storage, name);
+    if (text) storage.Delete(name);
+    return text;
+  });
+}
+
+}  // namespace
+
+void BindSteps(nb::module_& module) {
+  nb::module_ steps = module.def_submodule("steps");
+  const nb::exception<RetryableError> retryable(steps, "RetryableError");
+  steps.def("usable_cores", UsableCores);
+  steps.def("merge_summaries", MergeSummaries);
+  steps.def("check_options", [](const std::string& json) {
+    return CompactJson(pack::OptionsToJson(ParseOptions(json)));
+  });
+
+  nb::class_<storage::Storage>(steps, "Storage")
+      .def_static("open",
+                  [](double reads) { return storage::Open({.max_reads_per_second = reads}); })
+      .def("survey", SurveyStep)
+      .def("plan", PlanStep)
+      .def("put_once", PutOnce)
+      .def("take", TakeIfPresent);
+
+  nb::class_<pack::PartListing>(steps, "PartListing")
+      .def(
+          "__init__",
+          [](pack::PartListing* self, storage::Storage& storage, const nb::bytes& part,
+             const std::string& options) {
+            new (self) pack::PartListing(storage, std::string(View(part)), ParseOptions(options));
+          },
+          nb::keep_alive<1, 2>())
+      .def("next", NextBatch)
+      .def("summary", [](const pack::PartListing& listing) {
+        return Step([&] { return pack::EncodeSummary(listing.summary()); });
+      });
+
+  nb::class_<PlannedSteps>(steps, "Planned")
+      .def(nb::init<storage::Storage&, const nb::bytes&, int>(), nb::keep_alive<1, 2>())
+      .def_prop_ro("shard_count", &PlannedSteps::shard_count)
+      .def("assign", &PlannedSteps::Assign)
+      .def("write", &PlannedSteps::Write)
+      .def("commit", &PlannedSteps::Commit);
+}
+
+}  // namespace shardline::bindings

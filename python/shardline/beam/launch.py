@@ -1,0 +1,196 @@
+"""`shardline pack --runner beam|dataflow`."""
+
+import contextlib
+import json
+import logging
+import os
+import re
+import sys
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import (
+    GoogleCloudOptions,
+    PipelineOptions,
+    PortableOptions,
+)
+
+from shardline import _engine, _json
+from shardline.beam.options import pipeline_options
+from shardline.beam.transform import DEFAULT_READS_PER_SECOND, RaiseFailure, Steps
+from shardline.beam.watchdog import run_watched
+from shardline.beam.wheel import ship
+from shardline.beam.worker import Failure, Report
+from shardline.errors import ShardlineError, UsageError
+from shardline.job import Result
+
+_RESUME = "Finished shards are kept: run the same command to resume"
+
+
+def run(description: dict[str, Any]) -> Result:
+    request, pack = description["beam"], description["options"]
+    with _beam_log() as log, tempfile.TemporaryDirectory(prefix="shardline-") as scratch:
+        options = pipeline_options(request, pack)
+        try:
+            pipeline = beam.Pipeline(options=options)
+        except ValueError as error:
+            raise UsageError(" ".join(str(error).split())) from error
+        wheel = _ship_if_needed(pipeline.options, request)
+
+        folder = options.view_as(GoogleCloudOptions).temp_location or scratch
+        outcome_path = f"{folder.rstrip('/')}/outcome-{uuid.uuid4().hex}.json"
+        reads = request["max_reads_per_second"]
+        reads = DEFAULT_READS_PER_SECOND if reads is None else reads
+        awaited = request["runner"] == "beam" or (request["wait"] and not pack["dry_run"])
+        steps = Steps(json.dumps(pack), reads, outcome_path if awaited else None)
+        outcome = pipeline | "Pack" >> steps
+        if request["runner"] == "beam":
+            return _await_report(lambda: _run_to_end(pipeline), outcome_path, log)
+
+        _ = outcome | RaiseFailure()  # So that the console shows a failed job as one.
+        result = _submit(pipeline)
+        job = _describe_job(pipeline, result) | {"dataset": pack["dataset"], "wheel": wheel}
+        if not job["id"]:
+            return _translation(pipeline, job)
+        running = f"Dataflow is running {job['name']}: {job['console']}\n"
+        if not awaited:
+            return Result(job, running)
+        _say(f"{running}Ctrl-C stops waiting, and leaves the job running.")
+        report = _await_report(result.wait_until_finish, outcome_path, log)
+        return Result(report.json | {"job": job}, report.text)
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _beam_log() -> Iterator[Path]:
+    """Sends Beam's tracebacks to a file, which is kept if a failure's message refers to it."""
+    descriptor, name = tempfile.mkstemp(prefix="shardline-beam-", suffix=".log")
+    os.close(descriptor)
+    file = logging.FileHandler(name, encoding="utf-8", errors="backslashreplace")
+    file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    console = logging.StreamHandler()
+    console.addFilter(
+        lambda record: (
+            record.funcName == "poll_for_job_completion" and record.levelno < logging.ERROR
+        )
+    )
+    root = logging.getLogger()
+    dataflow = logging.getLogger("apache_beam.runners.dataflow.dataflow_runner")
+    root.addHandler(file)
+    dataflow.addHandler(console)
+    dataflow.setLevel(logging.INFO)  # The job's states and the service's messages.
+    keep = False
+    try:
+        yield Path(name)
+    except ShardlineError as error:
+        keep = name in str(error)
+        raise
+    finally:
+        dataflow.removeHandler(console)
+        root.removeHandler(file)
+        file.close()
+        if not keep:
+            Path(name).unlink()
+
+
+def _ship_if_needed(options: PipelineOptions, request: dict[str, Any]) -> str | None:
+    """Returns the wheel's name."""
+    given = _json.unescape(request["wheel"])
+    portable = options.view_as(PortableOptions)
+    default_environment = "DOCKER" if portable.job_endpoint else None
+    in_containers = (portable.environment_type or default_environment) == "DOCKER"
+    if given == "none" or not (given or in_containers or request["runner"] == "dataflow"):
+        return None
+    if not given:
+        _say("Making a wheel for the workers")
+    return ship(options, given or None).name
+
+
+def _run_to_end(pipeline: beam.Pipeline) -> None:
+    runner = type(pipeline.runner).__name__
+    _say(f"Packing on Beam's {runner}")
+    if runner == "FnApiRunner":
+        run_watched(pipeline.run)
+    else:
+        pipeline.run().wait_until_finish()
+
+
+def _submit(pipeline: beam.Pipeline) -> Any:
+    try:
+        return pipeline.run()
+    except Exception as error:  # Google's clients share no base class.
+        raise ShardlineError(
+            f"the Dataflow job was not started: {_last_line(error)}. docs/dataflow.md lists the "
+            "APIs and roles that it needs"
+        ) from error
+
+
+def _describe_job(pipeline: beam.Pipeline, result: Any) -> dict[str, Any]:
+    cloud = pipeline.options.view_as(GoogleCloudOptions)
+    name = pipeline.runner.job.proto.name
+    job = {"name": name, "project": cloud.project, "region": cloud.region, "id": None}
+    if getattr(result, "has_job", False):
+        job["id"] = result.job_id()
+        job["console"] = (
+            f"https://console.cloud.google.com/dataflow/jobs/{cloud.region}/{job['id']}"
+            f"?project={quote(cloud.project)}"
+        )
+    return job
+
+
+def _translation(pipeline: beam.Pipeline, job: dict[str, Any]) -> Result:
+    translated = pipeline.runner.job
+    size = translated.proto_pipeline.ByteSize() + len(translated.json())
+    workers = pipeline.options.get_all_options()
+    job |= {key: workers[key] for key in ("max_num_workers", "machine_type", "temp_location")}
+    text = (
+        "Dry run: Beam translated the job for Dataflow, and it was not started.\n"
+        f"  project     {job['project']}, in {job['region']}\n"
+        f"  workers     up to {job['max_num_workers']} of {job['machine_type'] or 'any type'}\n"
+        f"  wheel       {job['wheel'] or 'none'}\n"
+        f"  request     {size:,} bytes\n"
+    )
+    return Result(job | {"dry_run": True, "request_bytes": size}, text)
+
+
+def _await_report(wait: Callable[[], object], outcome_path: str, log: Path) -> Result:
+    crash = None
+    try:
+        wait()
+    except Exception as error:  # Each runner has its own, and puts the worker's in its text.
+        logging.exception("The pipeline failed")
+        crash = error
+    text = _engine.native().steps.Storage.open(0).take(os.fsencode(outcome_path))
+    if text is None and crash:
+        raise _explain(crash, log) from crash
+    if text is None:
+        raise ShardlineError(
+            f"the pipeline ended, but its report is not at {outcome_path}. If the workers are on "
+            "other machines, give a folder that they share with this one: -- --temp_location=..."
+        )
+    outcome = json.loads(text)
+    if "message" in outcome:
+        raise Failure(**outcome).error()
+    report = Report(**outcome)
+    for note in report.notes:
+        _say(note)
+    return Result(report.json, report.text)
+
+
+def _explain(crash: Exception, log: Path) -> ShardlineError:
+    ours = re.findall(r"(?:Retryable|Shardline)Error: (.+)", f"{type(crash).__name__}: {crash}")
+    if ours:
+        return ShardlineError(f"{ours[-1].partition(' [while running')[0]}. {_RESUME}")
+    return ShardlineError(f"the pipeline failed: {_last_line(crash)}. See {log}. {_RESUME}")
+
+
+def _last_line(error: Exception) -> str:
+    return str(error).strip().rpartition("\n")[2].rstrip(".") or type(error).__name__
