@@ -124,12 +124,11 @@ def test_a_missing_bucket_stops_the_run(bucket, tmp_path):
         assert "the bucket no-such-bucket does not exist" in errors
 
 
-def test_the_billing_project_pays_for_every_request(strict_gcs, photos, monkeypatch):
+def test_the_billing_project_pays_for_every_request(strict_gcs, photos):
     source = strict_gcs.upload(photos, "raw")
     strict_gcs.server.payer = "payer"
-    assert "BILLING_PROJECT" in cli("pack", source, strict_gcs / "ds", status=1).stderr
-    monkeypatch.setenv("SHARDLINE_BILLING_PROJECT", "payer")
-    cli("pack", source, strict_gcs / "ds")
+    assert "--billing-project" in cli("pack", source, strict_gcs / "ds", status=1).stderr
+    cli("pack", source, strict_gcs / "ds", "--billing-project", "payer")
 
 
 @pytest.fixture(scope="module")
