@@ -24,6 +24,7 @@ void PrintResult(const Json& json, const std::string& text);
 void PrintFailure(const std::string& message, bool as_json);
 
 // One for each file in this folder that is named after a command.
+void AddAdvise(CLI::App& program);
 void AddInspect(CLI::App& program);
 void AddPack(CLI::App& program);
 void AddVerify(CLI::App& program);

@@ -23,4 +23,7 @@ struct Advice {
 // their ranges, so doubt counts against them. Throws kUsage if none can run the workload.
 Advice Advise(const Catalogue& catalogue, const Workload& workload);
 
+std::string Label(const Machine& machine);        // "v100:8", or for two workers "v100:8 x2"
+std::string Summarise(const Estimate& estimate);  // "v100:8 (1.5-3.2 hours, $39-84)"
+
 }  // namespace shardline::advise

@@ -15,8 +15,8 @@ namespace shardline::advise {
 // What a finished run showed, as multiples of the speeds that we would have predicted for it.
 struct Calibration {
   std::string family;
-  std::optional<double> accelerator;  // Absent if the run was waiting for input.
-  std::optional<double> input;        // Absent if it was not.
+  double accelerator = 1;       // For that family.
+  std::optional<double> input;  // For every machine; absent if the run did not test it.
 };
 
 struct Workload {

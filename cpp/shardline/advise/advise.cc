@@ -1,0 +1,174 @@
+#include "shardline/advise/advise.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <iterator>
+
+#include "shardline/advise/reference.h"
+#include "shardline/base/error.h"
+#include "shardline/base/text.h"
+
+namespace shardline::advise {
+namespace {
+
+constexpr std::array kWorkerCounts = {2, 4};
+constexpr double kWorthPaying = 1.5;    // Times the least cost, when no limit is given.
+constexpr double kWorthResizing = 1.2;  // Times as fast.
+constexpr double kResizeMargin = 256.0 / 224;
+
+std::vector<Estimate> EstimateAll(const Catalogue& catalogue, const Workload& workload) {
+  std::vector<Estimate> estimates;
+  const auto add = [&](const Machine& machine, int workers) {
+    if (!OfferedIn(machine, workload.region)) return;
+    estimates.push_back(EstimateOn(catalogue, workload,
+                                   Resolve(catalogue, machine.name, workers, workload.region)));
+  };
+  for (const Family& family : catalogue.families) {
+    for (const Machine& machine : family.machines) add(machine, 1);
+    if (family.kind != Kind::kGpu) continue;
+    for (const int workers : kWorkerCounts) add(family.machines.back(), workers);
+  }
+  return estimates;
+}
+
+template <typename Keep>
+std::vector<Estimate> Those(const std::vector<Estimate>& estimates, Keep keep) {
+  std::vector<Estimate> kept;
+  std::ranges::copy_if(estimates, std::back_inserter(kept), keep);
+  return kept;
+}
+
+bool CanRun(const Estimate& estimate) { return estimate.fits && estimate.batch_divides; }
+
+Estimate Cheapest(const std::vector<Estimate>& estimates) {
+  return *std::ranges::min_element(estimates, {}, [](const Estimate& e) { return e.usd.high; });
+}
+
+// Of machines within a few percent of the fastest, the cheapest.
+Estimate Fastest(const std::vector<Estimate>& estimates) {
+  const double least = std::ranges::min_element(estimates, {}, [](const Estimate& e) {
+                         return e.hours.high;
+                       })->hours.high;
+  return Cheapest(
+      Those(estimates, [&](const Estimate& e) { return e.hours.high <= 1.05 * least; }));
+}
+
+// The largest share of a limit that the slow end of the estimate uses.
+double ShareOfLimits(const Estimate& estimate, const Workload& workload) {
+  return std::max(estimate.hours.high / workload.deadline_hours.value_or(INFINITY),
+                  estimate.usd.high / workload.budget_usd.value_or(INFINITY));
+}
+
+std::string LimitsText(const Workload& workload) {
+  std::string text;
+  if (workload.deadline_hours) text = fmt::format("{:g} hours", *workload.deadline_hours);
+  if (workload.budget_usd) {
+    text += fmt::format("{}${:g}", text.empty() ? "" : " and ", *workload.budget_usd);
+  }
+  return text;
+}
+
+struct Choice {
+  Estimate estimate;
+  bool meets_limits;
+  std::string why;
+};
+
+Choice Choose(const std::vector<Estimate>& able, const Workload& workload) {
+  if (!workload.deadline_hours && !workload.budget_usd) {
+    const double most = kWorthPaying * Cheapest(able).usd.high;
+    return {Fastest(Those(able, [&](const Estimate& e) { return e.usd.high <= most; })), true,
+            fmt::format("It is the fastest that costs at most {} times the cheapest. --deadline or "
+                        "--budget strikes another balance.",
+                        kWorthPaying)};
+  }
+  const auto share = [&](const Estimate& e) { return ShareOfLimits(e, workload); };
+  const auto within = Those(able, [&](const Estimate& e) { return share(e) <= 1; });
+  if (within.empty()) {
+    return {*std::ranges::min_element(able, {}, share), false,
+            fmt::format("No machine is sure to stay within {}. This one comes nearest.",
+                        LimitsText(workload))};
+  }
+  return {workload.deadline_hours ? Cheapest(within) : Fastest(within), true,
+          fmt::format("It is the {} that stays within {} even at the slow end of its range.",
+                      workload.deadline_hours ? "cheapest" : "fastest", LimitsText(workload))};
+}
+
+std::string BottleneckReason(const Estimate& estimate) {
+  if (estimate.bottleneck == Bottleneck::kAccelerator) {
+    return fmt::format("The {} sets the pace: input could supply {} images a second.",
+                       estimate.machine.kind == Kind::kCpu ? "model" : "accelerator",
+                       FormatRange(estimate.input_limit));
+  }
+  return fmt::format("It is held back by {}: the model could take {} images a second.",
+                     BottleneckName(estimate.bottleneck), FormatRange(estimate.accelerator_limit));
+}
+
+void AddCaveats(const Catalogue& catalogue, const Workload& workload,
+                const std::vector<Estimate>& able, Advice& advice) {
+  const Machine& machine = advice.recommended.machine;
+  const Family& family = FamilyNamed(catalogue, machine.family);
+  const auto measured = Those(able, [](const Estimate& e) { return e.measured; });
+  if (!advice.recommended.measured) {
+    std::string text = fmt::format("No measurement of {} has been published.",
+                                   HasPublishedFigure(catalogue, family)
+                                       ? fmt::format("{} at this size", family.name)
+                                       : family.name);
+    if (!measured.empty()) {
+      text += fmt::format(" Of the machines that have one, the choice is {}.",
+                          Summarise(Choose(measured, workload).estimate));
+    }
+    advice.reasons.push_back(text);
+  }
+  if (!machine.price_listed) advice.reasons.emplace_back("Its price is derived, not listed.");
+  if (!family.note.empty()) advice.reasons.push_back(family.note);
+}
+
+// Looks at the choice both before and after, since a machine may lose only for want of input.
+void AddResizeHint(const Catalogue& catalogue, const Workload& workload, Advice& advice) {
+  const int side = static_cast<int>(std::lround(workload.size * kResizeMargin));
+  if (side >= std::min(workload.image_width, workload.image_height)) return;
+  const Workload resized = Resized(catalogue, workload, side);
+  const Estimate after = Choose(Those(EstimateAll(catalogue, resized), CanRun), resized).estimate;
+  const auto gains = [&](const Machine& machine) {
+    return EstimateOn(catalogue, workload, machine).hours.typical >=
+           kWorthResizing * EstimateOn(catalogue, resized, machine).hours.typical;
+  };
+  if (!gains(advice.recommended.machine) && !gains(after.machine)) return;
+  advice.resize = side;
+  advice.resize_hint =
+      fmt::format("Packing with --resize {} would lift the input limit. The choice would be {}.",
+                  side, Summarise(after));
+}
+
+}  // namespace
+
+std::string Label(const Machine& machine) {
+  return machine.workers == 1 ? machine.name : fmt::format("{} x{}", machine.name, machine.workers);
+}
+
+std::string Summarise(const Estimate& estimate) {
+  return fmt::format("{} ({} hours, ${})", Label(estimate.machine), FormatRange(estimate.hours),
+                     FormatRange(estimate.usd));
+}
+
+Advice Advise(const Catalogue& catalogue, const Workload& workload) {
+  Advice advice{.estimates = EstimateAll(catalogue, workload)};
+  const std::vector<Estimate> able = Those(advice.estimates, CanRun);
+  if (able.empty()) {
+    throw Error(ErrorKind::kUsage,
+                "{} at --size {} fits in the memory of no machine{}. Lower --size or --batch-size",
+                Printable(workload.model), workload.size,
+                workload.region.empty() ? "" : " in " + Printable(workload.region));
+  }
+  const Choice choice = Choose(able, workload);
+  advice.recommended = choice.estimate;
+  advice.meets_limits = choice.meets_limits;
+  advice.reasons = {choice.why, BottleneckReason(choice.estimate)};
+  AddCaveats(catalogue, workload, able, advice);
+  AddResizeHint(catalogue, workload, advice);
+  return advice;
+}
+
+}  // namespace shardline::advise

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "shardline/advise/catalogue.h"
+#include "shardline/advise/estimate.h"
+#include "shardline/storage/storage.h"
+
+namespace shardline::advise {
+
+// How fast a finished run trained, and what.
+struct FinishedRun {
+  double images_per_second = 0;
+  double input_wait = 0;  // The share of its time.
+  bool on_cpu = false;
+  std::string model;
+  int size = 0;
+  int batch_size = 0;
+};
+
+// `path` is a run's metrics.json, or what `train --json` printed. Also reads its options.json.
+FinishedRun ReadFinishedRun(storage::Storage& storage, const std::string& path);
+
+// Takes the run to have been on `machine`, with images like the workload's.
+Calibration Calibrate(const Catalogue& catalogue, Workload workload, const FinishedRun& run,
+                      const Machine& machine);
+
+}  // namespace shardline::advise
