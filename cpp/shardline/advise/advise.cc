@@ -116,8 +116,10 @@ void AddCaveats(const Catalogue& catalogue, const Workload& workload,
                                        ? fmt::format("{} at this size", family.name)
                                        : family.name);
     if (!measured.empty()) {
-      text += fmt::format(" Of the machines that have one, the choice is {}.",
-                          Summarise(Choose(measured, workload).estimate));
+      const Choice other = Choose(measured, workload);
+      text += fmt::format(" Of the machines that have one, the {} is {}.",
+                          other.meets_limits ? "choice" : "nearest to the limit",
+                          Summarise(other.estimate));
     }
     advice.reasons.push_back(text);
   }

@@ -41,6 +41,14 @@ double KeptPerDoubling(const Catalogue& catalogue, Kind kind) {
   return std::min(kept.value(), 1.0);
 }
 
+int FewestPublished(const Catalogue& catalogue, const Figure& like) {
+  int fewest = like.devices;
+  for (const Figure& figure : catalogue.figures) {
+    if (figure.family == like.family) fewest = std::min(fewest, figure.devices);
+  }
+  return fewest;
+}
+
 // Training is bound partly by arithmetic and partly by memory, so peak FLOPS alone mislead.
 double PaperSpeed(const Family& family) {
   return std::sqrt(family.tflops * family.memory_gb_per_second);
@@ -65,7 +73,9 @@ Range ReferenceSpeed(const Catalogue& catalogue, const Family& family, int devic
   GeometricMean from_any;
   for (const Figure& figure : catalogue.figures) {
     const Family& other = FamilyNamed(catalogue, figure.family);
-    const double doublings = std::log2(1.0 * devices / figure.devices);
+    // Nothing shows that a device goes on gaining below the smallest size measured.
+    const int size = std::max(devices, FewestPublished(catalogue, figure));
+    const double doublings = std::log2(1.0 * size / figure.devices);
     const double speed = PerDevice(figure) * std::pow(kept, doublings);
     if (other.name == family.name) own.Add(speed);
     if (family.guessed_resnet50 || other.guessed_resnet50) continue;
