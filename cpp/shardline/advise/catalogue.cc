@@ -59,7 +59,7 @@ class CatalogueReader {
 
   Range Spread(const Json& json, const char* key) const {
     const Json& list = json.at(key);
-    if (!list.is_array() || list.size() != 3 || !std::is_sorted(list.begin(), list.end())) {
+    if (!list.is_array() || list.size() != 3 || list[0] > list[1] || list[1] > list[2]) {
       throw Malformed(key, "must be [low, typical, high]");
     }
     return {Checked(list[0], key), Checked(list[1], key), Checked(list[2], key)};

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "shardline/advise/catalogue.h"
 #include "shardline/base/json.h"
@@ -29,8 +30,10 @@ std::size_t EditDistance(std::string_view a, std::string_view b) {
 }
 
 const std::string& NearestName(const std::vector<std::string>& names, std::string_view typed) {
-  return *std::ranges::min_element(
-      names, {}, [&](const std::string& name) { return EditDistance(name, typed); });
+  // A name that holds what was typed wins, so that "tpu" does not lead to "cpu".
+  return *std::ranges::min_element(names, {}, [&](const std::string& name) {
+    return std::pair(name.find(typed) == std::string::npos, EditDistance(name, typed));
+  });
 }
 
 // On a scale of doublings, so that 3 is nearer to 4 than to 2.
