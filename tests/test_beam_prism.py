@@ -109,6 +109,12 @@ def test_clean_workers_pack_and_killing_one_loses_nothing(on_clean_workers, tmp_
     assert kept.items() <= finished().items()
 
 
+def test_a_checkout_ships_itself_to_dataflow_unasked(wheel, isolated):
+    cloud = ["--runner", "dataflow", "--project", "my-project", "--region", "us-central1"]
+    pack = [PROGRAM, "pack", "gs://photos/raw", "gs://photos/ds", *cloud, "--dry-run", "--json"]
+    assert json.loads(subprocess.check_output([*isolated, *pack]))["wheel"] == wheel.name
+
+
 def test_the_wheel_needs_only_the_libraries_that_every_linux_has(wheel, clean):
     check(wheel, os.uname().machine)
     (package,) = clean.glob("lib/*/site-packages/shardline")

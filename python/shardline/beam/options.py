@@ -15,7 +15,7 @@ from apache_beam.options.pipeline_options import (
 from shardline import _engine, _json
 from shardline.errors import UsageError
 
-# 32 processes: with more, each one's share of a new bucket's reads leaves its core idle.
+# 32 processes: enough to use a new bucket's reads on photos that take 8 ms each.
 _MACHINES = 8
 _MACHINE_TYPE = "n2-standard-4"
 
