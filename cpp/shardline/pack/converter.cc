@@ -58,6 +58,10 @@ Outcome Converter::Convert(const source::Entry& entry, std::future<std::string>&
     if (error.kind() == ErrorKind::kChanged || error.kind() == ErrorKind::kNotFound) {
       return Rejected(entry, kChangedReason, "it was changed or removed after it was listed");
     }
+    // Only an object stored gzip-encoded can be malformed before we have its bytes.
+    if (error.kind() == ErrorKind::kData) {
+      return Rejected(entry, image::reason::kCorrupt, "its gzip encoding is damaged or too large");
+    }
     // A bucket's refusal is about our credentials, not about this image.
     if (error.kind() == ErrorKind::kPermission && storage::Scheme(entry.path).empty()) {
       return Rejected(entry, kUnreadableReason, "permission to read it was denied");

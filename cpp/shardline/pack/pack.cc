@@ -57,7 +57,8 @@ Plan ListAndPlan(storage::Storage& storage, const Options& options, EntryStore& 
   std::mutex mutex;
   Summary summary;
   TaskGroup group(progress);
-  group.Run(layout.parts.size(), ways, [&](std::size_t i) {
+  const int at_once = layout.parts_hold_rows ? std::min(ways, 4) : ways;
+  group.Run(layout.parts.size(), at_once, [&](std::size_t i) {
     source::List(storage, layout.parts[i], [&](source::Entry&& entry) {
       group.Advance(1);
       const std::scoped_lock lock(mutex);

@@ -125,6 +125,24 @@ TEST_F(PackTest, AReadErrorIsRetriedThenFailsTheJobAndIsNeverARejection) {
   EXPECT_TRUE(Written() == expected);
 }
 
+TEST_F(PackTest, AShardWhoseUploadIsLostIsWrittenAgain) {
+  const Files expected = Unbroken();
+  std::atomic<bool> lost = false;
+  Run([&](std::string_view operation, const std::string& path) {
+    if (operation == "publish" && path.ends_with(".tfrecord") && !lost.exchange(true)) {
+      throw Error(ErrorKind::kTransient, "the upload is gone");
+    }
+  });
+  EXPECT_TRUE(lost && Written() == expected);
+}
+
+TEST_F(PackTest, AnObjectWhoseGzipEncodingIsDamagedIsRejected) {
+  const Report report = Run([](std::string_view operation, const std::string& path) {
+    if (operation == "read" && path == "/in/1/5.png") throw Error(ErrorKind::kData, "bad gzip");
+  });
+  EXPECT_EQ(report.dataset->manifest.rejected, (dataset::Tally{{"corrupt", 1}, {"empty", 1}}));
+}
+
 TEST_F(PackTest, AFileThatChangesAfterTheListingIsRejected) {
   const Report report = Run([&](std::string_view operation, const std::string& path) {
     if (operation != "published" || path != "/ds/sources/plan.json") return;

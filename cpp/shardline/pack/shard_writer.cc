@@ -65,8 +65,9 @@ Receipt ShardWriter::Write(const dataset::ShardId& shard, std::vector<source::En
       return WriteAfresh(shard, entries);
     } catch (const Error& error) {
       // Other bytes are there: a twin task's, or those of an earlier build that left no receipt.
-      if (error.kind() != ErrorKind::kAlreadyExists || attempt == kAttempts) throw;
-      in_the_way = true;
+      in_the_way = error.kind() == ErrorKind::kAlreadyExists;
+      const bool upload_lost = error.kind() == ErrorKind::kTransient;
+      if (!(in_the_way || upload_lost) || attempt == kAttempts) throw;
     }
   }
 }

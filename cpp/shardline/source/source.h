@@ -23,6 +23,7 @@ struct Layout {
   std::vector<std::string> notes;  // Hints and warnings for the user.
   bool multi_label = false;        // Declared as such, even if no image has two labels.
   std::vector<Part> parts;         // Together they list every input exactly once.
+  bool parts_hold_rows = false;    // Listing one may take 130 MB, for a label file's rows.
 };
 
 // Works out what kind of source this is, and divides it into about `ways` parts or more, holding

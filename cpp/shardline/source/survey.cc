@@ -49,7 +49,8 @@ class Surveyor {
     for (const FolderSource& folder : labels_.folders) {
       AddParts(folder, DivideFolder(storage_, folder.root, ways));
     }
-    if (!labels_.files.empty()) AddParts(labels_, census_.Divide(ways));
+    layout_.parts_hold_rows = !labels_.files.empty();
+    if (layout_.parts_hold_rows) AddParts(labels_, census_.Divide(ways));
     return std::move(layout_);
   }
 
