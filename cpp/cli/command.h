@@ -36,4 +36,8 @@ void AddTrain(CLI::App& program);
 void AddDemo(CLI::App& program);
 void AddRun(CLI::App& program);
 
+void AddCancel(CLI::App& program);
+void AddStatus(CLI::App& program);
+void AddSubmit(CLI::App& program);
+
 }  // namespace shardline::cli

@@ -25,6 +25,9 @@ int Main(int argc, char** argv) {
   AddPredict(program);
   AddRun(program);
   AddDemo(program);
+  AddSubmit(program);
+  AddStatus(program);
+  AddCancel(program);
 
   std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments.empty()) {

@@ -34,6 +34,12 @@ _COMMANDS = {
     "train": _Command("shardline.training.train", "train"),
     "evaluate": _Command("shardline.training.evaluate", "train"),
     "predict": _Command("shardline.training.predict", "train"),
+    "submit": _Command("shardline.vertex.submit", "vertex"),
+    "status": _Command("shardline.vertex.status", "vertex"),
+    "cancel": _Command("shardline.vertex.status", "vertex"),
+    "run": _Command("shardline.vertex.flow", "vertex"),
+    "pipeline": _Command("shardline.vertex.pipeline", "vertex"),
+    "replica": _Command("shardline.vertex.replica", "train"),
 }
 
 

@@ -1,0 +1,62 @@
+#include "cli/run_folders.h"
+
+#include <algorithm>
+
+#include "shardline/base/console_progress.h"
+#include "shardline/base/error.h"
+#include "shardline/base/text.h"
+#include "shardline/pack/pack.h"
+#include "shardline/storage/objects.h"
+#include "shardline/storage/path.h"
+
+namespace shardline::cli {
+namespace {
+
+constexpr std::string_view kRunPrefix = "run-";
+constexpr std::uint64_t kMostRuns = 1'000'000;
+
+}  // namespace
+
+std::string RunFolder::Path() const {
+  return number == 1 ? output : storage::Join(output, fmt::format("{}{:04}", kRunPrefix, number));
+}
+
+std::string RunFolder::Dataset() const { return storage::Join(Path(), "dataset"); }
+
+std::optional<pack::Plan> RunFolder::SavedPlan(storage::Storage& storage) const {
+  const std::string path = storage::Join(Dataset(), dataset::kPlanFile);
+  const std::optional<std::string> text = storage::ReadIfPresent(storage, path);
+  if (!text) return std::nullopt;
+  return pack::ParsePlan(*text, Printable(path));
+}
+
+bool RunFolder::IsPacked(storage::Storage& storage) const {
+  return storage.Stat(storage::Join(Dataset(), dataset::kManifestFile)).has_value();
+}
+
+bool RunFolder::IsTrained(storage::Storage& storage) const {
+  return storage.Stat(storage::Join(Path(), "metrics.json")).has_value();
+}
+
+RunFolder LatestRun(storage::Storage& storage, const std::string& output) {
+  RunFolder latest{.output = output};
+  const auto listing = storage.List({.prefix = storage::AsFolder(output), .recursive = false});
+  while (const auto page = listing->Next()) {
+    for (const std::string_view folder : page->folders) {
+      const std::string_view name = storage::NameOf(folder.substr(0, folder.size() - 1));
+      if (!name.starts_with(kRunPrefix)) continue;
+      const std::uint64_t number = ParseUnsigned(name.substr(kRunPrefix.size())).value_or(0);
+      const RunFolder found{output, static_cast<int>(std::min(number, kMostRuns))};
+      if (found.number > latest.number && storage::AsFolder(found.Path()) == folder) latest = found;
+    }
+  }
+  return latest;
+}
+
+pack::Plan PlanPacking(storage::Storage& storage, pack::Options options) {
+  options.dry_run = true;
+  ConsoleProgress progress;
+  return pack::Pack(storage, options, progress).plan;
+}
+
+}  // namespace shardline::cli

@@ -1,0 +1,35 @@
+#pragma once
+
+// A run's dataset and model never change with its source. The first run is in OUTPUT itself, and
+// later ones are in OUTPUT/run-0002 and so on.
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "shardline/pack/plan.h"
+#include "shardline/storage/storage.h"
+
+namespace shardline::cli {
+
+struct RunFolder {
+  std::string output;  // Canonical.
+  int number = 1;
+
+  std::string Path() const;
+  std::string Dataset() const;
+  RunFolder Next() const { return {output, number + 1}; }
+
+  // What its dataset is made from, once packing has begun.
+  std::optional<pack::Plan> SavedPlan(storage::Storage& storage) const;
+  bool IsPacked(storage::Storage& storage) const;
+  bool IsTrained(storage::Storage& storage) const;
+};
+
+// The one with the highest number, even if earlier ones were deleted.
+RunFolder LatestRun(storage::Storage& storage, const std::string& output);
+
+// Lists the source, and says what packing it would do.
+pack::Plan PlanPacking(storage::Storage& storage, pack::Options options);
+
+}  // namespace shardline::cli

@@ -1,0 +1,26 @@
+# Images for Vertex AI's --image. Build from the repository's root, after scripts/wheel;
+# docs/vertex.md has the commands.
+#   --target trainer --build-arg HARDWARE=cpu|gpu|tpu   one machine or several (default, gpu)
+#   --target pod                                        a TPU Pod slice
+
+# It must match the wheel's.
+ARG PYTHON=3.11
+
+# Its entry point sets the Pod up, so it stays. The trainer needs no native module here.
+FROM us-docker.pkg.dev/vertex-ai/training/tf-tpu-pod-base-cp310:latest AS pod
+COPY python/shardline /opt/shardline/shardline
+RUN cd /opt/shardline/shardline/vertex/requirements && \
+    python3 -m pip install --no-cache-dir -r common.txt -r tpu.txt && \
+    ln -sf "$(python3 -c 'import libtpu; print(libtpu.get_library_path())')" /lib/libtpu.so
+ENV PYTHONPATH=/opt/shardline
+
+FROM python:${PYTHON}-slim-trixie AS trainer
+ARG HARDWARE=gpu
+COPY python/shardline/vertex/requirements /requirements
+# KerasHub would replace TensorFlow's TPU build with the ordinary one.
+RUN cd /requirements && \
+    pip install --no-cache-dir -r common.txt -r "$HARDWARE.txt" \
+      $([ "$HARDWARE" = tpu ] || echo -r presets.txt)
+RUN --mount=source=dist,target=/dist pip install --no-index --find-links /dist shardline
+# Where Vertex AI puts the host's driver.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64

@@ -1,0 +1,67 @@
+"""`shardline run --emit-pipeline`: the flow as a Kubeflow pipeline, for Vertex AI Pipelines."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from shardline._json import unescape
+from shardline.errors import ShardlineError
+from shardline.job import Result
+from shardline.training.console import printable
+from shardline.vertex.container import BASE_IMAGE, pins, start_up
+from shardline.vertex.request import Request
+from shardline.vertex.staging import CODE, REQUIREMENTS, Staging
+
+_STAGES = {"pack": [], "train": ["pack"]}  # Each with those that it follows.
+
+
+def run(description: dict[str, Any]) -> Result:
+    request = Request.from_description(description)
+    staging = Staging(request, for_pipeline=True)
+    arguments = [unescape(argument) for argument in description["arguments"]]
+    definition = _definition(request, staging.folder, arguments)
+    path = Path(unescape(description["file"]))
+    try:
+        path.write_text(json.dumps(definition, indent=2) + "\n")  # It is YAML too.
+    except OSError as error:
+        raise ShardlineError(f"cannot write --emit-pipeline {path}: {error.strerror}") from error
+    text = f"Wrote {printable(str(path))}. No job was started.\n"
+    if request.cloud.dry_run:
+        text += "Its steps install a wheel, which a dry run does not stage.\n"
+    else:
+        staging.upload()
+        text += f"Its steps install the files in {staging.folder}, so keep those.\n"
+    return Result({"pipeline": description["file"], "staging": staging.folder}, text)
+
+
+def _definition(request: Request, staging: str | None, arguments: list[str]) -> dict[str, Any]:
+    install, own = pins("pipeline"), []
+    if request.cloud.package:  # The step builds the model once, as any run does.
+        install += pins("common", "cpu")
+        own.append(f"--package={CODE}")
+    if request.cloud.requirements:
+        own.append(f"--requirements={REQUIREMENTS}")
+
+    def executor(stage: str) -> dict[str, Any]:
+        run = ["-m", "shardline", "run", "--yes", f"--stage={stage}", *own, *arguments]
+        return {"container": {"image": BASE_IMAGE, "command": start_up(install, staging, run)}}
+
+    tasks = {
+        stage: {
+            "taskInfo": {"name": stage},
+            "componentRef": {"name": f"comp-{stage}"},
+            "dependentTasks": earlier,
+            # The arguments never change, so a cached step would never see new images.
+            "cachingOptions": {"enableCache": False},
+        }
+        for stage, earlier in _STAGES.items()
+    }
+    return {
+        "schemaVersion": "2.1.0",
+        "sdkVersion": "kfp-2.0.0",
+        "pipelineInfo": {"name": "shardline-run"},
+        "defaultPipelineRoot": f"{request.output}/pipeline",
+        "components": {f"comp-{stage}": {"executorLabel": f"exec-{stage}"} for stage in _STAGES},
+        "deploymentSpec": {"executors": {f"exec-{stage}": executor(stage) for stage in _STAGES}},
+        "root": {"dag": {"tasks": tasks}},
+    }

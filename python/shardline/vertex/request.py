@@ -1,0 +1,85 @@
+"""A training job for Vertex AI, as cpp/cli/cloud_flags.cc describes it."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass, fields
+from typing import Any
+
+from shardline._json import unescape
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str  # As --accelerator spells it.
+    kind: str  # cpu, gpu or tpu.
+    machine_type: str
+    accelerator_type: str | None
+    accelerator_count: int | None
+    tpu_topology: str | None
+    pod: bool
+    workers: int
+
+    def __str__(self) -> str:
+        return f"{self.workers} x {self.name}" if self.workers > 1 else self.name
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Empty text means not given. Paths are escaped."""
+
+    project: str
+    region: str
+    image: str
+    wheel: str
+    package: str
+    requirements: str
+    spot: bool
+    service_account: str
+    labels: dict[str, str]
+    time_limit: int  # Seconds; 0 for Vertex AI's own.
+    register: bool
+    serving_image: str
+    wait: bool
+    dry_run: bool
+
+
+@dataclass(frozen=True)
+class Request:
+    train: dict[str, Any]  # The description that `shardline train` would run.
+    machine: Machine
+    cloud: Cloud
+
+    @classmethod
+    def from_description(cls, description: dict[str, Any]) -> "Request":
+        machine = {field.name: description["machine"][field.name] for field in fields(Machine)}
+        return cls(description["train"], Machine(**machine), Cloud(**description["cloud"]))
+
+    @property
+    def dataset(self) -> str:
+        return unescape(self.train["dataset"])
+
+    @property
+    def output(self) -> str:
+        return unescape(self.train["output"])
+
+    @property
+    def model(self) -> str:
+        return unescape(self.train["options"]["model"])
+
+    @property
+    def restart(self) -> bool:
+        return bool(self.train["runtime"]["restart"])
+
+    @property
+    def has_own_model(self) -> bool:
+        return re.fullmatch(r"[\w.]+:\w+", self.model) is not None
+
+    @property
+    def has_preset(self) -> bool:
+        return "://" in self.model
+
+
+def digest(*values: Any) -> str:
+    """A short name for JSON values, fit for a label."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:20]

@@ -1,0 +1,153 @@
+"""The files that a job installs at start: Shardline itself, and the user's own model."""
+
+import hashlib
+import io
+import os
+import sys
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import shardline
+from shardline._json import unescape
+from shardline.errors import UsageError
+from shardline.training.console import say
+from shardline.training.folders import open_folder
+from shardline.vertex.request import Request, digest
+
+CODE = "code"  # Where the start-up command unpacks --package.
+REQUIREMENTS = "requirements.txt"
+_LARGEST_PACKAGE = 100 * 10**6
+_LOCAL_REQUIREMENTS = ("-r", "-c", "-e", "--requirement", "--constraint", "--editable", ".", "/")
+
+
+class Staging:
+    """Reads the user's files at once. Only `upload` needs the network."""
+
+    def __init__(self, request: Request, for_pipeline: bool = False) -> None:
+        cloud = request.cloud
+        self._files: dict[str, bytes] = {}
+        if cloud.package:
+            self._files[f"{CODE}.zip"] = _package(Path(unescape(cloud.package)), request.model)
+        elif request.has_own_model and not (cloud.image or cloud.requirements):
+            raise UsageError(f"Vertex AI needs the code of {request.model}. Add --package DIR")
+        if cloud.requirements:
+            self._files[REQUIREMENTS] = _requirements(Path(unescape(cloud.requirements)))
+        self.fingerprint = digest(
+            {n: hashlib.sha256(b).hexdigest() for n, b in self._files.items()}
+        )
+
+        self._wheel = unescape(cloud.wheel)
+        self._needs_wheel = for_pipeline or not (cloud.image or request.machine.pod)
+        if self._needs_wheel and self._wheel:
+            _check_wheel(Path(self._wheel))
+        if not (self._needs_wheel or cloud.image):
+            # The Pod's image has a Python of its own, and its trainer needs no native module.
+            root = Path(shardline.__file__).parent
+            self._files["shardline-python.zip"] = _zip(root.parent, sorted(root.rglob("*.py")))
+        name = digest(
+            self.fingerprint, self._needs_wheel, shardline.__version__, sys.version_info[1]
+        )
+        self.folder = None
+        if self._files or self._needs_wheel:
+            self.folder = f"{request.output}/staging/{name}"
+
+    def unpack_code(self, folder: Path) -> None:
+        if archive := self._files.get(f"{CODE}.zip"):
+            with zipfile.ZipFile(io.BytesIO(archive)) as files:
+                files.extractall(folder)
+
+    def upload(self) -> None:
+        if self.folder is None:
+            return
+        files = self._files | (self._read_wheel() if self._needs_wheel else {})
+        folder = open_folder(self.folder)
+        for name, content in files.items():
+            with folder.create(name) as path:
+                path.write_bytes(content)
+        for stale in set(folder.names()) - files.keys():  # The job installs whatever is there.
+            folder.delete(stale)
+
+    def _read_wheel(self) -> dict[str, bytes]:
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(self._wheel) if self._wheel else _build_wheel(Path(scratch))
+            _check_wheel(path)
+            return {path.name: path.read_bytes()}
+
+
+def _build_wheel(folder: Path) -> Path:
+    from shardline.beam.wheel import build
+
+    say("Making a wheel for Vertex AI")
+    return build(folder)
+
+
+def _check_wheel(path: Path) -> None:
+    if not zipfile.is_zipfile(path):
+        raise UsageError(f"--wheel {path}: not a wheel. scripts/wheel builds one")
+    python = f"cp3{sys.version_info.minor}"
+    if not path.match(f"shardline-{shardline.__version__}-{python}-*manylinux*x86_64.whl"):
+        raise UsageError(
+            f"Vertex AI cannot install {path.name}: it needs Shardline {shardline.__version__} for "
+            f"{python} and manylinux x86_64. Give --wheel one from `scripts/wheel --docker`"
+        )
+
+
+def _package(folder: Path, model: str) -> bytes:
+    if not folder.is_dir():
+        raise UsageError(f"--package {folder}: no such folder. Give the one that holds the model")
+    files, size = [], 0
+    for file in _source_files(folder):
+        files.append(file)
+        size += file.stat().st_size
+        if size > _LARGEST_PACKAGE:
+            raise UsageError(
+                f"--package {folder} holds over {_LARGEST_PACKAGE // 10**6} MB. "
+                "Give a folder with the model's code alone"
+            )
+    # The folder is either the one that the model is imported from, or the model's own package.
+    module = folder.joinpath(*model.partition(":")[0].split("."))
+    is_package = model.startswith((f"{folder.name}.", f"{folder.name}:"))
+    holds_module = module.is_dir() or Path(f"{module}.py").is_file()
+    try:
+        return _zip(folder.parent if is_package and not holds_module else folder, files)
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"cannot read --package {folder}: {error}") from error
+
+
+def _source_files(folder: Path) -> Iterator[Path]:
+    """Leaves out hidden files, where secrets are kept, and caches and virtual environments."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not name.startswith((".", "__pycache__"))
+            and not Path(parent, name, "pyvenv.cfg").exists()
+        )
+        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        yield from (path for path in paths if path.is_file())
+
+
+def _zip(root: Path, files: list[Path]) -> bytes:
+    """Without dates, so that the same code has the same fingerprint."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for file in files:
+            archive.writestr(zipfile.ZipInfo(str(file.relative_to(root))), file.read_bytes())
+    return buffer.getvalue()
+
+
+def _requirements(path: Path) -> bytes:
+    try:
+        raw = path.read_bytes()
+        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"cannot read --requirements {path}: {error}") from error
+    for number, line in enumerate(text.splitlines(), 1):
+        if line.strip().startswith(_LOCAL_REQUIREMENTS):
+            raise UsageError(
+                f"{path} line {number} refers to a file that Vertex AI will not have: {line}. "
+                "Name each package here, and ship your own code with --package"
+            )
+    return text.encode()

@@ -1,0 +1,134 @@
+"""One model's training on Vertex AI, which is paid for once however often it is asked for."""
+
+import json
+import shlex
+from typing import Any
+
+import shardline
+from shardline.errors import ShardlineError
+from shardline.job import Result
+from shardline.training import train
+from shardline.training.console import printable, say
+from shardline.training.folders import open_folder
+from shardline.training.metrics import summary_table
+from shardline.training.options import Job as TrainingJob
+from shardline.vertex import checks
+from shardline.vertex.connection import missing_permissions
+from shardline.vertex.custom_job import WORK_LABEL, custom_job
+from shardline.vertex.jobs import FAILURE_FILE, JOB_FILE, Job, read_text
+from shardline.vertex.registry import register
+from shardline.vertex.request import Request, digest
+from shardline.vertex.service import JobService
+from shardline.vertex.staging import Staging
+
+
+class Submission:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._staging = Staging(request)
+        self._custom_job = custom_job(request, self._staging.folder)
+        self._service = JobService(request.cloud.project, request.cloud.region)
+        self._output = open_folder(request.output)
+
+    def existing(self) -> Job | None:
+        """The job that is doing this work or has done it. The dataset must be complete."""
+        jobs = self._service.jobs_writing_to(self._request.output)
+        work = self._work()
+        for job in jobs:
+            if not job.ended and job.labels.get(WORK_LABEL) == work and job.state != "cancelling":
+                return job
+        _refuse_running(jobs)
+        if self._request.restart or not jobs or jobs[0].labels.get(WORK_LABEL) != work:
+            return None
+        return jobs[0] if jobs[0].state == "succeeded" and self._has_model() else None
+
+    def require_idle(self, output: str) -> None:
+        _refuse_running(self._service.jobs_writing_to(output))
+
+    def check(self, inputs: list[str], classes: int, permissions: list[str]) -> None:
+        """`permissions` are those needed in the project, beside training's own."""
+        cloud = self._request.cloud
+        checks.check_buckets(cloud.region, self._request.output, inputs)
+        wanted = ["aiplatform.customJobs.create", *permissions]
+        wanted += ["aiplatform.models.upload"] if cloud.register else []
+        if missing := missing_permissions(cloud.project, wanted):
+            raise ShardlineError(
+                f"you lack the permission {', '.join(missing)} in the project {cloud.project}. "
+                "Ask for roles/aiplatform.user, and roles/dataflow.developer to pack"
+            )
+        checks.check_resumable(self._request, self._output)
+        checks.check_model(self._request, self._staging, classes)
+
+    def start(self) -> Job:
+        request = self._request
+        train._check(TrainingJob.from_description(request.train), shardline.open(request.dataset))
+        self._staging.upload()
+        if job := self.existing():  # Another launcher was quicker.
+            return job
+        if request.restart:
+            for name in (self._output / "checkpoints").names():
+                self._output.delete(f"checkpoints/{name}")
+        self._output.delete(FAILURE_FILE)
+        labels = self._custom_job["labels"] | {WORK_LABEL: self._work()}
+        job = self._service.create(self._custom_job | {"labels": labels})
+        say(f"Started the Vertex AI job {job.id} on {request.machine}: {job.console}")
+        return self._give_way(job)
+
+    def finish(self, existing: Job | None, series: str) -> Result:
+        """Starts a job unless one exists, and follows it. `series` names a registered model."""
+        cloud = self._request.cloud
+        job = existing or self.start()
+        up_to_date = bool(existing and existing.ended)
+        if existing and not up_to_date:
+            say(f"The Vertex AI job {job.id} is already on it, on its own machines: {job.console}")
+        if not up_to_date:
+            self._output.write_text(JOB_FILE, job.name + "\n")
+        if not job.ended and not cloud.wait:
+            hint = f"shardline status {shlex.quote(printable(job.output))} --wait"
+            return Result(job.to_json(), f"The job {job.name} is {job.state}. Follow it: {hint}\n")
+        job = job if job.ended else self._service.follow(job)
+        if job.state != "succeeded":
+            raise ShardlineError(job.failure())
+
+        model = f"{job.output}/model"
+        metrics = self._metrics(job)
+        result = job.to_json() | {"model": model, "metrics": metrics, "up_to_date": up_to_date}
+        text = f"Already trained, by the job {job.id}. Nothing is new.\n" if up_to_date else ""
+        text += f"{summary_table(metrics)}\nModel: {printable(model)}\n"
+        if cloud.register:
+            result["registered"] = register(cloud, job, series)
+            text += f"Registered: {result['registered']}\n"
+        return Result(result, text)
+
+    def _give_way(self, job: Job) -> Job:
+        """Vertex AI accepts duplicates. Of launchers that raced, all but the first withdraw."""
+        active = [other for other in self._service.jobs_writing_to(job.output) if not other.ended]
+        if not active or active[-1].name == job.name:
+            return job
+        say(f"The job {active[-1].id} was started just before it. Cancelling {job.id}")
+        cancelled = self._service.cancel(job)
+        return self.existing() or cancelled
+
+    def _work(self) -> str:
+        content = shardline.open(self._request.dataset).fingerprint
+        return digest(content, self._request.train["options"], self._staging.fingerprint)
+
+    def _has_model(self) -> bool:
+        return self._output.has("model/saved_model.pb") and self._output.has("metrics.json")
+
+    def _metrics(self, job: Job) -> Any:
+        if not self._has_model():
+            raise ShardlineError(
+                f"the job {job.id} succeeded, but left no model in {self._output}. "
+                f"See its logs: {job.console}"
+            )
+        return json.loads(read_text(self._output, "metrics.json") or "{}")
+
+
+def _refuse_running(jobs: list[Job]) -> None:
+    if job := next((job for job in jobs if not job.ended), None):
+        raise ShardlineError(
+            f"the job {job.id}, with other images, options or code, is still {job.state} in "
+            f"{job.output}. Wait for it with `shardline status {job.name} --wait`, or stop it with "
+            "`shardline cancel`, and then run this again"
+        )
