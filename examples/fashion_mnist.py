@@ -20,7 +20,7 @@ from PIL import Image
 CLASSES = "t-shirt trouser pullover dress coat sandal shirt sneaker bag ankle-boot"
 PUBLISHED_ACCURACY = 0.916
 # The pictures are centred and tightly framed already, so crops would only lose detail.
-TRAINING = "--size 28 --epochs 5 --batch-size 128 --augment none --eval-crop full"
+TRAINING = "--size 28 --epochs 4 --batch-size 128 --augment none --eval-crop full"
 
 
 def read_idx(path: Path, header_bytes: int) -> np.ndarray:

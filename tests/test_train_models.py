@@ -49,13 +49,13 @@ def test_a_keras_hub_preset_from_a_folder(tmp_path):
     from keras_hub.layers import ResNetImageConverter
     from keras_hub.models import ResNetBackbone
 
-    backbone = ResNetBackbone([4], [3], [4], [1], [1], "basic_block")
+    backbone = ResNetBackbone([4], [3], [64], [1], [1], "basic_block")
     backbone.save_to_preset(tmp_path)
     ResNetImageConverter(scale=1 / 255, offset=[-1, -2, -3]).save_to_preset(tmp_path)
     classifier = build(str(tmp_path), pretrained=True)
     np.testing.assert_equal(classifier.network.get_weights()[:-2], backbone.get_weights())
     np.testing.assert_allclose(classifier.scaling(ORANGE)[0, 0, 0], (0, -1.5, -3), atol=1e-6)
-    assert [classifier.network.weights[i].shape for i in classifier.head] == [(4, 3), (3,)]
+    assert [classifier.network.weights[i].shape for i in classifier.head] == [(64, 3), (3,)]
 
 
 def test_the_imagenet_recipe():

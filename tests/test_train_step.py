@@ -53,6 +53,20 @@ def test_the_rate_warms_up_and_then_follows_a_cosine():
     np.testing.assert_allclose(rates, [0.5, 1, 2, 2, 1, 0], atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("flags", "backbone", "head"),
+    [
+        ((), 2e-4, 0.02),
+        (("--learning-rate", 0.1), 0.1, 0.1),
+        (("--optimizer", "sgd", "--batch-size", 512), 0.02, 0.2),
+    ],
+)
+def test_in_fine_tuning_the_head_learns_faster(flags, backbone, head):
+    options = Options(**describe("train", "in", "out", "--model", "ResNet50", *flags)["options"])
+    plan = Optimizer.plan(options, 10, warm_start=True)
+    assert (plan.peak_rate, plan.peak_rate * plan.head_boost) == pytest.approx((backbone, head))
+
+
 def test_losses_match_keras():
     logits, targets = tf.constant([[1.0, -2, 0.5], [0, 3, 1]]), tf.one_hot([0, 2], 3)
     for multi_label, loss in (

@@ -16,7 +16,7 @@ from shardline.training.options import Options
 _MOMENTUM = 0.9
 _SECOND_MOMENT = 0.999
 _EPSILON = 1e-8
-_FRESH_HEAD_BOOST = 10
+_MOST_HEAD_BOOST = 100
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,14 @@ class Optimizer:
     def plan(cls, options: Options, steps_per_epoch: int, warm_start: bool) -> "Optimizer":
         fine_tuning = warm_start and not options.freeze_backbone
         rate = options.learning_rate
+        if rate is None:
+            rate = _usual_rate(options, fine_tuning)
+        # A new head has far to go, so it keeps up with one on a frozen backbone.
+        boost = _head_rate(options) / rate if fine_tuning and rate else 1
         return cls(
             options.optimizer,
-            _usual_rate(options, fine_tuning) if rate is None else rate,
-            _FRESH_HEAD_BOOST if fine_tuning else 1,
+            rate,
+            min(max(boost, 1), _MOST_HEAD_BOOST),
             options.weight_decay,
             round(options.warmup_epochs * steps_per_epoch),
             options.epochs * steps_per_epoch,
@@ -71,12 +75,18 @@ class Optimizer:
 
 
 def _usual_rate(options: Options, fine_tuning: bool) -> float:
-    if options.optimizer == "sgd":
-        return (0.01 if fine_tuning else 0.1) * options.batch_size / 256
     if options.freeze_backbone:
-        at_64 = 1e-2
-    elif options.model == "small":
-        at_64 = 1e-3 if fine_tuning else 5e-3
-    else:
-        at_64 = 2e-4 if fine_tuning else 1e-3
-    return at_64 * math.sqrt(options.batch_size / 64)
+        return _head_rate(options)
+    if fine_tuning:
+        return _scaled(options, sgd=0.01, adamw=1e-3 if options.model == "small" else 2e-4)
+    return _scaled(options, sgd=0.1, adamw=5e-3 if options.model == "small" else 1e-3)
+
+
+def _head_rate(options: Options) -> float:
+    return _scaled(options, sgd=0.1, adamw=0.05)
+
+
+def _scaled(options: Options, sgd: float, adamw: float) -> float:
+    if options.optimizer == "sgd":
+        return sgd * options.batch_size / 256
+    return adamw * math.sqrt(options.batch_size / 64)
