@@ -49,7 +49,7 @@ def test_a_keras_hub_preset_from_a_folder(tmp_path):
     from keras_hub.layers import ResNetImageConverter
     from keras_hub.models import ResNetBackbone
 
-    backbone = ResNetBackbone([4], [3], [64], [1], [1], "basic_block")
+    backbone = ResNetBackbone([64], [3], [64], [1], [1], "basic_block")
     backbone.save_to_preset(tmp_path)
     ResNetImageConverter(scale=1 / 255, offset=[-1, -2, -3]).save_to_preset(tmp_path)
     classifier = build(str(tmp_path), pretrained=True)

@@ -129,6 +129,7 @@ def test_another_runs_checkpoint_is_refused(dataset, finished, tmp_path, monkeyp
 
     run("train", dataset, output, *FLAGS, "--epochs", 1, "--restart")
     assert checkpoint(output)["state/step"] == 6
+    assert len(list((output / "logs").iterdir())) == 1
 
 
 def test_output_in_a_bucket(dataset, fake_gcs):

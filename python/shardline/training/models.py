@@ -17,7 +17,6 @@ from shardline.errors import ShardlineError, UsageError
 from shardline.training import networks
 from shardline.training.card import Card
 from shardline.training.classifier import Classifier, Scaling, leaf_layers
-from shardline.training.startup import missing_package
 
 _BUILT_IN = {"small": networks.small, "resnet50_v1.5": networks.resnet50_v1_5}
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -70,12 +69,14 @@ def _builder(model: str) -> Callable[[Card], tuple[Any, Scaling]]:
         return _application
     if "://" in model or Path(unescape(model), "config.json").is_file():
         return _preset
+    if "_" in model and model in _keras_hub().models.ImageClassifier.presets:
+        return _preset
     names = [*_BUILT_IN, *_applications()]
     close = difflib.get_close_matches(model.lower(), names, n=1)
     raise UsageError(
         f"there is no model called {model}.{f' Did you mean {close[0]}?' if close else ''} "
         "--model takes small, resnet50_v1.5, a Keras Application such as ResNet50, a KerasHub "
-        "preset's hf:// or kaggle:// address or folder, or package.module:function"
+        "preset's name, hf:// address or folder, or package.module:function"
     )
 
 
@@ -120,12 +121,18 @@ def _application(card: Card) -> tuple[Any, Scaling]:
     return _with_head(features, card), importlib.import_module(make.__module__).preprocess_input
 
 
-def _preset(card: Card) -> tuple[Any, Scaling]:
+def _keras_hub() -> Any:
     try:
-        import keras_hub
-    except ModuleNotFoundError as error:
-        raise missing_package(error) from error
-    preset = unescape(card.model)
+        return importlib.import_module("keras_hub")
+    except ImportError as error:
+        raise ShardlineError(
+            f"cannot import KerasHub: {error}. For a release that suits Keras, run in "
+            'Shardline\'s folder: pip install ".[train]"'
+        ) from error
+
+
+def _preset(card: Card) -> tuple[Any, Scaling]:
+    keras_hub, preset = _keras_hub(), unescape(card.model)
     try:
         task = keras_hub.models.ImageClassifier.from_preset(
             preset, load_weights=card.pretrained, num_classes=len(card.classes)

@@ -1,6 +1,7 @@
 """Shows how training goes: on stderr, and in TensorBoard's files."""
 
 import datetime
+import fnmatch
 import sys
 import tempfile
 import time
@@ -12,6 +13,7 @@ from shardline.training.console import say
 from shardline.training.folders import Folder
 from shardline.training.learner import Sums
 
+_EVENT_FILE = "events.out.tfevents.{}.shardline"
 _STARVED = 0.25  # The share of time spent waiting that earns advice.
 _ADVICE_AFTER_SECONDS = 10
 
@@ -66,12 +68,17 @@ class Monitor:
     def flush(self) -> None:
         """Each flush is a new file, since an object in a bucket cannot grow."""
         if self._logs and self._events:
-            name = f"events.out.tfevents.{time.time():.6f}.shardline"
+            name = _EVENT_FILE.format(f"{time.time():.6f}")
             with self._logs.create(name) as path:
                 path.write_bytes(
                     _as_tfrecords([_event(file_version="brain.Event:2"), *self._events])
                 )
         self._events.clear()
+
+    def discard_logs(self) -> None:
+        if self._logs:
+            for name in fnmatch.filter(self._logs.names(), _EVENT_FILE.format("*")):
+                self._logs.delete(name)
 
     def _show_progress(self, step: int, epoch: Sums) -> None:
         done, within = divmod(step - 1, self._steps_per_epoch)

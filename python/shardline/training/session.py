@@ -66,6 +66,8 @@ class Session:
                 self._checkpoints.discard()
         logs = self._folder("logs", "AIP_TENSORBOARD_LOG_DIR") if is_chief else None
         monitor = Monitor(logs, job.options.epochs, self._inputs.steps_per_epoch)
+        if job.runtime.restart:
+            monitor.discard_logs()
         validate = None
         if "validation" in self._dataset.splits:
             validate = functools.partial(self._evaluate, "validation")
