@@ -179,6 +179,7 @@ def test_a_refused_submission(fake_gcs, service, launch):
         (["--project", "123456"], [], "Invalid Project ID"),
         (["--region", "us-central1-a"], [], "expected a region"),
         ([], ["--dry-run"], "Beam has no option --dry-run"),
+        ([], ["--max_num_workers=many"], "invalid int value: 'many'"),
         ([], ["--runner=PrismRunner"], "goes with Shardline's --runner beam"),
         ([], ["--temp_location=/tmp"], "expected gs://BUCKET/FOLDER"),
         ([], ["--machine_type=t2a-standard-4"], "aarch64"),

@@ -86,6 +86,16 @@ def test_prism_gives_the_bytes_of_a_local_pack(prism, isolated, tmp_path):
     assert files_of(tmp_path / "ds") == files_of(tmp_path / "local")
 
 
+def test_a_failed_write_is_one_line(prism, isolated, tmp_path):
+    photos = messy_photos(tmp_path / "photos")
+    pack = [PROGRAM, "pack", photos, tmp_path / "ds", "--runner", "beam", "--", *prism]
+    small_files = ["prlimit", "--fsize=30000"]
+    process = subprocess.run([*isolated, *small_files, *pack], capture_output=True, text=True)
+    assert process.returncode == 1
+    (line,) = process.stderr.splitlines()[1:]
+    assert "File too large" in line
+
+
 def test_clean_workers_pack_and_killing_one_loses_nothing(on_clean_workers, tmp_path):
     photos = class_folders(tmp_path / "photos", {"cats": 100, "dogs": 100}, (800, 600))
     options = {"shards": 20, "resize": 400, "format": "png"}

@@ -5,6 +5,7 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -31,9 +32,9 @@ struct RetryableError : std::runtime_error {
 };
 
 template <typename Work>
-auto Step(Work work) {
+auto Step(const Work& work) {
   try {
-    return WithoutGil(work);
+    return WithoutGil(std::cref(work));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kTransient && error.kind() != ErrorKind::kIo) throw;
     throw RetryableError(Printable(error.what()));
@@ -161,7 +162,8 @@ void PutOnce(storage::Storage& storage, const nb::bytes& path, const std::string
 }
 
 std::optional<std::string> TakeIfPresent(storage::Storage& storage, const nb::bytes& path) {
-  return WithoutGil([&, name = std::string(View(path))] {
+  const std::string name(View(path));
+  return WithoutGil([&] {
     std::optional<std::string> text = storage::ReadIfPresent(storage, name);
     if (text) storage.Delete(name);
     return text;

@@ -1,6 +1,5 @@
 """`shardline pack --runner beam|dataflow`."""
 
-import contextlib
 import json
 import logging
 import os
@@ -8,7 +7,7 @@ import re
 import sys
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -21,6 +20,7 @@ from apache_beam.options.pipeline_options import (
 )
 
 from shardline import _engine, _json
+from shardline.beam.logs import beam_log, stderr_to
 from shardline.beam.options import pipeline_options
 from shardline.beam.transform import DEFAULT_READS_PER_SECOND, RaiseFailure, Steps
 from shardline.beam.watchdog import run_watched
@@ -34,7 +34,7 @@ _RESUME = "Finished shards are kept: run the same command to resume"
 
 def run(description: dict[str, Any]) -> Result:
     request, pack = description["beam"], description["options"]
-    with _beam_log() as log, tempfile.TemporaryDirectory(prefix="shardline-") as scratch:
+    with beam_log() as log, tempfile.TemporaryDirectory(prefix="shardline-") as scratch:
         options = pipeline_options(request, pack)
         try:
             pipeline = beam.Pipeline(options=options)
@@ -50,7 +50,7 @@ def run(description: dict[str, Any]) -> Result:
         steps = Steps(json.dumps(pack), reads, outcome_path if awaited else None)
         outcome = pipeline | "Pack" >> steps
         if request["runner"] == "beam":
-            return _await_report(lambda: _run_to_end(pipeline), outcome_path, log)
+            return _await_report(lambda: _run_to_end(pipeline, log), outcome_path, log)
 
         _ = outcome | RaiseFailure()  # So that the console shows a failed job as one.
         result = _submit(pipeline)
@@ -69,38 +69,6 @@ def _say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-@contextlib.contextmanager
-def _beam_log() -> Iterator[Path]:
-    """Sends Beam's tracebacks to a file, which is kept if a failure's message refers to it."""
-    descriptor, name = tempfile.mkstemp(prefix="shardline-beam-", suffix=".log")
-    os.close(descriptor)
-    file = logging.FileHandler(name, encoding="utf-8", errors="backslashreplace")
-    file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    console = logging.StreamHandler()
-    console.addFilter(
-        lambda record: (
-            record.funcName == "poll_for_job_completion" and record.levelno < logging.ERROR
-        )
-    )
-    root = logging.getLogger()
-    dataflow = logging.getLogger("apache_beam.runners.dataflow.dataflow_runner")
-    root.addHandler(file)
-    dataflow.addHandler(console)
-    dataflow.setLevel(logging.INFO)  # The job's states and the service's messages.
-    keep = False
-    try:
-        yield Path(name)
-    except ShardlineError as error:
-        keep = name in str(error)
-        raise
-    finally:
-        dataflow.removeHandler(console)
-        root.removeHandler(file)
-        file.close()
-        if not keep:
-            Path(name).unlink()
-
-
 def _ship_if_needed(options: PipelineOptions, request: dict[str, Any]) -> str | None:
     """Returns the wheel's name."""
     given = _json.unescape(request["wheel"])
@@ -114,13 +82,14 @@ def _ship_if_needed(options: PipelineOptions, request: dict[str, Any]) -> str | 
     return ship(options, given or None).name
 
 
-def _run_to_end(pipeline: beam.Pipeline) -> None:
+def _run_to_end(pipeline: beam.Pipeline, log: Path) -> None:
     runner = type(pipeline.runner).__name__
     _say(f"Packing on Beam's {runner}")
-    if runner == "FnApiRunner":
-        run_watched(pipeline.run)
-    else:
-        pipeline.run().wait_until_finish()
+    with stderr_to(log):
+        if runner == "FnApiRunner":
+            run_watched(pipeline.run)
+        else:
+            pipeline.run().wait_until_finish()
 
 
 def _submit(pipeline: beam.Pipeline) -> Any:

@@ -1,5 +1,7 @@
 """Beam's pipeline options for `shardline pack`: the user's flags, and defaults for the rest."""
 
+import contextlib
+import io
 import logging
 import re
 from typing import Any
@@ -23,7 +25,7 @@ _MACHINE_TYPE = "n2-standard-4"
 def pipeline_options(request: dict[str, Any], pack: dict[str, Any]) -> PipelineOptions:
     """`request` and `pack` are the job description's "beam" and "options"."""
     flags = [_json.unescape(flag) for flag in request["flags"]]
-    named = PipelineOptions(flags).view_as(StandardOptions).runner
+    named = _parse(flags).view_as(StandardOptions).runner
     on_dataflow = request["runner"] == "dataflow"
     if named and ("dataflow" in named.lower()) != on_dataflow:
         other = "beam" if on_dataflow else "dataflow"
@@ -46,6 +48,20 @@ def pipeline_options(request: dict[str, Any], pack: dict[str, Any]) -> PipelineO
         _refuse_unknown_flags(options, flags)
     if on_dataflow:
         _complete_for_dataflow(options, pack)
+    return options
+
+
+def _parse(flags: list[str]) -> PipelineOptions:
+    """For one bad value, argparse would print every option that Beam has, and exit."""
+    with contextlib.redirect_stderr(io.StringIO()) as complaint:
+        try:
+            options = PipelineOptions(flags)
+            options.get_all_options()
+        except SystemExit as stop:
+            if not stop.code:  # --help
+                raise
+            cause = complaint.getvalue().rpartition("error: ")[2].strip()
+            raise UsageError(f"after --, {cause}") from None
     return options
 
 

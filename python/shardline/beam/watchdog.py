@@ -1,7 +1,6 @@
 """FnApiRunner waits for ever on a worker process that has died. This ends the wait."""
 
 import contextlib
-import logging
 import os
 import queue
 import signal
@@ -11,11 +10,11 @@ from pathlib import Path
 
 
 def run_watched(run: Callable[[], object]) -> None:
-    """Calls `run`. If a worker process dies meanwhile, stops the others and raises."""
+    """Calls `run`. If a worker process dies meanwhile, or on Ctrl-C, stops them all and raises."""
     ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
 
     def on_thread_failure(failure: threading.ExceptHookArgs) -> None:
-        logging.error("A thread failed", exc_info=failure.exc_value)
+        usual_hook(failure)
         if failure.thread and failure.thread.name == "run_worker":  # It waits on the process.
             ended.put(ChildProcessError("a worker process died, perhaps for lack of memory"))
 
@@ -30,13 +29,14 @@ def run_watched(run: Callable[[], object]) -> None:
     usual_hook, threading.excepthook = threading.excepthook, on_thread_failure
     # Beam's threads inherit `daemon`, so those that are stuck do not hold up the exit.
     threading.Thread(target=run_to_end, daemon=True).start()
-    error = ended.get()
-    if isinstance(error, ChildProcessError):
-        _kill_descendants(os.getpid())  # The hook stays, as their threads are about to fail too.
-    else:
+    try:
+        if error := ended.get():
+            raise error
+    except (ChildProcessError, KeyboardInterrupt):
+        _kill_descendants(os.getpid())
+        raise
+    finally:
         threading.excepthook = usual_hook
-    if error:
-        raise error
 
 
 def _kill_descendants(parent: int) -> None:
