@@ -87,9 +87,9 @@ def test_prism_gives_the_bytes_of_a_local_pack(prism, isolated, tmp_path):
 
 
 def test_a_failed_write_is_one_line(prism, isolated, tmp_path):
-    photos = messy_photos(tmp_path / "photos")
+    photos = class_folders(tmp_path / "photos", {"cats": 30, "dogs": 30}, (2400, 1800))
     pack = [PROGRAM, "pack", photos, tmp_path / "ds", "--runner", "beam", "--", *prism]
-    small_files = ["prlimit", "--fsize=30000"]
+    small_files = ["prlimit", "--fsize=2000000"]
     process = subprocess.run([*isolated, *small_files, *pack], capture_output=True, text=True)
     assert process.returncode == 1
     (line,) = process.stderr.splitlines()[1:]
