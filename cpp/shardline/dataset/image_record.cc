@@ -16,6 +16,7 @@ constexpr std::string_view kHeightKey = "image/height";
 constexpr std::string_view kWidthKey = "image/width";
 constexpr std::string_view kChannelsKey = "image/channels";
 constexpr std::string_view kFormatKey = "image/format";
+constexpr std::string_view kJpegIndexKey = "shardline/jpeg_index";
 
 std::string_view OneString(const record::Feature& feature) {
   if (feature.bytes.size() == 1) return feature.bytes.front();
@@ -61,6 +62,7 @@ std::string EncodeRecord(const ImageRecord& record) {
   example.AddInt(kWidthKey, record.size.width);
   example.AddInt(kChannelsKey, record.channels);
   example.AddBytes(kFormatKey, FormatName(record.format));
+  if (!record.jpeg_index.empty()) example.AddBytes(kJpegIndexKey, record.jpeg_index);
   example.AddBytes(kEncodedKey, record.encoded);
   return std::move(example).Finish();
 }
@@ -69,6 +71,7 @@ ImageRecord ParseRecord(std::string_view example, const Manifest& manifest) {
   ImageRecord record;
   record::ForEachFeature(example, [&](const record::Feature& feature) {
     if (feature.key == kEncodedKey) record.encoded = OneString(feature);
+    if (feature.key == kJpegIndexKey) record.jpeg_index = OneString(feature);
     if (feature.key == kLabelKey) record.labels = feature.ints;
     if (feature.key == kTextKey) record.label_names = feature.bytes;
     if (feature.key == kFilenameKey) record.filename = OneString(feature);

@@ -19,6 +19,7 @@ struct ImageRecord {
   std::string_view filename;
   std::vector<std::int64_t> labels;
   std::vector<std::string_view> label_names;
+  std::string_view jpeg_index;  // Optional: where decoding may start within `encoded`.
 
   bool operator==(const ImageRecord&) const = default;
 };

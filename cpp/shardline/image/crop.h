@@ -14,6 +14,7 @@ struct CropRequest {
   Rect crop;                 // Within `size`.
   bool flip = false;         // Mirror left to right.
   Size target;
+  std::string_view jpeg_index;  // The record's, if it has one. Untrusted.
 };
 
 // Decodes no more than the crop needs and resizes it, antialiased, into `rgb`, which holds

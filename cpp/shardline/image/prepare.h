@@ -23,6 +23,7 @@ struct Prepared {
   // Why the bytes differ from the source's, as one stable word such as "resized", "cmyk" or
   // "webp". Empty when they are the source's own.
   std::string_view conversion;
+  std::string jpeg_index;  // Empty unless `encoded` is a JPEG that can have one.
 };
 
 // Checks a file through to its last byte, and converts it if it must. Holds a lease on `budget`

@@ -152,7 +152,8 @@ void Loader::Fill(Job& job, std::size_t slot) const {
     image::CropRequest request{.encoded = record.encoded,
                                .size = record.size,
                                .crop = EvaluationCrop(record.size, options_.eval_crop),
-                               .target = {options_.size, options_.size}};
+                               .target = {options_.size, options_.size},
+                               .jpeg_index = record.jpeg_index};
     if (options_.training && options_.augment != Augment::kNone) {
       Random random{kAugmentStream, options_.seed, job.epoch, static_cast<std::uint64_t>(raw.id)};
       request.crop = RandomCrop(record.size, options_.augment, random);

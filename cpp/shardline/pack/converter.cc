@@ -81,7 +81,8 @@ Outcome Converter::MakeRecord(const source::Entry& entry, std::string file) {
                               .format = prepared.format,
                               .size = prepared.size,
                               .channels = prepared.channels,
-                              .filename = entry.name};
+                              .filename = entry.name,
+                              .jpeg_index = prepared.jpeg_index};
   for (const std::string& label : entry.labels) record.labels.push_back(class_ids_.at(label));
   std::ranges::sort(record.labels);
   for (const std::int64_t id : record.labels) record.label_names.emplace_back(plan_.classes[id]);
