@@ -1,17 +1,21 @@
 cmake_minimum_required(VERSION 3.25)
-project(shardline VERSION 0.1.0 LANGUAGES CXX)
+project(shardline VERSION 0.1.0 LANGUAGES NONE)
 
 option(SHARDLINE_PYTHON "Build the Python module" OFF)
 option(SHARDLINE_TESTS "Build the C++ tests and benchmarks" OFF)
 option(SHARDLINE_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)
 set(SHARDLINE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
+include(cmake/Missing.cmake)
+shardline_require_compiler()
+enable_language(CXX)
+
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-# A folder uses only those above it.
+# A folder uses only those above it; scripts/layers checks that.
 add_subdirectory(cpp/shardline/base)
 add_subdirectory(cpp/shardline/storage)
 add_subdirectory(cpp/shardline/record)
@@ -29,3 +33,5 @@ endif()
 if(SHARDLINE_PYTHON)
   add_subdirectory(cpp/bindings)
 endif()
+
+include(cmake/Install.cmake)

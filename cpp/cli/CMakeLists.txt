@@ -5,9 +5,3 @@ target_compile_definitions(shardline PRIVATE TOML_HEADER_ONLY=0 TOML_SHARED_LIB=
 # Parsing flags needs no speed, and CLI11 is slow to optimise.
 target_compile_options(shardline PRIVATE -O0)
 set_target_properties(shardline PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-
-if(SHARDLINE_PYTHON)
-  install(TARGETS shardline DESTINATION shardline/bin COMPONENT python)
-else()
-  install(TARGETS shardline)
-endif()

@@ -8,7 +8,8 @@ from shardline.errors import ShardlineError
 
 
 def available() -> bool:
-    return importlib.util.find_spec("shardline._native") is not None
+    spec = importlib.util.find_spec("shardline._native")
+    return spec is not None and spec.has_location  # Its folder of type stubs alone has none.
 
 
 def native() -> Any:

@@ -1,0 +1,24 @@
+# `cmake --install` gives the program, the libraries and find_package(shardline).
+# With `--component python` it gives the native parts of the Python package instead.
+
+include(CMakePackageConfigHelpers)
+
+install(TARGETS shardline)
+install(TARGETS engine EXPORT shardline)
+install(DIRECTORY cpp/shardline TYPE INCLUDE FILES_MATCHING PATTERN *.h
+        PATTERN test_*.h EXCLUDE PATTERN testing EXCLUDE)
+install(FILES LICENSE TYPE DOC)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/shardline)
+write_basic_package_version_file(shardline-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(EXPORT shardline NAMESPACE shardline:: FILE shardline-targets.cmake
+        DESTINATION ${package_folder})
+install(FILES cmake/shardline-config.cmake ${PROJECT_BINARY_DIR}/shardline-config-version.cmake
+        DESTINATION ${package_folder})
+
+if(SHARDLINE_PYTHON)
+  set(python COMPONENT python EXCLUDE_FROM_ALL)
+  install(TARGETS shardline DESTINATION shardline/bin ${python})
+  install(TARGETS _native DESTINATION shardline ${python})
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/stubs/ DESTINATION shardline ${python})
+endif()
