@@ -11,6 +11,7 @@
 #include "cli/command.h"
 #include "cli/train_flags.h"
 #include "shardline/advise/calibrate.h"
+#include "shardline/advise/names.h"
 #include "shardline/advise/tables.h"
 #include "shardline/dataset/dataset.h"
 #include "shardline/storage/open.h"
@@ -106,13 +107,11 @@ advise::Workload ImagesToAdviseOn(const AdviseFlags& flags) {
 
 advise::Workload WorkloadToAdviseOn(const AdviseFlags& flags) {
   advise::Workload workload = ImagesToAdviseOn(flags);
-  TrainFlags train = flags.train;
-  train.dataset = train.output = ".";  // Only the defaults that `train` would take are wanted.
-  const Json options = TrainJob(train).at("options");
+  const Json options = TrainOptions(flags.train);
   workload.model = UnescapeBytes(options.at("model").get<std::string>());
   workload.size = options.at("size").get<int>();
   workload.epochs = options.at("epochs").get<int>();
-  workload.batch_size = train.batch_size;
+  workload.batch_size = flags.train.batch_size;
   workload.region = AsciiLower(TrimSpace(flags.region));
   if (flags.gflops) workload.gflops = ParseAmount("--gflops", *flags.gflops, {}, "4.1");
   if (flags.budget) {
@@ -178,6 +177,7 @@ std::string AdvisedSubmitLine(const AdviseFlags& flags, const advise::Workload& 
   if (machine.workers > 1) add("--workers", std::to_string(machine.workers));
   add("--recipe", flags.train.recipe);
   add("--model", workload.model);
+  if (advise::IsOwnModel(workload.model)) add("--package", "DIR");
   add("--size", std::to_string(workload.size));
   add("--epochs", std::to_string(workload.epochs));
   add("--batch-size", std::to_string(chosen.batch_size));

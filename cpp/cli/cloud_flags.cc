@@ -149,6 +149,9 @@ void RequireBucket(const std::string& path, const std::string& what) {
   if (path.starts_with(kScheme) && IsUtf8(path)) {
     const std::string_view bucket = SplitText(path, '/').at(2);
     if (!bucket.empty() && IsCloudName(bucket, "-_.")) return;
+    throw Error(ErrorKind::kUsage,
+                "{} {} names no bucket. Put in your own, in lower-case letters, digits, -, _ and .",
+                what, Printable(path));
   }
   throw Error(ErrorKind::kUsage, "Vertex AI cannot reach {}. {} must be gs://BUCKET/FOLDER",
               Printable(path), what);

@@ -74,6 +74,18 @@ void AddSettings(const toml::table& table, CLI::App& program, const CLI::App& co
   }
 }
 
+// Later ones win.
+std::vector<std::string> TablesFor(const std::string& command,
+                                   const std::vector<std::string>& arguments) {
+  // Vertex AI reaches only buckets, so one file can serve a run in the cloud and a run on disk.
+  const bool names_bucket = std::ranges::any_of(
+      arguments, [](const std::string& argument) { return argument.starts_with("gs://"); });
+  if (command == "run" && names_bucket) return {"pack", "train", "submit", command};
+  if (command == "run" || command == "demo") return {"pack", "train", command};
+  if (command == "submit" || command == "advise") return {"train", command};
+  return {command};
+}
+
 }  // namespace
 
 std::vector<std::string> ExpandConfig(CLI::App& program, std::vector<std::string> arguments) {
@@ -82,13 +94,9 @@ std::vector<std::string> ExpandConfig(CLI::App& program, std::vector<std::string
   if (command == nullptr) return arguments;
 
   const toml::table config = ReadConfig(*path);
-  std::vector<std::string> tables = {command->get_name()};
-  if (tables.front() == "run" || tables.front() == "demo") {
-    tables.insert(tables.begin(), {"pack", "train"});
-  }
   std::vector<std::string> flags;
   AddSettings(config, program, *command, *path, flags);
-  for (const std::string& name : tables) {
+  for (const std::string& name : TablesFor(command->get_name(), arguments)) {
     if (const auto* table = config[name].as_table()) {
       AddSettings(*table, program, *command, *path, flags);
     }

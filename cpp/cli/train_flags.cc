@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/python_job.h"
+#include "shardline/advise/names.h"
 #include "shardline/base/text.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/open.h"
@@ -13,6 +14,10 @@
 
 namespace shardline::cli {
 namespace {
+
+constexpr const char* kKindsOfModel =
+    "small (default), a Keras Application such as ResNet50, a KerasHub preset such as "
+    "hf://timm/resnet18.a1_in1k, or package.module:function";
 
 // The values that flags left out take.
 struct Recipe {
@@ -72,6 +77,17 @@ TrainFlags WithEarlierModel(TrainFlags flags) {
   });
 }
 
+// Python would refuse it too, but only after a long pack, or on a machine that is being paid for.
+void RefuseMistypedModel(const std::string& model) {
+  const auto intended = model.empty() ? std::nullopt : advise::IntendedModel(model);
+  if (!intended) return;
+  const bool is_preset_folder =
+      storage::ReadIfPresent(*storage::Open(), storage::Join(model, "config.json")).has_value();
+  if (is_preset_folder) return;
+  throw Error(ErrorKind::kUsage, "there is no model called {}. Did you mean {}? --model takes {}",
+              Printable(model), *intended, kKindsOfModel);
+}
+
 // CLI::Range lets NaN through.
 CLI::Validator RealWithin(double low, double high) {
   return {[=](const std::string& text) {
@@ -124,9 +140,7 @@ class FlagGroup {
 
 void AddModelFlags(CLI::App& command, TrainFlags& flags) {
   FlagGroup group(command, "Model");
-  group.Text("--model", flags.model, "NAME",
-             "small (default), a Keras Application such as ResNet50, a KerasHub preset such as "
-             "hf://timm/resnet18.a1_in1k, or package.module:function");
+  group.Text("--model", flags.model, "NAME", kKindsOfModel);
   group.Text("--weights", flags.weights, "FROM",
              "pretrained, none, or an earlier run's OUTPUT (default: pretrained if there are any)");
   group.Switch("--freeze-backbone", flags.freeze_backbone, "Train only the last layer");
@@ -254,10 +268,13 @@ std::string JobPath(const std::string& path) {
   return EscapeBytes(storage::Canonical(path));
 }
 
+Json TrainOptions(const TrainFlags& flags) { return OptionsInJob(WithEarlierModel(flags)); }
+
 Json TrainJob(const TrainFlags& flags) {
+  RefuseMistypedModel(flags.model);
   return DescribeJob("train", {{"dataset", JobPath(flags.dataset)},
                                {"output", JobPath(flags.output)},
-                               {"options", OptionsInJob(WithEarlierModel(flags))},
+                               {"options", TrainOptions(flags)},
                                {"runtime", RuntimeInJob(flags)}});
 }
 

@@ -59,6 +59,9 @@ void AddTrainFlags(CLI::App& command, TrainFlags& flags);
 // The whole job description: "dataset", "output", "options" (what is learnt) and "runtime".
 Json TrainJob(const TrainFlags& flags);
 
+// Its "options" alone, for any name of a model.
+Json TrainOptions(const TrainFlags& flags);
+
 // A path as a job description holds it.
 std::string JobPath(const std::string& path);
 

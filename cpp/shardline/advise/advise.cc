@@ -5,6 +5,7 @@
 #include <cmath>
 #include <iterator>
 
+#include "shardline/advise/names.h"
 #include "shardline/advise/reference.h"
 #include "shardline/base/error.h"
 #include "shardline/base/text.h"
@@ -39,7 +40,12 @@ std::vector<Estimate> Those(const std::vector<Estimate>& estimates, Keep keep) {
   return kept;
 }
 
-bool CanRun(const Estimate& estimate) { return estimate.fits && estimate.batch_divides; }
+std::vector<Estimate> ThoseAble(const std::vector<Estimate>& estimates, const Workload& workload) {
+  const bool preset = IsPreset(workload.model);
+  return Those(estimates, [&](const Estimate& e) {
+    return e.fits && e.batch_divides && !(preset && e.machine.kind == Kind::kTpu);
+  });
+}
 
 Estimate Cheapest(const std::vector<Estimate>& estimates) {
   return *std::ranges::min_element(estimates, {}, [](const Estimate& e) { return e.usd.high; });
@@ -124,6 +130,9 @@ void AddCaveats(const Catalogue& catalogue, const Workload& workload,
     advice.reasons.push_back(text);
   }
   if (!machine.price_listed) advice.reasons.emplace_back("Its price is derived, not listed.");
+  if (IsPreset(workload.model)) {
+    advice.reasons.emplace_back("TPUs were passed over: there a preset needs your own --image.");
+  }
   if (!family.note.empty()) advice.reasons.push_back(family.note);
 }
 
@@ -132,7 +141,8 @@ void AddResizeHint(const Catalogue& catalogue, const Workload& workload, Advice&
   const int side = static_cast<int>(std::lround(workload.size * kResizeMargin));
   if (side >= std::min(workload.image_width, workload.image_height)) return;
   const Workload resized = Resized(catalogue, workload, side);
-  const Estimate after = Choose(Those(EstimateAll(catalogue, resized), CanRun), resized).estimate;
+  const Estimate after =
+      Choose(ThoseAble(EstimateAll(catalogue, resized), resized), resized).estimate;
   const auto gains = [&](const Machine& machine) {
     return EstimateOn(catalogue, workload, machine).hours.typical >=
            kWorthResizing * EstimateOn(catalogue, resized, machine).hours.typical;
@@ -157,7 +167,7 @@ std::string Summarise(const Estimate& estimate) {
 
 Advice Advise(const Catalogue& catalogue, const Workload& workload) {
   Advice advice{.estimates = EstimateAll(catalogue, workload)};
-  const std::vector<Estimate> able = Those(advice.estimates, CanRun);
+  const std::vector<Estimate> able = ThoseAble(advice.estimates, workload);
   if (able.empty()) {
     throw Error(ErrorKind::kUsage,
                 "{} at --size {} fits in the memory of no machine{}. Lower --size or --batch-size",

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "shardline/advise/names.h"
 #include "shardline/advise/reference.h"
 #include "shardline/base/json.h"
 
@@ -25,10 +26,13 @@ const Model* FindModel(const Catalogue& catalogue, std::string_view name) {
 Model ModelOf(const Catalogue& catalogue, const Workload& workload) {
   const Model* known = FindModel(catalogue, workload.model);
   if (known == nullptr && !workload.gflops) {
+    const std::optional<std::string> intended = IntendedModel(workload.model);
     throw Error(ErrorKind::kUsage,
-                "the catalogue has no figures for --model {}. Check the name, or give --gflops, "
-                "its billions of multiply-adds for one image (ResNet-50 has {:.2g})",
-                Printable(workload.model), catalogue.reference.gflops);
+                "the catalogue has no figures for --model {}. {} --gflops, its billions of "
+                "multiply-adds for one image (ResNet-50 has {:.2g})",
+                Printable(workload.model),
+                intended ? fmt::format("Did you mean {}? If not, give", *intended) : "Give",
+                catalogue.reference.gflops);
   }
   Model model = known != nullptr ? *known : catalogue.reference;
   const double area = std::pow(workload.size / kCataloguedSize, 2);

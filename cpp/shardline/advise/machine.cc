@@ -4,37 +4,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <utility>
 
 #include "shardline/advise/catalogue.h"
+#include "shardline/advise/names.h"
 #include "shardline/base/json.h"
 
 namespace shardline::advise {
 namespace {
 
 constexpr int kMostWorkers = 256;
-
-std::size_t EditDistance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t replaced = diagonal + (letter == b[i - 1] ? 0 : 1);
-      diagonal = row[i];
-      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
-    }
-  }
-  return row.back();
-}
-
-const std::string& NearestName(const std::vector<std::string>& names, std::string_view typed) {
-  // A name that holds what was typed wins, so that "tpu" does not lead to "cpu".
-  return *std::ranges::min_element(names, {}, [&](const std::string& name) {
-    return std::pair(name.find(typed) == std::string::npos, EditDistance(name, typed));
-  });
-}
 
 // On a scale of doublings, so that 3 is nearer to 4 than to 2.
 const Machine& NearestSize(const Family& family, double devices) {

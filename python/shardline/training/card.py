@@ -43,7 +43,7 @@ def _read(folder: Folder) -> Card:
         if (version := fields.pop("version")) != _VERSION:
             raise ShardlineError(
                 f"the model in {folder} has version {version}, but this Shardline reads version "
-                f"{_VERSION}. Use the release that trained it"
+                f"{_VERSION}. Upgrade Shardline"
             )
         return Card(**{**fields, "classes": [unescape(name) for name in fields["classes"]]})
     except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -3,7 +3,7 @@
 import json
 import re
 import zipfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,10 @@ class History:
     running: list[float] = field(default_factory=list)  # The `Sums` of the epoch under way.
     best_epoch: int = 0  # From 1, by validation; 0 when there is none.
     best_weights: list[Any] = field(default_factory=list)
+    speed: dict[str, Any] = field(default_factory=dict)  # As last measured, and on what hardware.
+
+    def copy(self) -> "History":
+        return replace(self, epochs=list(self.epochs))  # The rest is replaced, never changed.
 
 
 @dataclass
@@ -66,6 +70,7 @@ class Checkpoints:
             "epochs": history.epochs,
             "running": history.running,
             "best_epoch": history.best_epoch,
+            "speed": history.speed,
         }
         arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
         arrays |= {f"state/{name}": value for name, value in checkpoint.state.items()}
@@ -96,14 +101,17 @@ class Checkpoints:
                 return {k.removeprefix(prefix): arrays[k] for k in arrays if k.startswith(prefix)}
 
             best = list(under("best/").values())
-            history = History(header["epochs"], header["running"], header["best_epoch"], best)
+            speed = header.get("speed", {})
+            history = History(
+                header["epochs"], header["running"], header["best_epoch"], best, speed
+            )
             return Checkpoint(under("state/"), header["order"], history)
 
     def _check_is_ours(self, header: dict[str, Any], it: str) -> None:
         if header["version"] != VERSION:
             raise ShardlineError(
                 f"{it} has version {header['version']}, but this Shardline reads version "
-                f"{VERSION}. Use the release that wrote it, {_WAYS_OUT}"
+                f"{VERSION}. Upgrade Shardline, {_WAYS_OUT}"
             )
         if header["dataset"] != self._dataset:
             raise ShardlineError(f"{it} was made for another dataset. Use that one, {_WAYS_OUT}")

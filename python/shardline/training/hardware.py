@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -154,15 +155,21 @@ def _join(cluster: Cluster, kind: str) -> Hardware:
     return Hardware(strategy, kind, hosts=cluster.size, is_chief=cluster.is_chief)
 
 
+def tpu_resolver(name: str) -> Any:
+    # TensorFlow takes a Pod's project and zone from Vertex AI's TPU_CONFIG only if given no name.
+    described = name != "local" and os.environ.get("TPU_CONFIG")
+    return tf.distribute.cluster_resolver.TPUClusterResolver(tpu=None if described else name)
+
+
 def _connect_to_tpu(name: str) -> Hardware:
     try:
-        resolver = tf.distribute.cluster_resolver.TPUClusterResolver(tpu=name)
+        resolver = tpu_resolver(name)
         tf.config.experimental_connect_to_cluster(resolver)
         tf.tpu.experimental.initialize_tpu_system(resolver)
         strategy = tf.distribute.TPUStrategy(resolver)
     except (tf.errors.OpError, ImportError, OSError, RuntimeError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise ShardlineError(
-            f"cannot use the TPU {name}: {cause}. docs/training.md has the steps to set one up"
+            f"cannot use the TPU {name}: {cause}. docs/training-at-scale.md has the steps"
         ) from error
     return Hardware(strategy, "TPU", hosts=strategy.extended.num_hosts, remote=name != "local")

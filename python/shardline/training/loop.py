@@ -5,17 +5,20 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any
 
 from shardline.training.checkpoints import History
 from shardline.training.console import say
 from shardline.training.hardware import Hardware
 from shardline.training.inputs import Inputs
+from shardline.training.interrupts import STOPPED, Interrupts
 from shardline.training.learner import Learner, Sums
 from shardline.training.metrics import Tally
 from shardline.training.monitor import Monitor
 from shardline.training.options import Job
+from shardline.training.saver import Saver
+
+_SAVED = "Stopped and saved at step {}. The same command resumes"
 
 
 @dataclass
@@ -27,24 +30,24 @@ class Loop:
     history: History
     monitor: Monitor
     validate: Callable[[Callable[[], None]], Tally] | None  # Calls its argument between steps.
-    save: Callable[[], None]
+    saver: Saver
+    interrupts: Interrupts
 
-    _signal: int = 0
-    _saved_at: float = 0
+    _terminated: bool = False
 
     def run(self) -> None:
         """Trains to the end, or saves and exits with 128 + the signal that asked it to stop."""
         batches = self.inputs.training(self.learner.step)
-        self._saved_at = time.monotonic()
-        with self._catching_signals():
+        self.interrupts.last_words = self._abandon_step
+        with self._catching_sigterm():
             for epoch in range(len(self.history.epochs) + 1, self.job.options.epochs + 1):
                 if self.hardware.anyone(self._out_of_patience()):
                     say(f"Stopping early: no epoch has beaten epoch {self.history.best_epoch}")
                     break
                 self._train_until(epoch * self.inputs.steps_per_epoch, batches)
                 self._finish_epoch(epoch)
-            self._between_steps()
             self._checkpoint()
+            self._stop_if_asked()
 
     def _train_until(self, end: int, batches: Any) -> None:
         step = self.learner.step
@@ -56,6 +59,8 @@ class Loop:
             sums = Sums(*self.history.running).plus(call)
             self.history.running = list(sums)
             self.monitor.stepped(step, steps, time.monotonic() - started, call, sums)
+            if speed := self.monitor.speed():
+                self.history.speed = speed | {"hardware": str(self.hardware)}
             self._between_steps()
 
     def _finish_epoch(self, epoch: int) -> None:
@@ -83,31 +88,38 @@ class Loop:
         return 0 < self.job.options.patience <= len(self.history.epochs) - self.history.best_epoch
 
     def _between_steps(self) -> None:
-        if self.hardware.anyone(bool(self._signal)):
+        self._stop_if_asked()
+        if self.saver.due:
             self._checkpoint()
-            say(f"Stopped and saved at step {self.learner.step}. The same command resumes")
-            raise SystemExit(128 + (self._signal or signal.SIGTERM))
-        if time.monotonic() - self._saved_at >= self.job.runtime.checkpoint_every:
-            self._checkpoint()
+        else:
+            self.saver.refresh_copy()
 
     def _checkpoint(self) -> None:
-        if self.hardware.is_chief:
-            self.save()
-            self.monitor.flush()
-        self._saved_at = time.monotonic()
+        self.saver.save()
+        self.monitor.flush()
+
+    def _stop_if_asked(self) -> None:
+        if self.hardware.anyone(self._terminated or self.interrupts.pressed):
+            self.interrupts.take_over()
+            self._checkpoint()
+            say(_SAVED.format(self.learner.step))
+            raise SystemExit(128 + (signal.SIGINT if self.interrupts.pressed else signal.SIGTERM))
+
+    def _abandon_step(self) -> None:
+        self.saver.save_copy()
+        step = self.saver.saved_step
+        say(STOPPED if step is None else _SAVED.format(step))
 
     @contextlib.contextmanager
-    def _catching_signals(self) -> Iterator[None]:
-        def note(number: int, frame: FrameType | None) -> None:
-            self._signal = number
-            signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C does not wait.
+    def _catching_sigterm(self) -> Iterator[None]:
+        def note(*_: object) -> None:
+            self._terminated = True
 
-        before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+        before = signal.signal(signal.SIGTERM, note)
         try:
             yield
         finally:
-            for number, handler in before.items():
-                signal.signal(number, handler or signal.SIG_DFL)
+            signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
 
 
 def _merit(row: dict[str, float]) -> tuple[float, float]:

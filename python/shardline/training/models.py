@@ -69,9 +69,10 @@ def _builder(model: str) -> Callable[[Card], tuple[Any, Scaling]]:
         return _application
     if "://" in model or Path(unescape(model), "config.json").is_file():
         return _preset
-    if "_" in model and model in _keras_hub().models.ImageClassifier.presets:
+    presets = _keras_hub().models.ImageClassifier.presets if "_" in model else []
+    if model in presets:
         return _preset
-    names = [*_BUILT_IN, *_applications()]
+    names = [*_BUILT_IN, *_applications(), *presets]
     close = difflib.get_close_matches(model.lower(), names, n=1)
     raise UsageError(
         f"there is no model called {model}.{f' Did you mean {close[0]}?' if close else ''} "

@@ -20,6 +20,7 @@ from shardline.training.evaluator import Evaluator
 from shardline.training.folders import Folder, open_folder
 from shardline.training.hardware import Hardware
 from shardline.training.inputs import Inputs
+from shardline.training.interrupts import Interrupts
 from shardline.training.learner import DivergedError, Learner
 from shardline.training.loop import Loop
 from shardline.training.metrics import Tally
@@ -27,6 +28,7 @@ from shardline.training.monitor import Monitor
 from shardline.training.objective import Objective
 from shardline.training.optimizer import Optimizer
 from shardline.training.options import Job
+from shardline.training.saver import Saver
 
 
 class Session:
@@ -53,10 +55,10 @@ class Session:
         # Other workers may not see the checkpoints. They get the chief's state and history.
         own = checkpoint.history if checkpoint else History()
         epochs, running, best_epoch = hardware.chiefs([own.epochs, own.running, own.best_epoch])
-        self._history = History(epochs, running, best_epoch, own.best_weights)
+        self._history = History(epochs, running, best_epoch, own.best_weights, own.speed)
         self._evaluator = Evaluator(self._classifier, self._learner.weights, hardware)
 
-    def run(self) -> dict[str, Any]:
+    def run(self, interrupts: Interrupts) -> dict[str, Any]:
         """Returns what `train --json` prints."""
         job, history, is_chief = self._job, self._history, self._hardware.is_chief
         if is_chief:
@@ -71,8 +73,17 @@ class Session:
         validate = None
         if "validation" in self._dataset.splits:
             validate = functools.partial(self._evaluate, "validation")
+        checkpoints = self._checkpoints if is_chief else None
         Loop(
-            job, self._hardware, self._inputs, self._learner, history, monitor, validate, self._save
+            job,
+            self._hardware,
+            self._inputs,
+            self._learner,
+            history,
+            monitor,
+            validate,
+            Saver(checkpoints, self._capture, job.runtime.checkpoint_every),
+            interrupts,
         ).run()
 
         if history.best_epoch:
@@ -87,7 +98,7 @@ class Session:
             "hardware": str(self._hardware),
             "classes": [escape(name) for name in self._card.classes],
             "exported_epoch": exported_epoch,
-            **monitor.speed(),
+            **history.speed,
             "metrics": {split: tally.to_json() for split, tally in tallies.items()},
             "history": history.epochs,
         }
@@ -165,8 +176,8 @@ class Session:
         say(f"Resuming from step {state['step']}")
         return state
 
-    def _save(self) -> None:
-        self._checkpoints.save(Checkpoint(self._learner.snapshot(), self._order, self._history))
+    def _capture(self) -> Checkpoint:
+        return Checkpoint(self._learner.snapshot(), self._order, self._history.copy())
 
     def _evaluate(self, split: str, between_steps: Callable[[], None]) -> Tally:
         tally = Tally(self._card.classes, self._card.multi_label)
@@ -185,7 +196,9 @@ class Session:
         }
         weights = self._learner.get_weights()
         export.export(classifier, weights, self._card, list(folders.values()))
-        self._output.write_text("metrics.json", _pretty(result["metrics"]))
+        # The speed is for `advise --calibrate`.
+        metrics = result["metrics"] | {"train": result["metrics"]["train"] | self._history.speed}
+        self._output.write_text("metrics.json", _pretty(metrics))
         self._output.write_text("report.html", report.render(result, tallies, self._dataset))
 
 

@@ -8,6 +8,7 @@ from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UsageError
 from shardline.job import Result
 from shardline.training.console import printable
+from shardline.training.interrupts import Interrupts
 from shardline.training.metrics import summary_table
 from shardline.training.options import Job
 from shardline.training.startup import load_tensorflow
@@ -15,16 +16,8 @@ from shardline.training.startup import load_tensorflow
 
 def run(description: dict[str, Any]) -> Result:
     job = Job.from_description(description)
-    if job.runtime.tpu:
-        load_tensorflow(job.runtime.tpu)  # Without the native module, opening a dataset needs it.
-    dataset = shardline.open(job.dataset)
-    _check(job, dataset)
-
-    load_tensorflow(job.runtime.tpu)
-    from shardline.training import failures, hardware, session
-
-    with failures.explained(job.dataset):
-        result = session.Session(job, dataset, hardware.detect(job.runtime)).run()
+    with Interrupts() as interrupts:
+        result = _train(job, interrupts)
     if "pack" in description:
         result["pack"] = description["pack"]
     output = printable(job.output)
@@ -34,7 +27,21 @@ def run(description: dict[str, Any]) -> Result:
     return Result(result, text)
 
 
-def _check(job: Job, dataset: Dataset) -> None:
+def _train(job: Job, interrupts: Interrupts) -> dict[str, Any]:
+    if job.runtime.tpu:
+        load_tensorflow(job.runtime.tpu)  # Without the native module, opening a dataset needs it.
+    dataset = shardline.open(job.dataset)
+    check_job(job, dataset)
+
+    load_tensorflow(job.runtime.tpu)
+    from shardline.training import failures, hardware, session
+
+    with failures.explained(job.dataset):
+        return session.Session(job, dataset, hardware.detect(job.runtime)).run(interrupts)
+
+
+def check_job(job: Job, dataset: Dataset) -> None:
+    """Refuses what can be seen to be wrong without TensorFlow."""
     if job.output == job.dataset:
         raise UsageError(
             f"OUTPUT is the dataset itself, {job.dataset}. Give it a folder of its own"

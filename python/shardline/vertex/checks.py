@@ -27,14 +27,15 @@ models.build(card.Card(model, False, int(size), "center", ["c"] * int(classes), 
 
 def check_model(request: Request, staging: Staging, classes: int = 2) -> None:
     """Builds the model once, in a process that sees only the files that the job will have."""
-    if request.has_preset or request.model in ("small", "resnet50_v1.5"):
+    if request.has_built_in_model:
         return
     if Path(request.model, "config.json").is_file():
         raise UsageError(f"Vertex AI cannot reach {request.model}. Give the preset's hf:// address")
     cloud = request.cloud
     if request.has_own_model and not cloud.package:
         return  # It comes with the image or the requirements.
-    if not request.has_own_model and (cloud.dry_run or not importlib.util.find_spec("tensorflow")):
+    builder = "keras_hub" if request.has_preset else "tensorflow"
+    if not request.has_own_model and (cloud.dry_run or not importlib.util.find_spec(builder)):
         return
     say(f"Building {request.model} once, here")
     arguments = [request.model, str(request.train["options"]["size"]), str(classes)]

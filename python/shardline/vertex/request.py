@@ -76,8 +76,14 @@ class Request:
         return re.fullmatch(r"[\w.]+:\w+", self.model) is not None
 
     @property
+    def has_built_in_model(self) -> bool:
+        return self.model in ("small", "resnet50_v1.5")
+
+    @property
     def has_preset(self) -> bool:
-        return "://" in self.model
+        """An address, or a name such as resnet_18_imagenet. No Keras Application's has a _."""
+        named = "_" in self.model and not self.has_built_in_model and not self.has_own_model
+        return named or "://" in self.model
 
 
 def digest(*values: Any) -> str:

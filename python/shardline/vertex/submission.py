@@ -7,11 +7,11 @@ from typing import Any
 import shardline
 from shardline.errors import ShardlineError
 from shardline.job import Result
-from shardline.training import train
 from shardline.training.console import printable, say
 from shardline.training.folders import open_folder
 from shardline.training.metrics import summary_table
 from shardline.training.options import Job as TrainingJob
+from shardline.training.train import check_job
 from shardline.vertex import checks
 from shardline.vertex.connection import missing_permissions
 from shardline.vertex.custom_job import WORK_LABEL, custom_job
@@ -61,7 +61,7 @@ class Submission:
 
     def start(self) -> Job:
         request = self._request
-        train._check(TrainingJob.from_description(request.train), shardline.open(request.dataset))
+        check_job(TrainingJob.from_description(request.train), shardline.open(request.dataset))
         self._staging.upload()
         if job := self.existing():  # Another launcher was quicker.
             return job

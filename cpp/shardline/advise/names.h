@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace shardline::advise {
+
+// `names` is not empty.
+const std::string& NearestName(const std::vector<std::string>& names, std::string_view typed);
+
+// What the spelling of a --model says about it.
+bool IsOwnModel(std::string_view model);  // package.module:function
+bool IsPreset(std::string_view model);    // hf://timm/resnet18.a1_in1k or resnet_18_imagenet
+
+// If `model` can only be a slip for a built-in model or a Keras Application, the nearest of those.
+std::optional<std::string> IntendedModel(std::string_view model);
+
+}  // namespace shardline::advise
