@@ -1,0 +1,55 @@
+"""PyTorch's DataLoader over a file per image, with a persistent worker for each core."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from PIL import Image
+from torchvision import io
+from torchvision.transforms import v2
+
+from . import crops
+from .common import ASPECTS, CORES, LEAST_AREA, SIZE, count_images, list_photos
+
+_AUGMENT = v2.Compose(
+    [v2.RandomResizedCrop(SIZE, (LEAST_AREA["imagenet"], 1), ASPECTS), v2.RandomHorizontalFlip()]
+)
+
+
+def _with_decode_jpeg(path: str) -> Any:
+    image = _AUGMENT(io.decode_jpeg(io.read_file(path), io.ImageReadMode.RGB))
+    return image.permute(1, 2, 0)  # It lies so in memory, which makes collating a plain copy.
+
+
+def _with_pillow_and_v2(path: str) -> Any:
+    return _AUGMENT(v2.functional.pil_to_tensor(Image.open(path).convert("RGB"))).permute(1, 2, 0)
+
+
+_DECODERS: dict[str, Callable[[str], Any]] = {
+    "decode_jpeg": _with_decode_jpeg,
+    "pillow_v2": _with_pillow_and_v2,
+    **crops.DECODERS,
+}
+
+
+class _Photos(torch.utils.data.Dataset):
+    def __init__(self, source: str, decoder: str) -> None:
+        self._photos = list_photos(source)
+        self._load = _DECODERS[decoder]
+
+    def __len__(self) -> int:
+        return len(self._photos)
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        path, label = self._photos[index]
+        return self._load(path), label
+
+
+def batches(source: str, batch_size: int, decoder: str) -> Iterator[int]:
+    photos = _Photos(source, decoder)
+    # One long pass, so that the workers never drain at the end of a short epoch.
+    sampler = torch.utils.data.RandomSampler(photos, num_samples=2**40)
+    loader = torch.utils.data.DataLoader(
+        photos, batch_size, sampler=sampler, num_workers=CORES, persistent_workers=True
+    )
+    return count_images(images for images, _ in loader)
