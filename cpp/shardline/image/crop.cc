@@ -8,6 +8,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/image/codecs/jpeg_reader.h"
+#include "shardline/image/jpeg/indexed_crop.h"
 #include "shardline/image/resize.h"
 #include "shardline/image/scratch.h"
 #include "shardline/image/sniff.h"
@@ -29,11 +30,27 @@ void CheckAgainstHeader(const CropRequest& request, Size size) {
   }
 }
 
-void CropJpeg(const CropRequest& request, std::uint8_t* rgb) {
-  JpegReader reader(request.encoded);
-  CheckAgainstHeader(request, reader.size());
-  const int reduction =
-      reader.ReductionFor({request.crop.width, request.crop.height}, request.target);
+// Grey fills the first third. Spreading it from the back overwrites nothing still needed.
+void SpreadGrey(Size size, std::uint8_t* rgb) {
+  for (std::size_t i = Area(size); i-- > 0;) {
+    const std::uint8_t grey = rgb[i];
+    std::fill_n(rgb + 3 * i, 3, grey);
+  }
+}
+
+bool CropByIndex(const JpegReader& header, const CropRequest& request, int reduction,
+                 std::uint8_t* rgb) {
+  if (request.jpeg_index.empty()) return false;
+  const std::optional<jpeg::Scan> scan = jpeg::DescribeScan(header);
+  const jpeg::IndexedCrop crop{request.jpeg_index, request.crop, reduction, request.target,
+                               request.flip};
+  if (!scan || !jpeg::DecodeIndexedCrop(*scan, crop, rgb)) return false;
+  if (header.components() == 1) SpreadGrey(request.target, rgb);
+  return true;
+}
+
+void CropByLibjpeg(JpegReader& reader, const CropRequest& request, int reduction,
+                   std::uint8_t* rgb) {
   const Size reduced = reader.Start(reduction, JCS_RGB);
   Box box = Reduced(request.crop, reduction);
 
@@ -57,17 +74,20 @@ void CropJpeg(const CropRequest& request, std::uint8_t* rgb) {
   Resize({{rows.data(), stride}, 3, box, request.target, request.flip}, rgb);
 }
 
+void CropJpeg(const CropRequest& request, std::uint8_t* rgb) {
+  JpegReader reader(request.encoded);
+  CheckAgainstHeader(request, reader.size());
+  const int reduction =
+      reader.ReductionFor({request.crop.width, request.crop.height}, request.target);
+  if (!CropByIndex(reader, request, reduction, rgb)) CropByLibjpeg(reader, request, reduction, rgb);
+}
+
 void CropPng(const CropRequest& request, std::uint8_t* rgb) {
   CheckAgainstHeader(request, kPngCodec.read_header(request.encoded).size);
   const Pixels pixels = kPngCodec.decode(request.encoded).pixels;
   Resize({RowsOf(pixels), pixels.channels, Reduced(request.crop), request.target, request.flip},
          rgb);
-  if (pixels.channels == 3) return;
-  // Grey fills the first third. Spreading it from the back overwrites nothing still needed.
-  for (std::size_t i = Area(request.target); i-- > 0;) {
-    const std::uint8_t grey = rgb[i];
-    std::fill_n(rgb + 3 * i, 3, grey);
-  }
+  if (pixels.channels == 1) SpreadGrey(request.target, rgb);
 }
 
 }  // namespace

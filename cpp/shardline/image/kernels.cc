@@ -1,7 +1,6 @@
 #include "shardline/image/kernels.h"
 
 #include <algorithm>
-#include <array>
 
 // These add compile time and no speed.
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL)
@@ -10,11 +9,13 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "shardline/image/jpeg/idct-inl.h"
+#include "shardline/image/jpeg/lanes-inl.h"
+#include "shardline/image/riffle-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace shardline::image::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 // No wider than a column of a strip (see resize.cc), so that columns need no scalar tail.
 using Words = hn::CappedTag<std::int16_t, 32>;
@@ -72,44 +73,54 @@ void Blend(InputLines in, const Taps* taps, std::size_t count, std::size_t lengt
   }
 }
 
-#if HWY_TARGET == HWY_SCALAR || HWY_HAVE_SCALABLE || HWY_TARGET == HWY_SVE_256 || \
-    HWY_TARGET == HWY_SVE2_128
-
-// These targets have no arrays of 16-byte vectors.
-void Transpose(InputLines in, std::size_t width, std::size_t height, OutputLines out) {
-  PlainKernels().transpose(in, width, height, out);
-}
-
-#else
-
-using TileRow = hn::Full128<std::uint8_t>;
-using Tile = std::array<hn::Vec<TileRow>, kTile>;
-
-// A perfect shuffle of the tile's 256 bytes. Four of them transpose it.
-HWY_INLINE Tile Riffle(const Tile& tile) {
-  Tile result;
-#pragma GCC unroll 8
-  for (std::size_t i = 0; i < kTile / 2; ++i) {
-    result[2 * i] = hn::InterleaveLower(TileRow(), tile[i], tile[i + kTile / 2]);
-    result[2 * i + 1] = hn::InterleaveUpper(TileRow(), tile[i], tile[i + kTile / 2]);
-  }
-  return result;
-}
+#if SHARDLINE_HAS_VECTOR_ARRAYS
 
 void Transpose(InputLines in, std::size_t width, std::size_t height, OutputLines out) {
+  const hn::Full128<std::uint8_t> row;
   for (std::size_t y = 0; y < height; y += kTile) {
     for (std::size_t x = 0; x < width; x += kTile) {
-      Tile tile;
+      Rows<decltype(row), kTile> tile;
 #pragma GCC unroll 16
-      for (std::size_t i = 0; i < kTile; ++i) tile[i] = hn::LoadU(TileRow(), in[y + i] + x);
-      tile = Riffle(Riffle(Riffle(Riffle(tile))));
+      for (std::size_t i = 0; i < kTile; ++i) tile[i] = hn::LoadU(row, in[y + i] + x);
+      tile = Riffle<kTile>(row, tile);
 #pragma GCC unroll 16
-      for (std::size_t i = 0; i < kTile; ++i) hn::StoreU(tile[i], TileRow(), out[x + i] + y);
+      for (std::size_t i = 0; i < kTile; ++i) hn::StoreU(tile[i], row, out[x + i] + y);
     }
   }
 }
 
+#else
+
+void Transpose(InputLines in, std::size_t width, std::size_t height, OutputLines out) {
+  PlainKernels().transpose(in, width, height, out);
+}
+
 #endif
+
+void ToRgb(InputLines ycbcr, std::size_t count, std::uint8_t* rgb) {
+  const Words words;
+  const std::size_t lanes = hn::Lanes(words);
+  std::size_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    const auto load = [&](int line) HWY_ATTR {
+      return hn::PromoteTo(words, hn::LoadU(Bytes(), ycbcr[line] + i));
+    };
+    const auto times = [&](WordVector chroma, std::int16_t factor) HWY_ATTR {
+      const WordVector centred = hn::ShiftLeft<7>(hn::Sub(chroma, hn::Set(words, 128)));
+      return hn::MulFixedPoint15(centred, hn::Set(words, factor));
+    };
+    const WordVector luma = hn::Add(hn::ShiftLeft<6>(load(0)), hn::Set(words, 1 << 5));
+    const auto channel = [&](WordVector part) HWY_ATTR {
+      return hn::DemoteTo(Bytes(), hn::ShiftRight<6>(hn::Add(luma, part)));
+    };
+    const WordVector cb = load(1);
+    const WordVector cr = load(2);
+    hn::StoreInterleaved3(channel(times(cr, kRedOfCr)),
+                          channel(hn::Add(times(cb, kGreenOfCb), times(cr, kGreenOfCr))),
+                          channel(times(cb, kBlueOfCb)), Bytes(), rgb + 3 * i);
+  }
+  PlainKernels().to_rgb({ycbcr.data + i, ycbcr.stride}, count - i, rgb + 3 * i);
+}
 
 }  // namespace
 }  // namespace shardline::image::HWY_NAMESPACE
@@ -120,6 +131,10 @@ namespace shardline::image {
 
 HWY_EXPORT(Blend);
 HWY_EXPORT(Transpose);
+HWY_EXPORT(ToRgb);
+HWY_EXPORT(InverseDct);
+HWY_EXPORT(WalkLanes);
+HWY_EXPORT(DecodeLanes);
 
 const std::vector<Kernels>& VectorKernels() {
   static const std::vector<Kernels> kernels = [] {
@@ -128,7 +143,9 @@ const std::vector<Kernels>& VectorKernels() {
     for (const std::int64_t target : targets) {
       hwy::GetChosenTarget().Update(target);
       found.push_back({hwy::TargetName(target), &HWY_DYNAMIC_DISPATCH(Blend),
-                       &HWY_DYNAMIC_DISPATCH(Transpose)});
+                       &HWY_DYNAMIC_DISPATCH(Transpose), &HWY_DYNAMIC_DISPATCH(ToRgb),
+                       &HWY_DYNAMIC_DISPATCH(InverseDct), &HWY_DYNAMIC_DISPATCH(WalkLanes),
+                       &HWY_DYNAMIC_DISPATCH(DecodeLanes)});
     }
     hwy::GetChosenTarget().Update(hwy::SupportedTargets());
     return found;

@@ -1,12 +1,19 @@
 #pragma once
 
-// The inner loops of resizing. They are integer arithmetic, so every CPU gives the same bytes.
+// The inner loops of decoding and resizing. They are integer arithmetic, so every CPU gives the
+// same bytes.
 
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
 namespace shardline::image {
+
+namespace jpeg {
+struct DecodingLanes;
+struct Strip;
+struct WalkingLanes;
+}  // namespace jpeg
 
 // Weights are fractions of this. It is one short of 2^15, to fit a signed 16-bit lane.
 inline constexpr int kWeightOne = 32767;
@@ -32,6 +39,12 @@ struct Lines {
 using InputLines = Lines<const std::uint8_t>;
 using OutputLines = Lines<std::uint8_t>;
 
+// Half of each factor that turns Cb and Cr into colour, in 15 fractional bits.
+inline constexpr std::int16_t kRedOfCr = 22970;
+inline constexpr std::int16_t kGreenOfCb = -5638;
+inline constexpr std::int16_t kGreenOfCr = -11700;
+inline constexpr std::int16_t kBlueOfCb = 29032;
+
 struct Kernels {
   const char* name;
   // Fills the first `length` bytes of `out[i]` as `taps[i]` says, for each i below `count`.
@@ -39,6 +52,13 @@ struct Kernels {
                 OutputLines out);
   // out[x][y] = in[y][x]. Both dimensions are rounded up to whole tiles.
   void (*transpose)(InputLines in, std::size_t width, std::size_t height, OutputLines out);
+  // Turns `count` pixels from three lines, of Y, Cb and Cr, into packed RGB.
+  void (*to_rgb)(InputLines ycbcr, std::size_t count, std::uint8_t* rgb);
+  // Turns a strip's coefficients into pixels, and leaves zeros in their place.
+  void (*inverse_dct)(const jpeg::Strip& strip, std::int16_t* coefficients, OutputLines out);
+  // These move lanes on through unstuffed `bytes`, until one or more is done.
+  void (*walk_lanes)(jpeg::WalkingLanes& lanes, const std::uint8_t* bytes);
+  void (*decode_lanes)(jpeg::DecodingLanes& lanes, const std::uint8_t* bytes);
 };
 
 // Plain C++: the definition that the vector code must match.

@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "shardline/image/jpeg/idct.h"
+#include "shardline/image/jpeg/lanes.h"
 #include "shardline/image/kernels.h"
 
 namespace shardline::image {
@@ -26,10 +28,56 @@ void PlainTranspose(InputLines in, std::size_t width, std::size_t height, Output
   }
 }
 
+void PlainToRgb(InputLines ycbcr, std::size_t count, std::uint8_t* rgb) {
+  // Sums have 6 fractional bits.
+  const auto times = [](int chroma, int factor) {
+    return ((chroma - 128) * 128 * factor + (1 << 14)) >> 15;
+  };
+  for (std::size_t i = 0; i < count; ++i) {
+    const int luma = (ycbcr[0][i] << 6) + (1 << 5);
+    const int cb = ycbcr[1][i];
+    const int cr = ycbcr[2][i];
+    for (const int part : {times(cr, kRedOfCr), times(cb, kGreenOfCb) + times(cr, kGreenOfCr),
+                           times(cb, kBlueOfCb)}) {
+      *rgb++ = std::clamp((luma + part) >> 6, 0, 255);
+    }
+  }
+}
+
+// Runs each lane to its end in turn.
+template <typename Record>
+void RunLanesPlainly(jpeg::Lanes& lanes, const std::uint8_t* bytes, Record record) {
+  for (int number = 0; number < jpeg::kLanes; ++number) {
+    for (jpeg::Lane& lane = lanes.lane[number]; !lane.done();) {
+      const std::uint64_t window = jpeg::WindowAt(bytes, lane.bit);
+      jpeg::Symbol symbol = lanes.table_at[lane.slot]->Lookup(window);
+      if (symbol.bits == 0) symbol = lanes.Rare(bytes, lane.bit, lane.slot, lane);
+      const std::uint32_t last = std::min(lane.slot + symbol.advance - 1, lane.slot | 63);
+      lane.bit += symbol.bits;
+      lane.slot = last + 1;
+      record(number, last, symbol.Value(window));
+    }
+  }
+}
+
+void PlainWalkLanes(jpeg::WalkingLanes& lanes, const std::uint8_t* bytes) {
+  RunLanesPlainly(lanes, bytes, [&](int lane, std::uint32_t slot, std::int16_t) {
+    lanes.block_ends[lane][slot / jpeg::kBlockArea] = lanes.lane[lane].bit;
+  });
+}
+
+void PlainDecodeLanes(jpeg::DecodingLanes& lanes, const std::uint8_t* bytes) {
+  RunLanesPlainly(lanes, bytes, [&](int lane, std::uint32_t slot, std::int16_t value) {
+    lanes.coefficients[lane][lanes.place_of[slot]] = value;
+  });
+}
+
 }  // namespace
 
 const Kernels& PlainKernels() {
-  static constexpr Kernels kPlain{"plain", PlainBlend, PlainTranspose};
+  static constexpr Kernels kPlain{
+      "plain",        PlainBlend,      PlainTranspose, PlainToRgb, jpeg::PlainInverseDct,
+      PlainWalkLanes, PlainDecodeLanes};
   return kPlain;
 }
 

@@ -13,6 +13,8 @@
 #include "shardline/image/codecs/jpeg_writer.h"
 #include "shardline/image/codecs/shared_library.h"
 #include "shardline/image/encode.h"
+#include "shardline/image/jpeg/indexed_crop.h"
+#include "shardline/image/jpeg/walk.h"
 #include "shardline/image/resize.h"
 #include "shardline/image/sniff.h"
 
@@ -58,6 +60,21 @@ std::uint64_t ConversionBytes(std::uint64_t decoding, Size source, Size target, 
   return std::max(decoding + ResizeScratchBytes(source.width) + picture, picture + file);
 }
 
+// `pixels` have their stored size.
+Prepared Store(Pixels pixels, int orientation, std::string_view conversion,
+               const PrepareOptions& options) {
+  pixels = TurnUpright(std::move(pixels), orientation);
+  const bool as_jpeg = options.format == Format::kJpeg;
+  std::string encoded = as_jpeg ? EncodeJpeg(pixels, options.quality) : EncodePng(pixels);
+  if (encoded.size() > kMaxStoredBytes) {
+    throw BadImage(reason::kTooLarge,
+                   "once converted, the image is past a record's limit of 512 MB; use --resize");
+  }
+  std::string index = as_jpeg ? jpeg::IndexOf(JpegReader(encoded)) : "";
+  return {std::move(encoded), options.format, pixels.size,
+          pixels.channels,    conversion,     std::move(index)};
+}
+
 // `decoded` is a picture of `source` pixels, made `reduction` times smaller.
 Prepared Convert(Decoded decoded, Size source, int reduction, const StoredSize& stored,
                  const PrepareOptions& options) {
@@ -68,14 +85,7 @@ Prepared Convert(Decoded decoded, Size source, int reduction, const StoredSize& 
     Resize({RowsOf(pixels), pixels.channels, whole, stored.size}, resized.data.data());
     pixels = std::move(resized);
   }
-  pixels = TurnUpright(std::move(pixels), decoded.orientation);
-  std::string encoded =
-      options.format == Format::kPng ? EncodePng(pixels) : EncodeJpeg(pixels, options.quality);
-  if (encoded.size() > kMaxStoredBytes) {
-    throw BadImage(reason::kTooLarge,
-                   "once converted, the image is past a record's limit of 512 MB; use --resize");
-  }
-  return {std::move(encoded), options.format, pixels.size, pixels.channels, stored.conversion};
+  return Store(std::move(pixels), decoded.orientation, stored.conversion, options);
 }
 
 Prepared PrepareOther(const Codec& codec, std::string_view file, const PrepareOptions& options,
@@ -95,19 +105,37 @@ Prepared PrepareOther(const Codec& codec, std::string_view file, const PrepareOp
 std::optional<Prepared> KeepJpeg(std::string& file, const JpegReader& header,
                                  MemoryBudget& budget) {
   Prepared kept{{}, Format::kJpeg, header.size(), header.components()};
-  if (const MemoryBudget::Lease lease(budget, header.WorkingBytes()); IsCleanJpeg(file)) {
-    kept.encoded = std::move(file);
-    return kept;
+  {
+    const MemoryBudget::Lease lease(budget, header.WorkingBytes() + jpeg::WalkBytes(header));
+    kept.jpeg_index = jpeg::IndexOf(header);
+    if (!kept.jpeg_index.empty() || IsCleanJpeg(file)) {
+      kept.encoded = std::move(file);
+      return kept;
+    }
   }
   const MemoryBudget::Lease lease(budget, header.CoefficientBytes() + 3 * file.size());
   try {
     kept.encoded = RewriteJpeg(file);
     kept.conversion = "repaired";
-    if (IsCleanJpeg(kept.encoded)) return kept;
+    kept.jpeg_index = jpeg::IndexOf(JpegReader(kept.encoded));
+    if (!kept.jpeg_index.empty() || IsCleanJpeg(kept.encoded)) return kept;
     return std::nullopt;
   } catch (const BadImage&) {
     return std::nullopt;  // libjpeg reads some coefficients and samplings that it cannot write.
   }
+}
+
+// Two passes of our decoder are quicker than one of libjpeg's.
+std::optional<Pixels> ShrinkByIndex(const JpegReader& header, int reduction, Size target) {
+  const std::optional<jpeg::Scan> scan = jpeg::DescribeScan(header);
+  if (!scan) return std::nullopt;
+  const std::string index = jpeg::WalkAndIndex(*scan);
+  Pixels pixels = BlankPixels(target, header.components());
+  const Rect whole{0, 0, scan->size.width, scan->size.height};
+  if (!jpeg::DecodeIndexedCrop(*scan, {index, whole, reduction, target}, pixels.data.data())) {
+    return std::nullopt;
+  }
+  return pixels;
 }
 
 Prepared PrepareJpeg(std::string& file, const PrepareOptions& options, MemoryBudget& budget) {
@@ -126,9 +154,15 @@ Prepared PrepareJpeg(std::string& file, const PrepareOptions& options, MemoryBud
   }
   const int reduction = header.ReductionFor(header.size(), stored.size);
   const std::uint64_t decoding =
-      header.WorkingBytes() + Area(header.size()) / (reduction * reduction) * header.components();
+      header.WorkingBytes() + jpeg::WalkBytes(header) + Area(stored.size) * header.components() +
+      Area(header.size()) / (reduction * reduction) * header.components();
   const MemoryBudget::Lease lease(
       budget, ConversionBytes(decoding, header.size(), stored.size, options.format));
+  if (stored.conversion == "resized") {
+    if (std::optional<Pixels> shrunk = ShrinkByIndex(header, reduction, stored.size)) {
+      return Store(*std::move(shrunk), header.Orientation(), stored.conversion, options);
+    }
+  }
   return Convert(DecodeJpeg(file, reduction), header.size(), reduction, stored, options);
 }
 

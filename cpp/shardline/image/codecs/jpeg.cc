@@ -7,6 +7,7 @@
 
 #include "shardline/image/codecs/cmyk.h"
 #include "shardline/image/codecs/jpeg_reader.h"
+#include "shardline/image/jpeg/index.h"
 #include "shardline/image/resize.h"
 
 namespace shardline::image {
@@ -21,7 +22,10 @@ Header ReadJpegHeader(std::string_view file) {
 
 const Codec kJpegCodec{
     "jpeg", ReadJpegHeader, [](std::string_view file) { return DecodeJpeg(file, 1); },
-    [] { return fmt::format("turbo {} with {}", LIBJPEG_TURBO_VERSION_NUMBER, CmykVersion()); }};
+    [] {
+      return fmt::format("turbo {} with {} and index {}", LIBJPEG_TURBO_VERSION_NUMBER,
+                         CmykVersion(), jpeg::kIndexVersion);
+    }};
 
 Decoded DecodeJpeg(std::string_view file, int reduction) {
   JpegReader reader(file);

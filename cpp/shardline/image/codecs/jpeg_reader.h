@@ -59,10 +59,12 @@ class JpegReader {
   void Finish() { jpeg_finish_decompress(&info_); }
 
   jpeg_decompress_struct* info() { return &info_; }
+  const jpeg_decompress_struct* info() const { return &info_; }
+  // Before Start, this begins with the first scan's data.
+  std::string_view Unread() const;
 
  private:
   static boolean NoteMetadata(j_decompress_ptr info);
-  std::string_view Unread() const;
 
   JpegErrors errors_;
   jpeg_decompress_struct info_{};

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "shardline/image/codecs/jpeg_reader.h"
+
+namespace shardline::image::jpeg {
+
+// All that a Huffman code and the magnitude after it mean, in a form that needs no branch.
+// DC differences, AC coefficients, runs of zeros and ends of blocks are all read alike.
+struct Symbol {
+  std::uint8_t bits = 0;     // Code and magnitude together. Zero: there is no such symbol.
+  std::uint8_t advance = 0;  // Coefficients covered; the value is the last one's.
+  std::uint16_t bias = 0;    // Added to those bits, this gives the value.
+
+  // `window` holds the stream from this symbol on, its first bit topmost.
+  std::int16_t Value(std::uint64_t window) const {
+    return static_cast<std::int16_t>((window >> (-bits & 63)) + bias);
+  }
+};
+
+class HuffmanTable {
+ public:
+  enum class Kind : std::uint8_t { kDc, kAc };
+  static constexpr int kLookupBits = 11;
+
+  // Returns false for codes that libjpeg refuses.
+  bool Build(const JHUFF_TBL& codes, Kind kind);
+
+  // Finds nearly every symbol. It has none for a long code.
+  const Symbol& Lookup(std::uint64_t window) const { return lookup_[window >> (64 - kLookupBits)]; }
+  // Finds the rest. It has none for bits that are no code.
+  Symbol Search(std::uint64_t window) const;
+
+ private:
+  static constexpr int kLongestCode = 16;
+
+  Symbol Describe(unsigned code, int length, std::uint8_t meaning, bool is_positive) const;
+
+  std::array<Symbol, 1 << kLookupBits> lookup_;
+  // Codes of one length are consecutive numbers.
+  std::array<unsigned, kLongestCode + 1> end_code_;
+  std::array<unsigned, kLongestCode + 1> code_to_meaning_;
+  const std::uint8_t* meanings_;
+  Kind kind_;
+};
+
+}  // namespace shardline::image::jpeg

@@ -1,0 +1,59 @@
+#include "shardline/image/jpeg/index.h"
+
+#include "shardline/image/bytes.h"
+
+namespace shardline::image::jpeg {
+namespace {
+
+constexpr std::size_t kEntryBytes = 6;
+constexpr int kLengthBits = 15;
+constexpr int kPredictorBits = 11;
+constexpr int kPredictorBias = 1 << (kPredictorBits - 1);
+
+}  // namespace
+
+std::string WriteIndex(const std::vector<Span>& spans) {
+  std::string bytes(1 + spans.size() * kEntryBytes, kIndexVersion);
+  char* out = bytes.data() + 1;
+  for (const Span& span : spans) {
+    if (span.bits >> kLengthBits != 0) return {};
+    std::uint64_t entry = span.bits;
+    for (int c = 0; c < kMaxComponents; ++c) {
+      const std::uint64_t biased = span.predictors[c] + kPredictorBias;
+      if (biased >> kPredictorBits != 0) return {};
+      entry |= biased << (kLengthBits + c * kPredictorBits);
+    }
+    for (std::size_t i = 0; i < kEntryBytes; ++i) *out++ = static_cast<char>(entry >> 8 * i);
+  }
+  return bytes;
+}
+
+std::optional<Index> Index::Open(std::string_view bytes, const Scan& scan) {
+  const std::size_t spans = scan.SpanCount();
+  if (bytes.size() != 1 + spans * kEntryBytes || bytes[0] != kIndexVersion) return std::nullopt;
+  Index index;
+  index.entries_ = bytes.substr(1);
+  index.starts_.resize(spans + 1);
+  std::uint64_t bit = 0;
+  for (std::size_t i = 0; i < spans; ++i) {
+    const std::uint8_t* entry = Unsigned(index.entries_) + i * kEntryBytes;
+    bit += (entry[0] | entry[1] << 8) & ((1 << kLengthBits) - 1);
+    index.starts_[i + 1] = bit;
+  }
+  if (bit % 8 != 0 || !HasAt(scan.data, bit / 8, "\xff\xd9")) return std::nullopt;
+  return index;
+}
+
+Predictors Index::PredictorsAt(int span) const {
+  const std::uint8_t* bytes = Unsigned(entries_) + span * kEntryBytes;
+  std::uint64_t entry = 0;
+#pragma GCC unroll 6
+  for (std::size_t i = 0; i < kEntryBytes; ++i) entry |= std::uint64_t{bytes[i]} << 8 * i;
+  const auto predictor = [&](int c) {
+    const int biased = entry >> (kLengthBits + c * kPredictorBits) & ((1 << kPredictorBits) - 1);
+    return static_cast<std::int16_t>(biased - kPredictorBias);
+  };
+  return {predictor(0), predictor(1), predictor(2)};
+}
+
+}  // namespace shardline::image::jpeg

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "shardline/image/jpeg/scan.h"
+
+namespace shardline::image::jpeg {
+
+struct IndexedCrop {
+  std::string_view index;  // Untrusted.
+  Rect crop;               // Within the picture.
+  int reduction = 1;       // As JpegReader::ReductionFor gives it.
+  Size target;
+  bool flip = false;
+};
+
+// Decodes the spans under a crop and resizes it into `out`, as packed grey or RGB. Returns false,
+// leaving the JPEG to libjpeg, if the index is not this scan's or the scan is damaged.
+bool DecodeIndexedCrop(const Scan& scan, const IndexedCrop& request, std::uint8_t* out,
+                       const Kernels& kernels = VectorKernels().front());
+
+}  // namespace shardline::image::jpeg

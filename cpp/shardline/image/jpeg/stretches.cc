@@ -1,0 +1,86 @@
+#include "shardline/image/jpeg/stretches.h"
+
+#include <algorithm>
+#include <memory>
+
+namespace shardline::image::jpeg {
+namespace {
+
+class StretchWalker {
+ public:
+  StretchWalker(const Scan& scan, const std::uint8_t* bytes, Stretches& stretches,
+                const Guide& guide, WalkingLanes& lanes)
+      : scan_(scan), bytes_(bytes), stretches_(stretches), guide_(guide), lanes_(lanes) {}
+
+  void Run(const Kernels& kernels) {
+    for (int lane = 0; lane < kLanes; ++lane) Begin(lane, guide_(lane));
+    while (std::ranges::any_of(taking_, [](int mcus) { return mcus > 0; })) {
+      kernels.walk_lanes(lanes_, bytes_);
+      for (int lane = 0; lane < kLanes; ++lane) {
+        if (lanes_.lane[lane].done()) Continue(lane);
+      }
+    }
+  }
+
+ private:
+  void Continue(int lane) {
+    if (taking_[lane] == 0) {
+      Begin(lane, 0);
+    } else if (lanes_.lane[lane].broken && taking_[lane] > 1) {
+      Begin(lane, 1);  // To learn which MCU it is.
+    } else {
+      NoteMcus(lane);
+      Begin(lane, guide_(lane));
+    }
+  }
+
+  // The loop always runs four lanes, so one with nothing to take reads the scan's start again.
+  void Begin(int lane, int mcus) {
+    taking_[lane] = std::min(mcus, scan_.span_mcus);
+    if (mcus > 0) {
+      lanes_.lane[lane].Begin(stretches_[lane].bit, 0, taking_[lane] * scan_.mcu.size());
+    } else {
+      lanes_.lane[lane].Begin(0, 0, scan_.span_mcus * scan_.mcu.size());
+    }
+  }
+
+  // Reading each block's first symbol again is cheaper than having the loop keep it.
+  void NoteMcus(int lane) {
+    Stretch& stretch = stretches_[lane];
+    std::uint32_t bit = stretch.bit;
+    std::size_t block = 0;
+    for (int i = 0; i < taking_[lane]; ++i) {
+      WalkedMcu& mcu = stretch.mcus.emplace_back();
+      for (const McuBlock& part : scan_.mcu) {
+        const HuffmanTable& table = *lanes_.table_at[block * kBlockArea];
+        const std::uint64_t window = WindowAt(bytes_, bit);
+        Symbol symbol = table.Lookup(window);
+        if (symbol.bits == 0) symbol = table.Search(window);
+        mcu.change[part.component] += symbol.Value(window);
+        bit = lanes_.block_ends[lane][block++];
+      }
+      mcu.end = bit;
+      mcu.broken = lanes_.lane[lane].broken;
+    }
+    stretch.bit = bit;
+  }
+
+  const Scan& scan_;
+  const std::uint8_t* bytes_;
+  Stretches& stretches_;
+  const Guide& guide_;
+  WalkingLanes& lanes_;
+  std::array<int, kLanes> taking_{};
+};
+
+}  // namespace
+
+bool WalkStretches(const Scan& scan, const std::uint8_t* bytes, Stretches& stretches,
+                   const Guide& guide, const Kernels& kernels) {
+  thread_local const auto lanes = std::make_unique<WalkingLanes>();
+  if (!lanes->UseCodesOf(scan)) return false;
+  StretchWalker(scan, bytes, stretches, guide, *lanes).Run(kernels);
+  return true;
+}
+
+}  // namespace shardline::image::jpeg
