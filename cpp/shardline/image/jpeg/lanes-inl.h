@@ -23,63 +23,63 @@ struct Cursor {
   std::size_t slot;
 };
 
-template <int kLane>
-HWY_INLINE void Record(jpeg::WalkingLanes& lanes, Cursor after, jpeg::Symbol, std::uint64_t) {
-  // The block's last symbol writes last.
-  lanes.block_ends[kLane][(after.slot - 1) / jpeg::kBlockArea] = after.bit;
-}
-
-template <int kLane>
-HWY_INLINE void Record(jpeg::DecodingLanes& lanes, Cursor after, jpeg::Symbol symbol,
-                       std::uint64_t window) {
-  lanes.coefficients[kLane][lanes.place_of[after.slot - 1]] = symbol.Value(window);
-}
-
-template <int kLane, typename Lanes>
-HWY_INLINE void TakeSymbol(Lanes& lanes, const std::uint8_t* bytes, Cursor& at,
-                           std::uint64_t& window) {
+// Reads the symbol that starts `window`, and moves both on. Returns its value.
+HWY_INLINE std::int16_t TakeSymbol(jpeg::Lanes& lanes, int lane, const std::uint8_t* bytes,
+                                   Cursor& at, std::uint64_t& window) {
   jpeg::Symbol symbol = lanes.table_at[at.slot]->Lookup(window);
   if (HWY_UNLIKELY(symbol.bits == 0)) {
-    symbol = lanes.Rare(bytes, at.bit, at.slot, lanes.lane[kLane]);
+    symbol = lanes.Rare(bytes, at.bit, at.slot, lanes.lane[lane]);
     window = jpeg::WindowAt(bytes, at.bit);
   }
   // As in libjpeg, a run that leaves its block ends on the block's last coefficient.
   const std::size_t block_end = (at.slot | (jpeg::kBlockArea - 1)) + 1;
   at = {at.bit + symbol.bits, std::min(at.slot + symbol.advance, block_end)};
-  Record<kLane>(lanes, at, symbol, window);
+  const std::int16_t value = symbol.Value(window);
   window <<= symbol.bits;
+  return value;
 }
 
-// A window holds any symbol, and then any that Lookup knows.
-template <int kLane, typename Lanes>
-HWY_INLINE void TakeTwoSymbols(Lanes& lanes, const std::uint8_t* bytes, Cursor& at) {
-  std::uint64_t window = jpeg::WindowAt(bytes, at.bit);
-  TakeSymbol<kLane>(lanes, bytes, at, window);
-  TakeSymbol<kLane>(lanes, bytes, at, window);
+using Cursors = std::array<Cursor, jpeg::kLanes>;
+using Windows = std::array<std::uint64_t, jpeg::kLanes>;
+
+HWY_INLINE void TakeTurns(jpeg::WalkingLanes& lanes, const std::uint8_t* bytes, Cursors& at,
+                          Windows& windows) {
+#pragma GCC unroll 4
+  for (int i = 0; i < jpeg::kLanes; ++i) {
+    std::uint32_t& block_end = lanes.block_ends[i][at[i].slot / jpeg::kBlockArea];
+    TakeSymbol(lanes, i, bytes, at[i], windows[i]);
+    block_end = at[i].bit;
+  }
+}
+
+HWY_INLINE void TakeTurns(jpeg::DecodingLanes& lanes, const std::uint8_t* bytes, Cursors& at,
+                          Windows& windows) {
+#pragma GCC unroll 4
+  for (int i = 0; i < jpeg::kLanes; ++i) {
+    const std::int16_t value = TakeSymbol(lanes, i, bytes, at[i], windows[i]);
+    lanes.coefficients[i][lanes.place_of[at[i].slot - 1]] = value;
+  }
 }
 
 template <typename Lanes>
 HWY_INLINE void RunLanes(Lanes& lanes, const std::uint8_t* bytes) {
-  auto& [first, second, third, fourth] = lanes.lane;
-  Cursor a{first.bit, first.slot};
-  Cursor b{second.bit, second.slot};
-  Cursor c{third.bit, third.slot};
-  Cursor d{fourth.bit, fourth.slot};
-  while (a.slot < first.end_slot && b.slot < second.end_slot && c.slot < third.end_slot &&
-         d.slot < fourth.end_slot) {
-    TakeTwoSymbols<0>(lanes, bytes, a);
-    TakeTwoSymbols<1>(lanes, bytes, b);
-    TakeTwoSymbols<2>(lanes, bytes, c);
-    TakeTwoSymbols<3>(lanes, bytes, d);
+  Cursors at;
+#pragma GCC unroll 4
+  for (int i = 0; i < jpeg::kLanes; ++i) at[i] = {lanes.lane[i].bit, lanes.lane[i].slot};
+  while (at[0].slot < lanes.lane[0].end_slot && at[1].slot < lanes.lane[1].end_slot &&
+         at[2].slot < lanes.lane[2].end_slot && at[3].slot < lanes.lane[3].end_slot) {
+    Windows windows;
+#pragma GCC unroll 4
+    for (int i = 0; i < jpeg::kLanes; ++i) windows[i] = jpeg::WindowAt(bytes, at[i].bit);
+    // A window holds any symbol, and then any that Lookup knows.
+    TakeTurns(lanes, bytes, at, windows);
+    TakeTurns(lanes, bytes, at, windows);
   }
-  const auto keep = [](jpeg::Lane& lane, Cursor at) {
-    lane.bit = at.bit;
-    lane.slot = at.slot;
-  };
-  keep(first, a);
-  keep(second, b);
-  keep(third, c);
-  keep(fourth, d);
+#pragma GCC unroll 4
+  for (int i = 0; i < jpeg::kLanes; ++i) {
+    lanes.lane[i].bit = at[i].bit;
+    lanes.lane[i].slot = at[i].slot;
+  }
 }
 
 inline void WalkLanes(jpeg::WalkingLanes& lanes, const std::uint8_t* bytes) {
