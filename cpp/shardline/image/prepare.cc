@@ -13,8 +13,8 @@
 #include "shardline/image/codecs/jpeg_writer.h"
 #include "shardline/image/codecs/shared_library.h"
 #include "shardline/image/encode.h"
-#include "shardline/image/jpeg/indexed_crop.h"
-#include "shardline/image/jpeg/walk.h"
+#include "shardline/image/jpeg/index.h"
+#include "shardline/image/jpeg/shrink.h"
 #include "shardline/image/resize.h"
 #include "shardline/image/sniff.h"
 
@@ -125,19 +125,6 @@ std::optional<Prepared> KeepJpeg(std::string& file, const JpegReader& header,
   }
 }
 
-// Two passes of our decoder are quicker than one of libjpeg's.
-std::optional<Pixels> ShrinkByIndex(const JpegReader& header, int reduction, Size target) {
-  const std::optional<jpeg::Scan> scan = jpeg::DescribeScan(header);
-  if (!scan) return std::nullopt;
-  const std::string index = jpeg::WalkAndIndex(*scan);
-  Pixels pixels = BlankPixels(target, header.components());
-  const Rect whole{0, 0, scan->size.width, scan->size.height};
-  if (!jpeg::DecodeIndexedCrop(*scan, {index, whole, reduction, target}, pixels.data.data())) {
-    return std::nullopt;
-  }
-  return pixels;
-}
-
 Prepared PrepareJpeg(std::string& file, const PrepareOptions& options, MemoryBudget& budget) {
   const JpegReader header(file);
   StoredSize stored = ChooseSize(header.size(), options);
@@ -159,7 +146,9 @@ Prepared PrepareJpeg(std::string& file, const PrepareOptions& options, MemoryBud
   const MemoryBudget::Lease lease(
       budget, ConversionBytes(decoding, header.size(), stored.size, options.format));
   if (stored.conversion == "resized") {
-    if (std::optional<Pixels> shrunk = ShrinkByIndex(header, reduction, stored.size)) {
+    const bool is_fine = options.format == Format::kPng || KeepsFullColour(stored.size, options.quality);
+    const jpeg::Detail detail = is_fine ? jpeg::Detail::kFine : jpeg::Detail::kAsJpegKeeps;
+    if (std::optional<Pixels> shrunk = jpeg::Shrink(header, stored.size, detail)) {
       return Store(*std::move(shrunk), header.Orientation(), stored.conversion, options);
     }
   }

@@ -175,7 +175,7 @@ int JpegReader::ReductionFor(Size part, Size target) const {
 
   // The DCT averages boxes of pixels, which aliases. Leaving the triangle filter this much to
   // shrink hides it.
-  constexpr double kMargin = 2;
+  constexpr double kMargin = 1.5;
   const double room = std::min(static_cast<double>(part.width) / target.width,
                                static_cast<double>(part.height) / target.height);
   int reduction = 8;

@@ -60,12 +60,11 @@ class JpegWriter {
   std::unique_ptr<jpeg_compress_struct, void (*)(j_compress_ptr)> owner_;
 };
 
-// Halving the colour resolution shows in a small picture, and defeats a very high quality.
+}  // namespace
+
 bool KeepsFullColour(Size size, int quality) {
   return std::min(size.width, size.height) <= 128 || quality >= 95;
 }
-
-}  // namespace
 
 std::string EncodeJpeg(const Pixels& pixels, int quality) {
   JpegWriter writer(pixels.data.size() / 8);

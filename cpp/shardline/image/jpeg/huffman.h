@@ -22,7 +22,11 @@ struct Symbol {
 
 class HuffmanTable {
  public:
-  enum class Kind : std::uint8_t { kDc, kAc };
+  // Where the values are not wanted, kSkippedAc takes as many symbols at once as Lookup can see.
+  enum class Kind : std::uint8_t { kDc, kAc, kSkippedAc };
+  // All but the last of those cover no more coefficients than this. A block that has more left
+  // cannot end among them.
+  static constexpr int kMostSkipped = 16;
   static constexpr int kLookupBits = 11;
 
   // Returns false for codes that libjpeg refuses.
@@ -36,7 +40,10 @@ class HuffmanTable {
  private:
   static constexpr int kLongestCode = 16;
 
-  Symbol Describe(unsigned code, int length, std::uint8_t meaning, bool is_positive) const;
+  unsigned FirstCode(int length) const { return 2 * end_code_[length - 1]; }
+  Symbol Describe(unsigned code, int length, bool is_positive) const;
+  void FillSingly();
+  void FillSkipping(Symbol* entries, Symbol before) const;
 
   std::array<Symbol, 1 << kLookupBits> lookup_;
   // Codes of one length are consecutive numbers.

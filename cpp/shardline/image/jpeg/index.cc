@@ -1,5 +1,8 @@
 #include "shardline/image/jpeg/index.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "shardline/image/bytes.h"
 
 namespace shardline::image::jpeg {
@@ -10,22 +13,42 @@ constexpr int kLengthBits = 15;
 constexpr int kPredictorBits = 11;
 constexpr int kPredictorBias = 1 << (kPredictorBits - 1);
 
+// Returns false if they do not fit.
+bool WriteEntry(std::uint32_t bits, const Predictors& predictors, char* out) {
+  std::uint64_t entry = bits;
+  bool fits = bits >> kLengthBits == 0;
+  for (int c = 0; c < kMaxComponents; ++c) {
+    const std::uint64_t biased = predictors[c] + kPredictorBias;
+    fits &= biased >> kPredictorBits == 0;
+    entry |= biased << (kLengthBits + c * kPredictorBits);
+  }
+#pragma GCC unroll 6
+  for (std::size_t i = 0; i < kEntryBytes; ++i) out[i] = static_cast<char>(entry >> 8 * i);
+  return fits;
+}
+
 }  // namespace
 
-std::string WriteIndex(const std::vector<Span>& spans) {
-  std::string bytes(1 + spans.size() * kEntryBytes, kIndexVersion);
+std::string WriteIndex(const Scan& scan, const Walked& walked) {
+  std::string bytes(1 + scan.SpanCount() * kEntryBytes, kIndexVersion);
   char* out = bytes.data() + 1;
-  for (const Span& span : spans) {
-    if (span.bits >> kLengthBits != 0) return {};
-    std::uint64_t entry = span.bits;
-    for (int c = 0; c < kMaxComponents; ++c) {
-      const std::uint64_t biased = span.predictors[c] + kPredictorBias;
-      if (biased >> kPredictorBits != 0) return {};
-      entry |= biased << (kLengthBits + c * kPredictorBits);
+  DcSums dc(scan, walked);
+  std::uint32_t start = 0;
+  for (int y = 0; y < scan.mcus.height; ++y) {
+    for (int x = 0; x < scan.mcus.width; x += scan.span_mcus, out += kEntryBytes) {
+      const int mcus = std::min(scan.span_mcus, scan.mcus.width - x);
+      const std::uint32_t end = walked.mcu_ends[y * scan.mcus.width + x + mcus - 1];
+      if (!WriteEntry(end - std::exchange(start, end), dc.predictors(), out)) return {};
+      for (int i = 0; i < mcus; ++i) dc.TakeMcu([](const McuBlock&, int) {});
     }
-    for (std::size_t i = 0; i < kEntryBytes; ++i) *out++ = static_cast<char>(entry >> 8 * i);
   }
   return bytes;
+}
+
+std::string IndexOf(const JpegReader& header) {
+  const std::optional<Scan> scan = DescribeScan(header);
+  const std::optional<Walked> walked = scan ? Walk(*scan) : std::nullopt;
+  return walked ? WriteIndex(*scan, *walked) : "";
 }
 
 std::optional<Index> Index::Open(std::string_view bytes, const Scan& scan) {

@@ -2,29 +2,24 @@
 
 // The JPEG index: where each span starts. docs/jpeg-index.md gives the format.
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "shardline/image/jpeg/scan.h"
+#include "shardline/image/jpeg/walk.h"
 
 namespace shardline::image::jpeg {
 
 inline constexpr std::uint8_t kIndexVersion = 1;
 
-// Each component's DC coefficient is coded as the change from its last one.
-using Predictors = std::array<std::int16_t, kMaxComponents>;
-
-struct Span {
-  std::uint32_t bits = 0;  // To the start of the next, with stuffed zeros and markers.
-  Predictors predictors{};
-};
-
 // Empty if some span is past what an entry can hold.
-std::string WriteIndex(const std::vector<Span>& spans);
+std::string WriteIndex(const Scan& scan, const Walked& walked);
+
+// Walks a JPEG and indexes it. An index means that the JPEG is flawless. An empty result means
+// only that libjpeg must judge.
+std::string IndexOf(const JpegReader& header);
 
 class Index {
  public:

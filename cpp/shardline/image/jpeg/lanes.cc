@@ -1,30 +1,40 @@
 #include "shardline/image/jpeg/lanes.h"
 
 #include <algorithm>
+#include <utility>
+#include <vector>
 
 namespace shardline::image::jpeg {
 
-bool Lanes::UseCodesOf(const Scan& scan) {
+bool Lanes::UseCodesOf(const Scan& scan, const WantedCoefficients& wanted) {
+  using Kind = HuffmanTable::Kind;
   // Components that share codes share a table, which spares the cache.
-  std::array<const JHUFF_TBL*, std::size_t{2} * kMaxComponents> built{};
-  const auto table_for = [&](const JHUFF_TBL* codes, HuffmanTable::Kind kind) -> HuffmanTable* {
-    std::size_t i = 0;
-    while (built[i] != nullptr && built[i] != codes) ++i;
-    if (built[i] == nullptr && !tables[i].Build(*codes, kind)) return nullptr;
-    built[i] = codes;
+  std::vector<std::pair<const JHUFF_TBL*, Kind>> built;
+  bool all_valid = true;
+  const auto table_for = [&](const JHUFF_TBL* codes, Kind kind) {
+    const std::size_t i = std::ranges::find(built, std::pair(codes, kind)) - built.begin();
+    if (i == built.size()) {
+      built.emplace_back(codes, kind);
+      all_valid &= tables[i].Build(*codes, kind);
+    }
     return &tables[i];
   };
 
-  const std::size_t blocks = scan.span_mcus * scan.mcu.size() + 1;
-  for (std::size_t block = 0; block < blocks; ++block) {
-    const Component& component = scan.components[scan.mcu[block % scan.mcu.size()].component];
-    const HuffmanTable* dc = table_for(component.dc_codes, HuffmanTable::Kind::kDc);
-    const HuffmanTable* ac = table_for(component.ac_codes, HuffmanTable::Kind::kAc);
-    if (dc == nullptr || ac == nullptr) return false;
-    std::fill_n(&table_at[block * kBlockArea], kBlockArea, ac);
-    table_at[block * kBlockArea] = dc;
+  std::array<std::array<const HuffmanTable*, kBlockArea>, kMaxComponents> in_block{};
+  for (std::size_t c = 0; c < scan.components.size(); ++c) {
+    const Component& component = scan.components[c];
+    in_block[c].fill(table_for(component.ac_codes, Kind::kAc));
+    in_block[c][0] = table_for(component.dc_codes, Kind::kDc);
+    constexpr int kSkipEnd = kBlockArea - HuffmanTable::kMostSkipped;
+    if (wanted[c] >= kSkipEnd) continue;
+    std::fill(&in_block[c][wanted[c]], &in_block[c][kSkipEnd],
+              table_for(component.ac_codes, Kind::kSkippedAc));
   }
-  return true;
+  for (std::size_t block = 0; block <= scan.span_mcus * scan.mcu.size(); ++block) {
+    const int c = scan.mcu[block % scan.mcu.size()].component;
+    std::ranges::copy(in_block[c], &table_at[block * kBlockArea]);
+  }
+  return all_valid;
 }
 
 Symbol Lanes::Rare(const std::uint8_t* bytes, std::uint32_t bit, std::uint32_t slot,

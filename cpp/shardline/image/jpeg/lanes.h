@@ -43,10 +43,13 @@ struct Lane {
   bool done() const { return slot >= end_slot; }
 };
 
+// For each component, how many of a block's first coefficients are of use. At least one.
+using WantedCoefficients = std::array<int, kMaxComponents>;
+
 // One object, so that the loop reaches all of it from one register.
 struct Lanes {
   // Returns false if libjpeg would refuse the scan's codes.
-  bool UseCodesOf(const Scan& scan);
+  bool UseCodesOf(const Scan& scan, const WantedCoefficients& wanted);
 
   // The symbol at `bit`, for the rare cases that Lookup does not know. Where there is none, it
   // marks the lane as broken and gives a zero that ends the block.
@@ -54,7 +57,7 @@ struct Lanes {
 
   std::array<Lane, kLanes> lane;
   std::array<const HuffmanTable*, kLaneSlots> table_at;
-  std::array<HuffmanTable, std::size_t{2} * kMaxComponents> tables;
+  std::array<HuffmanTable, std::size_t{3} * kMaxComponents> tables;
 };
 
 // Lanes that note where each block ends.

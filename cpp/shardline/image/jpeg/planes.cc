@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "shardline/image/jpeg/compose.h"
+
 namespace shardline::image::jpeg {
 namespace {
 
@@ -65,20 +67,14 @@ Planes::Planes(const Scan& scan, Rect crop, int reduction)
 
 std::size_t Planes::LayOut(Rect crop, int reduction) {
   const auto [mcu_width, mcu_height] = scan_.mcu_pixels;
+  const Rect within{crop.x - mcus_.x * mcu_width, crop.y - mcus_.y * mcu_height, crop.width, crop.height};
   std::size_t bytes = 0;
   for (const Component& component : scan_.components) {
-    const int block_width = mcu_width / component.blocks.width;
-    const int block_height = mcu_height / component.blocks.height;
+    const auto [block_width, block_height] = scan_.BlockPixels(component);
     const int side = std::min(std::max(block_width, block_height) / reduction, kBlockSide);
     Plane plane{StripOf(scan_, component, side), component.blocks.height, coefficient_count_};
     plane.rows.stride = Scratch::Stride(DivideUp(mcus_.width, scan_.span_mcus) * plane.strip.width);
-    // Rounding down keeps the box within the pixels, where a third would not be exact.
-    const auto scaled = [&](int pixels, int block) {
-      return static_cast<double>(std::int64_t{pixels} * side * 1024 / block) / 1024;
-    };
-    plane.crop = {scaled(crop.x - mcus_.x * mcu_width, block_width),
-                  scaled(crop.y - mcus_.y * mcu_height, block_height),
-                  scaled(crop.width, block_width), scaled(crop.height, block_height)};
+    plane.crop = InPlane(scan_, component, side, within);
     coefficient_count_ += plane.strips_per_span * side * plane.strip.width;
     bytes += BytesOf(plane);
     planes_.push_back(plane);
@@ -88,6 +84,18 @@ std::size_t Planes::LayOut(Rect crop, int reduction) {
 
 std::size_t Planes::BytesOf(const Plane& plane) const {
   return plane.rows.stride * mcus_.height * plane.strips_per_span * plane.strip.side;
+}
+
+WantedCoefficients Planes::Wanted() const {
+  WantedCoefficients wanted{};
+  for (std::size_t c = 0; c < planes_.size(); ++c) {
+    const int highest = planes_[c].strip.side - 1;
+    while (kZigzag[wanted[c]].horizontal != highest || kZigzag[wanted[c]].vertical != highest) {
+      ++wanted[c];
+    }
+    ++wanted[c];
+  }
+  return wanted;
 }
 
 void Planes::Arrange(DecodingLanes& lanes) const {

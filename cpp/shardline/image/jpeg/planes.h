@@ -30,6 +30,8 @@ class Planes {
   const Rect& mcus() const { return mcus_; }
   const std::vector<Plane>& all() const { return planes_; }
 
+  WantedCoefficients Wanted() const;
+
   // Points each slot at its place in a strip, and clears the strips.
   void Arrange(DecodingLanes& lanes) const;
 

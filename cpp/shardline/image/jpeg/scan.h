@@ -19,6 +19,9 @@ inline constexpr int kMaxSpanBlocks = 8 * D_MAX_BLOCKS_IN_MCU;
 
 inline int DivideUp(int total, int part) { return (total + part - 1) / part; }
 
+// Each component's DC coefficient is coded as the change from its last one.
+using Predictors = std::array<std::int16_t, kMaxComponents>;
+
 struct Component {
   Size blocks;  // In one MCU.
   const JQUANT_TBL* quantisation = nullptr;
@@ -45,7 +48,12 @@ struct Scan {
   int restart_interval = 0;  // In MCUs; 0 for none.
   std::string_view data;     // From the first coded byte to the end of the file.
 
+  // The part of the picture that one of a component's blocks covers.
+  Size BlockPixels(const Component& component) const {
+    return {mcu_pixels.width / component.blocks.width, mcu_pixels.height / component.blocks.height};
+  }
   int McuCount() const { return mcus.width * mcus.height; }
+  int IntervalMcus() const { return restart_interval > 0 ? restart_interval : McuCount(); }
   int SpansPerRow() const { return DivideUp(mcus.width, span_mcus); }
   int SpanCount() const { return SpansPerRow() * mcus.height; }
 };

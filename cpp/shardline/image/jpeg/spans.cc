@@ -39,7 +39,7 @@ class SpanDecoder {
         next_y_(planes.mcus().y) {}
 
   bool Run() {
-    if (!lanes_.UseCodesOf(scan_)) return false;
+    if (!lanes_.UseCodesOf(scan_, planes_.Wanted())) return false;
     planes_.Arrange(lanes_);
     for (int lane = 0; lane < kLanes; ++lane) BeginSpan(lane);
     while (std::ranges::any_of(tasks_, [](const SpanTask& task) { return task.mcus > 0; })) {

@@ -47,22 +47,21 @@ class StretchWalker {
   // Reading each block's first symbol again is cheaper than having the loop keep it.
   void NoteMcus(int lane) {
     Stretch& stretch = stretches_[lane];
+    const auto& block_ends = lanes_.block_ends[lane];
+    const std::size_t blocks = taking_[lane] * scan_.mcu.size();
+    std::array<std::int16_t, kMaxSpanBlocks> changes;
     std::uint32_t bit = stretch.bit;
-    std::size_t block = 0;
-    for (int i = 0; i < taking_[lane]; ++i) {
-      WalkedMcu& mcu = stretch.mcus.emplace_back();
-      for (const McuBlock& part : scan_.mcu) {
-        const HuffmanTable& table = *lanes_.table_at[block * kBlockArea];
-        const std::uint64_t window = WindowAt(bytes_, bit);
-        Symbol symbol = table.Lookup(window);
-        if (symbol.bits == 0) symbol = table.Search(window);
-        mcu.change[part.component] += symbol.Value(window);
-        bit = lanes_.block_ends[lane][block++];
-      }
-      mcu.end = bit;
-      mcu.broken = lanes_.lane[lane].broken;
+    for (std::size_t block = 0; block < blocks; bit = block_ends[block++]) {
+      const HuffmanTable& table = *lanes_.table_at[block * kBlockArea];
+      const std::uint64_t window = WindowAt(bytes_, bit);
+      const Symbol& symbol = table.Lookup(window);
+      changes[block] = symbol.bits != 0 ? symbol.Value(window) : table.Search(window).Value(window);
     }
     stretch.bit = bit;
+    stretch.dc_changes.insert(stretch.dc_changes.end(), changes.data(), changes.data() + blocks);
+    for (std::size_t end = scan_.mcu.size(); end <= blocks; end += scan_.mcu.size()) {
+      stretch.mcus.push_back({block_ends[end - 1], lanes_.lane[lane].broken});
+    }
   }
 
   const Scan& scan_;
@@ -78,7 +77,7 @@ class StretchWalker {
 bool WalkStretches(const Scan& scan, const std::uint8_t* bytes, Stretches& stretches,
                    const Guide& guide, const Kernels& kernels) {
   thread_local const auto lanes = std::make_unique<WalkingLanes>();
-  if (!lanes->UseCodesOf(scan)) return false;
+  if (!lanes->UseCodesOf(scan, {1, 1, 1})) return false;
   StretchWalker(scan, bytes, stretches, guide, *lanes).Run(kernels);
   return true;
 }

@@ -1,26 +1,25 @@
 #pragma once
 
-// Walks four stretches of a scan at once, noting each MCU but keeping no coefficients.
+// Walks four stretches of a scan at once, noting where each MCU ends and keeping only DC coefficients.
 
 #include <array>
 #include <cstdint>
 #include <functional>
 #include <vector>
 
-#include "shardline/image/jpeg/index.h"
 #include "shardline/image/jpeg/lanes.h"
 
 namespace shardline::image::jpeg {
 
 struct WalkedMcu {
   std::uint32_t end = 0;  // In unstuffed bits.
-  Predictors change{};
   bool broken = false;
 };
 
 struct Stretch {
   std::uint32_t bit = 0;  // Where the next MCU starts.
   std::vector<WalkedMcu> mcus;
+  std::vector<std::int16_t> dc_changes;  // For each of their blocks.
 };
 using Stretches = std::array<Stretch, kLanes>;
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <span>
 
 #include "shardline/image/bytes.h"
 #include "shardline/image/jpeg/stretches.h"
@@ -19,19 +18,20 @@ struct BareScan {
   std::vector<std::uint32_t> interval_ends;  // In bits. Without restarts there is one interval.
 };
 
-// Every MCU in order, as runs within the stretches.
-using Route = std::vector<std::span<WalkedMcu>>;
-
-int IntervalMcus(const Scan& scan) {
-  return scan.restart_interval > 0 ? scan.restart_interval : scan.McuCount();
-}
+// Some MCUs of a stretch. A route's legs hold the scan's MCUs in order.
+struct Leg {
+  const Stretch* stretch = nullptr;
+  std::size_t first = 0;
+  std::size_t end = 0;
+};
+using Route = std::vector<Leg>;
 
 // None unless the restart markers, in their order, and then the end marker are all that it meets.
 std::optional<BareScan> Bare(const Scan& scan, std::uint8_t* out) {
   BareScan bare{out};
   std::string_view unread = scan.data;
   std::size_t written = 0;
-  for (int left = DivideUp(scan.McuCount(), IntervalMcus(scan)); left-- > 0;) {
+  for (int left = DivideUp(scan.McuCount(), scan.IntervalMcus()); left-- > 0;) {
     const Unstuffed interval = Unstuff(unread, out + written, &bare.dropped, written);
     written += interval.written;
     const unsigned marker = left > 0 ? JPEG_RST0 + bare.interval_ends.size() % 8 : JPEG_EOI;
@@ -54,7 +54,7 @@ void EndInterval(WalkedMcu& last, std::uint32_t interval_end) {
 // Restart markers show where MCUs start, so each stretch takes a quarter of the intervals.
 Route WalkIntervals(const Scan& scan, const BareScan& bare, Stretches& stretches,
                     const Kernels& kernels) {
-  const int interval_mcus = IntervalMcus(scan);
+  const int interval_mcus = scan.IntervalMcus();
   const auto first_mcu = [&](int stretch) {
     const int interval = bare.interval_ends.size() * stretch / kLanes;
     return std::min(interval * interval_mcus, scan.McuCount());
@@ -71,7 +71,7 @@ Route WalkIntervals(const Scan& scan, const BareScan& bare, Stretches& stretches
   };
   if (!WalkStretches(scan, bare.bytes, stretches, guide, kernels)) return {};
   Route route;
-  for (Stretch& stretch : stretches) route.emplace_back(stretch.mcus);
+  for (const Stretch& stretch : stretches) route.push_back({&stretch, 0, stretch.mcus.size()});
   return route;
 }
 
@@ -106,73 +106,57 @@ Route WalkByGuessing(const Scan& scan, const BareScan& bare, Stretches& stretche
   Route route;
   std::size_t missing = scan.McuCount();
   for (Handover at{0, 0}; at.stretch < kLanes; at = handovers[at.stretch]) {
-    const auto rest = std::span(stretches[at.stretch].mcus).subspan(at.mcu);
-    route.push_back(rest.first(std::min(rest.size(), missing)));
-    missing -= route.back().size();
+    Stretch& stretch = stretches[at.stretch];
+    const std::size_t count = std::min(stretch.mcus.size() - at.mcu, missing);
+    route.push_back({&stretch, at.mcu, at.mcu + count});
+    missing -= count;
     if (missing > 0) continue;
-    EndInterval(route.back().back(), end);
+    EndInterval(stretch.mcus[at.mcu + count - 1], end);
     break;
   }
   return route;
 }
 
-// Empty if an MCU is broken or missing.
-std::vector<Span> SpansAlong(const Route& route, const Scan& scan, const BareScan& bare) {
-  std::vector<Span> spans;
-  spans.reserve(scan.SpanCount());
-  Predictors at_span_start{};
-  Predictors predictors{};
-  std::uint32_t span_start = 0;
+// None if an MCU is broken or missing.
+std::optional<Walked> Follow(const Route& route, const Scan& scan, const BareScan& bare) {
+  Walked walked;
+  walked.mcu_ends.reserve(scan.McuCount());
+  walked.dc_changes.reserve(scan.McuCount() * scan.mcu.size());
   std::size_t dropped = 0;
-  int left_in_span = scan.span_mcus;
-  int left_in_row = scan.mcus.width;
-  int left_in_interval = IntervalMcus(scan);
-  for (const std::span<WalkedMcu> run : route) {
-    for (const WalkedMcu& mcu : run) {
-      if (mcu.broken) return {};
-      for (int c = 0; c < kMaxComponents; ++c) predictors[c] += mcu.change[c];
-      if (--left_in_interval == 0) {
-        left_in_interval = IntervalMcus(scan);
-        predictors = {};
-      }
-      if (--left_in_row == 0) {
-        left_in_row = scan.mcus.width;
-      } else if (--left_in_span > 0) {
-        continue;
-      }
-      left_in_span = scan.span_mcus;
+  for (const auto& [stretch, first, end] : route) {
+    for (std::size_t i = first; i < end; ++i) {
+      const WalkedMcu mcu = stretch->mcus[i];
+      if (mcu.broken) return std::nullopt;
       while (dropped < bare.dropped.size() && bare.dropped[dropped] <= mcu.end / 8) ++dropped;
-      const std::uint32_t span_end = mcu.end + dropped * 8;
-      spans.push_back({span_end - span_start, at_span_start});
-      at_span_start = predictors;
-      span_start = span_end;
+      walked.mcu_ends.push_back(mcu.end + dropped * 8);
     }
+    const std::int16_t* const changes = stretch->dc_changes.data();
+    walked.dc_changes.insert(walked.dc_changes.end(), changes + first * scan.mcu.size(),
+                             changes + end * scan.mcu.size());
   }
-  if (std::ssize(spans) != scan.SpanCount()) spans.clear();
-  return spans;
+  if (std::ssize(walked.mcu_ends) != scan.McuCount()) return std::nullopt;
+  return walked;
 }
 
 }  // namespace
 
-std::string WalkAndIndex(const Scan& scan, const Kernels& kernels) {
+std::optional<Walked> Walk(const Scan& scan, const Kernels& kernels) {
   thread_local std::vector<std::uint8_t> buffer;
   const Scratch scratch(buffer, scan.data.size() + kLaneReach);
   const std::optional<BareScan> bare = Bare(scan, scratch.data());
-  if (!bare) return {};
+  if (!bare) return std::nullopt;
   Stretches stretches;
-  for (Stretch& stretch : stretches) stretch.mcus.reserve(scan.McuCount() / 2);
+  for (Stretch& stretch : stretches) {
+    stretch.mcus.reserve(scan.McuCount() / 2);
+    stretch.dc_changes.reserve(scan.McuCount() / 2 * scan.mcu.size());
+  }
   const auto walk = bare->interval_ends.size() > 1 ? WalkIntervals : WalkByGuessing;
-  const std::vector<Span> spans = SpansAlong(walk(scan, *bare, stretches, kernels), scan, *bare);
-  return spans.empty() ? std::string() : WriteIndex(spans);
-}
-
-std::string IndexOf(const JpegReader& header) {
-  const std::optional<Scan> scan = DescribeScan(header);
-  return scan ? WalkAndIndex(*scan) : "";
+  return Follow(walk(scan, *bare, stretches, kernels), scan, *bare);
 }
 
 std::uint64_t WalkBytes(const JpegReader& header) {
-  return header.Unread().size() + 2 * sizeof(WalkedMcu) * Area(header.size()) / kBlockArea;
+  constexpr std::uint64_t kBytesPerBlock = 32;
+  return header.Unread().size() + kBytesPerBlock * Area(header.size()) / kBlockArea;
 }
 
 }  // namespace shardline::image::jpeg

@@ -1,20 +1,47 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
+#include <optional>
+#include <vector>
 
 #include "shardline/image/jpeg/scan.h"
 
 namespace shardline::image::jpeg {
 
-// Reads every symbol up to the end marker, and returns the scan's index. An index means that the
-// scan is flawless. An empty result means only that libjpeg must judge.
-std::string WalkAndIndex(const Scan& scan, const Kernels& kernels = VectorKernels().front());
+struct Walked {
+  std::vector<std::uint32_t> mcu_ends;   // Where the next starts, in bits of the scan's data.
+  std::vector<std::int16_t> dc_changes;  // For each block, in the order they are coded.
+};
 
-// The same, or empty for a JPEG that has no Scan.
-std::string IndexOf(const JpegReader& header);
+// Reads every symbol up to the end marker. None if there is any flaw.
+std::optional<Walked> Walk(const Scan& scan, const Kernels& kernels = VectorKernels().front());
 
 // What a walk holds at once.
 std::uint64_t WalkBytes(const JpegReader& header);
+
+// Adds up a walked scan's DC coefficients, an MCU at a time.
+class DcSums {
+ public:
+  DcSums(const Scan& scan, const Walked& walked)
+      : scan_(scan), change_(walked.dc_changes.data()), until_restart_(scan.IntervalMcus()) {}
+
+  // Before the next MCU.
+  const Predictors& predictors() const { return predictors_; }
+
+  // Calls `visit` with each of its blocks and that block's DC coefficient.
+  template <typename Visit>
+  void TakeMcu(Visit visit) {
+    for (const McuBlock& block : scan_.mcu) visit(block, predictors_[block.component] += *change_++);
+    if (--until_restart_ > 0) return;
+    until_restart_ = scan_.IntervalMcus();
+    predictors_ = {};
+  }
+
+ private:
+  const Scan& scan_;
+  const std::int16_t* change_;
+  int until_restart_;
+  Predictors predictors_{};
+};
 
 }  // namespace shardline::image::jpeg
