@@ -22,6 +22,10 @@ def main(corpus):
     write(corpus / "index_fuzz/seed", b"0 40\n40 20\n60 40\n")
     for format in ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF"):
         write(corpus / "image_fuzz" / format, encode(picture(0, (9, 7)), format))
+    for name, options in {"plain": {}, "restarts": {"restart_marker_blocks": 3}}.items():
+        for subsampling in (0, 1, 2):
+            jpeg = encode(picture(0, (140, 30)), subsampling=subsampling, optimize=True, **options)
+            write(corpus / "jpeg_fuzz" / f"{name}-{subsampling}", jpeg + bytes(range(8)))
 
 
 if __name__ == "__main__":

@@ -302,6 +302,7 @@ def test_tensorflow_decodes_every_damaged_file_that_is_accepted(tmp_path, capfd)
     originals = [encode(image, kind) for kind in FORMATS]
     originals += 4 * [
         encode(image, optimize=True, subsampling=1),
+        encode(picture(1, (400, 90)), optimize=True, quality=30),
         encode(image, progressive=True),
         encode(image, restart_marker_blocks=3),
         encode(image.convert("L"), exif=exif(1)),

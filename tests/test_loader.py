@@ -115,6 +115,8 @@ def test_evaluation_pixels_match_pillow_on_large_photos(tmp_path):
         with Image.open(photo) as image:
             if image.width * image.height >= 5e6 and image.getexif().get(274, 1) == 1:
                 (tmp_path / "in/a" / photo.name).symlink_to(photo)
+                if "progressive" in image.info:  # Only a baseline JPEG gets an index.
+                    image.save(tmp_path / "in/a" / f"baseline-{photo.name}", quality=90)
     scores = list(evaluation_psnrs(tmp_path / "in", tmp_path / "ds"))
     print(f"{len(scores)} photos: mean {np.mean(scores):.1f} dB, least {min(scores):.1f} dB")
     assert len(scores) >= 3

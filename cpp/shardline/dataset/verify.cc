@@ -18,6 +18,10 @@ namespace {
 
 void DecodeWhole(const ImageRecord& record) {
   constexpr int kSide = 16;
+  // The loader trusts an index that has the right length, so only this would notice a wrong one.
+  if (!image::IsIndexOf(record.jpeg_index, record.encoded)) {
+    throw image::BadImage(image::reason::kCorrupt, "its JPEG index is not that of its image");
+  }
   std::array<std::uint8_t, std::size_t{kSide} * kSide * 3> thumbnail{};
   image::DecodeCrop({.encoded = record.encoded,
                      .size = record.size,

@@ -8,6 +8,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/image/codecs/jpeg_reader.h"
+#include "shardline/image/jpeg/index.h"
 #include "shardline/image/jpeg/indexed_crop.h"
 #include "shardline/image/resize.h"
 #include "shardline/image/scratch.h"
@@ -38,10 +39,11 @@ void SpreadGrey(Size size, std::uint8_t* rgb) {
   }
 }
 
-bool CropByIndex(const JpegReader& header, const CropRequest& request, int reduction,
-                 std::uint8_t* rgb) {
+bool CropByIndex(const JpegReader& header, const CropRequest& request, std::uint8_t* rgb) {
   if (request.jpeg_index.empty()) return false;
   const std::optional<jpeg::Scan> scan = jpeg::DescribeScan(header);
+  const int reduction = header.ReductionFor({request.crop.width, request.crop.height},
+                                            request.target, jpeg::kReductionMargin);
   const jpeg::IndexedCrop crop{request.jpeg_index, request.crop, reduction, request.target,
                                request.flip};
   if (!scan || !jpeg::DecodeIndexedCrop(*scan, crop, rgb)) return false;
@@ -49,8 +51,9 @@ bool CropByIndex(const JpegReader& header, const CropRequest& request, int reduc
   return true;
 }
 
-void CropByLibjpeg(JpegReader& reader, const CropRequest& request, int reduction,
-                   std::uint8_t* rgb) {
+void CropByLibjpeg(JpegReader& reader, const CropRequest& request, std::uint8_t* rgb) {
+  const int reduction =
+      reader.ReductionFor({request.crop.width, request.crop.height}, request.target);
   const Size reduced = reader.Start(reduction, JCS_RGB);
   Box box = Reduced(request.crop, reduction);
 
@@ -77,9 +80,7 @@ void CropByLibjpeg(JpegReader& reader, const CropRequest& request, int reduction
 void CropJpeg(const CropRequest& request, std::uint8_t* rgb) {
   JpegReader reader(request.encoded);
   CheckAgainstHeader(request, reader.size());
-  const int reduction =
-      reader.ReductionFor({request.crop.width, request.crop.height}, request.target);
-  if (!CropByIndex(reader, request, reduction, rgb)) CropByLibjpeg(reader, request, reduction, rgb);
+  if (!CropByIndex(reader, request, rgb)) CropByLibjpeg(reader, request, rgb);
 }
 
 void CropPng(const CropRequest& request, std::uint8_t* rgb) {
@@ -107,6 +108,11 @@ void DecodeCrop(const CropRequest& request, std::span<std::uint8_t> rgb) {
     throw BadImage(reason::kUnsupported,
                    fmt::format("a record holds JPEG or PNG, but this is {}", codec.name));
   }
+}
+
+bool IsIndexOf(std::string_view jpeg_index, std::string_view encoded) {
+  const bool is_ignored = jpeg_index.empty() || jpeg_index[0] != jpeg::kIndexVersion;
+  return is_ignored || jpeg::IndexOf(JpegReader(encoded)) == jpeg_index;
 }
 
 }  // namespace shardline::image

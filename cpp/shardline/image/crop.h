@@ -21,4 +21,7 @@ struct CropRequest {
 // target.width * target.height * 3 bytes. Throws BadImage. Any thread may call it.
 void DecodeCrop(const CropRequest& request, std::span<std::uint8_t> rgb);
 
+// Whether DecodeCrop, given `jpeg_index`, would decode `encoded` rightly. Throws BadImage.
+bool IsIndexOf(std::string_view jpeg_index, std::string_view encoded);
+
 }  // namespace shardline::image

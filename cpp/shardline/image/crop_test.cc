@@ -1,12 +1,12 @@
 #include "shardline/image/crop.h"
 
-#include <cstdlib>
 #include <random>
 
-#include "shardline/image/codecs/jpeg_reader.h"
 #include "shardline/image/decode.h"
 #include "shardline/image/encode.h"
+#include "shardline/image/jpeg/index.h"
 #include "shardline/image/resize.h"
+#include "shardline/image/test_jpegs.h"
 #include "shardline/image/test_pictures.h"
 #include "shardline/testing/helpers.h"
 
@@ -19,40 +19,8 @@ std::vector<std::uint8_t> Cropped(const CropRequest& request) {
   return rgb;
 }
 
-enum class Coding : std::uint8_t { kBaseline, kRestarts, kProgressive, kArithmetic };
-
-std::string SampledJpeg(Pixels pixels, Size luma_sampling, Coding coding) {
-  JpegErrors errors;
-  jpeg_compress_struct info{.err = &errors};
-  jpeg_create_compress(&info);
-  unsigned char* bytes = nullptr;
-  unsigned long length = 0;
-  jpeg_mem_dest(&info, &bytes, &length);
-  info.image_width = pixels.size.width;
-  info.image_height = pixels.size.height;
-  info.input_components = 3;
-  info.in_color_space = JCS_RGB;
-  jpeg_set_defaults(&info);
-  jpeg_set_quality(&info, 95, TRUE);
-  info.comp_info[0].h_samp_factor = luma_sampling.width;
-  info.comp_info[0].v_samp_factor = luma_sampling.height;
-  info.restart_interval = coding == Coding::kRestarts ? 3 : 0;
-  info.arith_code = coding == Coding::kArithmetic;
-  if (coding == Coding::kProgressive) jpeg_simple_progression(&info);
-  jpeg_start_compress(&info, TRUE);
-  for (int y = 0; y < pixels.size.height; ++y) {
-    JSAMPROW row = &pixels.data[y * RowsOf(pixels).stride];
-    jpeg_write_scanlines(&info, &row, 1);
-  }
-  jpeg_finish_compress(&info);
-  jpeg_destroy_compress(&info);
-  std::string file(reinterpret_cast<char*>(bytes), length);
-  std::free(bytes);
-  return file;
-}
-
 // Small targets make the DCT scale, and odd offsets give its crops fractional edges.
-void ExpectCropsMatchAFullDecode(const std::string& file) {
+void ExpectCropsMatchAFullDecode(const std::string& file, const std::string& index = {}) {
   const Pixels whole = Decode(file);
   const auto [width, height] = whole.size;
   std::minstd_rand random(file.size());
@@ -62,7 +30,7 @@ void ExpectCropsMatchAFullDecode(const std::string& file) {
     crop.x = round % 5 == 0 ? width - crop.width : random() % (width - crop.width + 1);
     crop.y = round % 7 == 0 ? height - crop.height : random() % (height - crop.height + 1);
     const int side = 4 << round % 4;
-    const CropRequest request{file, whole.size, crop, round % 3 == 0, {side, side + 1}};
+    const CropRequest request{file, whole.size, crop, round % 3 == 0, {side, side + 1}, index};
     std::vector<std::uint8_t> expected(Area(request.target) * 3);
     Resize({RowsOf(whole), 3, Reduced(crop), request.target, request.flip}, expected.data());
     ASSERT_GT(Psnr(Cropped(request), expected), 32)
@@ -72,12 +40,19 @@ void ExpectCropsMatchAFullDecode(const std::string& file) {
 
 TEST(DecodeCrop, MatchesAFullDecodeForEverySamplingAndCoding) {
   const Pixels picture = WavePicture({203, 157}, 3);
-  for (const Size sampling : {Size{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}, {3, 2}, {4, 2}}) {
-    for (const Coding coding :
-         {Coding::kBaseline, Coding::kRestarts, Coding::kProgressive, Coding::kArithmetic}) {
-      SCOPED_TRACE(fmt::format("{}x{}, coding {}", sampling.width, sampling.height,
-                               static_cast<int>(coding)));
-      ExpectCropsMatchAFullDecode(SampledJpeg(picture, sampling, coding));
+  for (const Size luma : {Size{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}, {3, 2}, {4, 2}}) {
+    for (JpegRecipe recipe : {JpegRecipe{},
+                              {.restart_interval = 3},
+                              {.colours = JCS_RGB},
+                              {.progressive = true},
+                              {.arithmetic = true}}) {
+      recipe.sampling[0] = luma;
+      SCOPED_TRACE(recipe.Describe());
+      const std::string file = MakeJpeg(picture, recipe);
+      ExpectCropsMatchAFullDecode(file);
+      const std::string index = jpeg::IndexOf(JpegReader(file));
+      ASSERT_EQ(index.empty(), recipe.progressive || recipe.arithmetic);
+      if (!index.empty()) ExpectCropsMatchAFullDecode(file, index);
     }
   }
   ExpectCropsMatchAFullDecode(EncodePng(picture));
@@ -90,6 +65,19 @@ TEST(DecodeCrop, GreyBecomesThreeChannels) {
   for (const std::string& file : {EncodePng(grey), EncodeJpeg(grey, 100)}) {
     EXPECT_GT(Psnr(Cropped({file, grey.size, {0, 0, 20, 10}, false, grey.size}), expected), 50);
   }
+}
+
+TEST(DecodeCrop, LeavesToLibjpegWhatAnotherPicturesIndexCannotFind) {
+  const Pixels picture = NoisePicture({90, 40}, 3);
+  const std::string file = EncodeJpeg(picture, 90);
+  const auto crop = [&](const std::string& index) {
+    return Cropped({file, picture.size, {3, 9, 80, 30}, false, {30, 20}, index});
+  };
+  std::string index = jpeg::IndexOf(JpegReader(file));
+  EXPECT_NE(crop(index), crop(""));  // The two decoders round differently.
+  EXPECT_EQ(crop(jpeg::IndexOf(JpegReader(EncodeJpeg(picture, 80)))), crop(""));
+  index[0] = jpeg::kIndexVersion + 1;
+  EXPECT_EQ(crop(index), crop(""));
 }
 
 TEST(DecodeCrop, RefusesWhatDisagreesWithTheRecord) {

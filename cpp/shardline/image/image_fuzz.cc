@@ -11,12 +11,12 @@
 namespace shardline::image {
 namespace {
 
-void CropCorner(std::string_view encoded, Size size) {
+void CropCorner(std::string_view encoded, Size size, std::string_view index = {}) {
   constexpr Size kTarget{7, 5};
   std::array<std::uint8_t, 3 * kTarget.width * kTarget.height> rgb{};
   const int x = size.width / 3;
   const int y = size.height / 2;
-  DecodeCrop({encoded, size, {x, y, size.width - x, size.height - y}, true, kTarget}, rgb);
+  DecodeCrop({encoded, size, {x, y, size.width - x, size.height - y}, true, kTarget, index}, rgb);
 }
 
 void Exercise(const std::string& file) {
@@ -33,7 +33,7 @@ void Exercise(const std::string& file) {
   } catch (const BadImage&) {
     return;
   }
-  CropCorner(prepared.encoded, prepared.size);
+  CropCorner(prepared.encoded, prepared.size, prepared.jpeg_index);
 }
 
 }  // namespace

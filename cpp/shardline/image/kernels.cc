@@ -97,27 +97,27 @@ void Transpose(InputLines in, std::size_t width, std::size_t height, OutputLines
 
 #endif
 
+// What Cb and Cr add to each of red, green and blue, with 6 fractional bits.
+HWY_INLINE WordVector Tint(WordVector chroma, std::int16_t factor) {
+  const WordVector centred = hn::ShiftLeft<7>(hn::Sub(chroma, hn::Set(Words(), 128)));
+  return hn::MulFixedPoint15(centred, hn::Set(Words(), factor));
+}
+
+HWY_INLINE hn::Vec<Bytes> Tinted(WordVector luma, WordVector tint) {
+  const WordVector sum = hn::Add(hn::Add(hn::ShiftLeft<6>(luma), hn::Set(Words(), 1 << 5)), tint);
+  return hn::DemoteTo(Bytes(), hn::ShiftRight<6>(sum));
+}
+
 void ToRgb(InputLines ycbcr, std::size_t count, std::uint8_t* rgb) {
-  const Words words;
-  const std::size_t lanes = hn::Lanes(words);
+  const std::size_t lanes = hn::Lanes(Words());
   std::size_t i = 0;
   for (; i + lanes <= count; i += lanes) {
-    const auto load = [&](int line) HWY_ATTR {
-      return hn::PromoteTo(words, hn::LoadU(Bytes(), ycbcr[line] + i));
-    };
-    const auto times = [&](WordVector chroma, std::int16_t factor) HWY_ATTR {
-      const WordVector centred = hn::ShiftLeft<7>(hn::Sub(chroma, hn::Set(words, 128)));
-      return hn::MulFixedPoint15(centred, hn::Set(words, factor));
-    };
-    const WordVector luma = hn::Add(hn::ShiftLeft<6>(load(0)), hn::Set(words, 1 << 5));
-    const auto channel = [&](WordVector part) HWY_ATTR {
-      return hn::DemoteTo(Bytes(), hn::ShiftRight<6>(hn::Add(luma, part)));
-    };
-    const WordVector cb = load(1);
-    const WordVector cr = load(2);
-    hn::StoreInterleaved3(channel(times(cr, kRedOfCr)),
-                          channel(hn::Add(times(cb, kGreenOfCb), times(cr, kGreenOfCr))),
-                          channel(times(cb, kBlueOfCb)), Bytes(), rgb + 3 * i);
+    const WordVector luma = hn::PromoteTo(Words(), hn::LoadU(Bytes(), ycbcr[0] + i));
+    const WordVector cb = hn::PromoteTo(Words(), hn::LoadU(Bytes(), ycbcr[1] + i));
+    const WordVector cr = hn::PromoteTo(Words(), hn::LoadU(Bytes(), ycbcr[2] + i));
+    hn::StoreInterleaved3(Tinted(luma, Tint(cr, kRedOfCr)),
+                          Tinted(luma, hn::Add(Tint(cb, kGreenOfCb), Tint(cr, kGreenOfCr))),
+                          Tinted(luma, Tint(cb, kBlueOfCb)), Bytes(), rgb + 3 * i);
   }
   PlainKernels().to_rgb({ycbcr.data + i, ycbcr.stride}, count - i, rgb + 3 * i);
 }

@@ -35,7 +35,7 @@ TEST(Resize, EveryVectorTargetGivesThePlainBytes) {
   }
 }
 
-TEST(Resize, EachTargetHasItsOwnCode) {
+TEST(Kernels, EachTargetHasItsOwnCode) {
   const std::vector<Kernels>& all = VectorKernels();
   EXPECT_EQ(std::ranges::adjacent_find(all, {}, &Kernels::blend), all.end());
 }

@@ -169,17 +169,14 @@ void JpegReader::ReadRows(OutputLines rows, int count) {
   }
 }
 
-int JpegReader::ReductionFor(Size part, Size target) const {
+int JpegReader::ReductionFor(Size part, Size target, double margin) const {
   // Such colour is too coarse to reduce further, and libjpeg-turbo 2 misplaces it in scaled crops.
   if (std::max(info_.max_h_samp_factor, info_.max_v_samp_factor) > 2) return 1;
 
-  // The DCT averages boxes of pixels, which aliases. Leaving the triangle filter this much to
-  // shrink hides it.
-  constexpr double kMargin = 1.5;
   const double room = std::min(static_cast<double>(part.width) / target.width,
                                static_cast<double>(part.height) / target.height);
   int reduction = 8;
-  while (reduction > 1 && reduction * kMargin > room) reduction /= 2;
+  while (reduction > 1 && reduction * margin > room) reduction /= 2;
   return reduction;
 }
 

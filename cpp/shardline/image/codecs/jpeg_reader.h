@@ -50,7 +50,8 @@ class JpegReader {
   std::uint64_t WorkingBytes() const;
 
   // The greatest reduction in the DCT that leaves enough detail to resize `part` to `target`.
-  int ReductionFor(Size part, Size target) const;
+  // libjpeg averages boxes of pixels, which aliases. Leaving `margin` to the resize hides it.
+  int ReductionFor(Size part, Size target, double margin = 2) const;
 
   // Begins decoding at 1/`reduction` of the size, which is 1, 2, 4 or 8. Returns that size.
   Size Start(int reduction, J_COLOR_SPACE colours);

@@ -7,6 +7,9 @@
 
 namespace shardline::image::jpeg {
 
+// For JpegReader::ReductionFor. Dropping frequencies aliases less than libjpeg's averaging.
+inline constexpr double kReductionMargin = 1.5;
+
 struct IndexedCrop {
   std::string_view index;  // Untrusted.
   Rect crop;               // Within the picture.

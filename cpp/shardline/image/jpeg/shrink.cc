@@ -60,9 +60,12 @@ std::optional<Pixels> Shrink(const JpegReader& header, Size target, Detail detai
     ShrinkBlockMeans(*scan, *walked, pixels);
     return pixels;
   }
+  const double margin = detail == Detail::kFine ? kReductionMargin : 1;
   const std::string index = WriteIndex(*scan, *walked);
-  const IndexedCrop whole{index, {0, 0, scan->size.width, scan->size.height},
-                          header.ReductionFor(scan->size, target), target};
+  const IndexedCrop whole{index,
+                          {0, 0, scan->size.width, scan->size.height},
+                          header.ReductionFor(scan->size, target, margin),
+                          target};
   if (!DecodeIndexedCrop(*scan, whole, pixels.data.data())) return std::nullopt;
   return pixels;
 }
