@@ -49,7 +49,8 @@ pack::Plan ParsePlanBytes(const nb::bytes& plan) {
   return Step([text = View(plan)] { return pack::ParsePlan(text, "the plan"); });
 }
 
-std::string FormatReport(const pack::Report& report, const std::vector<std::string>& notes = {}) {
+std::string FormatReport(const pack::Report& report, std::vector<std::string> notes = {}) {
+  for (const std::string& warning : report.plan.warnings) notes.push_back("warning: " + warning);
   return CompactJson({{"json", pack::ReportAsJson(report)},
                       {"text", pack::ReportAsText(report)},
                       {"notes", notes}});
@@ -137,7 +138,7 @@ class PlannedSteps {
   std::string Commit() {
     return Step([&] {
       NoteTaker warnings;
-      const pack::Report report{plan_, pack::Commit(storage_, plan_, warnings)};
+      const pack::Report report = pack::Commit(storage_, plan_, warnings);
       return FormatReport(report, warnings.notes);
     });
   }

@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(shardline ${sources})
-target_link_libraries(shardline PRIVATE shardline::pack shardline::loader shardline::advise deps::cli11 deps::toml)
+target_link_libraries(shardline PRIVATE shardline::pack shardline::loader shardline::advise shardline::audit deps::cli11 deps::toml)
 target_compile_definitions(shardline PRIVATE TOML_HEADER_ONLY=0 TOML_SHARED_LIB=1)
 # Parsing flags needs no speed, and CLI11 is slow to optimise.
 target_compile_options(shardline PRIVATE -O0)

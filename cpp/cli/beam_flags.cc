@@ -19,7 +19,7 @@ void RefuseIdleBeamFlags(const BeamFlags& flags) {
   if (!flags.passed_on.empty() && !flags.passed_on.front().starts_with('-')) {
     throw Error(ErrorKind::kUsage,
                 "unexpected argument '{}': pack takes one source and one dataset. Quote a path "
-                "that has spaces",
+                "that has spaces or wildcards",
                 Printable(flags.passed_on.front()));
   }
   if (flags.runner != "dataflow") refuse(flags.no_wait, "--no-wait", "dataflow");
@@ -33,7 +33,7 @@ void RequireBuckets(const pack::Options& options) {
   const source::Options& from = options.source;
   for (const std::string& path :
        {from.source, from.validation, from.test, from.root, from.validation_root, from.test_root,
-        options.classes, options.dataset}) {
+        from.exclude, options.classes, options.reuse, options.dataset}) {
     if (path.empty() || storage::Scheme(path) == "gs") continue;
     throw Error(ErrorKind::kUsage,
                 "Dataflow's workers cannot reach {}. Give a gs:// path, or pack on this machine",

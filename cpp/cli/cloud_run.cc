@@ -202,6 +202,7 @@ void RunInCloud(const CLI::App& command, RunFlags run, CloudRunFlags flags) {
   PointAt(latest, options, run.train);
   const ChosenRun chosen = ChooseRun(options, latest, flags.stage == "train");
   PointAt(chosen.folder, options, run.train);
+  if (options.reuse.empty()) options.reuse = chosen.folder.DatasetToReuse(*storage::Open());
   CloudJob job =
       PlanCloudJob(catalogue, run.train, flags.cloud, WorkloadOfListing(catalogue, chosen.plan));
   job.plan = DescribePacking(catalogue, chosen, flags.beam.runner) + job.plan;

@@ -25,6 +25,7 @@ void PrintFailure(const std::string& message, bool as_json);
 
 // One for each file in this folder that is named after a command.
 void AddAdvise(CLI::App& program);
+void AddAudit(CLI::App& program);
 void AddInspect(CLI::App& program);
 void AddPack(CLI::App& program);
 void AddVerify(CLI::App& program);

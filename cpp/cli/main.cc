@@ -19,6 +19,7 @@ int Main(int argc, char** argv) {
   AddPack(program);
   AddVerify(program);
   AddInspect(program);
+  AddAudit(program);
   AddAdvise(program);
   AddTrain(program);
   AddEvaluate(program);

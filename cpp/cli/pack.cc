@@ -18,7 +18,10 @@ void AddPack(CLI::App& program) {
                    const pack::Report report = PackHere(options);
                    PrintResult(pack::ReportAsJson(report), pack::ReportAsText(report));
                  });
-  command.add_option("SOURCE", flags->source.source, "Class folders or a label file")->required();
+  command
+      .add_option("SOURCE", flags->source.source,
+                  "Class folders, a label file, or 'TFRECORDS*' in quotes")
+      ->required();
   command.add_option("DATASET", flags->dataset, "A new or empty folder")->required();
   AddPackFlags(command, *flags);
   AddBillingFlag(command);

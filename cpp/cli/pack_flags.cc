@@ -56,6 +56,7 @@ void AddPackFlags(CLI::App& command, PackFlags& flags) {
   add("--threads", "N", "Default: every core this process may use");
   add("--max-rejected", "SHARE",
       "Stop when over this share and over 20 files are bad (default 5%)");
+  add("--reuse", "DATASET", "Take unchanged images from this earlier dataset, not from the source");
   add_switch("--overwrite", "Replace the dataset that is there");
   add_switch("--dry-run", "Show the layout, classes, splits and shards, and write nothing");
   AddSourceFlags(command, flags.source);

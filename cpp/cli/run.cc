@@ -14,28 +14,32 @@ namespace shardline::cli {
 namespace {
 
 // The latest run's folder, or a new one if that run has finished and its source has changed.
-std::string LocalRunFolder(RunFlags flags) {
+RunFolder LocalRunFolder(RunFlags flags) {
   const auto storage = storage::Open();
-  const RunFolder latest = LatestRun(*storage, storage::Canonical(flags.train.output));
+  RunFolder latest = LatestRun(*storage, storage::Canonical(flags.train.output));
   flags.pack.dataset = latest.Dataset();
   const pack::Options options = PackOptions(flags.pack);
-  if (options.overwrite || !latest.IsTrained(*storage)) return latest.Path();
+  if (options.overwrite || !latest.IsTrained(*storage)) return latest;
 
   // Other options are more likely a slip, which pack will point out.
   const std::optional<pack::Plan> saved = latest.SavedPlan(*storage);
   if (!saved || pack::Recipe(saved->options) != pack::Recipe(options) ||
       saved->fingerprint == PlanPacking(*storage, options).fingerprint) {
-    return latest.Path();
+    return latest;
   }
   fmt::print(stderr, "The source has changed since {}. The new run is in {}\n",
              Printable(latest.Path()), Printable(latest.Next().Path()));
-  return latest.Next().Path();
+  return latest.Next();
 }
 
 void RunHereOrInCloud(const CLI::App& command, RunFlags flags, const CloudRunFlags& cloud) {
   if (!cloud.beam.project.empty()) RunInCloud(command, flags, cloud);
   RefuseCloudFlags(command, cloud);
-  flags.train.output = LocalRunFolder(flags);
+  const RunFolder folder = LocalRunFolder(flags);
+  flags.train.output = folder.Path();
+  if (const std::string earlier = folder.DatasetToReuse(*storage::Open()); !earlier.empty()) {
+    flags.pack.given.emplace("reuse", EscapeBytes(earlier));
+  }
   PackAndTrain(flags);
 }
 
@@ -72,7 +76,8 @@ void AddRun(CLI::App& program) {
       [&program, flags, cloud] {
         RunHereOrInCloud(*program.get_subcommand("run"), *flags, *cloud);
       });
-  command.add_option("SOURCE", flags->pack.source.source, "Class folders or a label file")
+  command
+      .add_option("SOURCE", flags->pack.source.source, "Class folders, a label file or TFRecords")
       ->required();
   command.add_option("OUTPUT", flags->train.output, "For the dataset, the model and its metrics")
       ->required();

@@ -6,7 +6,6 @@
 #include "shardline/base/error.h"
 #include "shardline/base/text.h"
 #include "shardline/pack/pack.h"
-#include "shardline/storage/objects.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::cli {
@@ -24,10 +23,7 @@ std::string RunFolder::Path() const {
 std::string RunFolder::Dataset() const { return storage::Join(Path(), "dataset"); }
 
 std::optional<pack::Plan> RunFolder::SavedPlan(storage::Storage& storage) const {
-  const std::string path = storage::Join(Dataset(), dataset::kPlanFile);
-  const std::optional<std::string> text = storage::ReadIfPresent(storage, path);
-  if (!text) return std::nullopt;
-  return pack::ParsePlan(*text, Printable(path));
+  return pack::ReadSavedPlan(storage, Dataset());
 }
 
 bool RunFolder::IsPacked(storage::Storage& storage) const {
@@ -36,6 +32,11 @@ bool RunFolder::IsPacked(storage::Storage& storage) const {
 
 bool RunFolder::IsTrained(storage::Storage& storage) const {
   return storage.Stat(storage::Join(Path(), "metrics.json")).has_value();
+}
+
+std::string RunFolder::DatasetToReuse(storage::Storage& storage) const {
+  const RunFolder previous{output, number - 1};
+  return number > 1 && previous.IsPacked(storage) ? previous.Dataset() : "";
 }
 
 RunFolder LatestRun(storage::Storage& storage, const std::string& output) {

@@ -24,6 +24,8 @@ struct RunFolder {
   std::optional<pack::Plan> SavedPlan(storage::Storage& storage) const;
   bool IsPacked(storage::Storage& storage) const;
   bool IsTrained(storage::Storage& storage) const;
+  // The run before's, or empty if that has none.
+  std::string DatasetToReuse(storage::Storage& storage) const;
 };
 
 // The one with the highest number, even if earlier ones were deleted.

@@ -10,12 +10,20 @@ void AddSourceFlags(CLI::App& command, source::Options& options) {
     return command.add_option(flag, field, help)->type_name(value)->group(group);
   };
   add("--validation", "SOURCE", options.validation,
-      "Class folders or a label file for validation; SOURCE then goes wholly to train");
+      "Another source, for validation; SOURCE then goes wholly to train");
   add("--test", "SOURCE", options.test, "Likewise for the test split");
+  add("--exclude", "FILE", options.exclude,
+      "Leave out the images named in this file, such as audit --write-exclusions makes");
   add("--group-by", "COLUMN", options.group_by,
       "Keep images with the same value in this column, such as a patient, in one split");
   add("--group-by-path", "REGEX", options.group_by_path,
       "Likewise for what this captures, or else matches, in each relative path");
+
+  group = "TFRecords from elsewhere";
+  add("--image-key", "KEY", options.image_key,
+      "The feature with the encoded image (default: as found)");
+  add("--label-key", "KEY", options.label_key, "The feature with the class's number or name");
+  add("--name-key", "KEY", options.name_key, "The feature with the image's name");
 
   group = "Label files";
   add("--root", "DIR", options.root,

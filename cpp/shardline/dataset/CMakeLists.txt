@@ -1,1 +1,1 @@
-shardline_library(dataset USES shardline::storage shardline::record shardline::image)
+shardline_library(dataset USES shardline::storage shardline::record shardline::image deps::zlib)

@@ -43,4 +43,10 @@ Dataset Open(storage::Storage& storage, std::string_view path) {
               Printable(dataset.folder));
 }
 
+bool IsOurs(storage::Storage& storage, std::string_view path) {
+  const std::string folder = storage::Canonical(path);
+  return storage.Stat(storage::Join(folder, kManifestFile)) ||
+         storage.Stat(storage::Join(folder, kPlanFile));
+}
+
 }  // namespace shardline::dataset

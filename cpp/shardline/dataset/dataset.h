@@ -27,4 +27,7 @@ struct Dataset {
 // Says whether a folder without a manifest is an unfinished dataset or none at all.
 Dataset Open(storage::Storage& storage, std::string_view path);
 
+// Whether `path` is a folder that `pack` has written to, be it finished or not.
+bool IsOurs(storage::Storage& storage, std::string_view path);
+
 }  // namespace shardline::dataset

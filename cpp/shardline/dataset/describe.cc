@@ -16,14 +16,13 @@ std::string TallyLine(std::string_view title, const Tally& tally, std::string_vi
 
 }  // namespace
 
-std::string ListNames(const std::vector<std::string>& names) {
-  constexpr std::size_t kMostShown = 10;
+std::string ListNames(const std::vector<std::string>& names, std::size_t most_shown) {
   std::string text;
-  for (std::size_t i = 0; i < std::min(names.size(), kMostShown); ++i) {
+  for (std::size_t i = 0; i < std::min(names.size(), most_shown); ++i) {
     text += (i == 0 ? "" : ", ") + Printable(names[i]);
   }
-  if (names.size() > kMostShown) {
-    text += fmt::format(" and {} more", FormatCount(names.size() - kMostShown));
+  if (names.size() > most_shown) {
+    text += fmt::format(" and {} more", FormatCount(names.size() - most_shown));
   }
   return text;
 }

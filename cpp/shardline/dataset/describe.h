@@ -17,7 +17,7 @@ std::string DescribeAsText(const Dataset& dataset);
 std::vector<std::string> ClassWarnings(const Manifest& manifest);
 
 // "cat, dog, emu and 17 more"
-std::string ListNames(const std::vector<std::string>& names);
+std::string ListNames(const std::vector<std::string>& names, std::size_t most_shown = 10);
 
 // "3 truncated, 1 empty", the commonest first.
 std::string ListTally(const Tally& tally);

@@ -87,6 +87,8 @@ BadImage Diagnose(std::string_view file) {
 
 }  // namespace
 
+bool LooksLikeImage(std::string_view bytes) { return FindCodec(bytes) != nullptr; }
+
 const Codec& Sniff(std::string_view file) {
   if (file.size() > kMaxFileBytes) {
     throw BadImage(reason::kTooLarge, fmt::format("the file is past the limit of {} MB; shrink it",

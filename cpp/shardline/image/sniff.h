@@ -10,4 +10,6 @@ namespace shardline::image {
 // seems to be instead, or that it is past the limit on bytes.
 const Codec& Sniff(std::string_view file);
 
+bool LooksLikeImage(std::string_view bytes);
+
 }  // namespace shardline::image

@@ -14,13 +14,6 @@
 namespace shardline::pack {
 namespace {
 
-std::optional<Plan> SavedPlan(storage::Storage& storage, const Plan& plan) {
-  const std::string path = plan.PathOf(dataset::kPlanFile);
-  const auto text = storage::ReadIfPresent(storage, path);
-  if (!text) return std::nullopt;
-  return ParsePlan(*text, Printable(path));
-}
-
 // The first file in the folder that a file browser or a killed run did not leave.
 std::optional<std::string> FirstFile(storage::Storage& storage, const std::string& folder) {
   const auto listing = storage.List({.prefix = storage::AsFolder(folder)});
@@ -38,7 +31,7 @@ std::optional<std::string> FirstFile(storage::Storage& storage, const std::strin
 
 void AddOptionChanges(const Json& before, const Json& now, std::vector<std::string>& changes) {
   const auto show = [](const Json& value) {
-    if (value.is_null() || value == "") return std::string("not given");
+    if (value.is_null() || value == Json("")) return std::string("not given");
     return Printable(value.is_string() ? value.get<std::string>() : CompactJson(value));
   };
   for (const auto& item : now.items()) {
@@ -145,7 +138,7 @@ std::optional<dataset::Dataset> Claim(storage::Storage& storage, const Plan& pla
   }
   // In this order, the files of a pack that starts meanwhile are never seen without their plan.
   const std::optional<std::string> file = FirstFile(storage, folder);
-  if (const std::optional<Plan> saved = SavedPlan(storage, plan)) {
+  if (const std::optional<Plan> saved = ReadSavedPlan(storage, plan.options.dataset)) {
     const bool same = saved->fingerprint == plan.fingerprint;
     const bool finished = storage.Stat(plan.PathOf(dataset::kManifestFile)).has_value();
     if (same && !finished) return std::nullopt;
@@ -166,7 +159,7 @@ std::optional<dataset::Dataset> Claim(storage::Storage& storage, const Plan& pla
 }
 
 void RequireClaim(storage::Storage& storage, const Plan& plan) {
-  const std::optional<Plan> saved = SavedPlan(storage, plan);
+  const std::optional<Plan> saved = ReadSavedPlan(storage, plan.options.dataset);
   if (saved && saved->fingerprint == plan.fingerprint) return;
   throw Error(ErrorKind::kData,
               "another pack, with other inputs or options, has taken over {}. Pack to a new folder",

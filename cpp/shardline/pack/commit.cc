@@ -22,7 +22,7 @@ class Committer {
   Committer(storage::Storage& storage, const Plan& plan)
       : storage_(storage), plan_(plan), limit_(plan) {}
 
-  dataset::Dataset Run() {
+  Report Run() {
     storage::ForEachObject(storage_, {.prefix = plan_.PathOf("")},
                            [&](storage::ObjectInfo&& object) { present_[object.path] = object; });
     AddReceipts();
@@ -34,7 +34,7 @@ class Committer {
     RemoveLeftovers();
     RequireClaim(storage_, plan_);
     storage::WriteObject(storage_, plan_.PathOf(dataset::kManifestFile), FormatManifest(manifest_));
-    return {plan_.options.dataset, manifest_};
+    return {.plan = plan_, .dataset = {{plan_.options.dataset, manifest_}}, .reused = reused_};
   }
 
  private:
@@ -79,6 +79,7 @@ class Committer {
     split.class_counts.resize(plan_.classes.size());
     for (const auto& [label, count] : receipt.class_counts) split.class_counts.at(label) += count;
     dataset::AddTally(manifest_.converted, receipt.converted);
+    reused_ += receipt.reused;
     total_width_ += receipt.total_width;
     total_height_ += receipt.total_height;
     for (const Rejection& rejection : receipt.rejections) {
@@ -143,6 +144,7 @@ class Committer {
   dataset::Manifest manifest_;
   std::string rejected_lines_;
   std::vector<dataset::ShardId> left_out_;
+  std::uint64_t reused_ = 0;
   std::uint64_t total_width_ = 0;
   std::uint64_t total_height_ = 0;
 };
@@ -162,12 +164,12 @@ void Warn(const Plan& plan, const dataset::Manifest& manifest, Progress& progres
 
 }  // namespace
 
-dataset::Dataset Commit(storage::Storage& storage, const Plan& plan, Progress& progress) {
+Report Commit(storage::Storage& storage, const Plan& plan, Progress& progress) {
   RequireClaim(storage, plan);
   const bool done = storage.Stat(plan.PathOf(dataset::kManifestFile)).has_value();
-  dataset::Dataset result =
-      done ? dataset::Open(storage, plan.options.dataset) : Committer(storage, plan).Run();
-  Warn(plan, result.manifest, progress);
+  Report result = done ? Report{plan, dataset::Open(storage, plan.options.dataset)}
+                       : Committer(storage, plan).Run();
+  Warn(plan, result.dataset->manifest, progress);
   return result;
 }
 

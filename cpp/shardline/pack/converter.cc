@@ -19,6 +19,10 @@ Outcome Rejected(const source::Entry& entry, std::string_view reason, std::strin
   return {.rejection = Rejection{entry.name, std::string(reason), std::move(detail)}};
 }
 
+Outcome Changed(const source::Entry& entry) {
+  return Rejected(entry, kChangedReason, "it was changed or removed after it was listed");
+}
+
 bool WorthReading(const source::Entry& entry) {
   return entry.kind == source::EntryKind::kImage && entry.size <= image::kMaxFileBytes;
 }
@@ -28,35 +32,79 @@ bool WorthReading(const source::Entry& entry) {
 Converter::Converter(storage::Storage& storage, const Plan& plan)
     : storage_(storage), plan_(plan), threads_(ThreadCount(plan.options.threads)), pool_(threads_) {
   for (std::int64_t id = 0; id < std::ssize(plan.classes); ++id) class_ids_[plan.classes[id]] = id;
+  if (plan.reuses) earlier_.emplace(storage, plan);
 }
 
 std::future<Outcome> Converter::Start(source::Entry entry) {
+  std::optional<EarlierOutcome> earlier;
+  if (earlier_ && WorthReading(entry)) earlier = earlier_->Find(entry);
   std::future<std::string> read;
-  if (WorthReading(entry)) {
-    storage::ReadRequest request{entry.path, entry.version, entry.offset.value_or(0)};
-    if (entry.offset) request.length = entry.size;
-    read = storage_.Read(request);
+  if (!earlier) {
+    read = Fetch(entry);
+  } else if (earlier->rejection == nullptr) {
+    read = storage_.Read(
+        {.path = *earlier->records_file, .offset = earlier->offset, .length = earlier->size});
   }
-  return pool_.Submit([this, entry = std::move(entry), read = std::move(read)]() mutable {
-    Outcome outcome = Convert(entry, read);
-    outcome.sources_line = SourcesLine(entry, outcome.rejection, outcome.conversion);
+  return pool_.Submit([this, earlier, entry = std::move(entry), read = std::move(read)]() mutable {
+    Outcome outcome =
+        earlier ? Reuse(entry, *earlier, std::move(read)) : Convert(entry, std::move(read));
+    outcome.sources_line = SourcesLine(entry, outcome.rejection, outcome.conversion, plan_.options);
     return outcome;
   });
 }
 
-Outcome Converter::Convert(const source::Entry& entry, std::future<std::string>& read) {
+// No future for an entry that needs no read.
+std::future<std::string> Converter::Fetch(const source::Entry& entry) {
+  if (!WorthReading(entry) || !entry.content.empty()) return {};
+  if (!entry.offset) return storage_.Read({entry.path, entry.version});
+  return storage_.Read({.path = entry.path, .offset = *entry.offset, .length = entry.size});
+}
+
+Outcome Converter::Reuse(source::Entry& entry, const EarlierOutcome& earlier,
+                         std::future<std::string> read) {
+  if (earlier.rejection != nullptr) return {.rejection = *earlier.rejection};
+  try {
+    const std::string frame = read.get();
+    const dataset::ImageRecord record =
+        dataset::ParseRecord(record::Payload(frame), earlier_->manifest());
+    if (record.filename == entry.name) {
+      Outcome outcome = Label(entry, record, *earlier.conversion);
+      outcome.reused = true;
+      return outcome;
+    }
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kData && error.kind() != ErrorKind::kNotFound) throw;
+  }
+  return Convert(entry, Fetch(entry));  // The earlier dataset is damaged here.
+}
+
+Outcome Converter::Convert(source::Entry& entry, std::future<std::string> read) {
   if (entry.kind != source::EntryKind::kImage) return Rejected(entry, entry.reason, entry.detail);
   if (!WorthReading(entry)) {
     return Rejected(entry, "too_large",
                     fmt::format("the file has {}; the limit is 256 MB", FormatBytes(entry.size)));
   }
   try {
-    return MakeRecord(entry, read.get());
+    std::string file = read.valid() ? read.get() : std::move(entry.content);
+    if (entry.offset && source::VersionOfContent(file) != entry.version) return Changed(entry);
+    const Options& options = plan_.options;
+    const image::Prepared prepared = image::Prepare(std::move(file),
+                                                    {.resize = options.resize.value_or(0),
+                                                     .format = options.format,
+                                                     .quality = options.quality},
+                                                    decoding_);
+    return Label(entry,
+                 {.encoded = prepared.encoded,
+                  .format = prepared.format,
+                  .size = prepared.size,
+                  .channels = prepared.channels,
+                  .jpeg_index = prepared.jpeg_index},
+                 prepared.conversion);
   } catch (const image::BadImage& bad) {
     return Rejected(entry, bad.reason(), bad.what());
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kChanged || error.kind() == ErrorKind::kNotFound) {
-      return Rejected(entry, kChangedReason, "it was changed or removed after it was listed");
+      return Changed(entry);
     }
     // Only an object stored gzip-encoded can be malformed before we have its bytes.
     if (error.kind() == ErrorKind::kData) {
@@ -70,19 +118,12 @@ Outcome Converter::Convert(const source::Entry& entry, std::future<std::string>&
   }
 }
 
-Outcome Converter::MakeRecord(const source::Entry& entry, std::string file) {
-  const Options& options = plan_.options;
-  const image::Prepared prepared = image::Prepare(
-      std::move(file),
-      {.resize = options.resize.value_or(0), .format = options.format, .quality = options.quality},
-      decoding_);
-
-  dataset::ImageRecord record{.encoded = prepared.encoded,
-                              .format = prepared.format,
-                              .size = prepared.size,
-                              .channels = prepared.channels,
-                              .filename = entry.name,
-                              .jpeg_index = prepared.jpeg_index};
+// Frames the record's image under the entry's name and labels.
+Outcome Converter::Label(const source::Entry& entry, dataset::ImageRecord record,
+                         std::string_view conversion) const {
+  record.filename = entry.name;
+  record.labels.clear();
+  record.label_names.clear();
   for (const std::string& label : entry.labels) record.labels.push_back(class_ids_.at(label));
   std::ranges::sort(record.labels);
   for (const std::int64_t id : record.labels) record.label_names.emplace_back(plan_.classes[id]);
@@ -93,8 +134,8 @@ Outcome Converter::MakeRecord(const source::Entry& entry, std::string file) {
   }
   return {.frame = record::Frame(example),
           .labels = std::move(record.labels),
-          .size = prepared.size,
-          .conversion = prepared.conversion};
+          .size = record.size,
+          .conversion = conversion};
 }
 
 }  // namespace shardline::pack

@@ -10,9 +10,10 @@
 
 #include "shardline/base/memory_budget.h"
 #include "shardline/base/thread_pool.h"
-#include "shardline/image/image.h"
+#include "shardline/dataset/image_record.h"
 #include "shardline/pack/plan.h"
 #include "shardline/pack/receipt.h"
+#include "shardline/pack/reuse.h"
 
 namespace shardline::pack {
 
@@ -28,6 +29,7 @@ struct Outcome {
   image::Size size;
   std::string_view conversion;
   std::string sources_line;
+  bool reused = false;
 };
 
 // Turns entries into records on its own threads, within a memory budget. Thread-safe.
@@ -42,13 +44,17 @@ class Converter {
   int threads() const { return threads_; }
 
  private:
-  Outcome Convert(const source::Entry& entry, std::future<std::string>& read);
-  Outcome MakeRecord(const source::Entry& entry, std::string file);
+  std::future<std::string> Fetch(const source::Entry& entry);
+  Outcome Convert(source::Entry& entry, std::future<std::string> read);
+  Outcome Reuse(source::Entry& entry, const EarlierOutcome& earlier, std::future<std::string> read);
+  Outcome Label(const source::Entry& entry, dataset::ImageRecord record,
+                std::string_view conversion) const;
 
   storage::Storage& storage_;
   const Plan& plan_;
   const int threads_;
   std::unordered_map<std::string_view, std::int64_t> class_ids_;
+  std::optional<EarlierDataset> earlier_;
   MemoryBudget decoding_{std::uint64_t{1} << 30};
   ThreadPool pool_;
 };

@@ -21,6 +21,7 @@ enum EntryField : std::uint8_t {
   kGroupField,
   kReasonField,
   kDetailField,
+  kContentField,
 };
 
 }  // namespace
@@ -48,6 +49,7 @@ std::string EncodeEntry(const source::Entry& entry) {
   add_text(kGroupField, entry.group);
   add_text(kReasonField, entry.reason);
   add_text(kDetailField, entry.detail);
+  add_text(kContentField, entry.content);
   return bytes;
 }
 
@@ -68,6 +70,7 @@ source::Entry DecodeEntry(std::string_view bytes) {
       case kGroupField:   entry.group = reader.get_bytes(); break;
       case kReasonField:  entry.reason = reader.get_bytes(); break;
       case kDetailField:  entry.detail = reader.get_bytes(); break;
+      case kContentField: entry.content = reader.get_bytes(); break;
       default: throw Error(ErrorKind::kData, "an entry was encoded by another build of Shardline");
     }
     // clang-format on

@@ -7,6 +7,8 @@
 namespace shardline::pack {
 
 void EntryStore::Add(source::Entry entry) {
+  if (!entry.content.empty()) spool_.Take(entry);
+
   // Most paths are one of a few roots followed by the name.
   const std::size_t root_size =
       entry.path.ends_with(entry.name) ? entry.path.size() - entry.name.size() : 0;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "shardline/pack/plan.h"
+#include "shardline/pack/spool.h"
 #include "shardline/source/entry.h"
 
 namespace shardline::pack {
@@ -32,6 +33,7 @@ class EntryStore {
 
   source::Entry Load(const Slot& slot) const;
 
+  Spool spool_;
   std::deque<std::string> chunks_;
   std::deque<Slot> slots_;
   std::vector<std::string> roots_;

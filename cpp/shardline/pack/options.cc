@@ -90,6 +90,8 @@ bool ReadOption(const std::string& key, const Json& value, Options& options) {
     options.dataset = PathOption(value);
   } else if (key == "classes") {
     options.classes = PathOption(value);
+  } else if (key == "reuse") {
+    options.reuse = PathOption(value);
   } else if (key == "split") {
     options.split = ParseShares(value);
   } else if (key == "stratify") {
@@ -128,6 +130,10 @@ void CheckTogether(const Options& options) {
   if (storage::AsFolder(options.source.source).starts_with(storage::AsFolder(options.dataset))) {
     throw Error(ErrorKind::kUsage, "{} holds the source. Give the dataset a folder of its own",
                 Printable(options.dataset));
+  }
+  if (options.reuse == options.dataset) {
+    throw Error(ErrorKind::kUsage, "--reuse reads {} and leaves it as it is. Pack to a new folder",
+                Printable(options.reuse));
   }
   if (options.stratify && !(options.source.group_by + options.source.group_by_path).empty()) {
     throw Error(ErrorKind::kUsage,
@@ -179,6 +185,7 @@ Json OptionsToJson(const Options& options) {
   json.update(Recipe(options));
   json.update({{"dataset", EscapeBytes(options.dataset)},
                {"classes", options.classes.empty() ? Json() : Json(EscapeBytes(options.classes))},
+               {"reuse", options.reuse.empty() ? Json() : Json(EscapeBytes(options.reuse))},
                {"max_rejected", options.max_rejected},
                {"threads", options.threads},
                {"overwrite", options.overwrite},

@@ -29,6 +29,7 @@ struct Options {
   std::uint64_t seed = 0;
 
   // These do not, and may differ when a run is resumed.
+  std::string reuse;  // An earlier dataset, or empty.
   double max_rejected = 0.05;
   int threads = 0;  // 0 for every usable core.
   bool overwrite = false;

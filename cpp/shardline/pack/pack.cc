@@ -63,7 +63,8 @@ Plan ListAndPlan(storage::Storage& storage, const Options& options, EntryStore& 
       group.Advance(1);
       const std::scoped_lock lock(mutex);
       summary.Add(entry, options);
-      if (entry.kind != source::EntryKind::kIgnored) entries.Add(std::move(entry));
+      if (entry.kind != source::EntryKind::kIgnored && !options.dry_run)
+        entries.Add(std::move(entry));
     });
   });
   return MakePlan(storage, options, layout, std::move(summary));
@@ -87,6 +88,7 @@ void WriteShards(storage::Storage& storage, const Plan& plan, EntryStore& entrie
 Report Pack(storage::Storage& storage, const Options& options, Progress& progress) {
   EntryStore entries;
   Report report{.plan = ListAndPlan(storage, options, entries, progress)};
+  for (const std::string& warning : report.plan.warnings) progress.Note("warning: " + warning);
   if (options.dry_run) return report;
 
   report.dataset = Claim(storage, report.plan, [&](const Plan& saved) {
@@ -96,8 +98,7 @@ Report Pack(storage::Storage& storage, const Options& options, Progress& progres
   if (report.up_to_date) return report;
 
   WriteShards(storage, report.plan, entries, progress);
-  report.dataset = Commit(storage, report.plan, progress);
-  return report;
+  return Commit(storage, report.plan, progress);
 }
 
 }  // namespace shardline::pack

@@ -180,8 +180,12 @@ TEST_F(PackTest, NoManifestListsAShardThatIsNotThere) {
 TEST_F(PackTest, AnEntryMayBeAByteRange) {
   const std::string image = GreyPng(7);
   storage::WriteObject(*store, "/archive", "head" + image + "tail");
-  const source::Entry entry{
-      .name = "a.png", .path = "/archive", .size = image.size(), .offset = 4, .labels = {"a"}};
+  const source::Entry entry{.name = "a.png",
+                            .path = "/archive",
+                            .version = source::VersionOfContent(image),
+                            .size = image.size(),
+                            .offset = 4,
+                            .labels = {"a"}};
   options.shards = 1;
   options.format = image::Format::kPng;
   Summary summary;
@@ -189,7 +193,7 @@ TEST_F(PackTest, AnEntryMayBeAByteRange) {
   const Plan plan = MakePlan(*store, options, {}, summary);
   Claim(*store, plan);
   ShardWriter(*store, plan, quiet).Write(Assign(entry, plan), {entry});
-  EXPECT_EQ(Commit(*store, plan, quiet).manifest.Packed(), 1);
+  EXPECT_EQ(Commit(*store, plan, quiet).dataset->manifest.Packed(), 1);
 }
 
 }  // namespace

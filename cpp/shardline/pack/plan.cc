@@ -8,6 +8,9 @@
 #include "shardline/base/json.h"
 #include "shardline/dataset/describe.h"
 #include "shardline/pack/hashing.h"
+#include "shardline/pack/reuse.h"
+#include "shardline/source/exclusions.h"
+#include "shardline/storage/objects.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::pack {
@@ -50,11 +53,45 @@ std::vector<std::string> OrderClasses(storage::Storage& storage, const Summary& 
   for (const auto& [name, count] : summary.classes) {
     if (!known.contains(name)) others.push_back(name);
   }
-  if (options.classes.empty()) return others;
+  if (options.classes.empty()) {
+    if (summary.class_numbers.size() != others.size()) return others;
+    std::ranges::stable_sort(others, {},
+                             [&](const auto& name) { return summary.class_numbers.at(name); });
+    return others;
+  }
   if (others.empty()) return fixed;
   throw Error(ErrorKind::kData, "{} lacks {} that the source uses: {}. Add a line for each",
               Printable(options.classes), Counted(others.size(), "class", "classes"),
               dataset::ListNames(others));
+}
+
+Split SplitByCuts(std::uint64_t hash, std::array<std::uint64_t, 2> cuts) {
+  const auto [test_end, validation_end] = cuts;
+  if (hash < test_end) return Split::kTest;
+  return hash < validation_end ? Split::kValidation : Split::kTrain;
+}
+
+void WarnOfRenumbering(const Summary& summary, Plan& plan) {
+  if (!plan.options.classes.empty()) return;
+  for (std::int64_t id = 0; id < std::ssize(plan.classes); ++id) {
+    const auto theirs = summary.class_numbers.find(plan.classes[id]);
+    if (theirs == summary.class_numbers.end() || theirs->second == id) continue;
+    plan.warnings.push_back(fmt::format(
+        "class ids are not the source's, as ours run from 0 without gaps: {} {} is now {}",
+        Printable(theirs->first), theirs->second, id));
+    return;
+  }
+}
+
+void WarnOfIdleExclusions(storage::Storage& storage, Plan& plan) {
+  const std::size_t named = source::Exclusions(storage, plan.options.source).size();
+  const auto tally = plan.ignored.find(std::string(source::kExcludedReason));
+  const std::uint64_t excluded = tally == plan.ignored.end() ? 0 : tally->second;
+  if (excluded >= named) return;
+  plan.warnings.push_back(fmt::format(
+      "--exclude names {}, but only {} matched. Paths are relative to the source, as in the "
+      "records' image/filename",
+      Counted(named, "path"), FormatCount(excluded)));
 }
 
 // Cuts each stratum's sorted hashes into exact shares. Train always keeps an image.
@@ -62,21 +99,19 @@ void Stratify(Summary& summary, Plan& plan) {
   const Shares shares = plan.options.split.value_or(kDefaultShares);
   const std::uint64_t mean_bytes =
       summary.stratified.bytes / std::max<std::uint64_t>(summary.stratified.images, 1);
-  const auto add = [&](Split split, std::uint64_t images) {
-    plan.volumes[split].Add({images, images * mean_bytes});
-  };
   for (auto& [stratum, hashes] : summary.strata) {
-    std::ranges::sort(hashes);
-    const std::size_t count = hashes.size();
+    std::vector<std::uint64_t> all = std::move(summary.excluded_strata[stratum]);
+    all.insert(all.end(), hashes.begin(), hashes.end());
+    std::ranges::sort(all);
+    const std::size_t count = all.size();
     const auto share_of = [&](Split split, std::size_t most) {
       return std::min<std::size_t>(most, std::llround(shares[split] * static_cast<double>(count)));
     };
     const std::size_t test = share_of(Split::kTest, count - 1);
     const std::size_t validation = share_of(Split::kValidation, count - 1 - test);
-    plan.cuts[stratum] = {hashes[test], hashes[test + validation]};
-    add(Split::kTest, test);
-    add(Split::kValidation, validation);
-    add(Split::kTrain, count - test - validation);
+    const auto cuts = plan.cuts[stratum] = {all[test], all[test + validation]};
+    for (const std::uint64_t hash : hashes)
+      plan.volumes[SplitByCuts(hash, cuts)].Add({1, mean_bytes});
   }
 }
 
@@ -104,9 +139,7 @@ Split SplitOf(const source::Entry& entry, const Plan& plan) {
   }
   const std::uint64_t hash = SplitHash(entry, plan.options);
   if (!plan.options.stratify) return SplitByShares(hash, plan.options);
-  const auto [test_end, validation_end] = plan.cuts.at(Stratum(entry));
-  if (hash < test_end) return Split::kTest;
-  return hash < validation_end ? Split::kValidation : Split::kTrain;
+  return SplitByCuts(hash, plan.cuts.at(Stratum(entry)));
 }
 
 }  // namespace
@@ -146,6 +179,9 @@ Plan MakePlan(storage::Storage& storage, const Options& options, const source::L
   const Json decisive = {Recipe(options), NamesToJson(plan.classes), plan.multi_label,
                          plan.shards.values};
   plan.fingerprint = fmt::format("{:016x}", Hash(CompactJson(decisive), summary.fingerprint));
+  WarnOfRenumbering(summary, plan);
+  WarnOfIdleExclusions(storage, plan);
+  PlanReuse(storage, plan);
   return plan;
 }
 
@@ -172,6 +208,8 @@ std::string FormatPlan(const Plan& plan) {
                      {"ignored", plan.ignored},
                      {"multi_label", plan.multi_label},
                      {"classes", NamesToJson(plan.classes)},
+                     {"reuses", plan.reuses},
+                     {"warnings", plan.warnings},
                      {"cuts", NamedValuesToJson(plan.cuts)},
                      {"group_splits", NamedValuesToJson(plan.group_splits)}});
 }
@@ -189,7 +227,9 @@ Plan ParsePlan(std::string_view text, std::string_view path) {
               .rejected = json.at("rejected"),
               .ignored = json.at("ignored"),
               .cuts = NamedValuesFromJson<std::array<std::uint64_t, 2>>(json.at("cuts")),
-              .group_splits = NamedValuesFromJson<Split>(json.at("group_splits"))};
+              .group_splits = NamedValuesFromJson<Split>(json.at("group_splits")),
+              .reuses = json.value("reuses", false),
+              .warnings = json.value("warnings", std::vector<std::string>())};
     for (const Split split : dataset::kSplits) {
       const Json& entry = json.at("splits").at(std::string(dataset::SplitName(split)));
       plan.volumes[split] = {entry.at("images"), entry.at("bytes")};
@@ -197,6 +237,13 @@ Plan ParsePlan(std::string_view text, std::string_view path) {
     }
     return plan;
   });
+}
+
+std::optional<Plan> ReadSavedPlan(storage::Storage& storage, const std::string& folder) {
+  const std::string path = storage::Join(folder, dataset::kPlanFile);
+  const std::optional<std::string> text = storage::ReadIfPresent(storage, path);
+  if (!text) return std::nullopt;
+  return ParsePlan(*text, Printable(path));
 }
 
 }  // namespace shardline::pack

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,12 +33,15 @@ struct Plan {
   std::map<std::string, std::array<std::uint64_t, 2>> cuts;
   std::map<std::string, dataset::Split> group_splits;
 
+  bool reuses = false;  // Whether `options.reuse` has records of use.
+  std::vector<std::string> warnings;
+
   // The entries that shard tasks account for: all but the ignored.
   std::uint64_t Inputs() const;
   std::string PathOf(std::string_view file) const;
 };
 
-// Throws when the source cannot make a dataset. `storage` is for the --classes file.
+// Throws when the source cannot make a dataset. `storage` is for the files that options name.
 Plan MakePlan(storage::Storage& storage, const Options& options, const source::Layout& layout,
               Summary summary);
 
@@ -46,5 +50,8 @@ dataset::ShardId Assign(const source::Entry& entry, const Plan& plan);
 
 std::string FormatPlan(const Plan& plan);
 Plan ParsePlan(std::string_view text, std::string_view path);
+
+// The plan in a dataset's folder, if packing has begun there.
+std::optional<Plan> ReadSavedPlan(storage::Storage& storage, const std::string& folder);
 
 }  // namespace shardline::pack

@@ -35,7 +35,8 @@ std::string FormatReceipt(const Receipt& receipt) {
                       {"converted", receipt.converted},
                       {"total_width", receipt.total_width},
                       {"total_height", receipt.total_height},
-                      {"rejections", rejections}}) +
+                      {"rejections", rejections},
+                      {"reused", receipt.reused}}) +
          "\n";
 }
 
@@ -48,7 +49,8 @@ Receipt ParseReceipt(std::string_view text, const dataset::ShardId& shard) {
                     .class_counts = json.at("class_counts"),
                     .converted = json.at("converted"),
                     .total_width = json.at("total_width"),
-                    .total_height = json.at("total_height")};
+                    .total_height = json.at("total_height"),
+                    .reused = json.value("reused", std::uint64_t{0})};
     for (const Json& each : json.at("rejections")) {
       receipt.rejections.push_back({UnescapeBytes(each.at("path").get<std::string>()),
                                     each.at("reason"), each.at("detail")});

@@ -30,6 +30,7 @@ struct Receipt {
   std::uint64_t total_width = 0;
   std::uint64_t total_height = 0;
   std::vector<Rejection> rejections;
+  std::uint64_t reused = 0;  // Of the records.
 };
 
 // The versions of Shardline and its codecs. Shards of different builds are never mixed.

@@ -55,13 +55,18 @@ Json ReportAsJson(const Report& report) {
   json["layout"] = report.plan.layout;
   json["dry_run"] = !report.dataset;
   json["up_to_date"] = report.up_to_date;
+  json["reused"] = report.reused;
+  for (const std::string& warning : report.plan.warnings) json["warnings"].push_back(warning);
   return json;
 }
 
 std::string ReportAsText(const Report& report) {
   if (!report.dataset) return DryRunAsText(report.plan);
-  return (report.up_to_date ? "Already up to date: " : "Packed ") +
-         dataset::DescribeAsText(*report.dataset);
+  const std::string text = dataset::DescribeAsText(*report.dataset);
+  if (report.up_to_date) return "Already up to date: " + text;
+  if (report.plan.options.reuse.empty()) return "Packed " + text;
+  return fmt::format("Packed {}  {:<11} {} from {}\n", text, "reused",
+                     Counted(report.reused, "record"), Printable(report.plan.options.reuse));
 }
 
 }  // namespace shardline::pack

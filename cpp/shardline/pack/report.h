@@ -13,6 +13,7 @@ struct Report {
   Plan plan;
   std::optional<dataset::Dataset> dataset;  // None after a dry run.
   bool up_to_date = false;                  // It was finished already.
+  std::uint64_t reused = 0;                 // Records that came from `plan.options.reuse`.
 };
 
 Json ReportAsJson(const Report& report);

@@ -20,13 +20,14 @@ void SortIntoPlaces(std::vector<source::Entry>& entries, const Options& options)
   std::ranges::sort(entries, [&](const source::Entry& a, const source::Entry& b) {
     const std::uint64_t place_a = PlaceHash(a, options);
     const std::uint64_t place_b = PlaceHash(b, options);
-    return std::tie(place_a, a.name, a.split, a.labels, a.offset, a.path) <
-           std::tie(place_b, b.name, b.split, b.labels, b.offset, b.path);
+    return std::tie(place_a, a.name, a.split, a.labels, a.version, a.path) <
+           std::tie(place_b, b.name, b.split, b.labels, b.version, b.path);
   });
 }
 
 void AddRecord(const Outcome& outcome, Receipt& receipt) {
   ++receipt.shard.records;
+  receipt.reused += outcome.reused ? 1 : 0;
   receipt.shard.size += outcome.frame.size();
   for (const std::int64_t label : outcome.labels) ++receipt.class_counts[label];
   if (!outcome.conversion.empty()) ++receipt.converted[std::string(outcome.conversion)];

@@ -4,6 +4,7 @@
 
 #include "shardline/base/hash.h"
 #include "shardline/base/json.h"
+#include "shardline/source/exclusions.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/path.h"
 
@@ -36,13 +37,32 @@ std::string Quoted(std::string_view bytes) { return CompactJson(EscapeBytes(byte
 }  // namespace
 
 std::string SourcesLine(const source::Entry& entry, const std::optional<Rejection>& rejection,
-                        std::string_view conversion) {
+                        std::string_view conversion, const Options& options) {
   std::string_view outcome = conversion.empty() ? "packed" : "converted";
   if (rejection) outcome = "rejected";
-  const std::string_view reason = rejection ? rejection->reason : conversion;
-  return fmt::format(R"({{"path":{},"size":{},"version":{},"outcome":"{}"{}}}{})",
-                     Quoted(entry.name), entry.size, Quoted(entry.version), outcome,
-                     reason.empty() ? "" : R"(,"reason":)" + Quoted(reason), '\n');
+  const auto if_any = [](std::string_view key, std::string_view value) {
+    return value.empty() ? "" : fmt::format(R"(,"{}":{})", key, Quoted(value));
+  };
+  return fmt::format(R"({{"path":{},"size":{},"version":{}{},"outcome":"{}"{}}}{})",
+                     Quoted(entry.name), entry.size, Quoted(entry.version),
+                     if_any("origin", source::OriginOf(entry.split, options.source)), outcome,
+                     if_any("reason", rejection ? rejection->reason : conversion), '\n');
+}
+
+void ReadSourcesLines(std::string_view text, std::string_view path,
+                      const std::function<void(const SourceOutcome&)>& visit) {
+  const auto parse = [](const Json& json) {
+    return SourceOutcome{UnescapeBytes(json.at("path").get<std::string>()),
+                         json.at("size"),
+                         UnescapeBytes(json.at("version").get<std::string>()),
+                         json.value("origin", ""),
+                         json.at("outcome") == "rejected",
+                         json.value("reason", "")};
+  };
+  const std::string shown = Printable(path);
+  for (const std::string_view line : SplitText(text, '\n')) {
+    if (!line.empty()) visit(ReadJson(line, shown, parse));
+  }
 }
 
 std::string DescribeInputChanges(storage::Storage& storage, const Plan& saved,
@@ -59,19 +79,14 @@ std::string DescribeInputChanges(storage::Storage& storage, const Plan& saved,
   for (const dataset::ShardId& shard : dataset::AllShards(saved.shards)) {
     const std::string path = storage::Join(folder, shard.SourcesFile());
     const std::string text = storage::ReadIfPresent(storage, path).value_or("");
-    for (const std::string_view line : SplitText(text, '\n')) {
-      if (line.empty()) continue;
-      ReadJson(line, Printable(path), [&](const Json& json) {
-        const std::string name = UnescapeBytes(json.at("path").get<std::string>());
-        const std::uint64_t version = Hash(UnescapeBytes(json.at("version").get<std::string>()));
-        const auto [first, last] = unmatched.equal_range(Hash(name));
-        if (first == last) return removed.Add(name);
-        const auto same =
-            std::find_if(first, last, [&](auto& pair) { return pair.second == version; });
-        if (same == last) changed.Add(name);
-        unmatched.erase(same == last ? first : same);
-      });
-    }
+    ReadSourcesLines(text, path, [&](const SourceOutcome& input) {
+      const auto [first, last] = unmatched.equal_range(Hash(input.name));
+      if (first == last) return removed.Add(input.name);
+      const auto same =
+          std::find_if(first, last, [&](auto& pair) { return pair.second == Hash(input.version); });
+      if (same == last) changed.Add(input.name);
+      unmatched.erase(same == last ? first : same);
+    });
   }
   listed.ForEach([&](const source::Entry& entry) {
     if (unmatched.contains(Hash(entry.name))) added.Add(entry.name);

@@ -6,6 +6,7 @@
 #include "shardline/base/json.h"
 #include "shardline/base/text.h"
 #include "shardline/pack/hashing.h"
+#include "shardline/source/exclusions.h"
 
 namespace shardline::pack {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 // Leaves out the path, so a source may be moved or mounted elsewhere between runs.
 std::uint64_t EntryFingerprint(const source::Entry& entry) {
   std::uint64_t hash = Hash(entry.name, entry.size);
-  hash = Hash(entry.version, hash + entry.offset.value_or(0));
+  hash = Hash(entry.version, hash);
   hash = Hash(entry.split ? dataset::SplitName(*entry.split) : "", hash);
   hash = Hash(entry.reason, Hash(entry.group, hash));
   for (const std::string& label : entry.labels) hash = Hash(label, hash);
@@ -29,6 +30,11 @@ void PinGroup(Summary& summary, const std::string& group, dataset::Split split) 
               dataset::SplitName(std::max(earlier, split)));
 }
 
+void NumberClass(Summary& summary, const std::string& name, std::int64_t number) {
+  std::int64_t& least = summary.class_numbers.emplace(name, number).first->second;
+  least = std::min(least, number);
+}
+
 void NoteUnusable(Summary& summary, const std::string& name) {
   if (!name.empty() && (summary.first_unusable.empty() || name < summary.first_unusable)) {
     summary.first_unusable = name;
@@ -42,9 +48,14 @@ void Summary::Add(const source::Entry& entry, const Options& options) {
   if (entry.kind != source::EntryKind::kImage) {
     ++(entry.kind == source::EntryKind::kIgnored ? ignored : rejected)[entry.reason];
     NoteUnusable(*this, entry.name);
+    if (options.stratify && entry.reason == source::kExcludedReason &&
+        !NamedSplit(entry, options)) {
+      excluded_strata[Stratum(entry)].push_back(SplitHash(entry, options));
+    }
     return;
   }
   for (const std::string& label : entry.labels) ++classes[label];
+  for (const auto& [name, number] : entry.class_numbers) NumberClass(*this, name, number);
   multi_label |= entry.labels.size() != 1;
 
   const Volume image{1, entry.size};
@@ -68,10 +79,13 @@ void Summary::Merge(const Summary& other) {
   dataset::AddTally(ignored, other.ignored);
   NoteUnusable(*this, other.first_unusable);
   stratified.Add(other.stratified);
-  for (const auto& [stratum, hashes] : other.strata) {
-    std::vector<std::uint64_t>& ours = strata[stratum];
-    ours.insert(ours.end(), hashes.begin(), hashes.end());
+  for (const auto member : {&Summary::strata, &Summary::excluded_strata}) {
+    for (const auto& [stratum, hashes] : other.*member) {
+      std::vector<std::uint64_t>& ours = (this->*member)[stratum];
+      ours.insert(ours.end(), hashes.begin(), hashes.end());
+    }
   }
+  for (const auto& [name, number] : other.class_numbers) NumberClass(*this, name, number);
   for (const auto& [group, split] : other.group_splits) PinGroup(*this, group, split);
 }
 
@@ -93,6 +107,8 @@ std::string EncodeSummary(const Summary& summary) {
                       {"ignored", summary.ignored},
                       {"first_unusable", EscapeBytes(summary.first_unusable)},
                       {"strata", NamedValuesToJson(summary.strata)},
+                      {"excluded_strata", NamedValuesToJson(summary.excluded_strata)},
+                      {"class_numbers", NamedValuesToJson(summary.class_numbers)},
                       {"group_splits", NamedValuesToJson(summary.group_splits)}});
 }
 
@@ -111,6 +127,9 @@ Summary DecodeSummary(std::string_view bytes) {
                    .first_unusable = UnescapeBytes(json.at("first_unusable").get<std::string>()),
                    .stratified = volume(3),
                    .strata = NamedValuesFromJson<std::vector<std::uint64_t>>(json.at("strata")),
+                   .excluded_strata =
+                       NamedValuesFromJson<std::vector<std::uint64_t>>(json.at("excluded_strata")),
+                   .class_numbers = NamedValuesFromJson<std::int64_t>(json.at("class_numbers")),
                    .group_splits = NamedValuesFromJson<dataset::Split>(json.at("group_splits"))};
   });
 }

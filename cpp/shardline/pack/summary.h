@@ -39,6 +39,12 @@ struct Summary {
   Volume stratified;
   std::map<std::string, std::vector<std::uint64_t>> strata;
 
+  // Those of excluded images too, so that excluding some moves no others between splits.
+  std::map<std::string, std::vector<std::uint64_t>> excluded_strata;
+
+  // The least id that the source gives each class, where it gives any.
+  std::map<std::string, std::int64_t> class_numbers;
+
   // Groups that the source itself puts in a split.
   std::map<std::string, dataset::Split> group_splits;
 

@@ -17,6 +17,7 @@ constexpr std::uint32_t kOnlyField = 1;  // Of Example, Features and each list.
 constexpr std::uint32_t kMapKey = 1;
 constexpr std::uint32_t kMapValue = 2;
 constexpr std::uint32_t kBytesList = 1;
+constexpr std::uint32_t kFloatList = 2;
 constexpr std::uint32_t kInt64List = 3;
 
 constexpr std::size_t kTagAndLengthBytes = 6;
@@ -56,16 +57,42 @@ void ReadInts(std::string_view list, std::vector<std::int64_t>& ints) {
   }
 }
 
+std::size_t CountFloats(std::string_view list) {
+  std::size_t count = 0;
+  for (pbf_reader reader(list.data(), list.size()); reader.next(kOnlyField);) {
+    if (reader.wire_type() == pbf_wire_type::length_delimited) {
+      count += reader.get_view().size() / sizeof(float);
+    } else {
+      reader.skip();
+      ++count;
+    }
+  }
+  return count;
+}
+
+void ReadList(std::uint32_t kind, std::string_view list, Feature& feature) {
+  if (kind == kBytesList) {
+    feature.type = FeatureType::kBytes;
+    ForEachOf(kOnlyField, list, [&](std::string_view bytes) { feature.bytes.push_back(bytes); });
+  } else if (kind == kFloatList) {
+    feature.type = FeatureType::kFloat;
+    feature.floats += CountFloats(list);
+  } else if (kind == kInt64List) {
+    feature.type = FeatureType::kInt64;
+    ReadInts(list, feature.ints);
+  }
+}
+
 void ReadFeature(std::string_view entry, Feature& feature) {
   feature.key = {};
   feature.bytes.clear();
   feature.ints.clear();
+  feature.floats = 0;
+  feature.type = FeatureType::kNone;
   ForEachOf(kMapKey, entry, [&](std::string_view key) { feature.key = key; });
   ForEachOf(kMapValue, entry, [&](std::string_view value) {
-    ForEachOf(kInt64List, value, [&](std::string_view list) { ReadInts(list, feature.ints); });
-    ForEachOf(kBytesList, value, [&](std::string_view list) {
-      ForEachOf(kOnlyField, list, [&](std::string_view bytes) { feature.bytes.push_back(bytes); });
-    });
+    ForEachDelimited(
+        value, [&](std::uint32_t kind, std::string_view list) { ReadList(kind, list, feature); });
   });
 }
 

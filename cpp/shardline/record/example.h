@@ -27,11 +27,15 @@ class ExampleWriter {
   std::string features_;
 };
 
-// Views into the parsed bytes. A list of floats comes with no values.
+enum class FeatureType : std::uint8_t { kNone, kBytes, kFloat, kInt64 };
+
+// Views into the parsed bytes.
 struct Feature {
   std::string_view key;
   std::vector<std::string_view> bytes;
   std::vector<std::int64_t> ints;
+  std::size_t floats = 0;  // Only their number.
+  FeatureType type = FeatureType::kNone;
 };
 
 // Throws kData for malformed bytes.

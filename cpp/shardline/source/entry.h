@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "shardline/dataset/split.h"
@@ -26,11 +28,17 @@ struct Entry {
   std::string path = {};  // For Storage.
   std::string version = {};
   std::uint64_t size = 0;
-  std::optional<std::uint64_t> offset = {};  // Set when the image is `size` bytes within `path`.
+  // An image inside a record is `size` bytes at `offset` within `path`. If that file is compressed,
+  // the image is `content` instead. Either way its version is VersionOfContent.
+  std::optional<std::uint64_t> offset = {};
+  std::string content = {};
 
   std::vector<std::string> labels = {};      // Class names: composed, sorted and distinct.
   std::optional<dataset::Split> split = {};  // When the source names one.
   std::string group = {};                    // Images of one group share a split. Empty for none.
+
+  // The ids that the source gives those classes, if it does. Only a listing's summary uses them.
+  std::vector<std::pair<std::string, std::int64_t>> class_numbers = {};
 
   // Unless it is an image: a stable word, and a sentence that names no absolute path.
   std::string reason = {};
@@ -38,5 +46,7 @@ struct Entry {
 
   bool operator==(const Entry&) const = default;
 };
+
+std::string VersionOfContent(std::string_view image);
 
 }  // namespace shardline::source

@@ -5,6 +5,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/text.h"
+#include "shardline/dataset/foreign/record_file.h"
 #include "shardline/source/names.h"
 #include "shardline/storage/path.h"
 
@@ -81,6 +82,8 @@ std::vector<Input> FindInputs(storage::Storage& storage, const Options& options)
                   "source, use --split",
                   Printable(input.path));
     }
+    input.records = dataset::FindRecordFiles(storage, input.path);
+    if (!input.records.empty()) continue;
     input.file = storage.Stat(input.path);
     if (!input.file) continue;
     RefuseIfNoLabelFile(input.path);

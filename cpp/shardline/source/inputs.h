@@ -16,7 +16,8 @@ namespace shardline::source {
 struct Input {
   std::string path;
   std::optional<dataset::Split> split = {};
-  std::optional<storage::ObjectInfo> file = {};  // Nothing for a folder.
+  std::optional<storage::ObjectInfo> file = {};   // A label file.
+  std::vector<storage::ObjectInfo> records = {};  // TFRecord files. With neither, it is a folder.
   // Where a label file's images may be: first what the flags or the default say, then guesses.
   std::vector<std::string> roots = {};
 };

@@ -4,6 +4,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/text.h"
+#include "shardline/source/exclusions.h"
 #include "shardline/source/part.h"
 #include "shardline/source/path_group.h"
 #include "shardline/source/source.h"
@@ -26,16 +27,25 @@ void List(storage::Storage& storage, const Part& part, const std::function<void(
   const Share share = ReadPart(part);
   std::optional<PathGroup> groups;
   if (!share.options.group_by_path.empty()) groups.emplace(share.options.group_by_path);
-  const auto emit_grouped = [&](Entry&& entry) {
+  const Exclusions exclusions(storage, share.options);
+  const auto finish = [&](Entry&& entry) {
+    if (entry.kind != EntryKind::kIgnored && exclusions.Holds(entry)) {
+      entry.kind = EntryKind::kIgnored;
+      entry.reason = kExcludedReason;
+      entry.detail = "--exclude names it";
+    }
     if (groups && entry.kind == EntryKind::kImage) SetGroup(*groups, entry);
     emit(std::move(entry));
   };
 
+  if (const auto* records = std::get_if<RecordSource>(&share.source)) {
+    return ListRecords(storage, *records, finish);
+  }
   if (const auto* labels = std::get_if<LabelSource>(&share.source)) {
-    return ListLabelled(storage, *labels, share.options, share.range, emit_grouped);
+    return ListLabelled(storage, *labels, share.options, share.range, finish);
   }
   FolderReader reader(storage, std::get<FolderSource>(share.source), share.range);
-  while (std::optional<Entry> entry = reader.Next()) emit_grouped(std::move(*entry));
+  while (std::optional<Entry> entry = reader.Next()) finish(std::move(*entry));
 }
 
 }  // namespace shardline::source

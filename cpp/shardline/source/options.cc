@@ -28,6 +28,10 @@ constexpr std::array kTextOptions = {
     TextOption{"encoding", &Options::encoding},
     TextOption{"delimiter", &Options::delimiter},
     TextOption{"label_separator", &Options::label_separator},
+    TextOption{"image_key", &Options::image_key},
+    TextOption{"label_key", &Options::label_key},
+    TextOption{"name_key", &Options::name_key},
+    TextOption{"exclude", &Options::exclude, true},
     TextOption{"group_by", &Options::group_by},
     TextOption{"group_by_path", &Options::group_by_path},
 };

@@ -8,7 +8,7 @@ namespace shardline::source {
 
 // Where the images and their labels are. An empty string means not given.
 struct Options {
-  std::string source;      // Class folders or a label file.
+  std::string source;      // Class folders, a label file or TFRecords.
   std::string validation;  // Likewise; with either of these, `source` goes wholly to train.
   std::string test;
   std::string root;             // What a label file's relative paths start from.
@@ -23,6 +23,13 @@ struct Options {
   std::string delimiter;        // Between cells: one character, "tab" or "space".
   std::string label_separator;  // Between the labels in one cell.
   bool multi_label = false;     // Rows for one image add up, and are no conflict.
+
+  // The features of TFRecords, where they are not the usual ones.
+  std::string image_key;
+  std::string label_key;
+  std::string name_key;
+
+  std::string exclude;  // A file that names images to leave out.
 
   std::string group_by;       // A label file's column.
   std::string group_by_path;  // A regular expression on the entry's name.

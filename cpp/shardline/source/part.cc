@@ -59,6 +59,26 @@ LabelSource LabelSourceFrom(const Json& json) {
   return source;
 }
 
+Json ToJson(const RecordSource& source) {
+  const RecordKeys& keys = source.keys;
+  return {
+      {"records", EscapeBytes(source.file.path)},
+      {"size", source.file.size},
+      {"version", EscapeBytes(source.file.version)},
+      {"name", EscapeBytes(source.name)},
+      {"keys", NamesToJson({keys.image, keys.label, keys.class_name, keys.name, keys.names_file})},
+      {"split", SplitOrNone(source.split)}};
+}
+
+RecordSource RecordSourceFrom(const Json& json) {
+  const std::vector<std::string> keys = NamesFromJson(json.at("keys"));
+  return {
+      {BytesAt(json, "records"), json.at("size").get<std::uint64_t>(), BytesAt(json, "version")},
+      BytesAt(json, "name"),
+      {keys.at(0), keys.at(1), keys.at(2), keys.at(3), keys.at(4)},
+      SplitCalled(BytesAt(json, "split"))};
+}
+
 }  // namespace
 
 Part WritePart(const Share& share) {
@@ -76,6 +96,8 @@ Share ReadPart(const Part& part) {
     const Json& source = json.at("source");
     if (source.contains("files")) {
       share.source = LabelSourceFrom(source);
+    } else if (source.contains("records")) {
+      share.source = RecordSourceFrom(source);
     } else {
       share.source = FolderSourceFrom(source);
     }

@@ -7,6 +7,7 @@
 #include "shardline/base/error.h"
 #include "shardline/base/json.h"
 #include "shardline/base/text.h"
+#include "shardline/source/exclusions.h"
 #include "shardline/source/folders/layout.h"
 #include "shardline/source/inputs.h"
 #include "shardline/source/labels/census.h"
@@ -30,13 +31,18 @@ class Surveyor {
 
   Layout Run(int ways) {
     RefuseBadGrouping();
+    const Exclusions is_readable(storage_, options_);
     // Label files go first: a folder that holds their images is not one of a folder source's.
     std::vector<std::string> words(inputs_.size());
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       if (inputs_[i].file) words[i] = AddLabelFile(inputs_[i]);
     }
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
-      if (!inputs_[i].file) words[i] = AddFolder(inputs_[i]);
+      if (!inputs_[i].records.empty()) {
+        words[i] = AddRecords(inputs_[i]);
+      } else if (!inputs_[i].file) {
+        words[i] = AddFolder(inputs_[i]);
+      }
       if (const auto split = inputs_[i].split) {
         words[i] = fmt::format("{}: {}", dataset::SplitName(*split), words[i]);
       }
@@ -89,13 +95,27 @@ class Surveyor {
     return summary;
   }
 
+  std::string AddRecords(const Input& input) {
+    if (!dataset_.empty() && input.records.front().path.starts_with(dataset_)) {
+      throw HoldsItsSource();
+    }
+    const RecordKeys keys = FindRecordKeys(storage_, input.records, options_);
+    for (const RecordSource& source : RecordSources(input.records, keys, input.split)) {
+      layout_.parts.push_back(WritePart({options_, source, {}}));
+    }
+    return fmt::format("{} (images under {}, labels under {})",
+                       Counted(input.records.size(), "TFRecord file"), Printable(keys.image),
+                       Printable(keys.class_name.empty() ? keys.label : keys.class_name));
+  }
+
+  Error HoldsItsSource() const {
+    return {ErrorKind::kUsage, "the dataset {} would hold its own source; choose another place",
+            Printable(dataset_)};
+  }
+
   std::string AddFolder(const Input& input) {
     const std::string root = storage::AsFolder(input.path);
-    if (!dataset_.empty() && root.starts_with(dataset_)) {
-      throw Error(ErrorKind::kUsage,
-                  "the dataset {} would hold its own source; choose another place",
-                  Printable(dataset_));
-    }
+    if (!dataset_.empty() && root.starts_with(dataset_)) throw HoldsItsSource();
     if (const auto metadata = FindMetadata(storage_, root)) {
       const LabelSummary summary = AddRows({*metadata, root, root, input.split});
       labels_.files.back().split_folders = summary.in_split_folders;
@@ -158,18 +178,31 @@ class Surveyor {
     };
     if (!options_.group_by.empty() && std::ranges::none_of(labels_.files, may_be_grouped)) {
       throw Error(ErrorKind::kUsage,
-                  "--group-by names a label file's column, but {} is a folder; use --group-by-path",
+                  "--group-by names a label file's column, but {} is not one; use --group-by-path",
                   Printable(options_.source));
     }
-    if (!labels_.files.empty()) return;
+    if (labels_.files.empty()) {
+      RefuseGiven("label files",
+                  {"root", "validation_root", "test_root", "path_column", "label_column",
+                   "split_column", "encoding", "delimiter", "label_separator"});
+    }
+    if (std::ranges::all_of(inputs_, [](const Input& input) { return input.records.empty(); })) {
+      RefuseGiven("TFRecords", {"image_key", "label_key", "name_key"});
+    }
+  }
+
+  void RefuseGiven(std::string_view use, std::initializer_list<const char*> keys) const {
     const Json flags = OptionsToJson(options_);
-    for (std::string key : {"root", "validation_root", "test_root", "path_column", "label_column",
-                            "split_column", "encoding", "delimiter", "label_separator"}) {
+    for (std::string key : keys) {
       if (flags[key].get_ref<const std::string&>().empty()) continue;
       std::ranges::replace(key, '_', '-');
+      const Input& main = inputs_.front();
+      const char* const kind = main.file              ? "a label file"
+                               : main.records.empty() ? "a folder"
+                                                      : "TFRecords";
       throw Error(ErrorKind::kUsage,
-                  "--{} is for label files, but {} is a folder; give the label file as the source",
-                  key, Printable(options_.source));
+                  "--{} is for {}, but {} is {}; leave it out, or give those as the source", key,
+                  use, Printable(main.path), kind);
     }
   }
 

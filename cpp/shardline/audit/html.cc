@@ -1,0 +1,58 @@
+#include "shardline/audit/html.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdint>
+
+#include "shardline/base/text.h"
+
+namespace shardline::audit {
+namespace {
+
+std::string Shortened(std::string text) {
+  constexpr std::size_t kKeptAtEachEnd = 120;
+  if (text.size() <= 2 * kKeptAtEachEnd + 15) return text;
+  const auto character_at = [&](std::size_t at) {
+    while ((text[at] & 0xc0) == 0x80) --at;
+    return at;
+  };
+  const std::size_t from = character_at(kKeptAtEachEnd);
+  return text.replace(from, character_at(text.size() - kKeptAtEachEnd) - from, "…");
+}
+
+std::string Base64(std::string_view bytes) {
+  constexpr std::string_view kDigits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  for (std::size_t at = 0; at < bytes.size(); at += 3) {
+    const std::size_t count = std::min<std::size_t>(3, bytes.size() - at);
+    std::uint32_t bits = 0;
+    for (std::size_t i = 0; i < count; ++i)
+      bits |= static_cast<std::uint8_t>(bytes[at + i]) << (16 - 8 * i);
+    for (std::size_t i = 0; i < 4; ++i)
+      text += i <= count ? kDigits[bits >> (18 - 6 * i) & 63] : '=';
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string HtmlText(std::string_view bytes) {
+  std::string html;
+  for (const char c : Shortened(Printable(bytes))) {
+    if (std::string_view("&<>\"'").find(c) == std::string_view::npos) {
+      html += c;
+    } else {
+      html += fmt::format("&#{};", int{c});
+    }
+  }
+  return html;
+}
+
+std::string HtmlImage(std::string_view jpeg, std::string_view title) {
+  return fmt::format(R"(<img alt="" title="{}" src="data:image/jpeg;base64,{}">)", HtmlText(title),
+                     Base64(jpeg));
+}
+
+}  // namespace shardline::audit

@@ -1,0 +1,273 @@
+#include "shardline/audit/page.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+#include <map>
+
+#include "shardline/audit/html.h"
+#include "shardline/audit/report.h"
+#include "shardline/audit/surplus.h"
+#include "shardline/base/json.h"
+#include "shardline/base/thread_pool.h"
+#include "shardline/dataset/image_record.h"
+#include "shardline/storage/objects.h"
+
+namespace shardline::audit {
+namespace {
+
+constexpr std::string_view kPageFrame =
+#include "page.inc"
+    ;
+
+// The sections' shares of 10 MB. Each may go over by one item.
+constexpr std::size_t kDuplicateBytes = 2'000'000;
+constexpr std::size_t kOddBytes = 150'000;
+constexpr std::size_t kSampleBytes = 3'300'000;
+constexpr std::size_t kClassRowBytes = 3'600'000;
+
+constexpr int kFigureSide = 112;
+constexpr std::size_t kMostMembers = 6;
+constexpr std::size_t kFirstClassRows = 200;
+
+// As many of `count` items as fit in `bytes`. They are made side by side, as each waits on reads.
+std::vector<std::string> AsManyAsFit(std::size_t count, std::size_t bytes,
+                                     const std::function<std::string(std::size_t)>& make) {
+  constexpr int kAtOnce = 16;
+  std::vector<std::string> items;
+  std::size_t used = 0;
+  while (items.size() < count) {
+    std::vector<std::string> batch(std::min<std::size_t>(4 * kAtOnce, count - items.size()));
+    ParallelFor(batch.size(), kAtOnce, [&](std::size_t i) { batch[i] = make(items.size() + i); });
+    for (std::string& item : batch) {
+      if (used > bytes) return items;
+      used += item.size();
+      items.push_back(std::move(item));
+    }
+  }
+  return items;
+}
+
+std::string Cards(const std::vector<std::string>& cards, std::size_t total) {
+  std::string html = fmt::format(R"(<div class="cards">{}</div>)", fmt::join(cards, ""));
+  if (cards.size() == total) return html;
+  return html +
+         fmt::format("<p>And {} more, which --json lists.</p>", FormatCount(total - cards.size()));
+}
+
+std::string BarTable(std::string_view title,
+                     const std::vector<std::pair<std::string, std::uint64_t>>& rows) {
+  if (rows.empty()) return "";
+  std::uint64_t most = 1;
+  for (const auto& [name, count] : rows) most = std::max(most, count);
+  std::string html = fmt::format("<div><h3>{}</h3><table>", title);
+  for (const auto& [name, count] : rows) {
+    html += fmt::format(R"(<tr><td>{}<td>{}<td><span class="bar" style="width:{}px"></span>)",
+                        HtmlText(name), FormatCount(count), 1 + 100 * count / most);
+  }
+  return html + "</table></div>";
+}
+
+class PageWriter {
+ public:
+  PageWriter(storage::Storage& storage, const Findings& findings)
+      : storage_(storage),
+        findings_(findings),
+        dataset_(*findings.dataset),
+        manifest_(dataset_.manifest) {}
+
+  std::string Sections() const {
+    return Heading() + DuplicateSection() + OddSection() + ClassSection() + SizeSection() +
+           RejectionSection();
+  }
+
+ private:
+  std::string Heading() const {
+    std::string html = fmt::format("<h1>Audit of <bdi>{}</bdi></h1><p>{} in {}",
+                                   HtmlText(dataset_.folder), Counted(manifest_.Packed(), "image"),
+                                   Counted(manifest_.classes.size(), "class", "classes"));
+    for (const dataset::Split split : Splits()) {
+      html += fmt::format(" · {} {}", dataset::SplitName(split),
+                          FormatCount(manifest_.splits[split].Records()));
+    }
+    html += R"(</p><div class="totals">)";
+    for (const Total& total : Totals(findings_)) {
+      html += fmt::format(R"(<div class="{}"><b>{}</b>{}<small>{}</small></div>)",
+                          total.count > 0 ? "found" : "none", FormatCount(total.count), total.key,
+                          total.meaning);
+    }
+    return html + "</div>";
+  }
+
+  std::string Figure(std::uint32_t number, bool is_surplus = false) const {
+    const Picture& picture = findings_.pictures[number];
+    return fmt::format(
+        R"(<figure class="{}">{}<figcaption><b>{}{}</b> · <bdi>{}</bdi> · {}×{}<br><bdi>{}</bdi>)"
+        "</figcaption></figure>",
+        is_surplus ? "surplus" : "kept",
+        HtmlImage(Thumbnail(storage_, dataset_, picture, kFigureSide), ""), is_surplus ? "✕ " : "",
+        dataset::SplitName(picture.split()),
+        HtmlText(fmt::format("{}", fmt::join(findings_.LabelsOf(picture), ", "))),
+        picture.size.width, picture.size.height, HtmlText(picture.name));
+  }
+
+  std::string Group(const Duplicates& group) const {
+    const Selection surplus = Surplus(group, findings_.pictures);
+    std::string html = fmt::format(
+        R"(<div class="group"><b class="grave">{}{}</b>{}<div class="cards">)",
+        group.leak ? "Leak · " : "", group.conflict ? "Conflict · " : "",
+        Counted(group.members.size(), "", group.exact ? "exact copies" : "near copies"));
+    for (std::size_t i = 0; i < std::min(group.members.size(), kMostMembers); ++i) {
+      html += Figure(group.members[i], std::ranges::count(surplus, group.members[i]) > 0);
+    }
+    return html + "</div></div>";
+  }
+
+  std::string DuplicateSection() const {
+    const std::vector<Duplicates>& groups = findings_.duplicates;
+    if (groups.empty()) return "";
+    const auto cards = AsManyAsFit(groups.size(), kDuplicateBytes,
+                                   [&](std::size_t i) { return Group(groups[i]); });
+    return fmt::format("<h2>Duplicates</h2><p>✕ marks what --write-exclusions drops. {}</p>{}",
+                       kDropRule, Cards(cards, groups.size()));
+  }
+
+  std::string OddSection() const {
+    std::string html;
+    for (const auto& kind : {std::pair("Blank", &findings_.blank),
+                             {"Tiny", &findings_.tiny},
+                             {"Thin", &findings_.thin}}) {
+      const Selection& odd = *kind.second;
+      if (odd.empty()) continue;
+      const auto cards =
+          AsManyAsFit(odd.size(), kOddBytes, [&](std::size_t i) { return Figure(odd[i]); });
+      html += fmt::format("<div><h3>{}</h3>{}</div>", kind.first, Cards(cards, odd.size()));
+    }
+    return html.empty() ? ""
+                        : fmt::format(R"(<h2>Odd images</h2><div class="columns">{}</div>)", html);
+  }
+
+  // The more classes there are, the fewer and smaller are the samples of each.
+  std::vector<std::string> Samples() const {
+    const std::size_t classes = manifest_.classes.size();
+    const std::size_t each = std::clamp<std::size_t>(900 / classes, 1, 8);
+    const int side = classes <= 900 ? 64 : 40;
+    std::vector<Selection> chosen(classes);
+    for (std::uint32_t i = 0; i < findings_.pictures.size(); ++i) {
+      for (const std::int64_t id : findings_.pictures[i].labels) {
+        if (chosen[id].size() < each) chosen[id].push_back(i);
+      }
+    }
+    return AsManyAsFit(classes, kSampleBytes, [&](std::size_t id) {
+      std::string html;
+      for (const std::uint32_t i : chosen[id]) {
+        const Picture& picture = findings_.pictures[i];
+        html += HtmlImage(Thumbnail(storage_, dataset_, picture, side), picture.name);
+      }
+      return html;
+    });
+  }
+
+  std::string ClassRow(std::size_t id) const {
+    std::string html =
+        fmt::format("<tr{}><td>{}<td><bdi>{}</bdi>", id < kFirstClassRows ? "" : " hidden", id,
+                    HtmlText(manifest_.classes[id]));
+    for (const dataset::Split split : Splits()) {
+      const std::uint64_t count = manifest_.splits[split].class_counts[id];
+      const bool is_short = count < (split == dataset::Split::kTrain ? kTinyClass : 1);
+      html += fmt::format("<td{}>{}", is_short ? " class=gap" : "", FormatCount(count));
+    }
+    return html + "<td>";
+  }
+
+  std::string ClassSection() const {
+    std::string html =
+        R"(<h2>Classes</h2><input id="search" type="search" placeholder="Find a class" aria-label="Find a class">)"
+        R"(<small id="shown"></small><table id="classes"><thead><tr><th>id<th>class)";
+    for (const dataset::Split split : Splits())
+      html += fmt::format("<th>{}", dataset::SplitName(split));
+    html += "<th>samples<tbody>";
+    const std::vector<std::string> samples = Samples();
+    const std::size_t classes = manifest_.classes.size();
+    std::size_t rows = 0;
+    for (std::size_t used = 0; rows < classes && used < kClassRowBytes; ++rows) {
+      const std::string row = ClassRow(rows);
+      used += row.size();
+      html += rows < samples.size() ? row + samples[rows] : row;
+    }
+    html += R"(</table><p><button id="more" hidden>Show more</button></p>)";
+    for (const auto& [what, count] : {std::pair("samples", samples.size()), {"counts", rows}}) {
+      if (count == classes) continue;
+      html += fmt::format("<p>The page has room for the {} of the first {}.</p>", what,
+                          Counted(count, "class", "classes"));
+    }
+    return html;
+  }
+
+  std::string SizeSection() const {
+    std::map<unsigned, std::uint64_t> octaves;
+    dataset::Tally formats;
+    for (const Picture& picture : findings_.pictures) {
+      ++octaves[std::bit_floor<unsigned>(std::min(picture.size.width, picture.size.height))];
+      ++formats[fmt::format("{}, {}", dataset::FormatName(picture.format),
+                            picture.grey ? "grey" : "colour")];
+    }
+    std::vector<std::pair<std::string, std::uint64_t>> sides;
+    sides.reserve(octaves.size());
+    for (const auto& [least, count] : octaves) {
+      sides.emplace_back(fmt::format("{} to {} px", least, 2 * least - 1), count);
+    }
+    return fmt::format(
+        R"(<h2>Sizes and formats</h2><div class="columns">{}{}{}</div>)",
+        BarTable("Shorter side", sides), BarTable("Stored as", {formats.begin(), formats.end()}),
+        BarTable("Converted", {manifest_.converted.begin(), manifest_.converted.end()}));
+  }
+
+  std::string RejectionSection() const {
+    if (manifest_.rejected.empty()) return "<h2>Rejections</h2><p>No file was rejected.</p>";
+    constexpr int kExamples = 5;
+    const std::string path = dataset_.PathOf(dataset::kRejectedFile);
+    const std::string lines = storage::ReadIfPresent(storage_, path).value_or("");
+    std::map<std::string, std::vector<std::string>> examples;
+    for (const std::string_view line : SplitText(lines, '\n')) {
+      if (line.empty()) continue;
+      ReadJson(line, Printable(path), [&](const Json& json) {
+        std::vector<std::string>& shown = examples[json.at("reason").get<std::string>()];
+        if (shown.size() == kExamples) return;
+        shown.push_back(fmt::format("<bdi>{}</bdi> <small>{}</small>",
+                                    HtmlText(UnescapeBytes(json.at("path").get<std::string>())),
+                                    HtmlText(json.at("detail").get<std::string>())));
+      });
+    }
+    std::string html = "<h2>Rejections</h2><table><tr><th>reason<th>files<th>such as";
+    for (const auto& [reason, count] : manifest_.rejected) {
+      html += fmt::format("<tr><td>{}<td>{}<td>{}", HtmlText(reason), FormatCount(count),
+                          fmt::join(examples[reason], "<br>"));
+    }
+    return html + "</table>";
+  }
+
+  std::vector<dataset::Split> Splits() const {
+    std::vector<dataset::Split> splits(dataset::kSplits.begin(), dataset::kSplits.end());
+    std::erase_if(splits,
+                  [&](dataset::Split split) { return manifest_.splits[split].shards.empty(); });
+    return splits;
+  }
+
+  storage::Storage& storage_;
+  const Findings& findings_;
+  const dataset::Dataset& dataset_;
+  const dataset::Manifest& manifest_;
+};
+
+}  // namespace
+
+std::string FindingsAsPage(storage::Storage& storage, const Findings& findings) {
+  constexpr std::string_view kPlace = "<!-- sections -->";
+  return std::string(kPageFrame)
+      .replace(kPageFrame.find(kPlace), kPlace.size(), PageWriter(storage, findings).Sections());
+}
+
+}  // namespace shardline::audit

@@ -1,0 +1,33 @@
+#pragma once
+
+// What a picture looks like, in 80 bytes.
+
+#include <array>
+#include <cstdint>
+
+namespace shardline::audit {
+
+// The whole picture, squeezed into a square of RGB.
+inline constexpr int kGlimpseSide = 32;
+using Glimpse = std::array<std::uint8_t, std::size_t{kGlimpseSide} * kGlimpseSide * 3>;
+
+struct Signature {
+  // The signs of the lowest 16 by 16 frequencies of brightness, an 8 by 8 quarter to a word and
+  // the lowest quarter first. Within a word, a byte is a row.
+  std::array<std::uint64_t, 4> signs{};
+  // The mean RGB of 4 by 4 cells. Signs alone would confuse simple pictures.
+  std::array<std::array<std::array<std::uint8_t, 3>, 4>, 4> colours{};
+};
+
+Signature SignatureOf(const Glimpse& glimpse);
+
+// Mirroring a picture negates its odd horizontal frequencies.
+inline constexpr std::uint64_t kMirroredSigns = 0xaaaa'aaaa'aaaa'aaaa;
+
+// Whether `b`, mirrored or not as asked, is a copy of `a`.
+bool LookAlike(const Signature& a, const Signature& b, bool mirrored);
+
+// One colour all over. The signs of such a picture mean nothing.
+bool IsBlank(const Glimpse& glimpse);
+
+}  // namespace shardline::audit

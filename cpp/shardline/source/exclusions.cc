@@ -1,0 +1,92 @@
+#include "shardline/source/exclusions.h"
+
+#include <algorithm>
+
+#include "shardline/base/json.h"
+#include "shardline/source/lines.h"
+#include "shardline/source/names.h"
+
+namespace shardline::source {
+namespace {
+
+// As a label file's paths are read: ./a\b.jpg is a/b.jpg.
+std::string NameAsListed(std::string_view typed) {
+  std::string name = ComposeAccents(typed);
+  std::ranges::replace(name, '\\', '/');
+  return name.starts_with("./") ? name.substr(2) : name;
+}
+
+}  // namespace
+
+std::string_view OriginOf(std::optional<dataset::Split> split, const Options& options) {
+  const bool is_apart = (split == dataset::Split::kValidation && !options.validation.empty()) ||
+                        (split == dataset::Split::kTest && !options.test.empty());
+  return is_apart ? dataset::SplitName(*split) : "";
+}
+
+Exclusions::Exclusions(storage::Storage& storage, const Options& options) : options_(options) {
+  if (options.exclude.empty()) return;
+  const std::optional<storage::ObjectInfo> file = storage.Stat(options.exclude);
+  if (!file) {
+    throw Error(ErrorKind::kNotFound, "the --exclude file {} does not exist; check the path",
+                Printable(options.exclude));
+  }
+  LineReader lines(storage, *file, "");
+  while (const std::optional<std::string_view> line = lines.Next()) {
+    try {
+      Add(TrimBlank(*line));
+    } catch (const Error& error) {
+      throw lines.Problem(lines.line(), error.what());
+    }
+  }
+}
+
+void Exclusions::Add(std::string_view line) {
+  if (line.empty() || line.starts_with('#')) return;
+  if (line.starts_with('"') && line.ends_with('"') && !Json::accept(line)) {
+    line = line.substr(1, line.size() - 2);  // A spreadsheet's quotes.
+  }
+  if (!line.starts_with('"') && !line.starts_with("{\"")) {
+    names_.insert(NameAsListed(line));
+    return;
+  }
+  ReadJson(line, "the line", [&](const Json& json) {
+    const Json& path = json.is_string() ? json : json.at("path");
+    std::string name = NameAsListed(UnescapeBytes(path.get<std::string>()));
+    if (!json.contains("split")) {
+      names_.insert(std::move(name));
+    } else if (const auto split = SplitCalled(json.at("split").get<std::string>())) {
+      names_by_origin_.emplace(std::move(name), OriginOf(split, options_));
+    } else {
+      throw Error(ErrorKind::kData, "the split must be train, validation or test");
+    }
+  });
+}
+
+bool Exclusions::Holds(const Entry& entry) const {
+  if (size() == 0) return false;
+  const std::string name = NameAsListed(entry.name);
+  return names_.contains(name) || names_.contains(NameAsListed(entry.path)) ||
+         names_by_origin_.contains({name, OriginOf(entry.split, options_)});
+}
+
+std::string ExclusionText(storage::Storage& storage, const std::string& path) {
+  const std::optional<storage::ObjectInfo> file = storage.Stat(path);
+  if (!file) return "";
+  std::string text;
+  LineReader lines(storage, *file, "");
+  while (const std::optional<std::string_view> line = lines.Next()) (text += *line) += '\n';
+  return text;
+}
+
+std::string ExclusionLine(std::string_view name, std::optional<dataset::Split> split) {
+  const std::string escaped = EscapeBytes(name);
+  if (split) return CompactJson({{"path", escaped}, {"split", dataset::SplitName(*split)}}) + '\n';
+  const bool is_plain = !name.empty() && Printable(name) == name && TrimBlank(name) == name &&
+                        std::string_view("#\"{=+-@").find(name.front()) == std::string_view::npos;
+  if (is_plain) return std::string(name) + '\n';
+  const bool is_formula = name.find_first_of("=+-@") == 0;  // To a spreadsheet.
+  return CompactJson(is_formula ? "./" + escaped : escaped) + '\n';
+}
+
+}  // namespace shardline::source

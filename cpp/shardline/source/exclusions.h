@@ -1,0 +1,47 @@
+#pragma once
+
+// The --exclude file: a line for each image to leave out, by its image/filename. Blank lines and
+// lines that start with # say nothing. A line may also be a JSON string, or an object with "path"
+// and "split" for a name that --validation or --test has too.
+
+#include <cstddef>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "shardline/source/entry.h"
+#include "shardline/source/options.h"
+#include "shardline/storage/storage.h"
+
+namespace shardline::source {
+
+inline constexpr std::string_view kExcludedReason = "excluded";
+
+// Which of the sources given apart a split's images come from: "validation", "test", or empty
+// for the main one.
+std::string_view OriginOf(std::optional<dataset::Split> split, const Options& options);
+
+class Exclusions {
+ public:
+  // Reads `options.exclude`, if there is one. `options` must outlive this.
+  Exclusions(storage::Storage& storage, const Options& options);
+
+  bool Holds(const Entry& entry) const;
+  std::size_t size() const { return names_.size() + names_by_origin_.size(); }
+
+ private:
+  void Add(std::string_view line);
+
+  const Options& options_;
+  std::set<std::string> names_;
+  std::set<std::pair<std::string, std::string_view>> names_by_origin_;
+};
+
+// The file's lines as UTF-8, each with its end. Empty if it is absent.
+std::string ExclusionText(storage::Storage& storage, const std::string& path);
+
+// The line, with its end, that stands for `name`: in any split, or only in the one given.
+std::string ExclusionLine(std::string_view name, std::optional<dataset::Split> split = {});
+
+}  // namespace shardline::source

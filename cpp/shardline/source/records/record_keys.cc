@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <initializer_list>
+
+#include "shardline/base/text.h"
+#include "shardline/dataset/describe.h"
+#include "shardline/dataset/foreign/record_file.h"
+#include "shardline/image/sniff.h"
+#include "shardline/record/example.h"
+#include "shardline/source/records/record_source.h"
+#include "shardline/storage/path.h"
+
+namespace shardline::source {
+namespace {
+
+using record::Feature;
+using record::FeatureType;
+
+class KeyFinder {
+ public:
+  KeyFinder(const dataset::RecordFile& file, const std::string& path, std::string_view example)
+      : path_(path) {
+    try {
+      record::ForEachFeature(example, [&](const Feature& each) { features_.push_back(each); });
+    } catch (const Error& error) {
+      throw file.Damage(error.what());
+    }
+  }
+
+  // The key that a flag gives, else the first of the usual ones that the record has.
+  std::string Choose(std::string_view flag, const std::string& given,
+                     std::initializer_list<std::string_view> usual) const {
+    if (!given.empty()) {
+      if (Find(given) == nullptr) throw Refusal(fmt::format("no '{}'", Printable(given)), flag);
+      return given;
+    }
+    const auto* const key = std::ranges::find_if(usual, [&](auto each) { return Find(each); });
+    return key == usual.end() ? "" : std::string(*key);
+  }
+
+  std::string OnlyImage() const {
+    const auto is_image = [](const Feature& each) {
+      return each.bytes.size() == 1 && image::LooksLikeImage(each.bytes[0]);
+    };
+    if (std::ranges::count_if(features_, is_image) == 1) {
+      return std::string(std::ranges::find_if(features_, is_image)->key);
+    }
+    throw Refusal("no one feature that is clearly the encoded image", "--image-key");
+  }
+
+  FeatureType TypeOf(std::string_view key) const { return Find(key)->type; }
+
+  Error Refusal(std::string_view lack, std::string_view flag) const {
+    std::vector<std::string> keys;
+    keys.reserve(features_.size());
+    for (const Feature& feature : features_) keys.emplace_back(feature.key);
+    std::ranges::sort(keys);
+    return {ErrorKind::kUsage,
+            "the first record of {} has {}. Give {} one of its keys: {}",
+            Printable(path_),
+            lack,
+            flag,
+            dataset::ListNames(keys, 40)};
+  }
+
+ private:
+  const Feature* Find(std::string_view key) const {
+    const auto found = std::ranges::find(features_, key, &Feature::key);
+    return found == features_.end() ? nullptr : &*found;
+  }
+
+  const std::string& path_;
+  std::vector<Feature> features_;
+};
+
+RecordKeys KeysOf(const KeyFinder& record, const Options& options) {
+  RecordKeys keys{
+      .image = record.Choose("--image-key", options.image_key, {"image/encoded", "image"}),
+      .label = record.Choose("--label-key", options.label_key,
+                             {"image/class/label", "label", "labels", "image/label", "class",
+                              "target", "image/class/text"}),
+      .name = record.Choose("--name-key", options.name_key,
+                            {"image/filename", "file_name", "filename", "image_name"})};
+  if (keys.image.empty()) keys.image = record.OnlyImage();
+  if (record.TypeOf(keys.image) != FeatureType::kBytes) {
+    throw record.Refusal(
+        fmt::format("numbers under '{}', not an encoded image", Printable(keys.image)),
+        "--image-key");
+  }
+  if (keys.label.empty()) throw record.Refusal("no usual key for a label", "--label-key");
+  if (record.TypeOf(keys.label) == FeatureType::kFloat) {
+    throw record.Refusal(fmt::format("floats under '{}', not a class", Printable(keys.label)),
+                         "--label-key");
+  }
+  // Two of ImageNet's classes are called "crane", so its synsets come first.
+  if (keys.label == "image/class/label") {
+    keys.class_name = record.Choose("", "", {"image/class/synset", "image/class/text"});
+  }
+  return keys;
+}
+
+}  // namespace
+
+RecordKeys FindRecordKeys(storage::Storage& storage, const std::vector<storage::ObjectInfo>& files,
+                          const Options& options) {
+  for (const storage::ObjectInfo& object : files) {
+    dataset::RecordFile file(storage, object);
+    const std::optional<std::string_view> first = file.Next();
+    if (!first) continue;
+    RecordKeys keys = KeysOf(KeyFinder(file, object.path, *first), options);
+    for (const char slash : {'-', '.'}) {
+      std::string name = keys.label + ".labels.txt";
+      std::ranges::replace(name, '/', slash);
+      name.insert(0, storage::FolderOf(object.path));
+      if (keys.class_name.empty() && storage.Stat(name)) keys.names_file = name;
+    }
+    return keys;
+  }
+  throw Error(ErrorKind::kData, "{} holds no records{}", Printable(files.front().path),
+              files.size() > 1 ? ", and nor do the other files" : "");
+}
+
+}  // namespace shardline::source

@@ -1,0 +1,132 @@
+#include "shardline/source/records/record_source.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "shardline/base/text.h"
+#include "shardline/dataset/foreign/record_file.h"
+#include "shardline/record/example.h"
+#include "shardline/record/framing.h"
+#include "shardline/source/lines.h"
+#include "shardline/source/names.h"
+#include "shardline/source/source.h"
+#include "shardline/storage/path.h"
+
+namespace shardline::source {
+namespace {
+
+// The last word that names one, as in train-00000-of-01024 or flowers-test.tfrecord.
+std::optional<dataset::Split> SplitInName(std::string name) {
+  std::ranges::replace_if(name, [](unsigned char c) { return std::isalpha(c) == 0; }, ' ');
+  std::optional<dataset::Split> split;
+  for (const std::string_view word : SplitText(name, ' ')) {
+    if (const auto named = SplitCalled(word)) split = named;
+  }
+  return split;
+}
+
+struct Example {
+  std::optional<std::string_view> image;
+  std::string name;
+  std::vector<std::int64_t> numbers;
+  std::vector<std::string_view> class_names;
+};
+
+Example ReadExample(const dataset::RecordFile& file, std::string_view payload,
+                    const RecordKeys& keys) {
+  Example example;
+  const auto take = [&](const record::Feature& feature) {
+    if (feature.key.empty()) return;
+    if (feature.key == keys.image && feature.bytes.size() == 1) example.image = feature.bytes[0];
+    if (feature.key == keys.name && !feature.bytes.empty()) example.name = feature.bytes[0];
+    if (feature.key == keys.name && !feature.ints.empty())
+      example.name = std::to_string(feature.ints[0]);
+    if (feature.key == keys.label) example.numbers = feature.ints;
+    if ((feature.key == keys.label || feature.key == keys.class_name) && !feature.bytes.empty()) {
+      example.class_names = feature.bytes;
+    }
+  };
+  try {
+    record::ForEachFeature(payload, take);
+  } catch (const Error& error) {
+    throw file.Damage(error.what());
+  }
+  return example;
+}
+
+void Refuse(Entry& entry, EntryKind kind, const char* reason, std::string detail) {
+  entry = {
+      .kind = kind, .name = std::move(entry.name), .reason = reason, .detail = std::move(detail)};
+}
+
+void Label(const Example& example, const std::vector<std::string>& listed_names, Entry& entry) {
+  if (std::ranges::any_of(example.numbers, [](std::int64_t number) { return number < 0; })) {
+    return Refuse(entry, EntryKind::kIgnored, "unlabelled_test", "its label is negative");
+  }
+  const bool is_named =
+      example.numbers.empty() || example.class_names.size() == example.numbers.size();
+  for (std::size_t i = 0;
+       i < std::max(example.numbers.size(), is_named ? example.class_names.size() : 0); ++i) {
+    std::string name = is_named ? ComposeAccents(TrimBlank(example.class_names[i])) : "";
+    if (!example.numbers.empty()) {
+      const std::int64_t number = example.numbers[i];
+      if (name.empty()) {
+        name = number < std::ssize(listed_names) ? listed_names[number] : std::to_string(number);
+      }
+      entry.class_numbers.emplace_back(name, number);
+    }
+    if (!name.empty()) entry.labels.push_back(std::move(name));
+  }
+  std::ranges::sort(entry.labels);
+  entry.labels.erase(std::ranges::unique(entry.labels).begin(), entry.labels.end());
+  if (entry.labels.empty())
+    Refuse(entry, EntryKind::kRejected, "unlabelled", "its record has no label");
+}
+
+}  // namespace
+
+std::vector<RecordSource> RecordSources(const std::vector<storage::ObjectInfo>& files,
+                                        const RecordKeys& keys,
+                                        std::optional<dataset::Split> split) {
+  // The files are sorted, so what the first and the last share, all do.
+  const std::string& first = files.front().path;
+  const auto shared = std::ranges::mismatch(first, files.back().path).in1;
+  const std::size_t folder = storage::FolderOf({first.begin(), shared}).size();
+  std::vector<RecordSource> sources;
+  for (const storage::ObjectInfo& file : files) {
+    const std::string name = file.path.substr(folder);
+    sources.push_back({file, name, keys, split ? split : SplitInName(name)});
+  }
+  return sources;
+}
+
+void ListRecords(storage::Storage& storage, const RecordSource& source,
+                 const std::function<void(Entry&&)>& emit) {
+  std::vector<std::string> listed_names;
+  if (!source.keys.names_file.empty())
+    listed_names = ReadClassList(storage, source.keys.names_file);
+  dataset::RecordFile file(storage, source.file);
+  for (std::uint64_t number = 0; const auto payload = file.Next(); ++number) {
+    Example example = ReadExample(file, *payload, source.keys);
+    Entry entry{.name = example.name.empty() ? fmt::format("{}#{}", source.name, number)
+                                             : std::move(example.name),
+                .split = source.split};
+    if (const std::optional<std::string_view> image = example.image; image && !image->empty()) {
+      entry.version = VersionOfContent(*image);
+      entry.size = image->size();
+      if (file.compressed()) {
+        entry.content = *image;
+      } else {
+        entry.path = source.file.path;
+        entry.offset = file.offset() + record::kHeaderBytes + (image->data() - payload->data());
+      }
+      Label(example, listed_names, entry);
+    } else {
+      Refuse(entry, EntryKind::kRejected, "missing",
+             fmt::format("its record has no image under {}", Printable(source.keys.image)));
+    }
+    emit(std::move(entry));
+  }
+}
+
+}  // namespace shardline::source

@@ -1,0 +1,45 @@
+#pragma once
+
+// Labelled images in TFRecord files that were written elsewhere.
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shardline/source/entry.h"
+#include "shardline/source/options.h"
+#include "shardline/storage/storage.h"
+
+namespace shardline::source {
+
+// Which features hold what. An empty key means that there is none.
+struct RecordKeys {
+  std::string image;
+  std::string label;       // Numbers or names.
+  std::string class_name;  // Names for those numbers.
+  std::string name;
+  std::string names_file;  // Otherwise TFDS's list of those names.
+};
+
+// From the flags, the usual keys and the first record. Throws kUsage, listing the keys there are.
+RecordKeys FindRecordKeys(storage::Storage& storage, const std::vector<storage::ObjectInfo>& files,
+                          const Options& options);
+
+struct RecordSource {
+  storage::ObjectInfo file;
+  std::string name;  // The file's, among the others.
+  RecordKeys keys;
+  std::optional<dataset::Split> split;
+};
+
+// A source for each file. Without `split`, each goes where its name says, if that names a split.
+std::vector<RecordSource> RecordSources(const std::vector<storage::ObjectInfo>& files,
+                                        const RecordKeys& keys,
+                                        std::optional<dataset::Split> split);
+
+// Reads the whole file. Throws kData if it is damaged, since what follows the damage is unknown.
+void ListRecords(storage::Storage& storage, const RecordSource& source,
+                 const std::function<void(Entry&&)>& emit);
+
+}  // namespace shardline::source
