@@ -1,2 +1,5 @@
 add_executable(plan_benchmark plan_benchmark.cc)
 target_link_libraries(plan_benchmark PRIVATE shardline::pack)
+
+add_executable(match_benchmark match_benchmark.cc)
+target_link_libraries(match_benchmark PRIVATE shardline::audit)

@@ -72,6 +72,32 @@ def psnr(a, b):
     return 10 * np.log10(255**2 / max(error, 1e-3))
 
 
+def noise_photo(seed, size=(96, 72)):
+    """Has detail at every scale, so that no two are alike."""
+    rng = np.random.default_rng(seed)
+    layers = [
+        Image.fromarray(rng.integers(0, 256, (cells, cells, 3), dtype=np.uint8)).resize(size)
+        for cells in (3, 8, 20)
+    ]
+    return Image.fromarray(np.mean(layers, axis=0).astype(np.uint8))
+
+
+def plant_copies(photo, folder):
+    """Writes five kinds of copy of a JPEG into `folder`, and returns their paths by kind."""
+    image = Image.open(photo).convert("RGB")
+    copies = {
+        "renamed": photo.read_bytes(),
+        "halved": encode(image.resize((image.width // 2, image.height // 2)), quality=90),
+        "quality 50": encode(image, quality=50),
+        "png": encode(image, "PNG", compress_level=1),
+        "mirrored": encode(image.transpose(Image.Transpose.FLIP_LEFT_RIGHT), quality=90),
+    }
+    return {
+        kind: write(folder / f"{photo.stem} {kind}.{'png' if kind == 'png' else 'jpg'}", content)
+        for kind, content in copies.items()
+    }
+
+
 def contents_of(dataset):
     """Each record's file name to its split and its class names."""
     opened = shardline.open(dataset)

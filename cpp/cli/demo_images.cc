@@ -9,6 +9,7 @@
 #include "shardline/base/random.h"
 #include "shardline/base/thread_pool.h"
 #include "shardline/image/encode.h"
+#include "shardline/image/orientation.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/path.h"
 
@@ -75,6 +76,17 @@ void WriteDemoImages(storage::Storage& storage, const std::string& folder) {
   write("cross/empty.jpg", "");
   write("ring/not-found.jpg", "<!DOCTYPE html><html><body>404 Not Found</body></html>\n");
   write("square/Thumbs.db", "thumbnails");
+
+  // For `audit` to find.
+  const auto jpeg_of = [&](const image::Pixels& pixels) {
+    return image::EncodeJpeg(pixels, kQuality);
+  };
+  const auto drawn = [](std::size_t i) { return DrawShape(kShapes[i % kShapes.size()], i); };
+  constexpr int kMirrored = 2;  // As EXIF numbers it.
+  write("cross/copy of 000.jpg", jpeg_of(drawn(1)));
+  write("triangle/mirrored.jpg", jpeg_of(image::TurnUpright(drawn(9), kMirrored)));
+  write("circle/misfiled.png", image::EncodePng(drawn(12)));
+  write("square/black.jpg", jpeg_of({{64, 64}, 1, std::vector<std::uint8_t>(64 * 64)}));
 }
 
 }  // namespace shardline::cli

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <map>
 #include <mutex>
 #include <numeric>
@@ -19,6 +20,7 @@ namespace {
 constexpr int kRounds = 32;
 constexpr int kBucketBits = 24;
 constexpr int kKeyBits = 32;  // The rest put the likest side by side in a crowded bucket.
+constexpr int kMostKeyDifference = 2;
 constexpr std::size_t kMostNeighbours = 16;
 constexpr int kMostRoundsAtOnce = 8;  // Each holds 32 bytes a picture.
 
@@ -109,7 +111,8 @@ Pairs MatchRound(std::span<const Likeness> pictures, const std::vector<std::uint
     for (std::size_t j = i + 1; j < std::min(views.size(), i + 1 + kMostNeighbours); ++j) {
       const View b = views[j];
       if ((a.key ^ b.key) >> (kKeyBits - kBucketBits) != 0) break;
-      if (a.picture != b.picture &&
+      // Fetching two signatures costs more than all else, and the rest of the key can rule it out.
+      if (a.picture != b.picture && std::popcount(a.key ^ b.key) <= kMostKeyDifference &&
           LookAlike(pictures[a.picture].signature, pictures[b.picture].signature,
                     a.mirrored != b.mirrored)) {
         pairs.emplace_back(std::uint32_t{a.picture}, std::uint32_t{b.picture});

@@ -7,6 +7,7 @@
 #include "shardline/base/text.h"
 #include "shardline/dataset/foreign/record_file.h"
 #include "shardline/source/names.h"
+#include "shardline/source/walk.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::source {
@@ -82,10 +83,12 @@ std::vector<Input> FindInputs(storage::Storage& storage, const Options& options)
                   "source, use --split",
                   Printable(input.path));
     }
-    input.records = dataset::FindRecordFiles(storage, input.path);
-    if (!input.records.empty()) continue;
-    input.file = storage.Stat(input.path);
-    if (!input.file) continue;
+    const std::optional<storage::ObjectInfo> file = storage.Stat(input.path);
+    if (!file || dataset::HoldsRecords(storage, *file)) {
+      input.records = file ? std::vector{*file} : dataset::FindRecordFiles(storage, input.path);
+      continue;
+    }
+    input.file = file;
     RefuseIfNoLabelFile(input.path);
     input.roots = RootsFor(input, options);
   }
@@ -94,6 +97,10 @@ std::vector<Input> FindInputs(storage::Storage& storage, const Options& options)
 
 std::optional<storage::ObjectInfo> FindMetadata(storage::Storage& storage,
                                                 const std::string& folder) {
+  if (!IsOnDisk(folder) &&
+      !Walk(storage, {.prefix = folder + "metadata.", .page_size = 1}).Next()) {
+    return std::nullopt;
+  }
   for (const char* name : {"metadata.csv", "metadata.jsonl"}) {
     std::optional<storage::ObjectInfo> file = storage.Stat(folder + name);
     if (!file) continue;

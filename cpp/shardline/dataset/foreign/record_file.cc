@@ -30,18 +30,6 @@ bool StartsCompressed(std::string_view bytes) {
   return header == 0x1f8b || (header >> 8 == 0x78 && header % 31 == 0);
 }
 
-bool HoldsRecords(storage::Storage& storage, const storage::ObjectInfo& file) {
-  if (AsciiLower(storage::NameOf(file.path)).find(".tfrec") != std::string::npos) return true;
-  const std::string start = storage.Read({.path = file.path, .length = record::kHeaderBytes}).get();
-  if (!StartsCompressed(start)) return StartsWithFrame(start);
-  try {
-    return RecordFile(storage, file).Next().has_value();
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kData) throw;
-    return false;
-  }
-}
-
 }  // namespace
 
 class RecordFile::Inflater {
@@ -138,12 +126,21 @@ bool IsSideFile(const storage::ObjectInfo& file) {
          ends_with(".index");
 }
 
+bool HoldsRecords(storage::Storage& storage, const storage::ObjectInfo& file) {
+  if (IsSideFile(file)) return false;
+  if (AsciiLower(storage::NameOf(file.path)).find(".tfrec") != std::string::npos) return true;
+  const std::string start = storage.Read({.path = file.path, .length = record::kHeaderBytes}).get();
+  if (!StartsCompressed(start)) return StartsWithFrame(start);
+  try {
+    return RecordFile(storage, file).Next().has_value();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kData) throw;
+    return false;
+  }
+}
+
 std::vector<storage::ObjectInfo> FindRecordFiles(storage::Storage& storage,
                                                  const std::string& path) {
-  if (const auto file = storage.Stat(path)) {
-    if (IsSideFile(*file) || !HoldsRecords(storage, *file)) return {};
-    return {*file};
-  }
   std::vector<storage::ObjectInfo> files;
   const std::string folder = storage::AsFolder(path);
   if (storage.Stat(storage::Join(path, kTfdsInfoFile))) {

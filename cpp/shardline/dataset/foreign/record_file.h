@@ -44,8 +44,11 @@ class RecordFile {
 // Whether it is named like the metadata and indexes that lie beside shards.
 bool IsSideFile(const storage::ObjectInfo& file);
 
-// The TFRecord files that a canonical path stands for: a pattern's matches, one such file, or
-// those of a TFDS folder. Empty for any other path. Throws kNotFound if a pattern matches nothing.
+// By its name, or else by its first record.
+bool HoldsRecords(storage::Storage& storage, const storage::ObjectInfo& file);
+
+// The TFRecord files that a canonical path stands for, if it is a pattern or a TFDS folder.
+// Throws kNotFound if a pattern matches nothing.
 std::vector<storage::ObjectInfo> FindRecordFiles(storage::Storage& storage,
                                                  const std::string& path);
 

@@ -1,0 +1,147 @@
+"""`audit`: what it finds, and what it says to drop."""
+
+import os
+import shutil
+
+import pytest
+from PIL import Image
+
+from support import cli, cli_json, contents_of, encode, noise_photo, plant_copies, write
+
+
+def photo(seed, **options):
+    return encode(noise_photo(seed), quality=90, **options)
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    root = tmp_path_factory.mktemp("audit")
+    for number, (split, count) in enumerate({"train": 12, "validation": 2, "test": 2}.items()):
+        for label in ("cat", "dog"):
+            for i in range(count):
+                write(root / split / label / f"{i}.jpg", photo([number, ord(label[0]), i]))
+    large = noise_photo(1, (192, 144))
+    files = {
+        "train/cat/leak.jpg": photo(0),
+        "validation/cat/leak.jpg": photo(0),
+        "test/cat/leak.jpg": encode(noise_photo(0).transpose(Image.Transpose.FLIP_LEFT_RIGHT)),
+        "test/cat/leak again.png": encode(noise_photo(0), "PNG"),
+        "train/cat/small.jpg": encode(large.resize((96, 72))),
+        "train/cat/large.jpg": encode(large),
+        "train/dog/largest.jpg": encode(large.resize((200, 150))),
+        "train/dog/twin.jpg": photo(2),
+        "train/dog/#twin\n=\udcff.jpg": photo(2),
+        "train/emu/blank.jpg": encode(Image.new("RGB", (80, 80), "red")),
+        "train/emu/blank too.jpg": encode(Image.new("RGB", (90, 80), "red")),
+        "train/emu/tiny.jpg": encode(noise_photo(3, (12, 12))),
+        "train/emu/thin.jpg": encode(noise_photo(4, (900, 40))),
+    }
+    for name, content in files.items():
+        write(root / name, content)
+    return root
+
+
+@pytest.fixture(scope="module")
+def dataset(source, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("audited")
+    cli("pack", source, folder, "--shards=2")
+    return folder
+
+
+def test_it_finds_each_kind_of_fault(dataset):
+    report = cli_json("audit", dataset)
+    groups = [(g["paths"], g["exact"], g["leak"], g["conflict"]) for g in report["duplicates"]]
+    leak = ["test/cat/leak again.png", "test/cat/leak.jpg", "train/cat/leak.jpg"]
+    assert groups == [
+        ([*leak, "validation/cat/leak.jpg"], False, True, False),
+        (
+            ["train/cat/large.jpg", "train/cat/small.jpg", "train/dog/largest.jpg"],
+            False,
+            False,
+            True,
+        ),
+        (["train/dog/#twin\n=\\xff.jpg", "train/dog/twin.jpg"], True, False, False),
+    ]
+    assert report["blank"] == ["train/emu/blank too.jpg", "train/emu/blank.jpg"]
+    assert (report["tiny"], report["thin"]) == (["train/emu/tiny.jpg"], ["train/emu/thin.jpg"])
+    assert report["tiny_classes"] == ["emu"]
+    assert report["missing_classes"] == {"validation": ["emu"], "test": ["emu"]}
+    assert cli_json("audit", dataset, "--threads=1") == report
+
+
+def test_a_bucket_gives_the_same_findings(dataset, strict_gcs):
+    report = cli_json("audit", strict_gcs.upload(dataset, "ds"), "--html", strict_gcs / "a/b.html")
+    assert report | {"dataset": str(dataset)} == cli_json("audit", dataset)
+    assert strict_gcs.files("a")["b.html"].startswith(b"<!doctype html>")
+
+
+def test_audit_exclude_reuse_and_audit_again(source, dataset, tmp_path):
+    drop = tmp_path / "drop.txt"
+    failed = cli("audit", "--fail-on", "leaks,thin", dataset, "--write-exclusions", drop, status=1)
+    assert "leaks: 1" in failed.stderr
+    report = cli_json("pack", source, tmp_path / "ds", "--exclude", drop, "--reuse", dataset)
+    assert report["ignored_by_reason"] == {"excluded": 5}
+    assert report["reused"] == report["packed"]
+    assert contents_of(dataset).keys() - contents_of(tmp_path / "ds").keys() == {
+        "train/cat/leak.jpg",
+        "validation/cat/leak.jpg",
+        "train/cat/small.jpg",
+        "train/dog/largest.jpg",
+        "train/dog/twin.jpg",
+    }
+
+    listed = drop.read_bytes()
+    again = cli_json(
+        "audit",
+        tmp_path / "ds",
+        "--fail-on=leaks",
+        "--fail-on=conflicts",
+        "--write-exclusions",
+        drop,
+    )
+    assert [group["splits"] for group in again["duplicates"]] == [["test", "test"]]
+    assert drop.read_bytes() == listed
+
+
+@pytest.mark.parametrize("name", ["same.jpg", os.fsdecode(b' "\xff\\.jpg')])
+def test_a_name_that_two_sources_share_is_dropped_from_train_alone(tmp_path, name):
+    for split, seed in ("train", 1), ("test", 2):
+        write(tmp_path / split / "a" / name, photo(0))
+        write(tmp_path / split / "a/other.jpg", photo(seed))
+    flags = ("--test", tmp_path / "test")
+    cli("pack", tmp_path / "train", tmp_path / "one", *flags)
+    cli("audit", tmp_path / "one", "--write-exclusions", tmp_path / "drop")
+    report = cli_json(
+        "pack", tmp_path / "train", tmp_path / "two", *flags, "--exclude", tmp_path / "drop"
+    )
+    assert {name: split["records"] for name, split in report["splits"].items()} == {
+        "train": 1,
+        "test": 2,
+    }
+
+
+def test_damage_and_wrong_flags_are_named(dataset, tmp_path):
+    assert "leaks" in cli("audit", dataset, "--fail-on=leeks", status=2).stderr
+    assert "is a folder" in cli("audit", dataset, "--html", tmp_path, status=2).stderr
+    copy = shutil.copytree(dataset, tmp_path / "copy")
+    os.truncate(copy / "train-00001-of-00002.tfrecord", 100)
+    assert "train-00001-of-00002.tfrecord at offset 0" in cli("audit", copy, status=1).stderr
+
+
+def test_copies_planted_among_the_flowers(shared_data, tmp_path):
+    source = shutil.copytree(
+        shared_data / "flowers", tmp_path / "in", copy_function=shutil.copyfile
+    )
+    photos = sorted(source.glob("*/*.jpg"))
+    planted = {each: plant_copies(each, source / "copies") for each in photos[::5]}
+    cli("pack", source, tmp_path / "ds")
+    groups = [
+        {source / path for path in group["paths"]}
+        for group in cli_json("audit", tmp_path / "ds")["duplicates"]
+    ]
+    group_of = {path: group for group in groups for path in group}
+    for kind in planted[photos[0]]:
+        found = sum(copies[kind] in group_of.get(each, ()) for each, copies in planted.items())
+        assert found >= len(planted) * (1 if kind == "renamed" else 0.95), kind
+    strays = [each for each in photos if len(group_of.get(each, set()) & set(photos)) > 1]
+    assert len(strays) < 0.005 * len(photos)
