@@ -83,9 +83,9 @@ void WriteDemoImages(storage::Storage& storage, const std::string& folder) {
   };
   const auto drawn = [](std::size_t i) { return DrawShape(kShapes[i % kShapes.size()], i); };
   constexpr int kMirrored = 2;  // As EXIF numbers it.
-  write("cross/copy of 000.jpg", jpeg_of(drawn(1)));
+  write("cross/copy of 023.jpg", jpeg_of(drawn(116)));
   write("triangle/mirrored.jpg", jpeg_of(image::TurnUpright(drawn(9), kMirrored)));
-  write("circle/misfiled.png", image::EncodePng(drawn(12)));
+  write("triangle/misfiled.png", image::EncodePng(drawn(12)));
   write("square/black.jpg", jpeg_of({{64, 64}, 1, std::vector<std::uint8_t>(64 * 64)}));
 }
 

@@ -14,6 +14,7 @@
 #include "shardline/base/thread_pool.h"
 #include "shardline/dataset/image_record.h"
 #include "shardline/storage/objects.h"
+#include "shardline/storage/path.h"
 
 namespace shardline::audit {
 namespace {
@@ -86,7 +87,8 @@ class PageWriter {
  private:
   std::string Heading() const {
     std::string html = fmt::format("<h1>Audit of <bdi>{}</bdi></h1><p>{} in {}",
-                                   HtmlText(dataset_.folder), Counted(manifest_.Packed(), "image"),
+                                   HtmlText(storage::NameOf(dataset_.folder)),
+                                   Counted(manifest_.Packed(), "image"),
                                    Counted(manifest_.classes.size(), "class", "classes"));
     for (const dataset::Split split : Splits()) {
       html += fmt::format(" · {} {}", dataset::SplitName(split),

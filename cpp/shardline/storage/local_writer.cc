@@ -88,7 +88,7 @@ class LocalWriter final : public Writer {
       bytes.remove_prefix(count);
     }
     // Let the disk work while we do, so that little is left for the sync in Publish.
-    constexpr std::uint64_t kWriteBehindBytes = 8 << 20;
+    constexpr std::uint64_t kWriteBehindBytes = 2 << 20;
     if (written_ - sent_to_disk_ >= kWriteBehindBytes) {
       sync_file_range(file_.get(), static_cast<off_t>(sent_to_disk_), 0, SYNC_FILE_RANGE_WRITE);
       sent_to_disk_ = written_;

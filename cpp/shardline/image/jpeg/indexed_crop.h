@@ -8,7 +8,7 @@
 namespace shardline::image::jpeg {
 
 // For JpegReader::ReductionFor. Dropping frequencies aliases less than libjpeg's averaging.
-inline constexpr double kReductionMargin = 1.5;
+inline constexpr double kReductionMargin = 1.25;
 
 struct IndexedCrop {
   std::string_view index;  // Untrusted.

@@ -36,7 +36,8 @@ class SpanDecoder {
         lanes_(memory.lanes),
         bytes_(memory.bytes.data()),
         next_x_(planes.mcus().x),
-        next_y_(planes.mcus().y) {}
+        next_y_(planes.mcus().y),
+        next_span_(FirstSpanOfRow(next_y_)) {}
 
   bool Run() {
     if (!lanes_.UseCodesOf(scan_, planes_.Wanted())) return false;
@@ -53,6 +54,10 @@ class SpanDecoder {
 
  private:
   static std::uint32_t FirstBitOf(int lane) { return lane * kLaneReach * 8; }
+
+  int FirstSpanOfRow(int y) const {
+    return y * scan_.SpansPerRow() + planes_.mcus().x / scan_.span_mcus;
+  }
 
   bool Continue(int lane) {
     SpanTask& task = tasks_[lane];
@@ -78,7 +83,7 @@ class SpanDecoder {
       lanes_.lane[lane].Begin(FirstBitOf(lane), 0, scan_.span_mcus * scan_.mcu.size());
       return;
     }
-    const int span = next_y_ * scan_.SpansPerRow() + next_x_ / scan_.span_mcus;
+    const int span = next_span_++;
     const std::uint32_t start = index_.Start(span);
     // Its last byte may be part-used, and a stuffed zero may follow that.
     const std::size_t bytes = index_.Start(span + 1) / 8 + 2 - start / 8;
@@ -92,7 +97,7 @@ class SpanDecoder {
     next_x_ += scan_.span_mcus;
     if (next_x_ >= wanted.x + wanted.width) {
       next_x_ = wanted.x;
-      ++next_y_;
+      next_span_ = FirstSpanOfRow(++next_y_);
     }
   }
 
@@ -133,6 +138,7 @@ class SpanDecoder {
   std::array<SpanTask, kLanes> tasks_;
   int next_x_;
   int next_y_;
+  int next_span_;
 };
 
 }  // namespace
