@@ -12,9 +12,9 @@ WORKDIR /src
 COPY scripts/packages/build.txt /tmp/
 RUN apt-get update && \
     grep -v '^#' /tmp/build.txt | xargs apt-get install -y --no-install-recommends && \
-    pip install auditwheel patchelf
+    pip install auditwheel nanobind patchelf wheel
 COPY . .
-RUN pip wheel --no-deps --wheel-dir /plain . && auditwheel repair --wheel-dir /wheel /plain/*.whl
+RUN pip install --no-deps . && python -m shardline.wheel /wheel
 
 FROM scratch AS wheel
 COPY --from=build /wheel/ /

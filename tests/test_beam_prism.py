@@ -142,7 +142,7 @@ def test_an_installed_wheel_zips_itself_up_again(wheel, clean, tmp_path):
     subprocess.run(
         [uv, "pip", "install", "-q", "--python", clean, "--target", tools, "wheel"], check=True
     )
-    script = "import pathlib, shardline.beam.wheel as wheel; wheel.build(pathlib.Path())"
+    script = "import pathlib, shardline.wheel as wheel; wheel.build(pathlib.Path())"
     python = clean / "bin" / "python"
     subprocess.run([python, "-c", script], cwd=tmp_path, env={"PYTHONPATH": tools}, check=True)
 

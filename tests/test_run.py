@@ -7,7 +7,7 @@ from support import cli, cli_json, rejections
 
 def test_the_demo_packs_learns_and_predicts(tmp_path):
     result = cli_json("demo", tmp_path, "--epochs", 6)
-    assert result["pack"]["packed"] == 1501
+    assert result["pack"]["packed"] == 1505
     assert sorted(rejections(tmp_path / "dataset")) == [
         "circle/cut-short.jpg",
         "cross/empty.jpg",

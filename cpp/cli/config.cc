@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "cli/slips.h"
 #include "shardline/base/error.h"
 #include "shardline/base/text.h"
 #include "shardline/storage/objects.h"
@@ -68,8 +69,8 @@ void AddSettings(const toml::table& table, CLI::App& program, const CLI::App& co
     if (takes(&command)) {
       flags.push_back(flag + "=" + FlagValue(value));
     } else if (std::as_const(program).get_subcommands(takes).empty()) {
-      throw Error(ErrorKind::kUsage, "{} line {}: no command has the flag {}", Printable(path),
-                  key.source().begin.line, Printable(flag));
+      throw Error(ErrorKind::kUsage, "{} line {}: no command has the flag {}{}", Printable(path),
+                  key.source().begin.line, Printable(flag), SuggestFlag(command, flag));
     }
   }
 }

@@ -4,6 +4,8 @@
 
 #include "cli/command.h"
 #include "cli/config.h"
+#include "cli/interrupt.h"
+#include "cli/slips.h"
 #include "shardline/base/version.h"
 
 namespace shardline::cli {
@@ -15,6 +17,7 @@ constexpr int kWrongUsage = 2;
 int Main(int argc, char** argv) {
   CLI::App program("From labelled images to a trained TensorFlow classifier.", "shardline");
   program.set_version_flag("--version", fmt::format("shardline {}", Version()));
+  program.footer("Example:\n  shardline run photos/ out/\n  shardline COMMAND --help");
   program.require_subcommand(1);
   AddPack(program);
   AddVerify(program);
@@ -30,11 +33,12 @@ int Main(int argc, char** argv) {
   AddStatus(program);
   AddCancel(program);
 
-  std::vector<std::string> arguments(argv + 1, argv + argc);
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments.empty()) {
     fmt::print(stderr, "{}", program.help());
     return kWrongUsage;
   }
+  SayOnInterrupt("\nInterrupted. Run the same command to start again.\n");
   // A failure may come before the flag has been parsed.
   const bool json_typed = std::ranges::count(arguments, "--json") > 0;
   const auto fail = [&](const std::string& message, int status) {
@@ -42,14 +46,15 @@ int Main(int argc, char** argv) {
     return status;
   };
   try {
-    arguments = ExpandConfig(program, arguments);
-    std::ranges::reverse(arguments);  // CLI11 takes them from the back.
-    program.parse(arguments);
+    std::vector<std::string> expanded = ExpandConfig(program, arguments);
+    std::ranges::reverse(expanded);  // CLI11 takes them from the back.
+    program.parse(expanded);
     return 0;
   } catch (const CLI::Success& request) {
     return program.exit(request);  // --help or --version
   } catch (const CLI::ParseError& error) {
-    return fail(fmt::format("{}. See --help", error.what()), kWrongUsage);
+    const std::string cause = fmt::format("{}. See --help", error.what());
+    return fail(FindSlip(program, arguments).value_or(cause), kWrongUsage);
   } catch (const Error& error) {
     return fail(error.what(), error.kind() == ErrorKind::kUsage ? kWrongUsage : kFailed);
   }

@@ -1,11 +1,9 @@
 #include "cli/pack_flags.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <csignal>
-#include <string_view>
 
+#include "cli/interrupt.h"
 #include "cli/source_flags.h"
 #include "shardline/base/console_progress.h"
 #include "shardline/pack/pack.h"
@@ -17,15 +15,6 @@ namespace {
 std::string OptionKey(std::string flag) {
   std::ranges::replace(flag, '-', '_');
   return flag.substr(2);
-}
-
-// Packing survives being killed at any moment, so there is nothing to clean up first.
-void SayHowToResume(int signal) {
-  constexpr std::string_view kMessage =
-      "\nInterrupted. Finished shards are kept: run the same command to resume.\n";
-  [[maybe_unused]] const auto written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
-  std::signal(signal, SIG_DFL);
-  std::raise(signal);
 }
 
 }  // namespace
@@ -70,7 +59,7 @@ pack::Options PackOptions(const PackFlags& flags) {
 }
 
 pack::Report PackHere(const pack::Options& options) {
-  std::signal(SIGINT, SayHowToResume);
+  SayOnInterrupt("\nInterrupted. Finished shards are kept: run the same command to resume.\n");
   std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit then fails the write, with a message.
   ConsoleProgress progress;
   return pack::Pack(*storage::Open(), options, progress);

@@ -9,6 +9,18 @@
 #include "shardline/base/text.h"
 
 namespace shardline::cli {
+namespace {
+
+// For a program that was installed without Python, where any python3 may answer.
+constexpr const char* kRunIfInstalled = R"(
+import importlib.util, runpy, sys
+if not getattr(importlib.util.find_spec("shardline"), "origin", None):
+    sys.exit(f"error: this command needs Shardline's Python package, which {sys.executable} lacks. "
+             'In the source folder, run: pip install ".[train]". SHARDLINE_PYTHON picks another Python')
+runpy.run_module("shardline.job", run_name="__main__", alter_sys=True)
+)";
+
+}  // namespace
 
 Json DescribeJob(const std::string& command, const Json& sections) {
   constexpr int kJobVersion = 1;
@@ -18,7 +30,8 @@ Json DescribeJob(const std::string& command, const Json& sections) {
 }
 
 void HandToPython(const Json& description) {
-  const std::string python = Environment("SHARDLINE_PYTHON").value_or("python3");
+  const std::optional<std::string> chosen = Environment("SHARDLINE_PYTHON");
+  const std::string python = chosen.value_or("python3");
   std::string argument = CompactJson(description);
 
   // Linux caps one argument at 128 KiB, which a long list of images passes.
@@ -32,7 +45,8 @@ void HandToPython(const Json& description) {
   }
 
   std::fflush(nullptr);
-  execlp(python.c_str(), python.c_str(), "-m", "shardline.job", argument.c_str(), nullptr);
+  execlp(python.c_str(), python.c_str(), chosen ? "-m" : "-c",
+         chosen ? "shardline.job" : kRunIfInstalled, argument.c_str(), nullptr);
   throw Error(ErrorKind::kEnvironment,
               "cannot start {}: {}. This command needs Python with the shardline package; "
               "set SHARDLINE_PYTHON to that interpreter",

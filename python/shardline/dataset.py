@@ -1,12 +1,13 @@
 """A packed dataset, and the ways to read it."""
 
+import dataclasses
 import importlib
 import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from shardline import _engine, loading, manifest
-from shardline.errors import ShardlineError, UsageError
+from shardline.errors import UsageError, did_you_mean, missing_package
 
 
 class Record(NamedTuple):
@@ -140,7 +141,8 @@ class Dataset:
 
     def _split(self, name: str) -> manifest.Split:
         if name not in self.splits:
-            raise UsageError(f"{self.path} has no split {name!r}; it has {', '.join(self.splits)}")
+            present = ", ".join(self.splits) + did_you_mean(name, self.splits)
+            raise UsageError(f"{self.path} has no split {name!r}; it has {present}")
         return self.splits[name]
 
     def _request(
@@ -153,6 +155,9 @@ class Dataset:
         threads: int | None = None,
         **options: Any,
     ) -> loading.Request:
+        known = [field.name for field in dataclasses.fields(loading.Request)]
+        for name in options.keys() - known:
+            raise UsageError(f"there is no argument {name!r}{did_you_mean(name, known)}")
         return loading.Request(
             split=split,
             records=self._split(split).records,
@@ -182,7 +187,4 @@ def _tensorflow_module(name: str) -> Any:
     try:
         return importlib.import_module(f"shardline.{name}")
     except ModuleNotFoundError as error:
-        raise ShardlineError(
-            f"this needs the Python package {error.name}. "
-            'In Shardline\'s folder, run: pip install ".[train]"'
-        ) from error
+        raise missing_package(error, "train") from error

@@ -1,4 +1,7 @@
-"""The exceptions that Shardline raises."""
+"""The exceptions that Shardline raises, and words that they share."""
+
+import difflib
+from collections.abc import Iterable
 
 
 class ShardlineError(Exception):
@@ -7,3 +10,22 @@ class ShardlineError(Exception):
 
 class UsageError(ShardlineError, ValueError):
     """An argument makes no sense."""
+
+
+def install_line(extra: str) -> str:
+    return f'pip install "shardline[{extra}]"'
+
+
+def missing_package(error: ImportError, extra: str) -> ShardlineError:
+    cause = (
+        f"the Python package {error.name}"
+        if isinstance(error, ModuleNotFoundError)
+        else f"a package that fails to load ({error})"
+    )
+    return ShardlineError(f"this needs {cause}. Run: {install_line(extra)}")
+
+
+def did_you_mean(typed: str, names: Iterable[str]) -> str:
+    """The end of a message: ". Did you mean NAME?", or nothing."""
+    near = difflib.get_close_matches(str(typed).lower(), list(names), n=1, cutoff=0.45)
+    return f". Did you mean {near[0]}?" if near else ""

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from shardline.errors import ShardlineError, UsageError
+from shardline.errors import ShardlineError, UsageError, missing_package
 
 VERSION = 1
 
@@ -56,10 +56,7 @@ def run(description: dict[str, Any]) -> Result:
     try:
         module = importlib.import_module(command.module)
     except ModuleNotFoundError as error:
-        raise ShardlineError(
-            f"{name} needs the Python package {error.name}. "
-            f'In Shardline\'s folder, run: pip install ".[{command.extra}]"'
-        ) from error
+        raise missing_package(error, command.extra) from error
     result: Result = module.run(description)
     return result
 
@@ -87,7 +84,7 @@ def main(arguments: list[str]) -> int:
             print(json.dumps({"error": str(error)}, indent=2))
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+        print("Interrupted. The same command goes on from what is finished.", file=sys.stderr)
         return 130
     if description.get("json"):
         print(json.dumps(result.json, indent=2))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from shardline import _engine
-from shardline.errors import UsageError
+from shardline.errors import UsageError, did_you_mean
 
 LEAST_CROP_AREA = {"none": None, "light": 0.6, "imagenet": 0.08}
 
@@ -73,7 +73,8 @@ class Request:
 
 def require_choice(name: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
-        raise UsageError(f"{name} is {value!r}; choose from {', '.join(choices)}")
+        hint = did_you_mean(value, choices)
+        raise UsageError(f"{name} is {value!r}; choose from {', '.join(choices)}{hint}")
 
 
 def _require_range(name: str, value: int, low: int, high: int) -> None:

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "shardline/advise/catalogue.h"
-#include "shardline/advise/names.h"
 #include "shardline/base/json.h"
+#include "shardline/base/spelling.h"
 
 namespace shardline::advise {
 namespace {

@@ -1,28 +1,13 @@
 #include "shardline/advise/names.h"
 
 #include <algorithm>
-#include <numeric>
-#include <utility>
 
 #include "shardline/advise/catalogue.h"
 #include "shardline/base/json.h"
+#include "shardline/base/spelling.h"
 
 namespace shardline::advise {
 namespace {
-
-std::size_t EditDistance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t replaced = diagonal + (letter == b[i - 1] ? 0 : 1);
-      diagonal = row[i];
-      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
-    }
-  }
-  return row.back();
-}
 
 // Not those of a user's catalogue, which has no say in what can be trained.
 std::vector<std::string> BuiltInModels() {
@@ -33,13 +18,6 @@ std::vector<std::string> BuiltInModels() {
 }
 
 }  // namespace
-
-const std::string& NearestName(const std::vector<std::string>& names, std::string_view typed) {
-  // A name that holds what was typed wins, so that "tpu" does not lead to "cpu".
-  return *std::ranges::min_element(names, {}, [&](const std::string& name) {
-    return std::pair(name.find(typed) == std::string::npos, EditDistance(name, typed));
-  });
-}
 
 bool IsOwnModel(std::string_view model) {
   return model.find(':') != std::string_view::npos && model.find('/') == std::string_view::npos;

@@ -3,12 +3,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace shardline::advise {
-
-// `names` is not empty.
-const std::string& NearestName(const std::vector<std::string>& names, std::string_view typed);
 
 // What the spelling of a --model says about it.
 bool IsOwnModel(std::string_view model);  // package.module:function

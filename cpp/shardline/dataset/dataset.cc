@@ -1,5 +1,8 @@
 #include "shardline/dataset/dataset.h"
 
+#include <fmt/format.h>
+
+#include "shardline/base/spelling.h"
 #include "shardline/base/text.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/path.h"
@@ -9,14 +12,14 @@ namespace shardline::dataset {
 std::string Dataset::PathOf(std::string_view file) const { return storage::Join(folder, file); }
 
 const SplitInfo& Dataset::SplitNamed(std::string_view name) const {
-  std::string present;
+  std::vector<std::string> present;
   for (const Split split : kSplits) {
     if (manifest.splits[split].shards.empty()) continue;
     if (SplitName(split) == name) return manifest.splits[split];
-    present += fmt::format("{}{}", present.empty() ? "" : ", ", SplitName(split));
+    present.emplace_back(SplitName(split));
   }
-  throw Error(ErrorKind::kUsage, "{} has no split '{}'; it has {}", Printable(folder),
-              Printable(name), present);
+  throw Error(ErrorKind::kUsage, "{} has no split '{}'; it has {}{}", Printable(folder),
+              Printable(name), fmt::join(present, ", "), DidYouMean(present, name));
 }
 
 Error Dataset::Damage(std::string_view file, std::uint64_t offset, std::string_view cause) const {

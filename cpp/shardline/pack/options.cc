@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "shardline/base/json.h"
+#include "shardline/base/spelling.h"
 #include "shardline/base/text.h"
 #include "shardline/dataset/image_record.h"
 #include "shardline/dataset/layout.h"
@@ -61,7 +62,8 @@ Shares ParseShares(const Json& value) {
     const auto split = dataset::FindSplit(name == "val" || name == "valid" ? "validation" : name);
     const auto share = sides.size() == 2 ? ParseShare(sides.back()) : std::nullopt;
     if (!split || !share || std::exchange(given[*split], true)) {
-      throw BadOption("split", value, "shares such as train=0.8,validation=0.1,test=0.1");
+      const std::string hint = split ? "" : DidYouMean({"train", "validation", "test"}, name);
+      throw BadOption("split", value, "shares such as train=0.8,validation=0.1,test=0.1" + hint);
     }
     shares[*split] = *share;
   }
@@ -151,7 +153,11 @@ Options OptionsFromJson(const Json& json) {
   for (const auto& item : json.items()) {
     if (item.value().is_null() || ReadOption(item.key(), item.value(), options)) continue;
     if (!source_keys.contains(item.key())) {
-      throw Error(ErrorKind::kUsage, "pack has no option '{}'", Printable(item.key()));
+      const Json known = OptionsToJson({});
+      std::vector<std::string> keys;
+      for (const auto& option : known.items()) keys.push_back(option.key());
+      throw Error(ErrorKind::kUsage, "pack has no option '{}'{}", Printable(item.key()),
+                  DidYouMean(keys, item.key()));
     }
     source[item.key()] = item.value();
   }

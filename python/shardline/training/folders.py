@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from shardline.errors import ShardlineError, UsageError
-from shardline.training.startup import missing_package
+from shardline.errors import ShardlineError, UsageError, missing_package
 
 
 class Folder(abc.ABC):
@@ -152,7 +151,7 @@ def _connect(bucket: str) -> Any:
     try:
         import google.cloud.storage
     except ModuleNotFoundError as error:
-        raise missing_package(error) from error
+        raise missing_package(error, "train") from error
     with _bucket_errors(f"open gs://{bucket}"):
         try:
             return google.cloud.storage.Client(project=None).bucket(bucket)

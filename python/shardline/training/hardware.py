@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from shardline.errors import ShardlineError, UsageError
+from shardline.errors import ShardlineError, UsageError, install_line
 from shardline.training.cluster import Cluster, cluster_from_environment
 from shardline.training.options import Runtime
 
@@ -123,7 +123,7 @@ def _local_kind(device: str) -> str:
     if device == "gpu" and not has_gpu:
         raise ShardlineError(
             "a GPU was asked for, but TensorFlow sees none. Check nvidia-smi and "
-            'CUDA_VISIBLE_DEVICES, and install the CUDA libraries: pip install ".[gpu]". '
+            f"CUDA_VISIBLE_DEVICES, and install the CUDA libraries: {install_line('gpu')}. "
             "TF_CPP_MIN_LOG_LEVEL=0 shows what TensorFlow tried"
         )
     if device == "cpu" and has_gpu:

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 
 from shardline._json import unescape
-from shardline.errors import ShardlineError, UsageError
+from shardline.errors import ShardlineError, UsageError, install_line
 from shardline.training import networks
 from shardline.training.card import Card
 from shardline.training.classifier import Classifier, Scaling, leaf_layers
@@ -127,8 +127,8 @@ def _keras_hub() -> Any:
         return importlib.import_module("keras_hub")
     except ImportError as error:
         raise ShardlineError(
-            f"cannot import KerasHub: {error}. For a release that suits Keras, run in "
-            'Shardline\'s folder: pip install ".[train]"'
+            f"cannot import KerasHub: {error}. For a release that suits Keras, run: "
+            + install_line("train")
         ) from error
 
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from shardline.errors import ShardlineError
+from shardline.errors import missing_package
 
 
 def load_tensorflow(tpu: str = "") -> None:
@@ -23,14 +23,7 @@ def load_tensorflow(tpu: str = "") -> None:
             importlib.import_module("tensorflow")
             importlib.import_module("keras")
     except ModuleNotFoundError as error:
-        raise missing_package(error) from error
-
-
-def missing_package(error: ModuleNotFoundError) -> ShardlineError:
-    return ShardlineError(
-        f"this needs the Python package {error.name}. "
-        'In Shardline\'s folder, run: pip install ".[train]"'
-    )
+        raise missing_package(error, "train") from error
 
 
 @contextlib.contextmanager

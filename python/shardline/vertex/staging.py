@@ -77,7 +77,7 @@ class Staging:
 
 
 def _build_wheel(folder: Path) -> Path:
-    from shardline.beam.wheel import build
+    from shardline.wheel import build
 
     say("Making a wheel for Vertex AI")
     return build(folder)

@@ -4,7 +4,7 @@ import json
 from typing import TYPE_CHECKING, Any
 
 import shardline
-from shardline.errors import ShardlineError
+from shardline.errors import missing_package
 from shardline.job import Result
 from shardline.training.console import say
 from shardline.vertex import checks
@@ -36,10 +36,7 @@ def connect(request: Request) -> "Submission":
     try:
         from shardline.vertex.submission import Submission
     except ImportError as error:
-        raise ShardlineError(
-            f"this needs Google's Vertex AI SDK ({error}). "
-            'In Shardline\'s folder, run: pip install ".[vertex]"'
-        ) from error
+        raise missing_package(error, "vertex") from error
     return Submission(request)
 
 

@@ -1,0 +1,28 @@
+#include "cli/interrupt.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstring>
+
+namespace shardline::cli {
+namespace {
+
+std::atomic<const char*> last_words = "";
+
+void SayAndDie(int signal) {
+  const char* const message = last_words;
+  [[maybe_unused]] const auto written = write(STDERR_FILENO, message, std::strlen(message));
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+}  // namespace
+
+void SayOnInterrupt(const char* message) {
+  last_words = message;
+  std::signal(SIGINT, SayAndDie);
+}
+
+}  // namespace shardline::cli

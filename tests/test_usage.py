@@ -1,0 +1,104 @@
+"""What a newcomer meets: help, slips, missing extras and Ctrl-C."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import shardline
+from beam_support import wait_for
+from support import PROGRAM, class_folders, cli, write
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    root = tmp_path_factory.mktemp("usage")
+    cli("pack", class_folders(root / "in", {"a": 30, "b": 30}), root / "ds")
+    return root / "ds"
+
+
+def test_every_command_has_an_example():
+    commands = re.findall(r"^  ([a-z]+)  ", cli("--help").stdout, re.MULTILINE)
+    assert len(commands) == 13
+    for command in commands:
+        assert f"Example:\n  shardline {command}" in cli(command, "--help").stdout
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("pakc a b", "pack"),
+        ("pack a b --resiz 256", "--resize"),
+        ("pack a b --max_rejected=1%", "--max-rejected"),
+        ("pack a b --split train=0.9,tset=0.1", "test"),
+        ("audit a --htm b", "--html"),
+        ("train a b --epoch 3", "--epochs"),
+        ("train a b --model resnet5O", "resnet50"),
+        ("run a b --batchsize 8", "--batch-size"),
+    ],
+)
+def test_a_slip_gets_a_suggestion(typed, meant):
+    assert f"Did you mean {meant}?" in cli(*typed.split(), status=2).stderr
+
+
+def test_slips_in_python_and_in_a_config_file(dataset, tmp_path):
+    opened = shardline.open(dataset)
+    for meant, call in {
+        "validation": lambda: opened.batches("val"),
+        "train": lambda: opened.records("trian", [0]),
+        "imagenet": lambda: opened.batches(augment="ImageNet"),
+        "augment": lambda: opened.tf_dataset(augmentation="none"),
+        "resize": lambda: shardline.pack("a", "b", resise=256),
+    }.items():
+        with pytest.raises(shardline.UsageError, match=rf"Did you mean {meant}\?"):
+            call()
+    config = write(tmp_path / "c.toml", b"qualty = 80")
+    assert "Did you mean --quality?" in cli("pack", "a", "b", "--config", config, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("absent", "extra", "use"),
+    [
+        ("tensorflow", "train", "shardline.open(sys.argv[1]).tf_dataset()"),
+        ("tensorflow", "train", "sys.exit(job.main([sys.argv[2]]))"),
+        ("apache_beam", "beam", "import shardline.beam"),
+    ],
+)
+def test_a_missing_extra_names_its_line(dataset, tmp_path, absent, extra, use):
+    description = cli("train", dataset, tmp_path, "--dry-run").stdout
+    script = (
+        f"import sys, shardline; from shardline import job; sys.modules['{absent}'] = None; {use}"
+    )
+    process = subprocess.run(
+        [sys.executable, "-c", script, dataset, description], capture_output=True, text=True
+    )
+    assert f'pip install "shardline[{extra}]"' in process.stderr.splitlines()[-1]
+
+
+def test_the_bare_program_says_when_python_lacks_the_package(dataset, tmp_path):
+    program = Path(shardline.__file__).parent / "bin/shardline"
+    (tmp_path / "python3").symlink_to(Path(sys.executable).resolve())
+    process = subprocess.run(
+        [program, "train", dataset, "out"],
+        env={"PATH": str(tmp_path)},
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert process.returncode == 1
+    assert 'pip install ".[train]"' in process.stderr
+
+
+@pytest.mark.parametrize("command", ["verify", "audit", "inspect"])
+def test_ctrl_c_ends_a_command_that_waits_on_a_bucket(dataset, strict_gcs, command):
+    url = strict_gcs.upload(dataset, "ds")
+    strict_gcs.server.latency = 30
+    with subprocess.Popen([PROGRAM, command, url], stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: strict_gcs.server.requests, process)
+        os.kill(process.pid, signal.SIGINT)
+        assert "Run the same command" in process.stderr.read()
+    assert process.returncode == -signal.SIGINT
