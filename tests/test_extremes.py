@@ -50,9 +50,13 @@ def test_twenty_thousand_classes(tmp_path):
     source = linked_photos(tmp_path / "in", 20_000, 20_000)
     assert len(cli_json("pack", source, tmp_path / "ds", "--split=train=1")["classes"]) == 20_000
     read_every_way(tmp_path / "ds", 20_000)
-    flags = (*SMOOTH, "--epochs=1", "--batch-size=500")
-    result = run("train", tmp_path / "ds", tmp_path / "out", *flags)
-    assert result["metrics"]["train"]["count"] == 20_000
+
+    # Evaluating costs images times classes, so this trains on a few under all the names.
+    few = linked_photos(tmp_path / "few", 500, 500)
+    names = write(tmp_path / "names", "\n".join(path.name for path in source.iterdir()).encode())
+    cli("pack", few, tmp_path / "few-ds", "--split=train=1", "--classes", names)
+    result = run("train", tmp_path / "few-ds", tmp_path / "out", *SMOOTH, "--epochs=1")
+    assert len(result["metrics"]["train"]["per_class"]) == 20_000
     assert (tmp_path / "out/report.html").stat().st_size < 10_000_000
 
 

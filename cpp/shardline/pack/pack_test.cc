@@ -29,7 +29,7 @@ class PackTest : public testing::Test {
     storage::WriteObject(*store, "/in/0/empty.png", "");
   }
 
-  Report Run(const HookedStorage::Hook& hook = [](auto, auto) {}) {
+  Report Run(const HookedStorage::Hook& hook = [](const auto&, const auto&) {}) {
     const auto storage = storage::WithRetries(std::make_unique<HookedStorage>(*store, hook),
                                               {.first_delay = std::chrono::milliseconds(0)});
     return Pack(*storage, options, quiet);

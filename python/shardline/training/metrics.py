@@ -35,7 +35,7 @@ class Tally:
     def add(self, logits: Any, labels: Any, records: Any) -> None:
         """`labels` are ids, or multi-hot rows. Padding has been taken out."""
         logits = logits.astype(np.float64)
-        ranked = np.argsort(-logits, axis=1, kind="stable")[:, :5]
+        ranked = _best_five(logits)
         if self.multi_label:
             truth, predicted = labels.astype(bool), logits > 0
             losses = np.logaddexp(0, np.where(truth, -logits, logits)).mean(axis=1)
@@ -43,8 +43,9 @@ class Tally:
         else:
             ids = np.arange(len(self.classes))
             truth, predicted = labels[:, None] == ids, ranked[:, :1] == ids
-            total = np.logaddexp.reduce(logits, axis=1)
-            losses, confidence = total - logits[truth], np.exp(logits.max(axis=1) - total)
+            peak = logits.max(axis=1)
+            total = peak + np.log(np.exp(logits - peak[:, None]).sum(axis=1))
+            losses, confidence = total - logits[truth], np.exp(peak - total)
             self.confusion.update(zip(labels.tolist(), ranked[:, 0].tolist(), strict=True))
 
         right = (truth == predicted).all(axis=1)
@@ -86,6 +87,15 @@ class Tally:
             )
         }
         return {"count": self.count, **self.means(), "per_class": per_class}
+
+
+def _best_five(logits: Any) -> Any:
+    """Class ids, the lower first in a tie. With thousands of classes, sorting is far slower."""
+    rest, best = logits.copy(), []
+    for _ in range(min(5, logits.shape[1])):
+        best.append(rest.argmax(axis=1))
+        rest[np.arange(len(rest)), best[-1]] = -np.inf
+    return np.stack(best, axis=1)
 
 
 def summary_table(metrics: dict[str, dict[str, Any]]) -> str:
