@@ -43,7 +43,7 @@ std::vector<Estimate> Those(const std::vector<Estimate>& estimates, Keep keep) {
 std::vector<Estimate> ThoseAble(const std::vector<Estimate>& estimates, const Workload& workload) {
   const bool preset = IsPreset(workload.model);
   return Those(estimates, [&](const Estimate& e) {
-    return e.fits && e.batch_divides && !(preset && e.machine.kind == Kind::kTpu);
+    return e.fits && e.batch_divides && (!preset || e.machine.kind != Kind::kTpu);
   });
 }
 

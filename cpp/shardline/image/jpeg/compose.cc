@@ -27,7 +27,7 @@ void Compose(const Scan& scan, std::span<const PlaneCrop> planes, Size target, b
   }
 
   const std::size_t count = Area(target);
-  thread_local std::vector<std::uint8_t> buffer;
+  static thread_local std::vector<std::uint8_t> buffer;
   const Scratch scratch(buffer, kMaxComponents * Scratch::Stride(count));
   const OutputLines resized{scratch.data(), Scratch::Stride(count)};
   for (int c = 0; c < kMaxComponents; ++c) resize(planes[c], resized[c]);

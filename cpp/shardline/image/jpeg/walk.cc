@@ -141,7 +141,7 @@ std::optional<Walked> Follow(const Route& route, const Scan& scan, const BareSca
 }  // namespace
 
 std::optional<Walked> Walk(const Scan& scan, const Kernels& kernels) {
-  thread_local std::vector<std::uint8_t> buffer;
+  static thread_local std::vector<std::uint8_t> buffer;
   const Scratch scratch(buffer, scan.data.size() + kLaneReach);
   const std::optional<BareScan> bare = Bare(scan, scratch.data());
   if (!bare) return std::nullopt;

@@ -1,0 +1,123 @@
+"""The manual's examples run, and its flags and links exist.
+
+Commands that would train or need a bucket stop at their job description, or at their flags.
+"""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import keras
+import pytest
+import tensorflow as tf
+
+import shardline
+from foreign import imagenet
+from support import ROOT, class_folders, cli, encode, picture, write
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PROGRAMS = Path(shardline.__file__).parent / "bin"
+
+
+def blocks(language):
+    for page in PAGES:
+        found = re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+        for number, block in enumerate(found):
+            yield pytest.param(block, id=f"{page.stem}-{number}")
+
+
+def commands_in(text):
+    return re.findall(r"^ *(shardline [a-z].*)", text.replace("\\\n", " "), re.M)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """Everything that the examples take as given."""
+    root = tmp_path_factory.mktemp("examples")
+    photos = class_folders(root / "photos", {"cat": 20, "dog": 20})
+    rows = [f"{p.relative_to(root)},{p.parent.name},{p.stem}" for p in photos.glob("*/*")]
+    for name in ("labels.csv", "scans.csv"):
+        write(root / name, "\n".join(["path,label,patient_id", *rows]).encode())
+    for name in (
+        "photo.jpg",
+        "new-photo.jpg",
+        "ILSVRC/Data/CLS-LOC/train/n01/a.JPEG",
+        "ILSVRC/Data/CLS-LOC/val/b.JPEG",
+        *(f"scans/ill/patient{i}_a.jpg" for i in range(9)),
+    ):
+        write(root / name, encode(picture(0)))
+    write(root / "LOC_val_solution.csv", b"ImageId,PredictionString\nb,n01 1 2 3 4\n")
+    imagenet(root / "imagenet-shards")
+    shutil.copytree(ROOT / "tests/fixtures/version1/model", root / "out/model")
+    return root
+
+
+@pytest.fixture
+def workspace(files, tmp_path, monkeypatch, block):
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "here"))
+    for name in ("dataset", "ds", "other-ds"):
+        if not re.search(rf"shardline pack \S+ {name}/?\s", block):
+            cli("pack", "photos", name)
+
+
+@pytest.mark.usefixtures("workspace")
+@pytest.mark.parametrize("block", [b for b in blocks("sh") if commands_in(b.values[0])])
+def test_commands_run(block):
+    environment = {"PATH": f"{PROGRAMS}:{os.environ['PATH']}", "SHARDLINE_PYTHON": "echo"}
+    for command in commands_in(block):
+        if "gs://" not in command and "--calibrate" not in command:
+            subprocess.run(["bash", "-c", command], env=os.environ | environment, check=True)
+
+
+@pytest.mark.usefixtures("workspace")
+@pytest.mark.parametrize("block", [b for b in blocks("python") if "gs://" not in b.values[0]])
+def test_python_runs(block):
+    model = keras.Sequential([keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(2)])
+    model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    exec(block, {"model": model, "keras": keras, "tf": tf})
+
+
+@pytest.mark.usefixtures("workspace")
+@pytest.mark.parametrize("block", list(blocks("toml")))
+def test_config_files_are_taken(block):
+    cli("pack", "photos", "new", "--config", write(Path("example.toml"), block.encode()))
+
+
+@functools.cache
+def flags_of(command):
+    return set(re.findall(r"--[a-z-]+", cli(command, "--help").stdout))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_flags_and_links_exist(page):
+    text = page.read_text()
+    for command in commands_in(text):
+        ours = re.split(r" -- | #", command)[0]
+        assert set(re.findall(r" (--[a-z-]+)", ours)) <= flags_of(command.split()[1]), command
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], path
+
+
+def test_the_jpeg_index_is_as_its_page_says(tmp_path):
+    write(tmp_path / "in/a/1.jpg", encode(picture(0, (72, 8)).convert("L")))
+    cli("pack", tmp_path / "in", tmp_path / "ds", "--split=train=1")
+    (record,) = tf.data.TFRecordDataset(str(tmp_path / "ds/train-00000-of-00001.tfrecord"))
+    features = tf.train.Example.FromString(record.numpy()).features.feature
+    jpeg, index = (
+        features[key].bytes_list.value[0] for key in ("image/encoded", "shardline/jpeg_index")
+    )
+    first, second = (int.from_bytes(index[at : at + 6], "little") for at in (1, 7))
+    scan = jpeg[jpeg.index(b"\xff\xda") + 10 : -2]
+    assert (index[0], len(index)) == (1, 13)
+    assert first % 2**15 + second % 2**15 == 8 * len(scan)
+    assert [first >> at & 2047 for at in (15, 26, 37)] == [1024] * 3
+    eighth_block = tf.io.decode_jpeg(jpeg).numpy()[:, 56:64].mean()
+    dc_step = jpeg[jpeg.index(b"\xff\xdb") + 5]
+    assert 128 + ((second >> 15 & 2047) - 1024) * dc_step / 8 == pytest.approx(eighth_block, abs=1)
