@@ -22,6 +22,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 
 if(SHARDLINE_SANITIZE)
   add_compile_options(-g1 -fsanitize=${SHARDLINE_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_options(-Wno-deprecated-declarations)  # Clang finds them in libstdc++ 12.
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${SHARDLINE_SANITIZE})
 endif()
