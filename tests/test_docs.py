@@ -29,6 +29,10 @@ def blocks(language):
             yield pytest.param(block, id=f"{page.stem}-{number}")
 
 
+def is_local(example):
+    return not re.search(r"gs://|google|--project", example)
+
+
 def commands_in(text):
     return re.findall(r"^ *(shardline [a-z].*)", text.replace("\\\n", " "), re.M)
 
@@ -68,12 +72,12 @@ def workspace(files, tmp_path, monkeypatch, block):
 def test_commands_run(block):
     environment = {"PATH": f"{PROGRAMS}:{os.environ['PATH']}", "SHARDLINE_PYTHON": "echo"}
     for command in commands_in(block):
-        if "gs://" not in command and "--calibrate" not in command:
+        if is_local(command) and "--calibrate" not in command:
             subprocess.run(["bash", "-c", command], env=os.environ | environment, check=True)
 
 
 @pytest.mark.usefixtures("workspace")
-@pytest.mark.parametrize("block", [b for b in blocks("python") if "gs://" not in b.values[0]])
+@pytest.mark.parametrize("block", [b for b in blocks("python") if is_local(b.values[0])])
 def test_python_runs(block):
     model = keras.Sequential([keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(2)])
     model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))

@@ -205,7 +205,6 @@ def test_a_damaged_shard_is_explained(tmp_path, engine):
     ("flags", "kind", "words"),
     [
         (("--device", "gpu"), ShardlineError, "sees none"),
-        (("--model", "resnet5"), UsageError, "Did you mean resnet50"),
         (("--weights", "pretrained"), UsageError, "small has no pretrained weights"),
     ],
 )

@@ -98,7 +98,7 @@ def test_ctrl_c_ends_a_command_that_waits_on_a_bucket(dataset, strict_gcs, comma
     url = strict_gcs.upload(dataset, "ds")
     strict_gcs.server.latency = 30
     with subprocess.Popen([PROGRAM, command, url], stderr=subprocess.PIPE, text=True) as process:
-        wait_for(lambda: strict_gcs.server.requests, process)
+        wait_for(lambda: strict_gcs.server.connections, process)
         os.kill(process.pid, signal.SIGINT)
         assert "Run the same command" in process.stderr.read()
     assert process.returncode == -signal.SIGINT

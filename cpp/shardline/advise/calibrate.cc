@@ -28,8 +28,10 @@ FinishedRun ReadFinishedRun(storage::Storage& storage, const std::string& path) 
   ReadRunFile(storage, path, [&](const Json& json) {
     const Json& speed = json.contains("train") ? json.at("train") : json;
     if (!speed.contains("images_per_second")) {
-      throw Error(ErrorKind::kData, "{} records no speed. Calibrate with a run of several steps",
-                  Printable(path));
+      throw Error(
+          ErrorKind::kData,
+          "{} records no speed. Give what `train --json` printed for a run of several steps",
+          Printable(path));
     }
     run.images_per_second = speed.at("images_per_second").get<double>();
     run.input_wait = speed.value("input_wait", 0.0);

@@ -113,9 +113,6 @@ Catalogue LoadCatalogue(const std::string& override_path);
 // The text of the built-in catalogue.
 std::string_view BuiltInCatalogue();
 
-// Every valid --accelerator value.
-std::vector<std::string> AcceleratorNames(const Catalogue& catalogue);
-
 // Throws kUsage if there is no such family.
 const Family& FamilyNamed(const Catalogue& catalogue, std::string_view name);
 

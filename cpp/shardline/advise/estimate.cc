@@ -240,8 +240,4 @@ PackingEstimate EstimatePacking(const Catalogue& catalogue, std::uint64_t images
   return {hours, hours * (vcpus * rates.usd_per_vcpu_hour) + Exactly(reads_usd)};
 }
 
-Json PackingEstimateToJson(const PackingEstimate& estimate) {
-  return {{"hours", RangeToJson(estimate.hours)}, {"usd", RangeToJson(estimate.usd)}};
-}
-
 }  // namespace shardline::advise

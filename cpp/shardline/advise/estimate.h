@@ -84,6 +84,5 @@ struct PackingEstimate {
 // `bytes` is the size of all the images together.
 PackingEstimate EstimatePacking(const Catalogue& catalogue, std::uint64_t images,
                                 std::uint64_t bytes);
-Json PackingEstimateToJson(const PackingEstimate& estimate);
 
 }  // namespace shardline::advise

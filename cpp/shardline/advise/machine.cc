@@ -91,14 +91,6 @@ Json NullIfUnset(const T& value) {
 
 }  // namespace
 
-std::vector<std::string> AcceleratorNames(const Catalogue& catalogue) {
-  std::vector<std::string> names;
-  for (const Family& family : catalogue.families) {
-    std::ranges::transform(family.machines, std::back_inserter(names), &Machine::name);
-  }
-  return names;
-}
-
 const Family& FamilyNamed(const Catalogue& catalogue, std::string_view name) {
   const auto found = std::ranges::find(catalogue.families, name, &Family::name);
   if (found != catalogue.families.end()) return *found;

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "shardline/base/text.h"
+#include "shardline/base/thread_pool.h"
 
 namespace shardline::audit {
 namespace {
@@ -53,6 +54,23 @@ std::string HtmlText(std::string_view bytes) {
 std::string HtmlImage(std::string_view jpeg, std::string_view title) {
   return fmt::format(R"(<img alt="" title="{}" src="data:image/jpeg;base64,{}">)", HtmlText(title),
                      Base64(jpeg));
+}
+
+std::vector<std::string> AsManyAsFit(std::size_t count, std::size_t bytes,
+                                     const std::function<std::string(std::size_t)>& make) {
+  constexpr int kAtOnce = 16;
+  std::vector<std::string> items;
+  std::size_t used = 0;
+  while (items.size() < count) {
+    std::vector<std::string> batch(std::min<std::size_t>(4 * kAtOnce, count - items.size()));
+    ParallelFor(batch.size(), kAtOnce, [&](std::size_t i) { batch[i] = make(items.size() + i); });
+    for (std::string& item : batch) {
+      if (used > bytes) return items;
+      used += item.size();
+      items.push_back(std::move(item));
+    }
+  }
+  return items;
 }
 
 }  // namespace shardline::audit

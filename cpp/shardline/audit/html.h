@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace shardline::audit {
 
@@ -10,5 +12,9 @@ std::string HtmlText(std::string_view bytes);
 
 // An <img> that holds `jpeg`.
 std::string HtmlImage(std::string_view jpeg, std::string_view title);
+
+// As many of `count` items as fit in `bytes`. They are made side by side, as each waits on reads.
+std::vector<std::string> AsManyAsFit(std::size_t count, std::size_t bytes,
+                                     const std::function<std::string(std::size_t)>& make);
 
 }  // namespace shardline::audit

@@ -4,14 +4,13 @@
 
 #include <algorithm>
 #include <bit>
-#include <functional>
 #include <map>
 
+#include "shardline/audit/class_table.h"
 #include "shardline/audit/html.h"
 #include "shardline/audit/report.h"
 #include "shardline/audit/surplus.h"
 #include "shardline/base/json.h"
-#include "shardline/base/thread_pool.h"
 #include "shardline/dataset/image_record.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/path.h"
@@ -23,33 +22,12 @@ constexpr std::string_view kPageFrame =
 #include "page.inc"
     ;
 
-// The sections' shares of 10 MB. Each may go over by one item.
+// These sections' shares of 10 MB. Each may go over by one item.
 constexpr std::size_t kDuplicateBytes = 2'000'000;
 constexpr std::size_t kOddBytes = 150'000;
-constexpr std::size_t kSampleBytes = 3'300'000;
-constexpr std::size_t kClassRowBytes = 3'600'000;
 
 constexpr int kFigureSide = 112;
 constexpr std::size_t kMostMembers = 6;
-constexpr std::size_t kFirstClassRows = 200;
-
-// As many of `count` items as fit in `bytes`. They are made side by side, as each waits on reads.
-std::vector<std::string> AsManyAsFit(std::size_t count, std::size_t bytes,
-                                     const std::function<std::string(std::size_t)>& make) {
-  constexpr int kAtOnce = 16;
-  std::vector<std::string> items;
-  std::size_t used = 0;
-  while (items.size() < count) {
-    std::vector<std::string> batch(std::min<std::size_t>(4 * kAtOnce, count - items.size()));
-    ParallelFor(batch.size(), kAtOnce, [&](std::size_t i) { batch[i] = make(items.size() + i); });
-    for (std::string& item : batch) {
-      if (used > bytes) return items;
-      used += item.size();
-      items.push_back(std::move(item));
-    }
-  }
-  return items;
-}
 
 std::string Cards(const std::vector<std::string>& cards, std::size_t total) {
   std::string html = fmt::format(R"(<div class="cards">{}</div>)", fmt::join(cards, ""));
@@ -80,8 +58,8 @@ class PageWriter {
         manifest_(dataset_.manifest) {}
 
   std::string Sections() const {
-    return Heading() + DuplicateSection() + OddSection() + ClassSection() + SizeSection() +
-           RejectionSection();
+    return Heading() + DuplicateSection() + OddSection() + ClassTable(storage_, findings_) +
+           SizeSection() + RejectionSection();
   }
 
  private:
@@ -90,7 +68,7 @@ class PageWriter {
                                    HtmlText(storage::NameOf(dataset_.folder)),
                                    Counted(manifest_.Packed(), "image"),
                                    Counted(manifest_.classes.size(), "class", "classes"));
-    for (const dataset::Split split : Splits()) {
+    for (const dataset::Split split : manifest_.Splits()) {
       html += fmt::format(" · {} {}", dataset::SplitName(split),
                           FormatCount(manifest_.splits[split].Records()));
     }
@@ -151,63 +129,6 @@ class PageWriter {
                         : fmt::format(R"(<h2>Odd images</h2><div class="columns">{}</div>)", html);
   }
 
-  // The more classes there are, the fewer and smaller are the samples of each.
-  std::vector<std::string> Samples() const {
-    const std::size_t classes = manifest_.classes.size();
-    const std::size_t each = std::clamp<std::size_t>(900 / classes, 1, 8);
-    const int side = classes <= 900 ? 64 : 40;
-    std::vector<Selection> chosen(classes);
-    for (std::uint32_t i = 0; i < findings_.pictures.size(); ++i) {
-      for (const std::int64_t id : findings_.pictures[i].labels) {
-        if (chosen[id].size() < each) chosen[id].push_back(i);
-      }
-    }
-    return AsManyAsFit(classes, kSampleBytes, [&](std::size_t id) {
-      std::string html;
-      for (const std::uint32_t i : chosen[id]) {
-        const Picture& picture = findings_.pictures[i];
-        html += HtmlImage(Thumbnail(storage_, dataset_, picture, side), picture.name);
-      }
-      return html;
-    });
-  }
-
-  std::string ClassRow(std::size_t id) const {
-    std::string html =
-        fmt::format("<tr{}><td>{}<td><bdi>{}</bdi>", id < kFirstClassRows ? "" : " hidden", id,
-                    HtmlText(manifest_.classes[id]));
-    for (const dataset::Split split : Splits()) {
-      const std::uint64_t count = manifest_.splits[split].class_counts[id];
-      const bool is_short = count < (split == dataset::Split::kTrain ? kTinyClass : 1);
-      html += fmt::format("<td{}>{}", is_short ? " class=gap" : "", FormatCount(count));
-    }
-    return html + "<td>";
-  }
-
-  std::string ClassSection() const {
-    std::string html =
-        R"(<h2>Classes</h2><input id="search" type="search" placeholder="Find a class" aria-label="Find a class">)"
-        R"(<small id="shown"></small><table id="classes"><thead><tr><th>id<th>class)";
-    for (const dataset::Split split : Splits())
-      html += fmt::format("<th>{}", dataset::SplitName(split));
-    html += "<th>samples<tbody>";
-    const std::vector<std::string> samples = Samples();
-    const std::size_t classes = manifest_.classes.size();
-    std::size_t rows = 0;
-    for (std::size_t used = 0; rows < classes && used < kClassRowBytes; ++rows) {
-      const std::string row = ClassRow(rows);
-      used += row.size();
-      html += rows < samples.size() ? row + samples[rows] : row;
-    }
-    html += R"(</table><p><button id="more" hidden>Show more</button></p>)";
-    for (const auto& [what, count] : {std::pair("samples", samples.size()), {"counts", rows}}) {
-      if (count == classes) continue;
-      html += fmt::format("<p>The page has room for the {} of the first {}.</p>", what,
-                          Counted(count, "class", "classes"));
-    }
-    return html;
-  }
-
   std::string SizeSection() const {
     std::map<unsigned, std::uint64_t> octaves;
     dataset::Tally formats;
@@ -249,13 +170,6 @@ class PageWriter {
                           fmt::join(examples[reason], "<br>"));
     }
     return html + "</table>";
-  }
-
-  std::vector<dataset::Split> Splits() const {
-    std::vector<dataset::Split> splits(dataset::kSplits.begin(), dataset::kSplits.end());
-    std::erase_if(splits,
-                  [&](dataset::Split split) { return manifest_.splits[split].shards.empty(); });
-    return splits;
   }
 
   storage::Storage& storage_;

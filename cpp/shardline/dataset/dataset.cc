@@ -13,8 +13,7 @@ std::string Dataset::PathOf(std::string_view file) const { return storage::Join(
 
 const SplitInfo& Dataset::SplitNamed(std::string_view name) const {
   std::vector<std::string> present;
-  for (const Split split : kSplits) {
-    if (manifest.splits[split].shards.empty()) continue;
+  for (const Split split : manifest.Splits()) {
     if (SplitName(split) == name) return manifest.splits[split];
     present.emplace_back(SplitName(split));
   }

@@ -56,9 +56,8 @@ std::vector<std::string> ClassWarnings(const Manifest& manifest) {
 Json DescribeAsJson(const Dataset& dataset) {
   const Manifest& manifest = dataset.manifest;
   Json splits = Json::object();
-  for (const Split split : kSplits) {
+  for (const Split split : manifest.Splits()) {
     const SplitInfo& info = manifest.splits[split];
-    if (info.shards.empty()) continue;
     splits[std::string(SplitName(split))] = {{"records", info.Records()},
                                              {"shards", info.shards.size()},
                                              {"bytes", info.Bytes()},
@@ -91,9 +90,8 @@ std::string DescribeAsText(const Dataset& dataset) {
   text += TallyLine("ignored", manifest.ignored);
   text += fmt::format("  {:<11} {}{}: {}\n", "classes", FormatCount(manifest.classes.size()),
                       manifest.multi_label ? ", multi-label" : "", ListNames(manifest.classes));
-  for (const Split split : kSplits) {
+  for (const Split split : manifest.Splits()) {
     const SplitInfo& info = manifest.splits[split];
-    if (info.shards.empty()) continue;
     text +=
         fmt::format("  {:<11} {} in {}, {}\n", SplitName(split), Counted(info.Records(), "record"),
                     Counted(info.shards.size(), "shard"), FormatBytes(info.Bytes()));

@@ -127,6 +127,12 @@ std::uint64_t SplitInfo::Bytes() const {
   return bytes;
 }
 
+std::vector<Split> Manifest::Splits() const {
+  std::vector<Split> present(kSplits.begin(), kSplits.end());
+  std::erase_if(present, [&](Split split) { return splits[split].shards.empty(); });
+  return present;
+}
+
 std::uint64_t Manifest::Packed() const {
   std::uint64_t records = 0;
   for (const SplitInfo& split : splits.values) records += split.Records();

@@ -49,6 +49,7 @@ struct Manifest {
   int mean_width = 0;
   int mean_height = 0;
 
+  std::vector<Split> Splits() const;  // Those that it has.
   std::uint64_t Packed() const;
   std::uint64_t Listed() const { return Packed() + Total(rejected) + Total(ignored); }
   bool operator==(const Manifest&) const = default;

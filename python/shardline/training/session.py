@@ -196,9 +196,7 @@ class Session:
         }
         weights = self._learner.get_weights()
         export.export(classifier, weights, self._card, list(folders.values()))
-        # The speed is for `advise --calibrate`.
-        metrics = result["metrics"] | {"train": result["metrics"]["train"] | self._history.speed}
-        self._output.write_text("metrics.json", _pretty(metrics))
+        self._output.write_text("metrics.json", _pretty(result["metrics"]))
         self._output.write_text("report.html", report.render(result, tallies, self._dataset))
 
 
