@@ -15,7 +15,8 @@ void FreeBuffer(std::uint8_t* buffer) { ::operator delete(buffer, kBufferAlignme
 
 // No mutex: a batch may be released in a forked child, where one could be locked for ever.
 struct BufferPool::Spares {
-  std::array<std::atomic<std::uint8_t*>, 3> slots = {};
+  std::array<std::atomic<std::uint8_t*>, 6> slots =
+      {};  // As many as tf.data may hand back at once.
 
   ~Spares() {
     for (const auto& slot : slots) FreeBuffer(slot);
