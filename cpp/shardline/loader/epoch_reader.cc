@@ -20,10 +20,11 @@ std::string AwaitUnlessStopped(std::future<std::string>& read, const std::stop_t
 
 }  // namespace
 
-EpochReader::EpochReader(storage::Storage& storage, const dataset::Dataset& dataset,
-                         const dataset::SplitInfo& split, const OrderKey& key, std::uint64_t skip,
-                         std::stop_token stop)
+EpochReader::EpochReader(storage::Storage& storage, BlockPool& blocks,
+                         const dataset::Dataset& dataset, const dataset::SplitInfo& split,
+                         const OrderKey& key, std::uint64_t skip, std::stop_token stop)
     : storage_(storage),
+      blocks_(blocks),
       dataset_(dataset),
       split_(split),
       key_(key),
@@ -83,7 +84,8 @@ void EpochReader::StartReads() {
     reads_.push_back(
         storage_.Read({.path = dataset_.PathOf(split_.shards[block.shard].id.RecordsFile()),
                        .offset = extent.offset,
-                       .length = extent.size}));
+                       .length = extent.size,
+                       .memory = blocks_.Take(extent.size)}));
   }
 }
 
@@ -104,7 +106,7 @@ void EpochReader::LoadWindow() {
 
 void EpochReader::AddRecords(const Block& block, std::string bytes) {
   const dataset::ShardInfo& shard = split_.shards[block.shard];
-  const auto owner = std::make_shared<const std::string>(std::move(bytes));
+  const auto owner = blocks_.Share(std::move(bytes));
   std::string_view rest = *owner;
   std::uint64_t offset = extents_[block.shard].at(block.first).offset;
   for (std::uint32_t i = 0; i < block.count; ++i) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "shardline/dataset/dataset.h"
+#include "shardline/loader/block_pool.h"
 #include "shardline/loader/order.h"
 
 namespace shardline::loader {
@@ -29,7 +30,7 @@ class EpochReader {
  public:
   // Starts fetching. Windows that lie within the first `skip` records are never read.
   // The references must outlive the reader. Waiting ends with kCancelled once `stop` is requested.
-  EpochReader(storage::Storage& storage, const dataset::Dataset& dataset,
+  EpochReader(storage::Storage& storage, BlockPool& blocks, const dataset::Dataset& dataset,
               const dataset::SplitInfo& split, const OrderKey& key, std::uint64_t skip,
               std::stop_token stop);
 
@@ -51,6 +52,7 @@ class EpochReader {
   void AddRecords(const Block& block, std::string bytes);
 
   storage::Storage& storage_;
+  BlockPool& blocks_;
   const dataset::Dataset& dataset_;
   const dataset::SplitInfo& split_;
   const OrderKey key_;

@@ -96,7 +96,7 @@ std::unique_ptr<EpochReader> Loader::StartEpoch(std::uint64_t epoch, std::uint64
   const OrderKey key{options_.training, options_.seed, epoch,
                      static_cast<std::uint64_t>(options_.host),
                      static_cast<std::uint64_t>(options_.hosts)};
-  return std::make_unique<EpochReader>(storage_, dataset_, split_, key,
+  return std::make_unique<EpochReader>(storage_, blocks_, dataset_, split_, key,
                                        first_step * options_.batch_size, stop);
 }
 

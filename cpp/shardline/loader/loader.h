@@ -84,6 +84,7 @@ class Loader {
   const std::size_t image_bytes_;
   const std::size_t label_width_;
   BufferPool buffers_;
+  BlockPool blocks_;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

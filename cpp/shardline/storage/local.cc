@@ -28,7 +28,8 @@ std::string ReadFile(const ReadRequest& request) {
 
   const std::uint64_t size = status.st_size;
   const std::uint64_t rest = size - std::min(size, request.offset);
-  std::string bytes(std::min(rest, request.length.value_or(rest)), '\0');
+  std::string bytes = request.memory ? std::move(*request.memory) : std::string();
+  bytes.resize(std::min(rest, request.length.value_or(rest)));
   std::size_t filled = 0;
   while (filled < bytes.size()) {
     const ssize_t count = pread(file.get(), &bytes[filled], bytes.size() - filled,

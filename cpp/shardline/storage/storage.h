@@ -57,6 +57,7 @@ struct ReadRequest {
   std::string version = {};  // If set, any other version is kChanged.
   std::uint64_t offset = 0;
   std::optional<std::uint64_t> length = {};  // The result is shorter only at the object's end.
+  std::shared_ptr<std::string> memory = {};  // The result may take it over, to spare an allocation.
 };
 
 // An object that nobody can see until `Publish` returns. Destroying it earlier leaves nothing.
