@@ -23,7 +23,11 @@ LEAST_ACCURACY = 0.85
 LEAST_AGREEMENT = 0.98
 SEEDS = (0, 1, 2)
 SIZE = 224
-FLAGS = f"--split train=0.8,test=0.2 --model hf://timm/resnet18.a1_in1k --size {SIZE} --epochs 3"
+# So few photos make few steps, hence the small batch and the high rate.
+FLAGS = (
+    f"--split train=0.8,test=0.2 --model hf://timm/resnet18.a1_in1k --size {SIZE} "
+    "--epochs 2 --batch-size 16 --learning-rate 0.0005"
+)
 
 
 def agreement(photos: Path, output: Path) -> float:

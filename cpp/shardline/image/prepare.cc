@@ -146,7 +146,8 @@ Prepared PrepareJpeg(std::string& file, const PrepareOptions& options, MemoryBud
   const MemoryBudget::Lease lease(
       budget, ConversionBytes(decoding, header.size(), stored.size, options.format));
   if (stored.conversion == "resized") {
-    const bool is_fine = options.format == Format::kPng || KeepsFullColour(stored.size, options.quality);
+    const bool is_fine =
+        options.format == Format::kPng || KeepsFullColour(stored.size, options.quality);
     const jpeg::Detail detail = is_fine ? jpeg::Detail::kFine : jpeg::Detail::kAsJpegKeeps;
     if (std::optional<Pixels> shrunk = jpeg::Shrink(header, stored.size, detail)) {
       return Store(*std::move(shrunk), header.Orientation(), stored.conversion, options);

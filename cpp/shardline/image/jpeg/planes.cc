@@ -67,7 +67,8 @@ Planes::Planes(const Scan& scan, Rect crop, int reduction)
 
 std::size_t Planes::LayOut(Rect crop, int reduction) {
   const auto [mcu_width, mcu_height] = scan_.mcu_pixels;
-  const Rect within{crop.x - mcus_.x * mcu_width, crop.y - mcus_.y * mcu_height, crop.width, crop.height};
+  const Rect within{crop.x - mcus_.x * mcu_width, crop.y - mcus_.y * mcu_height, crop.width,
+                    crop.height};
   std::size_t bytes = 0;
   for (const Component& component : scan_.components) {
     const auto [block_width, block_height] = scan_.BlockPixels(component);

@@ -1,6 +1,7 @@
 #pragma once
 
-// Walks four stretches of a scan at once, noting where each MCU ends and keeping only DC coefficients.
+// Walks four stretches of a scan at once, noting where each MCU ends and keeping only DC
+// coefficients.
 
 #include <array>
 #include <cstdint>

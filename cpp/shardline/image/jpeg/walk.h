@@ -31,7 +31,8 @@ class DcSums {
   // Calls `visit` with each of its blocks and that block's DC coefficient.
   template <typename Visit>
   void TakeMcu(Visit visit) {
-    for (const McuBlock& block : scan_.mcu) visit(block, predictors_[block.component] += *change_++);
+    for (const McuBlock& block : scan_.mcu)
+      visit(block, predictors_[block.component] += *change_++);
     if (--until_restart_ > 0) return;
     until_restart_ = scan_.IntervalMcus();
     predictors_ = {};
