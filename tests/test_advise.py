@@ -71,9 +71,18 @@ def test_a_deadline_takes_the_cheapest_and_a_budget_the_fastest():
 
 def test_large_photos_are_limited_by_input_until_resized():
     large, small = advise("--image-size", "4000x3000"), advise()
-    assert (row(large, "v100:1")["bottleneck"], large["resize"]) == ("decoding", 256)
+    assert (row(large, "v100:1")["bottleneck"], large["resize"]) == ("storage", 256)
     assert row(large, "tpu-v3:8")["bottleneck"] == "storage"
     assert (row(small, "v100:1")["bottleneck"], small["resize"]) == ("accelerator", None)
+
+
+def test_a_slower_decoder_becomes_the_bottleneck(catalogue, tmp_path):
+    slower = catalogue | {
+        "assumptions": catalogue["assumptions"] | {"decode_seconds_per_mb": 0.015}
+    }
+    path = write(tmp_path / "slower.json", json.dumps(slower).encode())
+    advice = advise("--image-size", "4000x3000", "--catalogue", path)
+    assert row(advice, "v100:1")["bottleneck"] == "decoding"
 
 
 def test_the_choice_keeps_to_memory_batch_and_region():
@@ -125,7 +134,7 @@ def test_a_users_catalogue_replaces_ours_and_is_checked(catalogue, tmp_path):
     assert 'mine.json is malformed: "usd_per_hour"' in use(-1, status=1)["error"]
 
 
-@pytest.mark.parametrize(("wait", "bottleneck"), [(0.01, "accelerator"), (0.6, "decoding")])
+@pytest.mark.parametrize(("wait", "bottleneck"), [(0.01, "accelerator"), (0.6, "storage")])
 def test_a_finished_run_calibrates_its_machine(tmp_path, wait, bottleneck):
     options = {"model": "resnet50", "size": 224, "batch_size": 256}
     write(tmp_path / "options.json", json.dumps(options).encode())
