@@ -11,6 +11,7 @@ import numpy as np
 from shardline.errors import ShardlineError
 from shardline.training.console import say
 from shardline.training.folders import Folder
+from shardline.training.options import option_changes
 
 VERSION = 1
 _NAME = re.compile(r"step-\d{12}\.npz")
@@ -115,12 +116,7 @@ class Checkpoints:
             )
         if header["dataset"] != self._dataset:
             raise ShardlineError(f"{it} was made for another dataset. Use that one, {_WAYS_OUT}")
-        changes = [
-            f"{name.replace('_', '-')} was {header['options'].get(name)}, now {value}"
-            for name, value in self._options.items()
-            if header["options"].get(name) != value
-        ]
-        if changes:
+        if changes := option_changes(header["options"], self._options):
             raise ShardlineError(
                 f"{it} was made with other options ({'; '.join(changes)}). "
                 f"Use the same ones, {_WAYS_OUT}"

@@ -1,5 +1,6 @@
 """A training job, as cpp/cli/train_flags.cc describes it. The defaults live there."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,6 +54,8 @@ class Job:
     output: str
     options: Options
     runtime: Runtime
+    # From Python, `model=` may be a function. `options.model` then holds its name.
+    model_function: Callable[..., Any] | None = None
 
     @classmethod
     def from_description(cls, description: dict[str, Any]) -> "Job":
@@ -65,3 +68,12 @@ class Job:
             )
         except (KeyError, TypeError) as error:
             raise UsageError(f"the job description is malformed: {error}") from error
+
+
+def option_changes(saved: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """What makes `now` other work than `saved`, in words."""
+    return [
+        f"{name.replace('_', '-')} was {saved.get(name)}, now {value}"
+        for name, value in now.items()
+        if saved.get(name) != value
+    ]

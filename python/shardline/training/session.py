@@ -8,25 +8,20 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from shardline._json import escape, unescape
+from shardline._json import escape
 from shardline.dataset import Dataset
-from shardline.errors import UsageError
-from shardline.training import export, models, report
-from shardline.training.card import Card, find_model
+from shardline.training import assembly, report
 from shardline.training.checkpoints import Checkpoint, Checkpoints, History
-from shardline.training.classifier import Classifier
 from shardline.training.console import say
 from shardline.training.evaluator import Evaluator
 from shardline.training.folders import Folder, open_folder
 from shardline.training.hardware import Hardware
 from shardline.training.inputs import Inputs
 from shardline.training.interrupts import Interrupts
-from shardline.training.learner import DivergedError, Learner
+from shardline.training.learner import DivergedError
 from shardline.training.loop import Loop
 from shardline.training.metrics import Tally
 from shardline.training.monitor import Monitor
-from shardline.training.objective import Objective
-from shardline.training.optimizer import Optimizer
 from shardline.training.options import Job
 from shardline.training.saver import Saver
 
@@ -50,13 +45,16 @@ class Session:
 
         checkpoint = None if job.runtime.restart else self._checkpoints.latest()
         with hardware.on_this_machine():
-            self._card, self._classifier, self._weights_from = self._build_model()
-        self._learner = self._make_learner(self._resume(checkpoint) if checkpoint else None)
+            self._model = assembly.build_model(job, dataset, hardware)
+        saved = self._resume(checkpoint) if checkpoint else None
+        self._learner = assembly.make_learner(
+            self._model, job, dataset, hardware, self._inputs.steps_per_epoch, saved
+        )
         # Other workers may not see the checkpoints. They get the chief's state and history.
         own = checkpoint.history if checkpoint else History()
         epochs, running, best_epoch = hardware.chiefs([own.epochs, own.running, own.best_epoch])
         self._history = History(epochs, running, best_epoch, own.best_weights, own.speed)
-        self._evaluator = Evaluator(self._classifier, self._learner.weights, hardware)
+        self._evaluator = Evaluator(self._model.classifier, self._learner.weights, hardware)
 
     def run(self, interrupts: Interrupts) -> dict[str, Any]:
         """Returns what `train --json` prints."""
@@ -94,9 +92,9 @@ class Session:
         result = {
             "output": escape(job.output),
             "model": job.options.model,
-            "weights": self._weights_from,
+            "weights": self._model.weights_from,
             "hardware": str(self._hardware),
-            "classes": [escape(name) for name in self._card.classes],
+            "classes": [escape(name) for name in self._dataset.classes],
             "exported_epoch": exported_epoch,
             **history.speed,
             "metrics": {split: tally.to_json() for split, tally in tallies.items()},
@@ -112,60 +110,6 @@ class Session:
         location = os.environ.get(vertex_variable)
         return open_folder(location) if location else self._output / name
 
-    def _build_model(self) -> tuple[Card, Classifier, str]:
-        """Also says where the weights come from: none, pretrained, or an earlier run's folder."""
-        options, dataset = self._job.options, self._dataset
-        origin, available = options.weights, models.has_pretrained_weights(options.model)
-        if origin == "auto":
-            origin = "pretrained" if available else "none"
-        if origin == "pretrained" and not available:
-            raise UsageError(f"{options.model} has no pretrained weights. Leave out --weights")
-        say(f"Model: {options.model} at {options.size} px; weights: {origin}")
-        card = Card(
-            options.model,
-            origin == "pretrained",
-            options.size,
-            options.eval_crop,
-            dataset.classes,
-            dataset.multi_label,
-        )
-        build = functools.partial(
-            models.build,
-            seed=options.seed,
-            precision=self._hardware.precision,
-            frozen=options.freeze_backbone,
-        )
-        if origin in ("none", "pretrained"):
-            return card, build(card), origin
-
-        folder, earlier = find_model(open_folder(unescape(origin)))
-        if earlier.model.lower() != card.model.lower():
-            raise UsageError(f"{folder} holds {earlier.model}, not {card.model}. Leave out --model")
-        card = dataclasses.replace(card, pretrained=earlier.pretrained)
-        classifier = build(card)
-        weights = [weight.numpy() for weight in export.load(folder).weights]
-        kept = models.inherit(classifier, card, earlier, weights)
-        say(f"The earlier run knows {kept} of these {len(card.classes)} classes")
-        return card, classifier, origin
-
-    def _make_learner(self, saved: dict[str, Any] | None) -> Learner:
-        options, train = self._job.options, self._dataset.splits["train"]
-        steps = self._inputs.steps_per_epoch
-        optimizer = Optimizer.plan(options, steps, warm_start=self._weights_from != "none")
-        say(
-            f"{train.records:,} images in {len(self._card.classes):,} classes; {steps:,} steps of "
-            f"{options.batch_size:,} an epoch; {optimizer.name} at up to {optimizer.peak_rate:.3g}"
-        )
-        return Learner(
-            self._classifier,
-            Objective(options, self._card.multi_label, train.class_counts, train.records),
-            optimizer,
-            self._hardware,
-            full_batch=min(options.batch_size, train.records),
-            seed=options.seed,
-            saved=saved,
-        )
-
     def _resume(self, checkpoint: Checkpoint) -> dict[str, Any]:
         state = checkpoint.state
         into_epoch = state["step"] % self._inputs.steps_per_epoch
@@ -180,7 +124,7 @@ class Session:
         return Checkpoint(self._learner.snapshot(), self._order, self._history.copy())
 
     def _evaluate(self, split: str, between_steps: Callable[[], None]) -> Tally:
-        tally = Tally(self._card.classes, self._card.multi_label)
+        tally = Tally(self._dataset.classes, self._dataset.multi_label)
         self._evaluator.fill(tally, self._inputs.evaluation(split), between_steps)
         tally.check_count(split, self._dataset.splits[split].records)
         if not math.isfinite(tally.means()["loss"]):
@@ -188,14 +132,12 @@ class Session:
         return tally
 
     def _publish(self, result: dict[str, Any], tallies: dict[str, Tally]) -> None:
-        classifier = self._classifier
-        if self._hardware.precision != "float32":  # Whatever serves it may lack 16-bit floats.
-            classifier = models.build(self._card, self._job.options.seed)
         folders = {
             str(f): f for f in (self._output / "model", self._folder("model", "AIP_MODEL_DIR"))
         }
-        weights = self._learner.get_weights()
-        export.export(classifier, weights, self._card, list(folders.values()))
+        assembly.export_model(
+            self._model, self._job, self._hardware, self._learner, list(folders.values())
+        )
         self._output.write_text("metrics.json", _pretty(result["metrics"]))
         self._output.write_text("report.html", report.render(result, tallies, self._dataset))
 
