@@ -18,11 +18,16 @@ void Raise(const char* type, const std::exception& error) {
   PyErr_SetString(errors.attr(type).ptr(), text.c_str());
 }
 
+const char* PythonType(ErrorKind kind) {
+  if (kind == ErrorKind::kUsage) return "UsageError";
+  return kind == ErrorKind::kTransient ? "UnavailableError" : "ShardlineError";
+}
+
 void TranslateError(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    Raise(error.kind() == ErrorKind::kUsage ? "UsageError" : "ShardlineError", error);
+    Raise(PythonType(error.kind()), error);
   } catch (const image::BadImage& error) {
     Raise("ShardlineError", error);
   }

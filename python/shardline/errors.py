@@ -12,6 +12,10 @@ class UsageError(ShardlineError, ValueError):
     """An argument makes no sense."""
 
 
+class UnavailableError(ShardlineError):
+    """Storage or another worker stayed out of reach. The same call may work later."""
+
+
 def install_line(extra: str) -> str:
     return f'pip install "shardline[{extra}]"'
 
