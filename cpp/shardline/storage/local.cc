@@ -7,6 +7,7 @@
 
 #include "shardline/base/text.h"
 #include "shardline/base/thread_pool.h"
+#include "shardline/storage/local_delete.h"
 #include "shardline/storage/local_listing.h"
 #include "shardline/storage/local_writer.h"
 #include "shardline/storage/posix.h"
@@ -75,6 +76,10 @@ class LocalStorage final : public Storage {
 
   void Delete(const std::string& path) override {
     if (unlink(path.c_str()) != 0) ThrowUnlessMissing(errno, "delete", path);
+  }
+
+  void DeleteVersion(const std::string& path, const std::string& version) override {
+    DeleteLocalVersion(*this, path, version);
   }
 
  private:

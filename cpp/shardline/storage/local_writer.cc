@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 
+#include <array>
 #include <cerrno>
 #include <cstdio>
+#include <ctime>
 #include <random>
 
 #include "shardline/base/hash.h"
@@ -54,6 +56,10 @@ class LocalWriter final : public Writer {
 
   ObjectInfo Publish() override {
     Flush();
+    // The kernel's own stamp lasts milliseconds, so twins could share a version.
+    std::array<timespec, 2> times = {{{.tv_nsec = UTIME_OMIT}}};
+    clock_gettime(CLOCK_REALTIME, &times[1]);
+    futimens(file_.get(), times.data());
     if (fdatasync(file_.get()) != 0) throw PosixError(errno, "write", path_);
     const int code = Link();
     if (code == 0) {

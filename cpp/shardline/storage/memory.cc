@@ -106,6 +106,13 @@ class MemoryStorage final : public Storage {
     bucket_.objects.erase(path);
   }
 
+  void DeleteVersion(const std::string& path, const std::string& version) override {
+    const std::scoped_lock lock(bucket_.mutex);
+    const auto found = bucket_.objects.find(path);
+    if (found == bucket_.objects.end() || found->second.info.version != version) return;
+    bucket_.objects.erase(found);
+  }
+
  private:
   std::string ReadNow(const ReadRequest& request) {
     const std::scoped_lock lock(bucket_.mutex);

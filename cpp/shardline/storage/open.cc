@@ -28,6 +28,9 @@ class Router final : public Storage {
     return For(path).Create(path);
   }
   void Delete(const std::string& path) override { For(path).Delete(path); }
+  void DeleteVersion(const std::string& path, const std::string& version) override {
+    For(path).DeleteVersion(path, version);
+  }
 
  private:
   Storage& For(std::string_view path) {

@@ -36,6 +36,10 @@ class RetryingStorage final : public Storage {
     Retry(policy_, [&] { inner_->Delete(path); });
   }
 
+  void DeleteVersion(const std::string& path, const std::string& version) override {
+    Retry(policy_, [&] { inner_->DeleteVersion(path, version); });
+  }
+
  private:
   const std::unique_ptr<Storage> inner_;
   const RetryPolicy policy_;

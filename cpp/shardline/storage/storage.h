@@ -92,6 +92,12 @@ class Storage {
 
   // A missing object is not an error.
   virtual void Delete(const std::string& path) = 0;
+
+  // Deletes the object only if it still has this version, so that a late or repeated call spares
+  // its successor. Our stores do that in one step; this default looks first, and can lose a race.
+  virtual void DeleteVersion(const std::string& path, const std::string& version) {
+    if (const auto object = Stat(path); object && object->version == version) Delete(path);
+  }
 };
 
 }  // namespace shardline::storage

@@ -126,6 +126,16 @@ TEST_P(Behaviour, PinnedReadsSeeNoOtherVersion) {
   }
 }
 
+TEST_P(Behaviour, DeletingAVersionSparesItsSuccessor) {
+  const ObjectInfo first = Put("a");
+  storage->DeleteVersion(first.path, first.version);
+  EXPECT_FALSE(storage->Stat(first.path));
+  storage->DeleteVersion(first.path, first.version);
+  Put("a");
+  storage->DeleteVersion(first.path, first.version);
+  EXPECT_TRUE(storage->Stat(first.path));
+}
+
 TEST_P(Behaviour, NothingShowsBeforePublish) {
   auto writer = storage->Create(root + "a");
   writer->Append(std::string(9 << 20, 'x'));

@@ -49,6 +49,11 @@ class HookedStorage final : public storage::Storage {
     inner_.Delete(path);
   }
 
+  void DeleteVersion(const std::string& path, const std::string& version) override {
+    hook_("delete", path);
+    inner_.DeleteVersion(path, version);
+  }
+
  private:
   struct HookedWriter final : storage::Writer {
     HookedWriter(std::unique_ptr<Writer> inner, std::string path, const Hook& hook)

@@ -32,17 +32,29 @@ class CloudStorage final : public Storage {
     return StartUpload(client_, *this, path);
   }
 
-  void Delete(const std::string& path) override {
+  void Delete(const std::string& path) override { DeleteGeneration(path, ""); }
+
+  void DeleteVersion(const std::string& path, const std::string& version) override {
+    // The look is for emulators: fake-gcs-server ignores a delete's condition.
+    const std::optional<ObjectInfo> object = Stat(path);
+    if (!object || object->version != version) return;
+    DeleteGeneration(path, Revision::Parse(version).generation);
+  }
+
+ private:
+  // Any generation, if it is empty.
+  void DeleteGeneration(const std::string& path, std::string_view generation) {
     const Location location = Locate(path);
     if (!location.CanExist()) return;
-    const Request request{
+    Request request{
         .action = Action::kDelete, .path = path, .method = "DELETE", .target = location.Object()};
+    AddParameter(request.target, "ifGenerationMatch", generation);
     const Response response = client_.Send(request).get();
+    if (response.status == 412 && !generation.empty()) return;
     if (response.status == 404) return reader_.RequireBucket(request.action, path, response.body);
     if (response.status != 200 && response.status != 204) throw Refusal(request, response);
   }
 
- private:
   Client client_;
   Reader reader_{client_};
 };
