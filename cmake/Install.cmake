@@ -5,8 +5,10 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS shardline)
 install(TARGETS engine EXPORT shardline)
-install(DIRECTORY cpp/shardline TYPE INCLUDE FILES_MATCHING PATTERN *.h
-        PATTERN test_*.h EXCLUDE PATTERN testing EXCLUDE)
+install(CODE "
+  include([[${CMAKE_CURRENT_LIST_DIR}/Headers.cmake]])
+  shardline_assemble_headers([[${PROJECT_SOURCE_DIR}/cpp]] [[${PROJECT_BINARY_DIR}/include]])")
+install(DIRECTORY ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/shardline)

@@ -1,0 +1,17 @@
+# Runs at install time. Writes into `to` each header that cpp/installed_headers.txt lists: its text
+# in cpp/shardline, followed by its old names from cpp/compat. Either may be absent.
+function(shardline_assemble_headers from to)
+  file(REMOVE_RECURSE "${to}")
+  file(STRINGS "${from}/installed_headers.txt" headers REGEX "^[^#]")
+  foreach(header IN LISTS headers)
+    if(NOT EXISTS "${from}/shardline/${header}" AND NOT EXISTS "${from}/compat/${header}")
+      message(FATAL_ERROR "${header} is gone. Keep its names in cpp/compat/${header}")
+    endif()
+    foreach(part IN ITEMS "${from}/shardline/${header}" "${from}/compat/${header}")
+      if(EXISTS "${part}")
+        file(READ "${part}" text)
+        file(APPEND "${to}/shardline/${header}" "${text}")
+      endif()
+    endforeach()
+  endforeach()
+endfunction()
