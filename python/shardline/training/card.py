@@ -26,10 +26,14 @@ class Card:
         return json.dumps({"version": _VERSION, **asdict(self), "classes": classes}, indent=2)
 
 
+def holds_model(folder: Folder) -> bool:
+    return folder.has("saved_model.pb") and folder.has(FILE)
+
+
 def find_model(output: Folder) -> tuple[Folder, Card]:
     """The model in a run's OUTPUT, which may also be the model's own folder."""
     for folder in (output / "model", output):
-        if folder.has("saved_model.pb") and folder.has(FILE):
+        if holds_model(folder):
             return folder, _read(folder)
     raise ShardlineError(
         f"{output} holds no trained model. Give the OUTPUT of a `shardline train` that has finished"

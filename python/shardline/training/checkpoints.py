@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import zipfile
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from shardline.errors import ShardlineError
+from shardline.training.card import holds_model
 from shardline.training.console import say
-from shardline.training.folders import Folder
+from shardline.training.folders import Folder, open_folder
 from shardline.training.options import option_changes
 
 VERSION = 1
@@ -117,7 +119,20 @@ class Checkpoints:
         if header["dataset"] != self._dataset:
             raise ShardlineError(f"{it} was made for another dataset. Use that one, {_WAYS_OUT}")
         if changes := option_changes(header["options"], self._options):
+            advice = f"Use the same ones, {_WAYS_OUT}"
+            longer = self._options["epochs"] > header["options"]["epochs"]
+            if longer and (output := self._finished_output(header)):
+                advice = (
+                    "That run has finished. To train its model for longer, choose a new OUTPUT "
+                    f"and give --weights {shlex.quote(str(output))}"
+                )
             raise ShardlineError(
-                f"{it} was made with other options ({'; '.join(changes)}). "
-                f"Use the same ones, {_WAYS_OUT}"
+                f"{it} was made with other options ({'; '.join(changes)}). {advice}"
             )
+
+    def _finished_output(self, header: dict[str, Any]) -> Folder | None:
+        """The folder round this one, if the run reached its end and left a model there."""
+        options, done = header["options"], len(header["epochs"])
+        ended = done >= options["epochs"] or 0 < options["patience"] <= done - header["best_epoch"]
+        output = open_folder(str(self.folder).removesuffix("/checkpoints"))
+        return output if ended and holds_model(output / "model") else None

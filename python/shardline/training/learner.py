@@ -32,10 +32,15 @@ class Sums(NamedTuple):
 
 
 class DivergedError(ShardlineError):
-    def __init__(self, step: int) -> None:
+    def __init__(self, step: int, precision: str | None = None) -> None:
+        advice = "Try a lower --learning-rate, with a new OUTPUT"
+        if precision != "float32":
+            advice += (
+                f". Or, as {precision or 'a 16-bit run'} can overflow, repeat the command with "
+                "--precision float32, which resumes from the last good checkpoint"
+            )
         super().__init__(
-            f"the loss is not finite at step {step}, so training has stopped. Lower "
-            "--learning-rate or try --precision float32, and add --restart"
+            f"the loss is not finite at step {step}, so training has stopped. {advice}"
         )
 
 
@@ -84,13 +89,13 @@ class Learner:
         """Takes up to the hardware's `steps_per_call` steps on a distributed iterator."""
         sums = Sums(*map(float, self._run(batches, tf.constant(steps))))
         if not math.isfinite(sums.loss):
-            raise DivergedError(self.step)
+            raise DivergedError(self.step, self._hardware.precision)
         return sums
 
     def snapshot(self) -> State:
         state = {name: variable.numpy() for name, variable in self._state.items()}
         if not all(np.isfinite(value).all() for value in state.values()):
-            raise DivergedError(self.step)
+            raise DivergedError(self.step, self._hardware.precision)
         return state
 
     def get_weights(self) -> list[Any]:
