@@ -1,6 +1,7 @@
 """A small, quick HTTP/1.1 server on loopback that adds latency and fails on request."""
 
 import asyncio
+import contextlib
 import random
 import socket
 import struct
@@ -11,6 +12,7 @@ from urllib.parse import parse_qsl
 
 # The first four strike before a request takes effect, and the rest after.
 FAULTS = ("429", "503", "reset", "stall", "stall_in_body", "short", "corrupt", "lost_reply")
+# One more, "flip", is "corrupt" for any reply, even one that the storage client cannot check.
 
 
 @dataclass
@@ -79,30 +81,57 @@ class FaultyServer:
         self.busy = set()
         self.transports = set()
         self.loop = asyncio.new_event_loop()
-        self._server = self.loop.run_until_complete(
-            self.loop.create_server(lambda: Connection(self), "127.0.0.1", 0, backlog=2048, ssl=tls)
-        )
-        port = self._server.sockets[0].getsockname()[1]
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{port}"
+        self.down = None  # The fault that every request meets, during an outage.
+        self._tls = tls
+        # Keeps the port ours while nothing listens on it.
+        self._port = socket.socket()
+        self._port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._port.bind(("127.0.0.1", 0))
+        self.loop.run_until_complete(self._listen())
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._port.getsockname()[1]}"
         self._thread = threading.Thread(target=self.loop.run_forever, daemon=True)
         self._thread.start()
 
     def respond(self, request):
         raise NotImplementedError
 
+    @contextlib.contextmanager
+    def outage(self, fault="503"):
+        """Within it, every request meets one of `FAULTS`, or every connection a "refuse"."""
+        self.down = fault
+        if fault == "refuse":
+            asyncio.run_coroutine_threadsafe(self._hang_up(), self.loop).result()
+        try:
+            yield
+        finally:
+            self.down = None
+            if fault == "refuse":
+                asyncio.run_coroutine_threadsafe(self._listen(), self.loop).result()
+
+    def start_outage(self, seconds, fault="503"):
+        """Every request meets one of `FAULTS` for a time. May be called from `choose_fault`."""
+        self.down = fault
+        self.loop.call_soon_threadsafe(self.loop.call_later, seconds, setattr, self, "down", None)
+
     def __enter__(self):
         return self
 
     def __exit__(self, *exception):
-        self.loop.call_soon_threadsafe(self._shut_down)
+        asyncio.run_coroutine_threadsafe(self._hang_up(), self.loop).result()
+        self.loop.call_soon_threadsafe(self.loop.stop)
         self._thread.join()
         self.loop.close()
+        self._port.close()
 
-    def _shut_down(self):
+    async def _listen(self):
+        self._server = await self.loop.create_server(
+            lambda: Connection(self), *self._port.getsockname(), backlog=2048, ssl=self._tls
+        )
+
+    async def _hang_up(self):
         self._server.close()
         for transport in list(self.transports):
             transport.abort()
-        self.loop.call_soon(self.loop.stop)
 
 
 class Connection(asyncio.Protocol):
@@ -149,10 +178,10 @@ class Connection(asyncio.Protocol):
     def answer(self, request):
         server = self.server
         server.busy.discard(self)
-        fault = server.choose_fault(request)
+        fault = server.down or server.choose_fault(request)
         if fault in ("429", "503"):
             reply = Reply(int(fault), b"Try again later.")
-        elif fault in ("reset", "stall"):
+        elif fault in ("reset", "refuse", "stall"):
             reply = None
         else:
             if fault == "corrupt" and request.method == "PUT" and self.is_whole_upload(request):
@@ -171,7 +200,7 @@ class Connection(asyncio.Protocol):
         return request.headers.get("content-range") == f"bytes 0-{size - 1}/{size}"
 
     def send(self, reply, fault):
-        if fault in ("reset", "lost_reply"):
+        if fault in ("reset", "refuse", "lost_reply"):
             no_linger = struct.pack("ii", 1, 0)
             connection = self.transport.get_extra_info("socket")
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
@@ -184,7 +213,7 @@ class Connection(asyncio.Protocol):
                 self.transport.close()
         elif fault == "corrupt" and reply.body.startswith(b"{") and not reply.checksummed:
             self.transport.write(reply.encode(b"?" + reply.body[1:]))
-        elif fault == "corrupt" and reply.body and reply.checksummed:
+        elif fault in ("corrupt", "flip") and reply.body and (reply.checksummed or fault == "flip"):
             self.transport.write(reply.encode(flip_a_bit(reply.body)))
         elif fault != "stall":
             self.transport.write(reply.encode(reply.body))

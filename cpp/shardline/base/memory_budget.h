@@ -10,7 +10,8 @@ namespace shardline {
 class MemoryBudget {
  public:
   // Waits until `bytes` fit, first come first served, and holds them for its lifetime. A request
-  // larger than the whole budget runs alone. A thread may hold only one lease at a time.
+  // larger than the whole budget runs alone. A thread that waits must not be one that would
+  // end another lease.
   class Lease {
    public:
     Lease(MemoryBudget& budget, std::uint64_t bytes);

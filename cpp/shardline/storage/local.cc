@@ -11,6 +11,7 @@
 #include "shardline/storage/local_listing.h"
 #include "shardline/storage/local_writer.h"
 #include "shardline/storage/posix.h"
+#include "shardline/storage/retry.h"
 
 namespace shardline::storage {
 namespace {
@@ -52,22 +53,26 @@ std::string ReadFile(const ReadRequest& request) {
   return bytes;
 }
 
+std::optional<ObjectInfo> StatFile(const std::string& path) {
+  struct stat status = {};
+  if (stat(path.c_str(), &status) != 0) {
+    ThrowUnlessMissing(errno, "read", path);
+    return std::nullopt;
+  }
+  if (!S_ISREG(status.st_mode)) return std::nullopt;
+  return InfoFromStat(path, status);
+}
+
 class LocalStorage final : public Storage {
  public:
   std::unique_ptr<Listing> List(const ListRequest& request) override { return ListLocal(request); }
 
   std::optional<ObjectInfo> Stat(const std::string& path) override {
-    struct stat status = {};
-    if (stat(path.c_str(), &status) != 0) {
-      ThrowUnlessMissing(errno, "read", path);
-      return std::nullopt;
-    }
-    if (!S_ISREG(status.st_mode)) return std::nullopt;
-    return InfoFromStat(path, status);
+    return Retry({}, [&] { return StatFile(path); });
   }
 
   std::future<std::string> Read(const ReadRequest& request) override {
-    return readers_.Submit([request] { return ReadFile(request); });
+    return readers_.Submit([request] { return Retry({}, [&] { return ReadFile(request); }); });
   }
 
   std::unique_ptr<Writer> Create(const std::string& path) override {
@@ -75,11 +80,13 @@ class LocalStorage final : public Storage {
   }
 
   void Delete(const std::string& path) override {
-    if (unlink(path.c_str()) != 0) ThrowUnlessMissing(errno, "delete", path);
+    Retry({}, [&] {
+      if (unlink(path.c_str()) != 0) ThrowUnlessMissing(errno, "delete", path);
+    });
   }
 
   void DeleteVersion(const std::string& path, const std::string& version) override {
-    DeleteLocalVersion(*this, path, version);
+    Retry({}, [&] { DeleteLocalVersion(*this, path, version); });
   }
 
  private:

@@ -8,6 +8,7 @@
 namespace shardline::storage {
 
 // The file system. Links are followed; a file's version is its modification time and size.
+// Look-ups, reads and deletes are retried after a transient failure.
 std::unique_ptr<Storage> OpenLocal();
 
 // File systems without unnamed files (NFS, FUSE) hold an unpublished object under a name that

@@ -103,31 +103,31 @@ class LocalListing final : public Listing {
   }
 
   void VisitFolder(std::string path, ListPage& page) {
-    if (LoopsBack(path)) return Report(std::move(path), Oddity::Kind::kLinkLoop, page);
+    if (LoopsBack(path)) return Report(std::move(path), IrregularFile::Kind::kLinkLoop, page);
     if (!request_.recursive) return page.folders.push_back(std::move(path));
     const int code = Enter(path);
-    if (code == EACCES) return Report(std::move(path), Oddity::Kind::kUnreadable, page);
+    if (code == EACCES) return Report(std::move(path), IrregularFile::Kind::kUnreadable, page);
     if (code != 0) ThrowUnlessMissing(code, "list", path);
   }
 
   void VisitFile(std::string path, ListPage& page) const {
     struct stat status = {};
     if (stat(path.c_str(), &status) != 0) {
-      if (errno == EACCES) return Report(std::move(path), Oddity::Kind::kUnreadable, page);
-      if (errno == ELOOP) return Report(std::move(path), Oddity::Kind::kLinkLoop, page);
+      if (errno == EACCES) return Report(std::move(path), IrregularFile::Kind::kUnreadable, page);
+      if (errno == ELOOP) return Report(std::move(path), IrregularFile::Kind::kLinkLoop, page);
       ThrowUnlessMissing(errno, "list", path);
       // Otherwise it was deleted as we listed.
       if (lstat(path.c_str(), &status) == 0) {
-        Report(std::move(path), Oddity::Kind::kBrokenLink, page);
+        Report(std::move(path), IrregularFile::Kind::kBrokenLink, page);
       }
     } else if (S_ISREG(status.st_mode)) {
       page.objects.push_back(InfoFromStat(std::move(path), status));
     } else {
-      Report(std::move(path), Oddity::Kind::kSpecialFile, page);
+      Report(std::move(path), IrregularFile::Kind::kSpecialFile, page);
     }
   }
 
-  void Report(std::string path, Oddity::Kind kind, ListPage& page) const {
+  void Report(std::string path, IrregularFile::Kind kind, ListPage& page) const {
     if (InRange(path)) page.oddities.push_back({std::move(path), kind});
   }
 

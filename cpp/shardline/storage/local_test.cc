@@ -41,7 +41,7 @@ class Local : public testing::Test {
   const TempFolder folder;
   const std::unique_ptr<Storage> storage = OpenLocal();
   std::vector<std::string> files;
-  std::map<std::string, Oddity::Kind> oddities;
+  std::map<std::string, IrregularFile::Kind> oddities;
 };
 
 TEST_F(Local, FollowsLinksToFilesAndFolders) {
@@ -54,7 +54,7 @@ TEST_F(Local, FollowsLinksToFilesAndFolders) {
   EXPECT_EQ(ReadIfPresent(*storage, folder / "folder/a"), "content");
 }
 
-TEST_F(Local, ReportsEachOddityOnceWhereverTheListingStarts) {
+TEST_F(Local, ReportsEachIrregularFileOnceWhereverTheListingStarts) {
   folder.Write("d/a", "");
   Link("broken", "nowhere");
   Link("d/up", "..");
@@ -62,10 +62,10 @@ TEST_F(Local, ReportsEachOddityOnceWhereverTheListingStarts) {
   ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
   Walk();
   EXPECT_THAT(files, ElementsAre("d/a"));
-  EXPECT_THAT(
-      oddities,
-      ElementsAre(Pair("broken", Oddity::Kind::kBrokenLink), Pair("d/up/", Oddity::Kind::kLinkLoop),
-                  Pair("pipe", Oddity::Kind::kSpecialFile), Pair("self", Oddity::Kind::kLinkLoop)));
+  EXPECT_THAT(oddities, ElementsAre(Pair("broken", IrregularFile::Kind::kBrokenLink),
+                                    Pair("d/up/", IrregularFile::Kind::kLinkLoop),
+                                    Pair("pipe", IrregularFile::Kind::kSpecialFile),
+                                    Pair("self", IrregularFile::Kind::kLinkLoop)));
   Walk("d/up/d");
   EXPECT_THAT(files, ElementsAre());
   EXPECT_THAT(oddities, ElementsAre(testing::Key("pipe"), testing::Key("self")));
@@ -84,7 +84,7 @@ TEST_F(Local, ReportsAFolderItMayNotEnter) {
   setfsuid(before);
   ASSERT_EQ(chmod((folder / "locked").c_str(), 0755), 0);
   EXPECT_THAT(files, ElementsAre("open/b"));
-  EXPECT_THAT(oddities, ElementsAre(Pair("locked/", Oddity::Kind::kUnreadable)));
+  EXPECT_THAT(oddities, ElementsAre(Pair("locked/", IrregularFile::Kind::kUnreadable)));
 }
 
 TEST_F(Local, ANamedPipeDoesNotHangARead) {
@@ -117,6 +117,26 @@ TEST_F(Local, CanonicalPathsHaveOneSpelling) {
 
 TEST(Open, RefusesOtherSchemes) {
   EXPECT_THAT([] { Open()->Stat("s3://bucket/a"); }, Fails(ErrorKind::kUsage, "gs://"));
+}
+
+TEST(Open, ALocalReadCanBePolled) {
+  const TempFolder temp;
+  const auto storage = Open();
+  EXPECT_EQ(storage->Read({temp.Write("a", "x")}).wait_for(std::chrono::minutes(1)),
+            std::future_status::ready);
+}
+
+TEST(Open, APathWithANulIsNotItsPrefix) {
+  const TempFolder temp;
+  const auto storage = Open();
+  const std::string path = temp.Write("a", "x") + '\0' + "b";
+  const auto refused = Fails(ErrorKind::kUsage, "a\\x00b is not a path");
+  EXPECT_THAT([&] { Canonical(path); }, refused);
+  EXPECT_THAT([&] { storage->Stat(path); }, refused);
+  EXPECT_THAT([&] { storage->Read({path}); }, refused);
+  EXPECT_THAT([&] { storage->List({path}); }, refused);
+  EXPECT_THAT([&] { storage->Create(path); }, refused);
+  EXPECT_THAT([&] { storage->Delete(path); }, refused);
 }
 
 }  // namespace

@@ -34,6 +34,9 @@ void ForEachObject(Storage& storage, const ListRequest& request,
 BlockReader::BlockReader(Storage& storage, ObjectInfo object)
     : storage_(storage), object_(std::move(object)) {}
 
+BlockReader::BlockReader(Storage& storage, const ObjectInfo& object, std::uint64_t offset)
+    : storage_(storage), object_{object.path, object.size, object.version}, requested_(offset) {}
+
 std::string BlockReader::Next() {
   constexpr std::uint64_t kBlockBytes = 4 << 20;
   constexpr std::size_t kBlocksAhead = 3;

@@ -25,6 +25,8 @@ void ForEachObject(Storage& storage, const ListRequest& request,
 class BlockReader {
  public:
   BlockReader(Storage& storage, ObjectInfo object);
+  // From `offset` on, and without the check of the whole.
+  BlockReader(Storage& storage, const ObjectInfo& object, std::uint64_t offset);
 
   // The next block; empty at the end. Where the store keeps a checksum, the last block comes only
   // if all of them together match it; otherwise kIo.

@@ -8,7 +8,6 @@
 #include "shardline/storage/gcs/gcs.h"
 #include "shardline/storage/local.h"
 #include "shardline/storage/path.h"
-#include "shardline/storage/retry.h"
 
 namespace shardline::storage {
 namespace {
@@ -34,8 +33,12 @@ class Router final : public Storage {
 
  private:
   Storage& For(std::string_view path) {
-    if (Scheme(path).empty()) return *local_;
+    if (options_.stop.stop_requested()) {
+      throw Error(ErrorKind::kCancelled, "the storage was closed");
+    }
     if (Scheme(path) == "gs") return Cloud();
+    RequireNoNul(path);
+    if (Scheme(path).empty()) return *local_;
     throw Error(ErrorKind::kUsage,
                 "{}: Shardline cannot reach {}:// paths; use a local folder or gs://",
                 Printable(path), Scheme(path));
@@ -46,13 +49,16 @@ class Router final : public Storage {
     if (!cloud_) {
       gcs::Settings settings = gcs::SettingsFromEnvironment();
       settings.max_reads_per_second = options_.max_reads_per_second;
+      settings.outage = options_.outage;
+      settings.reached_before = options_.reached_before;
+      settings.stop = options_.stop;
       cloud_ = gcs::OpenCloudStorage(std::move(settings));
     }
     return *cloud_;
   }
 
   const OpenOptions options_;
-  const std::unique_ptr<Storage> local_ = WithRetries(OpenLocal());
+  const std::unique_ptr<Storage> local_ = OpenLocal();
   std::mutex mutex_;
   std::unique_ptr<Storage> cloud_;
 };

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
+#include <stop_token>
 
 #include "shardline/storage/storage.h"
 
@@ -10,6 +12,13 @@ struct OpenOptions {
   // The most reads, listing pages and look-ups to ask of Cloud Storage in a second, retries
   // included; 0 for no limit. Each Storage has its own budget.
   double max_reads_per_second = 0;
+  // How long a request keeps trying while Cloud Storage is down, with notes on stderr, before it
+  // fails with kTransient. With 0 it fails with kIo after the usual minute of retries.
+  std::chrono::milliseconds outage = {};
+  // `outage` is only for a service that has replied to this process, unless this vouches for it.
+  bool reached_before = false;
+  // Ends what waits for Cloud Storage, and fails every later call, with kCancelled.
+  std::stop_token stop = {};
 };
 
 // A Storage for every kind of path, choosing the back end by each path's scheme.

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "shardline/base/error.h"
+#include "shardline/base/text.h"
 
 namespace shardline::storage {
 
@@ -12,8 +13,14 @@ std::string_view Scheme(std::string_view path) {
   return path.substr(0, end);
 }
 
+void RequireNoNul(std::string_view path) {
+  if (path.find('\0') == std::string_view::npos) return;
+  throw Error(ErrorKind::kUsage, "{} is not a path: it holds a NUL character", Printable(path));
+}
+
 std::string Canonical(std::string_view path) {
   if (path.empty()) throw Error(ErrorKind::kUsage, "a path is empty; name a file or a folder");
+  RequireNoNul(path);
   std::string canonical(path);
   if (Scheme(path).empty()) {
     const std::filesystem::path absolute = std::filesystem::absolute(path);

@@ -12,6 +12,9 @@ inline bool IsAbsolute(std::string_view path) {
   return path.starts_with('/') || !Scheme(path).empty();
 }
 
+// Throws kUsage. The system would end the path at a NUL, and open something else.
+void RequireNoNul(std::string_view path);
+
 // One spelling per place, with no trailing slash: a local path becomes absolute, with links
 // resolved as far as it exists.
 std::string Canonical(std::string_view path);

@@ -42,7 +42,8 @@ auto Retry(const RetryPolicy& policy, Operation operation) {
 }
 
 // Repeats a Stat, Read or Delete that fails with kTransient, waiting on the caller's thread.
-// A failed listing or write passes through, as only its owner can start it again.
+// A read's future is therefore deferred, and cannot be polled. A failed listing or write passes
+// through, as only its owner can start it again.
 std::unique_ptr<Storage> WithRetries(std::unique_ptr<Storage> inner,
                                      const RetryPolicy& policy = {});
 

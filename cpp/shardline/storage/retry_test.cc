@@ -52,7 +52,7 @@ TEST(Backoff, DelaysDoubleUpToTheLongestWithJitter) {
   EXPECT_GT(first_delays.size(), 5);
 }
 
-TEST(WithRetries, RepeatsWhatMayPassAndNothingElse) {
+TEST(WithRetries, RepeatsWhatIsTransientAndNothingElse) {
   int failures = 0;
   const auto storage =
       WithRetries(std::make_unique<FlakyStorage>(failures), {.attempts = 3, .first_delay = {}});

@@ -31,16 +31,18 @@ struct ListRequest {
 };
 
 // Something on a disk that is neither a file nor a folder we can enter.
-struct Oddity {
+struct IrregularFile {
   enum class Kind : std::uint8_t { kBrokenLink, kLinkLoop, kSpecialFile, kUnreadable };
   std::string path;
   Kind kind;
 };
 
+using Oddity = IrregularFile;
+
 struct ListPage {
   std::vector<ObjectInfo> objects;
   std::vector<std::string> folders;  // Whole paths ending in /. On disk, empty ones too.
-  std::vector<Oddity> oddities;
+  std::vector<IrregularFile> oddities;
 };
 
 // Pages in byte order of path. A missing folder lists as empty.
@@ -85,7 +87,7 @@ class Storage {
   virtual std::optional<ObjectInfo> Stat(const std::string& path) = 0;
 
   // Starts the read and returns at once. Callers keep many in flight, and bound their bytes.
-  // A dropped future does not block. A missing object is kNotFound.
+  // The future can be polled, and dropping it does not block. A missing object is kNotFound.
   virtual std::future<std::string> Read(const ReadRequest& request) = 0;
 
   virtual std::unique_ptr<Writer> Create(const std::string& path) = 0;

@@ -1,32 +1,28 @@
 #include "shardline/storage/gcs/api.h"
 
-#include <algorithm>
+#include <arpa/inet.h>
+#include <curl/curl.h>
 
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <new>
+
+#include "shardline/base/base64.h"
 #include "shardline/base/error.h"
 #include "shardline/base/text.h"
 
 namespace shardline::storage::gcs {
 namespace {
 
-constexpr std::string_view kBase64 =
-    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 constexpr std::string_view kGzipMark = "+gzip";
 
-bool IsUnreserved(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' ||
-         c == '.' || c == '_' || c == '~';
-}
-
 std::string PercentEncode(std::string_view text) {
-  std::string encoded;
-  for (const char c : text) {
-    if (IsUnreserved(c)) {
-      encoded += c;
-    } else {
-      encoded += fmt::format("%{:02X}", static_cast<unsigned char>(c));
-    }
-  }
-  return encoded;
+  if (text.empty()) return {};  // To libcurl, a length of 0 means "up to a NUL".
+  const std::unique_ptr<char, void (*)(void*)> encoded(
+      curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
+  if (!encoded) throw std::bad_alloc();
+  return encoded.get();
 }
 
 // 64-bit numbers come as strings.
@@ -50,7 +46,7 @@ std::string Location::Object() const { return Collection() + "/" + PercentEncode
 Location Locate(std::string_view path) {
   const std::string_view rest = path.substr(std::string_view("gs://").size());
   const std::string_view bucket = rest.substr(0, rest.find('/'));
-  if (bucket.empty() || bucket.starts_with('.') || !std::ranges::all_of(bucket, IsUnreserved)) {
+  if (bucket.empty() || bucket.starts_with('.') || PercentEncode(bucket) != bucket) {
     throw Error(ErrorKind::kUsage,
                 "{} names no bucket; write gs://BUCKET/FOLDER, where BUCKET has only letters, "
                 "digits, dots, dashes and underscores",
@@ -66,21 +62,16 @@ void AddParameter(std::string& target, std::string_view key, std::string_view va
 }
 
 std::string EncodeCrc32c(std::uint32_t crc32c) {
-  const std::uint64_t bits = std::uint64_t{crc32c} << 4;
-  std::string text;
-  for (int shift = 30; shift >= 0; shift -= 6) text += kBase64[(bits >> shift) & 63];
-  return text + "==";
+  const std::uint32_t big_endian = htonl(crc32c);
+  return EncodeBase64({reinterpret_cast<const char*>(&big_endian), sizeof big_endian});
 }
 
 std::optional<std::uint32_t> DecodeCrc32c(std::string_view text) {
-  if (text.size() != 8 || !text.ends_with("==")) return std::nullopt;
-  std::uint64_t bits = 0;
-  for (const char c : text.substr(0, 6)) {
-    const std::size_t digit = kBase64.find(c);
-    if (digit == std::string_view::npos) return std::nullopt;
-    bits = (bits << 6) | digit;
-  }
-  return static_cast<std::uint32_t>(bits >> 4);
+  std::uint32_t big_endian = 0;
+  const std::optional<std::string> bytes = DecodeBase64(text);
+  if (!bytes || bytes->size() != sizeof big_endian) return std::nullopt;
+  std::memcpy(&big_endian, bytes->data(), sizeof big_endian);
+  return ntohl(big_endian);
 }
 
 Revision Revision::Parse(std::string_view text) {

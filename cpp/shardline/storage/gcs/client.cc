@@ -15,6 +15,7 @@
 #include "shardline/storage/gcs/api.h"
 #include "shardline/storage/gcs/connections.h"
 #include "shardline/storage/gcs/failure.h"
+#include "shardline/storage/gcs/outage.h"
 #include "shardline/storage/gcs/pacer.h"
 #include "shardline/storage/gcs/tokens.h"
 #include "shardline/storage/gcs/transfer.h"
@@ -28,7 +29,9 @@ class Client::Loop {
   explicit Loop(const Settings& settings)
       : settings_(settings),
         pacer_(settings.max_reads_per_second),
-        thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+        outage_(settings),
+        thread_([this](const std::stop_token& stop) { Run(stop); }),
+        on_stop_(settings.stop, [this] { Close(); }) {}
 
   void Submit(Call call) {
     auto job = std::make_unique<Job>(std::move(call), settings_.retry);
@@ -39,9 +42,11 @@ class Client::Loop {
   }
 
   void Close() {
-    if (!thread_.request_stop()) return;
-    connections_.Wake();
-    thread_.join();
+    std::call_once(closing_, [this] {
+      thread_.request_stop();
+      connections_.Wake();
+      thread_.join();
+    });
   }
 
  private:
@@ -61,6 +66,8 @@ class Client::Loop {
 
     Call call;
     Backoff backoff;
+    std::optional<OutagePolicy::Streak> streak;
+    bool answered = false;  // In this attempt. A bad reply is no outage.
     int attempts = 0;
     int refused_tokens = 0;
     bool settled = false;
@@ -136,6 +143,7 @@ class Client::Loop {
 
   void Start(JobPtr& job, const std::stop_token& stop) {
     ++job->attempts;
+    job->answered = false;
     // This holds up the loop for about a second an hour, which is cheaper than a second thread.
     if (settings_.authenticate) job->token = CurrentToken(stop, job->refused_token);
     job->transfer.emplace(settings_, job->call.request, job->token ? job->token->secret : "");
@@ -162,7 +170,8 @@ class Client::Loop {
         result == CURLE_COULDNT_CONNECT || result == CURLE_COULDNT_RESOLVE_HOST;
     // A server that was never there is more likely a mistake than an outage.
     constexpr int kAttemptsAtFirstContact = 6;
-    if (unreachable && !ever_answered_ && job->attempts >= kAttemptsAtFirstContact) {
+    if (unreachable && !ever_answered_ && !outage_.applies() &&
+        job->attempts >= kAttemptsAtFirstContact) {
       throw Failure(ErrorKind::kIo, request,
                     fmt::format("{} cannot be reached ({}). Check {}", settings_.endpoint,
                                 curl_easy_strerror(result),
@@ -171,10 +180,13 @@ class Client::Loop {
     }
     Response response = job->transfer->Finish(result);
     ever_answered_ = true;
+    outage_.Reached();
     if (job->IsRead())
       pacer_.Answered(Clock::now(), response.status == 429 || response.status == 503);
     if (response.status == 401) return SignInAgain(job, response);
-    if (MayPass(response.status)) throw Refusal(request, response);
+    if (IsTransient(response.status)) throw Refusal(request, response);
+    job->answered = true;
+    outage_.Answered(job->streak);
     job->call.succeed(request, std::move(response));
     job->settled = true;
   }
@@ -214,7 +226,10 @@ class Client::Loop {
         step(job);
       } catch (const Error& failure) {
         if (!job->call.request.repeatable) throw;
-        const std::chrono::milliseconds delay = job->backoff.After(failure);
+        const bool down = failure.kind() == ErrorKind::kTransient && !job->answered;
+        const Clock::duration delay = down && outage_.applies()
+                                          ? outage_.Failed(job->streak, failure)
+                                          : job->backoff.After(failure);
         Sleep(std::move(job), delay);
       }
     } catch (...) {
@@ -236,6 +251,7 @@ class Client::Loop {
 
   // These belong to the thread.
   Pacer pacer_;
+  OutagePolicy outage_;
   std::deque<JobPtr> reads_;
   std::deque<JobPtr> writes_;
   std::multimap<Clock::time_point, JobPtr> sleeping_;
@@ -243,7 +259,9 @@ class Client::Loop {
   Clock::time_point next_stall_check_;
   bool ever_answered_ = false;
 
+  std::once_flag closing_;
   std::jthread thread_;
+  const std::stop_callback<std::function<void()>> on_stop_;
 };
 
 Client::Client(Settings settings)

@@ -52,7 +52,7 @@ Error Refusal(const Request& request, const Response& response) {
   const std::string message = ServerMessage(response);
   const std::string answer = fmt::format("Cloud Storage answered {}{}", response.status,
                                          message.empty() ? "" : " (" + message + ")");
-  if (MayPass(response.status)) return Failure(ErrorKind::kTransient, request, answer);
+  if (IsTransient(response.status)) return Failure(ErrorKind::kTransient, request, answer);
   if (response.status == 404) return MissingBucket(request.action, request.path);
 
   // The first two would fail for every object alike, so they are not one object's kPermission.

@@ -21,6 +21,6 @@ Error Refusal(const Request& request, const Response& response);
 // Never kNotFound, which callers take to be about one object.
 Error MissingBucket(Action action, std::string_view path);
 
-inline bool MayPass(int status) { return status == 408 || status == 429 || status >= 500; }
+inline bool IsTransient(int status) { return status == 408 || status == 429 || status >= 500; }
 
 }  // namespace shardline::storage::gcs

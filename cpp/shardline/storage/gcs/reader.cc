@@ -59,7 +59,8 @@ std::future<std::string> Reader::Read(const ReadRequest& read) {
       !(read.version.empty() || ParseUnsigned(version.generation))) {
     return helpers_.Submit([this, read] { return Finish(read, {Download::Kind::kMissing}); });
   }
-  if (version.gzip && (read.offset > 0 || read.length)) {
+  // A read of nothing asks whether the version is current, which no cache can say.
+  if (version.gzip && read.length != 0 && (read.offset > 0 || read.length)) {
     return helpers_.Submit(
         [this, read, whole = WholeGzipped(read)] { return PartOf(whole, read); });
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <stop_token>
 #include <string>
 
 #include "shardline/storage/retry.h"
@@ -25,7 +26,11 @@ struct Settings {
   Clock::duration stall_timeout = std::chrono::seconds(20);
   // About a minute in all.
   RetryPolicy retry = {.attempts = 11, .first_delay = std::chrono::milliseconds(100)};
+  // These are as in OpenOptions.
   double max_reads_per_second = 0;
+  Clock::duration outage = {};
+  bool reached_before = false;
+  std::stop_token stop = {};
 };
 
 // The variables are listed in docs/cloud-storage.md. A value that makes no sense is kUsage.

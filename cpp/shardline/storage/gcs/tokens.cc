@@ -1,5 +1,6 @@
 #include "shardline/storage/gcs/tokens.h"
 
+#include <pthread.h>
 #include <sysexits.h>
 
 #include <algorithm>
@@ -83,8 +84,8 @@ Grant AskHelpers(const std::stop_token& stop) {
   if (library && library->status == 0) return ParseGrant(python, library->output);
   // Credentials that are set up but broken must not give way to somebody else's.
   if (library && library->status != EX_UNAVAILABLE) {
-    const bool may_pass = library->status == EX_TEMPFAIL || library->status < 0;
-    throw Error(may_pass ? ErrorKind::kTransient : ErrorKind::kEnvironment,
+    const bool transient = library->status == EX_TEMPFAIL || library->status < 0;
+    throw Error(transient ? ErrorKind::kTransient : ErrorKind::kEnvironment,
                 "google-auth gave no access token ({}). Check GOOGLE_APPLICATION_CREDENTIALS, or "
                 "sign in with `gcloud auth application-default login`",
                 Complaint(library));
@@ -98,21 +99,42 @@ Grant AskHelpers(const std::stop_token& stop) {
 
 class TokenCache {
  public:
+  // Never destroyed, as an event loop may still be running when the process exits.
+  static TokenCache& OfProcess() {
+    static TokenCache* cache = [] {
+      // A child keeps the token, but has none of the threads that were asking or waiting for one.
+      pthread_atfork([] { OfProcess().mutex_.lock(); }, [] { OfProcess().mutex_.unlock(); },
+                     [] { cache = new TokenCache(cache->state_); });
+      return new TokenCache({});
+    }();
+    return *cache;
+  }
+
   std::shared_ptr<const Token> Get(const std::stop_token& stop,
                                    const std::shared_ptr<const Token>& refused) {
     std::unique_lock lock(mutex_);
     if (!idle_.wait(lock, stop, [&] { return !asking_; })) throw Stopped();
-    if (refused && refused == token_) {
-      token_ = nullptr;
-      ask_at_ = expiry_ = {};
+    if (refused && refused == state_.token) {
+      state_.token = nullptr;
+      state_.ask_at = state_.expiry = {};
     }
-    if (WallClock::now() >= ask_at_) Refresh(lock, stop);
+    if (WallClock::now() >= state_.ask_at) Refresh(lock, stop);
     // A refresh that fails early does no harm while the old token lasts.
-    if (failure_ && WallClock::now() >= expiry_) throw Error(*failure_);
-    return token_;
+    if (state_.failure && WallClock::now() >= state_.expiry) throw Error(*state_.failure);
+    return state_.token;
   }
 
  private:
+  struct State {
+    std::shared_ptr<const Token> token;
+    std::optional<Error> failure;
+    WallClock::time_point ask_at;
+    WallClock::time_point expiry;
+    bool had_credentials = false;
+  };
+
+  explicit TokenCache(State state) : state_(std::move(state)) {}
+
   static Error Stopped() { return {ErrorKind::kCancelled, "the storage was closed"}; }
 
   static WallClock::time_point In(double seconds) {
@@ -134,34 +156,35 @@ class TokenCache {
     idle_.notify_all();
     if (stop.stop_requested()) throw Stopped();
 
-    failure_ = failure;
-    if (grant) {
+    // To the helpers, a metadata server that is down looks like having no credentials.
+    if (grant && grant->token.secret.empty() && state_.had_credentials) {
+      failure =
+          Error(ErrorKind::kTransient, "cannot renew the access token. {}", grant->token.why_empty);
+    }
+    state_.failure = failure;
+    if (!failure) {
+      state_.had_credentials = !grant->token.secret.empty();
       const double seconds = std::clamp(grant->seconds_left, 1.0, 86'400.0);
-      token_ = std::make_shared<const Token>(std::move(grant->token));
-      expiry_ = In(seconds);
-      ask_at_ = In(seconds - std::min(seconds / 2, 180.0));
+      state_.token = std::make_shared<const Token>(std::move(grant->token));
+      state_.expiry = In(seconds);
+      state_.ask_at = In(seconds - std::min(seconds / 2, 180.0));
     } else {
       // Hundreds of requests may be waiting, and one failure answers them all.
-      ask_at_ = In(WallClock::now() < expiry_ ? 20 : 2);
+      state_.ask_at = In(WallClock::now() < state_.expiry ? 20 : 2);
     }
   }
 
   std::mutex mutex_;
   std::condition_variable_any idle_;
   bool asking_ = false;
-  std::shared_ptr<const Token> token_;
-  std::optional<Error> failure_;
-  WallClock::time_point ask_at_;
-  WallClock::time_point expiry_;
+  State state_;
 };
 
 }  // namespace
 
 std::shared_ptr<const Token> CurrentToken(const std::stop_token& stop,
                                           const std::shared_ptr<const Token>& refused) {
-  // Never destroyed, as an event loop may still be running when the process exits.
-  static auto* const cache = new TokenCache;
-  return cache->Get(stop, refused);
+  return TokenCache::OfProcess().Get(stop, refused);
 }
 
 }  // namespace shardline::storage::gcs

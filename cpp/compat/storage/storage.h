@@ -1,0 +1,5 @@
+namespace shardline::storage {
+
+using Oddity = IrregularFile;
+
+}  // namespace shardline::storage
