@@ -1,6 +1,7 @@
 """Label files as people and other tools write them."""
 
 import json
+import os
 from collections import defaultdict
 
 import pytest
@@ -110,6 +111,23 @@ def test_flags_name_what_cannot_be_told(pack, tmp_path):
     assert "'種類'" in pack(rows, *flags, "--label-column", "kind", status=2).stderr
     pack(rows, *flags, "--label-column", "種類", "--label-separator", " ")
     assert contents_of(tmp_path / "ds") == {"x/0000.jpg": ("train", "子猫", "猫")}
+
+
+def test_rows_beyond_memory_are_sorted_in_tmpdir(images, tmp_path):
+    # Long groups fill the 32 MB that are sorted in memory. Each image has rows in both runs.
+    rows = "".join(f"x/{i % 40:04}.jpg,c{i // 40},{i % 40:0500000}\n" for i in range(80))
+    labels = write(tmp_path / "labels.csv", f"path,label,who\n{rows}".encode())
+    scratch = tmp_path / "scratch"
+    command = ["pack", labels, tmp_path / "ds", "--root", images, "--group-by", "who", "--dry-run"]
+    env = os.environ | {"TMPDIR": str(scratch)}
+    assert "Set TMPDIR to a folder" in cli(*command, env=env, status=1).stderr
+
+    scratch.mkdir()
+    assert "has two labels: 'c1' here and 'c0'" in cli(*command, env=env, status=1).stderr
+    report = cli_json(*command, "--multi-label", env=env)
+    assert report["packed"] == 40
+    assert not any(scratch.iterdir())
+    assert not (tmp_path / "ds").exists()
 
 
 def test_a_patient_stays_in_one_split(pack, tmp_path):

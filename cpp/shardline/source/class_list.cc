@@ -7,13 +7,15 @@
 
 namespace shardline::source {
 
-std::vector<std::string> ReadClassList(storage::Storage& storage, const std::string& path) {
+std::vector<std::string> ReadClassList(storage::Storage& storage, const std::string& path,
+                                       const std::string& encoding,
+                                       std::vector<std::string>* notes) {
   const std::optional<storage::ObjectInfo> file = storage.Stat(path);
   if (!file) {
     throw Error(ErrorKind::kNotFound, "the class list {} does not exist; check the path",
                 Printable(path));
   }
-  LineReader lines(storage, *file, "");
+  LineReader lines(storage, *file, encoding);
   std::vector<std::string> classes;
   std::unordered_map<std::string, std::uint64_t> first_lines;
   while (const std::optional<std::string_view> line = lines.Next()) {
@@ -30,6 +32,7 @@ std::vector<std::string> ReadClassList(storage::Storage& storage, const std::str
     throw Error(ErrorKind::kData, "the class list {} is empty; give one class name to a line",
                 Printable(path));
   }
+  if (notes != nullptr) lines.NoteEncoding(*notes);
   return classes;
 }
 

@@ -1,8 +1,11 @@
 #include "shardline/source/exclusions.h"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 
 #include "shardline/base/json.h"
+#include "shardline/source/encoding.h"
 #include "shardline/source/lines.h"
 #include "shardline/source/names.h"
 
@@ -24,14 +27,14 @@ std::string_view OriginOf(std::optional<dataset::Split> split, const Options& op
   return is_apart ? dataset::SplitName(*split) : "";
 }
 
-Exclusions::Exclusions(storage::Storage& storage, const Options& options) : options_(options) {
-  if (options.exclude.empty()) return;
-  const std::optional<storage::ObjectInfo> file = storage.Stat(options.exclude);
+Exclusions::Exclusions(storage::Storage& storage, Options options) : options_(std::move(options)) {
+  if (options_.exclude.empty()) return;
+  const std::optional<storage::ObjectInfo> file = storage.Stat(options_.exclude);
   if (!file) {
     throw Error(ErrorKind::kNotFound, "the --exclude file {} does not exist; check the path",
-                Printable(options.exclude));
+                Printable(options_.exclude));
   }
-  LineReader lines(storage, *file, "");
+  LineReader lines(storage, *file, options_.encoding);
   while (const std::optional<std::string_view> line = lines.Next()) {
     try {
       Add(TrimBlank(*line));
@@ -39,6 +42,21 @@ Exclusions::Exclusions(storage::Storage& storage, const Options& options) : opti
       throw lines.Problem(lines.line(), error.what());
     }
   }
+  lines.NoteEncoding(notes_);
+}
+
+std::shared_ptr<const Exclusions> Exclusions::OfJob(storage::Storage& storage,
+                                                    const Options& options, std::uint64_t job) {
+  if (options.exclude.empty()) return std::make_shared<Exclusions>(storage, options);
+  static std::mutex mutex;
+  static std::map<std::uint64_t, std::weak_ptr<const Exclusions>> in_use;
+  static std::shared_ptr<const Exclusions>
+      latest;  // Lasts from one of a worker's parts to the next.
+  const std::scoped_lock lock(mutex);
+  std::erase_if(in_use, [](const auto& pair) { return pair.second.expired(); });
+  latest = in_use[job].lock();
+  if (!latest) in_use[job] = latest = std::make_shared<Exclusions>(storage, options);
+  return latest;
 }
 
 void Exclusions::Add(std::string_view line) {
@@ -70,13 +88,35 @@ bool Exclusions::Holds(const Entry& entry) const {
          names_by_origin_.contains({name, OriginOf(entry.split, options_)});
 }
 
-std::string ExclusionText(storage::Storage& storage, const std::string& path) {
+std::string ExclusionText(storage::Storage& storage, const std::string& path,
+                          const std::string& encoding) {
   const std::optional<storage::ObjectInfo> file = storage.Stat(path);
   if (!file) return "";
   std::string text;
-  LineReader lines(storage, *file, "");
+  LineReader lines(storage, *file, encoding);
   while (const std::optional<std::string_view> line = lines.Next()) (text += *line) += '\n';
   return text;
+}
+
+std::string EncodeExclusions(std::string_view text, const std::string& encoding) {
+  if (encoding.empty()) return std::string(text);
+  Transcoder trial("UTF-8", encoding);
+  std::string lines;
+  for (const std::string_view line : SplitText(text, '\n')) {
+    if (std::string unused; trial.Convert(line, unused)) {
+      lines += line;
+    } else if (!line.starts_with('#')) {
+      // JSON can spell in ASCII a name that the encoding cannot.
+      const bool is_json = line.starts_with('"') || line.starts_with("{\"");
+      lines +=
+          (is_json ? ParseJson(line, "an exclusion") : Json(EscapeBytes(line))).dump(-1, ' ', true);
+    }
+    lines += '\n';
+  }
+  if (!lines.empty()) lines.pop_back();
+  std::string bytes;
+  Transcoder("UTF-8", encoding).Convert(lines, bytes);
+  return bytes;
 }
 
 std::string ExclusionLine(std::string_view name, std::optional<dataset::Split> split) {

@@ -5,10 +5,13 @@
 // and "split" for a name that --validation or --test has too.
 
 #include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "shardline/source/entry.h"
 #include "shardline/source/options.h"
@@ -24,22 +27,32 @@ std::string_view OriginOf(std::optional<dataset::Split> split, const Options& op
 
 class Exclusions {
  public:
-  // Reads `options.exclude`, if there is one. `options` must outlive this.
-  Exclusions(storage::Storage& storage, const Options& options);
+  // Reads `options.exclude`, if there is one.
+  Exclusions(storage::Storage& storage, Options options);
+
+  // The same, but a process reads the file once for all the parts of a job. Thread-safe.
+  static std::shared_ptr<const Exclusions> OfJob(storage::Storage& storage, const Options& options,
+                                                 std::uint64_t job);
 
   bool Holds(const Entry& entry) const;
   std::size_t size() const { return names_.size() + names_by_origin_.size(); }
+  const std::vector<std::string>& notes() const { return notes_; }
 
  private:
   void Add(std::string_view line);
 
-  const Options& options_;
+  Options options_;
+  std::vector<std::string> notes_;
   std::set<std::string> names_;
   std::set<std::pair<std::string, std::string_view>> names_by_origin_;
 };
 
 // The file's lines as UTF-8, each with its end. Empty if it is absent.
-std::string ExclusionText(storage::Storage& storage, const std::string& path);
+std::string ExclusionText(storage::Storage& storage, const std::string& path,
+                          const std::string& encoding = "");
+
+// The bytes of a file of such lines that is to be read with this --encoding.
+std::string EncodeExclusions(std::string_view text, const std::string& encoding);
 
 // The line, with its end, that stands for `name`: in any split, or only in the one given.
 std::string ExclusionLine(std::string_view name, std::optional<dataset::Split> split = {});

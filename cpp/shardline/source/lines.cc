@@ -1,13 +1,12 @@
 #include "shardline/source/lines.h"
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <utility>
 
 #include "shardline/base/text.h"
+#include "shardline/source/encoding.h"
+#include "shardline/storage/path.h"
 
 namespace shardline::source {
 namespace {
@@ -16,28 +15,20 @@ using std::string_view_literals::operator""sv;
 
 constexpr std::string_view kByteOrderMark = "\uFEFF";
 
-// Empty for text of single bytes, which UTF-8 is.
-std::string WideEncodingOf(std::string_view start) {
-  if (start.starts_with("\xff\xfe\0\0"sv)) return "UTF-32LE";
-  if (start.starts_with("\0\0\xfe\xff"sv)) return "UTF-32BE";
-  if (start.starts_with("\xff\xfe")) return "UTF-16LE";
-  if (start.starts_with("\xfe\xff")) return "UTF-16BE";
-  // Without a mark, the zero half of each ASCII character gives it away.
-  start = start.substr(0, 256);
-  std::array<std::size_t, 2> zeros = {};
-  for (std::size_t i = 0; i < start.size(); ++i) zeros[i % 2] += start[i] == '\0' ? 1 : 0;
-  if (zeros[1] > start.size() / 4 && zeros[0] < zeros[1] / 4) return "UTF-16LE";
-  if (zeros[0] > start.size() / 4 && zeros[1] < zeros[0] / 4) return "UTF-16BE";
-  return "";
-}
+bool IsAsciiByte(unsigned char c) { return c < 0x80; }
 
-// Western words have an accent here and there; other scripts are runs of high bytes.
-bool LooksWestern(std::string_view line) {
-  int run = 0;
-  return std::ranges::none_of(line, [&](unsigned char c) {
-    run = c < 0x80 ? 0 : run + 1;
-    return run > 3;
-  });
+// The cell that holds the line's first character outside ASCII, or its first cell.
+std::string TellingCell(std::string_view line) {
+  constexpr std::size_t kMostBytes = 80;
+  std::size_t first = std::ranges::find_if_not(line, IsAsciiByte) - line.begin();
+  if (first == line.size()) first = 0;
+  constexpr std::string_view kBounds = ",;|\t\"";
+  const std::size_t start = std::max(line.substr(0, first).find_last_of(kBounds) + 1,
+                                     first - std::min(first, kMostBytes / 2));
+  std::size_t end =
+      std::min({line.find_first_of(kBounds, first + 1), start + kMostBytes, line.size()});
+  while (end < line.size() && (line[end] & 0xc0) == 0x80) ++end;
+  return std::string(TrimBlank(line.substr(start, end - start)));
 }
 
 }  // namespace
@@ -57,52 +48,12 @@ std::string_view TrimBlank(std::string_view text) {
   return text;
 }
 
-// Converts a stream to UTF-8.
-class LineReader::Decoder {
- public:
-  explicit Decoder(const std::string& encoding) : handle_(iconv_open("UTF-8", encoding.c_str())) {
-    if (reinterpret_cast<std::intptr_t>(handle_) == -1) {
-      throw Error(ErrorKind::kUsage, "--encoding {} is unknown; `iconv --list` has the names",
-                  Printable(encoding));
-    }
-  }
-  ~Decoder() { iconv_close(handle_); }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
-
-  // Appends to `out` as far as `bytes` are valid. A character may continue in the next call.
-  bool Decode(std::string_view bytes, std::string& out) {
-    pending_ += bytes;
-    char* in = pending_.data();
-    std::size_t in_left = pending_.size();
-    int failure = E2BIG;
-    while (failure == E2BIG) {
-      std::size_t room = in_left + 16;
-      out.resize(out.size() + room);
-      char* next = out.data() + out.size() - room;
-      failure = iconv(handle_, &in, &in_left, &next, &room) == std::size_t(-1) ? errno : 0;
-      out.resize(out.size() - room);
-    }
-    pending_.erase(0, pending_.size() - in_left);
-    return failure != EILSEQ;
-  }
-
-  bool InMidCharacter() const { return !pending_.empty(); }
-
- private:
-  iconv_t handle_;
-  std::string pending_;
-};
-
 LineReader::LineReader(storage::Storage& storage, const storage::ObjectInfo& file,
                        std::string encoding)
-    : path_(file.path), encoding_(std::move(encoding)), blocks_(storage, file) {
-  // Python's names for what iconv calls otherwise.
-  const std::string name = AsciiLower(encoding_);
-  if (name == "utf-8-sig" || name == "utf_8") encoding_ = "UTF-8";
-  if (name == "latin-1" || name == "latin_1") encoding_ = "LATIN1";
-  if (name == "mac_roman" || name == "macroman") encoding_ = "MACINTOSH";
-}
+    : path_(file.path),
+      is_named_(!encoding.empty()),
+      encoding_(std::move(encoding)),
+      blocks_(storage, file) {}
 
 LineReader::~LineReader() = default;
 
@@ -116,20 +67,48 @@ Error LineReader::RowTooLong(std::uint64_t line) const {
                  "check that this is a label file with one image to a line");
 }
 
+Error LineReader::NotInEncoding(std::uint64_t line) const {
+  return Problem(
+      line, fmt::format("this is not {} text; {}name its encoding with --encoding", encoding_,
+                        is_named_ ? "save the label, class and exclusion files alike, and " : ""));
+}
+
+void LineReader::NoteEncoding(std::vector<std::string>& notes) const {
+  if (doubt_.empty()) return;
+  notes.push_back(fmt::format("warning: {} {}, which gives '{}'. If that is wrong, {}",
+                              Printable(storage::NameOf(path_)), doubt_, Printable(sample_),
+                              guessed_
+                                  ? "name its encoding with --encoding"
+                                  : "save the label, class and exclusion files in one encoding"));
+}
+
+void LineReader::ChooseEncoding(std::string_view start) {
+  if (is_named_) {
+    decoder_ = std::make_unique<Transcoder>(encoding_, "UTF-8");
+    if (OverrulesUtf8(encoding_, start)) {
+      doubt_ = fmt::format("looks like UTF-8, but was read as --encoding {}", Printable(encoding_));
+    }
+    return;
+  }
+  encoding_ = EncodingByMark(start);
+  if (encoding_.empty() && !(encoding_ = GuessWideEncoding(start)).empty()) Guess(encoding_);
+  if (!encoding_.empty()) decoder_ = std::make_unique<Transcoder>(encoding_, "UTF-8");
+}
+
+void LineReader::Guess(std::string_view encoding) {
+  guessed_ = true;
+  doubt_ = fmt::format("is not UTF-8 and was read as {}", encoding);
+  sample_.clear();
+}
+
 bool LineReader::Refill() {
   const std::string block = blocks_.Next();
-  if (!std::exchange(started_, true)) {
-    // A mark outranks the flag, which may be meant for another of the label files.
-    const std::string wide = WideEncodingOf(block);
-    if (!wide.empty() || block.starts_with(kByteOrderMark)) encoding_ = wide;
-    if (!encoding_.empty()) decoder_ = std::make_unique<Decoder>(encoding_);
-  }
+  if (!std::exchange(started_, true)) ChooseEncoding(block);
   text_.erase(0, std::exchange(position_, 0));
   if (!decoder_) {
     text_ += block;
-  } else if (!decoder_->Decode(block, text_) || (block.empty() && decoder_->InMidCharacter())) {
-    throw Problem(line_ + 1 + std::ranges::count(text_, '\n'),
-                  fmt::format("this is not {} text; name its encoding with --encoding", encoding_));
+  } else if (!decoder_->Convert(block, text_) || (block.empty() && decoder_->InMidCharacter())) {
+    throw NotInEncoding(line_ + 1 + std::ranges::count(text_, '\n'));
   }
   return !block.empty();
 }
@@ -175,19 +154,28 @@ std::optional<std::string_view> LineReader::Read() {
 std::string_view LineReader::Clean(std::string_view line) {
   if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
   if (line.find('\0') != std::string_view::npos) {
+    if (is_named_) throw NotInEncoding(line_);
     throw Problem(line_, "this is not text; save the labels as CSV or JSON Lines");
   }
-  if (std::ranges::all_of(line, [](unsigned char c) { return c < 0x80; }) || IsUtf8(line)) {
-    return line;
+  const bool is_ascii = std::ranges::all_of(line, IsAsciiByte);
+  if (!is_ascii && !IsUtf8(line)) line = ReadAsWestern(line);
+  // What the decoder made of a name outside ASCII shows best whether it was the right one.
+  const bool is_telling = !is_ascii && decoder_ && std::ranges::all_of(sample_, IsAsciiByte);
+  if (!doubt_.empty() && (sample_.empty() || is_telling)) sample_ = TellingCell(line);
+  return line;
+}
+
+std::string_view LineReader::ReadAsWestern(std::string_view line) {
+  constexpr const char* kWestern = "Windows-1252";
+  if (!western_) {
+    western_ = std::make_unique<Transcoder>(kWestern, "UTF-8");
+    Guess(kWestern);
   }
-  if (!western_) western_ = std::make_unique<Decoder>("WINDOWS-1252");
   current_.clear();
-  if (!LooksWestern(line) || !western_->Decode(line, current_)) {
-    throw Problem(line_,
-                  "this is neither UTF-8 nor Western European text; name its encoding, as in "
-                  "--encoding shift_jis or --encoding cp1251");
-  }
-  return current_;
+  if (LooksWestern(line) && western_->Convert(line, current_)) return current_;
+  throw Problem(line_,
+                "this is neither UTF-8 nor Western European text; name its encoding, as in "
+                "--encoding shift_jis or --encoding cp1251");
 }
 
 }  // namespace shardline::source

@@ -1,16 +1,22 @@
+#include <algorithm>
 #include <optional>
 #include <utility>
-#include <variant>
 
 #include "shardline/base/error.h"
 #include "shardline/base/text.h"
+#include "shardline/source/driver.h"
 #include "shardline/source/exclusions.h"
-#include "shardline/source/part.h"
 #include "shardline/source/path_group.h"
 #include "shardline/source/source.h"
 
 namespace shardline::source {
 namespace {
+
+const Kind& KindCalled(std::string_view name) {
+  const auto kind = std::ranges::find(Kinds(), name, &Kind::plural);
+  if (kind != Kinds().end()) return **kind;
+  throw Error(ErrorKind::kData, "a part of the listing was made by another build of Shardline");
+}
 
 void SetGroup(PathGroup& groups, Entry& entry) {
   entry.group = groups.Of(entry.name);
@@ -24,12 +30,13 @@ void SetGroup(PathGroup& groups, Entry& entry) {
 }  // namespace
 
 void List(storage::Storage& storage, const Part& part, const std::function<void(Entry&&)>& emit) {
-  const Share share = ReadPart(part);
+  const PartContents contents = DecodePart(part);
+  const Options& options = contents.options;
   std::optional<PathGroup> groups;
-  if (!share.options.group_by_path.empty()) groups.emplace(share.options.group_by_path);
-  const Exclusions exclusions(storage, share.options);
+  if (!options.group_by_path.empty()) groups.emplace(options.group_by_path);
+  const auto exclusions = Exclusions::OfJob(storage, options, contents.job);
   const auto finish = [&](Entry&& entry) {
-    if (entry.kind != EntryKind::kIgnored && exclusions.Holds(entry)) {
+    if (entry.kind != EntryKind::kIgnored && exclusions->Holds(entry)) {
       entry.kind = EntryKind::kIgnored;
       entry.reason = kExcludedReason;
       entry.detail = "--exclude names it";
@@ -37,15 +44,7 @@ void List(storage::Storage& storage, const Part& part, const std::function<void(
     if (groups && entry.kind == EntryKind::kImage) SetGroup(*groups, entry);
     emit(std::move(entry));
   };
-
-  if (const auto* records = std::get_if<RecordSource>(&share.source)) {
-    return ListRecords(storage, *records, finish);
-  }
-  if (const auto* labels = std::get_if<LabelSource>(&share.source)) {
-    return ListLabelled(storage, *labels, share.options, share.range, finish);
-  }
-  FolderReader reader(storage, std::get<FolderSource>(share.source), share.range);
-  while (std::optional<Entry> entry = reader.Next()) finish(std::move(*entry));
+  KindCalled(contents.kind).list(storage, options, contents.slice, finish);
 }
 
 }  // namespace shardline::source

@@ -12,6 +12,9 @@ class PathGroup {
   explicit PathGroup(const std::string& pattern);
   ~PathGroup();
 
+  // Throws as the constructor does.
+  static void Check(const std::string& pattern) { static_cast<void>(PathGroup(pattern)); }
+
   // What the pattern captures, or else what it matches. Empty if it does not match.
   std::string Of(const std::string& name);
 

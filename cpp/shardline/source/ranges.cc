@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "shardline/base/thread_pool.h"
-#include "shardline/source/walk.h"
+#include "shardline/source/lister.h"
 
 namespace shardline::source {
 namespace {
@@ -21,8 +21,8 @@ class Prober {
 
   // The last name of the first page, if that page is full.
   std::optional<std::string> EndOfFullPage() const {
-    Walk walk(storage_, {folder_, true, range_.start, range_.end, kPageNames});
-    for (std::size_t count = 1; std::optional<Found> found = walk.Next(); ++count) {
+    Lister lister(storage_, {folder_, true, range_.start, range_.end, kPageNames});
+    for (std::size_t count = 1; std::optional<Found> found = lister.Next(); ++count) {
       if (count == kPageNames) return found->object.path;
     }
     return std::nullopt;
@@ -58,7 +58,8 @@ class Prober {
     while (length < name.size() && (name[length] & 0xc0) == 0x80) ++length;
     const std::string start = std::string(name.substr(0, length)) + "\U0010FFFF";
     if (!range_.Holds(start)) return std::nullopt;
-    const std::optional<Found> found = Walk(storage_, {folder_, true, start, range_.end, 1}).Next();
+    const std::optional<Found> found =
+        Lister(storage_, {folder_, true, start, range_.end, 1}).Next();
     return found ? std::optional(found->object.path) : std::nullopt;
   }
 
@@ -106,9 +107,9 @@ std::vector<std::string> SubfolderCuts(storage::Storage& storage, const std::str
   for (int depth = 0; depth < kMostLevels && level.size() < ways; ++depth) {
     std::vector<std::string> below;
     for (const std::string& parent : level) {
-      Walk walk(storage, {.prefix = parent, .recursive = false});
+      Lister lister(storage, {.prefix = parent, .recursive = false});
       for (std::size_t files = 0; files < kPageNames;) {
-        const std::optional<Found> found = walk.Next();
+        const std::optional<Found> found = lister.Next();
         if (!found) break;
         files += found->is_folder ? 0 : 1;
         if (found->is_folder) below.push_back(found->object.path);

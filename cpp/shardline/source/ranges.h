@@ -19,7 +19,7 @@ struct NameRange {
 // At most `count` ranges that hold every name once, bounded by evenly chosen `samples`.
 std::vector<NameRange> RangesBetween(std::vector<std::string> samples, std::size_t count);
 
-// Ranges that share out what lies under `folder`, found without listing it all. What fits in a
+// Ranges that divide what lies under `folder`, found without listing it all. What fits in a
 // page stays whole, and so does each single folder on a disk, which cannot be read in part.
 std::vector<NameRange> DivideFolder(storage::Storage& storage, const std::string& folder, int ways);
 

@@ -23,27 +23,27 @@ std::string Counting(int i) { return fmt::format("IMG_2024_{:08}", i); }
 std::string Hashed(int i) { return fmt::format("{:016x}", Hash({}, i)); }
 std::string Japanese(int i) { return fmt::format("写真{}{}", i % 2 == 0 ? "猫" : "犬", i); }
 
-std::size_t LargestPart(storage::Storage& storage, const Layout& layout) {
+std::size_t LargestPart(storage::Storage& storage, const Divided& layout) {
   std::size_t largest = 0;
   for (const Part& part : layout.parts) {
-    largest = std::max(largest, ListAll(storage, {.parts = {part}}).size());
+    largest = std::max(largest, ListAll(storage, {part}).size());
   }
   return largest;
 }
 
-TEST(Dividing, AFlatPrefixIsSharedOutWithoutListingIt) {
+TEST(Dividing, AFlatPrefixIsDividedWithoutListingIt) {
   for (const auto name : {Counting, Hashed, Japanese}) {
     CountingBucket bucket;
     FillFlat(bucket, 12'000, name);
-    const Layout whole = Survey(bucket, {"gs://b/photos"}, "", 1);
+    const Divided whole = Divide(bucket, {"gs://b/photos"}, {.ways = 1});
     EXPECT_EQ(whole.parts.size(), 1);
     EXPECT_LT(bucket.requests.exchange(0), 12);
 
-    const Layout divided = Survey(bucket, {"gs://b/photos"}, "", 6);
+    const Divided divided = Divide(bucket, {"gs://b/photos"}, {.ways = 6});
     EXPECT_LT(bucket.requests, 100);
     EXPECT_GE(divided.parts.size(), 6);
     EXPECT_LE(LargestPart(bucket, divided), 4'000);
-    EXPECT_EQ(ListAll(bucket, divided), ListAll(bucket, whole));
+    EXPECT_EQ(ListAll(bucket, divided.parts), ListAll(bucket, whole.parts));
   }
 }
 
@@ -54,33 +54,34 @@ TEST(Dividing, ASmallSourceIsNotProbed) {
   EXPECT_LE(bucket.requests, 2);
 }
 
-TEST(Dividing, ADiskIsSharedOutByFolder) {
+TEST(Dividing, ADiskIsDividedByFolder) {
   const TempFolder top;
   for (int i = 0; i < 1'200; ++i) top.Write(fmt::format("train/c{}/{}.jpg", i % 12, i), "");
   const auto disk = storage::Open();
-  const Layout divided = Survey(*disk, {top.path()}, "", 4);
+  const Divided divided = Divide(*disk, {top.path()}, {.ways = 4});
   EXPECT_LE(LargestPart(*disk, divided), 300);
-  EXPECT_EQ(ListAll(*disk, divided), ListAll(*disk, Survey(*disk, {top.path()}, "", 1)));
+  EXPECT_EQ(ListAll(*disk, divided.parts),
+            ListAll(*disk, Divide(*disk, {top.path()}, {.ways = 1}).parts));
 }
 
 TEST(Dividing, RowsAreMatchedByThePageAndRepeatsMeet) {
   CountingBucket bucket;
   const Lines rows = FillFlat(bucket, 12'000, Hashed);
   storage::WriteObject(bucket, "gs://b/all.csv", fmt::format("{0}{0}", fmt::join(rows, "")));
-  const Layout divided = Survey(bucket, {"gs://b/all.csv"}, "", 3);
+  const Divided divided = Divide(bucket, {"gs://b/all.csv"}, {.ways = 3});
   bucket.requests = 0;
-  const Lines entries = ListAll(bucket, divided);
+  const Lines entries = ListAll(bucket, divided.parts);
   EXPECT_LT(bucket.requests, 150);
   EXPECT_EQ(divided.parts.size(), 3);
   EXPECT_EQ(entries.size(), rows.size());
-  EXPECT_EQ(entries, ListAll(bucket, Survey(bucket, {"gs://b/all.csv"}, "", 1)));
+  EXPECT_EQ(entries, ListAll(bucket, Divide(bucket, {"gs://b/all.csv"}, {.ways = 1}).parts));
 
   std::vector<std::string> sorted = rows;
   std::ranges::sort(sorted);
   storage::WriteObject(bucket, "gs://b/few.csv", sorted.front() + sorted.back());
-  const Layout few = Survey(bucket, {"gs://b/few.csv"}, "", 3);
+  const Divided few = Divide(bucket, {"gs://b/few.csv"}, {.ways = 3});
   bucket.requests = 0;
-  EXPECT_THAT(ListAll(bucket, few), testing::ElementsAre(entries.front(), entries.back()));
+  EXPECT_THAT(ListAll(bucket, few.parts), testing::ElementsAre(entries.front(), entries.back()));
   EXPECT_LE(bucket.requests, 3);
 }
 
@@ -111,8 +112,8 @@ RC_GTEST_PROP(Dividing, ADiskAndABucketGiveTheSameEntries, ()) {
   write("photos/rows.csv", rows);
   const auto disk = storage::Open();
   for (const std::string source : {"photos", "photos/rows.csv"}) {
-    RC_ASSERT(ListAll(*disk, Survey(*disk, {top / source}, "", 3)) ==
-              ListAll(*bucket, Survey(*bucket, {"gs://b/" + source}, "", 1)));
+    RC_ASSERT(ListAll(*disk, Divide(*disk, {top / source}, {.ways = 3}).parts) ==
+              ListAll(*bucket, Divide(*bucket, {"gs://b/" + source}, {.ways = 1}).parts));
   }
 }
 

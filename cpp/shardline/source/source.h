@@ -2,39 +2,93 @@
 
 // The first step of packing: what is there, under which labels. No image is read, but for
 // the first bytes of a few files whose names do not say what they are.
-// Layouts and parts are small serialisable values, so any machine can list any part.
+// A listing comes in parts, which are serialised values, so any machine can list any part.
 
+#include <cstddef>
 #include <functional>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "shardline/base/json_fwd.h"
 #include "shardline/source/entry.h"
 #include "shardline/source/options.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::source {
 
-// A share of a listing, serialised. Only this folder looks inside.
+// A piece of a listing, of a few megabytes at most. Only this folder looks inside.
 using Part = std::string;
 
-struct Layout {
-  std::string description;         // How the source was understood, in a line.
-  std::vector<std::string> notes;  // Hints and warnings for the user.
-  bool multi_label = false;        // Declared as such, even if no image has two labels.
-  std::vector<Part> parts;         // Together they list every input exactly once.
-  bool parts_hold_rows = false;    // Listing one may take 130 MB, for a label file's rows.
+// What is known of a source before it is listed.
+struct Overview {
+  std::string description = {};         // How it was understood, in a line.
+  std::vector<std::string> notes = {};  // Hints and warnings for the user.
+  bool multi_label = false;             // Declared as such, even if no image has two labels.
+  bool parts_hold_rows = false;         // Listing one may take 50 MB, for a label file's rows.
+  std::size_t exclusions = 0;           // How many names the --exclude file has.
 };
 
-// Works out what kind of source this is, and divides it into about `ways` parts or more, holding
-// nothing per image. Files under `dataset` are never listed. The entries do not depend on `ways`.
-Layout Survey(storage::Storage& storage, const Options& options, const std::string& dataset,
-              int ways);
+Json OverviewToJson(const Overview& overview);
+Overview OverviewFromJson(const Json& json);
+
+// What a source has to know about the rest of the job.
+struct Job {
+  std::string dataset = {};  // Files under it are never listed.
+  std::string classes = {};  // The --classes file, which is checked with the other text files.
+  int ways = 1;              // About how many parts to make, at least. No entry depends on it.
+};
+
+// The places that the options name, of whatever kinds, divided into parts. Its memory does not
+// grow with the number of images.
+class Source {
+ public:
+  // Reads label files through, so that a malformed row stops the job before any work starts.
+  Source(storage::Storage& storage, const Options& options, const Job& job);
+  ~Source();
+
+  const Overview& overview() const;
+
+  // Nothing at the end. Together the parts list every input exactly once. Thread-safe.
+  std::optional<Part> NextPart();
+
+ private:
+  class Impl;
+  const std::unique_ptr<Impl> impl_;
+};
 
 // Calls `emit` on this thread for each entry of the part, in bounded memory.
 void List(storage::Storage& storage, const Part& part, const std::function<void(Entry&&)>& emit);
 
 // The class names in a --classes file, composed, in the order given.
-std::vector<std::string> ReadClassList(storage::Storage& storage, const std::string& path);
+std::vector<std::string> ReadClassList(storage::Storage& storage, const std::string& path,
+                                       const std::string& encoding = "",
+                                       std::vector<std::string>* notes = nullptr);
+
+// An overview with every part in memory.
+struct Layout {
+  std::string description;
+  std::vector<std::string> notes;
+  bool multi_label = false;
+  std::vector<Part> parts;
+  bool parts_hold_rows = false;
+  std::size_t exclusions = 0;
+
+  operator Overview() const {
+    return {description, notes, multi_label, parts_hold_rows, exclusions};
+  }
+};
+
+inline Layout Survey(storage::Storage& storage, const Options& options, const std::string& dataset,
+                     int ways) {
+  Source source(storage, options, {.dataset = dataset, .ways = ways});
+  const Overview& seen = source.overview();
+  Layout layout{seen.description,     seen.notes,     seen.multi_label, {},
+                seen.parts_hold_rows, seen.exclusions};
+  while (std::optional<Part> part = source.NextPart()) layout.parts.push_back(std::move(*part));
+  return layout;
+}
 
 }  // namespace shardline::source

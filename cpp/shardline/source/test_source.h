@@ -33,16 +33,28 @@ inline std::string Show(const Entry& entry) {
   return text;
 }
 
-inline Lines ListAll(storage::Storage& storage, const Layout& layout) {
+// A source with all its parts taken out.
+struct Divided : Overview {
+  std::vector<Part> parts;
+};
+
+inline Divided Divide(storage::Storage& storage, const Options& options, const Job& job) {
+  Source source(storage, options, job);
+  Divided divided{source.overview(), {}};
+  while (std::optional<Part> part = source.NextPart()) divided.parts.push_back(std::move(*part));
+  return divided;
+}
+
+inline Lines ListAll(storage::Storage& storage, const std::vector<Part>& parts) {
   Lines lines;
-  for (const Part& part : layout.parts) {
+  for (const Part& part : parts) {
     List(storage, part, [&](Entry&& entry) { lines.push_back(Show(entry)); });
   }
   std::ranges::sort(lines);
   return lines;
 }
 
-// A bucket in memory that counts the pages and Stats asked of it.
+// A bucket in memory that counts the pages, Stats and bytes asked of it.
 class CountingBucket final : public storage::Storage {
  public:
   std::unique_ptr<storage::Listing> List(const storage::ListRequest& request) override {
@@ -53,6 +65,7 @@ class CountingBucket final : public storage::Storage {
     return memory_->Stat(path);
   }
   std::future<std::string> Read(const storage::ReadRequest& request) override {
+    bytes_read += memory_->Read(request).get().size();
     return memory_->Read(request);
   }
   std::unique_ptr<storage::Writer> Create(const std::string& path) override {
@@ -61,6 +74,7 @@ class CountingBucket final : public storage::Storage {
   void Delete(const std::string& path) override { memory_->Delete(path); }
 
   std::atomic<int> requests = 0;
+  std::atomic<std::size_t> bytes_read = 0;
 
  private:
   struct Pages final : storage::Listing {
@@ -97,8 +111,8 @@ class OnEachStorage : public testing::TestWithParam<std::string> {
   }
 
   Lines Entries(const Options& options, int ways = 4) {
-    layout_ = Survey(*storage_, options, At("photos/out"), ways);
-    return ListAll(*storage_, layout_);
+    layout_ = Divide(*storage_, options, {.dataset = At("photos/out"), .ways = ways});
+    return ListAll(*storage_, layout_.parts);
   }
 
   auto Listing(const Options& options) {
@@ -106,14 +120,14 @@ class OnEachStorage : public testing::TestWithParam<std::string> {
   }
 
   storage::Storage& store() { return *storage_; }
-  const Layout& layout() const { return layout_; }
+  const Overview& layout() const { return layout_; }
   std::string Notes() const { return fmt::format("{}", fmt::join(layout_.notes, "\n")); }
 
  private:
   TempFolder folder_;
   std::unique_ptr<storage::Storage> storage_;
   std::string top_;
-  Layout layout_;
+  Divided layout_;
 };
 
 }  // namespace shardline::source

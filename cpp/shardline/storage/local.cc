@@ -8,6 +8,7 @@
 #include "shardline/base/text.h"
 #include "shardline/base/thread_pool.h"
 #include "shardline/storage/local_delete.h"
+#include "shardline/storage/local_folder.h"
 #include "shardline/storage/local_listing.h"
 #include "shardline/storage/local_writer.h"
 #include "shardline/storage/posix.h"
@@ -65,7 +66,9 @@ std::optional<ObjectInfo> StatFile(const std::string& path) {
 
 class LocalStorage final : public Storage {
  public:
-  std::unique_ptr<Listing> List(const ListRequest& request) override { return ListLocal(request); }
+  std::unique_ptr<Listing> List(const ListRequest& request) override {
+    return ListLocal(request, &folders_);
+  }
 
   std::optional<ObjectInfo> Stat(const std::string& path) override {
     return Retry({}, [&] { return StatFile(path); });
@@ -90,6 +93,7 @@ class LocalStorage final : public Storage {
   }
 
  private:
+  FolderCache folders_;
   ThreadPool readers_{kReaderThreads};
 };
 

@@ -1,24 +1,15 @@
 #include "shardline/storage/local_listing.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-
 #include <algorithm>
 #include <cerrno>
-#include <functional>
 #include <utility>
 
+#include "shardline/storage/local_folder.h"
 #include "shardline/storage/path.h"
 #include "shardline/storage/posix.h"
 
 namespace shardline::storage {
 namespace {
-
-bool IsFolder(DIR* folder, const dirent& entry) {
-  if (entry.d_type != DT_LNK && entry.d_type != DT_UNKNOWN) return entry.d_type == DT_DIR;
-  struct stat status = {};
-  return fstatat(dirfd(folder), entry.d_name, &status, 0) == 0 && S_ISDIR(status.st_mode);
-}
 
 // Whether a link has led back to a folder named earlier in the path. Judging by the path alone
 // gives the same answer wherever a listing starts.
@@ -38,7 +29,8 @@ bool LoopsBack(const std::string& folder) {
 
 class LocalListing final : public Listing {
  public:
-  explicit LocalListing(ListRequest request) : request_(std::move(request)) {}
+  LocalListing(ListRequest request, FolderCache* cache)
+      : request_(std::move(request)), cache_(cache) {}
 
   std::optional<ListPage> Next() override {
     if (!std::exchange(started_, true)) {
@@ -51,12 +43,12 @@ class LocalListing final : public Listing {
     while (!open_.empty() &&
            page.objects.size() + page.folders.size() + page.oddities.size() < request_.page_size) {
       Folder& folder = open_.back();
-      if (folder.names.empty()) {
+      std::optional<std::string> next = NextIn(folder);
+      if (!next) {
         open_.pop_back();
         continue;
       }
-      std::string path = folder.path + folder.names.back();
-      folder.names.pop_back();
+      std::string& path = *next;
       if (path.ends_with('/')) {
         VisitFolder(std::move(path), page);
       } else {
@@ -69,35 +61,36 @@ class LocalListing final : public Listing {
  private:
   struct Folder {
     std::string path;
-    std::vector<std::string> names;  // Still to visit, last first. Subfolders end in a slash.
+    std::shared_ptr<const FolderNames> names;
+    std::size_t next = 0;
   };
 
   bool InRange(const std::string& path) const {
     return path >= request_.start && (request_.end.empty() || path < request_.end);
   }
 
-  bool Wanted(const std::string& path) const {
-    const bool holds_start = path.ends_with('/') && request_.start.starts_with(path);
-    return path.starts_with(request_.prefix) && (InRange(path) || holds_start);
+  // The names that are wanted lie together, so the first that is not ends the folder.
+  std::optional<std::string> NextIn(Folder& folder) const {
+    if (folder.next == folder.names->size()) return std::nullopt;
+    std::string path = folder.path + (*folder.names)[folder.next++];
+    const bool wanted = path.starts_with(request_.prefix) && (InRange(path) || HoldsStart(path));
+    return wanted ? std::optional(std::move(path)) : std::nullopt;
+  }
+
+  bool HoldsStart(const std::string& path) const {
+    return path.ends_with('/') && request_.start.starts_with(path);
   }
 
   // Returns 0, or the errno value of the failure.
   int Enter(const std::string& path) {
-    const std::unique_ptr<DIR, int (*)(DIR*)> handle(opendir(path.empty() ? "." : path.c_str()),
-                                                     closedir);
-    if (!handle) return errno;
     Folder folder{.path = path};
-    while (true) {
-      errno = 0;
-      const dirent* entry = readdir(handle.get());  // NOLINT(concurrency-mt-unsafe): own stream.
-      if (entry == nullptr && errno != 0) return errno;
-      if (entry == nullptr) break;
-      std::string name = entry->d_name;
-      if (name == "." || name == "..") continue;
-      if (IsFolder(handle.get(), *entry)) name += '/';
-      if (Wanted(path + name)) folder.names.push_back(std::move(name));
-    }
-    std::ranges::sort(folder.names, std::greater());
+    const int code = cache_ != nullptr && HoldsStart(path) ? cache_->Read(path, folder.names)
+                                                           : FolderNames::Read(path, folder.names);
+    if (code != 0) return code;
+    folder.next = folder.names->CountWhile([&](const char* name) {
+      const std::string whole = path + name;
+      return whole < request_.prefix || (whole < request_.start && !HoldsStart(whole));
+    });
     open_.push_back(std::move(folder));
     return 0;
   }
@@ -132,14 +125,15 @@ class LocalListing final : public Listing {
   }
 
   const ListRequest request_;
+  FolderCache* const cache_;
   bool started_ = false;
   std::vector<Folder> open_;
 };
 
 }  // namespace
 
-std::unique_ptr<Listing> ListLocal(const ListRequest& request) {
-  return std::make_unique<LocalListing>(request);
+std::unique_ptr<Listing> ListLocal(const ListRequest& request, FolderCache* cache) {
+  return std::make_unique<LocalListing>(request, cache);
 }
 
 }  // namespace shardline::storage

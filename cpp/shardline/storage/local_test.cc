@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "shardline/storage/local_folder.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/open.h"
 #include "shardline/storage/path.h"
@@ -91,6 +92,31 @@ TEST_F(Local, ANamedPipeDoesNotHangARead) {
   ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
   EXPECT_THAT([&] { storage->Read({folder / "pipe"}).get(); },
               Fails(ErrorKind::kNotFound, "not a file"));
+}
+
+TEST_F(Local, ALargeFolderIsReadOnceUntilItChanges) {
+  for (int i = 0; i < 1000; ++i) folder.Write(std::to_string(1000 + i), "");
+  FolderCache cache;
+  const auto read = [&] {
+    std::shared_ptr<const FolderNames> names;
+    EXPECT_EQ(cache.Read(folder / "", names), 0);
+    return names;
+  };
+  const auto date = [&](int hours) {
+    std::filesystem::last_write_time(
+        folder.path(), std::filesystem::file_time_type::clock::now() + std::chrono::hours(hours));
+  };
+  date(1);  // Not yet long enough ago to trust.
+  EXPECT_NE(read(), read());
+  date(-1);
+  EXPECT_EQ(read(), read());
+  Walk("1998");
+  EXPECT_THAT(files, ElementsAre("1998", "1999"));
+
+  folder.Write("2000", "");
+  EXPECT_EQ(read()->size(), 1001);
+  Walk("1999");
+  EXPECT_THAT(files, ElementsAre("1999", "2000"));
 }
 
 TEST_F(Local, NamesAreBytes) {

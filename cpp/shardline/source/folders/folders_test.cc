@@ -119,7 +119,7 @@ TEST(FoldersOnDisk, FollowsLinksButNotLoops) {
   fs::create_symlink("nowhere", top / "photos/train/cat/gone.jpg");
   ASSERT_EQ(mkfifo((top / "photos/train/cat/pipe.jpg").c_str(), 0600), 0);
   const auto disk = storage::Open();
-  EXPECT_THAT(ListAll(*disk, Survey(*disk, {top / "photos"}, "", 4)),
+  EXPECT_THAT(ListAll(*disk, Divide(*disk, {top / "photos"}, {.ways = 4}).parts),
               ElementsAre("train/cat/a.jpg: cat [train]", "train/cat/gone.jpg: rejected missing",
                           "train/cat/pipe.jpg: ignored special_file",
                           "train/cat/up/: ignored link_loop", "train/dog/b.jpg: dog [train]"));

@@ -9,8 +9,8 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/text.h"
+#include "shardline/source/lister.h"
 #include "shardline/source/names.h"
-#include "shardline/source/walk.h"
 
 namespace shardline::source {
 namespace {
@@ -40,13 +40,13 @@ class Subfolders {
   Subfolders(storage::Storage& storage, const FolderSource& source, const std::string& folder)
       : storage_(storage),
         source_{.root = folder, .excluded = source.excluded},
-        walk_(storage, {.prefix = folder, .recursive = false}) {}
+        lister_(storage, {.prefix = folder, .recursive = false}) {}
 
   std::optional<std::string> Next() {
     // Enough for any folder of classes, and soon over on a flat prefix of millions.
     constexpr std::uint64_t kMostLooseFiles = 100'000;
     while (files_ < kMostLooseFiles) {
-      const std::optional<Found> found = walk_.Next();
+      const std::optional<Found> found = lister_.Next();
       if (!found) break;
       const std::string& path = found->object.path;
       if (found->is_folder && HoldsImages(storage_, source_, path)) return path;
@@ -64,7 +64,7 @@ class Subfolders {
  private:
   storage::Storage& storage_;
   const FolderSource source_;
-  Walk walk_;
+  Lister lister_;
   std::uint64_t files_ = 0;
   std::uint64_t images_ = 0;
   std::vector<std::string> seen_;
@@ -93,7 +93,8 @@ bool IsUnlabelledTest(storage::Storage& storage, const FolderSource& source,
   const bool placeholder = word == "test" || word == "images" || word == "unknown" ||
                            word == "unlabeled" || word == "unlabelled";
   const auto has_that_class = [&](const std::string& other) {
-    return other != folder && Walk(storage, {.prefix = other + name + "/", .page_size = 1}).Next();
+    return other != folder &&
+           Lister(storage, {.prefix = other + name + "/", .page_size = 1}).Next();
   };
   return placeholder && !look.Next() && std::ranges::none_of(splits, has_that_class);
 }

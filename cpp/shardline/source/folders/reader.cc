@@ -10,6 +10,7 @@
 #include "shardline/image/image.h"
 #include "shardline/image/sniff.h"
 #include "shardline/source/names.h"
+#include "shardline/source/part.h"
 
 namespace shardline::source {
 namespace {
@@ -44,8 +45,8 @@ bool StartsLikeImage(storage::Storage& storage, const Entry& entry) {
   }
 }
 
-Verdict JudgeOddity(storage::Oddity::Kind kind, bool in_class) {
-  using enum storage::Oddity::Kind;
+Verdict JudgeIrregular(storage::IrregularFile::Kind kind, bool in_class) {
+  using enum storage::IrregularFile::Kind;
   if (kind == kLinkLoop) return {EntryKind::kIgnored, "link_loop", "a link that leads in a circle"};
   if (kind == kSpecialFile) return {EntryKind::kIgnored, "special_file", "not a regular file"};
   if (kind == kUnreadable) return {EntryKind::kRejected, "unreadable", "permission denied"};
@@ -65,7 +66,7 @@ std::optional<Verdict> Judge(const FolderSource& source, const Found& found, boo
   if (IsUnder(name, source.unlabelled)) {
     return Verdict{kIgnored, "unlabelled_test", "in a test folder that has no classes"};
   }
-  if (found.oddity) return JudgeOddity(*found.oddity, in_class);
+  if (found.oddity) return JudgeIrregular(*found.oddity, in_class);
   if (in_class) return std::nullopt;
   if (!named_as_image) return not_image;
   return Verdict{EntryKind::kRejected, "unlabelled", "it lies outside every class folder"};
@@ -89,6 +90,19 @@ Entry EntryFor(const FolderSource& source, Found found) {
 
 }  // namespace
 
+Json ToJson(const FolderSource& source) {
+  return {{"root", EscapeBytes(source.root)},
+          {"split_folders", source.split_folders},
+          {"split", SplitToJson(source.split)},
+          {"unlabelled", NamesToJson(source.unlabelled)},
+          {"excluded", NamesToJson(source.excluded)}};
+}
+
+FolderSource FolderSourceFromJson(const Json& json) {
+  return {BytesFromJson(json.at("root")), json.at("split_folders"), SplitFromJson(json.at("split")),
+          NamesFromJson(json.at("unlabelled")), NamesFromJson(json.at("excluded"))};
+}
+
 std::optional<std::string_view> ClassFolderOf(const FolderSource& source, std::string_view path) {
   if (!path.starts_with(source.root) || IsUnder(path, source.excluded)) return std::nullopt;
   std::string_view name = path.substr(source.root.size());
@@ -105,14 +119,14 @@ std::optional<std::string_view> ClassFolderOf(const FolderSource& source, std::s
 FolderReader::FolderReader(storage::Storage& storage, FolderSource source, const NameRange& range)
     : storage_(storage),
       source_(std::move(source)),
-      walk_(storage, {source_.root, true, range.start, range.end}) {}
+      lister_(storage, {source_.root, true, range.start, range.end}) {}
 
 FolderReader::FolderReader(storage::Storage& storage, FolderSource source,
                            const std::string& folder)
-    : storage_(storage), source_(std::move(source)), walk_(storage, {.prefix = folder}) {}
+    : storage_(storage), source_(std::move(source)), lister_(storage, {.prefix = folder}) {}
 
 std::optional<Entry> FolderReader::Next() {
-  while (std::optional<Found> found = walk_.Next()) {
+  while (std::optional<Found> found = lister_.Next()) {
     const std::string& path = found->object.path;
     if (IsUnder(path, source_.excluded)) continue;
     // We write no image files, so a folder of nothing else costs no extra request.
@@ -134,12 +148,12 @@ bool FolderReader::ClassHasImages(const Entry& entry) {
   if (!sniffed_.empty() && entry.path.starts_with(sniffed_)) return has_images_;
   const std::string_view name = *ClassFolderOf(source_, entry.path);
   sniffed_ = std::string(entry.path.data(), name.data() + name.size() + 1);
-  Walk walk(storage_, {.prefix = sniffed_});
+  Lister lister(storage_, {.prefix = sniffed_});
   constexpr int kMostSniffed = 100;
   int tried = 0;
   has_images_ = false;
   while (!has_images_ && tried < kMostSniffed) {
-    std::optional<Found> found = walk.Next();
+    std::optional<Found> found = lister.Next();
     if (!found) break;
     const Entry other = EntryFor(source_, std::move(*found));
     if (other.kind != EntryKind::kImage) continue;

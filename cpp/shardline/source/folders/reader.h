@@ -7,9 +7,10 @@
 #include <string_view>
 #include <vector>
 
+#include "shardline/base/json_fwd.h"
 #include "shardline/source/entry.h"
+#include "shardline/source/lister.h"
 #include "shardline/source/ranges.h"
-#include "shardline/source/walk.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::source {
@@ -22,6 +23,9 @@ struct FolderSource {
   std::vector<std::string> unlabelled = {};  // Test folders without classes, relative to `root`.
   std::vector<std::string> excluded = {};    // Whole paths that are never listed.
 };
+
+Json ToJson(const FolderSource& source);
+FolderSource FolderSourceFromJson(const Json& json);
 
 // The class of a file by its place alone; nothing if it lies outside every class folder.
 std::optional<std::string_view> ClassFolderOf(const FolderSource& source, std::string_view path);
@@ -42,7 +46,7 @@ class FolderReader {
 
   storage::Storage& storage_;
   const FolderSource source_;
-  Walk walk_;
+  Lister lister_;
   std::string checked_;  // The last folder looked at for our outputs, with those above it.
   std::string output_;   // The last output found.
   std::string sniffed_;  // The last class folder looked into for images, and what was found.

@@ -23,8 +23,19 @@ bool TakeQuoted(std::string_view& text, std::string& cell) {
   return true;
 }
 
-bool SplitQuoted(std::string_view text, char delimiter, std::string_view quotes, Cells& cells) {
-  std::size_t count = 0;
+// Whether a line that starts within quotes has a quote that is not doubled.
+bool ClosesQuote(std::string_view line) {
+  std::size_t quote = line.find('"');
+  while (quote != std::string_view::npos && line.substr(quote).starts_with("\"\"")) {
+    quote = line.find('"', quote + 2);
+  }
+  return quote != std::string_view::npos;
+}
+
+// Fills `cells` from `count` on. At a quote that stays open it stops, with `text` and `count` at
+// the start of that cell.
+bool SplitQuoted(std::string_view& text, char delimiter, std::string_view quotes, Cells& cells,
+                 std::size_t& count) {
   for (bool more = true; more; ++count) {
     while (!text.empty() && IsGap(text[0]) && (text[0] != '\t' || delimiter != '\t')) {
       text.remove_prefix(1);
@@ -33,7 +44,9 @@ bool SplitQuoted(std::string_view text, char delimiter, std::string_view quotes,
     std::string& cell = count < cells.size() ? cells[count] : cells.emplace_back();
     cell.clear();
     const bool quoted = !text.empty() && quotes.find(text[0]) != std::string_view::npos;
-    if (quoted && !TakeQuoted(text, cell)) return false;
+    std::string_view rest = text;
+    if (quoted && !TakeQuoted(rest, cell)) return false;
+    text = rest;
     const std::size_t end = delimiter == kBlanks ? text.find_first_of(" \t") : text.find(delimiter);
     cell += TrimBlank(text.substr(0, end));
     if (quoted) cell = std::string(TrimBlank(cell));
@@ -75,8 +88,20 @@ bool SplitPathThenLabel(std::string_view text, Cells& cells) {
 }  // namespace
 
 bool SplitCells(std::string_view text, char delimiter, Cells& cells) {
-  if (delimiter == kPathThenLabel) return SplitPathThenLabel(text, cells);
-  return SplitQuoted(text, delimiter, "\"", cells);
+  return RowSplitter(delimiter, cells).Add(text);
+}
+
+bool RowSplitter::Add(std::string_view line) {
+  std::string_view text = line;
+  if (!rest_.empty()) {
+    text = rest_.append("\n").append(line);
+    if (!ClosesQuote(line)) return false;
+  }
+  const bool ended = delimiter_ == kPathThenLabel
+                         ? SplitPathThenLabel(text, cells_)
+                         : SplitQuoted(text, delimiter_, "\"", cells_, finished_);
+  if (!ended) rest_ = std::string(text);
+  return ended;
 }
 
 bool IsRemark(std::string_view text) {
@@ -85,7 +110,9 @@ bool IsRemark(std::string_view text) {
 
 Cells SplitListItems(std::string_view text) {
   Cells items;
-  return SplitQuoted(text, ',', "'\"", items) ? items : Cells{std::string(text)};
+  std::string_view rest = text;
+  std::size_t count = 0;
+  return SplitQuoted(rest, ',', "'\"", items, count) ? items : Cells{std::string(text)};
 }
 
 }  // namespace shardline::source

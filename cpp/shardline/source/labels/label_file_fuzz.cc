@@ -37,7 +37,8 @@ void ListLabelFile(std::string_view text, const Options& options) {
     if (!sound || !paths.insert(entry.path).second) std::abort();
   };
   try {
-    for (const Part& part : Survey(*bucket, options, "", 2).parts) List(*bucket, part, check);
+    Source source(*bucket, options, {.ways = 2});
+    while (const std::optional<Part> part = source.NextPart()) List(*bucket, *part, check);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kData && error.kind() != ErrorKind::kUsage) throw;
   }

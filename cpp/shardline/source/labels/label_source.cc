@@ -7,67 +7,45 @@
 #include <iterator>
 #include <map>
 #include <span>
-#include <tuple>
 #include <utility>
 
 #include "shardline/base/error.h"
 #include "shardline/base/text.h"
+#include "shardline/source/labels/label_sorter.h"
 #include "shardline/source/labels/locate.h"
-#include "shardline/source/labels/rows.h"
 #include "shardline/source/names.h"
+#include "shardline/source/part.h"
 
 namespace shardline::source {
 namespace {
 
-struct KeptRow {
-  std::string key;
-  const LabelFile* file;
-  Row row;
-};
-
-std::vector<KeptRow> KeepRows(storage::Storage& storage, const LabelSource& source,
-                              const Options& options, const NameRange& range) {
-  std::vector<KeptRow> kept;
-  for (const LabelFile& file : source.files) {
-    const auto reader = RowReader::Open(storage, file.object, OptionsFor(file, options));
-    for (Row row; reader->Next(row);) {
-      std::string key = KeyOf(ResolvePath(file.root, row.path).path);
-      if (range.Holds(key)) kept.push_back({std::move(key), &file, row});
-    }
-  }
-  std::ranges::sort(kept, [](const KeptRow& a, const KeptRow& b) {
-    return std::tie(a.key, a.file, a.row.line) < std::tie(b.key, b.file, b.row.line);
-  });
-  return kept;
+std::string PlaceOf(const KeyedRow& keyed) {
+  return fmt::format("{}, line {}", Printable(keyed.file->object.path), keyed.row.line);
 }
 
-std::string PlaceOf(const KeptRow& kept) {
-  return fmt::format("{}, line {}", Printable(kept.file->object.path), kept.row.line);
-}
-
-Entry EntryForRow(const KeptRow& kept, Reference reference, Located located) {
+Entry EntryForRow(const KeyedRow& keyed, Reference reference, Located located) {
   if (!located.rival.empty()) {
     throw Error(ErrorKind::kData, "{}: '{}' could be {} or {}; write the file's whole name",
-                PlaceOf(kept), Printable(kept.row.path), Printable(located.file->path),
+                PlaceOf(keyed), Printable(keyed.row.path), Printable(located.file->path),
                 Printable(located.rival));
   }
-  const LabelFile& file = *kept.file;
+  const LabelFile& file = *keyed.file;
   storage::ObjectInfo object =
       located.file ? std::move(*located.file) : storage::ObjectInfo{std::move(reference.path)};
   Entry entry{.path = std::move(object.path),
               .version = std::move(object.version),
               .size = object.size,
-              .labels = kept.row.labels,
-              .split = file.split ? file.split : kept.row.split,
-              .group = kept.row.group};
+              .labels = keyed.row.labels,
+              .split = file.split ? file.split : keyed.row.split,
+              .group = keyed.row.group};
   if (!located.file) {
     entry.kind = EntryKind::kRejected;
     entry.reason = located.unreadable ? "unreadable" : "missing";
   }
   entry.name = entry.path;
-  if (IsOnDisk(kept.row.path) && entry.path.starts_with(file.base)) {
+  if (IsOnDisk(keyed.row.path) && entry.path.starts_with(file.base)) {
     entry.name.erase(0, file.base.size());
-  } else if (!storage::IsAbsolute(kept.row.path)) {
+  } else if (!storage::IsAbsolute(keyed.row.path)) {
     entry.name = std::filesystem::path(entry.path).lexically_relative(file.base);
   }
   if (!entry.split && file.split_folders) entry.split = SplitCalled(FirstFolder(entry.name));
@@ -77,15 +55,15 @@ Entry EntryForRow(const KeptRow& kept, Reference reference, Located located) {
 // An image, and the first row that names it.
 struct Claim {
   Entry entry;
-  const KeptRow* first;
+  const KeyedRow* first;
 };
 
-void Merge(Claim& claim, const KeptRow& kept, const Entry& again, bool multi_label) {
+void Merge(Claim& claim, const KeyedRow& keyed, const Entry& again, bool multi_label) {
   Entry& entry = claim.entry;
   const auto conflict = [&](std::string_view what, const auto& here, const auto& there,
                             std::string_view advice) {
-    const bool same_file = kept.file == claim.first->file;
-    return Error(ErrorKind::kData, "{}: {} {}: '{}' here and '{}' {}; {}", PlaceOf(kept),
+    const bool same_file = keyed.file == claim.first->file;
+    return Error(ErrorKind::kData, "{}: {} {}: '{}' here and '{}' {}; {}", PlaceOf(keyed),
                  Printable(entry.name), what, Printable(here), Printable(there),
                  same_file ? fmt::format("on line {}", claim.first->row.line)
                            : "in " + PlaceOf(*claim.first),
@@ -141,12 +119,12 @@ Entry Finish(Claim claim, const LabelSource& source) {
 }
 
 // `rows` holds all the rows of each of its keys.
-void ListRows(storage::Storage& storage, const LabelSource& source, std::span<const KeptRow> rows,
+void ListRows(storage::Storage& storage, const LabelSource& source, std::span<const KeyedRow> rows,
               const std::function<void(Entry&&)>& emit) {
   std::vector<Reference> references;
   references.reserve(rows.size());
-  for (const KeptRow& kept : rows)
-    references.push_back(ResolvePath(kept.file->root, kept.row.path));
+  for (const KeyedRow& keyed : rows)
+    references.push_back(ResolvePath(keyed.file->root, keyed.row.path));
   std::vector<Located> located = Locate(storage, references);
 
   std::map<std::string, Claim> claims;  // For one key, by path.
@@ -166,20 +144,45 @@ void ListRows(storage::Storage& storage, const LabelSource& source, std::span<co
 
 }  // namespace
 
-Options OptionsFor(const LabelFile& file, Options options) {
-  if (file.split && file.split != dataset::Split::kTrain) options.group_by.clear();
-  return options;
+void ListSortedRows(storage::Storage& storage, const LabelSource& source, std::string block,
+                    const std::function<void(Entry&&)>& emit) {
+  ListRows(storage, source, DecodeRows(std::move(block), source), emit);
 }
 
 void ListLabelled(storage::Storage& storage, const LabelSource& source, const Options& options,
                   const NameRange& range, const std::function<void(Entry&&)>& emit) {
-  constexpr std::size_t kRowsAtOnce = 100'000;
-  const std::vector<KeptRow> rows = KeepRows(storage, source, options, range);
-  for (std::size_t start = 0, end = 0; start < rows.size(); start = end) {
-    end = std::min(start + kRowsAtOnce, rows.size());
-    while (end < rows.size() && rows[end].key == rows[end - 1].key) ++end;
-    ListRows(storage, source, std::span(rows).subspan(start, end - start), emit);
+  LabelSorter sorter;
+  for (const LabelFile& file : source.files) sorter.Add(storage, file, options, range);
+  while (std::optional<SortedRows> rows = sorter.Next(1)) {
+    ListSortedRows(storage, source, std::move(rows->block), emit);
   }
+}
+
+Json ToJson(const LabelSource& source) {
+  Json json = {
+      {"files", Json::array()}, {"folders", Json::array()}, {"multi_label", source.multi_label}};
+  for (const LabelFile& file : source.files) {
+    json["files"].push_back({{"object", ObjectToJson(file.object)},
+                             {"root", EscapeBytes(file.root)},
+                             {"base", EscapeBytes(file.base)},
+                             {"split", SplitToJson(file.split)},
+                             {"split_folders", file.split_folders}});
+  }
+  for (const FolderSource& folder : source.folders) json["folders"].push_back(ToJson(folder));
+  return json;
+}
+
+LabelSource LabelSourceFromJson(const Json& json) {
+  LabelSource source{.multi_label = json.at("multi_label")};
+  for (const Json& file : json.at("files")) {
+    source.files.push_back({ObjectFromJson(file.at("object")), BytesFromJson(file.at("root")),
+                            BytesFromJson(file.at("base")), SplitFromJson(file.at("split")),
+                            file.at("split_folders")});
+  }
+  for (const Json& folder : json.at("folders")) {
+    source.folders.push_back(FolderSourceFromJson(folder));
+  }
+  return source;
 }
 
 }  // namespace shardline::source

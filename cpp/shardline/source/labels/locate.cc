@@ -14,8 +14,8 @@
 #include "shardline/base/error.h"
 #include "shardline/base/text.h"
 #include "shardline/base/thread_pool.h"
+#include "shardline/source/lister.h"
 #include "shardline/source/names.h"
-#include "shardline/source/walk.h"
 
 namespace shardline::source {
 namespace {
@@ -100,9 +100,9 @@ void Scan(storage::Storage& storage, std::span<const Sought> sought, std::span<L
                                .start = std::string(first)};
   for (const Sought& one : sought) request.end = std::max(request.end, end_of(one));
 
-  Walk walk(storage, request);
+  Lister lister(storage, request);
   auto next = sought.begin();
-  while (const std::optional<Found> found = walk.Next()) {
+  while (const std::optional<Found> found = lister.Next()) {
     const std::string& path = found->object.path;
     if (!found->is_folder && !found->oddity) {
       for (const Sought& one :
@@ -110,12 +110,12 @@ void Scan(storage::Storage& storage, std::span<const Sought> sought, std::span<L
         Offer(one, found->object, located[&one - sought.data()]);
       }
     }
-    if (!request.recursive || !walk.AtEndOfPage()) continue;
+    if (!request.recursive || !lister.AtEndOfPage()) continue;
     while (next != sought.end() && end_of(*next) <= path) ++next;
     if (next == sought.end()) break;
     if (next->stem <= path) continue;
     request.start = next->stem;
-    walk = Walk(storage, request);
+    lister = Lister(storage, request);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <rapidcheck/gtest.h>
 
+#include "shardline/source/labels/cells.h"
 #include "shardline/source/test_source.h"
 
 namespace shardline::source {
@@ -143,6 +144,47 @@ TEST(Rows, ALineEndOrACharacterMaySpanTwoBlocks) {
     text += "\na.jpg,\u00e9\u00e9\r\n,x";
     EXPECT_THAT(ReadingOf(text, {.encoding = "UTF-8"}), Fails(ErrorKind::kData, "line 45: there"));
   }
+}
+
+TEST(Rows, ANamedEncodingWinsOverWhatTheFileLooksLike) {
+  // In Windows-1251 these two letters are UTF-16's byte order mark.
+  EXPECT_THAT(RowsOf("\xff\xfe.jpg,\xea\xee\xf2", {.encoding = "cp1251"}),
+              ElementsAre("яю.jpg: кот"));
+  EXPECT_THAT(RowsOf("a.jpg,é", {.encoding = "latin-1"}), ElementsAre("a.jpg: Ã©"));
+  EXPECT_THAT(RowsOf("\uFEFFa.jpg,é", {.encoding = "utf-8-sig"}), ElementsAre("a.jpg: é"));
+  EXPECT_THAT(RowsOf(Utf16(u"\uFEFFa.jpg,é"), {.encoding = "utf-16"}), ElementsAre("a.jpg: é"));
+  EXPECT_THAT(ReadingOf(Utf16(u"\uFEFFa.jpg,x"), {.encoding = "cp1251"}),
+              Fails(ErrorKind::kData, "line 1: this is not cp1251 text"));
+}
+
+RC_GTEST_PROP(Rows, ARowSplitsTheSameALineAtATime, ()) {
+  const auto text = rc::gen::resize(
+      8, rc::gen::container<std::string>(rc::gen::elementOf(std::string("a, \"\""))));
+  for (int row = 0; row < 20; ++row) {
+    const char delimiter = *rc::gen::element(',', kBlanks, kPathThenLabel);
+    std::string joined = "\"" + *text;
+    Cells whole;
+    Cells pieced;
+    RowSplitter splitter(delimiter, pieced);
+    bool ended = splitter.Add(joined);
+    while (!ended && joined.size() < 100) {
+      const std::string line = *text;
+      joined += "\n" + line;
+      ended = splitter.Add(line);
+      RC_ASSERT(ended == SplitCells(joined, delimiter, whole));
+      RC_ASSERT(!ended || pieced == whole);
+    }
+  }
+}
+
+TEST(Rows, TheFinishedCellsOfALongRowAreNotSplitAgain) {
+  Cells cells;
+  RowSplitter row(',', cells);
+  ASSERT_FALSE(row.Add("a,\"b"));
+  cells[0] = "untouched";
+  ASSERT_FALSE(row.Add("c\",\"d"));
+  ASSERT_TRUE(row.Add("e\""));
+  EXPECT_THAT(cells, ElementsAre("untouched", "b\nc", "d\ne"));
 }
 
 RC_GTEST_PROP(Rows, QuotedCellsSurviveAnyDelimiterAndLineEnd, ()) {

@@ -53,14 +53,15 @@ class TableRows final : public RowReader {
     std::optional<std::string_view> text = lines().Next();
     if (!text) return false;
     line = lines().line();
-    if (SplitCells(*text, shape_.delimiter, cells_)) return true;
-    std::string joined(*text);
-    // Each try starts over, so a quote left open must not run on for long.
+    RowSplitter row(shape_.delimiter, cells_);
+    if (row.Add(*text)) return true;
+    // A stray quote would otherwise swallow the rows down to the next one.
     constexpr int kMostLines = 1000;
+    std::size_t size = text->size();
     while (lines().line() < line + kMostLines && (text = lines().Next())) {
-      joined.append("\n").append(*text);
-      if (joined.size() > kLongestRow) throw lines().RowTooLong(line);
-      if (SplitCells(joined, shape_.delimiter, cells_)) return true;
+      size += 1 + text->size();
+      if (size > kLongestRow) throw lines().RowTooLong(line);
+      if (row.Add(*text)) return true;
     }
     throw lines().Problem(line, "a quote is never closed; close it, or double it to mean a quote");
   }

@@ -1,9 +1,9 @@
 #include "shardline/source/labels/table_shape.h"
 
 #include <algorithm>
+#include <compare>
 #include <deque>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "shardline/base/text.h"
@@ -32,16 +32,26 @@ std::vector<char> DelimitersToTry(const std::deque<std::string>& head, const Opt
   return {'\t', ',', ';', '|', kPathThenLabel, kBlanks};
 }
 
+// The evidence for a delimiter, weightiest first. Greater is better.
+struct Evidence {
+  bool is_plain_table;  // It splits most rows, and finds a header or images in them.
+  int usual_names;      // In its header.
+  std::ptrdiff_t image_rows;
+  bool splits_most_rows;
+  bool has_split_column;
+  std::ptrdiff_t rows_split;
+
+  auto operator<=>(const Evidence&) const = default;
+};
+
 // The first lines under one delimiter, and how well that suits them.
 class Reading {
  public:
   Reading(const std::deque<std::string>& head, char delimiter, const Options& options)
       : delimiter_(delimiter), options_(options), rows_(head.size()) {
     for (std::size_t first = 0, last = 0; first < head.size(); first = ++last) {
-      std::string text = head[first];
-      while (!SplitCells(text, delimiter, rows_[first]) && last + 1 < head.size()) {
-        text += '\n' + head[++last];
-      }
+      RowSplitter row(delimiter, rows_[first]);
+      while (!row.Add(head[last]) && last + 1 < head.size()) ++last;
     }
     const auto is_data = [](const Cells& row) { return FilledCells(row) > 1 && NamesAnImage(row); };
     first_image_ = std::ranges::find_if(rows_, is_data) - rows_.begin();
@@ -53,16 +63,19 @@ class Reading {
     }
   }
 
-  // Greater is better. Text splits at blanks whatever it is, so they must win by evidence.
-  auto Fit() const {
-    const bool blanks = delimiter_ == kBlanks || delimiter_ == kPathThenLabel;
-    const auto split_rows =
+  Evidence Fit() const {
+    const auto rows_split =
         std::ranges::count_if(rows_, [](const Cells& row) { return FilledCells(row) > 1; });
-    const bool evident = header_ || image_rows_ > 0;
+    // Any text splits at blanks, so that is no evidence for them.
     const bool splits_most =
-        split_rows * 2 > std::ssize(rows_) - std::ranges::count(rows_, Cells());
-    return std::tuple(!blanks && splits_most && evident, usual_names_, image_rows_,
-                      !blanks && splits_most, HasSplitColumn(), split_rows);
+        delimiter_ != kBlanks && delimiter_ != kPathThenLabel &&
+        rows_split * 2 > std::ssize(rows_) - std::ranges::count(rows_, Cells());
+    return {.is_plain_table = splits_most && (header_ || image_rows_ > 0),
+            .usual_names = usual_names_,
+            .image_rows = image_rows_,
+            .splits_most_rows = splits_most,
+            .has_split_column = HasSplitColumn(),
+            .rows_split = rows_split};
   }
 
   char delimiter() const { return delimiter_; }

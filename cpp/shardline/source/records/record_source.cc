@@ -9,6 +9,7 @@
 #include "shardline/record/framing.h"
 #include "shardline/source/lines.h"
 #include "shardline/source/names.h"
+#include "shardline/source/part.h"
 #include "shardline/source/source.h"
 #include "shardline/storage/path.h"
 
@@ -84,6 +85,23 @@ void Label(const Example& example, const std::vector<std::string>& listed_names,
 }
 
 }  // namespace
+
+Json ToJson(const RecordSource& source) {
+  const RecordKeys& keys = source.keys;
+  return {
+      {"file", ObjectToJson(source.file)},
+      {"name", EscapeBytes(source.name)},
+      {"keys", NamesToJson({keys.image, keys.label, keys.class_name, keys.name, keys.names_file})},
+      {"split", SplitToJson(source.split)}};
+}
+
+RecordSource RecordSourceFromJson(const Json& json) {
+  const std::vector<std::string> keys = NamesFromJson(json.at("keys"));
+  return {ObjectFromJson(json.at("file")),
+          BytesFromJson(json.at("name")),
+          {keys.at(0), keys.at(1), keys.at(2), keys.at(3), keys.at(4)},
+          SplitFromJson(json.at("split"))};
+}
 
 std::vector<RecordSource> RecordSources(const std::vector<storage::ObjectInfo>& files,
                                         const RecordKeys& keys,

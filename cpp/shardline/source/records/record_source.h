@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "shardline/base/json_fwd.h"
 #include "shardline/source/entry.h"
 #include "shardline/source/options.h"
 #include "shardline/storage/storage.h"
@@ -32,6 +33,9 @@ struct RecordSource {
   RecordKeys keys;
   std::optional<dataset::Split> split;
 };
+
+Json ToJson(const RecordSource& source);
+RecordSource RecordSourceFromJson(const Json& json);
 
 // A source for each file. Without `split`, each goes where its name says, if that names a split.
 std::vector<RecordSource> RecordSources(const std::vector<storage::ObjectInfo>& files,

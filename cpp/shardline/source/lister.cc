@@ -1,4 +1,4 @@
-#include "shardline/source/walk.h"
+#include "shardline/source/lister.h"
 
 #include <algorithm>
 #include <string>
@@ -6,7 +6,7 @@
 
 namespace shardline::source {
 
-std::optional<Found> Walk::Next() {
+std::optional<Found> Lister::Next() {
   while (page_.empty()) {
     std::optional<storage::ListPage> page = listing_->Next();
     if (!page) return std::nullopt;
@@ -17,7 +17,7 @@ std::optional<Found> Walk::Next() {
     for (std::string& folder : page->folders) {
       page_.push_back({.object = {std::move(folder)}, .is_folder = true});
     }
-    for (storage::Oddity& oddity : page->oddities) {
+    for (storage::IrregularFile& oddity : page->oddities) {
       page_.push_back({.object = {std::move(oddity.path)}, .oddity = oddity.kind});
     }
     std::ranges::sort(page_,

@@ -10,20 +10,20 @@
 
 namespace shardline::source {
 
-// A disk reads a whole folder for any range of it, and a Stat there is cheap. In a bucket, every
+// A disk reads a whole folder to list any of it, and a Stat there is cheap. In a bucket, every
 // request costs the same, be it a Stat or a page from anywhere in a listing.
 inline bool IsOnDisk(std::string_view path) { return storage::Scheme(path).empty(); }
 
 struct Found {
-  storage::ObjectInfo object;  // Only the path, for a folder or an oddity.
+  storage::ObjectInfo object;  // Only the path, for a folder or an irregular file.
   bool is_folder = false;
-  std::optional<storage::Oddity::Kind> oddity = {};
+  std::optional<storage::IrregularFile::Kind> oddity = {};
 };
 
 // A listing, one thing at a time in byte order, without a bucket's folder placeholders.
-class Walk {
+class Lister {
  public:
-  Walk(storage::Storage& storage, const storage::ListRequest& request)
+  Lister(storage::Storage& storage, const storage::ListRequest& request)
       : listing_(storage.List(request)) {}
 
   std::optional<Found> Next();

@@ -1,0 +1,1 @@
+#include "shardline/source/walk.h"

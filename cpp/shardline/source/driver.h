@@ -1,0 +1,86 @@
+#pragma once
+
+// The interface of a kind of source. kinds.cc lists the kinds.
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shardline/source/labels/label_sorter.h"
+#include "shardline/source/part.h"
+#include "shardline/source/source.h"
+
+namespace shardline::source {
+
+// SOURCE, --validation or --test.
+struct Location {
+  std::string path;
+  std::optional<dataset::Split> split = {};      // For every image, whatever the source says.
+  std::optional<storage::ObjectInfo> file = {};  // Nothing for a folder or a pattern.
+};
+
+// What the drivers of one job share.
+struct Context {
+  storage::Storage& storage;
+  const Options options;                  // With canonical paths.
+  const std::vector<Location> locations;  // The main source comes first.
+  const std::string dataset;              // Ends in a slash, unless there is none.
+  const int ways;
+  std::vector<std::string> notes = {};
+  LabelSorter labels = {};
+
+  // Any driver may add the label files that it finds. The label files' driver lists them all.
+  LabelSummary AddLabelFile(const LabelFile& file);
+
+  // Throws if `path` lies in the dataset.
+  void RefuseIfInDataset(const std::string& path) const;
+};
+
+// Examines a job's locations of one kind, and divides them into parts.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  // Takes `location` if it is of this kind, and says in a few words how it is read.
+  virtual std::optional<std::string> Add(const Location& location) = 0;
+
+  // Whether the job has nothing of this kind.
+  virtual bool empty() const = 0;
+
+  // Called once every driver has all its locations.
+  virtual void Finish() {}
+
+  // Nothing at the end.
+  virtual std::optional<Slice> NextSlice() = 0;
+};
+
+struct Kind {
+  std::string_view singular;  // For messages, as in "it is a label file".
+  std::string_view plural;    // "That flag is for label files". It names the kind in a part too.
+  std::vector<std::string> flags;  // The options, by their keys, that only this kind uses.
+
+  // The context outlives the driver.
+  std::unique_ptr<Driver> (*open)(Context& context);
+
+  // Lists one of its driver's slices, on any machine.
+  void (*list)(storage::Storage& storage, const Options& options, const Slice& slice,
+               const std::function<void(Entry&&)>& emit);
+};
+
+// A location goes to the first kind that takes it. The last takes whatever is left.
+std::span<const Kind* const> Kinds();
+
+// For a driver that makes all its slices at once.
+std::optional<Slice> TakeFirst(std::deque<Slice>& slices);
+
+template <typename KindOfDriver>
+std::unique_ptr<Driver> OpenDriver(Context& context) {
+  return std::make_unique<KindOfDriver>(context);
+}
+
+}  // namespace shardline::source

@@ -1,0 +1,15 @@
+#include <array>
+
+#include "shardline/source/driver.h"
+
+namespace shardline::source {
+
+extern const Kind kRecords, kLabelFiles, kFolders;
+
+std::span<const Kind* const> Kinds() {
+  // Label files precede folders, which leave out the folders that hold a label file's images.
+  static constexpr std::array kKinds = {&kRecords, &kLabelFiles, &kFolders};
+  return kKinds;
+}
+
+}  // namespace shardline::source
