@@ -4,7 +4,8 @@
 
 #include "shardline/base/spelling.h"
 #include "shardline/base/text.h"
-#include "shardline/storage/objects.h"
+#include "shardline/dataset/pin.h"
+#include "shardline/dataset/reader.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::dataset {
@@ -29,10 +30,20 @@ Error Dataset::Damage(std::string_view file, std::uint64_t offset, std::string_v
 
 Dataset Open(storage::Storage& storage, std::string_view path) {
   Dataset dataset{.folder = storage::Canonical(path)};
-  const std::string manifest_path = dataset.PathOf(kManifestFile);
-  if (const auto text = storage::ReadIfPresent(storage, manifest_path)) {
-    dataset.manifest = ParseManifest(*text, Printable(manifest_path));
-    return dataset;
+  for (int attempt = 1;; ++attempt) {
+    const auto object = storage.Stat(dataset.PathOf(kManifestFile));
+    if (!object) break;
+    try {
+      std::string text = storage.Read({object->path, object->version}).get();
+      dataset.manifest = ParseManifest(text, Printable(object->path));
+      dataset.pin = std::make_shared<Pin>(std::move(text), object->version);
+      return dataset;
+    } catch (const Error& error) {
+      const bool worth_repeating = error.kind() == ErrorKind::kData ||
+                                   error.kind() == ErrorKind::kChanged ||
+                                   error.kind() == ErrorKind::kNotFound;
+      if (!worth_repeating || attempt == kReadAttempts) throw;
+    }
   }
   if (storage.Stat(dataset.PathOf(kPlanFile))) {
     throw Error(ErrorKind::kData,

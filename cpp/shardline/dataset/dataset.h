@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -10,10 +11,14 @@
 
 namespace shardline::dataset {
 
+class Pin;
+
 // A finished dataset. A plain value: it holds nothing open.
 struct Dataset {
   std::string folder;
   Manifest manifest;
+  // Set by Open. With it, readers throw kChanged rather than read a dataset that took its place.
+  std::shared_ptr<Pin> pin = {};
 
   std::string PathOf(std::string_view file) const;
 

@@ -6,6 +6,7 @@
 
 #include "shardline/base/hash.h"
 #include "shardline/base/text.h"
+#include "shardline/dataset/reader.h"
 #include "shardline/record/framing.h"
 
 namespace shardline::dataset {
@@ -45,10 +46,11 @@ Offsets ParseIndex(std::string_view text, const Dataset& dataset, const ShardInf
 
 std::future<Offsets> ReadIndex(storage::Storage& storage, const Dataset& dataset,
                                const ShardInfo& shard) {
-  auto read = storage.Read({.path = dataset.PathOf(shard.id.IndexFile())});
-  return std::async(std::launch::deferred, [&dataset, &shard, read = std::move(read)]() mutable {
-    return ParseIndex(AwaitRead(read, dataset, shard.id.IndexFile(), 0), dataset, shard);
-  });
+  const Reader reader(storage, dataset);
+  return std::async(std::launch::deferred,
+                    [reader, &shard, read = reader.Start(shard.id.IndexFile())]() mutable {
+                      return reader.ReadIndex(shard, std::move(read));
+                    });
 }
 
 std::string AwaitRead(std::future<std::string>& read, const Dataset& dataset, std::string_view file,

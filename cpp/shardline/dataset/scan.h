@@ -13,7 +13,7 @@ namespace shardline::dataset {
 using RecordVisitor = std::function<void(const ImageRecord& record, std::uint64_t offset)>;
 
 // Reads a shard from start to end, checking each record and then the whole against the manifest.
-// Throws kData, naming the file and offset.
+// Throws kData, naming the file and offset, or kChanged if the dataset was replaced.
 void ScanShard(storage::Storage& storage, const Dataset& dataset, const ShardInfo& shard,
                const RecordVisitor& visit);
 
@@ -25,7 +25,11 @@ void FetchRecords(storage::Storage& storage, const Dataset& dataset, const Split
 void VisitFrame(std::string_view bytes, const Dataset& dataset, const ShardInfo& shard,
                 std::uint64_t offset, const RecordVisitor& visit);
 
-// The size of that frame.
+// The same for a payload that has been checked.
+void VisitPayload(std::string_view payload, const Dataset& dataset, const ShardInfo& shard,
+                  std::uint64_t offset, const RecordVisitor& visit);
+
+// The size of the frame that `bytes` starts with.
 std::size_t FrameSizeAt(std::string_view bytes, const Dataset& dataset, const ShardInfo& shard,
                         std::uint64_t offset);
 

@@ -7,27 +7,24 @@
 #include "shardline/base/cores.h"
 #include "shardline/base/text.h"
 #include "shardline/base/thread_pool.h"
-#include "shardline/dataset/index.h"
+#include "shardline/dataset/decode.h"
+#include "shardline/dataset/reader.h"
 #include "shardline/dataset/scan.h"
 #include "shardline/dataset/tfds.h"
 #include "shardline/image/crop.h"
-#include "shardline/storage/objects.h"
 
 namespace shardline::dataset {
 namespace {
 
-void DecodeWhole(const ImageRecord& record) {
+void CheckImage(ImageRecord record) {
   constexpr int kSide = 16;
   // The loader trusts an index that has the right length, so only this would notice a wrong one.
   if (!image::IsIndexOf(record.jpeg_index, record.encoded)) {
     throw image::BadImage(image::reason::kCorrupt, "its JPEG index is not that of its image");
   }
   std::array<std::uint8_t, std::size_t{kSide} * kSide * 3> thumbnail{};
-  image::DecodeCrop({.encoded = record.encoded,
-                     .size = record.size,
-                     .crop = {0, 0, record.size.width, record.size.height},
-                     .target = {kSide, kSide}},
-                    thumbnail);
+  record.jpeg_index = {};  // So that libjpeg is the judge.
+  DecodeWhole(record, {kSide, kSide}, thumbnail);
 }
 
 class Verifier {
@@ -39,7 +36,8 @@ class Verifier {
   std::vector<std::string> Run() {
     progress_.Begin("Verifying", dataset_.manifest.Packed());
     for (const Split split : kSplits) CheckSplit(split);
-    Try([&] { CheckSideFiles(); });
+    Try([&] { reader_.Retrying([&] { CheckSideFiles(); }); });
+    reader_.RequireUnchanged();
     std::ranges::sort(problems_);
     return problems_;
   }
@@ -72,12 +70,12 @@ class Verifier {
 
   void CheckShard(const ShardInfo& shard) {
     Offsets indexed;
-    const bool index_sound = Try([&] { indexed = ReadIndex(storage_, dataset_, shard).get(); });
+    const bool index_sound = Try([&] { indexed = reader_.ReadIndex(shard); });
     Offsets found;
     std::vector<std::int64_t> labels;
     const bool records_sound = Try([&] {
       ScanShard(storage_, dataset_, shard, [&](const ImageRecord& record, std::uint64_t offset) {
-        if (options_.decode) DecodeWhole(record);
+        if (options_.decode) CheckImage(record);
         found.push_back(offset);
         labels.insert(labels.end(), record.labels.begin(), record.labels.end());
         progress_.Advance(1);
@@ -93,8 +91,7 @@ class Verifier {
   }
 
   std::string ReadSideFile(std::string_view file) {
-    auto read = storage_.Read({.path = dataset_.PathOf(file)});
-    return AwaitRead(read, dataset_, file, 0);
+    return reader_.Await(reader_.Start(file), file, 0);
   }
 
   void CheckSideFiles() {
@@ -114,6 +111,7 @@ class Verifier {
 
   storage::Storage& storage_;
   const Dataset& dataset_;
+  const Reader reader_{storage_, dataset_};
   const VerifyOptions& options_;
   Progress& progress_;
   std::mutex mutex_;

@@ -14,7 +14,7 @@ struct VerifyOptions {
 };
 
 // Checks every byte against the manifest. Returns the first problem in each damaged file, with
-// its offset; none when the dataset is sound.
+// its offset; none when the dataset is sound. Throws kChanged if it was replaced.
 std::vector<std::string> Verify(storage::Storage& storage, const Dataset& dataset,
                                 const VerifyOptions& options, Progress& progress);
 

@@ -14,7 +14,7 @@ std::shared_ptr<std::string> BlockPool::Take(std::size_t bytes) {
   return fits ? std::make_shared<std::string>(std::move(spare.mapped())) : nullptr;
 }
 
-std::shared_ptr<const std::string> BlockPool::Share(std::string block) {
+std::shared_ptr<const std::string> BlockPool::Adopt(std::string block) {
   return {new std::string(std::move(block)), [this](std::string* done) {
             const std::unique_ptr<std::string> owner(done);
             const std::size_t capacity = done->capacity();

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
 
 namespace shardline::loader {
 
@@ -16,7 +17,9 @@ class BlockPool {
   std::shared_ptr<std::string> Take(std::size_t bytes);
 
   // The block becomes a spare when its last owner lets go.
-  std::shared_ptr<const std::string> Share(std::string block);
+  std::shared_ptr<const std::string> Adopt(std::string block);
+  // Its name in release 0.1.0.
+  auto Share(std::string block) { return Adopt(std::move(block)); }
 
  private:
   std::mutex mutex_;

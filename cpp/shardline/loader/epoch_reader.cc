@@ -1,24 +1,11 @@
 #include "shardline/loader/epoch_reader.h"
 
-#include <chrono>
 #include <utility>
 
-#include "shardline/dataset/index.h"
+#include "shardline/dataset/reader.h"
 #include "shardline/dataset/scan.h"
 
 namespace shardline::loader {
-namespace {
-
-std::string AwaitUnlessStopped(std::future<std::string>& read, const std::stop_token& stop,
-                               const dataset::Dataset& dataset, std::string_view file,
-                               std::uint64_t offset) {
-  do {
-    if (stop.stop_requested()) throw Error(ErrorKind::kCancelled, "the loader was closed");
-  } while (read.wait_for(std::chrono::milliseconds(20)) == std::future_status::timeout);
-  return dataset::AwaitRead(read, dataset, file, offset);
-}
-
-}  // namespace
 
 EpochReader::EpochReader(storage::Storage& storage, BlockPool& blocks,
                          const dataset::Dataset& dataset, const dataset::SplitInfo& split,
@@ -44,7 +31,7 @@ EpochReader::EpochReader(storage::Storage& storage, BlockPool& blocks,
        ++next_window_) {
     skip_ -= windows_[next_window_].records;
   }
-  StartReads();
+  ahead_ = StartFetch(next_window_);
 }
 
 std::optional<RawRecord> EpochReader::Next() {
@@ -55,17 +42,16 @@ std::optional<RawRecord> EpochReader::Next() {
   return std::move(records_[places_[taken_++]]);
 }
 
+dataset::Reader EpochReader::reader() const { return {storage_, dataset_, stop_}; }
+
 void EpochReader::LocateBlocks(const Window& window) {
   std::map<std::uint32_t, std::future<std::string>> indexes;
   for (const Block& block : window.blocks) {
     if (unlocated_[block.shard].empty() || indexes.contains(block.shard)) continue;
-    indexes[block.shard] =
-        storage_.Read({.path = dataset_.PathOf(split_.shards[block.shard].id.IndexFile())});
+    indexes[block.shard] = reader().Start(split_.shards[block.shard].id.IndexFile());
   }
   for (auto& [number, read] : indexes) {
-    const dataset::ShardInfo& shard = split_.shards[number];
-    const dataset::Offsets offsets = dataset::ParseIndex(
-        AwaitUnlessStopped(read, stop_, dataset_, shard.id.IndexFile(), 0), dataset_, shard);
+    const dataset::Offsets offsets = reader().ReadIndex(split_.shards[number], std::move(read));
     for (const Block* block : unlocated_[number]) {
       const std::uint64_t start = offsets[block->first];
       extents_[number][block->first] = {start, offsets[block->first + block->count] - start};
@@ -74,39 +60,49 @@ void EpochReader::LocateBlocks(const Window& window) {
   }
 }
 
-void EpochReader::StartReads() {
-  reads_.clear();
-  if (next_window_ == windows_.size()) return;
-  const Window& window = windows_[next_window_];
-  LocateBlocks(window);
-  for (const Block& block : window.blocks) {
-    const Extent extent = extents_[block.shard].at(block.first);
-    reads_.push_back(
-        storage_.Read({.path = dataset_.PathOf(split_.shards[block.shard].id.RecordsFile()),
-                       .offset = extent.offset,
-                       .length = extent.size,
-                       .memory = blocks_.Take(extent.size)}));
-  }
+EpochReader::Fetch EpochReader::StartFetch(std::size_t window) {
+  if (window == windows_.size()) return {};
+  LocateBlocks(windows_[window]);
+  Fetch fetch{reader().Mark()};
+  for (const Block& block : windows_[window].blocks) fetch.reads.push_back(StartRead(block));
+  return fetch;
+}
+
+std::future<std::string> EpochReader::StartRead(const Block& block) {
+  const auto [offset, size] = extents_[block.shard].at(block.first);
+  return reader().Start(split_.shards[block.shard], {offset, size}, blocks_.Take(size));
 }
 
 void EpochReader::LoadWindow() {
   const Window& window = windows_[next_window_];
-  records_.clear();
-  for (std::size_t i = 0; i < window.blocks.size(); ++i) {
-    const Block& block = window.blocks[i];
-    AddRecords(block, AwaitUnlessStopped(reads_[i], stop_, dataset_,
-                                         split_.shards[block.shard].id.RecordsFile(),
-                                         extents_[block.shard].at(block.first).offset));
-  }
+  Fetch fetch = std::exchange(ahead_, {});
+  reader().Pinned(fetch.mark, [&] {
+    records_.clear();
+    if (fetch.reads.empty()) fetch = StartFetch(next_window_);
+    auto reads = std::exchange(fetch.reads, {});
+    for (std::size_t i = 0; i < reads.size(); ++i) AddBlock(window.blocks[i], std::move(reads[i]));
+    // Now, so that the storage is not idle during the look at the manifest.
+    ahead_ = StartFetch(next_window_ + 1);
+  });
   places_ = MixWindow(window, next_window_, key_);
   taken_ = std::exchange(skip_, 0);
   ++next_window_;
-  StartReads();
+}
+
+void EpochReader::AddBlock(const Block& block, std::future<std::string> read) {
+  const std::size_t before = records_.size();
+  reader().Retrying([&] {
+    records_.resize(before);
+    if (!read.valid()) read = StartRead(block);
+    AddRecords(block,
+               reader().Await(std::exchange(read, {}), split_.shards[block.shard].id.RecordsFile(),
+                              extents_[block.shard].at(block.first).offset));
+  });
 }
 
 void EpochReader::AddRecords(const Block& block, std::string bytes) {
   const dataset::ShardInfo& shard = split_.shards[block.shard];
-  const auto owner = blocks_.Share(std::move(bytes));
+  const auto owner = blocks_.Adopt(std::move(bytes));
   std::string_view rest = *owner;
   std::uint64_t offset = extents_[block.shard].at(block.first).offset;
   for (std::uint32_t i = 0; i < block.count; ++i) {

@@ -14,6 +14,10 @@
 #include "shardline/loader/block_pool.h"
 #include "shardline/loader/order.h"
 
+namespace shardline::dataset {
+class Reader;
+}
+
 namespace shardline::loader {
 
 // A frame whose payload is not checked yet, and where it came from.
@@ -26,6 +30,7 @@ struct RawRecord {
 };
 
 // One host's records for one epoch, in order. Holds a window, and fetches the next meanwhile.
+// No record leaves a window before the dataset is known to have stood while that was read.
 class EpochReader {
  public:
   // Starts fetching. Windows that lie within the first `skip` records are never read.
@@ -38,7 +43,7 @@ class EpochReader {
   std::optional<RawRecord> Next();
 
   // Whether the last window has been fetched, which leaves room for the next epoch's first.
-  bool AllFetched() const { return reads_.empty(); }
+  bool AllFetched() const { return ahead_.reads.empty(); }
 
  private:
   struct Extent {
@@ -46,9 +51,18 @@ class EpochReader {
     std::uint64_t size = 0;
   };
 
+  // The reads of one window's blocks.
+  struct Fetch {
+    std::string mark;  // From before they started.
+    std::vector<std::future<std::string>> reads;
+  };
+
+  dataset::Reader reader() const;
   void LocateBlocks(const Window& window);
-  void StartReads();
+  Fetch StartFetch(std::size_t window);
+  std::future<std::string> StartRead(const Block& block);
   void LoadWindow();
+  void AddBlock(const Block& block, std::future<std::string> read);
   void AddRecords(const Block& block, std::string bytes);
 
   storage::Storage& storage_;
@@ -65,7 +79,7 @@ class EpochReader {
   std::vector<std::map<std::uint64_t, Extent>> extents_;
 
   std::size_t next_window_ = 0;
-  std::vector<std::future<std::string>> reads_;  // Of the next window's blocks.
+  Fetch ahead_;  // Of the next window.
   std::vector<RawRecord> records_;
   std::vector<std::uint32_t> places_;
   std::size_t taken_ = 0;

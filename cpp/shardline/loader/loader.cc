@@ -5,13 +5,21 @@
 #include <utility>
 
 #include "shardline/base/cores.h"
+#include "shardline/dataset/frame_stream.h"
+#include "shardline/dataset/reader.h"
 #include "shardline/dataset/scan.h"
 #include "shardline/image/crop.h"
+#include "shardline/record/framing.h"
 
 namespace shardline::loader {
 namespace {
 
 constexpr std::uint64_t kAugmentStream = 0xa06;
+
+// Records that wait for a decoder. With the windows that they come from, and the one being
+// fetched, that is at most 640 MB.
+constexpr std::uint64_t kUndecodedBytes = 256 << 20;
+constexpr std::uint64_t kSliceBytes = 32 << 20;
 
 Options Checked(Options options) {
   constexpr int kLargestSize = 16'384;
@@ -31,7 +39,36 @@ Options Checked(Options options) {
   return options;
 }
 
+// The records for the next `slots` of a batch, or as many as make a slice.
+std::vector<RawRecord> TakeSlice(EpochReader& reader, std::size_t slots) {
+  std::vector<RawRecord> records;
+  for (std::uint64_t bytes = 0; records.size() < slots && bytes < kSliceBytes;) {
+    std::optional<RawRecord> record = reader.Next();
+    if (!record) break;
+    bytes += records.emplace_back(*std::move(record)).frame.size();
+  }
+  return records;
+}
+
+bool PassesChecksum(std::string_view frame) {
+  try {
+    record::Payload(frame);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
+
+// Records for neighbouring slots. A batch goes to the decoders a slice at a time, so that one of
+// large photos is never in memory whole.
+struct Loader::Slice {
+  MemoryBudget::Lease lease;
+  std::size_t first_slot;
+  std::vector<RawRecord> records;
+  std::atomic<std::size_t> next = 0;
+};
 
 Loader::Loader(storage::Storage& storage, dataset::Dataset dataset, Options options)
     : storage_(storage),
@@ -42,6 +79,7 @@ Loader::Loader(storage::Storage& storage, dataset::Dataset dataset, Options opti
       image_bytes_(std::size_t{3} * options_.size * options_.size),
       label_width_(dataset_.manifest.multi_label ? dataset_.manifest.classes.size() : 1),
       buffers_(image_bytes_ * options_.batch_size),
+      undecoded_(kUndecodedBytes),
       pool_(threads_),
       producer_([this](const std::stop_token& stop) { Produce(stop); }) {}
 
@@ -102,13 +140,7 @@ std::unique_ptr<EpochReader> Loader::StartEpoch(std::uint64_t epoch, std::uint64
 
 void Loader::Schedule(EpochReader& reader, std::uint64_t epoch, const std::stop_token& stop) {
   const std::size_t slots = options_.batch_size;
-  const auto job = std::make_shared<Job>();
-  job->epoch = epoch;
-  while (job->records.size() < slots) {
-    std::optional<RawRecord> record = reader.Next();
-    if (!record) break;
-    job->records.push_back(*std::move(record));
-  }
+  std::vector<RawRecord> records = TakeSlice(reader, slots);
 
   // Small batches need a longer queue to keep every thread busy.
   const std::size_t most_ahead = 3 + (4 * static_cast<std::size_t>(threads_) / slots);
@@ -117,25 +149,46 @@ void Loader::Schedule(EpochReader& reader, std::uint64_t epoch, const std::stop_
   if (stop.stop_requested()) throw Error(ErrorKind::kCancelled, "the loader was closed");
   lock.unlock();
 
+  const auto job = std::make_shared<Job>();
+  job->epoch = epoch;
   job->batch = {buffers_.Take(), std::vector<std::int32_t>(slots * label_width_),
                 std::vector<std::uint8_t>(slots), std::vector<std::int64_t>(slots, -1)};
+  std::size_t filled = 0;
+  while (!records.empty()) {
+    const std::size_t first_slot = std::exchange(filled, filled + records.size());
+    Dispatch(job, first_slot, std::move(records), stop);
+    records = TakeSlice(reader, slots - filled);
+  }
   const std::span pixels(job->batch.images.get(), slots * image_bytes_);
-  std::ranges::fill(pixels.subspan(job->records.size() * image_bytes_), 0);
-  const int workers = std::min<int>(threads_, static_cast<int>(job->records.size()));
-  job->workers = workers;
-  for (int i = 0; i < workers; ++i) pool_.Submit([this, job, stop] { Work(*job, stop); });
+  std::ranges::fill(pixels.subspan(filled * image_bytes_), 0);
 
   lock.lock();
   jobs_.push_back(job);
   changed_.notify_all();
 }
 
-void Loader::Work(Job& job, const std::stop_token& stop) {
+void Loader::Dispatch(const std::shared_ptr<Job>& job, std::size_t first_slot,
+                      std::vector<RawRecord> records, const std::stop_token& stop) {
+  std::uint64_t bytes = 0;
+  for (const RawRecord& record : records) bytes += record.frame.size();
+  const int workers = std::min<int>(threads_, static_cast<int>(records.size()));
+  const std::shared_ptr<Slice> slice(
+      new Slice{{undecoded_, bytes}, first_slot, std::move(records)});
+  {
+    const std::scoped_lock lock(mutex_);
+    job->workers += workers;
+  }
+  for (int i = 0; i < workers; ++i) {
+    pool_.Submit([this, job, slice, stop] { Work(*job, *slice, stop); });
+  }
+}
+
+void Loader::Work(Job& job, Slice& slice, const std::stop_token& stop) {
   std::exception_ptr error;
   try {
-    for (std::size_t slot = job.next_slot++; slot < job.records.size() && !stop.stop_requested();
-         slot = job.next_slot++) {
-      Fill(job, slot);
+    for (std::size_t i = slice.next++; i < slice.records.size() && !stop.stop_requested();
+         i = slice.next++) {
+      Fill(job, slice.first_slot + i, std::move(slice.records[i]), stop);
     }
   } catch (...) {
     error = std::current_exception();
@@ -145,8 +198,12 @@ void Loader::Work(Job& job, const std::stop_token& stop) {
   if (--job.workers == 0) changed_.notify_all();
 }
 
-void Loader::Fill(Job& job, std::size_t slot) const {
-  const RawRecord raw = std::move(job.records[slot]);
+void Loader::Fill(Job& job, std::size_t slot, RawRecord raw, const std::stop_token& stop) const {
+  std::string read_again;
+  if (!PassesChecksum(raw.frame)) {
+    raw.frame = read_again = dataset::Reader(storage_, dataset_, stop)
+                                 .ReadFrames(*raw.shard, {raw.offset, raw.frame.size()});
+  }
   Batch& batch = job.batch;
   const auto fill = [&](const dataset::ImageRecord& record, std::uint64_t /*offset*/) {
     image::CropRequest request{.encoded = record.encoded,
@@ -169,7 +226,7 @@ void Loader::Fill(Job& job, std::size_t slot) const {
     batch.mask[slot] = 1;
     batch.ids[slot] = raw.id;
   };
-  dataset::VisitFrame(raw.frame, dataset_, *raw.shard, raw.offset, fill);
+  dataset::VisitPayload(dataset::PayloadOf(raw.frame), dataset_, *raw.shard, raw.offset, fill);
 }
 
 }  // namespace shardline::loader

@@ -13,6 +13,7 @@
 #include <thread>
 #include <vector>
 
+#include "shardline/base/memory_budget.h"
 #include "shardline/base/thread_pool.h"
 #include "shardline/dataset/dataset.h"
 #include "shardline/loader/augment.h"
@@ -55,25 +56,28 @@ class Loader {
   // Whether `Next` would return at once, after waiting up to `patience` for that.
   bool Wait(std::chrono::milliseconds patience);
 
-  // Nothing after the last batch. Damage is kData, naming the file and offset, and is final.
+  // Nothing after the last batch. Damage is kData, naming the file and offset, and a dataset that
+  // was replaced is kChanged. Every failure is final.
   std::optional<Batch> Next();
 
  private:
   struct Job {
     Batch batch;
     std::uint64_t epoch = 0;
-    std::vector<RawRecord> records;
-    std::atomic<std::size_t> next_slot = 0;
     int workers = 0;  // Still at it. This and `error` are guarded by `mutex_`.
     std::exception_ptr error;
   };
+
+  struct Slice;
 
   void Produce(const std::stop_token& stop);
   std::unique_ptr<EpochReader> StartEpoch(std::uint64_t epoch, std::uint64_t first_step,
                                           const std::stop_token& stop);
   void Schedule(EpochReader& reader, std::uint64_t epoch, const std::stop_token& stop);
-  void Work(Job& job, const std::stop_token& stop);
-  void Fill(Job& job, std::size_t slot) const;
+  void Dispatch(const std::shared_ptr<Job>& job, std::size_t first_slot,
+                std::vector<RawRecord> records, const std::stop_token& stop);
+  void Work(Job& job, Slice& slice, const std::stop_token& stop);
+  void Fill(Job& job, std::size_t slot, RawRecord raw, const std::stop_token& stop) const;
   bool Ready() const;
 
   storage::Storage& storage_;
@@ -85,6 +89,7 @@ class Loader {
   const std::size_t label_width_;
   BufferPool buffers_;
   BlockPool blocks_;
+  MemoryBudget undecoded_;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

@@ -1,121 +1,43 @@
 #include "shardline/dataset/foreign/record_file.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
-
-#include <new>
 #include <utility>
 
 #include "shardline/base/text.h"
+#include "shardline/dataset/frame_stream.h"
 #include "shardline/dataset/layout.h"
 #include "shardline/record/framing.h"
 #include "shardline/storage/glob.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::dataset {
-namespace {
-
-bool StartsWithFrame(std::string_view bytes) {
-  try {
-    return record::FrameSize(bytes) > 0;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
-bool StartsCompressed(std::string_view bytes) {
-  if (bytes.size() < 2 || StartsWithFrame(bytes)) return false;
-  const unsigned header =
-      static_cast<std::uint8_t>(bytes[0]) << 8 | static_cast<std::uint8_t>(bytes[1]);
-  return header == 0x1f8b || (header >> 8 == 0x78 && header % 31 == 0);
-}
-
-}  // namespace
-
-class RecordFile::Inflater {
- public:
-  explicit Inflater(std::string first_block) : block_(std::move(first_block)) {
-    constexpr int kGzipOrZlib = 32;
-    if (inflateInit2(&stream_, MAX_WBITS + kGzipOrZlib) != Z_OK) throw std::bad_alloc();
-    OfferBlock();
-  }
-  ~Inflater() { inflateEnd(&stream_); }
-  Inflater(const Inflater&) = delete;
-  Inflater& operator=(const Inflater&) = delete;
-
-  // Empty at the end. Throws kData.
-  std::string Next(storage::BlockReader& blocks) {
-    std::string piece(256 << 10, '\0');
-    stream_.next_out = reinterpret_cast<Bytef*>(piece.data());
-    stream_.avail_out = piece.size();
-    while (stream_.avail_out == piece.size()) {
-      if (stream_.avail_in == 0) {
-        block_ = blocks.Next();
-        OfferBlock();
-      }
-      if (member_ended_ && block_.empty()) break;
-      if (member_ended_) inflateReset(&stream_);
-      const int status = inflate(&stream_, Z_NO_FLUSH);
-      member_ended_ = status == Z_STREAM_END;
-      if (status != Z_OK && !member_ended_) {
-        throw Error(ErrorKind::kData, "its compression is damaged or cut short");
-      }
-    }
-    piece.resize(piece.size() - stream_.avail_out);
-    return piece;
-  }
-
- private:
-  void OfferBlock() {
-    stream_.next_in = reinterpret_cast<const Bytef*>(block_.data());
-    stream_.avail_in = block_.size();
-  }
-
-  z_stream stream_ = {};
-  std::string block_;
-  bool member_ended_ = false;
-};
 
 RecordFile::RecordFile(storage::Storage& storage, storage::ObjectInfo file)
-    : path_(file.path), blocks_(storage, std::move(file)), buffer_(blocks_.Next()) {
-  if (StartsCompressed(buffer_)) inflater_ = std::make_unique<Inflater>(std::exchange(buffer_, {}));
-  unread_ = buffer_;
-}
+    : path_(file.path),
+      frames_(std::make_unique<FrameStream>(storage, std::move(file),
+                                            FrameStream::Compression::kDetect)) {}
 
 RecordFile::~RecordFile() = default;
 
-void RecordFile::Fill(std::size_t wanted) {
-  while (unread_.size() < wanted) {
-    const std::string more = inflater_ ? inflater_->Next(blocks_) : blocks_.Next();
-    if (more.empty()) return;
-    buffer_.erase(0, buffer_.size() - unread_.size());
-    unread_ = buffer_ += more;
-  }
-}
-
 std::optional<std::string_view> RecordFile::Next() {
-  offset_ = next_offset_;
   try {
-    Fill(record::kHeaderBytes);
-    if (unread_.empty()) return std::nullopt;
-    const std::size_t size = record::FrameSize(unread_);
-    Fill(size);
-    const std::string_view payload = record::Payload(unread_);
-    unread_.remove_prefix(size);
-    next_offset_ += size;
-    return payload;
+    const std::optional<std::string_view> frame = frames_->Next();
+    return frame ? std::optional(PayloadOf(*frame)) : std::nullopt;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kData) throw;
-    if (offset_ > 0 || StartsWithFrame(unread_)) throw Damage(error.what());
+    if (frames_->recognised()) throw Damage(error.what());
     throw Damage(fmt::format("{}, so this may not be a TFRecord file", error.what()));
   }
 }
+
+bool RecordFile::compressed() const { return frames_->compressed(); }
+
+std::uint64_t RecordFile::offset() const { return frames_->offset(); }
 
 Error RecordFile::Damage(std::string_view cause) const {
   return {ErrorKind::kData,
           "{} at offset {}{}: {}",
           Printable(path_),
-          offset_,
+          offset(),
           compressed() ? " once decompressed" : "",
           cause};
 }

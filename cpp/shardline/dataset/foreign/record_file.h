@@ -12,6 +12,8 @@
 
 namespace shardline::dataset {
 
+class FrameStream;
+
 // Reads anyone's TFRecord file from start to end: plain, gzip or zlib, as its content shows.
 class RecordFile {
  public:
@@ -21,24 +23,15 @@ class RecordFile {
   // The next checked payload, valid until the next call; nothing at the end. Throws Damage.
   std::optional<std::string_view> Next();
 
-  bool compressed() const { return inflater_ != nullptr; }
+  bool compressed() const;
   // Where the last record starts, counted after decompression.
-  std::uint64_t offset() const { return offset_; }
+  std::uint64_t offset() const;
   // A kData error that names the file and that offset.
   Error Damage(std::string_view cause) const;
 
  private:
-  class Inflater;
-
-  void Fill(std::size_t wanted);
-
   const std::string path_;
-  storage::BlockReader blocks_;
-  std::unique_ptr<Inflater> inflater_;
-  std::string buffer_;
-  std::string_view unread_;
-  std::uint64_t offset_ = 0;
-  std::uint64_t next_offset_ = 0;
+  const std::unique_ptr<FrameStream> frames_;
 };
 
 // Whether it is named like the metadata and indexes that lie beside shards.
