@@ -1,5 +1,6 @@
 """The native loader."""
 
+import inspect
 import multiprocessing
 import os
 import pickle
@@ -167,3 +168,40 @@ def test_a_loader_goes_on_after_a_fork(dataset):
 def test_wrong_arguments_are_refused_at_once(dataset, wrong):
     with pytest.raises(ValueError, match=next(iter(wrong))):
         dataset.batches(**wrong)
+
+
+def test_numpy_arguments_mean_what_plain_ones_do(dataset):
+    plain = {"batch_size": 100, "size": 8, "seed": 3, "epochs": 2, "start_step": 1, "hosts": 2}
+    for flip, other in [(False, 0), (True, np.True_)]:
+        numpy = {name: np.int8(value) for name, value in plain.items()}
+        assert same(
+            dataset.batches("train", flip=flip, augment="imagenet", **plain),
+            dataset.batches(np.str_("train"), flip=other, augment=np.str_("imagenet"), **numpy),
+        )
+    assert dataset.records(np.str_("train"), np.uint8([1])) == dataset.records("train", [1])
+
+
+@pytest.mark.parametrize("odd", ["no", b"x", 1.5, np.nan, [1], np.ones(2), -1, 2**70, object()])
+def test_no_argument_leaks_another_error(dataset, odd):
+    calls = [
+        lambda: shardline.open(dataset.path, outage=odd).records("train", [0]),
+        lambda: dataset.records(odd, [0]),
+        lambda: dataset.records("train", odd),
+        lambda: dataset.records("train", [odd]),
+        lambda: dataset.steps("train", 4, odd),
+    ]
+    for name in list(inspect.signature(dataset.batches).parameters):
+        calls.append(lambda name=name: next(dataset.batches(**{"size": 4, name: odd})))
+    refused = 0
+    for call in calls:
+        try:
+            call()
+        except shardline.UsageError:
+            refused += 1
+    assert refused >= len(calls) - 5  # Flags take any truth value, and ids what `int` takes.
+
+
+@pytest.mark.parametrize("path", [None, 3, ["ds"], "\ud800", "{}\0more", "gs://bucket/a\0b"])
+def test_what_is_no_path_is_refused(dataset, path):
+    with pytest.raises(shardline.UsageError, match="path"):
+        shardline.open(path.format(dataset.path) if isinstance(path, str) else path)

@@ -10,12 +10,12 @@ import pytest
 from buckets import StrictBucket
 from storage_driver import StorageError
 from strict_gcs import StrictGcs
-from support import write
+from support import class_folders, cli, write
 
 # Just enough of google-auth for the helper script, steered by the variable FAKE_AUTH.
 FAKE_GOOGLE_AUTH = {
     "__init__.py": """
-import datetime, os, pathlib
+import datetime, os, pathlib, time
 from . import exceptions
 
 class Credentials:
@@ -27,6 +27,8 @@ class Credentials:
             raise exceptions.GoogleAuthError("invalid_grant")
         if os.environ["FAKE_AUTH"] == "flaky" and self.token == "secret-1":
             raise exceptions.TransportError("no route")
+        if os.environ["FAKE_AUTH"] == "slow" and self.token == "secret-1":
+            time.sleep(600)
         seconds = 1 if os.environ["FAKE_AUTH"] == "brief" else 3600
         now = datetime.datetime.now(datetime.timezone.utc).replace(tzinfo=None)
         self.expiry = now + datetime.timedelta(seconds=seconds)
@@ -130,6 +132,45 @@ def test_a_helper_that_cannot_reach_the_network_is_asked_again(private, storage,
     monkeypatch.setenv("FAKE_AUTH", "flaky")
     private.server.tokens = {"secret-2"}
     assert storage.read(private / "a") == b"content"
+
+
+@pytest.fixture
+def private_dataset(private, tmp_path):
+    cli("pack", class_folders(tmp_path / "in", {"a": 2}), tmp_path / "ds", "--split=train=1")
+    private.server.tokens = {f"secret-{number}" for number in range(9)}
+    return private.upload(tmp_path / "ds", "ds")
+
+
+def test_credentials_that_vanish_for_a_time_are_an_outage(private_dataset, monkeypatch):
+    monkeypatch.setenv("FAKE_AUTH", "brief")
+    monkeypatch.setenv("SHARDLINE_GCS_RETRY_SECONDS", "0.001")
+    monkeypatch.delenv("GOOGLE_APPLICATION_CREDENTIALS")
+    code = """
+import os, sys, threading, time, shardline
+dataset = shardline.open(sys.argv[1])
+os.environ["FAKE_AUTH"] = "none"
+time.sleep(1)
+threading.Timer(1.5, os.putenv, ("FAKE_AUTH", "sound")).start()
+assert next(dataset.batches("train", 2, 8)).mask.all()
+"""
+    ran = subprocess.run([sys.executable, "-c", code, private_dataset], capture_output=True)
+    assert ran.returncode == 0, ran.stderr
+    assert b"storage is unavailable: cannot renew the access token" in ran.stderr
+
+
+def test_a_child_forked_during_a_refresh_asks_for_itself(private_dataset, monkeypatch):
+    monkeypatch.setenv("FAKE_AUTH", "slow")
+    code = """
+import os, signal, sys, threading, time, shardline
+threading.Thread(target=shardline.open, args=sys.argv[1:], daemon=True).start()
+while not os.path.getsize(os.environ["FAKE_AUTH_LOG"]):
+    time.sleep(0.01)
+if child := os.fork():
+    sys.exit(os.waitpid(child, 0)[1] != 0)
+signal.alarm(30)
+print(shardline.open(sys.argv[1]).classes)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code, private_dataset]) == b"['a']\n"
 
 
 def test_gcloud_stands_in_only_for_absent_credentials(private, storage, tmp_path, monkeypatch):

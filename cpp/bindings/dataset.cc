@@ -3,38 +3,69 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <deque>
+
 #include "bindings/bindings.h"
+#include "shardline/base/text.h"
+#include "shardline/dataset/pin.h"
 #include "shardline/dataset/scan.h"
-#include "shardline/storage/open.h"
 
 namespace shardline::bindings {
 namespace {
 
+dataset::Dataset OpenDataset(const nb::bytes& path, double outage) {
+  storage::OpenOptions options = ReadingOptions(outage);
+  options.reached_before = false;
+  return WithStorage(options, [folder = std::string(View(path))](storage::Storage& storage) {
+    return dataset::Open(storage, folder);
+  });
+}
+
+// A dataset as it was opened, perhaps by another process. Reads nothing.
+dataset::Dataset RestoreDataset(const nb::bytes& folder, const nb::bytes& manifest,
+                                const std::string& version) {
+  return {std::string(View(folder)),
+          dataset::ParseManifest(View(manifest), "the manifest of " + Printable(View(folder))),
+          std::make_shared<dataset::Pin>(std::string(View(manifest)), version)};
+}
+
 nb::list FetchRecords(const dataset::Dataset& self, const std::string& split,
-                      const std::vector<std::int64_t>& ids) {
-  nb::list records;
-  const auto add = [&](const dataset::ImageRecord& record, std::uint64_t /*offset*/) {
-    const nb::gil_scoped_acquire acquire;
-    records.append(nb::make_tuple(Bytes(record.encoded), Bytes(record.filename), record.labels));
+                      const std::vector<std::int64_t>& ids, double outage) {
+  struct Fetched {
+    std::string encoded;
+    std::string filename;
+    std::vector<std::int64_t> labels;
   };
-  WithoutGil(
-      [&] { dataset::FetchRecords(*storage::Open(), self, self.SplitNamed(split), ids, add); });
+  std::deque<Fetched> fetched;
+  const auto keep = [&](const dataset::ImageRecord& record, std::uint64_t /*offset*/) {
+    fetched.push_back({std::string(record.encoded), std::string(record.filename), record.labels});
+  };
+  WithStorage(ReadingOptions(outage), [&](storage::Storage& storage) {
+    dataset::FetchRecords(storage, self, self.SplitNamed(split), ids, keep);
+  });
+  nb::list records;
+  for (; !fetched.empty(); fetched.pop_front()) {
+    const Fetched& record = fetched.front();
+    records.append(nb::make_tuple(Bytes(record.encoded), Bytes(record.filename), record.labels));
+  }
   return records;
 }
 
 }  // namespace
 
+storage::OpenOptions ReadingOptions(double outage_seconds) {
+  const std::chrono::duration<double> outage(outage_seconds);
+  return {.outage = std::chrono::ceil<std::chrono::milliseconds>(outage), .reached_before = true};
+}
+
 void BindDataset(nb::module_& module) {
   using dataset::Dataset;
   nb::class_<Dataset>(module, "Dataset")
-      .def("__init__",
-           [](Dataset* self, const nb::bytes& path) {
-             const std::string folder(View(path));
-             new (self)
-                 Dataset(WithoutGil([&] { return dataset::Open(*storage::Open(), folder); }));
-           })
+      .def_static("open", OpenDataset)
+      .def_static("restore", RestoreDataset)
       .def_prop_ro("folder", [](const Dataset& self) { return Bytes(self.folder); })
-      .def_prop_ro("manifest", [](const Dataset& self) { return FormatManifest(self.manifest); })
+      .def_prop_ro("manifest", [](const Dataset& self) { return Bytes(self.pin->text()); })
+      .def_prop_ro("version", [](const Dataset& self) { return self.pin->version(); })
       .def("records", FetchRecords);
 }
 

@@ -5,12 +5,13 @@
 #include <nanobind/stl/string.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <csignal>
 #include <memory>
 #include <tuple>
 #include <utility>
 
 #include "bindings/bindings.h"
-#include "shardline/storage/open.h"
 
 namespace shardline::bindings {
 namespace {
@@ -22,17 +23,23 @@ auto ArrayOver(T* data, std::initializer_list<std::size_t> shape, nb::handle own
 
 class PythonLoader {
  public:
-  PythonLoader(const dataset::Dataset& dataset, const loader::Options& options)
-      : size_(options.size), running_(std::make_unique<Running>(dataset, options)) {}
+  PythonLoader(const dataset::Dataset& dataset, const loader::Options& options, double outage)
+      : size_(options.size), running_(std::make_unique<Running>(dataset, options, outage)) {}
 
   ~PythonLoader() {
     // A forked child has none of the threads, so it must not wait for them.
     if (getpid() != process_) std::ignore = running_.release();
   }
 
+  // Whether `Next` would return at once, after waiting up to that long.
+  bool Wait(double seconds) {
+    const auto patience =
+        std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
+    return WithoutGil([&] { return running_->loader.Wait(patience); });
+  }
+
   // (images, labels, mask, ids) sharing the batch's memory, or None after the last.
   nb::object Next() {
-    WaitInterruptibly([this](auto patience) { return running_->loader.Wait(patience); });
     std::optional<loader::Batch> next = WithoutGil([this] { return running_->loader.Next(); });
     if (!next) return nb::none();
 
@@ -49,10 +56,11 @@ class PythonLoader {
 
  private:
   struct Running {
-    Running(const dataset::Dataset& dataset, const loader::Options& options)
-        : loader(*storage, dataset, options) {}
+    Running(const dataset::Dataset& dataset, const loader::Options& options, double outage)
+        : storage(ReadingOptions(outage)), loader(*storage, dataset, options) {}
+    ~Running() { storage.Stop(); }
 
-    const std::unique_ptr<storage::Storage> storage = storage::Open();
+    StoppableStorage storage;
     loader::Loader loader;
   };
 
@@ -60,6 +68,25 @@ class PythonLoader {
   const pid_t process_ = getpid();
   std::unique_ptr<Running> running_;
 };
+
+// Python tells only its main thread of a signal. This counts SIGINTs on their way to Python's
+// handler, from the first call on, and again after `signal.signal` has put that handler back.
+int CountInterrupts() {
+  static std::atomic<int> count = 0;
+  struct sigaction action = {};
+  sigaction(SIGINT, nullptr, &action);
+  static const auto python_handler = action.sa_handler;
+  const bool plain =
+      (action.sa_flags & SA_SIGINFO) == 0 && python_handler != SIG_DFL && python_handler != SIG_IGN;
+  if (plain && action.sa_handler == python_handler) {
+    action.sa_handler = [](int signal) {
+      ++count;
+      python_handler(signal);
+    };
+    sigaction(SIGINT, &action, nullptr);
+  }
+  return count;
+}
 
 }  // namespace
 
@@ -88,8 +115,10 @@ void BindLoader(nb::module_& module) {
       .def_rw("hosts", &Options::hosts)
       .def_rw("threads", &Options::threads);
   nb::class_<PythonLoader>(module, "Loader")
-      .def(nb::init<const dataset::Dataset&, const Options&>())
+      .def(nb::init<const dataset::Dataset&, const Options&, double>())
+      .def("wait", &PythonLoader::Wait)
       .def("next", &PythonLoader::Next);
+  module.def("count_interrupts", CountInterrupts);
 }
 
 }  // namespace shardline::bindings

@@ -1,6 +1,5 @@
 #include <nanobind/stl/string.h>
 
-#include <memory>
 #include <optional>
 #include <string>
 
@@ -8,7 +7,6 @@
 #include "shardline/base/json.h"
 #include "shardline/base/text.h"
 #include "shardline/predict/image_files.h"
-#include "shardline/storage/open.h"
 
 namespace shardline::bindings {
 namespace {
@@ -28,7 +26,7 @@ class PythonImageFiles {
   }
 
  private:
-  const std::unique_ptr<storage::Storage> storage_ = storage::Open();
+  const StoppableStorage storage_;
   predict::ImageFiles files_;
 };
 
@@ -36,7 +34,7 @@ class PythonImageFiles {
 
 void BindPredict(nb::module_& module) {
   nb::class_<PythonImageFiles>(module, "ImageFiles")
-      .def(nb::init<const std::string&, int>(), nb::call_guard<nb::gil_scoped_release>())
+      .def(nb::init<const std::string&, int>(), nb::call_guard<GilRelease, EngineCall>())
       .def("__iter__", [](nb::handle self) { return self; })
       .def("__next__", &PythonImageFiles::Next);
 }

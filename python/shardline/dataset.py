@@ -6,8 +6,10 @@ import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from shardline import _engine, loading, manifest
+from shardline import _engine, arguments, loading, manifest
 from shardline.errors import UsageError, did_you_mean, missing_package
+
+DEFAULT_OUTAGE = 900
 
 
 class Record(NamedTuple):
@@ -17,16 +19,27 @@ class Record(NamedTuple):
 
 
 class Dataset:
-    """A finished dataset in a folder or bucket. It holds nothing open, and can be pickled."""
+    """A finished dataset in a folder or bucket. It holds nothing open, and can be pickled.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._native = None
+    It stands for the dataset that was there when it was opened. If another takes its place, reading
+    raises `ShardlineError`, in every copy of this object too.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, outage: float = DEFAULT_OUTAGE) -> None:
+        name, outage = arguments.path("path", path), arguments.seconds("outage", outage)
         if _engine.available():
-            self._native = _engine.native().Dataset(os.fsencode(path))
-            self.path, text = os.fsdecode(self._native.folder), self._native.manifest
+            native = _engine.native().Dataset.open(name, outage)
+            self._adopt(os.fsdecode(native.folder), native.manifest, outage, native)
         else:
-            self.path, text = _tensorflow_module("tf_records").read_manifest(os.fspath(path))
-        found = manifest.parse(text, self.path)
+            folder, text = _tensorflow_module("tf_records").read_manifest(os.fsdecode(name))
+            self._adopt(folder, text, outage, None)
+
+    def _adopt(self, path: str, text: bytes, outage: float, native: Any) -> None:
+        self._native = native
+        self._manifest = text
+        self.path = path
+        self.outage = outage  # Seconds for which reading waits for a bucket that is down.
+        found = manifest.parse(text, path)
         self.classes = found.classes  # Names, in the order of their ids.
         self.multi_label = found.multi_label
         self.splits = found.splits
@@ -37,8 +50,15 @@ class Dataset:
         splits = ", ".join(f"{name}: {split.records}" for name, split in self.splits.items())
         return f"<shardline.Dataset {self.path!r}, {len(self.classes)} classes, {splits}>"
 
-    def __reduce__(self) -> tuple[type["Dataset"], tuple[str]]:
-        return Dataset, (self.path,)
+    def __getstate__(self) -> tuple[str, bytes, str, float]:
+        return self.path, self._manifest, self._native.version if self._native else "", self.outage
+
+    def __setstate__(self, state: tuple[str, bytes, str, float]) -> None:
+        path, text, version, outage = state
+        native = None
+        if _engine.available():
+            native = _engine.native().Dataset.restore(os.fsencode(path), text, version)
+        self._adopt(path, text, outage, native)
 
     def steps(self, split: str, batch_size: int, hosts: int = 1) -> int:
         """Batches in one epoch of `batches`; the same on every host."""
@@ -112,7 +132,9 @@ class Dataset:
             options: As for `batches`.
         """
         request = self._request(split, batch_size, size, **options)
-        return _tensorflow_module("tf_data").for_keras(self, request, _choose(engine), pad)
+        return _tensorflow_module("tf_data").for_keras(
+            self, request, _choose(engine), arguments.flag("pad", pad)
+        )
 
     def tf_batches(
         self,
@@ -129,19 +151,19 @@ class Dataset:
 
     def records(self, split: str, ids: Iterable[int]) -> list[Record]:
         """The stored records with these numbers, as in `Batch.ids`."""
-        numbers = [int(number) for number in ids]
+        numbers = arguments.record_ids(ids, self._split(split).records)
         if self._native is None:
             found = _tensorflow_module("tf_records").fetch(self, self._split(split), numbers)
         else:
-            found = self._native.records(split, numbers)
+            found = self._native.records(str(split), numbers, self.outage)
         return [Record(encoded, os.fsdecode(name), labels) for encoded, name, labels in found]
 
     def _batches(self, request: loading.Request) -> loading.Batches:
-        return loading.Batches(self._native, request, self.multi_label)
+        return loading.Batches(self._native, request, self.multi_label, self.outage)
 
     def _split(self, name: str) -> manifest.Split:
-        if name not in self.splits:
-            present = ", ".join(self.splits) + did_you_mean(name, self.splits)
+        if not isinstance(name, str) or name not in self.splits:
+            present = ", ".join(self.splits) + did_you_mean(str(name), self.splits)
             raise UsageError(f"{self.path} has no split {name!r}; it has {present}")
         return self.splits[name]
 
@@ -156,28 +178,34 @@ class Dataset:
         **options: Any,
     ) -> loading.Request:
         known = [field.name for field in dataclasses.fields(loading.Request)]
+        known.remove("records")
         for name in options.keys() - known:
             raise UsageError(f"there is no argument {name!r}{did_you_mean(name, known)}")
         return loading.Request(
-            split=split,
             records=self._split(split).records,
+            split=str(split),
             batch_size=batch_size,
             size=size,
-            training=split == "train" if training is None else bool(training),
-            threads=threads or 0,
+            training=split == "train" if training is None else training,
+            threads=0 if threads is None else threads,
             **options,
         )
 
 
-def open(path: str | os.PathLike[str]) -> Dataset:
-    """Opens a dataset that `pack` has finished."""
-    return Dataset(path)
+def open(path: str | os.PathLike[str], *, outage: float = DEFAULT_OUTAGE) -> Dataset:
+    """Opens a dataset that `pack` has finished.
+
+    Args:
+        outage: For how many seconds opening and reading wait for a bucket that is down, before they
+            raise `UnavailableError`. With 0 they fail after the usual minute of retries.
+    """
+    return Dataset(path, outage=outage)
 
 
 def _choose(engine: str | None) -> str:
     if engine is None:
         return "native" if _engine.available() else "tf"
-    loading.require_choice("engine", engine, ("native", "tf"))
+    engine = arguments.choice("engine", engine, ("native", "tf"))
     if engine == "native":
         _engine.native()  # To fail now, rather than inside tf.data.
     return engine

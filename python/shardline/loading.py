@@ -1,15 +1,16 @@
 """What both loader engines share, and the native engine's iterator."""
 
-import numbers
+import importlib
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from shardline import _engine
-from shardline.errors import UsageError, did_you_mean
+from shardline import _engine, arguments
 
 LEAST_CROP_AREA = {"none": None, "light": 0.6, "imagenet": 0.08}
+
+_POLL_SECONDS = 0.05  # How soon a wait notices Ctrl-C, or `close` on another thread.
 
 
 class Batch(NamedTuple):
@@ -41,16 +42,22 @@ class Request:
     hosts: int = 1
 
     def __post_init__(self) -> None:
-        require_choice("augment", self.augment, LEAST_CROP_AREA)
-        require_choice("eval_crop", self.eval_crop, ("center", "full"))
-        _require_range("batch_size", self.batch_size, 1, 2**24)
-        _require_range("size", self.size, 1, 2**14)
-        _require_range("seed", self.seed, 0, 2**64 - 1)
-        _require_range("epochs", 0 if self.epochs is None else self.epochs, 0, 2**62)
-        _require_range("start_step", self.start_step, 0, 2**62)
-        _require_range("hosts", self.hosts, 1, 2**24)
-        _require_range("host", self.host, 0, self.hosts - 1)
-        _require_range("threads", self.threads, 0, 1024)
+        def settle(name: str, check: Callable[..., object], *limits: object) -> None:
+            object.__setattr__(self, name, check(name, getattr(self, name), *limits))
+
+        settle("training", arguments.flag)
+        settle("flip", arguments.flag)
+        settle("augment", arguments.choice, LEAST_CROP_AREA)
+        settle("eval_crop", arguments.choice, ("center", "full"))
+        settle("batch_size", arguments.whole, 1, 2**24)
+        settle("size", arguments.whole, 1, 2**14)
+        settle("seed", arguments.whole, 0, 2**64 - 1)
+        if self.epochs is not None:
+            settle("epochs", arguments.whole, 0, 2**62)
+        settle("start_step", arguments.whole, 0, 2**62)
+        settle("hosts", arguments.whole, 1, 2**24)
+        settle("host", arguments.whole, 0, self.hosts - 1)
+        settle("threads", arguments.whole, 0, 1024)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -71,21 +78,15 @@ class Request:
         return range(start, start + each + (self.host < spare))
 
 
-def require_choice(name: str, value: str, choices: Collection[str]) -> None:
-    if value not in choices:
-        hint = did_you_mean(value, choices)
-        raise UsageError(f"{name} is {value!r}; choose from {', '.join(choices)}{hint}")
-
-
-def _require_range(name: str, value: int, low: int, high: int) -> None:
-    if not isinstance(value, numbers.Integral) or not low <= value <= high:
-        raise UsageError(f"{name} is {value!r}; it must be a whole number from {low} to {high}")
-
-
 class Batches(Iterator[Batch]):
     """Batches from the native loader, whose threads stop when this is closed or dropped."""
 
-    def __init__(self, native_dataset: Any, request: Request, multi_label: bool) -> None:
+    def __init__(
+        self, native_dataset: Any, request: Request, multi_label: bool, outage: float
+    ) -> None:
+        # Not from inside the module, where a daemon thread could not be stopped at exit.
+        importlib.import_module("numpy")
+        self._outage = outage
         self._dataset = native_dataset
         self._request = request
         self._multi_label = multi_label
@@ -103,17 +104,26 @@ class Batches(Iterator[Batch]):
         options = native.LoaderOptions()
         for name, value in values.items():
             setattr(options, name, value)
-        self._loader = native.Loader(self._dataset, options)
+        self._loader = native.Loader(self._dataset, options, self._outage)
         self._process = os.getpid()
 
-    def __next__(self) -> Batch:
+    def wait(self, seconds: float) -> bool:
+        """Whether `next` would return at once, after waiting up to `seconds` for that."""
         if self._loader is not None and self._process != os.getpid():
             self._start()  # Threads do not survive a fork.
         try:
-            arrays = None if self._loader is None else self._loader.next()
+            return (loader := self._loader) is None or bool(loader.wait(seconds))
+        finally:
+            loader = None  # A traceback that held it would keep its threads running.
+
+    def __next__(self) -> Batch:
+        try:
+            while not self.wait(_POLL_SECONDS):
+                pass
         except KeyboardInterrupt:
             self.close()
             raise
+        arrays = (loader := self._loader) and loader.next()
         if arrays is None:
             self.close()
             raise StopIteration

@@ -1,13 +1,13 @@
 """Either loader engine as a `tf.data.Dataset`."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import tensorflow as tf
 
-from shardline import tf_engine
+from shardline import tf_engine, tf_generator
 from shardline.loading import Batch, Request
 
 if TYPE_CHECKING:
@@ -38,9 +38,6 @@ def for_keras(dataset: "Dataset", request: Request, engine: str, pad: bool) -> t
 def _native(
     dataset: "Dataset", request: Request, next_request: Callable[[], Request]
 ) -> tf.data.Dataset:
-    def generate() -> Iterator[Batch]:
-        yield from dataset._batches(next_request())
-
     count = request.batch_size
     signature = Batch(
         tf.TensorSpec([count, request.size, request.size, 3], tf.uint8),
@@ -48,7 +45,7 @@ def _native(
         tf.TensorSpec([count], tf.bool),
         tf.TensorSpec([count], tf.int64),
     )
-    return tf.data.Dataset.from_generator(generate, output_signature=signature)
+    return tf_generator.dataset(lambda: dataset._batches(next_request()), signature)
 
 
 def _later(request: Request, passes: int) -> Request:

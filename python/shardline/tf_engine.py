@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _GROUP_SHARDS = 8
 _SHUFFLE_BYTES = 256 << 20
+_CONFIRMED_BYTES = 32 << 20  # Records for each look at the manifest, unless that is large.
 _ORDER, _TURN, _MIX, _CROP, _FLIP = range(5)
 
 
@@ -28,7 +29,11 @@ class Pipeline:
         self._stems = [shard.stem for shard in files]
         self._lengths = np.array([shard.records for shard in files], np.int64)
         self._first_ids = np.cumsum(self._lengths) - self._lengths
-        self._buffer = max(1, _SHUFFLE_BYTES * request.records // sum(s.size for s in files))
+        self._files = tf_records.Files(dataset)
+        size = sum(shard.size for shard in files)
+        self._buffer = max(1, _SHUFFLE_BYTES * request.records // size)
+        chunk_bytes = max(_CONFIRMED_BYTES, 16 * len(dataset._manifest))
+        self._chunk = max(1, chunk_bytes * request.records // size)
 
     def batches(self, first_epoch: tf.Tensor | int = 0) -> tf.data.Dataset:
         """Full, padded batches, with the epochs numbered from `first_epoch`."""
@@ -86,9 +91,11 @@ class Pipeline:
                 records = _shuffle(records, self._buffer, self._seed(_MIX, epoch, group))
             return records.skip(tf.maximum(skip - before[group], 0))
 
+        unfinished = tf.data.Dataset.from_tensor_slices(tf.where(before[1:] > skip)[:, 0])
         return (
-            tf.data.Dataset.from_tensor_slices(tf.where(before[1:] > skip)[:, 0])
-            .flat_map(group_records)
+            self._files.confirmed(unfinished.flat_map(group_records).batch(self._chunk))
+            .prefetch(1)
+            .unbatch()
             .map(
                 lambda number, record: self._decode(epoch, number, record),
                 num_parallel_calls=self._request.threads or tf.data.AUTOTUNE,
@@ -96,7 +103,7 @@ class Pipeline:
         )
 
     def _read(self, shard: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> tf.data.Dataset:
-        run = tf_records.read_run(self._dataset.path, tf.gather(self._stems, shard), first, count)
+        run = self._files.read_run(tf.gather(self._stems, shard), first, count)
         return run.enumerate(tf.gather(self._first_ids, shard) + first)
 
     def _decode(self, epoch: tf.Tensor, number: tf.Tensor, record: tf.Tensor) -> Batch:

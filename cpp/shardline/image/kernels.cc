@@ -137,7 +137,8 @@ HWY_EXPORT(WalkLanes);
 HWY_EXPORT(DecodeLanes);
 
 const std::vector<Kernels>& VectorKernels() {
-  static const std::vector<Kernels> kernels = [] {
+  // Never destroyed, as threads may decode while the process exits.
+  static const auto& kernels = *new std::vector<Kernels>([] {
     std::vector<Kernels> found;
     const std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();
     for (const std::int64_t target : targets) {
@@ -149,7 +150,7 @@ const std::vector<Kernels>& VectorKernels() {
     }
     hwy::GetChosenTarget().Update(hwy::SupportedTargets());
     return found;
-  }();
+  }());
   return kernels;
 }
 
