@@ -52,3 +52,11 @@ def distribute(batches, devices):
         return parts.shard(context.num_input_pipelines, context.input_pipeline_id)
 
     return iter(devices.strategy.distribute_datasets_from_function(for_host))
+
+
+def take_steps(learner, batches):
+    """On one device. Returns the weights."""
+    batches_left = iter(tf.data.Dataset.from_tensor_slices(batches))
+    for _ in batches.mask:
+        learner.train(batches_left, 1)
+    return learner.get_weights()

@@ -1,4 +1,4 @@
-"""What the first release wrote, in fixtures/version1, and what a later one might."""
+"""What earlier releases wrote, in fixtures/, and what a later one might."""
 
 import io
 import json
@@ -6,15 +6,18 @@ import shutil
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 
 import shardline
 from shardline import manifest
 from shardline.errors import ShardlineError
+from shardline.training.restore import load_model
 from support import ROOT, cli, cli_json
-from trainer import NOISY, exported_weights, run
+from trainer import NOISY, checkpoint, exported_weights, run
 
 FIRST = ROOT / "tests/fixtures/version1"
+SECOND = ROOT / "tests/fixtures/version2"
 DATASET = FIRST / "dataset"
 FLAGS = (*NOISY, "--batch-size", 4, "--epochs", 3, "--augment", "none", "--learning-rate", 0.1)
 
@@ -24,8 +27,8 @@ def copy(tmp_path):
     return shutil.copytree(FIRST, tmp_path / "copy")
 
 
-def with_version_2(text, key):
-    return json.dumps(json.loads(text) | {key: 2}).encode()
+def with_version(number, text, key):
+    return json.dumps(json.loads(text) | {key: number}).encode()
 
 
 def test_the_dataset_opens_whole(tmp_path):
@@ -45,12 +48,29 @@ def test_the_dataset_opens_whole(tmp_path):
             assert f"{dataset.classes[record.labels[0]]}/" in record.filename
 
 
-def test_the_checkpoint_resumes_to_the_same_model(copy, capsys):
-    shutil.rmtree(copy / "model")
-    run("train", DATASET, copy, *FLAGS)
+@pytest.mark.parametrize("earlier", [FIRST, SECOND], ids=["version1", "version2"])
+def test_the_checkpoint_resumes_to_the_same_model(earlier, tmp_path, capsys):
+    def weights(output):
+        # Normalisation cancels this bias, so AdamW moves it by rounding errors alone.
+        kernel, _bias, gamma, beta, _mean_with_bias, *rest = exported_weights(output)
+        return [kernel, gamma, beta, *rest]
+
+    shutil.copytree(earlier / "checkpoints", tmp_path / "checkpoints")
+    run("train", DATASET, tmp_path, *FLAGS)
     assert "Resuming from step 4\n" in capsys.readouterr().err
-    for weight, expected in zip(exported_weights(copy), exported_weights(FIRST), strict=True):
+    for weight, expected in zip(weights(tmp_path), weights(earlier), strict=True):
+        np.testing.assert_allclose(weight, expected, atol=1e-4)
+    for weight, expected in zip(exported_weights(tmp_path), exported_weights(earlier), strict=True):
         np.testing.assert_allclose(weight, expected, atol=0.05)
+    assert "best/dense/kernel" in checkpoint(tmp_path)
+
+
+@pytest.mark.parametrize("earlier", [FIRST, SECOND], ids=["version1", "version2"])
+def test_the_model_loads_into_keras(earlier):
+    (batch,) = shardline.open(DATASET).batches("train", batch_size=12, size=8)
+    model, served = load_model(earlier), tf.saved_model.load(earlier / "model")
+    assert model.class_names == ["blue", "green", "red"]
+    np.testing.assert_allclose(model(batch.images), served.logits(batch.images), atol=1e-5)
 
 
 def test_the_model_answers_and_starts_a_new_run(tmp_path):
@@ -63,7 +83,7 @@ def test_the_model_answers_and_starts_a_new_run(tmp_path):
 
 def test_a_newer_dataset_is_refused(copy):
     path = copy / "dataset/manifest.json"
-    path.write_bytes(with_version_2(path.read_bytes(), "format_version"))
+    path.write_bytes(with_version(2, path.read_bytes(), "format_version"))
     words = "has format version 2, and this Shardline reads version 1. Upgrade Shardline"
     assert words in cli("verify", path.parent, status=1).stderr
     assert words in cli("train", path.parent, copy, status=1).stderr
@@ -72,10 +92,10 @@ def test_a_newer_dataset_is_refused(copy):
 
 
 def test_a_newer_checkpoint_or_model_is_refused_and_kept(copy):
-    words = "has version 2, but this Shardline reads version 1. Upgrade Shardline"
+    words = "has version 3, but this Shardline reads up to version 2. Upgrade Shardline"
     (path,) = (copy / "checkpoints").iterdir()
     with np.load(path) as arrays:
-        header = with_version_2(arrays["header"].tobytes(), "version")
+        header = with_version(3, arrays["header"].tobytes(), "version")
     np.savez(path, header=np.frombuffer(header, np.uint8))
     newer = path.read_bytes()
     with pytest.raises(ShardlineError, match=words):
@@ -83,5 +103,6 @@ def test_a_newer_checkpoint_or_model_is_refused_and_kept(copy):
     assert path.read_bytes() == newer
 
     card = copy / "model/assets.extra/shardline.json"
-    card.write_bytes(with_version_2(card.read_bytes(), "version"))
+    card.write_bytes(with_version(2, card.read_bytes(), "version"))
+    words = "has version 2, but this Shardline reads version 1. Upgrade Shardline"
     assert words in cli("evaluate", copy, DATASET, status=1).stderr

@@ -20,19 +20,17 @@ def refusal(*arguments):
     return str(caught.value)
 
 
-def too_loud_for_float16(num_classes, size):
-    from keras import Input, Sequential, layers
-
-    start = [Input((size, size, 3)), layers.GlobalAveragePooling2D(), layers.Rescaling(1000.0)]
-    return Sequential([*start, layers.Dense(num_classes)])
-
-
 def test_a_run_that_overflows_resumes_in_float32(dataset, tmp_path, capsys):
-    model = ("--model", "test_train_advice:too_loud_for_float16", "--size", 8)
-    command = (dataset, tmp_path, *model, "--batch-size", 4, "--epochs", 5)
+    model = ("--model", "zoo:too_loud_for_float16", "--size", 8)
+    command = (dataset, tmp_path, *model, "--batch-size", 1, "--epochs", 1)
     message = refusal(*command, "--precision", "float16", "--checkpoint-every", 0)
     assert "--precision float32" in message
     assert "--restart" not in message
+    assert "at step 10," in message  # The steps before were skipped, and did not end the run.
+    assert capsys.readouterr().err.count("overflowed float16") == 1
+
+    run("train", *command, "--precision", "float32")
+    assert "Resuming from step 9\n" in capsys.readouterr().err
 
 
 def test_a_run_that_diverges_in_float32_needs_a_new_output(dataset, tmp_path):

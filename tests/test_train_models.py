@@ -1,15 +1,19 @@
 """Each kind of --model, with the input scaling that its weights expect."""
 
+import shutil
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from shardline.errors import ShardlineError, UsageError
-from shardline.training import models
+from shardline.training import export, models
 from shardline.training.card import Card
+from shardline.training.folders import open_folder
 from shardline.training.optimizer import Optimizer
 from shardline.training.options import Options
+from shardline.training.restore import load_model
 from trainer import describe, smooth
 
 ORANGE = np.full((1, 32, 32, 3), (255, 127.5, 0), np.float32)
@@ -56,6 +60,69 @@ def test_a_keras_hub_preset_from_a_folder(tmp_path):
     np.testing.assert_equal(classifier.network.get_weights()[:-2], backbone.get_weights())
     np.testing.assert_allclose(classifier.scaling(ORANGE)[0, 0, 0], (0, -1.5, -3), atol=1e-6)
     assert [classifier.network.weights[i].shape for i in classifier.head] == [(64, 3), (3,)]
+
+
+def vgg():
+    from keras_hub.models import VGGBackbone, VGGImageClassifier
+
+    backbone = VGGBackbone([1, 1], [4, 4], image_shape=(32, 32, 3))
+    return VGGImageClassifier(backbone, 10, pooling_hidden_dim=8, activation="softmax")
+
+
+def mobilenet():
+    from keras_hub.models import MobileNetBackbone, MobileNetImageClassifier
+
+    backbone = MobileNetBackbone(
+        stackwise_expansion=[[8]],
+        stackwise_num_blocks=[1],
+        stackwise_num_filters=[[8]],
+        stackwise_kernel_size=[[3]],
+        stackwise_num_strides=[[2]],
+        stackwise_se_ratio=[[None]],
+        stackwise_activation=[["relu"]],
+        stackwise_padding=[[1]],
+        output_num_filters=8,
+        depthwise_filters=8,
+        depthwise_stride=2,
+        depthwise_residual=False,
+        last_layer_filter=8,
+    )
+    return MobileNetImageClassifier(backbone, 10, num_features=12)
+
+
+def save_preset(make, folder):
+    task = make()
+    converter = task.preprocessor_cls.image_converter_cls(scale=1 / 255)
+    task.preprocessor = task.preprocessor_cls(converter)
+    task.save_to_preset(folder)
+    return task
+
+
+@pytest.mark.parametrize("make", [vgg, mobilenet])
+def test_a_preset_keeps_all_but_its_last_layer(make, tmp_path):
+    saved = save_preset(make, tmp_path).get_weights()
+    classifier = build(str(tmp_path), pretrained=True, precision="bfloat16", frozen=True)
+    *body, kernel, bias = classifier.network.get_weights()
+    np.testing.assert_equal(body, saved[:-2])
+    assert classifier.trainable == [len(body), len(body) + 1]
+    assert (kernel.shape, kernel.any()) == ((saved[-2].shape[0], 3), False)
+    # Neither 16 bits nor a softmax would let these through.
+    logits = np.float32([1.0001, -2, 300.01])
+    np.testing.assert_array_equal(
+        classifier.infer([*body, kernel, bias + logits], ORANGE)[0], logits
+    )
+
+
+def test_a_preset_loads_again_without_the_preset(tmp_path):
+    save_preset(vgg, tmp_path / "preset")
+    card = Card(str(tmp_path / "preset"), True, 32, "center", list("abc"), False)
+    classifier = models.build(card, 0)
+    weights = [weight + 0.01 for weight in classifier.network.get_weights()]
+    export.export(classifier, weights, card, [open_folder(f"{tmp_path}/model")])
+    shutil.rmtree(tmp_path / "preset")
+    np.testing.assert_allclose(
+        load_model(tmp_path)(ORANGE), classifier.infer(weights, ORANGE), rtol=1e-5
+    )
 
 
 def test_the_imagenet_recipe():

@@ -122,8 +122,8 @@ def test_another_runs_checkpoint_is_refused(dataset, finished, tmp_path, monkeyp
         run("train", dataset, output, *FLAGS, "--seed", 1)
     with pytest.raises(ShardlineError, match="another dataset"):
         run("train", colour_dataset(tmp_path, train=7, validation=1), output, *FLAGS)
-    monkeypatch.setattr(checkpoints, "VERSION", 2)
-    with pytest.raises(ShardlineError, match="has version 1"):
+    monkeypatch.setattr(checkpoints, "VERSION", 0)
+    with pytest.raises(ShardlineError, match="has version"):
         run("train", dataset, output, *FLAGS)
     np.testing.assert_equal(checkpoint(output), checkpoint(finished))
 

@@ -1,28 +1,28 @@
 """The arithmetic of a step and of the metrics, against Keras and worked examples."""
 
+import os
+import pickle
+import subprocess
+import sys
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from shardline.training import rng
 from shardline.training.metrics import Tally
 from shardline.training.objective import Objective
 from shardline.training.optimizer import Optimizer
 from shardline.training.options import Options
-from steps import Batch, fixed_batches, learner_for
+from steps import Batch, fixed_batches, learner_for, take_steps
+from support import ROOT
 from trainer import NOISY, SMOOTH, describe
 
 
 def objective(*flags, counts=(1, 1, 1), multi_label=False):
     options = Options(**describe("train", "in", "out", *flags)["options"])
     return Objective(options, multi_label, counts, sum(counts))
-
-
-def take_steps(learner, batches):
-    batches_left = iter(tf.data.Dataset.from_tensor_slices(batches))
-    for _ in batches.mask:
-        learner.train(batches_left, 1)
-    return learner.get_weights()
 
 
 @pytest.mark.parametrize("name", ["adamw", "sgd"])
@@ -134,6 +134,57 @@ def test_xla_and_several_steps_a_call_give_the_same_weights():
     expected = take_steps(learner_for(*SMOOTH)[0], batches)
     for weight, value in zip(learner.weights, expected, strict=True):
         np.testing.assert_allclose(weight, value, atol=1e-5)
+
+
+def test_a_loss_that_overflows_float16_costs_only_its_step():
+    flags = ("--model", "zoo:too_loud_for_float16", "--size", 8, "--precision", "float16")
+    learner, _ = learner_for(*flags, "--epochs", 30)
+    batches = fixed_batches(steps=24)
+    batches.images[:] = 0
+    batches.images[1::2, 0] = 255  # One image of every other step, so twelve in all.
+    batches_left = iter(tf.data.Dataset.from_tensor_slices(batches))
+    sums = [learner.train(batches_left, 1) for _ in range(24)]
+    assert sums[1].loss / sums[1].images == pytest.approx(np.log(3), abs=0.01)
+    state = learner.snapshot()
+    assert (state["step"], state["updates"], state["loss_scale"]) == (24, 12, 2**15)
+
+
+def test_keys_are_split_as_tensorflow_splits_them():
+    for key in tf.constant([[0, 0], [7, 12345], [-5, 2**31 - 1]]):
+        np.testing.assert_array_equal(rng.split(key), tf.random.split(key))
+        np.testing.assert_array_equal(rng.fold_in(key, 3), tf.random.fold_in(key, 3))
+        np.testing.assert_array_equal(rng.uniform((4,), key), tf.random.stateless_uniform([4], key))
+
+
+def test_the_same_step_runs_on_jax():
+    common = ("--size", 8, "--epochs", 5, "--label-smoothing", 0.1, "--class-weights", "balanced")
+    steady = (*common, "--model", "zoo:normalised", "--learning-rate", 0.05)
+    cases = [(*steady, "--optimizer", name) for name in ("adamw", "sgd")]
+    cases.append((*common, "--model", "trainer:noisy", "--mixup", 1, "--cutmix", 1))
+    learners = [learner_for(*flags)[0] for flags in cases]
+    jobs = [
+        (describe("train", "in", "out", *flags)["options"], learner.snapshot())
+        for flags, learner in zip(cases, learners, strict=True)
+    ]
+    batches = fixed_batches()
+    on_jax = subprocess.run(
+        [sys.executable, ROOT / "tests/jax_steps.py"],
+        input=pickle.dumps((jobs, tuple(batches))),
+        env=os.environ | {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"},
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    *steady_states, noisy_state = pickle.loads(on_jax.stdout)
+
+    for learner, state in zip(learners, steady_states, strict=False):
+        take_steps(learner, batches)
+        for key, expected in learner.snapshot().items():
+            if key != "steps_at_scale":
+                np.testing.assert_allclose(state[key], expected, atol=1e-5, err_msg=key)
+    # Its random numbers are JAX's own.
+    for key, start in jobs[-1][1].items():
+        if key.startswith("weight/"):
+            assert 0 < np.abs(noisy_state[key] - start).max() < np.inf
 
 
 def test_metrics_on_a_worked_example():

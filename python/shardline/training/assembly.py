@@ -1,17 +1,20 @@
 """Puts together the model, the learner and the export that a job asks for."""
 
 import dataclasses
-import functools
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from shardline._json import unescape
 from shardline.dataset import Dataset
 from shardline.errors import UsageError
 from shardline.training import export, models
+from shardline.training.arrays import Array
+from shardline.training.backends import tensorflow
 from shardline.training.card import Card, find_model
+from shardline.training.checkpoints import under
 from shardline.training.classifier import Classifier
 from shardline.training.console import say
+from shardline.training.exported import Exported
 from shardline.training.folders import Folder, open_folder
 from shardline.training.hardware import Hardware
 from shardline.training.learner import Learner
@@ -24,11 +27,16 @@ class Model(NamedTuple):
     card: Card
     classifier: Classifier
     weights_from: str  # none, pretrained, or an earlier run's folder.
+    in_float32: Callable[[], Classifier]  # Whatever serves it may lack 16-bit floats.
 
 
-def build_model(job: Job, dataset: Dataset, hardware: Hardware) -> Model:
-    options = job.options
-    origin, available = options.weights, models.has_pretrained_weights(options.model)
+def build_model(
+    job: Job, dataset: Dataset, hardware: Hardware, saved: Mapping[str, Array] | None = None
+) -> Model:
+    """`saved` is the state of a checkpoint that the run will resume from."""
+    options, function = job.options, job.model_function
+    origin = options.weights
+    available = not function and models.has_pretrained_weights(options.model)
     if origin == "auto":
         origin = "pretrained" if available else "none"
     if origin == "pretrained" and not available:
@@ -42,24 +50,40 @@ def build_model(job: Job, dataset: Dataset, hardware: Hardware) -> Model:
         dataset.classes,
         dataset.multi_label,
     )
-    build = functools.partial(
-        models.build,
-        seed=options.seed,
-        precision=hardware.precision,
-        frozen=options.freeze_backbone,
-    )
-    if origin in ("none", "pretrained"):
-        return Model(card, build(card), origin)
 
-    folder, earlier = find_model(open_folder(unescape(origin)))
-    if earlier.model.lower() != card.model.lower():
-        raise UsageError(f"{folder} holds {earlier.model}, not {card.model}. Leave out --model")
-    card = dataclasses.replace(card, pretrained=earlier.pretrained)
-    classifier = build(card)
-    weights = [weight.numpy() for weight in export.load(folder).weights]
-    kept = models.inherit(classifier, card, earlier, weights)
-    say(f"The earlier run knows {kept} of these {len(card.classes)} classes")
-    return Model(card, classifier, origin)
+    earlier = None
+    if origin not in ("none", "pretrained"):
+        earlier = _earlier_run(origin, job)
+        card = dataclasses.replace(card, pretrained=earlier.card.pretrained)
+        builder = earlier.builder(card.model, function)
+        known = len(set(card.classes) & set(earlier.card.classes))
+        say(f"The earlier run knows {known} of these {len(card.classes)} classes")
+    elif function:
+        builder = models.from_function(function)
+    else:
+        builder = models.builder_for(card.model, under("weight/", saved or {}))
+
+    def build(precision: str) -> Classifier:
+        with tensorflow.seeded(options.seed % 2**32):
+            built = models.build(card, options.seed, precision, options.freeze_backbone, builder)
+        if earlier:
+            models.inherit(built, card, earlier.card, earlier.weights)
+        return built
+
+    classifier = build(hardware.precision)
+    is_float32 = hardware.precision == "float32"
+    return Model(card, classifier, origin, lambda: classifier if is_float32 else build("float32"))
+
+
+def _earlier_run(output: str, job: Job) -> Exported:
+    folder, card = find_model(open_folder(unescape(output)))
+    # A function may have moved or be a lambda, so its weights' names and shapes are the check.
+    functions = models.is_function(card.model) and (
+        job.model_function or models.is_function(job.options.model)
+    )
+    if not functions and card.model.lower() != job.options.model.lower():
+        raise UsageError(f"{folder} holds {card.model}, not {job.options.model}. Leave out --model")
+    return Exported(folder, card)
 
 
 def make_learner(
@@ -68,7 +92,7 @@ def make_learner(
     dataset: Dataset,
     hardware: Hardware,
     steps_per_epoch: int,
-    saved: Mapping[str, Any] | None,
+    saved: Mapping[str, Array] | None,
 ) -> Learner:
     options, train = job.options, dataset.splits["train"]
     optimizer = Optimizer.plan(options, steps_per_epoch, warm_start=model.weights_from != "none")
@@ -90,7 +114,4 @@ def make_learner(
 def export_model(
     model: Model, job: Job, hardware: Hardware, learner: Learner, folders: Sequence[Folder]
 ) -> None:
-    classifier = model.classifier
-    if hardware.precision != "float32":  # Whatever serves it may lack 16-bit floats.
-        classifier = models.build(model.card, job.options.seed)
-    export.export(classifier, learner.get_weights(), model.card, folders)
+    export.export(model.in_float32(), learner.get_weights(), model.card, folders)

@@ -4,18 +4,20 @@ import json
 import re
 import shlex
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from shardline.errors import ShardlineError
+from shardline.training.arrays import Array, Weights
 from shardline.training.card import holds_model
 from shardline.training.console import say
 from shardline.training.folders import Folder, open_folder
 from shardline.training.options import option_changes
 
-VERSION = 1
+VERSION = 2
 _NAME = re.compile(r"step-\d{12}\.npz")
 _KEPT = 2
 _WAYS_OUT = "choose another OUTPUT, or add --restart to discard it"
@@ -28,7 +30,7 @@ class History:
     epochs: list[dict[str, float]] = field(default_factory=list)  # A row for each finished one.
     running: list[float] = field(default_factory=list)  # The `Sums` of the epoch under way.
     best_epoch: int = 0  # From 1, by validation; 0 when there is none.
-    best_weights: list[Any] = field(default_factory=list)
+    best_weights: Weights = field(default_factory=list)
     speed: dict[str, Any] = field(default_factory=dict)  # As last measured, and on what hardware.
 
     def copy(self) -> "History":
@@ -37,7 +39,7 @@ class History:
 
 @dataclass
 class Checkpoint:
-    state: dict[str, Any]  # The learner's arrays. Its step is also the position in the data.
+    state: dict[str, Array]  # The learner's arrays. Its step is also the position in the data.
     order: dict[str, Any]  # What else decides which batch a step gets.
     history: History
 
@@ -77,7 +79,10 @@ class Checkpoints:
         }
         arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
         arrays |= {f"state/{name}": value for name, value in checkpoint.state.items()}
-        arrays |= {f"best/{i}": value for i, value in enumerate(history.best_weights)}
+        best = history.best_weights
+        if not isinstance(best, Mapping):  # In the order of the state's weights, or empty.
+            best = dict(zip(under("weight/", checkpoint.state), best, strict=False))
+        arrays |= {f"best/{name}": value for name, value in best.items()}
         name = f"step-{checkpoint.state['step']:012}.npz"
         with self.folder.create(name) as path, path.open("wb") as file:
             np.savez(file, **arrays)
@@ -99,21 +104,18 @@ class Checkpoints:
         with self.folder.read(name) as path, path.open("rb") as file, np.load(file) as arrays:
             header = json.loads(arrays["header"].tobytes())
             self._check_is_ours(header, f"the checkpoint {self.folder / name}")
-
-            def under(prefix: str) -> dict[str, Any]:
-                return {k.removeprefix(prefix): arrays[k] for k in arrays if k.startswith(prefix)}
-
-            best = list(under("best/").values())
+            named = under("best/", arrays)
+            best = list(named.values()) if header["version"] == 1 else named
             speed = header.get("speed", {})
             history = History(
                 header["epochs"], header["running"], header["best_epoch"], best, speed
             )
-            return Checkpoint(under("state/"), header["order"], history)
+            return Checkpoint(under("state/", arrays), header["order"], history)
 
     def _check_is_ours(self, header: dict[str, Any], it: str) -> None:
-        if header["version"] != VERSION:
+        if header["version"] not in range(1, VERSION + 1):
             raise ShardlineError(
-                f"{it} has version {header['version']}, but this Shardline reads version "
+                f"{it} has version {header['version']}, but this Shardline reads up to version "
                 f"{VERSION}. Upgrade Shardline, {_WAYS_OUT}"
             )
         if header["dataset"] != self._dataset:
@@ -136,3 +138,8 @@ class Checkpoints:
         ended = done >= options["epochs"] or 0 < options["patience"] <= done - header["best_epoch"]
         output = open_folder(str(self.folder).removesuffix("/checkpoints"))
         return output if ended and holds_model(output / "model") else None
+
+
+def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """Those whose names start with `prefix`, by the rest of their names."""
+    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}

@@ -1,87 +1,165 @@
-"""A Keras model as a pure function of its weights.
+"""The one adapter round a Keras model, which makes it a pure function of its weights.
 
-Keras never meets tf.distribute this way: the trainer owns the replicated variables, and decides
+Keras never meets the devices this way: the trainer owns the replicated variables, and decides
 how statistics are averaged and where randomness comes from.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import keras
-import tensorflow as tf
+import numpy as np
+from keras import ops
 
-Scaling = Callable[[Any], Any]  # From float32 pixels, 0 to 255, to what a network expects.
+from shardline.training import naming, rng
+from shardline.training.arrays import Array, Tensor, Weights
+from shardline.training.head import Head, Logits, find_head, unsquashed
+from shardline.training.patching import Change, overridden
+
+Scaling = Callable[[Tensor], Tensor]  # From float32 pixels, 0 to 255, to what a network expects.
+
+_NOT_DECAYED = re.compile(
+    r"(\b|_)(bias|beta|gamma|cls|pos|position(s|al)?|embed(dings?)?|tokens?)(\b|_)"
+)
 
 
 class Forward(NamedTuple):
-    logits: Any
-    penalty: Any  # The sum of the model's own regularisers.
-    updates: dict[int, Any]  # New values of weights that are not trained, by position.
+    logits: Tensor
+    penalty: Tensor  # The sum of the model's own regularisers.
+    updates: dict[int, Tensor]  # New values of weights that are not trained, by position.
 
 
 class Classifier:
-    """Weights are known by their position in `network.weights`."""
+    """Weights are known by their position in `network.weights`, and in files by `names`."""
 
-    def __init__(self, network: Any, scaling: Scaling, frozen: bool = False) -> None:
+    def __init__(
+        self, network: keras.Model, scaling: Scaling, frozen: bool = False, head: Head | None = None
+    ) -> None:
+        """Without `head`, it runs the network to find it."""
         self.network = network
         self.scaling = scaling
-        layers = list(leaf_layers(network))
-        head = [layer for layer in layers if layer.weights][-1]
-        if frozen:
-            network.trainable = False
-            head.trainable = True
-        self._positions = {id(weight): i for i, weight in enumerate(network.weights)}
+        self.names = naming.weight_names(network)
+        self._variables = list(network.weights)
+        self._positions = {id(weight): i for i, weight in enumerate(self._variables)}
+        self._parts = naming.walk(network)
+        weights, self._source = head or find_head(network, _input_size(network))
+        self._logits = Logits(network, self._source) if self._source else network
 
-        self.head = self._locate(head.weights)
-        self.trainable = self._locate([w for w in network.weights if w.trainable])
-        self.statistics: list[int] = []  # Their updates are those of one batch, not an average.
-        for layer in layers:
-            if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable:
-                layer.momentum = 0.0
-                self.statistics += self._locate([layer.moving_mean, layer.moving_variance])
+        self.head = sorted(self._locate(weights))
+        self._overrides = self._freezing() if frozen else []
+        with overridden(self._overrides):
+            self.trainable = self._locate(w for w in self._variables if w.trainable)
+            self._generators = [id(variable) for variable in network.non_trainable_variables]
+            normalisations = [
+                part.layer
+                for part in self._parts
+                if isinstance(part.layer, keras.layers.BatchNormalization) and part.layer.trainable
+            ]
+        # Their updates are those of one batch, not an average.
+        self.statistics = self._locate(
+            weight
+            for layer in normalisations
+            for weight in (layer.moving_mean, layer.moving_variance)
+        )
+        self._overrides += [(layer, "momentum", 0.0) for layer in normalisations]
 
-    def infer(self, weights: Sequence[Any], images: Any) -> Any:
+    def infer(self, weights: Sequence[Tensor], images: Tensor) -> Tensor:
         return self._call(weights, images, seed=None).logits
 
-    def train(self, weights: Sequence[Any], images: Any, seed: Any) -> Forward:
+    def train(self, weights: Sequence[Tensor], images: Tensor, seed: Tensor) -> Forward:
         """`seed`, two integers, decides what dropout drops."""
         return self._call(weights, images, seed)
 
-    def _call(self, weights: Sequence[Any], images: Any, seed: Any) -> Forward:
-        def value_of(number: int, variable: Any) -> Any:
-            if id(variable) in self._positions:
-                return weights[self._positions[id(variable)]]
-            if seed is None:
-                return tf.zeros(variable.shape, variable.dtype)
-            # What is a variable but no weight is the state of a random generator.
-            return tf.cast(tf.random.experimental.stateless_fold_in(seed, number), variable.dtype)
-
-        others = self.network.non_trainable_variables
-        before = [value_of(number, variable) for number, variable in enumerate(others)]
-        logits, after, penalties = self.network.stateless_call(
-            [weights[i] for i in self._locate(self.network.trainable_variables)],
-            before,
-            self.scaling(tf.cast(images, tf.float32)),
-            training=seed is not None,
-            return_losses=True,
+    def decays(self, i: int) -> bool:
+        """Matrices do. Biases, scales, position embeddings and tokens do not, of whatever rank."""
+        weight = self._variables[i]
+        words = f"{self.names[i].rpartition('/')[2]} {weight.name}"
+        is_token = weight.ndim == 3 and weight.shape[0] == 1  # The axis spreads over the batch.
+        return weight.ndim > 1 and (
+            "kernel" in words or not (is_token or _NOT_DECAYED.search(words))
         )
-        updates = {
-            self._positions[id(variable)]: new
-            for variable, old, new in zip(others, before, after, strict=True)
-            if new is not old and id(variable) in self._positions
-        }
-        penalty = sum((tf.reduce_sum(tf.cast(p, tf.float32)) for p in penalties), tf.zeros(()))
-        return Forward(tf.cast(logits, tf.float32), penalty, updates)
 
-    def _locate(self, variables: Sequence[Any]) -> list[int]:
+    def constrain(self, i: int, value: Tensor) -> Tensor:
+        constraint = self._variables[i].constraint
+        return value if constraint is None else constraint(value)
+
+    def in_order(self, weights: Weights) -> list[Array] | None:
+        """Saved weights in this model's order, or None if they have other names or number."""
+        if not isinstance(weights, Mapping):
+            return list(weights) if len(weights) == len(self.names) else None
+        names = naming.match(list(weights), self.names)
+        return None if names is None else [weights[name] for name in names]
+
+    def assign(self, weights: Sequence[Array]) -> None:
+        """Puts them in the Keras model itself."""
+        self.network.set_weights(weights)
+        for part in self._parts:
+            if isinstance(part.layer, keras.layers.Normalization):
+                part.layer.finalize_state()  # It computes from a copy of its weights.
+
+    def head_layers(self) -> list[keras.Layer]:
+        head = set(self.head)
+        return [p.layer for p in self._parts if head.intersection(self._locate(p.weights.values()))]
+
+    def as_keras_model(self, size: int) -> keras.Model:
+        """From pixels to logits. It takes over the network, so this classifier is then spent."""
+        pixels = keras.Input((size, size, 3), name="pixels")
+        network = unsquashed(self.network, self._source) if self._source else self.network
+        logits = network(self.scaling(pixels))
+        if len(logits.shape) > 2:
+            logits = keras.layers.Flatten()(logits)
+        return keras.Model(pixels, logits)
+
+    def _call(self, weights: Sequence[Tensor], images: Tensor, seed: Tensor | None) -> Forward:
+        unlisted = itertools.count(len(self._generators))
+
+        def key_for(generator: keras.Variable) -> Tensor:
+            listed = id(generator) in self._generators
+            number = self._generators.index(id(generator)) if listed else next(unlisted)
+            return rng.fold_in(seed, number)
+
+        values = zip(self._variables, weights, strict=True)
+        scope = rng.Scope(values, rng.zero_key if seed is None else key_for)
+        with overridden(self._overrides), scope:
+            inputs = self.scaling(ops.cast(images, "float32"))
+            logits = self._logits(inputs, training=seed is not None)
+            penalties = [ops.sum(ops.cast(loss, "float32")) for loss in self.network.losses]
+
+        updates = {}
+        trainable, statistics = set(self.trainable), set(self.statistics)
+        for i, variable in enumerate(self._variables):
+            if i not in trainable and (assigned := scope.assigned.get(id(variable))):
+                # A shared normalisation sees several batches in one step.
+                shared = i in statistics and len(assigned) > 1
+                updates[i] = sum(assigned) / len(assigned) if shared else assigned[-1]
+        return Forward(ops.cast(logits, "float32"), sum(penalties, ops.zeros(())), updates)
+
+    def _freezing(self) -> list[Change]:
+        """What leaves the head alone to be trained."""
+        head = {id(self._variables[i]) for i in self.head}
+        layers = [
+            (part.layer, "trainable", not head.isdisjoint(map(id, part.layer.weights)))
+            for part in self._parts
+        ]
+        return layers + [(w, "trainable", False) for w in self._variables if id(w) not in head]
+
+    def _locate(self, variables: Iterable[keras.Variable]) -> list[int]:
         return [self._positions[id(variable)] for variable in variables]
 
 
-def leaf_layers(layer: Any) -> Iterator[Any]:
-    """The layers that hold no others, from input to output."""
-    # Keras lists the children of models only; blocks written as plain layers have them too.
-    children = layer.layers if isinstance(layer, keras.Model) else layer._layers
-    if not children:
-        yield layer
-    for child in children:
-        yield from leaf_layers(child)
+def standardise(mean: Sequence[float], deviation: Sequence[float]) -> Scaling:
+    """Both are for each channel, on a scale of 0 to 1."""
+    centre, spread = 255 * np.array([mean, deviation], np.float32)
+    return lambda pixels: (pixels - centre) / spread
+
+
+def leaf_layers(layer: keras.Layer) -> Iterator[keras.Layer]:
+    """The layers that hold no others."""
+    return (part.layer for part in naming.walk(layer) if part.is_leaf)
+
+
+def _input_size(network: keras.Model) -> int:
+    shape = network.input_shape if naming.is_graph(network) else None
+    return int((shape or network.get_build_config()["input_shape"])[1] or 224)

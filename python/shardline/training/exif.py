@@ -1,7 +1,5 @@
 """A JPEG's EXIF orientation in stock ops, so that a served model sees photos as pack did."""
 
-from typing import Any
-
 import tensorflow as tf
 
 _HEADER_BYTES = 1 << 18
@@ -21,7 +19,7 @@ _MOVES = [
 ]
 
 
-def upright(square: Any, encoded: Any) -> Any:
+def upright(square: tf.Tensor, encoded: tf.Tensor) -> tf.Tensor:
     """Turns a square image as the file that it came from asks."""
     transpose, mirror, invert = tf.unstack(tf.gather(tf.constant(_MOVES), _orientation(encoded)))
     square = tf.where(transpose, tf.transpose(square, (1, 0, 2)), square)
@@ -29,19 +27,19 @@ def upright(square: Any, encoded: Any) -> Any:
     return tf.where(invert, tf.reverse(square, [0]), square)
 
 
-def _orientation(encoded: Any) -> Any:
-    """From 1 to 8, or 0 where there is none. Any bytes are safe."""
+def _orientation(encoded: tf.Tensor) -> tf.Tensor:
+    """From 1 to 8, or 0 where there is none. tf.Tensor bytes are safe."""
     header = tf.strings.substr(encoded, 0, _HEADER_BYTES)
     data = tf.io.decode_raw(tf.strings.join([header, b"\0"]), tf.uint8)
 
-    def byte(at: Any) -> Any:
+    def byte(at: tf.Tensor) -> tf.Tensor:
         return tf.cast(tf.gather(data, tf.minimum(at, tf.size(data) - 1)), tf.int32)
 
-    def short(at: Any, little_endian: Any = False) -> Any:
+    def short(at: tf.Tensor, little_endian: tf.Tensor = False) -> tf.Tensor:
         first, second = byte(at), byte(at + 1)
         return tf.where(little_endian, second * 256 + first, first * 256 + second)
 
-    def is_exif(at: Any) -> Any:
+    def is_exif(at: tf.Tensor) -> tf.Tensor:
         name = byte(at + 4 + tf.range(6))
         return (short(at) == 0xFFE1) & tf.reduce_all(name == list(b"Exif\0\0"))
 

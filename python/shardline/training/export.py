@@ -10,7 +10,9 @@ import tensorflow as tf
 
 from shardline.errors import ShardlineError
 from shardline.tf_images import decode_for_evaluation
+from shardline.training import architecture
 from shardline.training import card as cards
+from shardline.training.arrays import Array
 from shardline.training.card import Card
 from shardline.training.classifier import Classifier
 from shardline.training.exif import upright
@@ -20,7 +22,7 @@ _GRAPH = "saved_model.pb"
 
 
 def export(
-    classifier: Classifier, weights: Sequence[Any], card: Card, folders: Sequence[Folder]
+    classifier: Classifier, weights: Sequence[Array], card: Card, folders: Sequence[Folder]
 ) -> None:
     module = _serving_module(classifier, weights, card)
     with tempfile.TemporaryDirectory() as scratch:
@@ -32,6 +34,7 @@ def export(
         )
         Path(scratch, cards.FILE).parent.mkdir()
         Path(scratch, cards.FILE).write_text(card.to_json())
+        Path(scratch, architecture.FILE).write_text(architecture.describe(classifier, card.size))
         files = [str(p.relative_to(scratch)) for p in Path(scratch).rglob("*") if p.is_file()]
         for folder in folders:
             # Without its graph a model is visibly not there, so that goes first and returns last.
@@ -59,20 +62,20 @@ def load(folder: Folder) -> Any:
             ) from error
 
 
-def _serving_module(classifier: Classifier, weights: Sequence[Any], card: Card) -> Any:
+def _serving_module(classifier: Classifier, weights: Sequence[Array], card: Card) -> tf.Module:
     module = tf.Module()
     module.weights = [tf.Variable(weight, trainable=False) for weight in weights]
     names = [name.encode("utf-8", "surrogateescape") for name in card.classes]
     shape = (card.size, card.size, 3)
 
-    def logits(images: Any) -> Any:
+    def logits(images: tf.Tensor) -> tf.Tensor:
         return classifier.infer([tf.convert_to_tensor(w) for w in module.weights], images)
 
     @tf.autograph.experimental.do_not_convert
-    def decode(encoded: Any) -> Any:
+    def decode(encoded: tf.Tensor) -> tf.Tensor:
         return upright(decode_for_evaluation(encoded, card.size, card.eval_crop), encoded)
 
-    def serve(image_bytes: Any) -> dict[str, Any]:
+    def serve(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         images = tf.map_fn(decode, image_bytes, fn_output_signature=tf.TensorSpec(shape, tf.uint8))
         scores = module.logits(images)
         return {

@@ -9,6 +9,7 @@ import numpy as np
 
 from shardline._json import escape
 from shardline.errors import ShardlineError
+from shardline.training.arrays import Array
 
 _MISTAKES_KEPT = 24
 
@@ -32,10 +33,10 @@ class Tally:
         self._sums = dict.fromkeys(("accuracy", "top1", "top5", "loss"), 0.0)
         self._labelled, self._predicted, self._found = np.zeros((3, len(classes)), np.int64)
 
-    def add(self, logits: Any, labels: Any, records: Any) -> None:
+    def add(self, logits: Array, labels: Array, records: Array) -> None:
         """`labels` are ids, or multi-hot rows. Padding has been taken out."""
         logits = logits.astype(np.float64)
-        ranked = _best_five(logits)
+        ranked = _top5(logits)
         if self.multi_label:
             truth, predicted = labels.astype(bool), logits > 0
             losses = np.logaddexp(0, np.where(truth, -logits, logits)).mean(axis=1)
@@ -89,7 +90,7 @@ class Tally:
         return {"count": self.count, **self.means(), "per_class": per_class}
 
 
-def _best_five(logits: Any) -> Any:
+def _top5(logits: Array) -> Array:
     """Class ids, the lower first in a tie. With thousands of classes, sorting is far slower."""
     rest, best = logits.copy(), []
     for _ in range(min(5, logits.shape[1])):

@@ -1,27 +1,25 @@
 """The built-in networks. Each maps normalised images to one feature vector."""
 
-from typing import Any
-
 import keras
 from keras import layers
 
 
-def small(size: int) -> Any:
+def small(size: int) -> keras.Model:
     """Four convolutions and 240,000 weights, for a CPU and small images."""
     images = keras.Input((size, size, 3))
-    x = _convolve(images, 32, 3, stride=2 if size >= 128 else 1)
+    x = _conv(images, 32, 3, stride=2 if size >= 128 else 1)
     for width in (64, 128, 128):
         # Pooling first leaves normalisation a quarter of the work, which on a CPU is much of it.
-        x = layers.ReLU()(_normalise(layers.MaxPooling2D(padding="same")(x)))
-        x = _convolve(x, width, 3)
-    x = layers.ReLU()(_normalise(x))
+        x = layers.ReLU()(_batch_norm(layers.MaxPooling2D(padding="same")(x)))
+        x = _conv(x, width, 3)
+    x = layers.ReLU()(_batch_norm(x))
     return keras.Model(images, layers.GlobalAveragePooling2D()(x), name="small")
 
 
-def resnet50_v1_5(size: int) -> Any:
+def resnet50_v1_5(size: int) -> keras.Model:
     """ResNet-50 with the stride on each block's 3x3 convolution. Keras's own is v1."""
     images = keras.Input((size, size, 3))
-    x = layers.ReLU()(_normalise(_convolve(images, 64, 7, stride=2)))
+    x = layers.ReLU()(_batch_norm(_conv(images, 64, 7, stride=2)))
     x = layers.MaxPooling2D(3, strides=2)(layers.ZeroPadding2D(1)(x))
     for width, blocks, stride in ((64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2)):
         for block in range(blocks):
@@ -29,16 +27,16 @@ def resnet50_v1_5(size: int) -> Any:
     return keras.Model(images, layers.GlobalAveragePooling2D()(x), name="resnet50_v1_5")
 
 
-def _bottleneck(x: Any, width: int, stride: int) -> Any:
-    shortcut = x if x.shape[-1] == 4 * width else _normalise(_convolve(x, 4 * width, 1, stride))
-    x = layers.ReLU()(_normalise(_convolve(x, width, 1)))
-    x = layers.ReLU()(_normalise(_convolve(x, width, 3, stride)))
+def _bottleneck(x: keras.KerasTensor, width: int, stride: int) -> keras.KerasTensor:
+    shortcut = x if x.shape[-1] == 4 * width else _batch_norm(_conv(x, 4 * width, 1, stride))
+    x = layers.ReLU()(_batch_norm(_conv(x, width, 1)))
+    x = layers.ReLU()(_batch_norm(_conv(x, width, 3, stride)))
     # Each block starts as the identity, which keeps large batches stable.
-    x = _normalise(_convolve(x, 4 * width, 1), scale="zeros")
+    x = _batch_norm(_conv(x, 4 * width, 1), scale="zeros")
     return layers.ReLU()(x + shortcut)
 
 
-def _convolve(x: Any, width: int, kernel: int, stride: int = 1) -> Any:
+def _conv(x: keras.KerasTensor, width: int, kernel: int, stride: int = 1) -> keras.KerasTensor:
     if stride > 1 and kernel > 1:
         x = layers.ZeroPadding2D(kernel // 2)(x)  # With a stride, "same" pads one side more.
     return layers.Conv2D(
@@ -51,5 +49,5 @@ def _convolve(x: Any, width: int, kernel: int, stride: int = 1) -> Any:
     )(x)
 
 
-def _normalise(x: Any, scale: str = "ones") -> Any:
+def _batch_norm(x: keras.KerasTensor, scale: str = "ones") -> keras.KerasTensor:
     return layers.BatchNormalization(epsilon=1e-5, gamma_initializer=scale)(x)

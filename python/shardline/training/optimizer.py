@@ -1,16 +1,17 @@
 """AdamW and SGD as pure functions, and the learning rate over a run.
 
-Keras's optimizers reduce gradients themselves, after looking for an overflow on one replica only,
-and their SGD decays weights differently from the published ImageNet recipes.
+Keras's optimizers cannot serve: on TensorFlow their `stateless_apply` refuses to run, and `apply`
+exchanges gradients by itself. Their SGD also decays weights unlike the published ImageNet recipes.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import tensorflow as tf
+import keras
+from keras import ops
 
+from shardline.training.arrays import Tensor
 from shardline.training.options import Options
 
 _MOMENTUM = 0.9
@@ -50,27 +51,33 @@ class Optimizer:
         """How many arrays it keeps for each weight."""
         return 2 if self.name == "adamw" else 1
 
-    def rate(self, step: Any) -> Any:
-        """A linear rise, then half a cosine."""
-        step = tf.cast(step, tf.float32)
-        rise = (step + 1) / max(self.warmup_steps, 1)
-        fallen = (step - self.warmup_steps) / max(self.total_steps - self.warmup_steps, 1)
-        fall = 0.5 * (1 + tf.cos(math.pi * fallen))
-        return self.peak_rate * tf.where(step < self.warmup_steps, rise, fall)
+    def rate(self, step: Tensor) -> Tensor:
+        """A linear rise, then half a cosine. Keras's own rise would waste the first step at 0."""
+        step = ops.cast(step, "float32")
+        rise = self.peak_rate * ((step + 1) / max(self.warmup_steps, 1))
+        fall = keras.optimizers.schedules.CosineDecay(
+            float(self.peak_rate), max(self.total_steps - self.warmup_steps, 1)
+        )
+        return ops.where(step < self.warmup_steps, rise, fall(step - self.warmup_steps))
 
     def update(
-        self, weight: Any, slots: Sequence[Any], gradient: Any, rate: Any, count: Any
-    ) -> list[Any]:
+        self,
+        weight: Tensor,
+        slots: Sequence[Tensor],
+        gradient: Tensor,
+        rate: Tensor,
+        count: Tensor,
+        decays: bool = True,
+    ) -> list[Tensor]:
         """The new weight, then its new slots. `count` numbers the updates from 1."""
-        # Biases and normalisation's scales are the weights with one axis.
-        decay = self.weight_decay if weight.shape.rank > 1 else 0.0
+        decay = self.weight_decay if decays and len(weight.shape) > 1 else 0.0
         if self.name == "sgd":
             velocity = _MOMENTUM * slots[0] + gradient + decay * weight
             return [weight - rate * velocity, velocity]
         mean = _MOMENTUM * slots[0] + (1 - _MOMENTUM) * gradient
-        square = _SECOND_MOMENT * slots[1] + (1 - _SECOND_MOMENT) * tf.square(gradient)
-        stride = rate * tf.sqrt(1 - _SECOND_MOMENT**count) / (1 - _MOMENTUM**count)
-        moved = weight * (1 - rate * decay) - stride * mean / (tf.sqrt(square) + _EPSILON)
+        square = _SECOND_MOMENT * slots[1] + (1 - _SECOND_MOMENT) * ops.square(gradient)
+        step_size = rate * ops.sqrt(1 - _SECOND_MOMENT**count) / (1 - _MOMENTUM**count)
+        moved = weight * (1 - rate * decay) - step_size * mean / (ops.sqrt(square) + _EPSILON)
         return [moved, mean, square]
 
 
