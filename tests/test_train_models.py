@@ -113,6 +113,14 @@ def test_a_preset_keeps_all_but_its_last_layer(make, tmp_path):
     )
 
 
+def test_a_preset_takes_the_width_of_the_weights_that_it_must_fit(tmp_path):
+    """The first release gave every timm MobileNetV3 a last convolution of one width."""
+    save_preset(mobilenet, tmp_path)
+    builder = models.builder_for(str(tmp_path), saved=[np.zeros((7, 3)), np.zeros(3)])
+    network = build(str(tmp_path), pretrained=True, builder=builder).network
+    assert [weight.shape for weight in network.weights[-3:]] == [(7,), (7, 3), (3,)]
+
+
 def test_a_preset_loads_again_without_the_preset(tmp_path):
     save_preset(vgg, tmp_path / "preset")
     card = Card(str(tmp_path / "preset"), True, 32, "center", list("abc"), False)

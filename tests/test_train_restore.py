@@ -9,13 +9,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import shardline
 import zoo
 from shardline.errors import ShardlineError, UsageError
-from shardline.training import architecture, export, models
+from shardline.training import architecture, assembly, export, hardware, models
 from shardline.training.card import Card
 from shardline.training.folders import open_folder
+from shardline.training.options import Job
 from shardline.training.restore import load_model
-from trainer import Child, checkpoint, colour_dataset, exported_weights, run
+from trainer import Child, checkpoint, colour_dataset, describe, exported_weights, run
 
 IMAGES = np.random.default_rng(1).integers(0, 256, (4, 32, 32, 3), np.uint8)
 
@@ -121,6 +123,19 @@ def test_a_run_starts_from_the_weights_of_a_lambda(dataset, tmp_path):
     run("train", dataset, tmp_path / "second", *flags)
     new_stem, new_head, _ = exported_weights(tmp_path / "second")
     np.testing.assert_equal((new_stem, new_head[:, [0, 2]]), (stem, head[:, [3, 0]]))
+
+
+def test_a_job_builds_from_its_function(dataset):
+    described = Job.from_description(describe("train", dataset, "out", "--size", 32))
+    options = dataclasses.replace(described.options, model="a name that nothing imports")
+    job = dataclasses.replace(
+        described, options=options, model_function=lambda n, size: zoo.plain(n, size)
+    )
+    tf.random.set_seed(None)
+    model = assembly.build_model(job, shardline.open(dataset), hardware.detect(job.runtime))
+    assert model.weights_from == "none"
+    assert model.classifier.names == ["conv2d/kernel", "dense/kernel", "dense/bias"]
+    assert tf.compat.v1.get_seed(None) == (None, None)
 
 
 def test_weights_follow_their_names_when_the_code_is_reordered(dataset, tmp_path, monkeypatch):
