@@ -10,7 +10,7 @@ from PIL import Image
 
 from shardline import job
 from support import cli, encode, write
-from trainer import COLOURS, SMOOTH, colour_dataset, describe, run, tinted
+from trainer import COLOURS, SMOOTH, Child, colour_dataset, describe, run, tinted
 
 CLASSES = {"=1+1": COLOURS["red"], os.fsdecode(b"caf\xe9"): COLOURS["blue"], "1": COLOURS["green"]}
 
@@ -65,7 +65,7 @@ def test_names_stay_text(predict, tmp_path):
     rows = list(csv.DictReader(io.StringIO(predict(*names, "--format", "csv"), newline="")))
     assert [(row["path"], row["class"]) for row in rows] == [
         ('\'@SUM(1,"2")\r.jpg', "'=1+1"),
-        ("\\xff\x1b.jpg", "caf\\xe9"),
+        ("\\xff\\x1b.jpg", "caf\\xe9"),
     ]
     assert predict(names[1]).startswith("\\xff\\x1b.jpg: caf\\xe9 (")
 
@@ -80,4 +80,16 @@ def test_a_bad_file_given_by_name_fails_after_the_others_are_answered(predict, t
 
 def test_missing_things_are_named(output, tmp_path):
     assert "typo.jpg" in cli("predict", output, tmp_path / "typo.jpg", status=1).stderr
-    assert "no trained model" in cli("predict", tmp_path, "a.jpg", status=1).stderr
+    assert "\\x1b[2J holds no trained model" in cli("predict", "\x1b[2J", "a.jpg", status=1).stderr
+
+
+@pytest.mark.parametrize("flag", ["--json", "--format=csv"])
+def test_answers_that_cannot_be_written_are_a_failure(output, tmp_path, flag):
+    photo = write(tmp_path / "a.jpg", tinted(0, COLOURS["green"]))
+    description = json.dumps(describe("predict", output, photo, flag))
+    assert Child(main_with_full_disk, description).status() == 1
+
+
+def main_with_full_disk(description):
+    os.dup2(os.open("/dev/full", os.O_WRONLY), 1)
+    os._exit(job.main([description]))

@@ -7,9 +7,13 @@ from collections.abc import Iterable
 class ShardlineError(Exception):
     """The data or the run failed. The message names the object, the cause and what to do."""
 
+    exit_status = 1  # Of the program.
+
 
 class UsageError(ShardlineError, ValueError):
     """An argument makes no sense."""
+
+    exit_status = 2
 
 
 class UnavailableError(ShardlineError):
@@ -27,6 +31,10 @@ def missing_package(error: ImportError, extra: str) -> ShardlineError:
         else f"a package that fails to load ({error})"
     )
     return ShardlineError(f"this needs {cause}. Run: {install_line(extra)}")
+
+
+def unwritable_result(error: OSError) -> ShardlineError:
+    return ShardlineError(f"cannot write the result to standard output: {error.strerror}")
 
 
 def did_you_mean(typed: str, names: Iterable[str]) -> str:

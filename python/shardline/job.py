@@ -7,11 +7,13 @@ this machine or on a cloud replica.
 import contextlib
 import importlib
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from shardline.errors import ShardlineError, UsageError, missing_package
+from shardline._console import printable
+from shardline.errors import ShardlineError, UsageError, missing_package, unwritable_result
 
 VERSION = 1
 
@@ -77,21 +79,39 @@ def main(arguments: list[str]) -> int:
         description = _read_description(arguments)
         # Libraries print progress on stdout, which is for the result alone.
         with contextlib.redirect_stdout(sys.stderr):
-            result = run(description)
+            result = run(description | {"standalone": True})
+        _print(json.dumps(result.json, indent=2) + "\n" if description.get("json") else result.text)
     except ShardlineError as error:
-        print(f"error: {error}", file=sys.stderr)
+        with contextlib.suppress(OSError):
+            print(f"error: {printable(str(error))}", file=sys.stderr)
         if description.get("json"):
-            print(json.dumps({"error": str(error)}, indent=2))
-        return 2 if isinstance(error, UsageError) else 1
+            with contextlib.suppress(ShardlineError):
+                _print(json.dumps({"error": str(error)}, indent=2) + "\n")
+        return error.exit_status
     except KeyboardInterrupt:
         print("Interrupted. The same command goes on from what is finished.", file=sys.stderr)
         return 130
-    if description.get("json"):
-        print(json.dumps(result.json, indent=2))
-    else:
-        print(result.text, end="")
     return result.status
 
 
+def _print(text: str) -> None:
+    try:
+        print(text, end="", flush=True)
+    except OSError as error:
+        raise unwritable_result(error) from error
+
+
+def _drop_unwritable_output() -> None:
+    """Python flushes once more as it exits, and would turn a failure there into status 120."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    try:
+        sys.exit(main(sys.argv[1:]))
+    finally:
+        _drop_unwritable_output()

@@ -2,12 +2,15 @@
 
 import json
 import os
+import socket
+import time
 from dataclasses import dataclass
 
 from shardline.errors import UsageError
 
 # Vertex AI may call the chief `master`, which TensorFlow refuses.
 _ROLES = {"chief": "chief", "master": "chief", "worker": "worker"}
+_LONGEST_SAVE_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,18 @@ class Cluster:
     @property
     def is_chief(self) -> bool:
         return self.index == 0 and (self.role == "chief" or "chief" not in self.addresses)
+
+    def await_chiefs_exit(self) -> None:
+        """The chief's server listens for as long as its process lives."""
+        chief = (self.addresses.get("chief") or self.addresses["worker"])[0]
+        host, _, port = chief.rpartition(":")
+        deadline = time.monotonic() + _LONGEST_SAVE_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+            except OSError:
+                return
+            time.sleep(0.5)
 
 
 def cluster_from_environment() -> Cluster | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context  # No public function aborts collectives.
 
 from shardline.errors import ShardlineError, UsageError, install_line
 from shardline.training.cluster import Cluster, cluster_from_environment
@@ -29,6 +30,7 @@ class Hardware:
     xla: bool = False
     steps_per_call: int = 1
     engine: str = "native"
+    cluster: Cluster | None = None  # Of the processes that run this same program.
 
     def __post_init__(self) -> None:
         # Batches are always full. Allowing for short ones would cost static shapes.
@@ -64,7 +66,7 @@ class Hardware:
         with self.strategy.scope():
             return [tf.Variable(value, trainable=False) for value in values]
 
-    def chiefs(self, value: Any) -> Any:
+    def broadcast(self, value: Any) -> Any:
         """The chief's `value`, which JSON can hold. Every worker must ask at the same point."""
         if not self.has_peers:
             return value
@@ -73,9 +75,27 @@ class Hardware:
         (shared,) = self.replicate([np.resize(text, length.numpy())])
         return json.loads(shared.numpy().astype(np.uint8).tobytes())
 
-    def anyone(self, flag: bool) -> bool:
+    def all_reduce_any(self, flag: bool) -> bool:
         """Whether any worker's flag is set. Every worker must ask at the same point."""
         return bool(self._count_votes(tf.constant(float(flag)))) if self.has_peers else flag
+
+    def barrier(self) -> None:
+        self.all_reduce_any(False)
+
+    def leave_cluster(self) -> None:
+        """After a failure here: makes the other workers fail too, and lets the chief save.
+
+        They would otherwise wait in an exchange until this process exits, and by then whatever
+        runs the job may be killing them.
+        """
+        if self.cluster:
+            context.context().abort_collective_ops(tf.errors.ABORTED, "it stopped; see its log")
+            if not self.is_chief:
+                self.cluster.await_chiefs_exit()
+
+    # Their names in release 0.1.
+    chiefs = broadcast
+    anyone = all_reduce_any
 
     @functools.cached_property
     def _count_votes(self) -> Any:
@@ -152,7 +172,7 @@ def _join(cluster: Cluster, kind: str) -> Hardware:
         rpc_layer="grpc",
     )
     strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
-    return Hardware(strategy, kind, hosts=cluster.size, is_chief=cluster.is_chief)
+    return Hardware(strategy, kind, hosts=cluster.size, is_chief=cluster.is_chief, cluster=cluster)
 
 
 def tpu_resolver(name: str) -> Any:

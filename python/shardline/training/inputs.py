@@ -1,11 +1,12 @@
 """A dataset's splits as distributed inputs."""
 
+import os
 from typing import Any
 
 from shardline.dataset import Dataset
 from shardline.errors import UsageError
 from shardline.training.hardware import Hardware
-from shardline.training.options import Job
+from shardline.training.options import Job, Options
 
 
 class Inputs:
@@ -16,6 +17,7 @@ class Inputs:
                 f"--batch-size {batch_size} cannot be divided among {replicas} devices. "
                 f"Try {batch_size + -batch_size % replicas}"
             )
+        _check_memory(job.options, hardware)
         self._dataset = dataset
         self._job = job
         self._hardware = hardware
@@ -65,3 +67,17 @@ class Inputs:
             return batches.rebatch(per_replica, drop_remainder=True)
 
         return self._hardware.strategy.distribute_datasets_from_function(for_host)
+
+
+def _check_memory(options: Options, hardware: Hardware) -> None:
+    """Refuses a batch whose pixels alone, before any layer has run, overfill this machine."""
+    queued_batches, float_copy = 3, 4 if hardware.kind == "CPU" else 0
+    per_image = options.size**2 * 3 * (queued_batches + float_copy)
+    needed = options.batch_size // hardware.hosts * per_image
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed > memory and not hardware.remote:
+        raise UsageError(
+            f"--batch-size {options.batch_size} at {options.size} px needs over "
+            f"{needed / 1e9:,.0f} GB of memory, and this machine has {memory / 1e9:,.0f} GB. "
+            "Lower --batch-size or --size; 32 to 256 images a device is usual"
+        )

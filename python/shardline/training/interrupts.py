@@ -1,67 +1,126 @@
-"""Makes Ctrl-C prompt. Python runs no handler while TensorFlow compiles or takes a step."""
+"""Turns a signal into a request to stop, which the loop answers by saving."""
 
+import contextlib
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from shardline.errors import ShardlineError
-from shardline.training.console import say
+from shardline.training.console import reader_has_left, say
 
 STOPPED = "Stopped. The same command resumes"
 
-_GRACE_SECONDS = 0.5  # For the main thread to end its step and stop by itself.
-_WAKE_UP = b"\0"  # No signal has this number.
+# How long the main thread has to end its step and stop by itself. A Spot VM gives 30 seconds.
+_GRACE_SECONDS = {signal.SIGINT: 0.5, signal.SIGTERM: 10, signal.SIGHUP: 10}
+_WAKE_UP = 0  # No signal has this number.
+
+
+class StoppedError(ShardlineError):
+    """The run was asked to stop, and has saved."""
+
+    def __init__(self, number: int, message: str) -> None:
+        super().__init__(message)
+        self.number = number  # The signal that this process got; 0 if another worker got one.
 
 
 class Interrupts:
-    """While this is open, Ctrl-C ends the process, from another thread if need be."""
+    """In the `standalone` program, a thread ends the process if the main one is slow to stop.
 
-    def __init__(self) -> None:
-        self.pressed = False
-        # Saves what it can and says where that leaves the run, whatever the main thread is doing.
-        self.last_words: Callable[[], None] = lambda: say(STOPPED)
+    Python runs no handler while TensorFlow compiles, steps or waits for input. Inside someone
+    else's program nothing ends the process, and handlers are ours only while the loop runs.
+    """
+
+    def __init__(self, standalone: bool = True) -> None:
+        self._standalone = standalone
+        self._received = 0
+        self._on_abort: Callable[[], None] = lambda: say(STOPPED)
         self._ending = threading.Lock()
         self._closed = threading.Event()
+        self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> "Interrupts":
-        self._stderr = os.dup(2)  # It leads nowhere while TensorFlow loads.
-        self._reader, self._writer = os.pipe()
-        os.set_blocking(self._writer, False)
-        self._wakeup_before = signal.set_wakeup_fd(self._writer)
-        self._handler_before = signal.signal(signal.SIGINT, lambda *_: self._note())
-        self._watcher = threading.Thread(target=self._watch, daemon=True)
-        self._watcher.start()
+        if self._standalone and _on_main_thread():
+            self._cleanup.enter_context(self._watching())
+            self._cleanup.enter_context(self._catching(signal.SIGINT))
         return self
 
     def __exit__(self, *_: object) -> None:
-        signal.set_wakeup_fd(self._wakeup_before)
-        signal.signal(signal.SIGINT, self._handler_before or signal.SIG_DFL)
-        self._closed.set()
-        os.write(self._writer, _WAKE_UP)
-        self._watcher.join()
-        for descriptor in (self._stderr, self._reader, self._writer):
-            os.close(descriptor)
+        self._cleanup.close()
+
+    @property
+    def requested(self) -> int:
+        """The signal that asks us to stop, or 0. A closed pipe counts as SIGPIPE."""
+        return self._received or (signal.SIGPIPE if self._standalone and reader_has_left() else 0)
+
+    @contextlib.contextmanager
+    def deferred(self, on_abort: Callable[[], None]) -> Iterator[None]:
+        """Signals only set `requested`. If that goes unanswered, a thread calls `on_abort`."""
+        self._on_abort = on_abort
+        with contextlib.ExitStack() as stack:
+            if _on_main_thread():
+                for number in _GRACE_SECONDS:
+                    stack.enter_context(self._catching(number))
+            yield
 
     def take_over(self) -> None:
         """The caller will end the run. Never returns if it is being ended already."""
         self._ending.acquire()
 
-    def _note(self) -> None:
-        self.pressed = True
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C does not wait for a save.
+    @contextlib.contextmanager
+    def _catching(self, number: int) -> Iterator[None]:
+        def note(*_: object) -> None:
+            self._received = number
+            if number == signal.SIGINT:  # A second Ctrl-C does not wait for a save.
+                signal.signal(number, signal.SIG_DFL if self._standalone else before)
 
-    def _watch(self) -> None:
-        while os.read(self._reader, 1)[0] not in (signal.SIGINT, *_WAKE_UP):
+        before: Any = signal.getsignal(number)
+        # None is a handler that Python did not install, and so cannot put back.
+        if before is None or (before == signal.SIG_IGN and number == signal.SIGHUP):  # nohup
+            yield
+            return
+        signal.signal(number, note)
+        try:
+            yield
+        finally:
+            signal.signal(number, before)
+
+    @contextlib.contextmanager
+    def _watching(self) -> Iterator[None]:
+        stderr = os.dup(2)  # It leads nowhere while TensorFlow loads.
+        reader, writer = os.pipe()
+        os.set_blocking(writer, False)
+        before = signal.set_wakeup_fd(writer)
+        watcher = threading.Thread(target=self._watch, args=(reader, stderr), daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            signal.set_wakeup_fd(before)
+            self._closed.set()
+            os.write(writer, bytes([_WAKE_UP]))
+            watcher.join()
+            for descriptor in (stderr, reader, writer):
+                os.close(descriptor)
+
+    def _watch(self, reader: int, stderr: int) -> None:
+        while (number := os.read(reader, 1)[0]) not in (*_GRACE_SECONDS, _WAKE_UP):
             pass
-        if self._closed.wait(_GRACE_SECONDS) or not self._ending.acquire(blocking=False):
+        if number == _WAKE_UP or self._closed.wait(_GRACE_SECONDS[signal.Signals(number)]):
+            return
+        if not self._ending.acquire(blocking=False):
             return
         sys.setswitchinterval(1e-5)  # A main thread that is tracing would keep the GIL from us.
-        os.dup2(self._stderr, 2)
+        os.dup2(stderr, 2)
         try:
-            self.last_words()
+            self._on_abort()
         except ShardlineError as error:
             say(f"error: {error}")
         finally:
-            os._exit(128 + signal.SIGINT)
+            os._exit(128 + number)
+
+
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

@@ -1,18 +1,19 @@
 """The training loop: one for a CPU, GPUs, many workers and TPUs."""
 
-import contextlib
-import signal
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
+from shardline.errors import ShardlineError
 from shardline.training.checkpoints import History
 from shardline.training.console import say
+from shardline.training.failures import spoils_state
 from shardline.training.hardware import Hardware
 from shardline.training.inputs import Inputs
-from shardline.training.interrupts import STOPPED, Interrupts
+from shardline.training.interrupts import STOPPED, Interrupts, StoppedError
 from shardline.training.learner import Learner, Sums
+from shardline.training.lock import Lock
 from shardline.training.metrics import Tally
 from shardline.training.monitor import Monitor
 from shardline.training.options import Job
@@ -32,22 +33,29 @@ class Loop:
     validate: Callable[[Callable[[], None]], Tally] | None  # Calls its argument between steps.
     saver: Saver
     interrupts: Interrupts
-
-    _terminated: bool = False
+    lock: Lock = field(default_factory=Lock)
 
     def run(self) -> None:
-        """Trains to the end, or saves and exits with 128 + the signal that asked it to stop."""
+        """Trains to the end. Whatever ends it sooner, the last good state is saved first."""
+        with self.interrupts.deferred(on_abort=self._abort):
+            try:
+                self._train_epochs()
+            except StoppedError:
+                raise
+            except BaseException as error:
+                self._rescue(error)
+                raise
+
+    def _train_epochs(self) -> None:
         batches = self.inputs.training(self.learner.step)
-        self.interrupts.last_words = self._abandon_step
-        with self._catching_sigterm():
-            for epoch in range(len(self.history.epochs) + 1, self.job.options.epochs + 1):
-                if self.hardware.anyone(self._out_of_patience()):
-                    say(f"Stopping early: no epoch has beaten epoch {self.history.best_epoch}")
-                    break
-                self._train_until(epoch * self.inputs.steps_per_epoch, batches)
-                self._finish_epoch(epoch)
-            self._checkpoint()
-            self._stop_if_asked()
+        for epoch in range(len(self.history.epochs) + 1, self.job.options.epochs + 1):
+            if self.hardware.all_reduce_any(self._out_of_patience()):
+                say(f"Stopping early: no epoch has beaten epoch {self.history.best_epoch}")
+                break
+            self._train_until(epoch * self.inputs.steps_per_epoch, batches)
+            self._finish_epoch(epoch)
+        self._checkpoint()
+        self._stop_if_asked()
 
     def _train_until(self, end: int, batches: Any) -> None:
         step = self.learner.step
@@ -75,7 +83,7 @@ class Loop:
         if self.validate:
             means = self.validate(self._between_steps).means()
             row |= {f"validation/{name}": value for name, value in means.items()}
-            if not history.best_epoch or _merit(row) > _merit(
+            if not history.best_epoch or _validation_score(row) > _validation_score(
                 history.epochs[history.best_epoch - 1]
             ):
                 history.best_epoch = epoch
@@ -88,6 +96,7 @@ class Loop:
         return 0 < self.job.options.patience <= len(self.history.epochs) - self.history.best_epoch
 
     def _between_steps(self) -> None:
+        self.lock.raise_if_lost()
         self._stop_if_asked()
         if self.saver.due:
             self._checkpoint()
@@ -99,28 +108,34 @@ class Loop:
         self.monitor.flush()
 
     def _stop_if_asked(self) -> None:
-        if self.hardware.anyone(self._terminated or self.interrupts.pressed):
+        if self.hardware.all_reduce_any(bool(self.interrupts.requested)):
             self.interrupts.take_over()
             self._checkpoint()
-            say(_SAVED.format(self.learner.step))
-            raise SystemExit(128 + (signal.SIGINT if self.interrupts.pressed else signal.SIGTERM))
+            self.hardware.barrier()  # Once a worker has left, the chief may be killed.
+            raise StoppedError(self.interrupts.requested, _SAVED.format(self.learner.step))
 
-    def _abandon_step(self) -> None:
+    def _rescue(self, failure: BaseException) -> None:
+        before = self.saver.saved_step
+        try:
+            if spoils_state(failure):
+                self.saver.save_copy()
+            else:
+                self.saver.save()
+        except ShardlineError as error:
+            if str(error) != str(failure):
+                say(f"warning: the last state is not saved: {error}")
+            return
+        self.monitor.flush()
+        if self.saver.saved_step != before:
+            say(f"Saved the last good state, at step {self.saver.saved_step}")
+
+    def _abort(self) -> None:
+        """Another thread calls this, while the main one is stuck in a step."""
         self.saver.save_copy()
         step = self.saver.saved_step
         say(STOPPED if step is None else _SAVED.format(step))
-
-    @contextlib.contextmanager
-    def _catching_sigterm(self) -> Iterator[None]:
-        def note(*_: object) -> None:
-            self._terminated = True
-
-        before = signal.signal(signal.SIGTERM, note)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
+        self.hardware.leave_cluster()
 
 
-def _merit(row: dict[str, float]) -> tuple[float, float]:
+def _validation_score(row: dict[str, float]) -> tuple[float, float]:
     return row["validation/accuracy"], -row["validation/loss"]

@@ -1,17 +1,21 @@
 """Shows how training goes: on stderr, and in TensorBoard's files."""
 
+import contextlib
 import datetime
 import fnmatch
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from shardline.errors import ShardlineError
 from shardline.training.console import say
 from shardline.training.folders import Folder
 from shardline.training.learner import Sums
+from shardline.training.options import Callback
 
 _EVENT_FILE = "events.out.tfevents.{}.shardline"
 _STARVED = 0.25  # The share of time spent waiting that earns advice.
@@ -19,9 +23,17 @@ _ADVICE_AFTER_SECONDS = 10
 
 
 class Monitor:
-    def __init__(self, logs: Folder | None, epochs: int, steps_per_epoch: int) -> None:
+    def __init__(
+        self,
+        logs: Folder | None,
+        epochs: int,
+        steps_per_epoch: int,
+        callbacks: Sequence[Callback] = (),
+    ) -> None:
         """Without `logs`, as on workers other than the chief, nothing is written."""
         self._logs = logs
+        self._callbacks = callbacks
+        self._logs_fail = False
         self._epochs = epochs
         self._steps_per_epoch = steps_per_epoch
         self._interval = 0.5 if sys.stderr.isatty() else 15
@@ -56,6 +68,8 @@ class Monitor:
         scalars = {tag: value for tag, value in row.items() if tag != "epoch"}
         self._record(int(row["epoch"]) * self._steps_per_epoch, scalars | self.speed())
         self.flush()
+        for callback in self._callbacks:
+            callback(row | self.speed())
 
     def speed(self) -> dict[str, float]:
         if not self._seconds:
@@ -67,18 +81,33 @@ class Monitor:
 
     def flush(self) -> None:
         """Each flush is a new file, since an object in a bucket cannot grow."""
-        if self._logs and self._events:
+        if not self._logs:
+            self._events.clear()
+        elif self._events:
             name = _EVENT_FILE.format(f"{time.time():.6f}")
-            with self._logs.create(name) as path:
+            with self._tolerating_failure(), self._logs.create(name) as path:
                 path.write_bytes(
                     _as_tfrecords([_event(file_version="brain.Event:2"), *self._events])
                 )
-        self._events.clear()
+            if not self._logs_fail:
+                self._events.clear()
 
     def discard_logs(self) -> None:
         if self._logs:
-            for name in fnmatch.filter(self._logs.names(), _EVENT_FILE.format("*")):
-                self._logs.delete(name)
+            with self._tolerating_failure():
+                for name in fnmatch.filter(self._logs.names(), _EVENT_FILE.format("*")):
+                    self._logs.delete(name)
+
+    @contextlib.contextmanager
+    def _tolerating_failure(self) -> Iterator[None]:
+        """Logs never end a run. What was not written goes with the next flush."""
+        warned, self._logs_fail = self._logs_fail, False
+        try:
+            yield
+        except (ShardlineError, tf.errors.OpError) as error:
+            self._logs_fail = True
+            if not warned:
+                say(f"warning: training goes on, but TensorBoard's logs are behind: {error}")
 
     def _show_progress(self, step: int, epoch: Sums) -> None:
         done, within = divmod(step - 1, self._steps_per_epoch)

@@ -1,11 +1,13 @@
 """A training job, as cpp/cli/train_flags.cc describes it. The defaults live there."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from shardline._json import unescape
 from shardline.errors import UsageError
+
+Callback = Callable[[dict[str, float]], object]  # Gets the figures of each epoch.
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Runtime:
     steps_per_call: int
     checkpoint_every: float
     restart: bool
+    outage: float = 900
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Job:
     runtime: Runtime
     # From Python, `model=` may be a function. `options.model` then holds its name.
     model_function: Callable[..., Any] | None = None
+    callbacks: Sequence[Callback] = ()
 
     @classmethod
     def from_description(cls, description: dict[str, Any]) -> "Job":

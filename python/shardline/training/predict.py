@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 import json
-import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ import numpy as np
 
 from shardline import _engine
 from shardline._json import escape, unescape
-from shardline.errors import ShardlineError
+from shardline.errors import ShardlineError, unwritable_result
 from shardline.job import Result
 from shardline.training.card import Card, find_model
 from shardline.training.console import printable, say
@@ -25,6 +25,7 @@ Row = dict[str, Any]  # As --format jsonl prints it.
 
 _BATCH_SIZE = 32
 _CSV_HEADER = "path,class,probability,error\n"
+_TERMINAL_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")  # Not tabs and line ends.
 
 
 def run(description: dict[str, Any]) -> Result:
@@ -86,8 +87,9 @@ def _printer(format: str) -> Callable[[Row], None]:
             sys.__stdout__.buffer.write(text.encode())
             sys.__stdout__.flush()
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits.
             raise SystemExit(128 + signal.SIGPIPE) from None
+        except OSError as error:
+            raise unwritable_result(error) from error
 
     if format == "csv":
         write(_CSV_HEADER)
@@ -110,13 +112,19 @@ def _text_line(row: Row) -> str:
 
 def _csv_line(row: Row) -> str:
     classes = ";".join(row["labels"]) if "labels" in row else row.get("class", "")
-    cells = [_inert(row["path"]), _inert(classes), row.get("probability"), row.get("error")]
+    cells = [
+        _inert(row["path"]),
+        _inert(classes),
+        row.get("probability"),
+        _inert(row.get("error", "")),
+    ]
     line = io.StringIO()
     csv.writer(line).writerow(cells)
     return line.getvalue().removesuffix("\r\n") + "\n"
 
 
 def _inert(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
+    """Neither a terminal nor a spreadsheet acts on the result: a formula gets an apostrophe."""
+    text = _TERMINAL_CONTROL.sub(lambda match: printable(match[0]), text)
     risky = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
     return f"'{text}" if risky else text

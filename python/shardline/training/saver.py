@@ -13,13 +13,18 @@ class Saver:
     """Between checkpoints it keeps a recent state in memory, for a stop in the middle of a step."""
 
     def __init__(
-        self, checkpoints: Checkpoints | None, capture: Callable[[], Checkpoint], every: float
+        self,
+        checkpoints: Checkpoints | None,
+        capture: Callable[[], Checkpoint],
+        every: float,
+        before_writing: Callable[[], None] = lambda: None,
     ) -> None:
         """Without `checkpoints`, as on workers other than the chief, it does nothing."""
         self.saved_step: int | None = None  # Of the last checkpoint that this has written.
         self._checkpoints = checkpoints
         self._capture = capture
         self._every = every
+        self._before_writing = before_writing
         self._saved_at = time.monotonic()
         self._next_copy_at = 0.0
         self._copy: Checkpoint | None = None
@@ -46,5 +51,6 @@ class Saver:
         with self._writing:
             copy, self._copy = self._copy, None
             if self._checkpoints and copy:
+                self._before_writing()
                 self._checkpoints.save(copy)
                 self.saved_step = int(copy.state["step"])

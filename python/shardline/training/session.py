@@ -19,25 +19,36 @@ from shardline.training.hardware import Hardware
 from shardline.training.inputs import Inputs
 from shardline.training.interrupts import Interrupts
 from shardline.training.learner import DivergedError
+from shardline.training.lock import Lock
 from shardline.training.loop import Loop
 from shardline.training.metrics import Tally
 from shardline.training.monitor import Monitor
 from shardline.training.options import Job
+from shardline.training.outage import Outage
 from shardline.training.saver import Saver
 
 
 class Session:
     """Every worker runs one. Only the chief's writes anything."""
 
-    def __init__(self, job: Job, dataset: Dataset, hardware: Hardware) -> None:
+    def __init__(
+        self,
+        job: Job,
+        dataset: Dataset,
+        hardware: Hardware,
+        outage: Outage | None = None,
+        lock: Lock | None = None,
+    ) -> None:
         self._job = job
         self._dataset = dataset
         self._hardware = hardware
         self._inputs = Inputs(dataset, job, hardware)
         self._order = {"hosts": hardware.hosts, "engine": hardware.engine}
-        self._output = open_folder(job.output)
+        self._outage = outage or Outage(job.runtime.outage)
+        self._lock = lock or Lock()
+        self._output = open_folder(job.output, self._outage)
         self._checkpoints = Checkpoints(
-            self._folder("checkpoints", "AIP_CHECKPOINT_DIR"),
+            self._folder("checkpoints", "AIP_CHECKPOINT_DIR", self._outage),
             dataset.fingerprint,
             dataclasses.asdict(job.options),
         )
@@ -52,7 +63,7 @@ class Session:
         )
         # Other workers may not see the checkpoints. They get the chief's state and history.
         own = checkpoint.history if checkpoint else History()
-        epochs, running, best_epoch = hardware.chiefs([own.epochs, own.running, own.best_epoch])
+        epochs, running, best_epoch = hardware.broadcast([own.epochs, own.running, own.best_epoch])
         self._history = History(epochs, running, best_epoch, own.best_weights, own.speed)
         self._evaluator = Evaluator(self._model.classifier, self._learner.weights, hardware)
 
@@ -60,12 +71,17 @@ class Session:
         """Returns what `train --json` prints."""
         job, history, is_chief = self._job, self._history, self._hardware.is_chief
         if is_chief:
-            # Also shows at once whether OUTPUT can be written.
+            self._lock.confirm()
             self._output.write_text("options.json", _pretty(dataclasses.asdict(job.options)))
             if job.runtime.restart:
                 self._checkpoints.discard()
-        logs = self._folder("logs", "AIP_TENSORBOARD_LOG_DIR") if is_chief else None
-        monitor = Monitor(logs, job.options.epochs, self._inputs.steps_per_epoch)
+        logs = self._folder("logs", "AIP_TENSORBOARD_LOG_DIR", Outage(0)) if is_chief else None
+        monitor = Monitor(
+            logs,
+            job.options.epochs,
+            self._inputs.steps_per_epoch,
+            job.callbacks if is_chief else (),
+        )
         if job.runtime.restart:
             monitor.discard_logs()
         validate = None
@@ -80,8 +96,9 @@ class Session:
             history,
             monitor,
             validate,
-            Saver(checkpoints, self._capture, job.runtime.checkpoint_every),
+            Saver(checkpoints, self._capture, job.runtime.checkpoint_every, self._lock.confirm),
             interrupts,
+            self._lock,
         ).run()
 
         if history.best_epoch:
@@ -103,12 +120,11 @@ class Session:
         if is_chief:
             with self._hardware.on_this_machine():
                 self._publish(result, tallies)
-        self._hardware.anyone(False)  # A worker that left now would look lost to the chief.
+        self._hardware.barrier()  # A worker that left now would look lost to the chief.
         return result
 
-    def _folder(self, name: str, vertex_variable: str) -> Folder:
-        location = os.environ.get(vertex_variable)
-        return open_folder(location) if location else self._output / name
+    def _folder(self, name: str, vertex_variable: str, outage: Outage) -> Folder:
+        return open_folder(os.environ.get(vertex_variable) or f"{self._output}/{name}", outage)
 
     def _resume(self, checkpoint: Checkpoint) -> dict[str, Any]:
         state = checkpoint.state
@@ -132,8 +148,10 @@ class Session:
         return tally
 
     def _publish(self, result: dict[str, Any], tallies: dict[str, Tally]) -> None:
+        self._lock.confirm()
         folders = {
-            str(f): f for f in (self._output / "model", self._folder("model", "AIP_MODEL_DIR"))
+            str(f): f
+            for f in (self._output / "model", self._folder("model", "AIP_MODEL_DIR", self._outage))
         }
         assembly.export_model(
             self._model, self._job, self._hardware, self._learner, list(folders.values())

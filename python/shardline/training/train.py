@@ -1,22 +1,33 @@
 """`shardline train`."""
 
+import contextlib
+import signal
+from collections.abc import Iterator
 from typing import Any
 
 import shardline
 from shardline._json import escape
 from shardline.dataset import Dataset
-from shardline.errors import ShardlineError, UsageError
+from shardline.errors import ShardlineError, UnavailableError, UsageError
 from shardline.job import Result
-from shardline.training.console import printable
-from shardline.training.interrupts import Interrupts
+from shardline.training.cluster import cluster_from_environment
+from shardline.training.console import printable, say
+from shardline.training.folders import open_folder
+from shardline.training.interrupts import Interrupts, StoppedError
+from shardline.training.lock import lock_output
 from shardline.training.metrics import summary_table
 from shardline.training.options import Job
+from shardline.training.outage import Outage
 from shardline.training.startup import load_tensorflow
+
+# Vertex AI retries a job that ends with this status, and gives up on one that ends with 1.
+_RETRY_STATUS = 128 + signal.SIGABRT
 
 
 def run(description: dict[str, Any]) -> Result:
     job = Job.from_description(description)
-    with Interrupts() as interrupts:
+    standalone = description.get("standalone", False)
+    with _as_program() if standalone else _as_library(), Interrupts(standalone) as interrupts:
         result = _train(job, interrupts)
     if "pack" in description:
         result["pack"] = description["pack"]
@@ -27,17 +38,55 @@ def run(description: dict[str, Any]) -> Result:
     return Result(result, text)
 
 
+@contextlib.contextmanager
+def _as_program() -> Iterator[None]:
+    try:
+        yield
+    except StoppedError as stop:
+        say(str(stop))
+        raise SystemExit(128 + (stop.number or signal.SIGTERM)) from None
+    except UnavailableError as error:
+        error.exit_status = _RETRY_STATUS
+        raise
+
+
+@contextlib.contextmanager
+def _as_library() -> Iterator[None]:
+    try:
+        yield
+    except StoppedError as stop:
+        say(str(stop))
+        if stop.number:
+            signal.raise_signal(stop.number)  # It was the caller's, and we only held it back.
+        raise
+
+
 def _train(job: Job, interrupts: Interrupts) -> dict[str, Any]:
     if job.runtime.tpu:
         load_tensorflow(job.runtime.tpu)  # Without the native module, opening a dataset needs it.
     dataset = shardline.open(job.dataset)
     check_job(job, dataset)
 
-    load_tensorflow(job.runtime.tpu)
-    from shardline.training import failures, hardware, session
+    outage = Outage(job.runtime.outage)
+    with contextlib.ExitStack() as stack:
+        # A chief locks once its workers have joined: they would never hear of an earlier refusal.
+        lock = None
+        if not cluster_from_environment():
+            lock = stack.enter_context(lock_output(open_folder(job.output, outage)))
+        load_tensorflow(job.runtime.tpu)
+        from shardline.training import failures, hardware, session
 
-    with failures.explained(job.dataset):
-        return session.Session(job, dataset, hardware.detect(job.runtime)).run(interrupts)
+        with failures.explained(job.dataset):
+            devices = hardware.detect(job.runtime)
+            try:
+                if devices.is_chief and not lock:
+                    lock = stack.enter_context(lock_output(open_folder(job.output, outage)))
+                return session.Session(job, dataset, devices, outage, lock).run(interrupts)
+            except StoppedError:
+                raise
+            except BaseException:
+                devices.leave_cluster()
+                raise
 
 
 def check_job(job: Job, dataset: Dataset) -> None:
