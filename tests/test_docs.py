@@ -33,6 +33,11 @@ def is_local(example):
     return not re.search(r"gs://|google|--project", example)
 
 
+def runs_here(block):
+    """The README's Python runs in a notebook, in test_api.py."""
+    return is_local(block.values[0]) and not block.id.startswith("README")
+
+
 def commands_in(text):
     return re.findall(r"^ *(shardline [a-z].*)", text.replace("\\\n", " "), re.M)
 
@@ -77,7 +82,7 @@ def test_commands_run(block):
 
 
 @pytest.mark.usefixtures("workspace")
-@pytest.mark.parametrize("block", [b for b in blocks("python") if is_local(b.values[0])])
+@pytest.mark.parametrize("block", [b for b in blocks("python") if runs_here(b)])
 def test_python_runs(block):
     model = keras.Sequential([keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(2)])
     model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))

@@ -95,14 +95,19 @@ def download(bucket, prefix, folder):
 
 
 def test_training_rides_out_an_outage(dataset, unbroken, fake_gcs, gateway, tmp_path, capfd):
-    url = fake_gcs.upload(dataset, "ds")
-    with after_step(5, lambda: gateway.fail_for(3)):
-        run("train", url, fake_gcs / "out", *FLAGS, "--checkpoint-every", 0.5)
+    with after_step(3, lambda: gateway.fail_for(3)):
+        url = fake_gcs.upload(dataset, "ds")
+        run("train", url, fake_gcs / "out", *FLAGS, "--checkpoint-every", 0)
     assert gateway.faults["GET", "503"] > 8  # More than a request's own retries.
+    assert "Storage answers again" in capfd.readouterr().err
     np.testing.assert_equal(checkpoint(download(fake_gcs, "out", tmp_path)), unbroken)
-    said = capfd.readouterr().err
-    assert "TensorBoard's logs are behind" in said
-    assert "answers again" in said
+
+
+def test_a_bucket_that_refuses_logs_holds_nothing_up(dataset, fake_gcs, gateway, capsys):
+    with after_step(5, lambda: gateway.fail_for(600)), after_step(7, lambda: gateway.fail_for(0)):
+        run("train", dataset, fake_gcs / "out", *FLAGS, "--epochs", 2)
+    assert "TensorBoard's logs are behind" in capsys.readouterr().err
+    assert len(fake_gcs.files("out/logs")) == 1
 
 
 def test_an_outage_that_lasts_saves_and_asks_for_a_retry(

@@ -108,7 +108,7 @@ storage::OpenOptions ReadingOptions(double outage_seconds);
 
 void BindDataset(nb::module_& module);
 void BindLoader(nb::module_& module);
-void BindPack(nb::module_& module);
+void BindJob(nb::module_& module);
 void BindPredict(nb::module_& module);
 void BindSteps(nb::module_& module);
 

@@ -42,7 +42,7 @@ NB_MODULE(_native, module) {
   module.attr("VERSION") = Version();
   BindDataset(module);
   BindLoader(module);
-  BindPack(module);
+  BindJob(module);
   BindPredict(module);
   BindSteps(module);
 }

@@ -9,10 +9,10 @@
 namespace shardline::cli {
 namespace {
 
-std::atomic<const char*> last_words = "";
+std::atomic<const char*> interrupt_message = "";
 
 void SayAndDie(int signal) {
-  const char* const message = last_words;
+  const char* const message = interrupt_message;
   [[maybe_unused]] const auto written = write(STDERR_FILENO, message, std::strlen(message));
   std::signal(signal, SIG_DFL);
   std::raise(signal);
@@ -21,7 +21,7 @@ void SayAndDie(int signal) {
 }  // namespace
 
 void SayOnInterrupt(const char* message) {
-  last_words = message;
+  interrupt_message = message;
   std::signal(SIGINT, SayAndDie);
 }
 

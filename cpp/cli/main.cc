@@ -1,12 +1,19 @@
 #include <algorithm>
+#include <cerrno>
+#include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <exception>
+#include <sstream>
 
-#include "cli/command.h"
-#include "cli/config.h"
+#include "cli/flags.h"
 #include "cli/interrupt.h"
-#include "cli/slips.h"
+#include "cli/python_job.h"
+#include "cli/typos.h"
+#include "shardline/base/console_progress.h"
 #include "shardline/base/version.h"
+#include "shardline/job/config.h"
+#include "shardline/storage/open.h"
 
 namespace shardline::cli {
 namespace {
@@ -14,49 +21,72 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
 
-int Main(int argc, char** argv) {
+bool TryToPrint(const std::string& text) {
+  return std::fwrite(text.data(), 1, text.size(), stdout) == text.size() &&
+         std::fflush(stdout) == 0;
+}
+
+void PrintResult(const std::string& text) {
+  if (TryToPrint(text)) return;
+  throw Error(ErrorKind::kIo, "cannot write the result to standard output: {}", ErrnoText(errno));
+}
+
+int Fail(const std::string& message, int status, bool as_json = false) {
+  std::fprintf(stderr, "error: %s\n", message.c_str());
+  if (as_json) TryToPrint(PrettyJson({{"error", message}}));
+  return status;
+}
+
+int RunCommand(const job::CommandInfo& command, const Json& arguments, bool as_json) {
+  if (const Json payer = arguments.value("billing_project", Json()); payer.is_string()) {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): no thread runs yet.
+    setenv("SHARDLINE_BILLING_PROJECT", payer.get<std::string>().c_str(), 1);
+  }
+  if (command.name == "pack" || command.name == "run" || command.name == "demo") {
+    SayOnInterrupt("\nInterrupted. Finished shards are kept: run the same command to resume.\n");
+  }
+  const job::Outcome outcome = [&] {
+    ConsoleProgress progress;
+    return job::Run(command, arguments, *storage::Open(), progress);
+  }();
+  if (outcome.job) HandToPython(*outcome.job);
+  PrintResult(as_json ? PrettyJson(outcome.json) : outcome.text);
+  return outcome.failure.empty() ? 0 : Fail(outcome.failure, kFailed);
+}
+
+int Main(const std::vector<std::string>& words) {
   CLI::App program("From labelled images to a trained TensorFlow classifier.", "shardline");
   program.set_version_flag("--version", fmt::format("shardline {}", Version()));
   program.footer("Example:\n  shardline run photos/ out/\n  shardline COMMAND --help");
   program.require_subcommand(1);
-  AddPack(program);
-  AddVerify(program);
-  AddInspect(program);
-  AddAudit(program);
-  AddAdvise(program);
-  AddTrain(program);
-  AddEvaluate(program);
-  AddPredict(program);
-  AddRun(program);
-  AddDemo(program);
-  AddSubmit(program);
-  AddStatus(program);
-  AddCancel(program);
-
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (arguments.empty()) {
+  Json arguments = Json::object();
+  for (const job::CommandInfo& command : job::Commands()) AddCommand(program, command, arguments);
+  if (words.empty()) {
     fmt::print(stderr, "{}", program.help());
     return kWrongUsage;
   }
+
   SayOnInterrupt("\nInterrupted. Run the same command to start again.\n");
-  // A failure may come before the flag has been parsed.
-  const bool json_typed = std::ranges::count(arguments, "--json") > 0;
-  const auto fail = [&](const std::string& message, int status) {
-    PrintFailure(message, json_typed || WantsJson());
-    return status;
-  };
+  std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit then fails the write, with a message.
+  bool as_json = std::ranges::count(words, "--json") > 0;  // A failure may come before parsing.
   try {
-    std::vector<std::string> expanded = ExpandConfig(program, arguments);
-    std::ranges::reverse(expanded);  // CLI11 takes them from the back.
-    program.parse(expanded);
-    return 0;
-  } catch (const CLI::Success& request) {
-    return program.exit(request);  // --help or --version
+    try {
+      program.parse(std::vector(words.rbegin(), words.rend()));  // CLI11 takes them from the back.
+    } catch (const CLI::Success& request) {                      // --help or --version
+      std::ostringstream text;
+      program.exit(request, text);
+      PrintResult(text.str());
+      return 0;
+    }
+    const job::CommandInfo& command = *job::FindCommand(program.get_subcommands()[0]->get_name());
+    arguments = job::WithConfig(*storage::Open(), command, arguments);
+    as_json = job::WantsJson(arguments);
+    return RunCommand(command, arguments, as_json);
   } catch (const CLI::ParseError& error) {
     const std::string cause = fmt::format("{}. See --help", error.what());
-    return fail(FindSlip(program, arguments).value_or(cause), kWrongUsage);
+    return Fail(FindTypo(words).value_or(cause), kWrongUsage, as_json);
   } catch (const Error& error) {
-    return fail(error.what(), error.kind() == ErrorKind::kUsage ? kWrongUsage : kFailed);
+    return Fail(error.what(), error.kind() == ErrorKind::kUsage ? kWrongUsage : kFailed, as_json);
   }
 }
 
@@ -65,7 +95,7 @@ int Main(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    return shardline::cli::Main(argc, argv);
+    return shardline::cli::Main({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return shardline::cli::kFailed;

@@ -5,7 +5,6 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "cli/command.h"
 #include "shardline/base/text.h"
 
 namespace shardline::cli {
@@ -21,13 +20,6 @@ runpy.run_module("shardline.job", run_name="__main__", alter_sys=True)
 )";
 
 }  // namespace
-
-Json DescribeJob(const std::string& command, const Json& sections) {
-  constexpr int kJobVersion = 1;
-  Json description = {{"version", kJobVersion}, {"command", command}, {"json", WantsJson()}};
-  description.update(sections);
-  return description;
-}
 
 void HandToPython(const Json& description) {
   const std::optional<std::string> chosen = Environment("SHARDLINE_PYTHON");

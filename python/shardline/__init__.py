@@ -3,11 +3,47 @@
 Importing this package loads neither TensorFlow nor Beam.
 """
 
+from shardline.commands import (
+    advise,
+    audit,
+    cancel,
+    evaluate,
+    inspect,
+    load,
+    pack,
+    predict,
+    run,
+    status,
+    submit,
+    train,
+    verify,
+)
 from shardline.dataset import Dataset, Record, open
-from shardline.errors import ShardlineError, UsageError
+from shardline.errors import ShardlineError, UnavailableError, UsageError
 from shardline.loading import Batch
 from shardline.manifest import Split
-from shardline.packing import pack
 
 __version__ = "0.1.0"
-__all__ = ["Batch", "Dataset", "Record", "ShardlineError", "Split", "UsageError", "open", "pack"]
+__all__ = [
+    "Batch",
+    "Dataset",
+    "Record",
+    "ShardlineError",
+    "Split",
+    "UnavailableError",
+    "UsageError",
+    "advise",
+    "audit",
+    "cancel",
+    "evaluate",
+    "inspect",
+    "load",
+    "open",
+    "pack",
+    "predict",
+    "run",
+    "status",
+    "submit",
+    "train",
+    "verify",
+]

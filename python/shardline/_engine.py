@@ -2,7 +2,8 @@
 
 import importlib
 import importlib.util
-from typing import Any
+import json
+from typing import Any, NamedTuple
 
 from shardline.errors import ShardlineError
 
@@ -19,3 +20,15 @@ def native() -> Any:
             'package, or read datasets with tf_dataset(engine="tf")'
         )
     return importlib.import_module("shardline._native")
+
+
+class Outcome(NamedTuple):
+    """As in cpp/shardline/job/command.h."""
+
+    json: dict[str, Any]
+    failure: str = ""
+    job: dict[str, Any] | None = None
+
+
+def run_command(name: str, arguments: dict[str, Any], progress: bool = True) -> Outcome:
+    return Outcome(**json.loads(native().run_command(name, json.dumps(arguments), bool(progress))))

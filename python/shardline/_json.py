@@ -4,8 +4,15 @@ The twin of EscapeBytes in cpp/shardline/base/text.h, for hosts without the nati
 In Python such bytes are lone surrogates, as `os.fsdecode` gives them.
 """
 
+import datetime
+import math
+import numbers
 import os
 import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from shardline.errors import UsageError
 
 _ESCAPE = r"x(5[cC]|[89a-fA-F][0-9a-fA-F])"
 
@@ -18,3 +25,32 @@ def escape(name: str | os.PathLike[str]) -> str:
 def unescape(text: str) -> str:
     raw = re.sub(rb"\\" + _ESCAPE.encode(), lambda m: bytes([int(m[1], 16)]), text.encode())
     return raw.decode("utf-8", "surrogateescape")
+
+
+def plain_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Keyword arguments as values that JSON holds. The engine judges their types."""
+    plain = {}
+    for name, value in arguments.items():
+        try:
+            plain[name] = _plain(value)
+        except TypeError as error:
+            raise UsageError(f"{name}= cannot take {error}") from None
+    return plain
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, str | bytes | os.PathLike):
+        return escape(os.fsdecode(value))
+    if isinstance(value, datetime.timedelta):
+        return f"{value.total_seconds()}s"
+    if hasattr(value, "tolist"):  # NumPy's arrays and scalars, and a column of pandas.
+        value = value.tolist()
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, numbers.Real):
+        return float(value) if math.isfinite(value) else str(value)
+    if isinstance(value, Mapping):
+        return {escape(str(key)): _plain(item) for key, item in value.items()}
+    if isinstance(value, Iterable) and not hasattr(value, "columns"):  # A table yields its header.
+        return [_plain(item) for item in value]
+    raise TypeError(f"a {type(value).__name__}")

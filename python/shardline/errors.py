@@ -1,7 +1,8 @@
 """The exceptions that Shardline raises, and words that they share."""
 
-import difflib
 from collections.abc import Iterable
+
+from shardline._console import printable
 
 
 class ShardlineError(Exception):
@@ -39,5 +40,8 @@ def unwritable_result(error: OSError) -> ShardlineError:
 
 def did_you_mean(typed: str, names: Iterable[str]) -> str:
     """The end of a message: ". Did you mean NAME?", or nothing."""
-    near = difflib.get_close_matches(str(typed).lower(), list(names), n=1, cutoff=0.45)
-    return f". Did you mean {near[0]}?" if near else ""
+    from shardline import _engine
+
+    if not _engine.available():
+        return ""
+    return str(_engine.native().did_you_mean([printable(n) for n in names], printable(str(typed))))

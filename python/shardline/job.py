@@ -1,6 +1,6 @@
 """Runs a job description: `python -m shardline.job DESCRIPTION`, as JSON text or a file's path.
 
-The `shardline` program writes descriptions with every default filled in. The same one runs on
+The engine writes descriptions, for the program and for the Python API alike. The same one runs on
 this machine or on a cloud replica.
 """
 
@@ -8,6 +8,7 @@ import contextlib
 import importlib
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -55,12 +56,26 @@ def run(description: dict[str, Any]) -> Result:
     if name not in _COMMANDS:
         raise UsageError(f"the job description names an unknown command: {name}")
     command = _COMMANDS[name]
-    try:
-        module = importlib.import_module(command.module)
-    except ModuleNotFoundError as error:
-        raise missing_package(error, command.extra) from error
-    result: Result = module.run(description)
+    result: Result = import_command(command.module, command.extra).run(description)
     return result
+
+
+def run_in_subprocess(description: dict[str, Any]) -> Result:
+    """For Beam inside someone else's program: it takes over logging, stderr and child processes."""
+    command = [sys.executable, "-m", "shardline.job", json.dumps(description | {"json": True})]
+    ended = subprocess.run(command, stdout=subprocess.PIPE)
+    answer = json.loads(ended.stdout or "{}")
+    if ended.returncode:
+        kind = UsageError if ended.returncode == UsageError.exit_status else ShardlineError
+        raise kind(answer.get("error", f"the job ended with status {ended.returncode}"))
+    return Result(answer, "")
+
+
+def import_command(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise missing_package(error, extra) from error
 
 
 def _read_description(arguments: list[str]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-shardline_library(advise USES shardline::dataset)
+shardline_library(advise USES shardline::dataset shardline::options)
 
 # The program carries the catalogue inside it.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS catalogue.json)

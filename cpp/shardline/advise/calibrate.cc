@@ -1,7 +1,7 @@
 #include "shardline/advise/calibrate.h"
 
 #include "shardline/base/json.h"
-#include "shardline/storage/objects.h"
+#include "shardline/options/small_file.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::advise {
@@ -11,7 +11,8 @@ constexpr double kStarved = 0.1;  // A run that waits less is not limited by its
 
 template <typename Read>
 void ReadRunFile(storage::Storage& storage, const std::string& path, Read read) {
-  const std::optional<std::string> text = storage::ReadIfPresent(storage, path);
+  constexpr std::uint64_t kLargest = 100'000'000;  // Metrics grow with the classes.
+  const std::optional<std::string> text = options::ReadSmallFile(storage, path, kLargest);
   if (!text) {
     throw Error(ErrorKind::kUsage,
                 "{}: no such file. --calibrate takes the metrics.json in a finished run's OUTPUT",

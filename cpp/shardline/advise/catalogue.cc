@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "shardline/base/json.h"
-#include "shardline/storage/objects.h"
+#include "shardline/options/small_file.h"
 #include "shardline/storage/open.h"
 
 namespace shardline::advise {
@@ -181,7 +181,7 @@ Catalogue LoadCatalogue(const std::string& override_path) {
   const std::string path =
       override_path.empty() ? Environment("SHARDLINE_CATALOGUE").value_or("") : override_path;
   if (path.empty()) return ParseCatalogue(BuiltInCatalogue(), "the built-in catalogue");
-  const std::optional<std::string> text = storage::ReadIfPresent(*storage::Open(), path);
+  const std::optional<std::string> text = options::ReadSmallFile(*storage::Open(), path);
   if (!text) {
     throw Error(ErrorKind::kUsage,
                 "{} {}: no such file. `shardline advise --print-catalogue` gives one to edit",

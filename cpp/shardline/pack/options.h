@@ -36,6 +36,12 @@ struct Options {
   bool dry_run = false;
 };
 
+// Every field but the source's and the dataset's paths, which commands take by position.
+void Declare(options::OptionList& list, Options& options);
+
+// Throws kUsage for options that contradict each other.
+void Check(const Options& options);
+
 // One flat object whose keys are the flags' names with _ for -. A value is typed, or text as on the
 // command line. Absent and null keys keep their defaults; anything wrong is kUsage.
 Options OptionsFromJson(const Json& json);

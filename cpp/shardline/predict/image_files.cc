@@ -81,8 +81,8 @@ std::optional<storage::ObjectInfo> ImageFiles::NextObject() {
 
 void ImageFiles::TakePage(storage::ListPage page) {
   // Reading these fails, which is how they come to be reported.
-  for (storage::Oddity& oddity : page.oddities) {
-    using enum storage::Oddity::Kind;
+  for (storage::IrregularFile& oddity : page.oddities) {
+    using enum storage::IrregularFile::Kind;
     if (oddity.kind == kBrokenLink || oddity.kind == kUnreadable) {
       page.objects.push_back({.path = std::move(oddity.path)});
     }

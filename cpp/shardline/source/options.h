@@ -4,6 +4,10 @@
 
 #include "shardline/base/json_fwd.h"
 
+namespace shardline::options {
+class OptionList;
+}
+
 namespace shardline::source {
 
 // Where the images and their labels are. An empty string means not given.
@@ -34,6 +38,9 @@ struct Options {
   std::string group_by;       // A label file's column.
   std::string group_by_path;  // A regular expression on the entry's name.
 };
+
+// Every field but `source`, which commands take by position.
+void Declare(options::OptionList& list, Options& options);
 
 // Keys are the flags' names with _ for -. Reading leaves absent keys at their defaults and makes
 // paths canonical.

@@ -113,7 +113,7 @@ def detect(runtime: Runtime) -> Hardware:
     if cluster := cluster_from_environment():
         return configure(_join(cluster, kind), runtime)
     devices = tf.config.list_logical_devices(kind)
-    if kind == "CPU" and len(devices) == 1:
+    if len(devices) == 1 and not tf.config.get_visible_devices("GPU"):
         return configure(Hardware(tf.distribute.get_strategy(), kind), runtime)
     return configure(Hardware(tf.distribute.MirroredStrategy(devices), kind), runtime)
 
@@ -139,15 +139,13 @@ def configure(hardware: Hardware, runtime: Runtime) -> Hardware:
 
 
 def _local_kind(device: str) -> str:
-    has_gpu = bool(tf.config.list_physical_devices("GPU"))
+    has_gpu = bool(tf.config.get_visible_devices("GPU"))
     if device == "gpu" and not has_gpu:
         raise ShardlineError(
             "a GPU was asked for, but TensorFlow sees none. Check nvidia-smi and "
             f"CUDA_VISIBLE_DEVICES, and install the CUDA libraries: {install_line('gpu')}. "
             "TF_CPP_MIN_LOG_LEVEL=0 shows what TensorFlow tried"
         )
-    if device == "cpu" and has_gpu:
-        tf.config.set_visible_devices([], "GPU")
     return "GPU" if has_gpu and device != "cpu" else "CPU"
 
 
@@ -168,7 +166,7 @@ def _join(cluster: Cluster, kind: str) -> Hardware:
         tf.train.ClusterSpec(cluster.addresses),
         task_type=cluster.role,
         task_id=cluster.index,
-        num_accelerators={"GPU": len(tf.config.get_visible_devices("GPU"))},
+        num_accelerators={"GPU": len(tf.config.get_visible_devices("GPU")) if kind == "GPU" else 0},
         rpc_layer="grpc",
     )
     strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)

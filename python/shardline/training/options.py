@@ -1,64 +1,25 @@
-"""A training job, as cpp/cli/train_flags.cc describes it. The defaults live there."""
+"""A training job. Its options and their defaults are in cpp/shardline/job/train_options.h."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shardline._json import unescape
+from shardline.commands import Callback, ModelFunction
 from shardline.errors import UsageError
+from shardline.options import Options, Runtime
 
-Callback = Callable[[dict[str, float]], object]  # Gets the figures of each epoch.
-
-
-@dataclass(frozen=True)
-class Options:
-    """What is learnt. A checkpoint resumes only under the same options."""
-
-    model: str
-    weights: str  # auto, pretrained, none, or an earlier run's folder. Escaped, like `model`.
-    freeze_backbone: bool
-    epochs: int
-    size: int
-    batch_size: int  # Over all replicas.
-    seed: int
-    augment: str
-    flip: bool
-    eval_crop: str
-    mixup: float
-    cutmix: float
-    optimizer: str
-    learning_rate: float | None
-    warmup_epochs: float
-    weight_decay: float
-    label_smoothing: float
-    class_weights: str
-    patience: int  # 0 never stops early.
+__all__ = ["Callback", "Job", "Options", "Runtime", "option_changes"]
 
 
-@dataclass(frozen=True)
-class Runtime:
-    """Where and how it runs. These may change between a checkpoint and its resumption."""
-
-    device: str
-    tpu: str
-    engine: str
-    precision: str
-    xla: str
-    threads: int
-    steps_per_call: int
-    checkpoint_every: float
-    restart: bool
-    outage: float = 900
-
-
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Job:
     dataset: str
     output: str
     options: Options
     runtime: Runtime
     # From Python, `model=` may be a function. `options.model` then holds its name.
-    model_function: Callable[..., Any] | None = None
+    model_function: ModelFunction | None = None
     callbacks: Sequence[Callback] = ()
 
     @classmethod
@@ -69,15 +30,23 @@ class Job:
                 unescape(description["output"]),
                 Options(**description["options"]),
                 Runtime(**description["runtime"]),
+                description.get("model_function"),
+                description.get("callbacks", ()),
             )
         except (KeyError, TypeError) as error:
             raise UsageError(f"the job description is malformed: {error}") from error
 
 
 def option_changes(saved: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    """What makes `now` other work than `saved`, in words."""
+    """What makes `now` other work than `saved`, in words.
+
+    An option that either lacks has the value that was in force before it existed.
+    """
+    fields = dataclasses.fields(Options)
+    former = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
+    before, after = former | dict(saved), former | dict(now)
     return [
-        f"{name.replace('_', '-')} was {saved.get(name)}, now {value}"
-        for name, value in now.items()
-        if saved.get(name) != value
+        f"{name.replace('_', '-')} was {before.get(name)}, now {after.get(name)}"
+        for name in after | before
+        if before.get(name) != after.get(name)
     ]

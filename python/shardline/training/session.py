@@ -56,7 +56,9 @@ class Session:
 
         checkpoint = None if job.runtime.restart else self._checkpoints.latest()
         with hardware.on_this_machine():
-            self._model = assembly.build_model(job, dataset, hardware)
+            self._model = assembly.build_model(
+                job, dataset, hardware, checkpoint.state if checkpoint else None
+            )
         saved = self._resume(checkpoint) if checkpoint else None
         self._learner = assembly.make_learner(
             self._model, job, dataset, hardware, self._inputs.steps_per_epoch, saved
@@ -144,7 +146,7 @@ class Session:
         self._evaluator.fill(tally, self._inputs.evaluation(split), between_steps)
         tally.check_count(split, self._dataset.splits[split].records)
         if not math.isfinite(tally.means()["loss"]):
-            raise DivergedError(self._learner.step)
+            raise DivergedError(self._learner.step, self._hardware.precision)
         return tally
 
     def _publish(self, result: dict[str, Any], tallies: dict[str, Tally]) -> None:

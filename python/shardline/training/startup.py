@@ -4,26 +4,33 @@ import contextlib
 import importlib
 import importlib.util
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from shardline.errors import missing_package
+from shardline._environment import environment
+from shardline.errors import UsageError, missing_package
 
 
 def load_tensorflow(tpu: str = "") -> None:
     """Loading takes seconds, so commands check their arguments first and import late."""
-    os.environ["KERAS_BACKEND"] = "tensorflow"
     if tpu == "local":
         _use_local_tpu()
     elif tpu:
         # A Pod's chips belong to the servers on its hosts, also where the coordinator shares one.
         os.environ.setdefault("TPU_LOAD_LIBRARY", "0")
-    try:
-        with _quietly():
-            importlib.import_module("tensorflow")
-            importlib.import_module("keras")
-    except ModuleNotFoundError as error:
-        raise missing_package(error, "train") from error
+    if not (sys.modules.get("tensorflow") and sys.modules.get("keras")):
+        try:
+            with _quietly(), environment(KERAS_BACKEND="tensorflow"):
+                importlib.import_module("tensorflow")
+                importlib.import_module("keras")
+        except ModuleNotFoundError as error:
+            raise missing_package(error, "train") from error
+    if (backend := importlib.import_module("keras").backend.backend()) != "tensorflow":
+        raise UsageError(
+            f"this needs Keras on TensorFlow, but it was loaded on {backend}. "
+            "Set KERAS_BACKEND=tensorflow before importing Keras, or use another process"
+        )
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """`shardline train`."""
 
 import contextlib
+import os
 import signal
 from collections.abc import Iterator
 from typing import Any
@@ -27,6 +28,8 @@ _RETRY_STATUS = 128 + signal.SIGABRT
 def run(description: dict[str, Any]) -> Result:
     job = Job.from_description(description)
     standalone = description.get("standalone", False)
+    if standalone and job.runtime.device == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # TensorFlow would take the GPUs' memory anyway.
     with _as_program() if standalone else _as_library(), Interrupts(standalone) as interrupts:
         result = _train(job, interrupts)
     if "pack" in description:
@@ -64,7 +67,7 @@ def _as_library() -> Iterator[None]:
 def _train(job: Job, interrupts: Interrupts) -> dict[str, Any]:
     if job.runtime.tpu:
         load_tensorflow(job.runtime.tpu)  # Without the native module, opening a dataset needs it.
-    dataset = shardline.open(job.dataset)
+    dataset = shardline.open(job.dataset, outage=job.runtime.outage)
     check_job(job, dataset)
 
     outage = Outage(job.runtime.outage)

@@ -11,6 +11,7 @@ from pathlib import Path
 from shardline.errors import ShardlineError, UsageError
 from shardline.training.console import say
 from shardline.training.folders import Folder, open_folder
+from shardline.training.options import option_changes
 from shardline.vertex.jobs import read_text
 from shardline.vertex.request import Request
 from shardline.vertex.staging import Staging
@@ -77,12 +78,7 @@ def check_resumable(request: Request, output: Folder) -> None:
         earlier = dict(json.loads(read_text(output, "options.json") or "{}"))
     except (TypeError, ValueError):
         return
-    changes = [
-        f"{name.replace('_', '-')} was {earlier[name]}, now {value}"
-        for name, value in request.train["options"].items()
-        if earlier.get(name, value) != value
-    ]
-    if changes:
+    if earlier and (changes := option_changes(earlier, request.train["options"])):
         raise ShardlineError(
             f"{output} holds a run with other options ({'; '.join(changes)}). Use the same ones, "
             "choose another OUTPUT, or add --restart to discard its checkpoints"

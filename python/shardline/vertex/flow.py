@@ -1,6 +1,6 @@
 """`shardline run --project`: pack, then train, doing only what is still to be done."""
 
-import json
+import contextlib
 import sys
 from typing import Any
 
@@ -22,7 +22,7 @@ def run(description: dict[str, Any]) -> Result:
         return Result(planned, description["plan"])
 
     submission = submit.connect(request)
-    packing = _Packing(request, flow)
+    packing = _Packing(request, flow, description.get("standalone", False))
     if flow["previous"]:
         submission.require_idle(unescape(flow["previous"]))
         packing.require_idle(unescape(flow["previous"]) + "/dataset")
@@ -46,13 +46,17 @@ def run(description: dict[str, Any]) -> Result:
 
 def _ask() -> None:
     print("Start, and pay for it? [y/N] ", end="", file=sys.stderr, flush=True)
-    if not sys.stdin or sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    answer = ""
+    with contextlib.suppress(EOFError, OSError, RuntimeError):  # There is nobody to ask.
+        answer = input()  # Unlike sys.stdin, this reaches a notebook's reader.
+    if answer.strip().lower() not in ("y", "yes"):
         say("")
         raise ShardlineError("nothing was started. Answer y, or add --yes")
 
 
 class _Packing:
-    def __init__(self, request: Request, flow: dict[str, Any]) -> None:
+    def __init__(self, request: Request, flow: dict[str, Any], standalone: bool) -> None:
+        self._run_job = job.run if standalone else job.run_in_subprocess
         self._dataset = request.dataset
         self._options = flow["options"]
         self._beam_job = flow["beam_job"]  # None packs in this process.
@@ -82,7 +86,7 @@ class _Packing:
                 f"and the same command resumes. Logs: {console}"
             )
         if not self._beam_job:
-            return json.loads(_engine.native().pack(json.dumps(self._options), True))
-        result = job.run(self._beam_job)
+            return _engine.run_command("pack", self._options).json
+        result = self._run_job(self._beam_job)
         print(result.text, end="", file=sys.stderr)
         return result.json

@@ -1,4 +1,4 @@
-"""A training job for Vertex AI, as cpp/cli/cloud_flags.cc describes it."""
+"""A training job for Vertex AI, as cpp/shardline/job/cloud describes it."""
 
 import hashlib
 import json

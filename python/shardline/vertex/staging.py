@@ -19,6 +19,7 @@ from shardline.vertex.request import Request, digest
 CODE = "code"  # Where the start-up command unpacks --package.
 REQUIREMENTS = "requirements.txt"
 _LARGEST_PACKAGE = 100 * 10**6
+_LARGEST_REQUIREMENTS = 10**6
 _LOCAL_REQUIREMENTS = ("-r", "-c", "-e", "--requirement", "--constraint", "--editable", ".", "/")
 
 
@@ -140,6 +141,8 @@ def _zip(root: Path, files: list[Path]) -> bytes:
 
 def _requirements(path: Path) -> bytes:
     try:
+        if path.stat().st_size > _LARGEST_REQUIREMENTS:
+            raise UsageError(f"--requirements {path} has over 1 MB. Is it the right file?")
         raw = path.read_bytes()
         text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except (OSError, UnicodeError) as error:

@@ -1,0 +1,74 @@
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <atomic>
+#include <memory>
+
+#include "bindings/bindings.h"
+#include "shardline/base/console_progress.h"
+#include "shardline/base/spelling.h"
+#include "shardline/job/config.h"
+
+namespace shardline::bindings {
+namespace {
+
+class CancellableProgress final : public Progress {
+ public:
+  explicit CancellableProgress(bool shown)
+      : inner_(shown ? std::make_unique<ConsoleProgress>() : std::make_unique<Progress>()) {}
+
+  void Cancel() { cancelled_ = true; }
+
+  void Begin(std::string_view stage, std::uint64_t total) override { inner_->Begin(stage, total); }
+  void Skip(std::uint64_t count) override { inner_->Skip(count); }
+  void Note(std::string_view message) override { inner_->Note(message); }
+  void Advance(std::uint64_t count) override {
+    if (cancelled_) throw Error(ErrorKind::kCancelled, "the command was interrupted");
+    inner_->Advance(count);
+  }
+
+ private:
+  std::unique_ptr<Progress> inner_;
+  std::atomic<bool> cancelled_ = false;
+};
+
+const job::CommandInfo& CommandNamed(const std::string& name) {
+  if (const job::CommandInfo* command = job::FindCommand(name)) return *command;
+  throw Error(ErrorKind::kUsage, "there is no command '{}'", Printable(name));
+}
+
+std::string ArgumentsWithConfig(const std::string& name, const std::string& arguments) {
+  return WithStorage({}, [&](storage::Storage& storage) {
+    return CompactJson(
+        job::WithConfig(storage, CommandNamed(name), ParseJson(arguments, "the arguments")));
+  });
+}
+
+std::string RunCommand(const std::string& name, const std::string& arguments, bool show_progress) {
+  CancellableProgress progress(show_progress);
+  StoppableStorage storage;
+  const auto work = [&] {
+    const job::Outcome outcome =
+        job::Run(CommandNamed(name), ParseJson(arguments, "the arguments"), *storage, progress);
+    return CompactJson({{"json", outcome.json},
+                        {"failure", outcome.failure},
+                        {"job", outcome.job.value_or(Json())}});
+  };
+  return Interruptibly(work, [&] {
+    progress.Cancel();
+    storage.Stop();
+  });
+}
+
+}  // namespace
+
+void BindJob(nb::module_& module) {
+  module.def("with_config", ArgumentsWithConfig);
+  module.def("run_command", RunCommand);
+  module.def("declarations", [] { return CompactJson(job::Declarations()); });
+  module.def("did_you_mean", [](const std::vector<std::string>& names, const std::string& typed) {
+    return DidYouMean(names, typed);
+  });
+}
+
+}  // namespace shardline::bindings

@@ -1,0 +1,83 @@
+#include "shardline/job/cloud/beam_options.h"
+
+#include <string_view>
+
+#include "shardline/base/error.h"
+#include "shardline/base/text.h"
+#include "shardline/storage/path.h"
+
+namespace shardline::job {
+namespace {
+
+// --project and --region pass, as a --config file may set them for every command.
+void RefuseIdleOptions(const BeamOptions& beam) {
+  const auto refuse = [](bool given, std::string_view flag, std::string_view runners) {
+    if (given) throw Error(ErrorKind::kUsage, "{} needs --runner {}", flag, runners);
+  };
+  if (!beam.flags.empty() && !beam.flags.front().starts_with('-')) {
+    throw Error(ErrorKind::kUsage,
+                "unexpected argument '{}': pack takes one source and one dataset. Quote a path "
+                "that has spaces or wildcards",
+                Printable(beam.flags.front()));
+  }
+  if (beam.runner != "dataflow") refuse(beam.no_wait, "--no-wait", "dataflow");
+  if (beam.runner != "local") return;
+  refuse(!beam.wheel.empty(), "--wheel", "beam or dataflow");
+  refuse(beam.max_reads_per_second.has_value(), "--max-reads-per-second", "beam or dataflow");
+  refuse(!beam.flags.empty(), "a flag after --", "beam or dataflow");
+}
+
+void RequireBuckets(const pack::Options& options) {
+  const source::Options& from = options.source;
+  for (const std::string& path :
+       {from.source, from.validation, from.test, from.root, from.validation_root, from.test_root,
+        from.exclude, options.classes, options.reuse, options.dataset}) {
+    if (path.empty() || storage::Scheme(path) == "gs") continue;
+    throw Error(ErrorKind::kUsage,
+                "Dataflow's workers cannot reach {}. Give a gs:// path, or pack on this machine",
+                Printable(path));
+  }
+}
+
+}  // namespace
+
+void BeamOptions::Declare(options::OptionList& list) {
+  using options::Text;
+  list.Heading("Beam and Dataflow");
+  list.Add("runner", runner, options::Choice({"local", "beam", "dataflow"}),
+           "This process (default), Apache Beam, or Google Cloud Dataflow");
+  list.Add("project", project, Text("ID"), "The Google Cloud project that runs the job");
+  list.Add("region", region, Text("REGION"), "Where it runs; choose the bucket's");
+  list.Add("wheel", wheel, options::TypedPath("FILE|none"),
+           "Shardline for the workers (default: made from this one); none if their image has it");
+  list.Add("max_reads_per_second", max_reads_per_second, options::WholeNumber(0, 10'000'000),
+           "For all workers together, from Cloud Storage (default 4000; 0 for no limit)");
+  list.Add("no_wait", no_wait, "Return once Dataflow has accepted the job");
+  list.Add("billing_project", billing_project, Text("ID"),
+           "The project that pays for a requester-pays bucket");
+  list.Add("beam_flags", flags, Text("", "Sequence[str]"), "After --, Beam's own pipeline options")
+      .Positional("BEAM_FLAGS");
+}
+
+void Check(const BeamOptions& beam, const pack::Options& options) {
+  RefuseIdleOptions(beam);
+  if (beam.runner == "dataflow") RequireBuckets(options);
+}
+
+std::optional<Json> DescribeBeamJob(const Context& context, const BeamOptions& beam,
+                                    const pack::Options& options) {
+  if (beam.runner == "local") return std::nullopt;
+  const Json reads = beam.max_reads_per_second ? Json(*beam.max_reads_per_second) : Json();
+  return Describe(context, "pack",
+                  {{"options", pack::OptionsToJson(options)},
+                   {"beam",
+                    {{"runner", beam.runner},
+                     {"project", beam.project},
+                     {"region", beam.region},
+                     {"wheel", EscapeBytes(beam.wheel)},
+                     {"wait", !beam.no_wait},
+                     {"max_reads_per_second", reads},
+                     {"flags", NamesToJson(beam.flags)}}}});
+}
+
+}  // namespace shardline::job

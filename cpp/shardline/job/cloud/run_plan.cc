@@ -1,0 +1,128 @@
+#include "shardline/job/cloud/run_plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "shardline/pack/report.h"
+#include "shardline/storage/path.h"
+
+namespace shardline::job {
+namespace {
+
+// The shorter side at which the evaluation crop, 7/8 of it, needs no enlarging.
+int ResizeFor(int size) { return (size * 8 + 6) / 7; }
+
+// From the listing alone, so that a run started again chooses the same machine and batch.
+advise::Workload WorkloadOfListing(const advise::Catalogue& catalogue, const pack::Plan& plan) {
+  const pack::Volume& train = plan.volumes[dataset::Split::kTrain];
+  const double pixels = static_cast<double>(train.bytes) / static_cast<double>(train.images) /
+                        catalogue.assumptions.jpeg_bytes_per_pixel;
+  const int height = std::max(1, static_cast<int>(std::sqrt(pixels * 3 / 4)));
+  const advise::Workload photos = {
+      .images = train.images,
+      .validation_images = plan.volumes[dataset::Split::kValidation].images,
+      .image_width = height * 4 / 3,
+      .image_height = height,
+      .bytes = train.bytes};
+  const int resize = plan.options.resize.value_or(0);
+  return resize > 0 ? advise::Resized(catalogue, photos, resize) : photos;
+}
+
+std::string PackingAsText(const advise::Catalogue& catalogue, const RunPlan& run,
+                          const std::string& runner) {
+  std::string text = fmt::format("Run {}", run.folder.number);
+  if (!run.previous.empty()) {
+    text += fmt::format(", as the source or how it is packed has changed since {}",
+                        Printable(run.previous));
+  }
+  text += "\n";
+  if (run.packed) return text + PlanLine("pack", "done already");
+
+  pack::Volume all;
+  for (const pack::Volume& split : run.listing.volumes.values) all.Add(split);
+  const int resize = run.listing.options.resize.value_or(0);
+  text += PlanLine("pack", fmt::format("{} ({}) in {}, --resize {}, --runner {}",
+                                       Counted(all.images, "image"), FormatBytes(all.bytes),
+                                       Counted(run.listing.classes.size(), "class", "classes"),
+                                       resize > 0 ? std::to_string(resize) : "keep", runner));
+  if (runner != "dataflow") return text;
+  const auto estimate = advise::EstimatePacking(catalogue, all.images, all.bytes);
+  return text + PlanLine("", fmt::format("about {} hours, ${}", advise::FormatRange(estimate.hours),
+                                         advise::FormatRange(estimate.usd)));
+}
+
+}  // namespace
+
+TrainingPlan Prepare(const Context& context, const advise::Catalogue& catalogue, CloudRun& run) {
+  RequireBucket(run.output, "OUTPUT");
+  const RunFolder first{run.output};
+  const TrainJob train = run.job.In(first).train;
+  if (storage::AsFolder(run.output).starts_with(storage::AsFolder(run.job.pack.source.source))) {
+    throw Error(ErrorKind::kUsage,
+                "{} is inside the source, where its files would pass for a class. Put it elsewhere",
+                Printable(run.output));
+  }
+  pack::Options& pack = run.job.pack;
+  if (!pack.resize) pack.resize = ResizeFor(Resolve(context.storage, train).options.size);
+  // These three are for the training job.
+  pack.dry_run = false;
+  run.beam.no_wait = false;
+  if (run.beam.runner != "dataflow") run.beam.wheel.clear();
+  Check(run.beam, run.job.In(first).pack);
+
+  TrainJob anywhere = train;
+  VertexOptions provisional = run.vertex;
+  if (provisional.ChoosesAccelerator()) {
+    provisional.accelerator = "cpu";
+    anywhere.runtime.device = "auto";
+  }
+  return PlanTraining(context.storage, catalogue, anywhere, provisional, std::nullopt);
+}
+
+RunPlan PlanRun(const Context& context, const advise::Catalogue& catalogue, const CloudRun& run) {
+  storage::Storage& storage = context.storage;
+  const bool overwrite = run.job.pack.overwrite;
+  const RunFolder latest = LatestRun(storage, run.output);
+  RunPlan plan{.folder = latest};
+  if (run.stage == "train") {
+    const std::optional<pack::Plan> saved = latest.SavedPlan(storage);
+    if (!saved || overwrite || !latest.IsPacked(storage)) {
+      throw Error(ErrorKind::kData, "{} is not packed yet. Run --stage pack first",
+                  Printable(latest.Dataset()));
+    }
+    plan.listing = *saved;
+  } else {
+    plan.listing = PlanPacking(context, run.job.In(latest).pack);
+    plan.folder = ChooseRun(storage, latest, overwrite, [&] { return plan.listing; });
+  }
+  if (plan.folder.number != latest.number) plan.previous = latest.Path();
+  plan.packed = !overwrite && plan.folder.IsPacked(storage) && plan.folder.SavedPlan(storage);
+
+  const RunJob job = run.job.ReusingIn(storage, plan.folder);
+  plan.pack = job.pack;
+  plan.training = PlanTraining(storage, catalogue, job.train, run.vertex,
+                               WorkloadOfListing(catalogue, plan.listing));
+  return plan;
+}
+
+Json DescribeRun(const Context& context, const advise::Catalogue& catalogue, const CloudRun& run,
+                 const RunPlan& plan) {
+  Json description =
+      DescribePlan(context, "run", plan.training, PackingAsText(catalogue, plan, run.beam.runner));
+  Json listing = pack::ReportAsJson({.plan = plan.listing});
+  listing["dataset"] = EscapeBytes(plan.pack.dataset);
+  description["run"] = {
+      {"root", EscapeBytes(run.output)},
+      {"number", plan.folder.number},
+      {"previous", EscapeBytes(plan.previous)},
+      {"packed", plan.packed},
+      {"listing", listing},
+      {"options", pack::OptionsToJson(plan.pack)},
+      {"beam_job", DescribeBeamJob(context, run.beam, plan.pack).value_or(Json())},
+      {"stage", run.stage},
+      {"yes", run.yes}};
+  return description;
+}
+
+}  // namespace shardline::job

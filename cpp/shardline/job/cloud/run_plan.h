@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+
+#include "shardline/job/cloud/beam_options.h"
+#include "shardline/job/cloud/training_plan.h"
+#include "shardline/job/run_job.h"
+
+namespace shardline::job {
+
+// What `run --project` is asked: to pack on Dataflow, and then to train on Vertex AI.
+struct CloudRun {
+  std::string output;  // Canonical.
+  RunJob job;
+  BeamOptions beam;
+  VertexOptions vertex;
+  std::string stage;  // pack, train, or empty for both.
+  bool yes = false;
+};
+
+// Fills in --resize, and leaves Beam only the options that it has a use for. Throws kUsage for
+// whatever can be seen to be wrong before the source is listed, which may take long.
+// Where the machine is still to be chosen, the plan stands a CPU in for it.
+TrainingPlan Prepare(const Context& context, const advise::Catalogue& catalogue, CloudRun& run);
+
+// The run that a command starts or goes on with.
+struct RunPlan {
+  RunFolder folder;
+  std::string previous;  // The run before, when this one is new.
+  pack::Options pack;
+  pack::Plan listing;
+  bool packed = false;
+  TrainingPlan training;
+};
+
+// `run` has been through Prepare. Lists the source.
+RunPlan PlanRun(const Context& context, const advise::Catalogue& catalogue, const CloudRun& run);
+
+Json DescribeRun(const Context& context, const advise::Catalogue& catalogue, const CloudRun& run,
+                 const RunPlan& plan);
+
+}  // namespace shardline::job

@@ -1,0 +1,136 @@
+#include "shardline/job/cloud/training_plan.h"
+
+#include <algorithm>
+
+#include "shardline/advise/advise.h"
+
+namespace shardline::job {
+namespace {
+
+advise::Workload WithTraining(advise::Workload workload, const TrainingPlan& plan) {
+  const TrainOptions& options = plan.train.options;
+  workload.model = options.model;
+  workload.size = options.size;
+  workload.epochs = options.epochs;
+  workload.batch_size = options.batch_size;
+  workload.region = plan.vertex.place.region;
+  return workload;
+}
+
+// Sets the machine, and the batch size if that is open.
+void ChooseMachine(const advise::Catalogue& catalogue, advise::Workload workload, bool batch_given,
+                   TrainingPlan& plan) {
+  if (plan.vertex.workers != 0) {
+    throw Error(ErrorKind::kUsage, "--workers needs a named --accelerator, such as v100:8");
+  }
+  if (!advise::KnowsModel(catalogue, workload.model)) {
+    throw Error(ErrorKind::kUsage,
+                "the cost of {} is unknown, so no machine can be chosen for it. Name an "
+                "--accelerator; `shardline advise --gflops` compares them",
+                Printable(workload.model));
+  }
+  if (!batch_given) workload.batch_size = 0;
+  const advise::Advice advice = advise::Advise(catalogue, workload);
+  plan.machine = advice.recommended.machine;
+  plan.train.options.batch_size = advice.recommended.batch_size;
+  plan.reasons = advice.reasons;
+}
+
+// `train`'s default batch is meant for one device.
+int BatchSizeOn(const advise::Machine& machine, int batch_size, bool given) {
+  constexpr int kLeastPerDevice = 32;
+  const int per_device = (batch_size + machine.devices - 1) / machine.devices;
+  if (!given) return std::max(per_device, kLeastPerDevice) * machine.devices;
+  if (per_device * machine.devices == batch_size) return batch_size;
+  throw Error(ErrorKind::kUsage,
+              "--batch-size {} cannot be divided among the {} devices of {}. Try {}", batch_size,
+              machine.devices, advise::Label(machine), per_device * machine.devices);
+}
+
+void FitRuntime(const advise::Machine& machine, bool spot, Runtime& runtime) {
+  const auto refuse = [&](bool wrong, std::string_view flag) {
+    if (!wrong) return;
+    throw Error(ErrorKind::kUsage, "{} does not go with --accelerator {}. Leave it out", flag,
+                machine.name);
+  };
+  const bool tpu = machine.kind == advise::Kind::kTpu;
+  const std::string device = machine.kind == advise::Kind::kGpu ? "gpu" : (tpu ? "auto" : "cpu");
+  refuse(!runtime.tpu.empty(), "--tpu");
+  refuse(runtime.device != "auto" && runtime.device != device, "that --device");
+  refuse(tpu && runtime.precision == "float16", "--precision float16");
+  refuse(tpu && runtime.xla == "off", "--xla off");
+  refuse(machine.pod && runtime.engine == "native", "--engine native");
+  refuse(spot && !machine.spot_allowed, "--spot");
+  runtime.device = device;  // A GPU that cannot be seen is an error, not a slow run.
+  if (tpu) runtime.tpu = machine.pod ? "pod" : "local";
+}
+
+void CheckPaths(const TrainJob& train) {
+  RequireBucket(train.output, "OUTPUT");
+  RequireBucket(train.dataset, "DATASET");
+  if (train.dataset == train.output) {
+    throw Error(ErrorKind::kUsage, "OUTPUT is the dataset itself, {}. Give it a folder of its own",
+                Printable(train.dataset));
+  }
+  if (NamesEarlierRun(train.options.weights)) RequireBucket(train.options.weights, "--weights");
+}
+
+std::string PlanAsText(const TrainingPlan& plan) {
+  const TrainOptions& options = plan.train.options;
+  const advise::Machine& machine = plan.machine;
+  std::string text = PlanLine(
+      "train", fmt::format("{} at {} px, {} in batches of {}", Printable(options.model),
+                           options.size, Counted(options.epochs, "epoch"), options.batch_size));
+  if (plan.estimate) {
+    text += PlanLine("", fmt::format("about {} hours, ${}", FormatRange(plan.estimate->hours),
+                                     FormatRange(plan.estimate->usd)));
+    if (!plan.estimate->fits) text += PlanLine("warning", "this batch may not fit in memory");
+  }
+  text += PlanLine("machine",
+                   fmt::format("{} ({}) in {}, ${:.2f} an hour{}", advise::Label(machine),
+                               machine.machine_type, plan.vertex.place.region, machine.usd_per_hour,
+                               plan.vertex.spot ? " before Spot's discount" : ""));
+  for (const std::string& reason : plan.reasons) text += PlanLine("", reason);
+  return text + PlanLine("output", Printable(plan.train.output));
+}
+
+}  // namespace
+
+TrainingPlan PlanTraining(storage::Storage& storage, const advise::Catalogue& catalogue,
+                          const TrainJob& train, const VertexOptions& vertex,
+                          const std::optional<advise::Workload>& images) {
+  TrainingPlan plan{Resolve(storage, train), vertex};
+  Check(vertex);
+  CheckPaths(plan.train);
+  const bool batch_given = train.options.batch_size != 0;
+  const auto workload = [&] { return WithTraining(images.value_or(advise::Workload()), plan); };
+  if (vertex.ChoosesAccelerator()) {
+    ChooseMachine(catalogue, workload(), batch_given, plan);
+  } else {
+    plan.machine = advise::Resolve(catalogue, vertex.accelerator, std::max(vertex.workers, 1),
+                                   vertex.place.region);
+    int& batch_size = plan.train.options.batch_size;
+    batch_size = BatchSizeOn(plan.machine, batch_size, batch_given);
+  }
+  FitRuntime(plan.machine, vertex.spot, plan.train.runtime);
+  if (images && advise::KnowsModel(catalogue, plan.train.options.model)) {
+    plan.estimate = advise::EstimateOn(catalogue, workload(), plan.machine);
+  }
+  return plan;
+}
+
+Json DescribePlan(const Context& context, std::string_view command, const TrainingPlan& plan,
+                  const std::string& preface) {
+  return Describe(context, command,
+                  {{"train", DescribeTraining(context, plan.train)},
+                   {"cloud", VertexOptionsToJson(plan.vertex)},
+                   {"machine", advise::MachineToJson(plan.machine)},
+                   {"estimate", plan.estimate ? advise::EstimateToJson(*plan.estimate) : Json()},
+                   {"plan", preface + PlanAsText(plan)}});
+}
+
+std::string PlanLine(std::string_view title, std::string_view text) {
+  return fmt::format("  {:<9} {}\n", title, text);
+}
+
+}  // namespace shardline::job

@@ -1,0 +1,158 @@
+#include "shardline/job/cloud/vertex_options.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string_view>
+
+#include "shardline/base/error.h"
+#include "shardline/base/text.h"
+#include "shardline/job/train_job.h"
+
+namespace shardline::job {
+namespace {
+
+bool IsLowerLetter(char c) { return c >= 'a' && c <= 'z'; }
+bool IsDecimalDigit(char c) { return c >= '0' && c <= '9'; }
+
+// Whether `text` is lower-case letters, digits and the characters in `others`.
+bool IsCloudName(std::string_view text, std::string_view others) {
+  return std::ranges::all_of(text, [&](char c) {
+    return IsLowerLetter(c) || IsDecimalDigit(c) || others.find(c) != std::string_view::npos;
+  });
+}
+
+// Google takes any script's lower-case letters, and is left to judge those beyond ASCII.
+bool IsLabelText(std::string_view text) {
+  constexpr std::ptrdiff_t kLongest = 63;
+  const auto characters = std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; });
+  std::string ascii(text);
+  std::erase_if(ascii, [](char c) { return (c & 0x80) != 0; });
+  return IsUtf8(text) && characters <= kLongest && IsCloudName(ascii, "_-");
+}
+
+Json ParseLabels(const std::vector<std::string>& labels) {
+  constexpr std::size_t kMostLabels = 62;  // Two more are ours.
+  Json parsed = Json::object();
+  for (const std::string& label : labels) {
+    const auto sides = SplitText(label, '=');
+    const std::string key(TrimSpace(sides.front()));
+    const std::string value(TrimSpace(sides.back()));
+    if (sides.size() != 2 || key.empty() || key.find_first_of("0123456789_-") == 0 ||
+        !IsLabelText(key) || !IsLabelText(value) || key.starts_with("shardline-")) {
+      throw Error(ErrorKind::kUsage,
+                  "--label {}: expected key=value, each at most 63 lower-case letters, digits, _ "
+                  "and -. A key starts with a letter, and not with shardline-",
+                  Printable(label));
+    }
+    parsed[key] = value;
+  }
+  if (parsed.size() > kMostLabels) {
+    throw Error(ErrorKind::kUsage, "a job takes at most {} labels", kMostLabels);
+  }
+  return parsed;
+}
+
+std::string OptionalPath(const std::string& path) { return path.empty() ? "" : JobPath(path); }
+
+}  // namespace
+
+void Place::Declare(options::OptionList& list) {
+  list.Add("project", project, options::Text("ID"), "The Google Cloud project");
+  list.Add("region", region, options::Text("REGION"), "Such as us-central1");
+}
+
+void VertexOptions::Declare(options::OptionList& list) {
+  using options::Text, options::TypedPath;
+  constexpr double kYear = 365 * 86'400;
+
+  place.Declare(list);
+  list.Add("dry_run", dry_run, "Print the CustomJob, and start nothing");
+  list.Add("no_wait", no_wait, "Return once Vertex AI has accepted the job");
+  list.Add("wheel", wheel, TypedPath("FILE"),
+           "Shardline for the job (default: made from this one)");
+
+  list.Heading(kVertexHeading);
+  list.Add("accelerator", accelerator, Text("NAME"),
+           "cpu, v100:4, t4, l4, a100, h100, tpu-v3:8 and so on (see advise --list), or auto");
+  list.Add("workers", workers, options::WholeNumber(1, 1000), "How many such machines (default 1)");
+  list.Add("catalogue", catalogue, TypedPath("FILE"),
+           "Machines and prices, in place of the built-in ones");
+  list.Add("spot", spot, "Cheaper machines that may be taken back; training resumes");
+  list.Add("time_limit", time_limit, options::Duration(0, 1, kYear),
+           "Stop the job after 90m, 12h, 2d... (default 7d)");
+  list.Add("service_account", service_account, Text("EMAIL"), "Whom the training job runs as");
+  list.Add("label", labels, Text("KEY=VALUE", "str | Sequence[str] | Mapping[str, str]"),
+           "For the job and its bill; may be repeated");
+  list.Add("image", image, Text("URI"),
+           "An image that has Shardline and TensorFlow (default: install them at start)");
+  list.Add("package", package, TypedPath("DIR"), "The code of --model package.module:function");
+  list.Add("requirements", requirements, TypedPath("FILE"), "More packages to install at start");
+  list.Add("register", register_model, "Upload the model to the Model Registry");
+  list.Add("serving_image", serving_image, Text("URI"), "What serves a registered model");
+}
+
+bool VertexOptions::ChoosesAccelerator() const {
+  return accelerator.empty() || AsciiLower(accelerator) == "auto";
+}
+
+std::string Place::Parent() const {
+  if (project.empty() || region.empty()) {
+    throw Error(ErrorKind::kUsage, "Vertex AI needs --project and --region");
+  }
+  if (!IsCloudName(project, "-.:")) {
+    throw Error(ErrorKind::kUsage, "--project {}: expected a project's id or number, not its name",
+                Printable(project));
+  }
+  if (!IsCloudName(region, "-") || !IsLowerLetter(region.front()) ||
+      !IsDecimalDigit(region.back()) || std::ranges::count(region, '-') != 1) {
+    throw Error(ErrorKind::kUsage, "--region {}: expected a region, such as us-central1",
+                Printable(region));
+  }
+  return fmt::format("projects/{}/locations/{}", project, region);
+}
+
+void Check(const VertexOptions& vertex) {
+  vertex.place.Parent();
+  ParseLabels(vertex.labels);
+  if (vertex.register_model && vertex.no_wait) {
+    throw Error(ErrorKind::kUsage,
+                "--register waits for the model. Leave out --no-wait, or add --register to the "
+                "same command later");
+  }
+  if (!vertex.service_account.empty() && std::ranges::count(vertex.service_account, '@') != 1) {
+    throw Error(ErrorKind::kUsage, "--service-account {}: expected its email address",
+                Printable(vertex.service_account));
+  }
+}
+
+Json VertexOptionsToJson(const VertexOptions& vertex) {
+  return {{"project", vertex.place.project},
+          {"region", vertex.place.region},
+          {"image", vertex.image},
+          {"wheel", vertex.wheel == "none" ? "" : OptionalPath(vertex.wheel)},
+          {"package", OptionalPath(vertex.package)},
+          {"requirements", OptionalPath(vertex.requirements)},
+          {"spot", vertex.spot},
+          {"service_account", vertex.service_account},
+          {"labels", ParseLabels(vertex.labels)},
+          {"time_limit", std::llround(vertex.time_limit)},
+          {"register", vertex.register_model},
+          {"serving_image", vertex.serving_image},
+          {"wait", !vertex.no_wait},
+          {"dry_run", vertex.dry_run}};
+}
+
+void RequireBucket(const std::string& path, const std::string& what) {
+  constexpr std::string_view kScheme = "gs://";
+  if (path.starts_with(kScheme) && IsUtf8(path)) {
+    const std::string_view bucket = SplitText(path, '/').at(2);
+    if (!bucket.empty() && IsCloudName(bucket, "-_.")) return;
+    throw Error(ErrorKind::kUsage,
+                "{} {} names no bucket. Put in your own, in lower-case letters, digits, -, _ and .",
+                what, Printable(path));
+  }
+  throw Error(ErrorKind::kUsage, "Vertex AI cannot reach {}. {} must be gs://BUCKET/FOLDER",
+              Printable(path), what);
+}
+
+}  // namespace shardline::job

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "shardline/options/option_list.h"
+
+namespace shardline::job {
+
+inline constexpr const char* kVertexHeading = "Vertex AI";
+
+// Empty text means not given.
+struct Place {
+  std::string project;
+  std::string region;
+
+  void Declare(options::OptionList& list);
+
+  // "projects/P/locations/R". Throws kUsage unless both are well formed.
+  std::string Parent() const;
+};
+
+// Where and how a training job runs on Vertex AI.
+struct VertexOptions {
+  Place place;
+  bool dry_run = false;
+  bool no_wait = false;
+  std::string wheel;
+
+  std::string accelerator;
+  int workers = 0;
+  std::string catalogue;
+  bool spot = false;
+  double time_limit = 0;  // Seconds; 0 for Vertex AI's own.
+  std::string service_account;
+  std::vector<std::string> labels;
+
+  std::string image;
+  std::string package;
+  std::string requirements;
+
+  bool register_model = false;
+  std::string serving_image;
+
+  void Declare(options::OptionList& list);
+
+  bool ChoosesAccelerator() const;
+};
+
+// Throws kUsage for what Vertex AI would refuse.
+void Check(const VertexOptions& vertex);
+
+// The job description's "cloud".
+Json VertexOptionsToJson(const VertexOptions& vertex);
+
+// Throws kUsage unless Vertex AI can reach `path`, which the message calls `what`.
+void RequireBucket(const std::string& path, const std::string& what);
+
+}  // namespace shardline::job

@@ -1,0 +1,89 @@
+#include "shardline/job/command.h"
+
+#include <algorithm>
+
+#include "shardline/job/commands/commands.h"
+#include "shardline/job/train_job.h"
+
+namespace shardline::job {
+namespace {
+
+Json DeclarationsOf(const options::OptionList& list) {
+  Json declared = Json::array();
+  for (const options::Option& option : list.all()) {
+    Json& entry = declared.emplace_back(Json{{"key", option.key},
+                                             {"type", option.python_type},
+                                             {"help", option.help},
+                                             {"positional", option.positional},
+                                             {"stored_key", option.stored_key},
+                                             {"value", option.write()}});
+    if (option.former) entry["former"] = *option.former;
+  }
+  return declared;
+}
+
+template <typename Options>
+Json DeclarationsOfFields(Options fields) {
+  options::OptionList list;
+  fields.Declare(list);
+  return DeclarationsOf(list);
+}
+
+}  // namespace
+
+Json Describe(const Context& context, std::string_view command, const Json& sections) {
+  constexpr int kJobVersion = 1;
+  Json description = {{"version", kJobVersion}, {"command", command}, {"json", context.json}};
+  description.update(sections);
+  return description;
+}
+
+Command::Command() {
+  options_.Add("json", json_, "Print the result as one JSON object").python_type.clear();
+  options_.Add("config", config_, options::TypedPath("FILE"), "Take options from a TOML file");
+}
+
+void Command::AddThreads(int& threads) {
+  options_.Add("threads", threads, options::WholeNumber(0, 1 << 16),
+               "Default: every core this process may use");
+}
+
+const std::vector<CommandInfo>& Commands() {
+  static const std::vector<CommandInfo> commands = {
+      PackInfo(),   VerifyInfo(),   InspectInfo(), AuditInfo(), AdviseInfo(),
+      TrainInfo(),  EvaluateInfo(), PredictInfo(), RunInfo(),   DemoInfo(),
+      SubmitInfo(), StatusInfo(),   CancelInfo()};
+  return commands;
+}
+
+const CommandInfo* FindCommand(std::string_view name) {
+  const auto found = std::ranges::find(Commands(), name, &CommandInfo::name);
+  return found == Commands().end() ? nullptr : &*found;
+}
+
+bool WantsJson(const Json& arguments) {
+  bool wanted = false;
+  options::OptionList list;
+  list.Add("json", wanted, "");
+  list.Read({{"json", arguments.value("json", Json())}}, "");
+  return wanted;
+}
+
+Outcome Run(const CommandInfo& command, const Json& arguments, storage::Storage& storage,
+            Progress& progress) {
+  const std::unique_ptr<Command> made = command.make();
+  made->options().Read(arguments, command.name);
+  return made->Run({storage, progress, WantsJson(arguments)});
+}
+
+Json Declarations() {
+  Json commands = Json::object();
+  for (const CommandInfo& command : Commands()) {
+    commands[std::string(command.name)] = DeclarationsOf(command.make()->options());
+  }
+  return {{"commands", commands},
+          {"options", DeclarationsOfFields(WithRecipe({}, ""))},
+          {"runtime", DeclarationsOfFields(Runtime())}};
+}
+
+}  // namespace shardline::job

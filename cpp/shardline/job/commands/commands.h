@@ -1,0 +1,22 @@
+#pragma once
+
+#include "shardline/job/command.h"
+
+namespace shardline::job {
+
+// Each is in the file of its name; `cancel` is with `status`, and `demo` with `run`.
+CommandInfo AdviseInfo();
+CommandInfo AuditInfo();
+CommandInfo CancelInfo();
+CommandInfo DemoInfo();
+CommandInfo EvaluateInfo();
+CommandInfo InspectInfo();
+CommandInfo PackInfo();
+CommandInfo PredictInfo();
+CommandInfo RunInfo();
+CommandInfo StatusInfo();
+CommandInfo SubmitInfo();
+CommandInfo TrainInfo();
+CommandInfo VerifyInfo();
+
+}  // namespace shardline::job

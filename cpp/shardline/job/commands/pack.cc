@@ -1,0 +1,41 @@
+#include "shardline/pack/pack.h"
+#include "shardline/job/cloud/beam_options.h"
+#include "shardline/job/commands/commands.h"
+#include "shardline/storage/path.h"
+
+namespace shardline::job {
+namespace {
+
+class PackCommand final : public Command {
+ public:
+  PackCommand() {
+    AddPath("SOURCE", pack_.source.source,
+            "Class folders, a label file, or 'TFRECORDS*' in quotes");
+    AddPath("DATASET", pack_.dataset, "A new or empty folder");
+    pack::Declare(options(), pack_);
+    beam_.Declare(options());
+  }
+
+  Outcome Run(const Context& context) override {
+    pack_.source.source = storage::Canonical(pack_.source.source);
+    pack_.dataset = storage::Canonical(pack_.dataset);
+    pack::Check(pack_);
+    Check(beam_, pack_);
+    if (const auto job = DescribeBeamJob(context, beam_, pack_)) return HandOver(*job);
+    const pack::Report report = pack::Pack(context.storage, pack_, context.progress);
+    return {pack::ReportAsJson(report), pack::ReportAsText(report)};
+  }
+
+ private:
+  pack::Options pack_;
+  BeamOptions beam_;
+};
+
+}  // namespace
+
+CommandInfo PackInfo() {
+  return {"pack", "Check images and write them as sharded TFRecords",
+          "shardline pack photos/ dataset/ --resize 256", Make<PackCommand>};
+}
+
+}  // namespace shardline::job

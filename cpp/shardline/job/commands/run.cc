@@ -1,0 +1,158 @@
+#include <set>
+
+#include "shardline/job/cloud/run_plan.h"
+#include "shardline/job/commands/commands.h"
+#include "shardline/job/commands/demo_images.h"
+#include "shardline/pack/pack.h"
+#include "shardline/storage/path.h"
+
+namespace shardline::job {
+namespace {
+
+Outcome PackAndTrain(const Context& context, const RunJob& job) {
+  // A wrong option should not wait for a long pack to end.
+  Json description = DescribeTraining(context, Resolve(context.storage, job.train));
+  const pack::Report report = pack::Pack(context.storage, job.pack, context.progress);
+  if (job.pack.dry_run) return {pack::ReportAsJson(report), pack::ReportAsText(report)};
+  context.progress.Note(TrimSpace(pack::ReportAsText(report)));
+  description["pack"] = pack::ReportAsJson(report);
+  return HandOver(description);
+}
+
+// The command as typed or configured, for a pipeline's steps.
+std::vector<std::string> ArgumentsForPipeline(const options::OptionList& list) {
+  const std::set<std::string> launchers_own = {"config",  "dry_run", "emit_pipeline", "json",
+                                               "no_wait", "package", "requirements",  "stage",
+                                               "wheel",   "yes"};
+  const std::set<std::string> refused = {"catalogue", "overwrite", "restart"};
+  std::vector<std::string> arguments;
+  std::vector<std::string> positionals = {"--"};
+  for (const options::Option& option : list.all()) {
+    if (option.given.empty() || launchers_own.contains(option.key)) continue;
+    if (refused.contains(option.key)) {
+      if (option.write() == false) continue;
+      throw Error(ErrorKind::kUsage, "a pipeline cannot repeat {}. Leave it out", option.Name());
+    }
+    for (const std::string& value : option.given) {
+      if (option.positional) {
+        positionals.push_back(value);
+      } else {
+        arguments.push_back(fmt::format("{}={}", option.Name(), value));
+      }
+    }
+  }
+  arguments.insert(arguments.end(), positionals.begin(), positionals.end());
+  return arguments;
+}
+
+class RunCommand final : public Command {
+ public:
+  RunCommand() {
+    options::OptionList& list = options();
+    AddPath("SOURCE", run_.job.pack.source.source, "Class folders, a label file or TFRecords");
+    AddPath("OUTPUT", run_.output, "For the dataset, the model and its metrics");
+    list.Add("yes", run_.yes, "Do not ask before spending").letter = 'y';
+    run_.job.Declare(list);
+    run_.beam.Declare(list);
+    run_.vertex.Declare(list);
+    list.Add("stage", run_.stage, options::Choice({"pack", "train"}),
+             "Only pack, or only train on what was packed last");
+    list.Add("emit_pipeline", pipeline_, options::TypedPath("FILE"),
+             "Write this run as a Vertex AI Pipelines definition, and start nothing");
+    list.At("project").help = "Run in this Google Cloud project, not here";
+    list.At("runner").help = "What packs, with --project (default dataflow)";
+    list.At("no_wait").help = "Return once the training job has been accepted";
+  }
+
+  Outcome Run(const Context& context) override {
+    run_.job.pack.source.source = storage::Canonical(run_.job.pack.source.source);
+    run_.output = storage::Canonical(run_.output);
+    return run_.beam.project.empty() ? RunHere(context) : RunInCloud(context);
+  }
+
+ private:
+  Outcome RunHere(const Context& context) {
+    RefuseCloudOptions();
+    const RunFolder latest = LatestRun(context.storage, run_.output);
+    const RunFolder folder = ChooseRun(context.storage, latest, run_.job.pack.overwrite, [&] {
+      return PlanPacking(context, run_.job.In(latest).pack);
+    });
+    if (folder.number != latest.number) {
+      context.progress.Note(
+          fmt::format("The source or how it is packed has changed since {}. The new run is in {}",
+                      Printable(latest.Path()), Printable(folder.Path())));
+    }
+    return PackAndTrain(context, run_.job.ReusingIn(context.storage, folder));
+  }
+
+  Outcome RunInCloud(const Context& context) {
+    if (!options().Given("runner")) run_.beam.runner = "dataflow";
+    const advise::Catalogue catalogue = advise::LoadCatalogue(run_.vertex.catalogue);
+    const TrainingPlan provisional = Prepare(context, catalogue, run_);
+    if (pipeline_.empty()) {
+      return HandOver(DescribeRun(context, catalogue, run_, PlanRun(context, catalogue, run_)));
+    }
+    RequireBucket(run_.job.pack.source.source, "A pipeline's SOURCE");
+    Json description = DescribePlan(context, "pipeline", provisional);
+    description["file"] = JobPath(pipeline_);
+    description["arguments"] = NamesToJson(ArgumentsForPipeline(options()));
+    return HandOver(description);
+  }
+
+  void RefuseCloudOptions() {
+    if (!run_.beam.flags.empty()) {
+      throw Error(ErrorKind::kUsage,
+                  "unexpected argument '{}': run takes one source and one output. Beam's flags "
+                  "need --project",
+                  Printable(run_.beam.flags.front()));
+    }
+    for (const options::Option& option : options().all()) {
+      const bool for_cloud = option.heading == kVertexHeading || option.key == "project" ||
+                             (option.key == "runner" && run_.beam.runner != "local");
+      if (!for_cloud || option.given.empty() || option.write() == false) continue;
+      throw Error(ErrorKind::kUsage, "{} needs a Google Cloud project: give --project ID",
+                  option.Name());
+    }
+  }
+
+  CloudRun run_;
+  std::string pipeline_;  // The file to write in place of running.
+};
+
+class DemoCommand final : public Command {
+ public:
+  DemoCommand() {
+    AddPath("DIR", folder_, "Where it all goes (default shardline-demo)").required = false;
+    job_.Declare(options());
+  }
+
+  Outcome Run(const Context& context) override {
+    const RunFolder folder{storage::Canonical(folder_)};
+    job_.pack.source.source = storage::Join(folder.Path(), "images");
+    context.progress.Note(fmt::format("Drawing shapes, and a few bad files, in {}",
+                                      Printable(job_.pack.source.source)));
+    WriteDemoImages(context.storage, job_.pack.source.source);
+    return PackAndTrain(context, job_.In(folder));
+  }
+
+ private:
+  std::string folder_ = "shardline-demo";
+  RunJob job_ = {
+      .train = {.options = {.model = "small", .epochs = 12, .size = 32, .batch_size = 32}}};
+};
+
+}  // namespace
+
+CommandInfo RunInfo() {
+  return {"run", "Pack, then train: here, or with --project on Dataflow and Vertex AI",
+          "shardline run photos/ out/ --model small --epochs 20\n"
+          "  shardline run gs://photos/raw gs://photos/out --project P --region R --model resnet50",
+          Make<RunCommand>};
+}
+
+CommandInfo DemoInfo() {
+  return {"demo", "Pack and train on generated images, with no network", "shardline demo",
+          Make<DemoCommand>};
+}
+
+}  // namespace shardline::job

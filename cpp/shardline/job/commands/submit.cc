@@ -1,0 +1,46 @@
+#include "shardline/dataset/dataset.h"
+#include "shardline/job/cloud/training_plan.h"
+#include "shardline/job/commands/commands.h"
+
+namespace shardline::job {
+namespace {
+
+class SubmitCommand final : public Command {
+ public:
+  SubmitCommand() {
+    AddPath("DATASET", train_.dataset, "What pack wrote, in a bucket");
+    AddPath("OUTPUT", train_.output, "A gs:// prefix; a run there is resumed");
+    vertex_.Declare(options());
+    options().At("accelerator").Required();
+    train_.Declare(options());
+  }
+
+  Outcome Run(const Context& context) override {
+    const advise::Catalogue catalogue = advise::LoadCatalogue(vertex_.catalogue);
+    const auto plan = [&](const std::optional<advise::Workload>& images) {
+      return HandOver(DescribePlan(
+          context, "submit", PlanTraining(context.storage, catalogue, train_, vertex_, images)));
+    };
+    // Wrong options are refused, and a dry run is answered, before any request is made.
+    if (!vertex_.ChoosesAccelerator()) {
+      Outcome offline = plan(std::nullopt);
+      if (vertex_.dry_run) return offline;
+    }
+    return plan(advise::WorkloadOf(dataset::Open(context.storage, train_.dataset).manifest));
+  }
+
+ private:
+  TrainJob train_;
+  VertexOptions vertex_;
+};
+
+}  // namespace
+
+CommandInfo SubmitInfo() {
+  return {"submit", "Train on Vertex AI",
+          "shardline submit gs://photos/ds gs://photos/out --model resnet50 "
+          "--accelerator v100:1 --project P --region us-central1",
+          Make<SubmitCommand>};
+}
+
+}  // namespace shardline::job

@@ -1,0 +1,178 @@
+#include "shardline/job/cloud/training_plan.h"
+#include "shardline/job/config.h"
+#include "shardline/job/run_folder.h"
+#include "shardline/storage/memory.h"
+#include "shardline/storage/objects.h"
+#include "shardline/testing/datasets.h"
+#include "shardline/testing/helpers.h"
+
+namespace shardline::job {
+namespace {
+
+using testing::ElementsAre;
+
+class Jobs : public testing::Test {
+ protected:
+  Outcome Do(std::string_view name, const Json& arguments) {
+    const CommandInfo& command = *FindCommand(name);
+    return job::Run(command, WithConfig(*storage_, command, arguments), *storage_, progress_);
+  }
+
+  void Put(const std::string& path, std::string_view bytes) {
+    storage::WriteObject(*storage_, path, bytes);
+  }
+
+  void AddImages(const std::string& name) {
+    for (int i = 0; i < 10; ++i) Put(fmt::format("gs://b/raw/{}/{}.png", name, i), GreyPng(i));
+  }
+
+  // The OUTPUT that `run` trains in, here or in the cloud.
+  std::string RunsIn(bool cloud, Json arguments = Json::object()) {
+    arguments.update({{"source", "gs://b/raw"}, {"output", "gs://b/out"}, {"resize", "keep"}});
+    if (!cloud) return Do("run", arguments).job->at("output");
+    arguments.update({{"project", "p"}, {"region", "us-central1"}, {"accelerator", "cpu"}});
+    return Do("run", arguments).job->at("train").at("output");
+  }
+
+  TrainingPlan Plan(const std::string& accelerator, TrainJob train = {}) {
+    train.dataset = "gs://b/ds";
+    train.output = "gs://b/out";
+    const advise::Workload images = {.images = 1'000'000, .image_width = 341, .image_height = 256};
+    return PlanTraining(*storage_, advise::LoadCatalogue(""), train,
+                        {.place = {"p", "us-central1"}, .accelerator = accelerator}, images);
+  }
+
+  std::unique_ptr<storage::Storage> storage_ = storage::OpenMemory();
+  Progress progress_;
+};
+
+TEST(Recipes, DependOnTheModelAndGiveWayToOptions) {
+  const TrainOptions small = WithRecipe({}, "");
+  EXPECT_EQ(std::tuple(small.model, small.epochs, small.size, small.batch_size),
+            std::tuple("small", 20, 64, 32));
+  EXPECT_EQ(small.warmup_epochs, 2);
+  EXPECT_EQ(small.learning_rate, std::nullopt);
+
+  const TrainOptions other = WithRecipe({.model = "resnet50", .optimizer = "sgd"}, "");
+  EXPECT_EQ(std::tuple(other.epochs, other.size, other.batch_size), std::tuple(10, 224, 64));
+  EXPECT_EQ(other.weight_decay, 1e-4);
+
+  const TrainOptions brief = WithRecipe({.epochs = 4, .label_smoothing = 0}, "imagenet");
+  EXPECT_EQ(std::tuple(brief.model, brief.weights), std::tuple("resnet50_v1.5", "none"));
+  EXPECT_EQ(brief.warmup_epochs, 2);  // Its usual 5 would be the whole run.
+  EXPECT_EQ(brief.label_smoothing, 0);
+}
+
+// A key beyond these would change every fingerprint, and orphan every checkpoint.
+TEST(Declarations, OptionsAddedSinceTheFirstReleaseSayWhatWasInForceBefore) {
+  const auto always_written = [](const Json& declared) {
+    std::vector<std::string> keys;
+    for (const Json& option : declared) {
+      if (!option.contains("former")) keys.push_back(option.at("stored_key"));
+    }
+    return keys;
+  };
+  EXPECT_THAT(
+      always_written(Declarations().at("options")),
+      ElementsAre("model", "weights", "freeze_backbone", "epochs", "size", "batch_size", "seed",
+                  "augment", "flip", "eval_crop", "mixup", "cutmix", "optimizer", "learning_rate",
+                  "warmup_epochs", "weight_decay", "label_smoothing", "class_weights", "patience"));
+  EXPECT_THAT(always_written(Declarations().at("runtime")),
+              ElementsAre("device", "tpu", "engine", "precision", "xla", "threads",
+                          "steps_per_call", "checkpoint_every", "restart"));
+  EXPECT_EQ(CompactJson(pack::Recipe({})),
+            R"({"split":null,"stratify":false,"resize":"keep","format":"jpeg","quality":90,)"
+            R"("shards":null,"seed":0})");
+}
+
+TEST_F(Jobs, AnEarlierRunLendsItsModelAndSize) {
+  Put("gs://b/old/model/assets.extra/shardline.json", R"({"model": "resnet50", "size": 96})");
+  const auto resolve = [&](const std::string& weights) {
+    const TrainJob asked{.dataset = "gs://b/ds", .output = "gs://b/out", .options = {"", weights}};
+    return Resolve(*storage_, asked).options;
+  };
+  const TrainOptions options = resolve("gs://b/old/");
+  EXPECT_EQ(std::tuple(options.model, options.size, options.weights),
+            std::tuple("resnet50", 96, "gs://b/old"));
+  EXPECT_THAT([&] { resolve("gs://b/none"); }, Fails(ErrorKind::kUsage, "no trained model"));
+}
+
+TEST_F(Jobs, RunFoldersFollowOneRuleHereAndInTheCloud) {
+  const auto both_choose = [&](const std::string& output, const Json& arguments = Json::object()) {
+    EXPECT_EQ(RunsIn(true, arguments), output);
+    EXPECT_EQ(RunsIn(false, arguments), output);  // This one packs.
+  };
+  AddImages("cat");
+  AddImages("dog");
+  both_choose("gs://b/out");
+  both_choose("gs://b/out", {{"epochs", 3}});
+  AddImages("emu");
+  both_choose("gs://b/out/run-0002");
+  both_choose("gs://b/out/run-0002");
+  both_choose("gs://b/out/run-0003", {{"seed", 1}});
+  both_choose("gs://b/out/run-0003", {{"seed", 2}, {"overwrite", true}});
+  Put("gs://b/out/run-0007/metrics.json", "{}");  // Its dataset was deleted.
+  Put("gs://b/out/run-9/metrics.json", "{}");     // Not a name of ours.
+  both_choose("gs://b/out/run-0008");
+}
+
+TEST_F(Jobs, ANewRunReusesTheImagesOfTheOneBefore) {
+  AddImages("cat");
+  RunsIn(false);
+  AddImages("dog");
+  const Json job = *Do("run", {{"source", "gs://b/raw"}, {"output", "gs://b/out"}}).job;
+  EXPECT_EQ(job.at("pack").at("reused"), 10);
+}
+
+TEST_F(Jobs, ACloudPlanFitsTheBatchAndTheDeviceToItsMachine) {
+  const TrainingPlan gpus = Plan("v100:8");
+  EXPECT_EQ(gpus.train.options.batch_size, 8 * 32);
+  EXPECT_EQ(gpus.train.runtime.device, "gpu");
+  EXPECT_EQ(Plan("tpu-v2:8").train.runtime.tpu, "local");
+  EXPECT_EQ(Plan("tpu-v2:32").train.runtime.tpu, "pod");
+  EXPECT_THAT([&] { Plan("v100:8", {.options = {.batch_size = 100}}); },
+              Fails(ErrorKind::kUsage, "Try 104"));
+  EXPECT_THAT([&] { Plan("tpu-v2:8", {.runtime = {.precision = "float16"}}); },
+              Fails(ErrorKind::kUsage, "--precision float16"));
+
+  const TrainingPlan chosen = Plan("auto", {.options = {.model = "resnet50"}});
+  ASSERT_TRUE(chosen.estimate);
+  EXPECT_TRUE(chosen.estimate->fits);
+  EXPECT_EQ(chosen.train.options.batch_size % chosen.machine.devices, 0);
+  EXPECT_FALSE(chosen.reasons.empty());
+}
+
+TEST_F(Jobs, ArgumentsWinOverAConfigFileAndListsAddUp) {
+  Put("/c.toml", R"(
+    format = "png"  # submit has no such flag
+    epochs = 2
+    no-flip = true
+    [train]
+    epochs = 3
+    size = 32
+    [submit]
+    accelerator = "cpu"
+    label = { team = "maps" }
+  )");
+  const Json job = *Do("submit", {{"dataset", "gs://b/ds"},
+                                  {"output", "gs://b/out"},
+                                  {"config", "/c.toml"},
+                                  {"project", "p"},
+                                  {"region", "us-central1"},
+                                  {"dry_run", true},
+                                  {"size", "48"},
+                                  {"label", Json::array({"a=b"})}})
+                        .job;
+  const Json& options = job.at("train").at("options");
+  EXPECT_EQ(Json({options["epochs"], options["size"], options["flip"]}), Json({3, 48, false}));
+  EXPECT_EQ(job.at("cloud").at("labels"), Json({{"team", "maps"}, {"a", "b"}}));
+}
+
+TEST_F(Jobs, AHugeConfigFileIsRefusedUnread) {
+  Put("/huge.toml", std::string(1'000'001, '#'));
+  EXPECT_THAT([&] { Do("advise", {{"config", "/huge.toml"}}); },
+              Fails(ErrorKind::kUsage, "the limit is 1.0 MB"));
+}
+
+}  // namespace
+}  // namespace shardline::job

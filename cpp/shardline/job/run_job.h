@@ -1,0 +1,38 @@
+#pragma once
+
+#include "shardline/job/run_folder.h"
+#include "shardline/job/train_job.h"
+#include "shardline/pack/options.h"
+
+namespace shardline::job {
+
+// Packing followed by training.
+struct RunJob {
+  pack::Options pack;
+  TrainJob train;
+
+  // All but the paths. --seed and --threads serve both.
+  void Declare(options::OptionList& list) {
+    pack::Declare(list, pack);
+    train.Declare(list);
+  }
+
+  // The same job, writing to `folder`. Throws kUsage if the options contradict each other.
+  RunJob In(const RunFolder& folder) const {
+    RunJob job = *this;
+    job.pack.dataset = job.train.dataset = folder.Dataset();
+    job.train.output = folder.Path();
+    job.train.runtime.restart |= pack.overwrite;
+    pack::Check(job.pack);
+    return job;
+  }
+
+  // Unless --reuse names another, unchanged images come from the run before `folder`.
+  RunJob ReusingIn(storage::Storage& storage, const RunFolder& folder) const {
+    RunJob job = In(folder);
+    if (job.pack.reuse.empty()) job.pack.reuse = folder.DatasetToReuse(storage);
+    return job;
+  }
+};
+
+}  // namespace shardline::job

@@ -1,0 +1,138 @@
+#include "shardline/job/train_job.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "shardline/advise/names.h"
+#include "shardline/storage/objects.h"
+#include "shardline/storage/path.h"
+
+namespace shardline::job {
+namespace {
+
+// The values that options left out take.
+struct Recipe {
+  std::string model;
+  std::string weights = "auto";
+  int epochs = 0;
+  int size = 0;
+  int batch_size = 0;
+  std::string augment = "light";
+  std::string optimizer = "adamw";
+  double label_smoothing = 0;
+  std::optional<double> warmup_epochs = {};
+};
+
+Recipe RecipeFor(std::string_view name, const std::string& model) {
+  if (name == "imagenet") {
+    return {.model = "resnet50_v1.5",
+            .weights = "none",
+            .epochs = 90,
+            .size = 224,
+            .batch_size = 256,
+            .augment = "imagenet",
+            .optimizer = "sgd",
+            .label_smoothing = 0.1,
+            .warmup_epochs = 5};
+  }
+  if (model.empty() || model == "small") {
+    return {.model = "small", .epochs = 20, .size = 64, .batch_size = 32};
+  }
+  return {.model = model, .epochs = 10, .size = 224, .batch_size = 64};
+}
+
+template <typename Field, typename T>
+void FillIn(Field& field, const T& fallback) {
+  if (field == Field{}) field = fallback;
+}
+
+// A run that starts from an earlier one takes its model and size, unless options say otherwise.
+void InheritModel(storage::Storage& storage, TrainOptions& options) {
+  if (!options.model.empty() && options.size != 0) return;
+  const std::string path = storage::Join(options.weights, "model/assets.extra/shardline.json");
+  const std::optional<std::string> card = storage::ReadIfPresent(storage, path);
+  if (!card) {
+    throw Error(ErrorKind::kUsage,
+                "{} holds no trained model. --weights takes pretrained, none, or the OUTPUT of a "
+                "run that has finished",
+                Printable(options.weights));
+  }
+  ReadJson(*card, Printable(path), [&](const Json& json) {
+    FillIn(options.model, UnescapeBytes(json.at("model").get<std::string>()));
+    FillIn(options.size, json.at("size").get<int>());
+  });
+}
+
+// Python would refuse it too, but only after a long pack, or on a machine that is being paid for.
+void RefuseMistypedModel(storage::Storage& storage, const std::string& model) {
+  const auto intended = model.empty() ? std::nullopt : advise::IntendedModel(model);
+  if (!intended) return;
+  if (storage.Stat(storage::Join(model, "config.json"))) return;  // A preset's folder.
+  throw Error(ErrorKind::kUsage, "there is no model called {}. Did you mean {}? --model takes {}",
+              Printable(model), *intended, kKindsOfModel);
+}
+
+template <typename Options>
+Json FieldsToJson(Options& fields) {
+  options::OptionList list;
+  fields.Declare(list);
+  return list.ToJson();
+}
+
+}  // namespace
+
+void TrainJob::Declare(options::OptionList& list) {
+  options.Declare(list);
+  list.Heading("Model");
+  list.Add("recipe", recipe, options::Choice({"imagenet"}),
+           "The standard ResNet-50 v1.5 from scratch; other options override it");
+  runtime.Declare(list);
+}
+
+TrainOptions WithRecipe(TrainOptions options, std::string_view recipe) {
+  const Recipe usual = RecipeFor(recipe, options.model);
+  FillIn(options.model, usual.model);
+  FillIn(options.weights, usual.weights);
+  FillIn(options.epochs, usual.epochs);
+  FillIn(options.size, usual.size);
+  FillIn(options.batch_size, usual.batch_size);
+  FillIn(options.augment, usual.augment);
+  FillIn(options.optimizer, usual.optimizer);
+  FillIn(options.label_smoothing, usual.label_smoothing);
+  FillIn(options.weight_decay, options.optimizer == "sgd" ? 1e-4 : 0.05);
+  const double warmup = usual.warmup_epochs.value_or(std::min(5.0, options.epochs / 10.0));
+  FillIn(options.warmup_epochs, std::min(warmup, options.epochs / 2.0));
+  return options;
+}
+
+TrainJob Resolve(storage::Storage& storage, TrainJob job) {
+  RefuseMistypedModel(storage, job.options.model);
+  job.dataset = storage::Canonical(job.dataset);
+  job.output = storage::Canonical(job.output);
+  if (NamesEarlierRun(job.options.weights)) {
+    InheritModel(storage, job.options);
+    job.options.weights = storage::Canonical(job.options.weights);
+  }
+  job.options = WithRecipe(std::move(job.options), job.recipe);
+  if (!job.runtime.tpu.empty() && job.runtime.device != "auto") {
+    throw Error(ErrorKind::kUsage, "--tpu and --device {} contradict each other. Give only one",
+                job.runtime.device);
+  }
+  return job;
+}
+
+Json DescribeTraining(const Context& context, TrainJob job) {
+  return Describe(context, "train",
+                  {{"dataset", EscapeBytes(job.dataset)},
+                   {"output", EscapeBytes(job.output)},
+                   {"options", FieldsToJson(job.options)},
+                   {"runtime", FieldsToJson(job.runtime)}});
+}
+
+bool NamesEarlierRun(const std::string& weights) {
+  return !weights.empty() && weights != "auto" && weights != "pretrained" && weights != "none";
+}
+
+std::string JobPath(const std::string& path) { return EscapeBytes(storage::Canonical(path)); }
+
+}  // namespace shardline::job

@@ -1,0 +1,127 @@
+#pragma once
+
+// The trainer's options. To add one, give it a field and a declaration here, ending in
+// .Formerly(the value that was in force before it), and use it in Python.
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+
+#include "shardline/options/option_list.h"
+
+namespace shardline::job {
+
+inline constexpr const char* kKindsOfModel =
+    "small (default), a Keras Application such as ResNet50, a KerasHub preset such as "
+    "hf://timm/resnet18.a1_in1k, or package.module:function";
+
+// What is learnt. A checkpoint resumes only under the same values.
+// Those that are zero, empty or absent here are filled in from a recipe.
+struct TrainOptions {
+  std::string model;
+  std::string weights;
+  bool freeze_backbone = false;
+  int epochs = 0;
+  int size = 0;
+  int batch_size = 0;
+  std::uint64_t seed = 0;
+  std::string augment;
+  bool no_flip = false;
+  std::string eval_crop = "center";
+  double mixup = 0;
+  double cutmix = 0;
+  std::string optimizer;
+  // Stays absent: its default depends on whether Python finds pretrained weights.
+  std::optional<double> learning_rate;
+  std::optional<double> warmup_epochs;
+  std::optional<double> weight_decay;
+  std::optional<double> label_smoothing;
+  std::string class_weights = "none";
+  int patience = 0;
+
+  void Declare(options::OptionList& list) {
+    using options::Choice, options::Number, options::Text, options::WholeNumber;
+
+    list.Heading("Model");
+    list.Add("model", model, Text("NAME"), kKindsOfModel);
+    list.Add("weights", weights, options::TypedPath("FROM"),
+             "pretrained, none, or an earlier run's OUTPUT (default: pretrained if there are any)");
+    list.Add("freeze_backbone", freeze_backbone, "Train only the last layer");
+
+    list.Heading("Training");
+    list.Add("epochs", epochs, WholeNumber(1, 1'000'000),
+             "Passes over the train split (default 10; small: 20)");
+    list.Add("size", size, WholeNumber(8, 4096), "Image side in pixels (default 224; small: 64)");
+    list.Add("batch_size", batch_size, WholeNumber(1, 1 << 20),
+             "Images a step, over all devices (default 64; small: 32)");
+    list.Add("seed", seed, WholeNumber(0, std::numeric_limits<std::uint64_t>::max()),
+             "For weights, order and augmentation (default 0)");
+
+    list.Heading("Augmentation");
+    list.Add("augment", augment, Choice({"none", "light", "imagenet"}),
+             "How bold the random crops are (default light)");
+    list.Add("no_flip", no_flip, "Never mirror an image").StoredAs("flip", [this] {
+      return !no_flip;
+    });
+    list.Add("eval_crop", eval_crop, Choice({"center", "full"}),
+             "What evaluation and the exported model look at (default center)");
+    list.Add("mixup", mixup, Number(0, 100), "Blend pairs of images, with this alpha (try 0.2)");
+    list.Add("cutmix", cutmix, Number(0, 100), "Swap patches of images, with this alpha (try 1)");
+
+    list.Heading("Optimization");
+    list.Add("optimizer", optimizer, Choice({"adamw", "sgd"}), "Default adamw");
+    list.Add("learning_rate", learning_rate, Number(0, 1e30),
+             "The peak rate (default: scaled to the batch size, and printed)");
+    list.Add("warmup_epochs", warmup_epochs, Number(0, 1e6),
+             "Before the cosine decay (default: a tenth of the run, at most 5)");
+    list.Add("weight_decay", weight_decay, Number(0, 10),
+             "Spares biases and normalisation (default 0.05; sgd: 0.0001)");
+    list.Add("label_smoothing", label_smoothing, Number(0, 0.99), "Default 0");
+    list.Add("class_weights", class_weights, Choice({"none", "balanced"}),
+             "balanced gives rare classes as much say as common ones");
+    list.Add("patience", patience, WholeNumber(1, 1'000'000),
+             "Stop after this many epochs with no better validation result");
+  }
+};
+
+// Where and how it runs. These may change between a checkpoint and its resumption.
+struct Runtime {
+  std::string device = "auto";
+  std::string tpu;
+  std::string engine = "auto";
+  std::string precision = "auto";
+  std::string xla = "auto";
+  int threads = 0;
+  int steps_per_call = 0;
+  double checkpoint_every = 600;  // Seconds, as is the next.
+  double outage = 900;
+  bool restart = false;
+
+  void Declare(options::OptionList& list) {
+    using options::Choice, options::Duration, options::Text, options::WholeNumber;
+
+    list.Heading("Hardware");
+    list.Add("device", device, Choice({"auto", "cpu", "gpu"}),
+             "gpu fails when there is none; auto then takes the CPU");
+    list.Add("tpu", tpu, Text("local|NAME"), "This TPU VM, or the TPU Pod of that name");
+    list.Add("engine", engine, Choice({"auto", "native", "tf"}),
+             "The input pipeline (default native; on a Pod, tf)");
+    list.Add("precision", precision, Choice({"auto", "float32", "float16", "bfloat16"}),
+             "Default: the fastest that the device supports");
+    list.Add("xla", xla, Choice({"auto", "on", "off"}), "Default: on for accelerators");
+    list.Add("threads", threads, WholeNumber(0, 4096), "For decoding images (default: every core)");
+    list.Add("steps_per_call", steps_per_call, WholeNumber(1, 100'000),
+             "Steps run without returning to Python (default 1; on a TPU, 50)");
+
+    list.Heading("Checkpoints");
+    list.Add("checkpoint_every", checkpoint_every, Duration(1, 0, 1e9),
+             "Seconds between checkpoints, or a time such as 5m (default 600)");
+    list.Add("outage", outage, Duration(1, 0, 1e9),
+             "Seconds to wait for a bucket that stops answering, or a time (default 15m)")
+        .Formerly(900);
+    list.Add("restart", restart, "Discard OUTPUT's checkpoints instead of resuming");
+  }
+};
+
+}  // namespace shardline::job

@@ -1,0 +1,1 @@
+shardline_library(options USES shardline::storage)

@@ -1,0 +1,116 @@
+#pragma once
+
+// An option is declared once, by binding its name to a typed field. Its flag, its key in a TOML
+// file, its Python argument, its help and its place in a job description all follow from that.
+
+#include <deque>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shardline/base/json.h"
+#include "shardline/options/values.h"
+
+namespace shardline::options {
+
+struct Option {
+  std::string key;  // batch_size, for the flag --batch-size.
+  std::string help;
+  std::string heading;
+  std::string placeholder;  // For its value in the help. A switch has none.
+  std::string python_type;  // Empty if only the program has it.
+  char letter = 0;          // For a short flag.
+  bool positional = false;
+  bool required = false;
+  bool repeats = false;
+
+  std::string stored_key;
+  std::optional<Json> former;
+  std::function<void(const std::string&)> read;
+  std::function<Json()> write;
+  std::vector<std::string> given;  // What was read, as text.
+
+  // --batch-size, or for a positional, DATASET.
+  std::string Name() const;
+
+  // Every option that is added after a release needs this: the value that was in force before it
+  // existed. At that value it is not written, so earlier work keeps its fingerprint.
+  Option& Formerly(Json value);
+  Option& StoredAs(std::string name, std::function<Json()> value);
+  Option& StoredAs(std::function<Json()> value) { return StoredAs(key, std::move(value)); }
+  Option& Positional(std::string name);
+  Option& Required();
+};
+
+// The fields must outlive the list. Where two declare one key, both are read from it.
+class OptionList {
+ public:
+  // For the options that are added next.
+  void Heading(std::string heading) { heading_ = std::move(heading); }
+
+  Option& Add(std::string key, bool& field, std::string help) {
+    return Add(std::move(key), field, Switch(), std::move(help));
+  }
+
+  // `Field` is `T`, a number that `T` converts to, or an optional or vector of those.
+  template <typename Field, typename T>
+  Option& Add(std::string key, Field& field, ValueType<T> type, std::string help) {
+    return Insert({.key = std::move(key),
+                   .help = std::move(help),
+                   .placeholder = type.placeholder,
+                   .python_type = type.python_type,
+                   .repeats = requires { field.emplace_back();
+  }
+  , .read = [&field, parse = type.parse](const std::string& text) { Assign(field, parse(text)); },
+      .write = [&field] { return Stored(field); }});
+}  // namespace shardline::options
+
+// `arguments` is one flat object. A value is typed, or text as on the command line; null is the
+// same as absent. Throws kUsage, naming the flag; `command` names what has no such option.
+void Read(const Json& arguments, std::string_view command);
+
+// Each option's value, in the order of declaration.
+Json ToJson() const;
+
+const std::deque<Option>& all() const { return options_; }
+const Option* Find(std::string_view key) const;
+Option& At(std::string_view key);
+bool Given(std::string_view key) const;
+std::vector<std::string> Flags() const;
+
+private:
+Option& Insert(Option option);
+
+template <typename Field, typename T>
+static void Assign(Field& field, T value) {
+  if constexpr (requires { field.emplace_back(); }) {
+    field.push_back(std::move(value));
+  } else {
+    field = std::move(value);
+  }
+}
+
+static Json Stored(const std::string& text) { return EscapeBytes(text); }
+static Json Stored(const std::vector<std::string>& texts) { return NamesToJson(texts); }
+template <typename T>
+static Json Stored(const std::optional<T>& value) {
+  return value ? Stored(*value) : Json();
+}
+template <typename T>
+static Json Stored(const T& value) {
+  if constexpr (std::is_arithmetic_v<T>) return value;
+  return {};  // Other types say how they are stored, with Option::StoredAs.
+}
+
+std::deque<Option> options_;
+std::string heading_;
+}
+;
+
+// --batch-size for batch_size, and back.
+std::string FlagOf(std::string_view key);
+std::string KeyOf(std::string_view flag);
+
+}  // namespace shardline::options

@@ -1,0 +1,236 @@
+"""The program's commands as functions.
+
+Each takes the command's flags as keyword arguments, with _ for -, and returns what `--json`
+prints. A failure is a `ShardlineError`. Progress and warnings go to stderr.
+"""
+
+import json
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Mapping
+from inspect import Parameter, cleandoc, signature
+from typing import Any, TypeVar, get_args
+
+from shardline import _engine, _json, job, options
+from shardline._environment import environment
+from shardline.errors import ShardlineError, UsageError
+from shardline.options import Path
+
+if sys.version_info >= (3, 11):
+    from typing import Unpack
+else:
+    from typing_extensions import Unpack
+
+Result = dict[str, Any]
+ModelFunction = Callable[..., Any]  # From (num_classes, size) to a Keras model.
+Callback = Callable[[dict[str, float]], object]  # Gets each epoch's figures.
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _spelled_out(function: _Function) -> _Function:
+    """Shows each keyword and its help to `help` and to a notebook's completion."""
+    *parameters, keywords = signature(function).parameters.values()
+    lines = [cleandoc(function.__doc__ or ""), "", "Keyword arguments:"]
+    for name, annotated in get_args(keywords.annotation)[0].__annotations__.items():
+        kind, help_text = get_args(annotated)
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind))
+        lines += textwrap.wrap(
+            f"{name}: {help_text}", 88, initial_indent=" " * 4, subsequent_indent=" " * 8
+        )
+    function.__doc__ = "\n".join(lines)
+    vars(function)["__signature__"] = signature(function).replace(parameters=parameters)
+    return function
+
+
+@_spelled_out
+def pack(
+    source: Path, dataset: Path, *, progress: bool = True, **flags: Unpack[options.PackArguments]
+) -> Result:
+    """Checks images and writes them as sharded TFRecords."""
+    report = _call("pack", flags, progress, source=source, dataset=dataset).json
+    if "classes" in report:  # A Dataflow job that is not awaited has none yet.
+        report["classes"] = [_json.unescape(name) for name in report["classes"]]
+    return report
+
+
+@_spelled_out
+def verify(
+    dataset: Path | Iterable[Path],
+    *,
+    progress: bool = True,
+    **flags: Unpack[options.VerifyArguments],
+) -> Result:
+    """Checks a dataset or any TFRecord files. Damage is a result: see "ok" and "problems"."""
+    return _call("verify", flags, progress, dataset=dataset).json
+
+
+@_spelled_out
+def inspect(
+    dataset: Path | Iterable[Path],
+    *,
+    progress: bool = True,
+    **flags: Unpack[options.InspectArguments],
+) -> Result:
+    """Summarises a dataset, or gets its images back."""
+    return _call("inspect", flags, progress, dataset=dataset).json
+
+
+@_spelled_out
+def audit(
+    dataset: Path, *, progress: bool = True, **flags: Unpack[options.AuditArguments]
+) -> Result:
+    """Finds duplicates, leaks, label conflicts and odd images. It raises for those in `fail_on`."""
+    outcome = _call("audit", flags, progress, dataset=dataset)
+    if outcome.failure:
+        raise ShardlineError(outcome.failure)
+    return outcome.json
+
+
+@_spelled_out
+def advise(dataset: Path | None = None, **flags: Unpack[options.AdviseArguments]) -> Result:
+    """Estimates time and cost on Vertex AI's machines, and recommends one."""
+    return _call("advise", flags, dataset=dataset).json
+
+
+@_spelled_out
+def train(
+    dataset: Path,
+    output: Path,
+    *,
+    model: Path | ModelFunction | None = None,
+    callbacks: Iterable[Callback] = (),
+    **flags: Unpack[options.TrainArguments],
+) -> Result:
+    """Trains a classifier in this process and exports it. A run in `output` is resumed.
+
+    Args:
+        model: A name, as for --model, or a function of (num_classes, size) that returns a Keras
+            model from pixels to logits.
+        callbacks: Functions that get a dict of each epoch's figures, on the chief.
+    """
+    return _call_with_code("train", flags, model, callbacks, dataset=dataset, output=output)
+
+
+@_spelled_out
+def run(
+    source: Path,
+    output: Path,
+    *,
+    model: Path | ModelFunction | None = None,
+    callbacks: Iterable[Callback] = (),
+    **flags: Unpack[options.RunArguments],
+) -> Result:
+    """Packs, then trains: here, or with `project` on Dataflow and Vertex AI.
+
+    `model` and `callbacks` are as for `train`. In the cloud, see `submit`.
+    """
+    return _call_with_code("run", flags, model, callbacks, source=source, output=output)
+
+
+@_spelled_out
+def submit(
+    dataset: Path,
+    output: Path,
+    *,
+    model: Path | ModelFunction | None = None,
+    **flags: Unpack[options.SubmitArguments],
+) -> Result:
+    """Trains on Vertex AI. A `model` function must be in a module that `package` ships."""
+    return _call_with_code("submit", flags, model, (), dataset=dataset, output=output)
+
+
+@_spelled_out
+def status(job: str | int, **flags: Unpack[options.StatusArguments]) -> Result:
+    """Shows a Vertex AI job, named by its output, its full name or its number."""
+    return _call("status", flags, job=job).json
+
+
+@_spelled_out
+def cancel(job: str | int, **flags: Unpack[options.CancelArguments]) -> Result:
+    """Stops a Vertex AI job, keeping its checkpoints."""
+    return _call("cancel", flags, job=job).json
+
+
+@_spelled_out
+def evaluate(output: Path, dataset: Path, **flags: Unpack[options.EvaluateArguments]) -> Result:
+    """Measures a trained model on a dataset."""
+    return _call("evaluate", flags, output=output, dataset=dataset).json
+
+
+@_spelled_out
+def predict(
+    output: Path, images: Path | Iterable[Path], **flags: Unpack[options.PredictArguments]
+) -> Result:
+    """Classifies files, folders or gs:// prefixes. A file that cannot be read gets an "error"."""
+    return _call("predict", flags, output=output, image=images, format="text").json
+
+
+def load(output: Path, model: ModelFunction | None = None) -> Any:
+    """The trained Keras model, from pixels (0 to 255, at the model's size) to logits.
+
+    Args:
+        model: The function that it was trained from, if Keras could not save its architecture.
+    """
+    restore = job.import_command("shardline.training.restore", "train")
+    return restore.load_model(output, model)
+
+
+def _call_with_code(
+    command: str,
+    flags: Mapping[str, Any],
+    model: Path | ModelFunction | None,
+    callbacks: Iterable[Callback],
+    **paths: Path,
+) -> Result:
+    code: dict[str, Any] = {"callbacks": [callbacks] if callable(callbacks) else list(callbacks)}
+    if not all(map(callable, code["callbacks"])):
+        raise UsageError("callbacks must be functions, which each get a dict of an epoch's figures")
+    if callable(model):
+        code["model_function"] = model
+        model = _name_of(model)
+    return _call(command, flags, code=code, model=model, **paths).json
+
+
+def _name_of(function: ModelFunction) -> str:
+    if hasattr(function, "weights") and not isinstance(function, type):
+        raise UsageError(
+            "model= takes a function that builds the model, not a model. "
+            "Try model=lambda num_classes, size: ..."
+        )
+    named = getattr(function, "func", function)  # That of a functools.partial.
+    name = getattr(named, "__qualname__", type(named).__qualname__)
+    return f"{named.__module__}:{name}{'' if named is function else '(...)'}"
+
+
+def _call(
+    command: str,
+    flags: Mapping[str, Any],
+    progress: bool = True,
+    code: Mapping[str, Any] | None = None,
+    **named: Any,
+) -> _engine.Outcome:
+    """`code` is what a job description cannot hold."""
+    arguments = _json.plain_arguments({**flags, **named, "json": True})
+    arguments = json.loads(_engine.native().with_config(command, json.dumps(arguments)))
+    payer = arguments.get("billing_project")
+    with environment(**({"SHARDLINE_BILLING_PROJECT": str(payer)} if payer else {})):
+        outcome = _engine.run_command(command, arguments, progress)
+        if outcome.job is None:
+            return outcome
+        if outcome.job["command"] == "train":
+            return _engine.Outcome(job.run({**outcome.job, **(code or {})}).json)
+        _refuse_local_code(arguments.get("model", ""), code or {})
+        run_job = job.run_in_subprocess if outcome.job["command"] == "pack" else job.run
+        return _engine.Outcome(run_job(outcome.job).json)
+
+
+def _refuse_local_code(model: str, code: Mapping[str, Any]) -> None:
+    if code.get("callbacks"):
+        raise UsageError("callbacks cannot run on Vertex AI. Read the logs in OUTPUT/logs instead")
+    module, _, name = model.partition(":")
+    if "model_function" in code and (module == "__main__" or not name.isidentifier()):
+        raise UsageError(
+            f"Vertex AI cannot import {model}. Define the function at the top of a module, and "
+            "give package= its folder"
+        )
