@@ -1,6 +1,7 @@
 #include "shardline/source/labels/cells.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "shardline/source/lines.h"
 #include "shardline/source/names.h"
@@ -58,6 +59,21 @@ bool SplitQuoted(std::string_view& text, char delimiter, std::string_view quotes
   return true;
 }
 
+// Where an image's extension meets a no-break or ideographic space, as in text from a web page.
+std::optional<std::size_t> BeforeWideBlank(std::string_view text) {
+  std::size_t dot = std::string_view::npos;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '.') dot = i;
+    if (dot == std::string_view::npos || (text[i] & 0x80) == 0) continue;
+    const std::string_view next = text.substr(i, 3);
+    if (HasImageExtension(text.substr(dot, i - dot)) && TrimBlank(next).data() != next.data()) {
+      return i;
+    }
+    dot = std::string_view::npos;
+  }
+  return std::nullopt;
+}
+
 // The path ends with the first word that has an image's extension, or else is the first word.
 std::size_t LengthOfPath(std::string_view text) {
   const std::size_t first = std::min(text.find_first_of(" \t"), text.size());
@@ -66,7 +82,7 @@ std::size_t LengthOfPath(std::string_view text) {
     if (HasImageExtension(text.substr(start, end - start))) return end;
     start = end + 1;
   }
-  return first;
+  return BeforeWideBlank(text).value_or(first);
 }
 
 bool SplitPathThenLabel(std::string_view text, Cells& cells) {

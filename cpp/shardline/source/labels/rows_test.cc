@@ -35,6 +35,7 @@ TEST(Rows, EveryWayOfSavingATableReadsTheSame) {
            "a b.jpg,cafe\u0301\nc.png,big dog",
            "caf\u00e9,a b.jpg\nbig dog,c.png",
            "a b.jpg caf\u00e9\rc.png   big dog\r",
+           "a b.jpg\u00a0caf\u00e9\nc.png\u3000big dog",
            "file label\na b.jpg caf\u00e9\nc.png big dog",
            "Pets, 2024\n\nFile Name;Class;\r\n;;\r\n a b.jpg ;\u00a0café;\nc.png;big dog",
            "Image labels\na b.jpg\tcaf\xe9\nc.png\tbig dog\n",
