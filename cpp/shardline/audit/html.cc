@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdint>
 
+#include "shardline/base/base64.h"
 #include "shardline/base/text.h"
 #include "shardline/base/thread_pool.h"
 
@@ -20,21 +20,6 @@ std::string Shortened(std::string text) {
   };
   const std::size_t from = character_at(kKeptAtEachEnd);
   return text.replace(from, character_at(text.size() - kKeptAtEachEnd) - from, "…");
-}
-
-std::string Base64(std::string_view bytes) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (std::size_t at = 0; at < bytes.size(); at += 3) {
-    const std::size_t count = std::min<std::size_t>(3, bytes.size() - at);
-    std::uint32_t bits = 0;
-    for (std::size_t i = 0; i < count; ++i)
-      bits |= static_cast<std::uint8_t>(bytes[at + i]) << (16 - 8 * i);
-    for (std::size_t i = 0; i < 4; ++i)
-      text += i <= count ? kDigits[bits >> (18 - 6 * i) & 63] : '=';
-  }
-  return text;
 }
 
 }  // namespace
@@ -53,7 +38,7 @@ std::string HtmlText(std::string_view bytes) {
 
 std::string HtmlImage(std::string_view jpeg, std::string_view title) {
   return fmt::format(R"(<img alt="" title="{}" src="data:image/jpeg;base64,{}">)", HtmlText(title),
-                     Base64(jpeg));
+                     EncodeBase64(jpeg));
 }
 
 std::vector<std::string> AsManyAsFit(std::size_t count, std::size_t bytes,

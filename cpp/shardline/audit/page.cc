@@ -7,9 +7,9 @@
 #include <map>
 
 #include "shardline/audit/class_table.h"
+#include "shardline/audit/drop_list.h"
 #include "shardline/audit/html.h"
 #include "shardline/audit/report.h"
-#include "shardline/audit/surplus.h"
 #include "shardline/base/json.h"
 #include "shardline/dataset/image_record.h"
 #include "shardline/storage/objects.h"
@@ -81,26 +81,26 @@ class PageWriter {
     return html + "</div>";
   }
 
-  std::string Figure(std::uint32_t number, bool is_surplus = false) const {
+  std::string Figure(std::uint32_t number, bool is_dropped = false) const {
     const Picture& picture = findings_.pictures[number];
     return fmt::format(
         R"(<figure class="{}">{}<figcaption><b>{}{}</b> · <bdi>{}</bdi> · {}×{}<br><bdi>{}</bdi>)"
         "</figcaption></figure>",
-        is_surplus ? "surplus" : "kept",
-        HtmlImage(Thumbnail(storage_, dataset_, picture, kFigureSide), ""), is_surplus ? "✕ " : "",
+        is_dropped ? "surplus" : "kept",
+        HtmlImage(Thumbnail(storage_, dataset_, picture, kFigureSide), ""), is_dropped ? "✕ " : "",
         dataset::SplitName(picture.split()),
         HtmlText(fmt::format("{}", fmt::join(findings_.LabelsOf(picture), ", "))),
         picture.size.width, picture.size.height, HtmlText(picture.name));
   }
 
   std::string Group(const Duplicates& group) const {
-    const Selection surplus = Surplus(group, findings_.pictures);
+    const Selection dropped = CopiesToDrop(group, findings_.pictures);
     std::string html = fmt::format(
         R"(<div class="group"><b class="grave">{}{}</b>{}<div class="cards">)",
         group.leak ? "Leak · " : "", group.conflict ? "Conflict · " : "",
         Counted(group.members.size(), "", group.exact ? "exact copies" : "near copies"));
     for (std::size_t i = 0; i < std::min(group.members.size(), kMostMembers); ++i) {
-      html += Figure(group.members[i], std::ranges::count(surplus, group.members[i]) > 0);
+      html += Figure(group.members[i], std::ranges::count(dropped, group.members[i]) > 0);
     }
     return html + "</div></div>";
   }

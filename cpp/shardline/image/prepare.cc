@@ -101,25 +101,30 @@ Prepared PrepareOther(const Codec& codec, std::string_view file, const PrepareOp
   return Convert(std::move(decoded), size, 1, stored, options);
 }
 
+// The index of a JPEG that is fit to store, which is empty if it can have none. Indexing checks the
+// file too, so libjpeg is asked only about the others.
+std::optional<std::string> IndexIfClean(std::string_view file, const JpegReader& header) {
+  std::string index = jpeg::IndexOf(header);
+  if (index.empty() && !IsCleanJpeg(file)) return std::nullopt;
+  return index;
+}
+
 // Keeps a JPEG's bytes, or failing that its coefficients.
 std::optional<Prepared> KeepJpeg(std::string& file, const JpegReader& header,
                                  MemoryBudget& budget) {
-  Prepared kept{{}, Format::kJpeg, header.size(), header.components()};
+  const auto kept = [&](std::string& encoded, std::string_view conversion, std::string& index) {
+    return Prepared{std::move(encoded),  Format::kJpeg, header.size(),
+                    header.components(), conversion,    std::move(index)};
+  };
   {
     const MemoryBudget::Lease lease(budget, header.WorkingBytes() + jpeg::WalkBytes(header));
-    kept.jpeg_index = jpeg::IndexOf(header);
-    if (!kept.jpeg_index.empty() || IsCleanJpeg(file)) {
-      kept.encoded = std::move(file);
-      return kept;
-    }
+    if (auto index = IndexIfClean(file, header)) return kept(file, {}, *index);
   }
   const MemoryBudget::Lease lease(budget, header.CoefficientBytes() + 3 * file.size());
   try {
-    kept.encoded = RewriteJpeg(file);
-    kept.conversion = "repaired";
-    kept.jpeg_index = jpeg::IndexOf(JpegReader(kept.encoded));
-    if (!kept.jpeg_index.empty() || IsCleanJpeg(kept.encoded)) return kept;
-    return std::nullopt;
+    std::string rewritten = RewriteJpeg(file);
+    auto index = IndexIfClean(rewritten, JpegReader(rewritten));
+    return index ? std::optional(kept(rewritten, "repaired", *index)) : std::nullopt;
   } catch (const BadImage&) {
     return std::nullopt;  // libjpeg reads some coefficients and samplings that it cannot write.
   }

@@ -12,6 +12,8 @@ struct PrepareOptions {
   int resize = 0;                 // Shrink the shorter side to this; 0 keeps the size.
   Format format = Format::kJpeg;  // For images that cannot be stored as they are.
   int quality = 90;
+
+  bool operator==(const PrepareOptions&) const = default;
 };
 
 // An image that TensorFlow decodes upright, in the right colours and without a warning.

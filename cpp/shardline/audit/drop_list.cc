@@ -1,4 +1,4 @@
-#include "shardline/audit/surplus.h"
+#include "shardline/audit/drop_list.h"
 
 #include <algorithm>
 #include <map>
@@ -9,7 +9,7 @@
 
 namespace shardline::audit {
 
-Selection Surplus(const Duplicates& group, const std::vector<Picture>& pictures) {
+Selection CopiesToDrop(const Duplicates& group, const std::vector<Picture>& pictures) {
   std::map<std::vector<std::int64_t>, int> votes;
   for (const std::uint32_t i : group.members) ++votes[pictures[i].labels];
   const std::uint32_t best = std::ranges::max(group.members, {}, [&](std::uint32_t i) {
@@ -17,17 +17,17 @@ Selection Surplus(const Duplicates& group, const std::vector<Picture>& pictures)
     return std::tuple(picture.split(), votes[picture.labels], image::Area(picture.size));
   });
   const dataset::Split kept = pictures[best].split();
-  Selection surplus = group.members;
-  std::erase_if(surplus, [&](std::uint32_t i) {
+  Selection dropped = group.members;
+  std::erase_if(dropped, [&](std::uint32_t i) {
     return kept == dataset::Split::kTrain ? i == best : pictures[i].split() == kept;
   });
-  return surplus;
+  return dropped;
 }
 
 std::string ExclusionLines(const Findings& findings) {
   std::map<std::string_view, std::vector<dataset::Split>> dropped;
   for (const Duplicates& group : findings.duplicates) {
-    for (const std::uint32_t i : Surplus(group, findings.pictures)) {
+    for (const std::uint32_t i : CopiesToDrop(group, findings.pictures)) {
       dropped[findings.pictures[i].name].push_back(findings.pictures[i].split());
     }
   }

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "shardline/audit/audit.h"
+
+namespace shardline::audit {
+
+inline constexpr std::string_view kDropRule =
+    "Among copies, those in test stay, or else those in validation, and the others go. Of copies "
+    "in train alone one stays: the largest that has the commonest label.";
+
+// The members that kDropRule drops.
+Selection CopiesToDrop(const Duplicates& group, const std::vector<Picture>& pictures);
+
+// Those of every group, as the lines of a file for `pack --exclude`.
+std::string ExclusionLines(const Findings& findings);
+
+}  // namespace shardline::audit
