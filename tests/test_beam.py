@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -17,11 +18,11 @@ from apache_beam.testing.util import assert_that, equal_to
 import shardline
 from beam_support import PACK, PACK_FLAGS, messy_photos, wait_for, workers_of
 from shardline import _engine, job
-from shardline.beam import Pack
-from shardline.beam.fleet import fleet_of
-from shardline.beam.worker import Worker
+from shardline.beam import Pack, fleet
+from shardline.beam.worker import Failure, Worker
+from shardline.beam.worker_pool import worker_pool_of
 from shardline.packing import options_to_json
-from support import PROGRAM, class_folders, cli, cli_json, files_of, write
+from support import PROGRAM, class_folders, cli, cli_json, files_of, rejections, write
 
 TWO_PROCESSES = ["--runner", "beam", "--", "--direct_num_workers=2"]
 
@@ -264,9 +265,11 @@ def test_a_worker_keeps_to_its_share_of_the_reads(photos, strict_gcs):
 
 
 def test_worker_processes_divide_the_cores():
-    fleet = fleet_of(pipeline("--direct_running_mode=multi_processing", "--direct_num_workers=4"))
-    assert (fleet.processes(16), fleet.threads_per_process(16)) == (4, 4)
-    assert fleet_of(pipeline()).threads_per_process(16) == 16
+    pool = worker_pool_of(
+        pipeline("--direct_running_mode=multi_processing", "--direct_num_workers=4")
+    )
+    assert (pool.processes(16), pool.threads_per_process(16)) == (4, 4)
+    assert worker_pool_of(pipeline()).threads_per_process(16) == 16
 
 
 def test_a_flat_prefix_is_listed_by_range_in_bounded_batches(strict_gcs, monkeypatch):
@@ -326,3 +329,46 @@ def test_only_paths_are_shuffled(tmp_path):
 )
 def test_flags_that_do_not_fit_the_runner(photos, tmp_path, flags, complaint):
     assert complaint in cli("pack", photos, tmp_path, *flags, status=2).stderr
+
+
+def test_the_first_releases_names_for_the_worker_pool_still_import():
+    assert fleet.fleet_of(pipeline()) == fleet.Fleet(1, 1)
+
+
+def test_late_attempts_at_every_step_leave_the_dataset_alone(photos, tmp_path, monkeypatch):
+    attempts = []
+    for name in ("plan", "write", "commit"):
+
+        def record(*arguments, step=getattr(Worker, name)):  # noqa: B008
+            attempts.append(lambda: step(*arguments))
+            return step(*arguments)
+
+        monkeypatch.setattr(Worker, name, record)
+    source = shutil.copytree(photos, tmp_path / "in")
+    assign = Worker.assign
+
+    def hide_a_file(*arguments):
+        if (source / "cats/0000.jpg").exists():
+            (source / "cats/0000.jpg").rename(tmp_path / "hidden")
+        return assign(*arguments)
+
+    monkeypatch.setattr(Worker, "assign", hide_a_file)
+    dataset = tmp_path / "ds"
+    pack_on_beam(source, dataset, overwrite=True, **PACK)
+    assert rejections(dataset)["cats/0000.jpg"] == "changed"
+    committed = {path: path.stat().st_mtime_ns for path in dataset.rglob("*")}
+
+    (tmp_path / "hidden").rename(source / "cats/0000.jpg")
+    assert not [result for attempt in attempts if isinstance(result := attempt(), Failure)]
+    assert {path: path.stat().st_mtime_ns for path in dataset.rglob("*")} == committed
+
+
+def test_many_tags_are_stratified_as_in_a_local_pack(tmp_path):
+    folder = class_folders(tmp_path / "in", {"all": 60}, (8, 8))
+    rows = "".join(f"all/{i:04}.jpg,a{i % 7} b{i % 11}\n" for i in range(60))
+    labels = write(folder / "labels.csv", f"path,label\n{rows}".encode())
+    options = {"stratify": True, "label_separator": " "}
+    report = shardline.pack(labels, tmp_path / "local", **options, progress=False)
+    assert [split["records"] for split in report["splits"].values()] == [48, 6, 6]
+    pack_on_beam(labels, tmp_path / "ds", **options)
+    assert files_of(tmp_path / "ds") == files_of(tmp_path / "local")

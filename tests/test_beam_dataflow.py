@@ -20,7 +20,7 @@ import shardline
 from beam_support import PACK, PACK_FLAGS, PYTHON_TAG, messy_photos, wheel_named, without_network
 from shardline import job
 from shardline.beam import Pack, ship
-from shardline.beam.fleet import fleet_of
+from shardline.beam.worker_pool import worker_pool_of
 from support import PROGRAM, ROOT, cli, files_of, write
 
 CLOUD = ["--runner", "dataflow", "--project", "my-project", "--region", "us-central1"]
@@ -225,12 +225,12 @@ DRY_RUN = [
 ]
 
 
-def test_the_read_budget_covers_the_largest_fleet():
+def test_the_read_budget_covers_the_largest_pool():
     def pipeline(*flags):
         return beam.Pipeline(options=PipelineOptions([*DRY_RUN, *flags]))
 
-    fleet = fleet_of(pipeline("--max_num_workers=10"))
-    assert (fleet.processes(cores=4), fleet.threads_per_process(cores=4)) == (40, 1)
+    pool = worker_pool_of(pipeline("--max_num_workers=10"))
+    assert (pool.processes(cores=4), pool.threads_per_process(cores=4)) == (40, 1)
     with pytest.raises(shardline.UsageError, match="--max_num_workers"):
         _ = pipeline() | Pack("gs://photos/raw", "gs://photos/ds")
 

@@ -113,6 +113,25 @@ def test_flags_name_what_cannot_be_told(pack, tmp_path):
     assert contents_of(tmp_path / "ds") == {"x/0000.jpg": ("train", "子猫", "猫")}
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding", "garbled"), [("кот", "cp1251", "êîò"), ("żółw", "cp1250", "¿ó³w")]
+)
+def test_the_encoding_reaches_class_and_exclusion_files(tmp_path, name, encoding, garbled):
+    source = class_folders(tmp_path / "in", {name: 2, "dog": 1})
+    classes = write(tmp_path / "classes.txt", f"{name}\ndog\n".encode(encoding))
+    drop = write(tmp_path / "drop.txt", f"{name}/0000.jpg\n".encode(encoding))
+    command = ["pack", source, tmp_path / "ds", "--split", "train=1", "--exclude", drop]
+
+    guess = "is not UTF-8 and was read as Windows-1252, which gives"
+    assert f"drop.txt {guess} '{garbled}/0000.jpg'" in cli(*command, "--dry-run").stderr
+    command += ["--classes", classes]
+    assert f"classes.txt {guess} '{garbled}'" in cli(*command, status=1).stderr
+
+    assert "warning" not in cli(*command, "--encoding", encoding).stderr
+    assert cli_json("inspect", tmp_path / "ds")["classes"] == [name, "dog"]
+    assert set(contents_of(tmp_path / "ds")) == {f"{name}/0001.jpg", "dog/0000.jpg"}
+
+
 def test_rows_beyond_memory_are_sorted_in_tmpdir(images, tmp_path):
     # Long groups fill the 32 MB that are sorted in memory. Each image has rows in both runs.
     rows = "".join(f"x/{i % 40:04}.jpg,c{i // 40},{i % 40:0500000}\n" for i in range(80))

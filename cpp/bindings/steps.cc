@@ -26,7 +26,7 @@
 namespace shardline::bindings {
 namespace {
 
-// A failure that another attempt, or another machine, may not meet.
+// What Beam is left to retry.
 struct RetryableError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -36,7 +36,7 @@ auto Step(const Work& work) {
   try {
     return WithoutGil(std::cref(work));
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kTransient && error.kind() != ErrorKind::kIo) throw;
+    if (!pack::WorthRetrying(error)) throw;
     throw RetryableError(Printable(error.what()));
   }
 }
@@ -61,18 +61,18 @@ struct NoteTaker final : Progress {
   std::vector<std::string> notes;
 };
 
-// Returns the layout as JSON, and its parts.
-nb::tuple SurveyStep(storage::Storage& storage, const std::string& options_json, int ways) {
-  const source::Layout layout = Step([&] {
+std::unique_ptr<source::Source> OpenSource(storage::Storage& storage,
+                                           const std::string& options_json, int ways) {
+  return Step([&] {
     const pack::Options options = ParseOptions(options_json);
-    return source::Survey(storage, options.source, options.dataset, ways);
+    return std::make_unique<source::Source>(storage, options.source,
+                                            source::Job{options.dataset, options.classes, ways});
   });
-  nb::list parts;
-  for (const source::Part& part : layout.parts) parts.append(Bytes(part));
-  return nb::make_tuple(CompactJson({{"description", layout.description},
-                                     {"notes", layout.notes},
-                                     {"multi_label", layout.multi_label}}),
-                        parts);
+}
+
+std::optional<nb::bytes> NextPart(source::Source& source) {
+  const std::optional<source::Part> part = Step([&] { return source.NextPart(); });
+  return part ? std::optional(Bytes(*part)) : std::nullopt;
 }
 
 std::optional<nb::bytes> NextBatch(pack::PartListing& listing) {
@@ -90,20 +90,15 @@ std::string MergeSummaries(const std::vector<std::string>& summaries) {
 
 // Returns the claimed plan and None, or None and the report when there is nothing to write.
 nb::tuple PlanStep(storage::Storage& storage, const std::string& options_json,
-                   const std::string& layout_json, const std::string& summary) {
+                   const std::string& overview_json, const std::string& summary) {
   const pack::Report report = Step([&] {
-    const Json layout = ParseJson(layout_json, "the layout");
-    pack::Report made{.plan = pack::MakePlan(storage, ParseOptions(options_json),
-                                             {.description = layout.at("description"),
-                                              .multi_label = layout.at("multi_label")},
-                                             pack::DecodeSummary(summary))};
-    if (!made.plan.options.dry_run) made.dataset = pack::Claim(storage, made.plan);
-    made.up_to_date = made.dataset.has_value();
-    return made;
+    const Json overview = ParseJson(overview_json, "the overview");
+    pack::Plan plan =
+        pack::MakePlan(storage, ParseOptions(options_json), source::OverviewFromJson(overview),
+                       pack::DecodeSummary(summary));
+    return pack::Begin(storage, std::move(plan), {}, overview.value("job", ""));
   });
-  if (report.up_to_date || report.plan.options.dry_run) {
-    return nb::make_tuple(nb::none(), FormatReport(report));
-  }
+  if (!report.NeedsWriting()) return nb::make_tuple(nb::none(), FormatReport(report));
   return nb::make_tuple(Bytes(pack::FormatPlan(report.plan)), nb::none());
 }
 
@@ -182,10 +177,16 @@ void BindSteps(nb::module_& module) {
     return CompactJson(pack::OptionsToJson(ParseOptions(json)));
   });
 
+  nb::class_<source::Source>(steps, "Source")
+      .def("next_part", NextPart)
+      .def("overview", [](const source::Source& source) {
+        return CompactJson(source::OverviewToJson(source.overview()));
+      });
+
   nb::class_<storage::Storage>(steps, "Storage")
       .def_static("open",
                   [](double reads) { return storage::Open({.max_reads_per_second = reads}); })
-      .def("survey", SurveyStep)
+      .def("open_source", OpenSource, nb::keep_alive<0, 1>())
       .def("plan", PlanStep)
       .def("put_once", PutOnce)
       .def("take", TakeIfPresent);

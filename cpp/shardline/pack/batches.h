@@ -14,9 +14,15 @@
 #include <thread>
 #include <vector>
 
+#include "shardline/base/error.h"
 #include "shardline/pack/plan.h"
 
 namespace shardline::pack {
+
+// Whether another attempt at a step, or another machine, may not meet this failure.
+inline bool WorthRetrying(const Error& error) {
+  return error.kind() == ErrorKind::kTransient || error.kind() == ErrorKind::kIo;
+}
 
 std::vector<source::Entry> DecodeBatch(std::string_view batch);
 

@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "shardline/base/json.h"
-#include "shardline/base/thread_pool.h"
+#include "shardline/pack/converter.h"
+#include "shardline/pack/journal.h"
+#include "shardline/pack/shard_files.h"
 #include "shardline/storage/local.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/path.h"
@@ -67,15 +70,40 @@ Error Conflict(const Plan& saved, const Plan& plan, bool finished,
           fmt::format("{}", fmt::join(changes, "; "))};
 }
 
-// The plan goes last: until then it says which files a repeat must still remove.
-void RemoveDataset(storage::Storage& storage, const Plan& plan,
-                   const dataset::PerSplit<std::uint32_t>& shards) {
+// Only the files that a pack with these shards writes.
+Intent Overwrite(storage::Storage& storage, const Plan& plan,
+                 const dataset::PerSplit<std::uint32_t>& shards) {
+  const Contents contents = ListContents(storage, plan.options.dataset);
+  Intent intent{.replaced = shards};
   for (const auto file : {dataset::kManifestFile, dataset::kTfdsInfoFile, dataset::kTfdsLabelsFile,
-                          dataset::kTfdsFeaturesFile, dataset::kRejectedFile}) {
-    storage.Delete(plan.PathOf(file));
+                          dataset::kTfdsFeaturesFile, dataset::kRejectedFile, dataset::kPlanFile}) {
+    AddDeletes(intent, contents, {std::string(file)});
   }
-  DeleteShards(storage, plan, dataset::AllShards(shards));
-  storage.Delete(plan.PathOf(dataset::kPlanFile));
+  for (const dataset::ShardId& shard : dataset::AllShards(shards)) {
+    AddDeletes(intent, contents, shard.Files());
+  }
+  return intent;
+}
+
+bool IsTransient(const Rejection& rejection) {
+  return rejection.reason == kChangedReason || rejection.reason == kUnreadableReason;
+}
+
+// Drops the shards of other builds, and those that lack a file which may be readable now. Only a
+// pack that is starting does so: to its tasks, a twin's finished shard is as good as their own.
+Intent Resume(storage::Storage& storage, const Plan& plan) {
+  const Contents contents = ListContents(storage, plan.options.dataset);
+  std::vector<dataset::ShardId> written = dataset::AllShards(plan.shards);
+  std::erase_if(written,
+                [&](const auto& shard) { return !contents.contains(shard.ReceiptFile()); });
+  const std::string build = Build();
+  Intent intent;
+  ReadReceipts(storage, plan, written, [&](const dataset::ShardId& shard, const std::string& text) {
+    const std::optional<Receipt> receipt = UsableReceipt(text, shard, plan, build);
+    if (receipt && std::ranges::none_of(receipt->rejections, IsTransient)) return;
+    AddDeletes(intent, contents, shard.Files());
+  });
+  return intent;
 }
 
 // The dataset's shard counts, when the folder has a manifest of ours but has lost its sources/.
@@ -94,7 +122,8 @@ std::optional<dataset::PerSplit<std::uint32_t>> ShardsInManifest(storage::Storag
   }
 }
 
-void ClearFolderWithoutPlan(storage::Storage& storage, const Plan& plan, const std::string& file) {
+Intent OverwriteWithoutPlan(storage::Storage& storage, const Plan& plan, const std::string& file,
+                            bool overwrite) {
   const auto shards = ShardsInManifest(storage, plan);
   if (!shards) {
     throw Error(ErrorKind::kData,
@@ -102,13 +131,13 @@ void ClearFolderWithoutPlan(storage::Storage& storage, const Plan& plan, const s
                 "empty folder",
                 Printable(plan.options.dataset), Printable(file));
   }
-  if (!plan.options.overwrite) {
+  if (!overwrite) {
     throw Error(ErrorKind::kData,
                 "{} holds a dataset without its {}, so its inputs are unknown. Pack to a new "
                 "folder, or add --overwrite to replace it",
                 Printable(plan.options.dataset), dataset::kPlanFile);
   }
-  RemoveDataset(storage, plan, *shards);
+  return Overwrite(storage, plan, *shards);
 }
 
 dataset::Dataset OpenFinished(storage::Storage& storage, const Plan& plan) {
@@ -128,26 +157,43 @@ dataset::Dataset OpenFinished(storage::Storage& storage, const Plan& plan) {
   return finished;
 }
 
-}  // namespace
-
-std::optional<dataset::Dataset> Claim(storage::Storage& storage, const Plan& plan,
-                                      const InputDifferences& differences) {
+std::optional<dataset::Dataset> ClaimForJob(storage::Storage& storage, const Plan& plan,
+                                            const InputDifferences& differences,
+                                            const std::string& job) {
   const std::string& folder = plan.options.dataset;
   if (storage::Scheme(folder).empty() && storage.Stat(folder)) {
     throw Error(ErrorKind::kData, "{} is a file. A dataset needs a folder", Printable(folder));
   }
-  // In this order, the files of a pack that starts meanwhile are never seen without their plan.
-  const std::optional<std::string> file = FirstFile(storage, folder);
-  if (const std::optional<Plan> saved = ReadSavedPlan(storage, plan.options.dataset)) {
-    const bool same = saved->fingerprint == plan.fingerprint;
-    const bool finished = storage.Stat(plan.PathOf(dataset::kManifestFile)).has_value();
-    if (same && !finished) return std::nullopt;
-    if (same && !plan.options.overwrite) return OpenFinished(storage, plan);
-    if (!plan.options.overwrite) throw Conflict(*saved, plan, finished, differences);
-    RemoveDataset(storage, plan, saved->shards);
-  } else if (file) {
-    ClearFolderWithoutPlan(storage, plan, *file);
-  }
+  Journal journal(storage, folder);
+  std::optional<dataset::Dataset> finished;
+  bool joins = false;
+  journal.Transact([&](const Journal::State& state) -> Intent {
+    // Two commits back, as the job may have made one.
+    const bool repeat =
+        !job.empty() && std::ranges::count(journal.History(state, 2), job, &Intent::job) > 0;
+    const bool overwrite = plan.options.overwrite && !repeat;
+    // In this order, the files of a pack that starts meanwhile are never seen without their plan.
+    const std::optional<std::string> file = FirstFile(storage, folder);
+    const std::optional<Plan> saved = ReadSavedPlan(storage, folder);
+    const bool same = saved && saved->fingerprint == plan.fingerprint;
+    joins = same && !state.manifest;
+    finished.reset();
+
+    Intent intent;
+    if (joins) {
+      if (!repeat) intent = Resume(storage, plan);
+    } else if (same && !overwrite) {
+      finished = OpenFinished(storage, plan);
+    } else if (saved) {
+      if (!overwrite) throw Conflict(*saved, plan, state.manifest.has_value(), differences);
+      intent = Overwrite(storage, plan, saved->shards);
+    } else if (file && (state.manifest || state.entries == 0)) {
+      intent = OverwriteWithoutPlan(storage, plan, *file, overwrite);
+    }
+    if (!repeat && !finished) intent.job = job;
+    return intent;
+  });
+  if (finished || joins) return finished;
 
   try {
     storage::WriteObject(storage, plan.PathOf(dataset::kPlanFile), FormatPlan(plan));
@@ -158,20 +204,27 @@ std::optional<dataset::Dataset> Claim(storage::Storage& storage, const Plan& pla
   return std::nullopt;
 }
 
-void RequireClaim(storage::Storage& storage, const Plan& plan) {
-  const std::optional<Plan> saved = ReadSavedPlan(storage, plan.options.dataset);
-  if (saved && saved->fingerprint == plan.fingerprint) return;
-  throw Error(ErrorKind::kData,
-              "another pack, with other inputs or options, has taken over {}. Pack to a new folder",
-              Printable(plan.options.dataset));
+}  // namespace
+
+std::optional<dataset::Dataset> Claim(storage::Storage& storage, const Plan& plan,
+                                      const InputDifferences& differences) {
+  return ClaimForJob(storage, plan, differences, "");
 }
 
-void DeleteShards(storage::Storage& storage, const Plan& plan,
-                  const std::vector<dataset::ShardId>& shards) {
-  constexpr int kDeletesInFlight = 16;
-  ParallelFor(shards.size(), kDeletesInFlight, [&](std::size_t i) {
-    for (const std::string& file : shards[i].Files()) storage.Delete(plan.PathOf(file));
-  });
+Report Begin(storage::Storage& storage, Plan plan, const InputDifferences& differences,
+             const std::string& job) {
+  Report report{.plan = std::move(plan)};
+  if (report.plan.options.dry_run) return report;
+  report.dataset = ClaimForJob(storage, report.plan, differences, job);
+  report.up_to_date = report.dataset.has_value();
+  return report;
+}
+
+void RequireClaim(storage::Storage& storage, const Plan& plan) {
+  const std::optional<std::string> saved = ReadSavedFingerprint(storage, plan.options.dataset);
+  if (saved == plan.fingerprint) return;
+  throw Error(ErrorKind::kData, "another pack, with {}, has taken over {}. Pack to a new folder",
+              saved ? "other inputs or options" : "--overwrite", Printable(plan.options.dataset));
 }
 
 }  // namespace shardline::pack

@@ -1,7 +1,5 @@
 #include "shardline/pack/commit.h"
 
-#include <deque>
-#include <map>
 #include <utility>
 
 #include "shardline/base/json.h"
@@ -9,7 +7,9 @@
 #include "shardline/dataset/tfds.h"
 #include "shardline/image/prepare.h"
 #include "shardline/pack/claim.h"
+#include "shardline/pack/journal.h"
 #include "shardline/pack/receipt.h"
+#include "shardline/pack/shard_files.h"
 #include "shardline/storage/local.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/path.h"
@@ -17,47 +17,47 @@
 namespace shardline::pack {
 namespace {
 
+// One look at a folder that has no manifest.
 class Committer {
  public:
   Committer(storage::Storage& storage, const Plan& plan)
-      : storage_(storage), plan_(plan), limit_(plan) {}
+      : storage_(storage),
+        plan_(plan),
+        limit_(plan),
+        contents_(ListContents(storage, plan.options.dataset)) {}
 
-  Report Run() {
-    storage::ForEachObject(storage_, {.prefix = plan_.PathOf("")},
-                           [&](storage::ObjectInfo&& object) { present_[object.path] = object; });
+  // The commit, or else the deletes that must come before it.
+  Intent Decide(const std::vector<Intent>& history) {
     AddReceipts();
     Conclude();
-
-    RequireClaim(storage_, plan_);
-    Replace(dataset::kRejectedFile, rejected_lines_);
-    for (const auto& [file, content] : dataset::TfdsFiles(manifest_)) Replace(file, content);
-    RemoveLeftovers();
-    RequireClaim(storage_, plan_);
-    storage::WriteObject(storage_, plan_.PathOf(dataset::kManifestFile), FormatManifest(manifest_));
-    return {.plan = plan_, .dataset = {{plan_.options.dataset, manifest_}}, .reused = reused_};
+    Intent intent;
+    WriteSideFile(dataset::kRejectedFile, rejected_lines_, intent);
+    for (const auto& [file, content] : dataset::TfdsFiles(manifest_)) {
+      WriteSideFile(file, content, intent);
+    }
+    if (intent.empty()) intent.manifest = FormatManifest(manifest_);
+    DeleteLeftovers(history, intent);
+    return intent;
   }
 
+  std::uint64_t reused() const { return reused_; }
+
  private:
-  Error Unfinished(const std::string& file, std::string_view problem) const {
+  UnfinishedShard Unfinished(const std::string& file, std::string_view problem) const {
     return {ErrorKind::kData, "cannot finish the dataset: {} {}. Run the same command again",
             Printable(plan_.PathOf(file)), problem};
   }
 
   void AddReceipts() {
-    constexpr std::size_t kReadsAhead = 64;
     const std::vector<dataset::ShardId> shards = dataset::AllShards(plan_.shards);
-    std::deque<std::future<std::string>> reads;
-    auto next = shards.begin();
     for (const dataset::ShardId& shard : shards) {
-      for (; next != shards.end() && reads.size() < kReadsAhead; ++next) {
-        for (const std::string& file : next->Files()) {
-          if (!present_.contains(plan_.PathOf(file))) throw Unfinished(file, "is missing");
-        }
-        reads.push_back(storage_.Read({.path = plan_.PathOf(next->ReceiptFile())}));
+      for (const std::string& file : shard.Files()) {
+        if (!contents_.contains(file)) throw Unfinished(file, "is missing");
       }
-      Add(ParseReceipt(reads.front().get(), shard));
-      reads.pop_front();
     }
+    ReadReceipts(storage_, plan_, shards, [&](const dataset::ShardId& shard, const auto& text) {
+      Add(ParseReceipt(text, shard));
+    });
   }
 
   void Add(const Receipt& receipt) {
@@ -69,9 +69,8 @@ class Committer {
         !image::CodecsStillMatch(receipt.build, manifest_.build)) {
       throw Unfinished(shard.id.ReceiptFile(), "comes from another plan or build");
     }
-    const storage::ObjectInfo& object = present_.at(plan_.PathOf(shard.id.RecordsFile()));
-    if (object.size != shard.size || object.crc32c.value_or(shard.crc32c) != shard.crc32c) {
-      throw Unfinished(shard.id.RecordsFile(), "does not match its receipt");
+    if (const auto file = FirstMismatch(storage_, contents_, receipt, true)) {
+      throw Unfinished(*file, "does not match its receipt");
     }
 
     dataset::SplitInfo& split = manifest_.splits[shard.id.split];
@@ -117,30 +116,40 @@ class Committer {
     }
   }
 
-  // An earlier attempt that died before its manifest may have left other content.
-  void Replace(std::string_view file, std::string_view content) {
-    const std::string path = plan_.PathOf(file);
-    if (present_.contains(path) && storage::ReadIfPresent(storage_, path) != content) {
-      storage_.Delete(path);
+  // An attempt that never reached its manifest may have left other content.
+  void WriteSideFile(std::string_view file, std::string_view content, Intent& intent) {
+    try {
+      storage::WriteObject(storage_, plan_.PathOf(file), content);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kAlreadyExists) throw;
+      intent.deletes[std::string(file)] =
+          storage_.Stat(plan_.PathOf(file)).value_or(storage::ObjectInfo()).version;
     }
-    storage::WriteObject(storage_, path, content);
   }
 
-  // A split that is left out keeps its files in sources/, which account for its rejections.
-  void RemoveLeftovers() {
-    for (const dataset::ShardId& shard : left_out_) {
-      storage_.Delete(plan_.PathOf(shard.RecordsFile()));
-      storage_.Delete(plan_.PathOf(shard.IndexFile()));
+  void DeleteLeftovers(const std::vector<Intent>& history, Intent& intent) const {
+    for (const auto& [file, object] : contents_) {
+      if (storage::NameOf(file).starts_with(storage::kScratchPrefix)) {
+        intent.deletes[file] = object.version;
+      }
     }
-    for (const auto& [path, object] : present_) {
-      if (storage::NameOf(path).starts_with(storage::kScratchPrefix)) storage_.Delete(path);
+    // What packs went on to publish after they were overwritten, if they died before noticing.
+    for (const Intent& earlier : history) {
+      for (const dataset::ShardId& shard : dataset::AllShards(earlier.replaced)) {
+        if (shard.count != plan_.shards[shard.split]) AddDeletes(intent, contents_, shard.Files());
+      }
+    }
+    if (intent.manifest.empty()) return;
+    // A split that is left out keeps its files in sources/, which account for its rejections.
+    for (const dataset::ShardId& shard : left_out_) {
+      AddDeletes(intent, contents_, {shard.RecordsFile(), shard.IndexFile()});
     }
   }
 
   storage::Storage& storage_;
   const Plan& plan_;
   RejectionLimit limit_;
-  std::map<std::string, storage::ObjectInfo> present_;
+  const Contents contents_;
   dataset::Manifest manifest_;
   std::string rejected_lines_;
   std::vector<dataset::ShardId> left_out_;
@@ -165,10 +174,30 @@ void Warn(const Plan& plan, const dataset::Manifest& manifest, Progress& progres
 }  // namespace
 
 Report Commit(storage::Storage& storage, const Plan& plan, Progress& progress) {
-  RequireClaim(storage, plan);
-  const bool done = storage.Stat(plan.PathOf(dataset::kManifestFile)).has_value();
-  Report result = done ? Report{plan, dataset::Open(storage, plan.options.dataset)}
-                       : Committer(storage, plan).Run();
+  Journal journal(storage, plan.options.dataset);
+  Report result{.plan = plan};
+  std::string ours;
+  std::optional<std::string> committed;
+  // Even after our own commit, only another look tells what the folder holds.
+  while (!committed) {
+    journal.Transact([&](const Journal::State& state) {
+      RequireClaim(storage, plan);
+      committed = state.manifest;
+      if (committed) {
+        result.dataset = dataset::Open(storage, plan.options.dataset);
+        return Intent();
+      }
+      Committer committer(storage, plan);
+      Intent intent = committer.Decide(journal.History(state, 2));
+      ours = intent.manifest;
+      result.reused = committer.reused();
+      return intent;
+    });
+  }
+  if (*committed != ours) {
+    result.reused = 0;
+    progress.Note("Another run of the same pack finished first. What follows is its dataset");
+  }
   Warn(plan, result.dataset->manifest, progress);
   return result;
 }

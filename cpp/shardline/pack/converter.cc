@@ -8,6 +8,7 @@
 #include "shardline/base/text.h"
 #include "shardline/dataset/image_record.h"
 #include "shardline/image/prepare.h"
+#include "shardline/pack/pixel_options.h"
 #include "shardline/pack/sources_file.h"
 #include "shardline/record/framing.h"
 #include "shardline/storage/path.h"
@@ -21,6 +22,22 @@ Outcome Rejected(const source::Entry& entry, std::string_view reason, std::strin
 
 Outcome Changed(const source::Entry& entry) {
   return Rejected(entry, kChangedReason, "it was changed or removed after it was listed");
+}
+
+// A failure that concerns this image alone is a rejection. Any other stops the job.
+Outcome RejectedOrThrow(const source::Entry& entry, const Error& error) {
+  if (error.kind() == ErrorKind::kChanged || error.kind() == ErrorKind::kNotFound) {
+    return Changed(entry);
+  }
+  // Only an object stored gzip-encoded can be malformed before we have its bytes.
+  if (error.kind() == ErrorKind::kData) {
+    return Rejected(entry, image::reason::kCorrupt, "its gzip encoding is damaged or too large");
+  }
+  // A bucket's refusal is about our credentials, not about this image.
+  if (error.kind() == ErrorKind::kPermission && storage::Scheme(entry.path).empty()) {
+    return Rejected(entry, kUnreadableReason, "permission to read it was denied");
+  }
+  throw Error(error.kind(), "while packing {}: {}", Printable(entry.name), error.what());
 }
 
 bool WorthReading(const source::Entry& entry) {
@@ -87,35 +104,24 @@ Outcome Converter::Convert(source::Entry& entry, std::future<std::string> read) 
   try {
     std::string file = read.valid() ? read.get() : std::move(entry.content);
     if (entry.offset && source::VersionOfContent(file) != entry.version) return Changed(entry);
-    const Options& options = plan_.options;
-    const image::Prepared prepared = image::Prepare(std::move(file),
-                                                    {.resize = options.resize.value_or(0),
-                                                     .format = options.format,
-                                                     .quality = options.quality},
-                                                    decoding_);
-    return Label(entry,
-                 {.encoded = prepared.encoded,
-                  .format = prepared.format,
-                  .size = prepared.size,
-                  .channels = prepared.channels,
-                  .jpeg_index = prepared.jpeg_index},
-                 prepared.conversion);
+    return MakeRecord(entry, std::move(file));
   } catch (const image::BadImage& bad) {
     return Rejected(entry, bad.reason(), bad.what());
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kChanged || error.kind() == ErrorKind::kNotFound) {
-      return Changed(entry);
-    }
-    // Only an object stored gzip-encoded can be malformed before we have its bytes.
-    if (error.kind() == ErrorKind::kData) {
-      return Rejected(entry, image::reason::kCorrupt, "its gzip encoding is damaged or too large");
-    }
-    // A bucket's refusal is about our credentials, not about this image.
-    if (error.kind() == ErrorKind::kPermission && storage::Scheme(entry.path).empty()) {
-      return Rejected(entry, kUnreadableReason, "permission to read it was denied");
-    }
-    throw Error(error.kind(), "while packing {}: {}", Printable(entry.name), error.what());
+    return RejectedOrThrow(entry, error);
   }
+}
+
+Outcome Converter::MakeRecord(const source::Entry& entry, std::string file) {
+  const image::Prepared prepared =
+      image::Prepare(std::move(file), PixelOptions(plan_.options), decoding_);
+  return Label(entry,
+               {.encoded = prepared.encoded,
+                .format = prepared.format,
+                .size = prepared.size,
+                .channels = prepared.channels,
+                .jpeg_index = prepared.jpeg_index},
+               prepared.conversion);
 }
 
 // Frames the record's image under the entry's name and labels.

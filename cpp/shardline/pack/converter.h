@@ -46,6 +46,7 @@ class Converter {
  private:
   std::future<std::string> Fetch(const source::Entry& entry);
   Outcome Convert(source::Entry& entry, std::future<std::string> read);
+  Outcome MakeRecord(const source::Entry& entry, std::string file);
   Outcome Reuse(source::Entry& entry, const EarlierOutcome& earlier, std::future<std::string> read);
   Outcome Label(const source::Entry& entry, dataset::ImageRecord record,
                 std::string_view conversion) const;

@@ -24,7 +24,7 @@ std::uint64_t PlaceHash(const source::Entry& entry, const Options& options);
 // The split that the shares give a split hash.
 dataset::Split SplitByShares(std::uint64_t hash, const Options& options);
 
-// What --stratify balances: the entry's set of labels.
+// What --stratify groups images by: the entry's labels, each followed by a line break.
 std::string Stratum(const source::Entry& entry);
 
 }  // namespace shardline::pack

@@ -50,30 +50,31 @@ Plan ListAndPlan(storage::Storage& storage, const Options& options, EntryStore& 
   const int ways =
       storage::Scheme(options.source.source).empty() ? ThreadCount(options.threads) : 32;
   progress.Begin("Listing", 0);
-  const source::Layout layout = source::Survey(storage, options.source, options.dataset, ways);
-  progress.Note("Reading " + layout.description);
-  for (const std::string& note : layout.notes) progress.Note(note);
+  source::Source source(storage, options.source, {options.dataset, options.classes, ways});
+  const source::Overview& overview = source.overview();
+  progress.Note("Reading " + overview.description);
+  for (const std::string& note : overview.notes) progress.Note(note);
 
   std::mutex mutex;
   Summary summary;
   TaskGroup group(progress);
-  const int at_once = layout.parts_hold_rows ? std::min(ways, 4) : ways;
-  group.Run(layout.parts.size(), at_once, [&](std::size_t i) {
-    source::List(storage, layout.parts[i], [&](source::Entry&& entry) {
-      group.Advance(1);
-      const std::scoped_lock lock(mutex);
-      summary.Add(entry, options);
-      if (entry.kind != source::EntryKind::kIgnored && !options.dry_run)
-        entries.Add(std::move(entry));
-    });
+  const auto add = [&](source::Entry&& entry) {
+    group.Advance(1);
+    const std::scoped_lock lock(mutex);
+    summary.Add(entry, options);
+    if (entry.kind != source::EntryKind::kIgnored && !options.dry_run)
+      entries.Add(std::move(entry));
+  };
+  const int at_once = overview.parts_hold_rows ? std::min(ways, 4) : ways;
+  group.Run(at_once, at_once, [&](std::size_t) {
+    while (const auto part = source.NextPart()) source::List(storage, *part, add);
   });
-  return MakePlan(storage, options, layout, std::move(summary));
+  return MakePlan(storage, options, overview, std::move(summary));
 }
 
-void WriteShards(storage::Storage& storage, const Plan& plan, EntryStore& entries,
+void WriteShards(storage::Storage& storage, const Plan& plan, const EntryStore& entries,
                  Progress& progress) {
   progress.Begin("Packing", plan.Inputs());
-  entries.Distribute(plan);
   const std::vector<dataset::ShardId> shards = dataset::AllShards(plan.shards);
   // A second task keeps the threads busy while the first publishes; more keep up with many cores.
   const int at_once = std::clamp(ThreadCount(plan.options.threads) / 8, 2, 8);
@@ -87,18 +88,24 @@ void WriteShards(storage::Storage& storage, const Plan& plan, EntryStore& entrie
 
 Report Pack(storage::Storage& storage, const Options& options, Progress& progress) {
   EntryStore entries;
-  Report report{.plan = ListAndPlan(storage, options, entries, progress)};
-  for (const std::string& warning : report.plan.warnings) progress.Note("warning: " + warning);
-  if (options.dry_run) return report;
-
-  report.dataset = Claim(storage, report.plan, [&](const Plan& saved) {
+  Plan plan = ListAndPlan(storage, options, entries, progress);
+  for (const std::string& warning : plan.warnings) progress.Note("warning: " + warning);
+  Report report = Begin(storage, std::move(plan), [&](const Plan& saved) {
     return DescribeInputChanges(storage, saved, options.dataset, entries);
   });
-  report.up_to_date = report.dataset.has_value();
-  if (report.up_to_date) return report;
+  if (!report.NeedsWriting()) return report;
 
-  WriteShards(storage, report.plan, entries, progress);
-  return Commit(storage, report.plan, progress);
+  entries.Distribute(report.plan);
+  // A twin that starts meanwhile drops the shards that it hopes to better, and may die.
+  constexpr int kMostRounds = 4;
+  for (int round = 1;; ++round) {
+    WriteShards(storage, report.plan, entries, progress);
+    try {
+      return Commit(storage, report.plan, progress);
+    } catch (const UnfinishedShard&) {
+      if (round == kMostRounds) throw;
+    }
+  }
 }
 
 }  // namespace shardline::pack

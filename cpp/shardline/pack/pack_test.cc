@@ -5,7 +5,9 @@
 
 #include "shardline/pack/claim.h"
 #include "shardline/pack/commit.h"
+#include "shardline/pack/journal.h"
 #include "shardline/pack/shard_writer.h"
+#include "shardline/storage/local.h"
 #include "shardline/storage/memory.h"
 #include "shardline/storage/retry.h"
 #include "shardline/testing/datasets.h"
@@ -43,6 +45,15 @@ class PackTest : public testing::Test {
       files[object.path] = store->Read({object.path}).get();
     });
     return files;
+  }
+
+  Plan Planned() { return Planned(options); }
+
+  Plan Planned(Options asked) {
+    asked.dry_run = true;
+    Plan plan = Pack(*store, asked, quiet).plan;
+    plan.options.dry_run = false;
+    return plan;
   }
 
   Files Unbroken() {
@@ -175,6 +186,84 @@ TEST_F(PackTest, NoManifestListsAShardThatIsNotThere) {
   };
   EXPECT_THAT([&] { Run(lose_a_shard); }, Fails(ErrorKind::kData, "tfrecord is missing"));
   EXPECT_FALSE(Written().contains("/ds/manifest.json"));
+}
+
+TEST_F(PackTest, AResumedPackTakesFilesThatHaveBecomeReadable) {
+  const Files expected = Unbroken();
+  const auto deny_then_die = [](std::string_view operation, const std::string& path) {
+    if (operation == "read" && path == "/in/1/5.png") throw Error(ErrorKind::kPermission, "no");
+    if (operation == "published" && path == "/ds/rejected.jsonl") throw Error(ErrorKind::kIo, "x");
+  };
+  EXPECT_THAT([&] { Run(deny_then_die); }, Fails(ErrorKind::kIo));
+  EXPECT_THAT(Written()["/ds/rejected.jsonl"], testing::HasSubstr("unreadable"));
+  Run();
+  EXPECT_TRUE(Written() == expected);
+}
+
+TEST_F(PackTest, WritesAgainTheShardThatADeadTwinDropped) {
+  const Files expected = Unbroken();
+  const Plan plan = Planned();
+  std::atomic<bool> twin_came = false;
+  std::atomic<int> receipts = 0;
+  Run([&](std::string_view operation, const std::string& path) {
+    if (operation == "read" && path == "/in/1/5.png" && !twin_came) {
+      throw Error(ErrorKind::kPermission, "no");
+    }
+    if (operation == "published" && path.ends_with(".receipt.json")) ++receipts;
+    if (operation == "list" && path == "/ds/" && receipts == 3 && !twin_came.exchange(true)) {
+      Claim(*store, plan);
+    }
+  });
+  EXPECT_TRUE(twin_came && Written() == expected);
+}
+
+TEST_F(PackTest, ALateRepeatOfAJobsClaimOverwritesNothing) {
+  options.overwrite = true;
+  const Plan plan = Planned();
+  EXPECT_TRUE(Begin(*store, plan, {}, "first").NeedsWriting());
+  Run();
+  const Files committed = Written();
+  EXPECT_TRUE(Begin(*store, plan, {}, "first").up_to_date);
+  EXPECT_TRUE(Written() == committed);
+  EXPECT_TRUE(Begin(*store, plan, {}, "second").NeedsWriting());
+  EXPECT_TRUE(Written().empty());
+}
+
+TEST_F(PackTest, AManifestThatArrivesAfterItsOverwriteIsWithdrawn) {
+  Options rival = options;
+  rival.seed = 1;
+  rival.overwrite = true;
+  const Plan rivals_plan = Planned(rival);
+  const auto take_over = [&](std::string_view operation, const std::string& path) {
+    if (operation == "publish" && path == "/ds/manifest.json") Claim(*store, rivals_plan);
+  };
+  EXPECT_THAT([&] { Run(take_over); }, Fails(ErrorKind::kData, "taken over"));
+  EXPECT_TRUE(Written().empty());
+}
+
+TEST_F(PackTest, AShardThatArrivesAfterAnotherCommitIsWithdrawn) {
+  options.shards = 1;
+  Options rival = options;
+  rival.shards = 2;
+  rival.overwrite = true;
+  Files rivals_files;
+  const auto take_over = [&](std::string_view operation, const std::string& path) {
+    if (operation != "publish" || !path.ends_with(".tfrecord")) return;
+    Pack(*store, rival, quiet);
+    rivals_files = Written();
+  };
+  EXPECT_THAT([&] { Run(take_over); }, Fails(ErrorKind::kData, "taken over"));
+  EXPECT_TRUE(Written() == rivals_files);
+}
+
+TEST_F(PackTest, AJournalCannotDeleteOutsideItsFolder) {
+  const TempFolder folder;
+  const auto disk = storage::OpenLocal();
+  const auto other = storage::WriteObject(*disk, folder / "other", "mine");
+  Journal(*disk, folder / "ds").Transact([&](const Journal::State&) {
+    return Intent{{{"../other", other.version}}};
+  });
+  EXPECT_TRUE(disk->Stat(other.path));
 }
 
 TEST_F(PackTest, AnEntryMayBeAByteRange) {

@@ -9,6 +9,7 @@
 #include "shardline/dataset/describe.h"
 #include "shardline/pack/hashing.h"
 #include "shardline/pack/reuse.h"
+#include "shardline/pack/stratify.h"
 #include "shardline/source/exclusions.h"
 #include "shardline/storage/path.h"
 
@@ -17,13 +18,14 @@ namespace {
 
 using dataset::Split;
 
-void RequireImages(const Summary& summary, const Options& options, const source::Layout& layout) {
+void RequireImages(const Summary& summary, const Options& options,
+                   const source::Overview& overview) {
   if (summary.Images().images > 0) return;
   std::string seen = "It is empty";
   if (!summary.first_unusable.empty()) {
     dataset::Tally unusable = summary.rejected;
     dataset::AddTally(unusable, summary.ignored);
-    seen = fmt::format("Read as {}, it has {} ({}), such as {}", layout.description,
+    seen = fmt::format("Read as {}, it has {} ({}), such as {}", overview.description,
                        Counted(dataset::Total(unusable), "entry", "entries"),
                        dataset::ListTally(unusable), Printable(summary.first_unusable));
   }
@@ -46,7 +48,9 @@ void RequireResizeChoice(const Volume& all, const Options& options) {
 std::vector<std::string> OrderClasses(storage::Storage& storage, const Summary& summary,
                                       const Options& options) {
   std::vector<std::string> fixed;
-  if (!options.classes.empty()) fixed = source::ReadClassList(storage, options.classes);
+  if (!options.classes.empty()) {
+    fixed = source::ReadClassList(storage, options.classes, options.source.encoding);
+  }
   const std::set<std::string_view> known(fixed.begin(), fixed.end());
   std::vector<std::string> others;
   for (const auto& [name, count] : summary.classes) {
@@ -64,12 +68,6 @@ std::vector<std::string> OrderClasses(storage::Storage& storage, const Summary& 
               dataset::ListNames(others));
 }
 
-Split SplitByCuts(std::uint64_t hash, std::array<std::uint64_t, 2> cuts) {
-  const auto [test_end, validation_end] = cuts;
-  if (hash < test_end) return Split::kTest;
-  return hash < validation_end ? Split::kValidation : Split::kTrain;
-}
-
 void WarnOfRenumbering(const Summary& summary, Plan& plan) {
   if (!plan.options.classes.empty()) return;
   for (std::int64_t id = 0; id < std::ssize(plan.classes); ++id) {
@@ -82,8 +80,7 @@ void WarnOfRenumbering(const Summary& summary, Plan& plan) {
   }
 }
 
-void WarnOfIdleExclusions(storage::Storage& storage, Plan& plan) {
-  const std::size_t named = source::Exclusions(storage, plan.options.source).size();
+void WarnOfIdleExclusions(std::size_t named, Plan& plan) {
   const auto tally = plan.ignored.find(std::string(source::kExcludedReason));
   const std::uint64_t excluded = tally == plan.ignored.end() ? 0 : tally->second;
   if (excluded >= named) return;
@@ -91,27 +88,6 @@ void WarnOfIdleExclusions(storage::Storage& storage, Plan& plan) {
       "--exclude names {}, but only {} matched. Paths are relative to the source, as in the "
       "records' image/filename",
       Counted(named, "path"), FormatCount(excluded)));
-}
-
-// Cuts each stratum's sorted hashes into exact shares. Train always keeps an image.
-void Stratify(Summary& summary, Plan& plan) {
-  const Shares shares = plan.options.split.value_or(kDefaultShares);
-  const std::uint64_t mean_bytes =
-      summary.stratified.bytes / std::max<std::uint64_t>(summary.stratified.images, 1);
-  for (auto& [stratum, hashes] : summary.strata) {
-    std::vector<std::uint64_t> all = std::move(summary.excluded_strata[stratum]);
-    all.insert(all.end(), hashes.begin(), hashes.end());
-    std::ranges::sort(all);
-    const std::size_t count = all.size();
-    const auto share_of = [&](Split split, std::size_t most) {
-      return std::min<std::size_t>(most, std::llround(shares[split] * static_cast<double>(count)));
-    };
-    const std::size_t test = share_of(Split::kTest, count - 1);
-    const std::size_t validation = share_of(Split::kValidation, count - 1 - test);
-    const auto cuts = plan.cuts[stratum] = {all[test], all[test + validation]};
-    for (const std::uint64_t hash : hashes)
-      plan.volumes[SplitByCuts(hash, cuts)].Add({1, mean_bytes});
-  }
 }
 
 std::uint32_t ShardCount(const Volume& volume, const Options& options) {
@@ -141,6 +117,40 @@ Split SplitOf(const source::Entry& entry, const Plan& plan) {
   return SplitByCuts(hash, plan.cuts.at(Stratum(entry)));
 }
 
+std::string Fingerprint(const Plan& plan, const dataset::PerSplit<std::uint32_t>& shards,
+                        bool balanced, const Summary& summary) {
+  Json decisive = {Recipe(plan.options), NamesToJson(plan.classes), plan.multi_label,
+                   shards.values};
+  if (balanced) decisive.push_back("balanced by label");
+  return fmt::format("{:016x}", Hash(CompactJson(decisive), summary.fingerprint));
+}
+
+// The same inputs can have been cut elsewhere: the first release did not balance labels, and cuts
+// depend on excluded images, which fingerprints leave out. One folder never holds both splits.
+void KeepSavedSplit(storage::Storage& storage, const Summary& summary, bool balanced, Plan& plan) {
+  const auto fingerprint = ReadSavedFingerprint(storage, plan.options.dataset);
+  // --overwrite resumes only the very same plan, and only while it is unfinished.
+  const bool replaces =
+      plan.options.overwrite &&
+      (fingerprint != plan.fingerprint || storage.Stat(plan.PathOf(dataset::kManifestFile)));
+  std::optional<Plan> saved =
+      fingerprint && !replaces ? ReadSavedPlan(storage, plan.options.dataset) : std::nullopt;
+  if (!saved) return;
+  if (saved->fingerprint != plan.fingerprint) {
+    if (!balanced || saved->fingerprint != Fingerprint(plan, saved->shards, false, summary)) return;
+    const auto images = [&](Split split) { return FormatCount(saved->volumes[split].images); };
+    plan.warnings.push_back(fmt::format(
+        "{} keeps the split that an earlier release gave it, which does not balance each label: {} "
+        "in train, {} in validation and {} in test. Add --overwrite to split it anew",
+        Printable(plan.options.dataset), images(Split::kTrain), images(Split::kValidation),
+        images(Split::kTest)));
+  }
+  plan.fingerprint = saved->fingerprint;
+  plan.shards = saved->shards;
+  plan.volumes = saved->volumes;
+  plan.cuts = std::move(saved->cuts);
+}
+
 }  // namespace
 
 std::uint64_t Plan::Inputs() const {
@@ -153,19 +163,19 @@ std::string Plan::PathOf(std::string_view file) const {
   return storage::Join(options.dataset, file);
 }
 
-Plan MakePlan(storage::Storage& storage, const Options& options, const source::Layout& layout,
+Plan MakePlan(storage::Storage& storage, const Options& options, const source::Overview& overview,
               Summary summary) {
-  RequireImages(summary, options, layout);
+  RequireImages(summary, options, overview);
   RequireResizeChoice(summary.Images(), options);
   Plan plan{.options = options,
-            .layout = layout.description,
+            .layout = overview.description,
             .classes = OrderClasses(storage, summary, options),
-            .multi_label = layout.multi_label || summary.multi_label,
+            .multi_label = overview.multi_label || summary.multi_label,
             .volumes = summary.splits,
             .rejected = summary.rejected,
             .ignored = summary.ignored,
             .group_splits = std::move(summary.group_splits)};
-  Stratify(summary, plan);
+  const bool balanced = Stratify(summary, plan);
   if (plan.volumes[Split::kTrain].images == 0) {
     throw Error(ErrorKind::kData,
                 "the train split would be empty: none of the {} in {} goes there. Add training "
@@ -175,11 +185,12 @@ Plan MakePlan(storage::Storage& storage, const Options& options, const source::L
   for (const Split split : dataset::kSplits) {
     plan.shards[split] = ShardCount(plan.volumes[split], options);
   }
-  const Json decisive = {Recipe(options), NamesToJson(plan.classes), plan.multi_label,
-                         plan.shards.values};
-  plan.fingerprint = fmt::format("{:016x}", Hash(CompactJson(decisive), summary.fingerprint));
+  plan.fingerprint = Fingerprint(plan, plan.shards, balanced, summary);
+  if (!plan.cuts.empty() && !options.dataset.empty()) {
+    KeepSavedSplit(storage, summary, balanced, plan);
+  }
   WarnOfRenumbering(summary, plan);
-  WarnOfIdleExclusions(storage, plan);
+  WarnOfIdleExclusions(overview.exclusions, plan);
   PlanReuse(storage, plan);
   return plan;
 }

@@ -42,7 +42,7 @@ struct Plan {
 };
 
 // Throws when the source cannot make a dataset. `storage` is for the files that options name.
-Plan MakePlan(storage::Storage& storage, const Options& options, const source::Layout& layout,
+Plan MakePlan(storage::Storage& storage, const Options& options, const source::Overview& overview,
               Summary summary);
 
 // The shard whose task accounts for an entry that is not ignored.
@@ -53,5 +53,9 @@ Plan ParsePlan(std::string_view text, std::string_view path);
 
 // The plan in a dataset's folder, if packing has begun there.
 std::optional<Plan> ReadSavedPlan(storage::Storage& storage, const std::string& folder);
+
+// Its fingerprint alone, from the start of the file.
+std::optional<std::string> ReadSavedFingerprint(storage::Storage& storage,
+                                                const std::string& folder);
 
 }  // namespace shardline::pack

@@ -63,4 +63,25 @@ std::optional<Plan> ReadSavedPlan(storage::Storage& storage, const std::string& 
   return ParsePlan(*text, Printable(path));
 }
 
+std::optional<std::string> ReadSavedFingerprint(storage::Storage& storage,
+                                                const std::string& folder) {
+  constexpr std::string_view kKey = R"("fingerprint": ")";
+  constexpr std::uint64_t kStartBytes = 256;
+  std::string start;
+  try {
+    start = storage.Read({.path = storage::Join(folder, dataset::kPlanFile), .length = kStartBytes})
+                .get();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound) throw;
+    return std::nullopt;
+  }
+  if (const std::size_t key = start.find(kKey); key != std::string::npos) {
+    const std::size_t from = key + kKey.size();
+    return start.substr(from, start.find('"', from) - from);
+  }
+  // It is not as FormatPlan left it.
+  const std::optional<Plan> saved = ReadSavedPlan(storage, folder);
+  return saved ? std::optional(saved->fingerprint) : std::nullopt;
+}
+
 }  // namespace shardline::pack

@@ -25,19 +25,21 @@ std::string Build() { return fmt::format("shardline {}, {}", Version(), image::C
 std::string FormatReceipt(const Receipt& receipt) {
   Json rejections = Json::array();
   for (const Rejection& each : receipt.rejections) rejections.push_back(RejectionToJson(each));
-  return CompactJson({{"fingerprint", receipt.fingerprint},
-                      {"build", receipt.build},
-                      {"records", receipt.shard.records},
-                      {"size", receipt.shard.size},
-                      {"crc32c", receipt.shard.crc32c},
-                      {"index_crc32c", receipt.shard.index_crc32c},
-                      {"class_counts", receipt.class_counts},
-                      {"converted", receipt.converted},
-                      {"total_width", receipt.total_width},
-                      {"total_height", receipt.total_height},
-                      {"rejections", rejections},
-                      {"reused", receipt.reused}}) +
-         "\n";
+  Json json = {{"fingerprint", receipt.fingerprint},
+               {"build", receipt.build},
+               {"records", receipt.shard.records},
+               {"size", receipt.shard.size},
+               {"crc32c", receipt.shard.crc32c},
+               {"index_crc32c", receipt.shard.index_crc32c},
+               {"class_counts", receipt.class_counts},
+               {"converted", receipt.converted},
+               {"total_width", receipt.total_width},
+               {"total_height", receipt.total_height},
+               {"rejections", rejections},
+               {"reused", receipt.reused}};
+  if (receipt.sources_crc32c) json["sources_crc32c"] = *receipt.sources_crc32c;
+  if (receipt.version) json["version"] = *receipt.version;
+  return CompactJson(json) + "\n";
 }
 
 Receipt ParseReceipt(std::string_view text, const dataset::ShardId& shard) {
@@ -51,6 +53,10 @@ Receipt ParseReceipt(std::string_view text, const dataset::ShardId& shard) {
                     .total_width = json.at("total_width"),
                     .total_height = json.at("total_height"),
                     .reused = json.value("reused", std::uint64_t{0})};
+    if (json.contains("sources_crc32c")) {
+      receipt.sources_crc32c = json.at("sources_crc32c").get<std::uint32_t>();
+    }
+    if (json.contains("version")) receipt.version = json.at("version").get<std::string>();
     for (const Json& each : json.at("rejections")) {
       receipt.rejections.push_back({UnescapeBytes(each.at("path").get<std::string>()),
                                     each.at("reason"), each.at("detail")});

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,6 +32,10 @@ struct Receipt {
   std::uint64_t total_height = 0;
   std::vector<Rejection> rejections;
   std::uint64_t reused = 0;  // Of the records.
+
+  // The first release recorded neither.
+  std::optional<std::uint32_t> sources_crc32c;
+  std::optional<std::string> version;  // Of the records' file.
 };
 
 // The versions of Shardline and its codecs. Shards of different builds are never mixed.

@@ -14,6 +14,8 @@ struct Report {
   std::optional<dataset::Dataset> dataset;  // None after a dry run.
   bool up_to_date = false;                  // It was finished already.
   std::uint64_t reused = 0;                 // Records that came from `plan.options.reuse`.
+
+  bool NeedsWriting() const { return !dataset && !plan.options.dry_run; }
 };
 
 Json ReportAsJson(const Report& report);

@@ -11,6 +11,7 @@
 #include "shardline/dataset/index.h"
 #include "shardline/image/prepare.h"
 #include "shardline/pack/hashing.h"
+#include "shardline/pack/pixel_options.h"
 #include "shardline/pack/sources_file.h"
 #include "shardline/source/exclusions.h"
 #include "shardline/storage/objects.h"
@@ -31,17 +32,27 @@ bool LiesInTheBytes(std::string_view reason) {
                             reason) > 0;
 }
 
+// Names an option whose earlier value gives other pixels, by trying each in turn.
+std::string FlagForOtherPixels(const Options& earlier, const Options& now) {
+  const Json before = Recipe(earlier);
+  for (const auto& item : before.items()) {
+    const Json& value = item.value();
+    Json alone = {{"source", "/source"}, {"dataset", "/dataset"}};
+    alone.update(Recipe(now));
+    alone[item.key()] = value;
+    if (PixelOptions(OptionsFromJson(alone)) == PixelOptions(now)) continue;
+    return fmt::format("--{} {}", item.key(),
+                       value.is_string() ? value.get<std::string>() : CompactJson(value));
+  }
+  return "other options";
+}
+
 // Empty if its records are what we would make.
 std::string WhyUnfit(const dataset::Dataset& earlier, const std::optional<Plan>& earlier_plan,
                      const Plan& plan) {
   if (!earlier_plan) return fmt::format("it has lost its {}", dataset::kPlanFile);
-  const Json before = Recipe(earlier_plan->options);
-  const Json now = Recipe(plan.options);
-  for (const char* const key : {"resize", "format", "quality"}) {
-    if (before[key] == now[key]) continue;
-    const Json& value = before[key];
-    return fmt::format("it was packed with --{} {}", key,
-                       value.is_string() ? value.get<std::string>() : CompactJson(value));
+  if (PixelOptions(earlier_plan->options) != PixelOptions(plan.options)) {
+    return "it was packed with " + FlagForOtherPixels(earlier_plan->options, plan.options);
   }
   if (image::CodecsStillMatch(earlier.manifest.build, Build())) return "";
   return fmt::format("another build packed it ({})", Printable(earlier.manifest.build));

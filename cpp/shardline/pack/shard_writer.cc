@@ -6,10 +6,12 @@
 #include <utility>
 
 #include "shardline/base/error.h"
+#include "shardline/base/text.h"
 #include "shardline/dataset/index.h"
-#include "shardline/image/prepare.h"
 #include "shardline/pack/claim.h"
 #include "shardline/pack/hashing.h"
+#include "shardline/pack/journal.h"
+#include "shardline/pack/shard_files.h"
 #include "shardline/storage/objects.h"
 
 namespace shardline::pack {
@@ -35,8 +37,23 @@ void AddRecord(const Outcome& outcome, Receipt& receipt) {
   receipt.total_height += outcome.size.height;
 }
 
-bool MayPass(const Rejection& rejection) {
-  return rejection.reason == kChangedReason || rejection.reason == kUnreadableReason;
+// Deletes what a task published too late: the shard's files that neither the folder's dataset nor
+// the plan saved there has a use for.
+Intent WithdrawStrays(storage::Storage& storage, const Plan& plan, const Journal::State& state,
+                      const dataset::ShardId& shard) {
+  if (state.manifest) {
+    const auto manifest = dataset::ParseManifest(*state.manifest, dataset::kManifestFile);
+    if (manifest.splits[shard.split].shards.size() == shard.count) return {};
+  }
+  const std::optional<Plan> saved = ReadSavedPlan(storage, plan.options.dataset);
+  std::vector<std::string> strays = shard.Files();
+  if (saved && saved->shards[shard.split] == shard.count) {
+    if (!state.manifest) return {};
+    strays = {shard.RecordsFile(), shard.IndexFile()};  // Its split was left out.
+  }
+  Intent intent;
+  AddDeletes(intent, StatShard(storage, plan, shard), strays);
+  return intent;
 }
 
 }  // namespace
@@ -45,32 +62,68 @@ ShardWriter::ShardWriter(storage::Storage& storage, const Plan& plan, Progress& 
     : storage_(storage),
       plan_(plan),
       progress_(progress),
+      journal_(std::make_unique<Journal>(storage, plan.options.dataset)),
       limit_(plan),
       converter_(storage, plan) {}
 
+ShardWriter::~ShardWriter() = default;
+
 Receipt ShardWriter::Write(const dataset::ShardId& shard, std::vector<source::Entry> entries) {
-  constexpr int kAttempts = 3;
-  bool in_the_way = storage_.Stat(plan_.PathOf(shard.ReceiptFile())).has_value();
-  for (int attempt = 1;; ++attempt) {
-    if (in_the_way) {
-      if (std::optional<Receipt> receipt = FinishedReceipt(shard)) {
+  constexpr int kMostLostUploads = 3;
+  constexpr int kMostAttempts = 10;
+  const bool has_receipt = storage_.Stat(plan_.PathOf(shard.ReceiptFile())).has_value();
+  for (int attempt = 0, lost_uploads = 0;; ++attempt) {
+    if (has_receipt || attempt > 0) {
+      if (std::optional<Receipt> receipt = KeepOrClear(shard)) {
         Count(*receipt);
-        progress_.Skip(entries.size());
+        if (attempt == 0) progress_.Skip(entries.size());
         return *std::move(receipt);
       }
-      RequireClaim(storage_, plan_);
-      DeleteShards(storage_, plan_, {shard});
     }
+    if (attempt == kMostAttempts) {
+      throw Error(ErrorKind::kData,
+                  "other packs keep writing {} differently. Let them end, then run the same "
+                  "command again",
+                  Printable(plan_.PathOf(shard.RecordsFile())));
+    }
+    SortIntoPlaces(entries, plan_.options);
+    const std::uint64_t before = journal_->settled();
     try {
-      SortIntoPlaces(entries, plan_.options);
-      return WriteAfresh(shard, entries);
+      Receipt receipt = WriteAfresh(shard, entries);
+      if (!journal_->MovedFrom(before)) return receipt;
     } catch (const Error& error) {
-      // Other bytes are there: a twin task's, or those of an earlier build that left no receipt.
-      in_the_way = error.kind() == ErrorKind::kAlreadyExists;
-      const bool upload_lost = error.kind() == ErrorKind::kTransient;
-      if (!(in_the_way || upload_lost) || attempt == kAttempts) throw;
+      // Other bytes are there: a twin task's, or those of an earlier run that left no receipt.
+      if (error.kind() == ErrorKind::kAlreadyExists) continue;
+      if (error.kind() != ErrorKind::kData && journal_->MayExplain(error, before)) continue;
+      if (error.kind() != ErrorKind::kTransient || ++lost_uploads == kMostLostUploads) throw;
     }
   }
+}
+
+// Returns the receipt of a shard that is finished, and removes the files of one that is not.
+std::optional<Receipt> ShardWriter::KeepOrClear(const dataset::ShardId& shard) {
+  const std::string receipt_path = plan_.PathOf(shard.ReceiptFile());
+  std::optional<Receipt> receipt;
+  bool taken_over = false;
+  journal_->Transact([&](const Journal::State& state) {
+    receipt.reset();
+    taken_over = ReadSavedFingerprint(storage_, plan_.options.dataset) != plan_.fingerprint;
+    if (state.manifest && !taken_over) {
+      receipt = ParseReceipt(storage_.Read({receipt_path}).get(), shard);
+    }
+    if (state.manifest || taken_over) return WithdrawStrays(storage_, plan_, state, shard);
+
+    const Contents contents = StatShard(storage_, plan_, shard);
+    if (contents.contains(shard.ReceiptFile())) {
+      receipt = UsableReceipt(storage_.Read({receipt_path}).get(), shard, plan_, build_);
+    }
+    if (receipt && FirstMismatch(storage_, contents, *receipt, false)) receipt.reset();
+    Intent intent;
+    if (!receipt) AddDeletes(intent, contents, shard.Files());
+    return intent;
+  });
+  if (taken_over) RequireClaim(storage_, plan_);
+  return receipt;
 }
 
 Receipt ShardWriter::WriteAfresh(const dataset::ShardId& shard,
@@ -95,10 +148,16 @@ Receipt ShardWriter::WriteAfresh(const dataset::ShardId& shard,
   const auto write = [&](const std::string& file, std::string_view bytes) {
     return storage::WriteObject(storage_, plan_.PathOf(file), bytes).crc32c.value();
   };
+  // These two only spare a late task the trouble of withdrawing its files.
   RequireClaim(storage_, plan_);
-  receipt.shard.crc32c = records->Publish().crc32c.value();
+  if (storage_.Stat(plan_.PathOf(dataset::kManifestFile))) {
+    throw Error(ErrorKind::kAlreadyExists, "the dataset is finished");
+  }
+  const storage::ObjectInfo published = records->Publish();
+  receipt.shard.crc32c = published.crc32c.value();
+  receipt.version = published.version;
   receipt.shard.index_crc32c = write(shard.IndexFile(), index);
-  write(shard.SourcesFile(), sources);
+  receipt.sources_crc32c = write(shard.SourcesFile(), sources);
   write(shard.ReceiptFile(), FormatReceipt(receipt));
   return receipt;
 }
@@ -126,29 +185,6 @@ void ShardWriter::ConvertInOrder(const std::vector<source::Entry>& entries,
     window.pop_front();
     window_bytes -= entry.size;
   }
-}
-
-std::optional<Receipt> ShardWriter::FinishedReceipt(const dataset::ShardId& shard) {
-  const auto text = storage::ReadIfPresent(storage_, plan_.PathOf(shard.ReceiptFile()));
-  if (!text) return std::nullopt;
-  Receipt receipt;
-  try {
-    receipt = ParseReceipt(*text, shard);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-  const bool finished = receipt.fingerprint == plan_.fingerprint &&
-                        image::CodecsStillMatch(receipt.build, build_) &&
-                        std::ranges::none_of(receipt.rejections, MayPass) &&
-                        Holds(shard.RecordsFile(), receipt.shard.crc32c) &&
-                        Holds(shard.IndexFile(), receipt.shard.index_crc32c) &&
-                        storage_.Stat(plan_.PathOf(shard.SourcesFile()));
-  return finished ? std::optional(std::move(receipt)) : std::nullopt;
-}
-
-bool ShardWriter::Holds(const std::string& file, std::uint32_t crc32c) {
-  const auto object = storage_.Stat(plan_.PathOf(file));
-  return object && storage::ChecksumOf(storage_, *object) == crc32c;
 }
 
 void ShardWriter::Count(const Receipt& receipt) {

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -15,28 +16,31 @@
 
 namespace shardline::pack {
 
+class Journal;
+
 // Tasks that run at once through one writer share its threads and memory. Thread-safe.
 class ShardWriter {
  public:
   // The plan has been claimed. All three must outlive the writer.
   ShardWriter(storage::Storage& storage, const Plan& plan, Progress& progress);
+  ~ShardWriter();
 
   // `entries` are all those assigned to the shard, in any order. A finished shard is kept.
-  // The task may be repeated, even at the same time elsewhere.
+  // The task may be repeated, even at the same time elsewhere or after the commit.
   Receipt Write(const dataset::ShardId& shard, std::vector<source::Entry> entries);
 
  private:
+  std::optional<Receipt> KeepOrClear(const dataset::ShardId& shard);
   Receipt WriteAfresh(const dataset::ShardId& shard, const std::vector<source::Entry>& entries);
   void ConvertInOrder(const std::vector<source::Entry>& entries,
                       const std::function<void(Outcome&&)>& emit);
-  std::optional<Receipt> FinishedReceipt(const dataset::ShardId& shard);
-  bool Holds(const std::string& file, std::uint32_t crc32c);
   void Count(const Receipt& receipt);
 
   storage::Storage& storage_;
   const Plan& plan_;
   Progress& progress_;
   const std::string build_ = Build();
+  const std::unique_ptr<Journal> journal_;
   std::mutex mutex_;
   RejectionLimit limit_;
   std::map<std::string, std::size_t> counted_;  // By shard, so a repeated task adds nothing.

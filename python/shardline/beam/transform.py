@@ -11,7 +11,6 @@ from apache_beam.metrics import Metrics
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 
 from shardline import _engine, _json
-from shardline.beam.fleet import fleet_of
 from shardline.beam.worker import (
     Failure,
     Plan,
@@ -22,6 +21,7 @@ from shardline.beam.worker import (
     forwarded_environment,
     worker_for,
 )
+from shardline.beam.worker_pool import worker_pool_of
 from shardline.errors import UsageError
 from shardline.packing import options_to_json
 
@@ -73,7 +73,10 @@ class Steps(beam.PTransform):
     def expand(self, start: Any) -> Any:
         pipeline = start.pipeline
         settings = Settings(
-            self._options, fleet_of(pipeline), self._max_reads_per_second, forwarded_environment()
+            self._options,
+            worker_pool_of(pipeline),
+            self._max_reads_per_second,
+            forwarded_environment(),
         )
         if isinstance(start, beam.PCollection):
             trigger = start | "AwaitInput" >> beam.combiners.Count.Globally()
@@ -121,10 +124,8 @@ class _Step(beam.DoFn):
 
 class _Survey(_Step):
     def process(self, _trigger: Any) -> Iterator[Any]:
-        survey = self.worker.survey()
-        layout, parts = (survey, []) if isinstance(survey, Failure) else survey
-        yield TaggedOutput("layout", layout)
-        yield from parts
+        for item in self.worker.survey():
+            yield item if isinstance(item, bytes) else TaggedOutput("layout", item)
 
 
 class _List(_Step):

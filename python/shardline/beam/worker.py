@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
 from shardline import _engine
-from shardline.beam.fleet import Fleet
+from shardline.beam.worker_pool import WorkerPool
 from shardline.errors import ShardlineError, UsageError
 
 _Arguments = ParamSpec("_Arguments")
@@ -63,7 +63,7 @@ class Settings:
     """All that travels in the job's graph."""
 
     options: str  # JSON, as the engine reads it.
-    fleet: Fleet
+    pool: WorkerPool
     max_reads_per_second: float
     environment: tuple[tuple[str, str], ...]
 
@@ -90,19 +90,23 @@ class Worker:
         self._steps = _engine.native().steps
         self._options = settings.options
         cores = self._steps.usable_cores()
-        self._processes = settings.fleet.processes(cores)
+        self._processes = settings.pool.processes(cores)
         asked_for = json.loads(settings.options)["threads"]
-        self._threads = asked_for or settings.fleet.threads_per_process(cores)
+        self._threads = asked_for or settings.pool.threads_per_process(cores)
         self._storage = self._steps.Storage.open(settings.max_reads_per_second / self._processes)
         self._lock = threading.Lock()
         self._planned: dict[str, Any] = {}
         self._failures: dict[str, Failure] = {}
 
-    @failure_as_value
-    def survey(self) -> tuple[str, list[bytes]]:
-        """The source's layout and parts."""
-        layout, parts = self._storage.survey(self._options, max(8, 2 * self._processes))
-        return layout, parts
+    def survey(self) -> Iterator[bytes | str | Failure]:
+        """The source's parts, then its overview or a failure."""
+        try:
+            source = self._storage.open_source(self._options, max(8, 2 * self._processes))
+            yield from iter(source.next_part, None)
+            # Every attempt at the plan gets this name, so a late one cannot undo the job's work.
+            yield json.dumps(json.loads(source.overview()) | {"job": uuid.uuid4().hex})
+        except ShardlineError as error:
+            yield Failure.of(error)
 
     def list_part(self, part: bytes) -> Iterator[bytes | str | Failure]:
         """Batches of entries, then their summary or a failure."""
