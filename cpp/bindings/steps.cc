@@ -185,7 +185,9 @@ void BindSteps(nb::module_& module) {
 
   nb::class_<storage::Storage>(steps, "Storage")
       .def_static("open",
-                  [](double reads) { return storage::Open({.max_reads_per_second = reads}); })
+                  [](double reads) {
+                    return storage::Open({.max_reads_per_second = reads, .stop = ExitToken()});
+                  })
       .def("open_source", OpenSource, nb::keep_alive<0, 1>())
       .def("plan", PlanStep)
       .def("put_once", PutOnce)

@@ -5,9 +5,9 @@
 
 #include "shardline/base/hash.h"
 #include "shardline/base/thread_pool.h"
-#include "shardline/dataset/index.h"
+#include "shardline/dataset/decode.h"
+#include "shardline/dataset/reader.h"
 #include "shardline/dataset/scan.h"
-#include "shardline/image/crop.h"
 #include "shardline/image/encode.h"
 #include "shardline/storage/path.h"
 
@@ -18,16 +18,6 @@ namespace {
 constexpr std::uint64_t kRunBytes = 2 << 20;
 constexpr int kIndexesAtOnce = 16;
 
-void DecodeWhole(const dataset::ImageRecord& record, image::Size target,
-                 std::span<std::uint8_t> rgb) {
-  image::DecodeCrop({.encoded = record.encoded,
-                     .size = record.size,
-                     .crop = {0, 0, record.size.width, record.size.height},
-                     .target = target,
-                     .jpeg_index = record.jpeg_index},
-                    rgb);
-}
-
 // Every record's place, from the indexes.
 std::vector<Picture> Locate(storage::Storage& storage, const dataset::Dataset& dataset) {
   std::vector<const dataset::ShardInfo*> shards;
@@ -36,7 +26,7 @@ std::vector<Picture> Locate(storage::Storage& storage, const dataset::Dataset& d
   }
   std::vector<dataset::Offsets> indexes(shards.size());
   ParallelFor(shards.size(), kIndexesAtOnce, [&](std::size_t i) {
-    indexes[i] = dataset::ReadIndex(storage, dataset, *shards[i]).get();
+    indexes[i] = dataset::Reader(storage, dataset).ReadIndex(*shards[i]);
   });
   std::vector<Picture> records;
   records.reserve(dataset.manifest.Packed());
@@ -68,12 +58,10 @@ std::vector<std::size_t> CutIntoRuns(const std::vector<Picture>& records) {
 void VisitRun(storage::Storage& storage, const dataset::Dataset& dataset,
               std::span<const Picture> run, const dataset::RecordVisitor& visit) {
   const dataset::ShardInfo& shard = *run.front().shard;
-  const std::string file = shard.id.RecordsFile();
   const std::uint64_t start = run.front().offset;
-  auto read = storage.Read({.path = dataset.PathOf(file),
-                            .offset = start,
-                            .length = run.back().offset + run.back().frame_bytes - start});
-  const std::string bytes = dataset::AwaitRead(read, dataset, file, start);
+  const std::uint64_t end = run.back().offset + run.back().frame_bytes;
+  const std::string bytes =
+      dataset::Reader(storage, dataset).ReadFrames(shard, {start, end - start});
   for (const Picture& picture : run) {
     const std::size_t at = std::min<std::size_t>(picture.offset - start, bytes.size());
     dataset::VisitFrame(std::string_view(bytes).substr(at), dataset, shard, picture.offset, visit);
@@ -87,7 +75,7 @@ void Describe(const dataset::ImageRecord& record, Picture& picture, Likeness& li
   picture.format = record.format;
   picture.grey = record.channels == 1;
   Glimpse glimpse;
-  DecodeWhole(record, {kGlimpseSide, kGlimpseSide}, glimpse);
+  dataset::DecodeWhole(record, {kGlimpseSide, kGlimpseSide}, glimpse);
   likeness = {SignatureOf(glimpse), Hash(record.encoded), IsBlank(glimpse)};
 }
 
@@ -122,7 +110,7 @@ std::string Thumbnail(storage::Storage& storage, const dataset::Dataset& dataset
   image::Pixels pixels{{shrink(width), shrink(height)}, 3};
   pixels.data.resize(image::Area(pixels.size) * 3);
   VisitRun(storage, dataset, {&picture, 1}, [&](const dataset::ImageRecord& record, std::uint64_t) {
-    DecodeWhole(record, pixels.size, pixels.data);
+    dataset::DecodeWhole(record, pixels.size, pixels.data);
   });
   return image::EncodeJpeg(pixels, kQuality);
 }

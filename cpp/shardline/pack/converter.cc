@@ -60,7 +60,7 @@ std::future<Outcome> Converter::Start(source::Entry entry) {
     read = Fetch(entry);
   } else if (earlier->rejection == nullptr) {
     read = storage_.Read(
-        {.path = *earlier->records_file, .offset = earlier->offset, .length = earlier->size});
+        {*earlier->records_file, *earlier->records_version, earlier->offset, earlier->size});
   }
   return pool_.Submit([this, earlier, entry = std::move(entry), read = std::move(read)]() mutable {
     Outcome outcome =
@@ -90,7 +90,10 @@ Outcome Converter::Reuse(source::Entry& entry, const EarlierOutcome& earlier,
       return outcome;
     }
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kData && error.kind() != ErrorKind::kNotFound) throw;
+    const bool is_gone =
+        error.kind() == ErrorKind::kNotFound || error.kind() == ErrorKind::kChanged;
+    if (!is_gone && error.kind() != ErrorKind::kData) throw;
+    earlier_->RequireUnchanged();
   }
   return Convert(entry, Fetch(entry));  // The earlier dataset is damaged here.
 }

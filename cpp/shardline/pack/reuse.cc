@@ -8,7 +8,7 @@
 #include "shardline/base/hash.h"
 #include "shardline/base/json.h"
 #include "shardline/dataset/describe.h"
-#include "shardline/dataset/index.h"
+#include "shardline/dataset/reader.h"
 #include "shardline/image/prepare.h"
 #include "shardline/pack/hashing.h"
 #include "shardline/pack/pixel_options.h"
@@ -96,6 +96,7 @@ void PlanReuse(storage::Storage& storage, Plan& plan) {
 struct EarlierDataset::Shard {
   std::once_flag loaded;
   std::string records_file;
+  std::string records_version;
   std::set<std::string> conversions;
   std::vector<Rejection> rejections;
   std::vector<std::pair<std::uint64_t, EarlierOutcome>> outcomes;  // Sorted by InputKey.
@@ -135,27 +136,36 @@ std::optional<EarlierOutcome> EarlierDataset::Find(const source::Entry& entry) {
   return std::nullopt;
 }
 
+void EarlierDataset::RequireUnchanged() const {
+  dataset::Reader(storage_, dataset_).RequireUnchanged();
+}
+
 void EarlierDataset::Load(const dataset::ShardId& id, Shard& shard) const {
   try {
-    const auto read = [&](const std::string& file) {
-      return storage_.Read({.path = dataset_.PathOf(file)}).get();
-    };
-    Receipt receipt = ParseReceipt(read(id.ReceiptFile()), id);
+    const dataset::Reader reader(storage_, dataset_);
+    Receipt receipt;
+    std::string sources;
+    reader.Pinned([&] {
+      receipt = ParseReceipt(reader.Start(id.ReceiptFile()).get(), id);
+      sources = reader.Start(id.SourcesFile()).get();
+    });
     dataset::Offsets offsets;
     if (receipt.shard.records > 0) {
-      offsets = dataset::ParseIndex(read(id.IndexFile()), dataset_, receipt.shard);
+      offsets = reader.ReadIndex(receipt.shard);
+      shard.records_version = reader.Stat(id.RecordsFile()).version;
     }
     shard.records_file = dataset_.PathOf(id.RecordsFile());
     shard.rejections = std::move(receipt.rejections);
 
     std::size_t records = 0;
     std::size_t rejections = 0;
-    ReadSourcesLines(read(id.SourcesFile()), id.SourcesFile(), [&](const SourceOutcome& input) {
+    ReadSourcesLines(sources, id.SourcesFile(), [&](const SourceOutcome& input) {
       EarlierOutcome outcome;
       if (!input.rejected && ++records < offsets.size()) {
         outcome = {&shard.records_file, offsets[records - 1],
                    static_cast<std::uint32_t>(offsets[records] - offsets[records - 1]),
                    &*shard.conversions.insert(input.reason).first};
+        outcome.records_version = &shard.records_version;
       } else if (input.rejected && rejections++ < shard.rejections.size()) {
         outcome.rejection = &shard.rejections[rejections - 1];
         if (outcome.rejection->name != input.name || !LiesInTheBytes(input.reason)) return;

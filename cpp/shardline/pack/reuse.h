@@ -24,6 +24,7 @@ struct EarlierOutcome {
   std::uint32_t size = 0;
   const std::string* conversion = nullptr;
   const Rejection* rejection = nullptr;
+  const std::string* records_version = nullptr;
 };
 
 // Reads an earlier shard's list of inputs only once an entry may be in it. Thread-safe.
@@ -37,6 +38,9 @@ class EarlierDataset {
 
   // Nothing unless the same name, size and version were packed. The result points into this.
   std::optional<EarlierOutcome> Find(const source::Entry& entry);
+
+  // Throws kChanged if another dataset has taken its place.
+  void RequireUnchanged() const;
 
  private:
   struct Shard;
