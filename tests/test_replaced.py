@@ -122,7 +122,7 @@ def test_the_check_does_not_grow_with_the_shards(source, strict_gcs):
     assert [request.headers["range"] for request in others] == ["bytes=0-0"]
 
 
-@pytest.mark.parametrize("command", ["verify", "extract"])
+@pytest.mark.parametrize("command", ["verify", "extract", "audit", "reuse"])
 @pytest.mark.parametrize("moment", [".idx", ".tfrecord"])
 def test_commands_notice_a_replacement_after_they_open(
     in_bucket, strict_gcs, tmp_path, command, moment
