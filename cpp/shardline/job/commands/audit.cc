@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "shardline/audit/audit.h"
+#include "shardline/audit/drop_list.h"
 #include "shardline/audit/page.h"
 #include "shardline/audit/report.h"
-#include "shardline/audit/surplus.h"
 #include "shardline/job/commands/commands.h"
 #include "shardline/pack/plan.h"
 #include "shardline/source/exclusions.h"

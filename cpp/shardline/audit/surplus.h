@@ -1,3 +1,0 @@
-#pragma once
-
-#include "shardline/audit/drop_list.h"
