@@ -221,6 +221,7 @@ def test_the_readme_runs_in_a_jupyter_kernel(tmp_path, fake_gcs, monkeypatch, mo
     with VertexService(tmp_path) as service:
         monkeypatch.setenv("SHARDLINE_VERTEX_ENDPOINT", service.url)
         monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+        monkeypatch.delenv("PYTEST_CURRENT_TEST")  # With it, the engine's stderr is not shown.
         service.on_poll = lambda: leave_model(fake_gcs, service)
         nbclient.execute(notebook, cwd=tmp_path, timeout=600)
         assert len(service.jobs) == 1
@@ -228,6 +229,7 @@ def test_the_readme_runs_in_a_jupyter_kernel(tmp_path, fake_gcs, monkeypatch, mo
     shown = json.dumps([cell.outputs for cell in notebook.cells])
     for words in ("'validation/accuracy'", "Epoch 1/", "'path': 'new-photo.jpg'", "interrupted"):
         assert words in shown
+    assert "Packing: 36" in shown
     assert "epochs: 3" in shown
     assert "same handler: True" in shown
     assert (tmp_path / "audit.html").exists()

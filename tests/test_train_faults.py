@@ -94,12 +94,16 @@ def download(bucket, prefix, folder):
     return folder
 
 
-def test_training_rides_out_an_outage(dataset, unbroken, fake_gcs, gateway, tmp_path, capfd):
-    with after_step(3, lambda: gateway.fail_for(3)):
-        url = fake_gcs.upload(dataset, "ds")
-        run("train", url, fake_gcs / "out", *FLAGS, "--checkpoint-every", 0)
-    assert gateway.faults["GET", "503"] > 8  # More than a request's own retries.
-    assert "Storage answers again" in capfd.readouterr().err
+@pytest.mark.parametrize(
+    ("checkpoint_every", "first_to_wait"), [(0, "cannot write gs://"), (600, "is unavailable")]
+)
+def test_training_rides_out_an_outage(
+    dataset, unbroken, fake_gcs, gateway, tmp_path, capfd, checkpoint_every, first_to_wait
+):
+    url = fake_gcs.upload(dataset, "ds")
+    with after_step(6, lambda: gateway.fail_for(3)):  # Before a checkpoint, or before validation.
+        run("train", url, fake_gcs / "out", *FLAGS, "--checkpoint-every", checkpoint_every)
+    assert first_to_wait in capfd.readouterr().err
     np.testing.assert_equal(checkpoint(download(fake_gcs, "out", tmp_path)), unbroken)
 
 

@@ -220,7 +220,7 @@ def _call(
             return outcome
         if outcome.job["command"] == "train":
             return _engine.Outcome(job.run({**outcome.job, **(code or {})}).json)
-        _refuse_local_code(arguments.get("model", ""), code or {})
+        _refuse_local_code(arguments.get("model") or "", code or {})
         run_job = job.run_in_subprocess if outcome.job["command"] == "pack" else job.run
         return _engine.Outcome(run_job(outcome.job).json)
 

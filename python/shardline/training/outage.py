@@ -37,7 +37,7 @@ class Outage:
         with self._lock:
             began, self._began = self._began, None
         if began is not None and self.limit:
-            say(f"Storage answers again, after {_clock(time.monotonic() - began)}")
+            say(f"Storage is available again, after an outage of {_clock(time.monotonic() - began)}")
 
 
 def _clock(seconds: float) -> datetime.timedelta:
