@@ -44,3 +44,9 @@ function(shardline_library name)
     endforeach()
   endif()
 endfunction()
+
+# For code that needs no speed and is slow to optimise. Not -O0: the linker may pick this code's
+# copy of a template, such as std::string's, for the engine too.
+function(shardline_optimize_less target)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endfunction()

@@ -1,4 +1,4 @@
-"""What a newcomer meets: help, slips, missing extras and Ctrl-C."""
+"""What a newcomer meets: help, typos, missing extras and Ctrl-C."""
 
 import os
 import re
@@ -41,11 +41,11 @@ def test_every_command_has_an_example():
         ("run a b --batchsize 8", "--batch-size"),
     ],
 )
-def test_a_slip_gets_a_suggestion(typed, meant):
+def test_a_typo_gets_a_suggestion(typed, meant):
     assert f"Did you mean {meant}?" in cli(*typed.split(), status=2).stderr
 
 
-def test_slips_in_python_and_in_a_config_file(dataset, tmp_path):
+def test_typos_in_python_and_in_a_config_file(dataset, tmp_path):
     opened = shardline.open(dataset)
     for meant, call in {
         "validation": lambda: opened.batches("val"),

@@ -80,7 +80,7 @@ TEST(Declarations, OptionsAddedSinceTheFirstReleaseSayWhatWasInForceBefore) {
   EXPECT_THAT(always_written(Declarations().at("runtime")),
               ElementsAre("device", "tpu", "engine", "precision", "xla", "threads",
                           "steps_per_call", "checkpoint_every", "restart"));
-  EXPECT_EQ(CompactJson(pack::Recipe({})),
+  EXPECT_EQ(CompactJson(pack::ContentOptions({})),
             R"({"split":null,"stratify":false,"resize":"keep","format":"jpeg","quality":90,)"
             R"("shards":null,"seed":0})");
 }

@@ -49,7 +49,7 @@ void AddOptionChanges(const Json& before, const Json& now, std::vector<std::stri
 Error Conflict(const Plan& saved, const Plan& plan, bool finished,
                const InputDifferences& differences) {
   std::vector<std::string> changes;
-  AddOptionChanges(Recipe(saved.options), Recipe(plan.options), changes);
+  AddOptionChanges(ContentOptions(saved.options), ContentOptions(plan.options), changes);
   AddOptionChanges(source::OptionsToJson(saved.options.source),
                    source::OptionsToJson(plan.options.source), changes);
   const bool same_options = changes.empty();

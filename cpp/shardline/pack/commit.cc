@@ -100,7 +100,7 @@ class Committer {
                   "pack with --overwrite.{}",
                   limit_.Details());
     }
-    manifest_.options = CompactJson(Recipe(plan_.options));
+    manifest_.options = CompactJson(ContentOptions(plan_.options));
     manifest_.classes = plan_.classes;
     manifest_.multi_label = plan_.multi_label;
     manifest_.rejected = limit_.tally();

@@ -151,7 +151,7 @@ Options OptionsFromJson(const Json& json) {
   return options;
 }
 
-Json Recipe(const Options& options) {
+Json ContentOptions(const Options& options) {
   Options copy = options;
   OptionList list;
   DeclareContent(list, copy);

@@ -48,6 +48,6 @@ Options OptionsFromJson(const Json& json);
 Json OptionsToJson(const Options& options);
 
 // The options that decide the shards' bytes.
-Json Recipe(const Options& options);
+Json ContentOptions(const Options& options);
 
 }  // namespace shardline::pack

@@ -119,7 +119,7 @@ Split SplitOf(const source::Entry& entry, const Plan& plan) {
 
 std::string Fingerprint(const Plan& plan, const dataset::PerSplit<std::uint32_t>& shards,
                         bool balanced, const Summary& summary) {
-  Json decisive = {Recipe(plan.options), NamesToJson(plan.classes), plan.multi_label,
+  Json decisive = {ContentOptions(plan.options), NamesToJson(plan.classes), plan.multi_label,
                    shards.values};
   if (balanced) decisive.push_back("balanced by label");
   return fmt::format("{:016x}", Hash(CompactJson(decisive), summary.fingerprint));

@@ -25,7 +25,7 @@ Json DryRunAsJson(const Plan& plan) {
           {"classes", NamesToJson(plan.classes)},
           {"multi_label", plan.multi_label},
           {"splits", splits},
-          {"options", Recipe(plan.options)}};
+          {"options", ContentOptions(plan.options)}};
 }
 
 std::string DryRunAsText(const Plan& plan) {

@@ -34,11 +34,11 @@ bool LiesInTheBytes(std::string_view reason) {
 
 // Names an option whose earlier value gives other pixels, by trying each in turn.
 std::string FlagForOtherPixels(const Options& earlier, const Options& now) {
-  const Json before = Recipe(earlier);
+  const Json before = ContentOptions(earlier);
   for (const auto& item : before.items()) {
     const Json& value = item.value();
     Json alone = {{"source", "/source"}, {"dataset", "/dataset"}};
-    alone.update(Recipe(now));
+    alone.update(ContentOptions(now));
     alone[item.key()] = value;
     if (PixelOptions(OptionsFromJson(alone)) == PixelOptions(now)) continue;
     return fmt::format("--{} {}", item.key(),

@@ -6,7 +6,7 @@
 
 namespace shardline::storage {
 
-// Storage::DeleteVersion on disk. An `Oddity` has the empty version.
+// Storage::DeleteVersion on disk. An `IrregularFile` has the empty version.
 void DeleteLocalVersion(Storage& storage, const std::string& path, const std::string& version);
 
 }  // namespace shardline::storage

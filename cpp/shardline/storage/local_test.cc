@@ -28,7 +28,7 @@ class Local : public testing::Test {
   }
 
   // Fills `files` and `oddities`, with relative paths.
-  void Walk(const std::string& start = "") {
+  void ListFrom(const std::string& start = "") {
     files.clear();
     oddities.clear();
     const std::string root = folder / "";
@@ -49,7 +49,7 @@ TEST_F(Local, FollowsLinksToFilesAndFolders) {
   folder.Write("real/a", "content");
   Link("file", "real/a");
   Link("folder", "real");
-  Walk();
+  ListFrom();
   EXPECT_THAT(files, ElementsAre("file", "folder/a", "real/a"));
   EXPECT_EQ(storage->Stat(folder / "file").value().size, 7);
   EXPECT_EQ(ReadIfPresent(*storage, folder / "folder/a"), "content");
@@ -61,13 +61,13 @@ TEST_F(Local, ReportsEachIrregularFileOnceWhereverTheListingStarts) {
   Link("d/up", "..");
   Link("self", "self");
   ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
-  Walk();
+  ListFrom();
   EXPECT_THAT(files, ElementsAre("d/a"));
   EXPECT_THAT(oddities, ElementsAre(Pair("broken", IrregularFile::Kind::kBrokenLink),
                                     Pair("d/up/", IrregularFile::Kind::kLinkLoop),
                                     Pair("pipe", IrregularFile::Kind::kSpecialFile),
                                     Pair("self", IrregularFile::Kind::kLinkLoop)));
-  Walk("d/up/d");
+  ListFrom("d/up/d");
   EXPECT_THAT(files, ElementsAre());
   EXPECT_THAT(oddities, ElementsAre(testing::Key("pipe"), testing::Key("self")));
 }
@@ -81,7 +81,7 @@ TEST_F(Local, ReportsAFolderItMayNotEnter) {
   // Root may enter anything, so this thread stops being root for a moment.
   constexpr uid_t kNobody = 65534;
   const int before = setfsuid(kNobody);
-  Walk();
+  ListFrom();
   setfsuid(before);
   ASSERT_EQ(chmod((folder / "locked").c_str(), 0755), 0);
   EXPECT_THAT(files, ElementsAre("open/b"));
@@ -110,18 +110,18 @@ TEST_F(Local, ALargeFolderIsReadOnceUntilItChanges) {
   EXPECT_NE(read(), read());
   date(-1);
   EXPECT_EQ(read(), read());
-  Walk("1998");
+  ListFrom("1998");
   EXPECT_THAT(files, ElementsAre("1998", "1999"));
 
   folder.Write("2000", "");
   EXPECT_EQ(read()->size(), 1001);
-  Walk("1999");
+  ListFrom("1999");
   EXPECT_THAT(files, ElementsAre("1999", "2000"));
 }
 
 TEST_F(Local, NamesAreBytes) {
   WriteObject(*storage, folder / "caf\xe9/line\nbreak", "x");
-  Walk();
+  ListFrom();
   EXPECT_THAT(files, ElementsAre("caf\xe9/line\nbreak"));
 }
 

@@ -37,8 +37,6 @@ struct IrregularFile {
   Kind kind;
 };
 
-using Oddity = IrregularFile;
-
 struct ListPage {
   std::vector<ObjectInfo> objects;
   std::vector<std::string> folders;  // Whole paths ending in /. On disk, empty ones too.

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from shardline._console import say
 from shardline._json import unescape
 from shardline.dataset import Dataset
 from shardline.errors import UsageError
@@ -13,7 +14,6 @@ from shardline.training.backends import tensorflow
 from shardline.training.card import Card, find_model
 from shardline.training.checkpoints import under
 from shardline.training.classifier import Classifier
-from shardline.training.console import say
 from shardline.training.exported import Exported
 from shardline.training.folders import Folder, open_folder
 from shardline.training.hardware import Hardware

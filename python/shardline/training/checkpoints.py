@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from shardline._console import say
 from shardline.errors import ShardlineError
 from shardline.training.arrays import Array, Weights
 from shardline.training.card import holds_model
-from shardline.training.console import say
 from shardline.training.folders import Folder, open_folder
 from shardline.training.options import option_changes
 

@@ -1,5 +1,5 @@
-"""Messages for the person watching, on stderr."""
+"""The earlier home of these two."""
 
-from shardline._console import printable, reader_has_left, say
+from shardline._console import printable, say
 
-__all__ = ["printable", "reader_has_left", "say"]
+__all__ = ["printable", "say"]

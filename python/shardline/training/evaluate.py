@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 import shardline
+from shardline._console import printable
 from shardline._json import unescape
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError
 from shardline.job import Result
 from shardline.training.card import Card, find_model
-from shardline.training.console import printable
 from shardline.training.folders import open_folder
 from shardline.training.metrics import Tally, summary_table
 from shardline.training.startup import load_tensorflow

@@ -8,8 +8,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from shardline._console import reader_has_left, say
 from shardline.errors import ShardlineError
-from shardline.training.console import reader_has_left, say
 
 STOPPED = "Stopped. The same command resumes"
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shardline._console import say
 from shardline.errors import ShardlineError
 from shardline.loading import Batch
 from shardline.training import naming
@@ -13,7 +14,6 @@ from shardline.training.arrays import Array, Weights
 from shardline.training.backends.tensorflow import Replicas
 from shardline.training.checkpoints import under
 from shardline.training.classifier import Classifier
-from shardline.training.console import say
 from shardline.training.hardware import Hardware
 from shardline.training.objective import Objective
 from shardline.training.optimizer import Optimizer

@@ -18,9 +18,9 @@ from typing import NamedTuple
 
 from google.api_core import exceptions
 
+from shardline._console import say
 from shardline.errors import ShardlineError
 from shardline.training.bucket import BucketFolder
-from shardline.training.console import say
 from shardline.training.folders import Folder
 from shardline.training.lock import FILE, Lock, in_use, this_process, try_flock
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from shardline._console import say
 from shardline.errors import ShardlineError
 from shardline.training.checkpoints import History
-from shardline.training.console import say
 from shardline.training.failures import spoils_state
 from shardline.training.hardware import Hardware
 from shardline.training.inputs import Inputs

@@ -1,6 +1,5 @@
 """Turns --model into a classifier with the input scaling that its weights expect."""
 
-import difflib
 import functools
 import importlib
 import inspect
@@ -14,7 +13,7 @@ import keras
 import numpy as np
 
 from shardline._json import unescape
-from shardline.errors import ShardlineError, UsageError
+from shardline.errors import ShardlineError, UsageError, did_you_mean
 from shardline.training import naming, networks, presets, rng
 from shardline.training.arrays import Array, Weights
 from shardline.training.card import Card
@@ -77,9 +76,9 @@ def builder_for(model: str, saved: Weights = (), download: bool = True) -> Build
     known = presets.names() if "_" in model and not is_address else []
     if is_address or model in known:
         return functools.partial(_preset, download=download, saved=saved)
-    close = difflib.get_close_matches(model.lower(), [*_BUILT_IN, *_applications(), *known], n=1)
+    hint = did_you_mean(model, [*_BUILT_IN, *_applications(), *known]) or "."
     raise UsageError(
-        f"there is no model called {model}.{f' Did you mean {close[0]}?' if close else ''} "
+        f"there is no model called {model}{hint} "
         "--model takes small, resnet50_v1.5, a Keras Application such as ResNet50, a KerasHub "
         "preset's name, hf:// address or folder, or package.module:function"
     )

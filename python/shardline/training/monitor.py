@@ -11,8 +11,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from shardline._console import say
 from shardline.errors import ShardlineError
-from shardline.training.console import say
 from shardline.training.folders import Folder
 from shardline.training.learner import Sums
 from shardline.training.options import Callback

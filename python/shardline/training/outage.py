@@ -4,7 +4,7 @@ import datetime
 import threading
 import time
 
-from shardline.training.console import say
+from shardline._console import say
 
 _REMIND_EVERY_SECONDS = 60
 
@@ -37,7 +37,9 @@ class Outage:
         with self._lock:
             began, self._began = self._began, None
         if began is not None and self.limit:
-            say(f"Storage is available again, after an outage of {_clock(time.monotonic() - began)}")
+            say(
+                f"Storage is available again, after an outage of {_clock(time.monotonic() - began)}"
+            )
 
 
 def _clock(seconds: float) -> datetime.timedelta:

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from shardline import _engine
+from shardline._console import printable, say
 from shardline._json import escape, unescape
 from shardline.errors import ShardlineError, unwritable_result
 from shardline.job import Result
 from shardline.training.card import Card, find_model
-from shardline.training.console import printable, say
 from shardline.training.folders import open_folder
 from shardline.training.startup import load_tensorflow
 

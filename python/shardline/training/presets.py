@@ -9,11 +9,11 @@ from typing import Any
 import keras
 import numpy as np
 
+from shardline._console import say
 from shardline._json import unescape
 from shardline.errors import ShardlineError, UsageError, install_line
 from shardline.training.card import Card
 from shardline.training.classifier import Scaling, standardise
-from shardline.training.console import say
 
 
 def names() -> list[str]:

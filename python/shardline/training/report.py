@@ -8,9 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from shardline._console import printable
 from shardline.dataset import Dataset
 from shardline.tf_images import decode_for_evaluation
-from shardline.training.console import printable
 from shardline.training.metrics import Tally
 
 _MATRIX_CLASSES = 30

@@ -8,11 +8,11 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from shardline._console import say
 from shardline._json import escape
 from shardline.dataset import Dataset
 from shardline.training import assembly, report
 from shardline.training.checkpoints import Checkpoint, Checkpoints, History
-from shardline.training.console import say
 from shardline.training.evaluator import Evaluator
 from shardline.training.folders import Folder, open_folder
 from shardline.training.hardware import Hardware

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import shardline
+from shardline._console import printable, say
 from shardline._json import escape
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UnavailableError, UsageError
 from shardline.job import Result
 from shardline.training.cluster import cluster_from_environment
-from shardline.training.console import printable, say
 from shardline.training.folders import open_folder
 from shardline.training.interrupts import Interrupts, StoppedError
 from shardline.training.lock import lock_output

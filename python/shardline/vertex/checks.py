@@ -8,8 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from shardline._console import say
 from shardline.errors import ShardlineError, UsageError
-from shardline.training.console import say
 from shardline.training.folders import Folder, open_folder
 from shardline.training.options import option_changes
 from shardline.vertex.jobs import read_text

@@ -4,7 +4,7 @@ from typing import Any
 
 from google.cloud.dataflow_v1beta3 import JobsV1Beta3Client, ListJobsRequest
 
-from shardline.training.console import say
+from shardline._console import say
 from shardline.vertex.connection import connect, explained, reading
 from shardline.vertex.jobs import polls
 from shardline.vertex.request import Cloud, digest

@@ -5,10 +5,10 @@ import sys
 from typing import Any
 
 from shardline import _engine, job
+from shardline._console import printable, say
 from shardline._json import unescape
 from shardline.errors import ShardlineError
 from shardline.job import Result
-from shardline.training.console import printable, say
 from shardline.training.folders import open_folder
 from shardline.vertex import submit
 from shardline.vertex.request import Request

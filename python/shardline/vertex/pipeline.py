@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
+from shardline._console import printable
 from shardline._json import unescape
 from shardline.errors import ShardlineError
 from shardline.job import Result
-from shardline.training.console import printable
 from shardline.vertex.container import BASE_IMAGE, pins, start_up
 from shardline.vertex.request import Request
 from shardline.vertex.staging import CODE, REQUIREMENTS, Staging

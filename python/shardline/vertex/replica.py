@@ -4,11 +4,11 @@ import contextlib
 import os
 from typing import Any
 
+from shardline._console import printable
 from shardline._json import unescape
 from shardline.errors import ShardlineError
 from shardline.job import Result
 from shardline.training import train
-from shardline.training.console import printable
 from shardline.training.folders import open_folder
 from shardline.vertex.jobs import FAILURE_FILE
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from google.cloud.aiplatform_v1 import CustomJob, JobServiceClient
 
+from shardline._console import say
 from shardline.errors import ShardlineError
-from shardline.training.console import say
 from shardline.vertex.connection import TIMEOUT, UNCERTAIN, connect, explained, reading, words_of
 from shardline.vertex.custom_job import OUTPUT_LABEL
 from shardline.vertex.jobs import Job, polls

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import shardline
+from shardline._console import say
 from shardline._json import unescape
 from shardline.errors import UsageError
-from shardline.training.console import say
 from shardline.training.folders import open_folder
 from shardline.vertex.request import Request, digest
 

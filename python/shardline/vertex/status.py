@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
+from shardline._console import printable
 from shardline._json import unescape
 from shardline.errors import ShardlineError, UsageError
 from shardline.job import Result
-from shardline.training.console import printable
 from shardline.training.folders import open_folder
 from shardline.vertex.jobs import JOB_FILE, read_text
 from shardline.vertex.service import JobService

@@ -5,9 +5,9 @@ import shlex
 from typing import Any
 
 import shardline
+from shardline._console import printable, say
 from shardline.errors import ShardlineError
 from shardline.job import Result
-from shardline.training.console import printable, say
 from shardline.training.folders import open_folder
 from shardline.training.metrics import summary_table
 from shardline.training.options import Job as TrainingJob

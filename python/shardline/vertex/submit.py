@@ -4,9 +4,9 @@ import json
 from typing import TYPE_CHECKING, Any
 
 import shardline
+from shardline._console import say
 from shardline.errors import missing_package
 from shardline.job import Result
-from shardline.training.console import say
 from shardline.vertex import checks
 from shardline.vertex.custom_job import custom_job
 from shardline.vertex.request import Request

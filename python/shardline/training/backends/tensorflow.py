@@ -31,8 +31,8 @@ class Replicas:
 
     def write(self, values: Mapping[str, Array]) -> None:
         """Among workers, the chief's values win."""
-        for key, chiefs in zip(values, self._hardware.replicate(values.values()), strict=True):
-            self.variables[key].assign(chiefs)
+        for key, value in zip(values, self._hardware.replicate(values.values()), strict=True):
+            self.variables[key].assign(value)
 
     def run(self, batches: Iterator[Batch], steps: int) -> tuple[Totals, float]:
         """The totals of some steps, and the seconds that this process waited for input."""
