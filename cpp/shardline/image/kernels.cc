@@ -11,7 +11,7 @@
 
 #include "shardline/image/jpeg/idct-inl.h"
 #include "shardline/image/jpeg/lanes-inl.h"
-#include "shardline/image/riffle-inl.h"
+#include "shardline/image/shuffle-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace shardline::image::HWY_NAMESPACE {
@@ -82,7 +82,7 @@ void Transpose(InputLines in, std::size_t width, std::size_t height, OutputLines
       Rows<decltype(row), kTile> tile;
 #pragma GCC unroll 16
       for (std::size_t i = 0; i < kTile; ++i) tile[i] = hn::LoadU(row, in[y + i] + x);
-      tile = Riffle<kTile>(row, tile);
+      tile = PerfectShuffle<kTile>(row, tile);
 #pragma GCC unroll 16
       for (std::size_t i = 0; i < kTile; ++i) hn::StoreU(tile[i], row, out[x + i] + y);
     }
@@ -133,7 +133,7 @@ HWY_EXPORT(Blend);
 HWY_EXPORT(Transpose);
 HWY_EXPORT(ToRgb);
 HWY_EXPORT(InverseDct);
-HWY_EXPORT(WalkLanes);
+HWY_EXPORT(ParseLanes);
 HWY_EXPORT(DecodeLanes);
 
 const std::vector<Kernels>& VectorKernels() {
@@ -145,7 +145,7 @@ const std::vector<Kernels>& VectorKernels() {
       hwy::GetChosenTarget().Update(target);
       found.push_back({hwy::TargetName(target), &HWY_DYNAMIC_DISPATCH(Blend),
                        &HWY_DYNAMIC_DISPATCH(Transpose), &HWY_DYNAMIC_DISPATCH(ToRgb),
-                       &HWY_DYNAMIC_DISPATCH(InverseDct), &HWY_DYNAMIC_DISPATCH(WalkLanes),
+                       &HWY_DYNAMIC_DISPATCH(InverseDct), &HWY_DYNAMIC_DISPATCH(ParseLanes),
                        &HWY_DYNAMIC_DISPATCH(DecodeLanes)});
     }
     hwy::GetChosenTarget().Update(hwy::SupportedTargets());

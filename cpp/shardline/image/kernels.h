@@ -12,7 +12,7 @@ namespace shardline::image {
 namespace jpeg {
 struct DecodingLanes;
 struct Strip;
-struct WalkingLanes;
+struct ParsingLanes;
 }  // namespace jpeg
 
 // Weights are fractions of this. It is one short of 2^15, to fit a signed 16-bit lane.
@@ -57,7 +57,7 @@ struct Kernels {
   // Turns a strip's coefficients into pixels, and leaves zeros in their place.
   void (*inverse_dct)(const jpeg::Strip& strip, std::int16_t* coefficients, OutputLines out);
   // These move lanes on through unstuffed `bytes`, until one or more is done.
-  void (*walk_lanes)(jpeg::WalkingLanes& lanes, const std::uint8_t* bytes);
+  void (*walk_lanes)(jpeg::ParsingLanes& lanes, const std::uint8_t* bytes);
   void (*decode_lanes)(jpeg::DecodingLanes& lanes, const std::uint8_t* bytes);
 };
 

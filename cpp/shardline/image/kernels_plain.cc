@@ -60,7 +60,7 @@ void RunLanesPlainly(jpeg::Lanes& lanes, const std::uint8_t* bytes, Record recor
   }
 }
 
-void PlainWalkLanes(jpeg::WalkingLanes& lanes, const std::uint8_t* bytes) {
+void PlainParseLanes(jpeg::ParsingLanes& lanes, const std::uint8_t* bytes) {
   RunLanesPlainly(lanes, bytes, [&](int lane, std::uint32_t slot, std::int16_t) {
     lanes.block_ends[lane][slot / jpeg::kBlockArea] = lanes.lane[lane].bit;
   });
@@ -76,8 +76,8 @@ void PlainDecodeLanes(jpeg::DecodingLanes& lanes, const std::uint8_t* bytes) {
 
 const Kernels& PlainKernels() {
   static constexpr Kernels kPlain{
-      "plain",        PlainBlend,      PlainTranspose, PlainToRgb, jpeg::PlainInverseDct,
-      PlainWalkLanes, PlainDecodeLanes};
+      "plain",         PlainBlend,      PlainTranspose, PlainToRgb, jpeg::PlainInverseDct,
+      PlainParseLanes, PlainDecodeLanes};
   return kPlain;
 }
 

@@ -117,7 +117,7 @@ std::optional<Prepared> KeepJpeg(std::string& file, const JpegReader& header,
                     header.components(), conversion,    std::move(index)};
   };
   {
-    const MemoryBudget::Lease lease(budget, header.WorkingBytes() + jpeg::WalkBytes(header));
+    const MemoryBudget::Lease lease(budget, header.WorkingBytes() + jpeg::ParseScanBytes(header));
     if (auto index = IndexIfClean(file, header)) return kept(file, {}, *index);
   }
   const MemoryBudget::Lease lease(budget, header.CoefficientBytes() + 3 * file.size());
@@ -146,7 +146,8 @@ Prepared PrepareJpeg(std::string& file, const PrepareOptions& options, MemoryBud
   }
   const int reduction = header.ReductionFor(header.size(), stored.size);
   const std::uint64_t decoding =
-      header.WorkingBytes() + jpeg::WalkBytes(header) + Area(stored.size) * header.components() +
+      header.WorkingBytes() + jpeg::ParseScanBytes(header) +
+      Area(stored.size) * header.components() +
       Area(header.size()) / (reduction * reduction) * header.components();
   const MemoryBudget::Lease lease(
       budget, ConversionBytes(decoding, header.size(), stored.size, options.format));

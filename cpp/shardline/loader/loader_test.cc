@@ -52,6 +52,36 @@ TEST(Loader, StartingLaterRereadsAtMostOneWindow) {
   EXPECT_EQ(reads, 25);
 }
 
+TEST(Loader, ABatchOfSeveralSlicesKeepsItsOrder) {
+  const auto storage = storage::OpenMemory();
+  const dataset::Dataset dataset = GreyDataset(*storage, 14, 6 << 20);
+  std::vector<std::int64_t> singly = LoadIds(*storage, dataset, {.batch_size = 1, .size = 4});
+  singly.resize(16, -1);
+  EXPECT_EQ(LoadIds(*storage, dataset, {.batch_size = 16, .size = 4, .threads = 3}), singly);
+}
+
+TEST(Loader, WhatWasReadWhileAnotherDatasetStoodInIsReadAgain) {
+  const auto memory = storage::OpenMemory();
+  const auto put = [&](std::int64_t label) {
+    for (const auto& file : dataset::ShardId().Files()) memory->Delete("/ds/" + file);
+    memory->Delete("/ds/manifest.json");
+    const dataset::Dataset made =
+        HandMadeDataset(*memory, "/ds", {"even", "odd"},
+                        {{.encoded = GreyPng(0), .size = {8, 8}, .labels = {label}}});
+    storage::WriteObject(*memory, "/ds/manifest.json", FormatManifest(made.manifest));
+  };
+  put(0);
+  int swaps = 0;
+  HookedStorage storage(*memory, [&](std::string_view, const std::string& path) {
+    if (swaps < 2 && path.ends_with(swaps == 0 ? ".tfrecord" : "manifest.json")) {
+      put(++swaps % 2);
+    }
+  });
+  EXPECT_THAT(LoadIds(storage, dataset::Open(*memory, "/ds"), {.batch_size = 1, .size = 4}),
+              testing::ElementsAre(0));
+  EXPECT_EQ(swaps, 2);
+}
+
 TEST(Loader, AFailedReadIsFinal) {
   const auto memory = storage::OpenMemory();
   HookedStorage storage(*memory, [](std::string_view, const std::string& path) {

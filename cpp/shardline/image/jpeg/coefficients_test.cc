@@ -125,7 +125,7 @@ TEST(JpegCoefficients, MatchForEverySizeAndRestartInterval) {
   }
 }
 
-// Its bits repeat, so a stretch that starts on a wrong guess never falls into step.
+// Its bits repeat, so a segment that starts on a wrong guess never falls into step.
 TEST(JpegCoefficients, MatchForABlankPicture) {
   std::minstd_rand random(3);
   for (const bool optimised : {false, true}) {

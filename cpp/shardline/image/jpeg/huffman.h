@@ -28,6 +28,9 @@ class HuffmanTable {
   // cannot end among them.
   static constexpr int kMostSkipped = 16;
   static constexpr int kLookupBits = 11;
+  static constexpr int kLongestCode = 16;
+  static constexpr int kLongestMagnitude = 15;
+  static constexpr int kLongestSymbol = kLongestCode + kLongestMagnitude;
 
   // Returns false for codes that libjpeg refuses.
   bool Build(const JHUFF_TBL& codes, Kind kind);
@@ -38,8 +41,6 @@ class HuffmanTable {
   Symbol Search(std::uint64_t window) const;
 
  private:
-  static constexpr int kLongestCode = 16;
-
   unsigned FirstCode(int length) const { return 2 * end_code_[length - 1]; }
   Symbol Describe(unsigned code, int length, bool is_positive) const;
   void FillSingly();

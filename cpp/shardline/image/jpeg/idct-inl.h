@@ -13,7 +13,7 @@
 
 #include "shardline/image/jpeg/idct.h"
 #include "shardline/image/kernels.h"
-#include "shardline/image/riffle-inl.h"
+#include "shardline/image/shuffle-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace shardline::image::HWY_NAMESPACE {
@@ -61,7 +61,7 @@ HWY_INLINE void TransformGroups(Tag tag, const jpeg::Strip& strip, std::int16_t*
     rows[i] = hn::Mul(hn::LoadU(tag, row), hn::LoadDup128(tag, strip.steps[i].data()));
     hn::StoreU(hn::Zero(tag), tag, row);
   }
-  rows = TransformRows(tag, Riffle<kSide>(tag, TransformRows(tag, rows)));
+  rows = TransformRows(tag, PerfectShuffle<kSide>(tag, TransformRows(tag, rows)));
 
   const hn::Rebind<std::uint8_t, Tag> bytes;
   const auto middle = hn::Set(tag, (128 << jpeg::kPixelBits) + (1 << (jpeg::kPixelBits - 1)));

@@ -9,18 +9,18 @@ namespace shardline::image::jpeg {
 namespace {
 
 constexpr std::size_t kEntryBytes = 6;
-constexpr int kLengthBits = 15;
 constexpr int kPredictorBits = 11;
 constexpr int kPredictorBias = 1 << (kPredictorBits - 1);
+static_assert(kSpanLengthBits + kMaxComponents * kPredictorBits == kEntryBytes * 8);
 
 // Returns false if they do not fit.
 bool WriteEntry(std::uint32_t bits, const Predictors& predictors, char* out) {
   std::uint64_t entry = bits;
-  bool fits = bits >> kLengthBits == 0;
+  bool fits = bits >> kSpanLengthBits == 0;
   for (int c = 0; c < kMaxComponents; ++c) {
     const std::uint64_t biased = predictors[c] + kPredictorBias;
     fits &= biased >> kPredictorBits == 0;
-    entry |= biased << (kLengthBits + c * kPredictorBits);
+    entry |= biased << (kSpanLengthBits + c * kPredictorBits);
   }
 #pragma GCC unroll 6
   for (std::size_t i = 0; i < kEntryBytes; ++i) out[i] = static_cast<char>(entry >> 8 * i);
@@ -29,15 +29,15 @@ bool WriteEntry(std::uint32_t bits, const Predictors& predictors, char* out) {
 
 }  // namespace
 
-std::string WriteIndex(const Scan& scan, const Walked& walked) {
+std::string WriteIndex(const Scan& scan, const ParsedScan& parsed) {
   std::string bytes(1 + scan.SpanCount() * kEntryBytes, kIndexVersion);
   char* out = bytes.data() + 1;
-  DcSums dc(scan, walked);
+  DcSums dc(scan, parsed);
   std::uint32_t start = 0;
   for (int y = 0; y < scan.mcus.height; ++y) {
     for (int x = 0; x < scan.mcus.width; x += scan.span_mcus, out += kEntryBytes) {
       const int mcus = std::min(scan.span_mcus, scan.mcus.width - x);
-      const std::uint32_t end = walked.mcu_ends[y * scan.mcus.width + x + mcus - 1];
+      const std::uint32_t end = parsed.mcu_ends[y * scan.mcus.width + x + mcus - 1];
       if (!WriteEntry(end - std::exchange(start, end), dc.predictors(), out)) return {};
       for (int i = 0; i < mcus; ++i) dc.TakeMcu([](const McuBlock&, int) {});
     }
@@ -47,8 +47,8 @@ std::string WriteIndex(const Scan& scan, const Walked& walked) {
 
 std::string IndexOf(const JpegReader& header) {
   const std::optional<Scan> scan = DescribeScan(header);
-  const std::optional<Walked> walked = scan ? Walk(*scan) : std::nullopt;
-  return walked ? WriteIndex(*scan, *walked) : "";
+  const std::optional<ParsedScan> parsed = scan ? ParseScan(*scan) : std::nullopt;
+  return parsed ? WriteIndex(*scan, *parsed) : "";
 }
 
 std::optional<Index> Index::Open(std::string_view bytes, const Scan& scan) {
@@ -60,7 +60,7 @@ std::optional<Index> Index::Open(std::string_view bytes, const Scan& scan) {
   std::uint64_t bit = 0;
   for (std::size_t i = 0; i < spans; ++i) {
     const std::uint8_t* entry = Unsigned(index.entries_) + i * kEntryBytes;
-    bit += (entry[0] | entry[1] << 8) & ((1 << kLengthBits) - 1);
+    bit += (entry[0] | entry[1] << 8) & ((1 << kSpanLengthBits) - 1);
     index.starts_[i + 1] = bit;
   }
   if (bit % 8 != 0 || !HasAt(scan.data, bit / 8, "\xff\xd9")) return std::nullopt;
@@ -73,7 +73,8 @@ Predictors Index::PredictorsAt(int span) const {
 #pragma GCC unroll 6
   for (std::size_t i = 0; i < kEntryBytes; ++i) entry |= std::uint64_t{bytes[i]} << 8 * i;
   const auto predictor = [&](int c) {
-    const int biased = entry >> (kLengthBits + c * kPredictorBits) & ((1 << kPredictorBits) - 1);
+    const int biased =
+        entry >> (kSpanLengthBits + c * kPredictorBits) & ((1 << kPredictorBits) - 1);
     return static_cast<std::int16_t>(biased - kPredictorBias);
   };
   return {predictor(0), predictor(1), predictor(2)};

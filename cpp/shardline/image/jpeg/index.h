@@ -8,16 +8,17 @@
 #include <string_view>
 #include <vector>
 
-#include "shardline/image/jpeg/walk.h"
+#include "shardline/image/jpeg/parse.h"
 
 namespace shardline::image::jpeg {
 
 inline constexpr std::uint8_t kIndexVersion = 1;
+inline constexpr int kSpanLengthBits = 15;  // An entry gives its span's length in so many bits.
 
 // Empty if some span is past what an entry can hold.
-std::string WriteIndex(const Scan& scan, const Walked& walked);
+std::string WriteIndex(const Scan& scan, const ParsedScan& parsed);
 
-// Walks a JPEG and indexes it. An index means that the JPEG is flawless. An empty result means
+// Parses a JPEG and indexes it. An index means that the JPEG is flawless. An empty result means
 // only that libjpeg must judge.
 std::string IndexOf(const JpegReader& header);
 

@@ -39,14 +39,14 @@ TEST(IndexedCrop, EveryVectorTargetGivesThePlainBytes) {
     const std::string file = MakeJpeg(noise, recipe);
     const JpegReader header(file);
     const Scan scan = DescribeScan(header).value();
-    const std::string index = WriteIndex(scan, Walk(scan, PlainKernels()).value());
+    const std::string index = WriteIndex(scan, ParseScan(scan, PlainKernels()).value());
     for (const int reduction : {1, 2, 4, 8}) {
       const IndexedCrop request{index, {70, 5, 139, 70}, reduction, {45, 37}, true};
       const std::vector<std::uint8_t> plain = CropOf(header, request, PlainKernels());
       ASSERT_FALSE(plain.empty());
       for (const Kernels& kernels : VectorKernels()) {
         SCOPED_TRACE(fmt::format("{}, 1/{}, {}", kernels.name, reduction, recipe.Describe()));
-        EXPECT_EQ(WriteIndex(scan, Walk(scan, kernels).value()), index);
+        EXPECT_EQ(WriteIndex(scan, ParseScan(scan, kernels).value()), index);
         EXPECT_EQ(CropOf(header, request, kernels), plain);
       }
     }
@@ -106,7 +106,7 @@ TEST(Shrink, BlockMeansLoseLessThanTheJpegThatFollows) {
   }
 }
 
-TEST(JpegWalk, AcceptsNoDamageThatLibjpegNotices) {
+TEST(JpegParser, AcceptsNoDamageThatLibjpegNotices) {
   std::minstd_rand random(1);
   int accepted = 0;
   for (const JpegRecipe& recipe : {JpegRecipe{.quality = 50, .optimised = true},

@@ -1,4 +1,4 @@
-// A JPEG, then bytes that steer a crop and make up an index. The walk must accept only what
+// A JPEG, then bytes that steer a crop and make up an index. The parser must accept only what
 // libjpeg does, and no index may lead the decoder out of bounds.
 
 #include <cstdlib>

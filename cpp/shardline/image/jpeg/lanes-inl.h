@@ -42,7 +42,7 @@ HWY_INLINE std::int16_t TakeSymbol(jpeg::Lanes& lanes, int lane, const std::uint
 using Cursors = std::array<Cursor, jpeg::kLanes>;
 using Windows = std::array<std::uint64_t, jpeg::kLanes>;
 
-HWY_INLINE void TakeTurns(jpeg::WalkingLanes& lanes, const std::uint8_t* bytes, Cursors& at,
+HWY_INLINE void TakeTurns(jpeg::ParsingLanes& lanes, const std::uint8_t* bytes, Cursors& at,
                           Windows& windows) {
 #pragma GCC unroll 4
   for (int i = 0; i < jpeg::kLanes; ++i) {
@@ -63,6 +63,7 @@ HWY_INLINE void TakeTurns(jpeg::DecodingLanes& lanes, const std::uint8_t* bytes,
 
 template <typename Lanes>
 HWY_INLINE void RunLanes(Lanes& lanes, const std::uint8_t* bytes) {
+  static_assert(jpeg::kLanes == 4, "the loop's condition names each lane");
   Cursors at;
 #pragma GCC unroll 4
   for (int i = 0; i < jpeg::kLanes; ++i) at[i] = {lanes.lane[i].bit, lanes.lane[i].slot};
@@ -72,6 +73,8 @@ HWY_INLINE void RunLanes(Lanes& lanes, const std::uint8_t* bytes) {
 #pragma GCC unroll 4
     for (int i = 0; i < jpeg::kLanes; ++i) windows[i] = jpeg::WindowAt(bytes, at[i].bit);
     // A window holds any symbol, and then any that Lookup knows.
+    using Table = jpeg::HuffmanTable;
+    static_assert(Table::kLongestSymbol + Table::kLookupBits + Table::kLongestMagnitude <= 57);
     TakeTurns(lanes, bytes, at, windows);
     TakeTurns(lanes, bytes, at, windows);
   }
@@ -82,7 +85,7 @@ HWY_INLINE void RunLanes(Lanes& lanes, const std::uint8_t* bytes) {
   }
 }
 
-inline void WalkLanes(jpeg::WalkingLanes& lanes, const std::uint8_t* bytes) {
+inline void ParseLanes(jpeg::ParsingLanes& lanes, const std::uint8_t* bytes) {
   RunLanes(lanes, bytes);
 }
 

@@ -24,6 +24,12 @@ inline constexpr int kLaneSlots = kLaneBlocks * kBlockArea;
 // this many readable bytes from its start are enough, whatever they hold.
 inline constexpr std::size_t kLaneReach = std::size_t{4} * kLaneSlots;
 
+// A span's slots, the symbol too many, a start within a byte, and the last load of eight bytes.
+static_assert((kMaxSpanBlocks * kBlockArea + 1) * HuffmanTable::kLongestSymbol + 7 + 64 <=
+              kLaneReach * 8);
+// The symbol too many may take a whole block.
+static_assert(kMaxSpanBlocks * kBlockArea + kBlockArea <= kLaneSlots);
+
 // At least 57 bits from `bit` on, the first topmost.
 inline std::uint64_t WindowAt(const std::uint8_t* bytes, std::uint64_t bit) {
   std::uint64_t word = 0;
@@ -61,12 +67,14 @@ struct Lanes {
 };
 
 // Lanes that note where each block ends.
-struct WalkingLanes : Lanes {
+struct ParsingLanes : Lanes {
   std::array<std::array<std::uint32_t, kLaneBlocks>, kLanes> block_ends;
 };
 
 // Lanes that store each coefficient but the zeros.
 struct DecodingLanes : Lanes {
+  static_assert(kLaneSlots <= UINT16_MAX);
+
   std::array<std::uint16_t, kLaneSlots> place_of;  // By slot, in a lane's `coefficients`.
   alignas(64) std::array<std::array<std::int16_t, kLaneSlots>, kLanes> coefficients;
 };

@@ -16,8 +16,8 @@ bool HasBlockForEachPixel(const Scan& scan, Size target) {
          scan.size.height >= kBlockSide * target.height;
 }
 
-// A DC coefficient is eight times its block's mean, so the walk has read such a picture already.
-void ShrinkBlockMeans(const Scan& scan, const Walked& walked, Pixels& out) {
+// A DC coefficient is eight times its block's mean, so the parser has read such a picture already.
+void ShrinkBlockMeans(const Scan& scan, const ParsedScan& parsed, Pixels& out) {
   struct Means {
     std::vector<std::uint8_t> pixels;
     std::size_t stride = 0;
@@ -35,7 +35,7 @@ void ShrinkBlockMeans(const Scan& scan, const Walked& walked, Pixels& out) {
     crops.push_back({{plane.pixels.data(), plane.stride}, InPlane(scan, component, 1, whole)});
   }
 
-  DcSums sums(scan, walked);
+  DcSums sums(scan, parsed);
   for (int y = 0; y < scan.mcus.height; ++y) {
     for (int x = 0; x < scan.mcus.width; ++x) {
       sums.TakeMcu([&](const McuBlock& block, int dc) {
@@ -53,15 +53,15 @@ void ShrinkBlockMeans(const Scan& scan, const Walked& walked, Pixels& out) {
 
 std::optional<Pixels> Shrink(const JpegReader& header, Size target, Detail detail) {
   const std::optional<Scan> scan = DescribeScan(header);
-  const std::optional<Walked> walked = scan ? Walk(*scan) : std::nullopt;
-  if (!walked) return std::nullopt;
+  const std::optional<ParsedScan> parsed = scan ? ParseScan(*scan) : std::nullopt;
+  if (!parsed) return std::nullopt;
   Pixels pixels = BlankPixels(target, header.components());
   if (detail == Detail::kAsJpegKeeps && HasBlockForEachPixel(*scan, target)) {
-    ShrinkBlockMeans(*scan, *walked, pixels);
+    ShrinkBlockMeans(*scan, *parsed, pixels);
     return pixels;
   }
   const double margin = detail == Detail::kFine ? kReductionMargin : 1;
-  const std::string index = WriteIndex(*scan, *walked);
+  const std::string index = WriteIndex(*scan, *parsed);
   const IndexedCrop whole{index,
                           {0, 0, scan->size.width, scan->size.height},
                           header.ReductionFor(scan->size, target, margin),

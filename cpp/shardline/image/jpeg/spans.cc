@@ -8,13 +8,13 @@
 namespace shardline::image::jpeg {
 namespace {
 
-// A span in one lane. Restart markers cut it into pieces, which the lane takes one at a time.
+// A span in one lane. Restart markers cut it into intervals, which the lane takes one at a time.
 struct SpanTask {
   int x = 0;  // Its first MCU.
   int y = 0;
   int mcus = 0;  // None when the lane is idle.
-  int piece_begin = 0;
-  int piece_end = 0;
+  int interval_begin = 0;
+  int interval_end = 0;
   Predictors predictors{};
   std::string_view unread;
   std::uint32_t bit_limit = 0;  // A lane that passes this has run out of data.
@@ -22,8 +22,10 @@ struct SpanTask {
 
 struct SpanMemory {
   DecodingLanes lanes;
-  std::array<std::uint8_t, kLanes * kLaneReach> bytes;  // An entry's longest span fits too.
+  std::array<std::uint8_t, kLanes * kLaneReach> bytes;
 };
+// The longest span that an entry can state fits in a lane, with the two bytes that BeginSpan adds.
+static_assert((1 << kSpanLengthBits) / 8 + 2 <= kLaneReach);
 
 class SpanDecoder {
  public:
@@ -64,9 +66,9 @@ class SpanDecoder {
     if (task.mcus > 0) {
       if (lanes_.lane[lane].broken || lanes_.lane[lane].bit > task.bit_limit) return false;
       AddUpDc(task, lanes_.coefficients[lane].data());
-      if (task.piece_end < task.mcus) {
+      if (task.interval_end < task.mcus) {
         task.predictors = {};
-        BeginPiece(lane, 0);
+        BeginInterval(lane, 0);
         return true;
       }
       planes_.Paint(task.x, task.y, lanes_.coefficients[lane].data(), kernels_);
@@ -92,7 +94,7 @@ class SpanDecoder {
                     .mcus = std::min(scan_.span_mcus, wanted.x + wanted.width - next_x_),
                     .predictors = index_.PredictorsAt(span),
                     .unread = scan_.data.substr(start / 8, bytes)};
-    BeginPiece(lane, start % 8);
+    BeginInterval(lane, start % 8);
 
     next_x_ += scan_.span_mcus;
     if (next_x_ >= wanted.x + wanted.width) {
@@ -101,25 +103,25 @@ class SpanDecoder {
     }
   }
 
-  void BeginPiece(int lane, std::uint32_t skipped_bits) {
+  void BeginInterval(int lane, std::uint32_t skipped_bits) {
     SpanTask& task = tasks_[lane];
-    task.piece_begin = task.piece_end;
-    task.piece_end = task.mcus;
+    task.interval_begin = task.interval_end;
+    task.interval_end = task.mcus;
     if (const int interval = scan_.restart_interval; interval > 0) {
-      const int mcu = task.y * scan_.mcus.width + task.x + task.piece_begin;
-      task.piece_end = std::min(task.mcus, task.piece_begin + interval - mcu % interval);
+      const int mcu = task.y * scan_.mcus.width + task.x + task.interval_begin;
+      task.interval_end = std::min(task.mcus, task.interval_begin + interval - mcu % interval);
     }
-    const Unstuffed piece = Unstuff(task.unread, bytes_ + lane * kLaneReach);
-    task.unread.remove_prefix(std::min(piece.read + kMarkerBytes, task.unread.size()));
-    constexpr std::uint32_t kSpareSymbolBits = 31;
-    task.bit_limit = FirstBitOf(lane) + piece.written * 8 + kSpareSymbolBits;
-    lanes_.lane[lane].Begin(FirstBitOf(lane) + skipped_bits, task.piece_begin * scan_.mcu.size(),
-                            task.piece_end * scan_.mcu.size());
+    const Unstuffed unstuffed = Unstuff(task.unread, bytes_ + lane * kLaneReach);
+    task.unread.remove_prefix(std::min(unstuffed.read + kMarkerBytes, task.unread.size()));
+    task.bit_limit = FirstBitOf(lane) + unstuffed.written * 8 + HuffmanTable::kLongestSymbol;
+    lanes_.lane[lane].Begin(FirstBitOf(lane) + skipped_bits, task.interval_begin * scan_.mcu.size(),
+                            task.interval_end * scan_.mcu.size());
   }
 
   void AddUpDc(SpanTask& task, std::int16_t* coefficients) const {
-    const std::uint16_t* place = &lanes_.place_of[task.piece_begin * scan_.mcu.size() * kBlockArea];
-    for (int mcu = task.piece_begin; mcu < task.piece_end; ++mcu) {
+    const std::uint16_t* place =
+        &lanes_.place_of[task.interval_begin * scan_.mcu.size() * kBlockArea];
+    for (int mcu = task.interval_begin; mcu < task.interval_end; ++mcu) {
       for (const McuBlock& block : scan_.mcu) {
         std::int16_t& predictor = task.predictors[block.component];
         predictor += coefficients[*place];

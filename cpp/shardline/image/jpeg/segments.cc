@@ -1,4 +1,4 @@
-#include "shardline/image/jpeg/stretches.h"
+#include "shardline/image/jpeg/segments.h"
 
 #include <algorithm>
 #include <memory>
@@ -6,14 +6,14 @@
 namespace shardline::image::jpeg {
 namespace {
 
-class StretchWalker {
+class SegmentParser {
  public:
-  StretchWalker(const Scan& scan, const std::uint8_t* bytes, Stretches& stretches,
-                const Guide& guide, WalkingLanes& lanes)
-      : scan_(scan), bytes_(bytes), stretches_(stretches), guide_(guide), lanes_(lanes) {}
+  SegmentParser(const Scan& scan, const std::uint8_t* bytes, Segments& segments,
+                const Scheduler& scheduler, ParsingLanes& lanes)
+      : scan_(scan), bytes_(bytes), segments_(segments), scheduler_(scheduler), lanes_(lanes) {}
 
   void Run(const Kernels& kernels) {
-    for (int lane = 0; lane < kLanes; ++lane) Begin(lane, guide_(lane));
+    for (int lane = 0; lane < kLanes; ++lane) Begin(lane, scheduler_(lane));
     while (std::ranges::any_of(taking_, [](int mcus) { return mcus > 0; })) {
       kernels.walk_lanes(lanes_, bytes_);
       for (int lane = 0; lane < kLanes; ++lane) {
@@ -30,7 +30,7 @@ class StretchWalker {
       Begin(lane, 1);  // To learn which MCU it is.
     } else {
       NoteMcus(lane);
-      Begin(lane, guide_(lane));
+      Begin(lane, scheduler_(lane));
     }
   }
 
@@ -38,7 +38,7 @@ class StretchWalker {
   void Begin(int lane, int mcus) {
     taking_[lane] = std::min(mcus, scan_.span_mcus);
     if (mcus > 0) {
-      lanes_.lane[lane].Begin(stretches_[lane].bit, 0, taking_[lane] * scan_.mcu.size());
+      lanes_.lane[lane].Begin(segments_[lane].bit, 0, taking_[lane] * scan_.mcu.size());
     } else {
       lanes_.lane[lane].Begin(0, 0, scan_.span_mcus * scan_.mcu.size());
     }
@@ -46,39 +46,39 @@ class StretchWalker {
 
   // Reading each block's first symbol again is cheaper than having the loop keep it.
   void NoteMcus(int lane) {
-    Stretch& stretch = stretches_[lane];
+    Segment& segment = segments_[lane];
     const auto& block_ends = lanes_.block_ends[lane];
     const std::size_t blocks = taking_[lane] * scan_.mcu.size();
     std::array<std::int16_t, kMaxSpanBlocks> changes;
-    std::uint32_t bit = stretch.bit;
+    std::uint32_t bit = segment.bit;
     for (std::size_t block = 0; block < blocks; bit = block_ends[block++]) {
       const HuffmanTable& table = *lanes_.table_at[block * kBlockArea];
       const std::uint64_t window = WindowAt(bytes_, bit);
       const Symbol& symbol = table.Lookup(window);
       changes[block] = symbol.bits != 0 ? symbol.Value(window) : table.Search(window).Value(window);
     }
-    stretch.bit = bit;
-    stretch.dc_changes.insert(stretch.dc_changes.end(), changes.data(), changes.data() + blocks);
+    segment.bit = bit;
+    segment.dc_changes.insert(segment.dc_changes.end(), changes.data(), changes.data() + blocks);
     for (std::size_t end = scan_.mcu.size(); end <= blocks; end += scan_.mcu.size()) {
-      stretch.mcus.push_back({block_ends[end - 1], lanes_.lane[lane].broken});
+      segment.mcus.push_back({block_ends[end - 1], lanes_.lane[lane].broken});
     }
   }
 
   const Scan& scan_;
   const std::uint8_t* bytes_;
-  Stretches& stretches_;
-  const Guide& guide_;
-  WalkingLanes& lanes_;
+  Segments& segments_;
+  const Scheduler& scheduler_;
+  ParsingLanes& lanes_;
   std::array<int, kLanes> taking_{};
 };
 
 }  // namespace
 
-bool WalkStretches(const Scan& scan, const std::uint8_t* bytes, Stretches& stretches,
-                   const Guide& guide, const Kernels& kernels) {
-  thread_local const auto lanes = std::make_unique<WalkingLanes>();
+bool ParseSegments(const Scan& scan, const std::uint8_t* bytes, Segments& segments,
+                   const Scheduler& scheduler, const Kernels& kernels) {
+  thread_local const auto lanes = std::make_unique<ParsingLanes>();
   if (!lanes->UseCodesOf(scan, {1, 1, 1})) return false;
-  StretchWalker(scan, bytes, stretches, guide, *lanes).Run(kernels);
+  SegmentParser(scan, bytes, segments, scheduler, *lanes).Run(kernels);
   return true;
 }
 

@@ -1,10 +1,10 @@
 // Transposition within each 16 bytes of some vectors.
 
-#if defined(SHARDLINE_RIFFLE_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef SHARDLINE_RIFFLE_INL_H
-#undef SHARDLINE_RIFFLE_INL_H
+#if defined(SHARDLINE_SHUFFLE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SHARDLINE_SHUFFLE_INL_H
+#undef SHARDLINE_SHUFFLE_INL_H
 #else
-#define SHARDLINE_RIFFLE_INL_H
+#define SHARDLINE_SHUFFLE_INL_H
 #endif
 
 #include <hwy/highway.h>
@@ -29,7 +29,7 @@ using Rows = std::array<hn::Vec<Tag>, kCount>;
 
 // Makes log2(kWays) perfect shuffles. With as many ways as rows and lanes, that transposes them.
 template <std::size_t kWays, typename Tag, std::size_t kCount>
-HWY_INLINE Rows<Tag, kCount> Riffle(Tag tag, const Rows<Tag, kCount>& rows) {
+HWY_INLINE Rows<Tag, kCount> PerfectShuffle(Tag tag, const Rows<Tag, kCount>& rows) {
   if constexpr (kWays == 1) {
     return rows;
   } else {
@@ -39,7 +39,7 @@ HWY_INLINE Rows<Tag, kCount> Riffle(Tag tag, const Rows<Tag, kCount>& rows) {
       result[2 * i] = hn::InterleaveLower(tag, rows[i], rows[i + kCount / 2]);
       result[2 * i + 1] = hn::InterleaveUpper(tag, rows[i], rows[i + kCount / 2]);
     }
-    return Riffle<kWays / 2>(tag, result);
+    return PerfectShuffle<kWays / 2>(tag, result);
   }
 }
 

@@ -8,22 +8,23 @@
 
 namespace shardline::image::jpeg {
 
-struct Walked {
+struct ParsedScan {
   std::vector<std::uint32_t> mcu_ends;   // Where the next starts, in bits of the scan's data.
   std::vector<std::int16_t> dc_changes;  // For each block, in the order they are coded.
 };
 
 // Reads every symbol up to the end marker. None if there is any flaw.
-std::optional<Walked> Walk(const Scan& scan, const Kernels& kernels = VectorKernels().front());
+std::optional<ParsedScan> ParseScan(const Scan& scan,
+                                    const Kernels& kernels = VectorKernels().front());
 
-// What a walk holds at once.
-std::uint64_t WalkBytes(const JpegReader& header);
+// What a parser holds at once.
+std::uint64_t ParseScanBytes(const JpegReader& header);
 
-// Adds up a walked scan's DC coefficients, an MCU at a time.
+// Adds up a parsed scan's DC coefficients, an MCU at a time.
 class DcSums {
  public:
-  DcSums(const Scan& scan, const Walked& walked)
-      : scan_(scan), change_(walked.dc_changes.data()), until_restart_(scan.IntervalMcus()) {}
+  DcSums(const Scan& scan, const ParsedScan& parsed)
+      : scan_(scan), change_(parsed.dc_changes.data()), until_restart_(scan.IntervalMcus()) {}
 
   // Before the next MCU.
   const Predictors& predictors() const { return predictors_; }

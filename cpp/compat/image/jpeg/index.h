@@ -1,0 +1,1 @@
+#include "shardline/image/jpeg/walk.h"

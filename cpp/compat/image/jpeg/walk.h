@@ -1,0 +1,16 @@
+#pragma once
+
+#include "shardline/image/jpeg/parse.h"
+
+namespace shardline::image::jpeg {
+
+using Walked = ParsedScan;
+
+inline std::optional<Walked> Walk(const Scan& scan,
+                                  const Kernels& kernels = VectorKernels().front()) {
+  return ParseScan(scan, kernels);
+}
+
+inline std::uint64_t WalkBytes(const JpegReader& header) { return ParseScanBytes(header); }
+
+}  // namespace shardline::image::jpeg

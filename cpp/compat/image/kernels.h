@@ -1,0 +1,5 @@
+namespace shardline::image::jpeg {
+
+using WalkingLanes = ParsingLanes;
+
+}  // namespace shardline::image::jpeg
