@@ -59,7 +59,7 @@ def predict(folder):
 def beam_step(folder):
     options = options_to_json(source=folder / "in", dataset=folder / "unused")
     storage = _engine.native().steps.Storage.open(0)
-    in_daemon(lambda: storage.survey(options, 4))
+    in_daemon(lambda: list(iter(storage.open_source(options, 4).next_part, None)))
 
 
 def tf_iterator(folder):

@@ -54,6 +54,7 @@ READERS = {
     "batches": lambda path, out: epoch(path),
     "records": lambda path, out: shardline.open(path).records("train", [7, 39, 7]),
     "verify": lambda path, out: cli_json("verify", path)["problems"],
+    "audit": lambda path, out: cli_json("audit", path)["records"],
     "extract": lambda path, out: cli("inspect", path, "--extract", out) and files_of(out),
     "foreign": lambda path, out: cli_json("verify", f"{path}/{SHARD}")["records"],
 }

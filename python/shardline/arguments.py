@@ -34,8 +34,9 @@ def flag(name: str, value: object) -> bool:
 
 
 def seconds(name: str, value: object) -> float:
-    if isinstance(value, numbers.Real) and value >= 0:  # type: ignore[operator]
-        return float(min(value, _LONGEST_SECONDS))  # type: ignore[call-overload]
+    with contextlib.suppress(OverflowError):
+        if isinstance(value, numbers.Real) and float(value) >= 0:
+            return min(float(value), _LONGEST_SECONDS)
     raise UsageError(f"{name} is {value!r}; it must be a number of seconds, 0 or more")
 
 
