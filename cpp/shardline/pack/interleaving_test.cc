@@ -79,15 +79,21 @@ class Interleaving {
       }
       packer.process = &scheduler.Spawn([&](Scheduler::Process&) { RunPacker(packer); });
     }
+    bool killed = false;
     const auto ended = [](const Packer& packer) { return packer.process->ended(); };
     while (!std::ranges::all_of(packers, ended) && !testing::Test::HasFailure()) {
       Packer& packer = packers[random_.Below(packers.size())];
       if (ended(packer)) continue;
       RunForAWhile(packer);
-      if (!ended(packer) && random_.Below(12) == 0) packer.process->Kill();
+      if (!ended(packer) && random_.Below(12) == 0) {
+        packer.process->Kill();
+        killed = true;
+      }
       if (random_.Below(2) == 0) ToggleAnImage();
     }
-    if (!testing::Test::HasFailure()) CheckThatOneMorePackFinishes();
+    if (testing::Test::HasFailure()) return;
+    if (!killed && store_->Stat(kManifest)) CheckThatNoStrayRemains();
+    CheckThatOneMorePackFinishes();
   }
 
  private:
@@ -239,10 +245,21 @@ class Interleaving {
         ++inputs;
         const std::string line = fmt::format(R"({}","reason":"{})", input.name, input.reason);
         EXPECT_EQ(rejected.find(line) != std::string::npos, input.rejected) << input.name;
-        EXPECT_EQ(read(shard.RecordsFile()).find(input.name) == std::string::npos, input.rejected);
+        const bool left_out = found.manifest.splits[shard.split].shards.empty();
+        const std::string records = left_out ? "" : read(shard.RecordsFile());
+        EXPECT_EQ(records.find(input.name) == std::string::npos, input.rejected) << input.name;
       });
     }
     EXPECT_EQ(inputs, kImages);
+  }
+
+  // A pack that lives withdraws whatever it published too late.
+  void CheckThatNoStrayRemains() {
+    const Versions files = FilesOfTheDataset();
+    storage::ForEachObject(*store_, {.prefix = "/ds/"}, [&](storage::ObjectInfo&& object) {
+      EXPECT_TRUE(files.contains(object.path) || object.path.starts_with("/ds/sources/journal/"))
+          << object.path;
+    });
   }
 
   void CheckThatOneMorePackFinishes() {
