@@ -28,7 +28,7 @@ def upright(square: tf.Tensor, encoded: tf.Tensor) -> tf.Tensor:
 
 
 def _orientation(encoded: tf.Tensor) -> tf.Tensor:
-    """From 1 to 8, or 0 where there is none. tf.Tensor bytes are safe."""
+    """From 1 to 8, or 0 where there is none. Any bytes are safe."""
     header = tf.strings.substr(encoded, 0, _HEADER_BYTES)
     data = tf.io.decode_raw(tf.strings.join([header, b"\0"]), tf.uint8)
 
