@@ -166,6 +166,10 @@ def test_beam_runs_apart_from_the_caller(dataset, tmp_path):
     assert sys.stderr is stderr
 
 
+QUICKER = {
+    "callbacks=[print]": "callbacks=[print], epochs=2, size=8",
+    "epochs=5": "epochs=1, size=8",
+}
 NOTEBOOK_START = """
 import os, signal, keras
 handler = signal.getsignal(signal.SIGINT)
@@ -210,6 +214,7 @@ def test_the_readme_runs_in_a_jupyter_kernel(tmp_path, fake_gcs, monkeypatch, mo
     )
     for example, here in {
         "hf://timm/resnet18.a1_in1k": model,
+        **(QUICKER if model == "small" else {}),
         "gs://photos": fake_gcs.url,
         'project="P", region="R"': 'project="demo", region="us-central1", runner="local", '
         'accelerator="cpu", image="trainer", yes=True',

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 from PIL import Image
 
@@ -65,7 +66,7 @@ class Corpora:
 
         return self._keep(f"{source.name}-x{len(chosen)}", _version(source), link)
 
-    def packed(self, source: Path, resize: int | str = "keep") -> Path:
+    def packed(self, source: Path, resize: int | Literal["keep"] = "keep") -> Path:
         def pack(folder: Path) -> None:
             shardline.pack(source, folder, split="train=1", shards=4, resize=resize, progress=False)
 

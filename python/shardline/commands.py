@@ -181,7 +181,7 @@ def _call_with_code(
     flags: Mapping[str, Any],
     model: Path | ModelFunction | None,
     callbacks: Iterable[Callback],
-    **paths: Path,
+    **paths: Any,
 ) -> Result:
     code: dict[str, Any] = {"callbacks": [callbacks] if callable(callbacks) else list(callbacks)}
     if not all(map(callable, code["callbacks"])):

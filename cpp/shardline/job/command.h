@@ -56,8 +56,8 @@ class Command {
 
   // A required argument that names a file or folder, given by position.
   template <typename Field>
-  options::Option& AddPath(std::string name, Field& field, std::string help) {
-    return options_.Add(AsciiLower(name), field, options::TypedPath(""), std::move(help))
+  options::Option& AddPath(const std::string& name, Field& field, std::string_view help) {
+    return options_.Add(AsciiLower(name), field, options::TypedPath(""), help)
         .Positional(name)
         .Required();
   }

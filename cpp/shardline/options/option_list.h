@@ -3,6 +3,7 @@
 // An option is declared once, by binding its name to a typed field. Its flag, its key in a TOML
 // file, its Python argument, its help and its place in a job description all follow from that.
 
+#include <concepts>
 #include <deque>
 #include <functional>
 #include <optional>
@@ -44,70 +45,69 @@ struct Option {
   Option& Required();
 };
 
+template <typename Field>
+concept List = std::same_as<Field, std::vector<typename Field::value_type>>;
+
 // The fields must outlive the list. Where two declare one key, both are read from it.
 class OptionList {
  public:
   // For the options that are added next.
   void Heading(std::string heading) { heading_ = std::move(heading); }
 
-  Option& Add(std::string key, bool& field, std::string help) {
-    return Add(std::move(key), field, Switch(), std::move(help));
+  Option& Add(std::string_view key, bool& field, std::string_view help) {
+    return Add(key, field, Switch(), help);
   }
 
   // `Field` is `T`, a number that `T` converts to, or an optional or vector of those.
   template <typename Field, typename T>
-  Option& Add(std::string key, Field& field, ValueType<T> type, std::string help) {
-    return Insert({.key = std::move(key),
-                   .help = std::move(help),
+  Option& Add(std::string_view key, Field& field, const ValueType<T>& type, std::string_view help) {
+    const auto read = [&field, parse = type.parse](const std::string& text) {
+      if constexpr (List<Field>) {
+        field.push_back(parse(text));
+      } else {
+        field = parse(text);
+      }
+    };
+    return Insert({.key = std::string(key),
+                   .help = std::string(help),
                    .placeholder = type.placeholder,
                    .python_type = type.python_type,
-                   .repeats = requires { field.emplace_back();
+                   .repeats = List<Field>,
+                   .read = read,
+                   .write = [&field] { return Stored(field); }});
   }
-  , .read = [&field, parse = type.parse](const std::string& text) { Assign(field, parse(text)); },
-      .write = [&field] { return Stored(field); }});
-}  // namespace shardline::options
 
-// `arguments` is one flat object. A value is typed, or text as on the command line; null is the
-// same as absent. Throws kUsage, naming the flag; `command` names what has no such option.
-void Read(const Json& arguments, std::string_view command);
+  // `arguments` is one flat object. A value is typed, or text as on the command line; null is the
+  // same as absent. Throws kUsage, naming the flag; `command` names what has no such option.
+  void Read(const Json& arguments, std::string_view command);
 
-// Each option's value, in the order of declaration.
-Json ToJson() const;
+  // Each option's value, in the order of declaration.
+  Json ToJson() const;
 
-const std::deque<Option>& all() const { return options_; }
-const Option* Find(std::string_view key) const;
-Option& At(std::string_view key);
-bool Given(std::string_view key) const;
-std::vector<std::string> Flags() const;
+  const std::deque<Option>& all() const { return options_; }
+  const Option* Find(std::string_view key) const;
+  Option& At(std::string_view key);
+  bool Given(std::string_view key) const;
+  std::vector<std::string> Flags() const;
 
-private:
-Option& Insert(Option option);
+ private:
+  Option& Insert(Option option);
 
-template <typename Field, typename T>
-static void Assign(Field& field, T value) {
-  if constexpr (requires { field.emplace_back(); }) {
-    field.push_back(std::move(value));
-  } else {
-    field = std::move(value);
+  static Json Stored(const std::string& text) { return EscapeBytes(text); }
+  static Json Stored(const std::vector<std::string>& texts) { return NamesToJson(texts); }
+  template <typename T>
+  static Json Stored(const std::optional<T>& value) {
+    return value ? Stored(*value) : Json();
   }
-}
+  template <typename T>
+  static Json Stored(const T& value) {
+    if constexpr (std::is_arithmetic_v<T>) return value;
+    return {};  // Other types say how they are stored, with Option::StoredAs.
+  }
 
-static Json Stored(const std::string& text) { return EscapeBytes(text); }
-static Json Stored(const std::vector<std::string>& texts) { return NamesToJson(texts); }
-template <typename T>
-static Json Stored(const std::optional<T>& value) {
-  return value ? Stored(*value) : Json();
-}
-template <typename T>
-static Json Stored(const T& value) {
-  if constexpr (std::is_arithmetic_v<T>) return value;
-  return {};  // Other types say how they are stored, with Option::StoredAs.
-}
-
-std::deque<Option> options_;
-std::string heading_;
-}
-;
+  std::deque<Option> options_;
+  std::string heading_;
+};
 
 // --batch-size for batch_size, and back.
 std::string FlagOf(std::string_view key);

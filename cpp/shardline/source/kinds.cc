@@ -4,6 +4,7 @@
 
 namespace shardline::source {
 
+// NOLINTNEXTLINE(readability-redundant-declaration): it is only in a unity build.
 extern const Kind kRecords, kLabelFiles, kFolders;
 
 std::span<const Kind* const> Kinds() {

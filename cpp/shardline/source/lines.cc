@@ -91,7 +91,10 @@ void LineReader::ChooseEncoding(std::string_view start) {
     return;
   }
   encoding_ = EncodingByMark(start);
-  if (encoding_.empty() && !(encoding_ = GuessWideEncoding(start)).empty()) Guess(encoding_);
+  if (encoding_.empty()) {
+    encoding_ = GuessWideEncoding(start);
+    if (!encoding_.empty()) Guess(encoding_);
+  }
   if (!encoding_.empty()) decoder_ = std::make_unique<Transcoder>(encoding_, "UTF-8");
 }
 

@@ -14,7 +14,7 @@ namespace {
 
 class Router final : public Storage {
  public:
-  explicit Router(const OpenOptions& options) : options_(options) {}
+  explicit Router(OpenOptions options) : options_(std::move(options)) {}
 
   std::unique_ptr<Listing> List(const ListRequest& request) override {
     return For(request.prefix).List(request);
