@@ -41,6 +41,7 @@ def test_the_program_answers_on_a_photo(output, tmp_path):
     process = cli("predict", output, "a.jpg", cwd=tmp_path)
     assert process.stdout.startswith("a.jpg: 1 (")
     assert process.stdout.count("\n") == 1
+    assert "RuntimeWarning" not in process.stderr
 
 
 def test_folders_in_every_format_with_bad_files_among_them(predict, tmp_path):

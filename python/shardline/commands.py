@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from inspect import Parameter, cleandoc, signature
 from typing import Any, TypeVar, get_args
 
-from shardline import _engine, _json, job, options
+from shardline import _engine, _json, options
 from shardline._environment import environment
 from shardline.errors import ShardlineError, UsageError
 from shardline.options import Path
@@ -172,7 +172,8 @@ def load(output: Path, model: ModelFunction | None = None) -> Any:
     Args:
         model: The function that it was trained from, if Keras could not save its architecture.
     """
-    restore = job.import_command("shardline.training.restore", "train")
+    from shardline.training import restore
+
     return restore.load_model(output, model)
 
 
@@ -211,6 +212,8 @@ def _call(
     **named: Any,
 ) -> _engine.Outcome:
     """`code` is what a job description cannot hold."""
+    from shardline import job  # Not with the package, or `python -m shardline.job` would warn.
+
     arguments = _json.plain_arguments({**flags, **named, "json": True})
     arguments = json.loads(_engine.native().with_config(command, json.dumps(arguments)))
     payer = arguments.get("billing_project")

@@ -56,7 +56,11 @@ def run(description: dict[str, Any]) -> Result:
     if name not in _COMMANDS:
         raise UsageError(f"the job description names an unknown command: {name}")
     command = _COMMANDS[name]
-    result: Result = import_command(command.module, command.extra).run(description)
+    try:
+        module = importlib.import_module(command.module)
+    except ModuleNotFoundError as error:
+        raise missing_package(error, command.extra) from error
+    result: Result = module.run(description)
     return result
 
 
@@ -69,13 +73,6 @@ def run_in_subprocess(description: dict[str, Any]) -> Result:
         kind = UsageError if ended.returncode == UsageError.exit_status else ShardlineError
         raise kind(answer.get("error", f"the job ended with status {ended.returncode}"))
     return Result(answer, "")
-
-
-def import_command(module: str, extra: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        raise missing_package(error, extra) from error
 
 
 def _read_description(arguments: list[str]) -> dict[str, Any]:
