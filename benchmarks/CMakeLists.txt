@@ -3,3 +3,6 @@ target_link_libraries(plan_benchmark PRIVATE shardline::pack)
 
 add_executable(match_benchmark match_benchmark.cc)
 target_link_libraries(match_benchmark PRIVATE shardline::audit)
+
+add_executable(augment_benchmark augment_benchmark.cc)
+target_link_libraries(augment_benchmark PRIVATE shardline::image)

@@ -5,5 +5,12 @@ if(TARGET image_test)
   target_compile_definitions(image_test PRIVATE SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
 endif()
 
-# Highway compiles this file once per instruction set, by including it again.
+# Highway compiles these files once per instruction set, by including them again.
 set_source_files_properties(kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(augment/kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+if(SHARDLINE_TESTS)
+  add_executable(augment_driver ${PROJECT_SOURCE_DIR}/tests/augment_driver.cc)
+  target_link_libraries(augment_driver PRIVATE shardline::image)
+  target_compile_options(augment_driver PRIVATE -O0)
+endif()
