@@ -183,6 +183,52 @@ def test_sound_jpegs_of_every_kind_are_kept_byte_for_byte(tmp_path):
         assert psnr(packed.pixels(name), reference(content)) > 45, name
 
 
+def test_progressive_jpegs_are_recoded_losslessly_when_asked(tmp_path):
+    kinds = [{"subsampling": 0}, {"subsampling": 1}, {"subsampling": 2}, {"keep_rgb": True}]
+    files = {
+        str(i): encode(picture(i, (61 + i, 43 + i)), progressive=True, **kinds[i % 4])
+        for i in range(20)
+    }
+    files["grey"] = encode(picture(0).convert("L"), progressive=True)
+    whole = files["2"]
+    untouched = {
+        "baseline": encode(picture(0)),
+        "coarse": whole[: whole.rindex(b"\xff\xda")] + b"\xff\xd9",  # Decoders smooth it.
+    }
+    arguments = pack_arguments(tmp_path, {**files, **untouched, "cut": whole[:-40]})
+    assert "22 of 23 images are progressive" in cli(*arguments).stderr
+    refusal = cli(*arguments, "--progressive=baseline", status=1).stderr
+    assert "--progressive was keep and is now baseline" in refusal
+
+    kept = (tmp_path / "dataset").rename(tmp_path / "kept")
+    packed = Packed(tmp_path, {**files, **untouched, "cut": b""}, "--progressive=baseline")
+    assert packed.rejected == {"cut": "truncated"}
+    assert packed.stored.items() > untouched.items()
+    for name, content in files.items():
+        assert "progressive" not in Image.open(io.BytesIO(packed.stored[name])).info
+        for method in ("INTEGER_FAST", "INTEGER_ACCURATE"):
+            ours, theirs = (
+                tf.io.decode_jpeg(jpeg, channels=3, dct_method=method)
+                for jpeg in (packed.stored[name], content)
+            )
+            np.testing.assert_array_equal(ours, theirs)
+    assert "--progressive was baseline and is now keep" in cli(*arguments, status=1).stderr
+
+    def pack_to(name, *flags):
+        process = cli(*arguments[:2], tmp_path / name, *arguments[3:], "--json", *flags)
+        return json.loads(process.stdout)["reused"], process.stderr
+
+    def shards(folder):
+        return [path.read_bytes() for path in sorted(folder.glob("*.tfrecord*"))]
+
+    reused, _ = pack_to("again", "--progressive=baseline", f"--reuse={kept}")
+    assert reused == 1
+    assert shards(tmp_path / "again") == shards(packed.dataset)
+    reused, notes = pack_to("back", f"--reuse={packed.dataset}")
+    assert (reused, "packed with --progressive baseline" in notes) == (0, True)
+    assert shards(tmp_path / "back") == shards(kept)
+
+
 def test_other_formats_are_told_by_content_and_give_their_first_frame(tmp_path):
     first, second = picture(0), picture(1)
     files = {kind: encode(first, kind) for kind in FORMATS}

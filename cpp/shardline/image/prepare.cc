@@ -109,25 +109,37 @@ std::optional<std::string> IndexIfClean(std::string_view file, const JpegReader&
   return index;
 }
 
-// Keeps a JPEG's bytes, or failing that its coefficients.
-std::optional<Prepared> KeepJpeg(std::string& file, const JpegReader& header,
-                                 MemoryBudget& budget) {
-  const auto kept = [&](std::string& encoded, std::string_view conversion, std::string& index) {
-    return Prepared{std::move(encoded),  Format::kJpeg, header.size(),
-                    header.components(), conversion,    std::move(index)};
-  };
-  {
-    const MemoryBudget::Lease lease(budget, header.WorkingBytes() + jpeg::ParseScanBytes(header));
-    if (auto index = IndexIfClean(file, header)) return kept(file, {}, *index);
-  }
+// The JPEG with its coefficients written anew by `rewrite`, unless that declines or fails.
+template <typename Rewrite>
+std::optional<Prepared> Transcode(std::string_view file, const JpegReader& header, Rewrite rewrite,
+                                  std::string_view conversion, MemoryBudget& budget) {
   const MemoryBudget::Lease lease(budget, header.CoefficientBytes() + 3 * file.size());
   try {
-    std::string rewritten = RewriteJpeg(file);
-    auto index = IndexIfClean(rewritten, JpegReader(rewritten));
-    return index ? std::optional(kept(rewritten, "repaired", *index)) : std::nullopt;
+    std::optional<std::string> encoded = rewrite(file);
+    auto index = encoded ? IndexIfClean(*encoded, JpegReader(*encoded)) : std::nullopt;
+    if (!index) return std::nullopt;
+    return Prepared{*std::move(encoded), Format::kJpeg, header.size(),
+                    header.components(), conversion,    *std::move(index)};
   } catch (const BadImage&) {
     return std::nullopt;  // libjpeg reads some coefficients and samplings that it cannot write.
   }
+}
+
+// Keeps a JPEG's bytes, or at least its coefficients.
+std::optional<Prepared> KeepJpeg(std::string& file, const JpegReader& header,
+                                 const PrepareOptions& options, MemoryBudget& budget) {
+  if (options.baseline && !header.IsBaseline()) {
+    // A damaged file goes on, to be judged as it is without the option.
+    if (auto recoded = Transcode(file, header, RecodeJpeg, "recoded", budget)) return recoded;
+  }
+  {
+    const MemoryBudget::Lease lease(budget, header.WorkingBytes() + jpeg::ParseScanBytes(header));
+    if (auto index = IndexIfClean(file, header)) {
+      return Prepared{std::move(file),  Format::kJpeg, header.size(), header.components(), {},
+                      *std::move(index)};
+    }
+  }
+  return Transcode(file, header, RewriteJpeg, "repaired", budget);
 }
 
 Prepared PrepareJpeg(std::string& file, const PrepareOptions& options, MemoryBudget& budget) {
@@ -138,7 +150,7 @@ Prepared PrepareJpeg(std::string& file, const PrepareOptions& options, MemoryBud
       stored.conversion = "cmyk";
     } else if (header.Orientation() != kUpright) {
       stored.conversion = "rotated";
-    } else if (std::optional<Prepared> kept = KeepJpeg(file, header, budget)) {
+    } else if (std::optional<Prepared> kept = KeepJpeg(file, header, options, budget)) {
       return *std::move(kept);
     } else {
       stored.conversion = "repaired";

@@ -12,6 +12,7 @@ struct PrepareOptions {
   int resize = 0;                 // Shrink the shorter side to this; 0 keeps the size.
   Format format = Format::kJpeg;  // For images that cannot be stored as they are.
   int quality = 90;
+  bool baseline = false;  // Recode progressive, arithmetic and multi-scan JPEGs, losslessly.
 
   bool operator==(const PrepareOptions&) const = default;
 };

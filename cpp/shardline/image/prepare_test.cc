@@ -1,7 +1,9 @@
 #include "shardline/image/prepare.h"
 
+#include "shardline/image/crop.h"
 #include "shardline/image/decode.h"
 #include "shardline/image/encode.h"
+#include "shardline/image/test_jpegs.h"
 #include "shardline/image/test_pictures.h"
 
 namespace shardline::image {
@@ -60,6 +62,50 @@ TEST_F(PrepareTest, RepairsWithoutChangingAPixel) {
     EXPECT_EQ(prepared.conversion, "repaired");
     EXPECT_EQ(Decode(prepared.encoded).data, Decode(jpeg).data);
     EXPECT_EQ(Prepare(prepared.encoded).conversion, "");
+  }
+}
+
+TEST_F(PrepareTest, RecodesWhatCannotBeIndexedWithoutChangingAPixel) {
+  EXPECT_EQ(Prepare(jpeg, {.baseline = true}).encoded, jpeg);
+  for (const J_COLOR_SPACE colours : {JCS_YCbCr, JCS_RGB, JCS_GRAYSCALE}) {
+    for (const Size luma : {Size{1, 1}, Size{2, 2}, Size{4, 1}}) {
+      for (const auto& [progressive, arithmetic] :
+           {std::pair(true, false), {false, true}, {true, true}}) {
+        const JpegRecipe recipe{.colours = colours,
+                                .sampling = {{luma, {1, 1}, {1, 1}}},
+                                .progressive = progressive,
+                                .arithmetic = arithmetic};
+        SCOPED_TRACE(recipe.Describe());
+        const std::string file = MakeJpeg(picture, recipe);
+        EXPECT_EQ(Prepare(file).encoded, file);
+        const Prepared prepared = Prepare(file, {.baseline = true});
+        EXPECT_EQ(prepared.conversion, "recoded");
+        EXPECT_EQ(Decode(prepared.encoded).data, Decode(file).data);
+        EXPECT_NE(prepared.jpeg_index, "");
+        EXPECT_TRUE(IsIndexOf(prepared.jpeg_index, prepared.encoded));
+      }
+    }
+  }
+}
+
+TEST_F(PrepareTest, RecodingChangesNeitherTheVerdictNorThePixelsOfADamagedFile) {
+  using Verdict = std::pair<std::string, std::vector<std::uint8_t>>;
+  const auto verdict = [](const std::string& file, bool baseline) -> Verdict {
+    try {
+      return {"", Decode(Prepare(file, {.baseline = baseline}).encoded).data};
+    } catch (const BadImage& bad) {
+      return {bad.what(), {}};
+    }
+  };
+  const std::string whole = MakeJpeg(picture, {.quality = 50, .progressive = true});
+  for (std::size_t at = 2; at < whole.size(); at += 3) {
+    std::string flipped = whole;
+    flipped[at] ^= 1;
+    const std::string cut = whole.substr(0, at);
+    const std::string fewer_scans = whole.substr(0, whole.find("\xff\xda", at)) + "\xff\xd9";
+    for (const std::string& file : {flipped, cut, fewer_scans}) {
+      ASSERT_EQ(verdict(file, true), verdict(file, false)) << at;
+    }
   }
 }
 

@@ -116,6 +116,28 @@ TEST_F(Jobs, RunFoldersFollowOneRuleHereAndInTheCloud) {
   both_choose("gs://b/out/run-0008");
 }
 
+TEST_F(Jobs, OnlyANewDatasetIsRecodedUnasked) {
+  const auto both_choose = [&](const RunFolder& folder, bool recodes, Json arguments) {
+    EXPECT_EQ(RunsIn(true, arguments), folder.Path());
+    arguments.update({{"source", "gs://b/raw"}, {"output", "gs://b/out"}, {"resize", "keep"}});
+    Json cloud = {{"project", "p"}, {"region", "us-central1"}, {"accelerator", "cpu"}};
+    cloud.update(arguments);
+    EXPECT_EQ(Do("run", cloud).job->at("run").at("options").contains("progressive"), recodes);
+    EXPECT_EQ(RunsIn(false, arguments), folder.Path());
+    EXPECT_EQ(folder.SavedPlan(*storage_)->options.progressive == pack::Progressive::kBaseline,
+              recodes);
+  };
+  const RunFolder first{"gs://b/out"};
+  AddImages("cat");
+  both_choose(first, false, {{"progressive", "keep"}});  // As the first release packed it.
+  both_choose(first, false, Json::object());
+  AddImages("dog");
+  both_choose(first.Next(), true, Json::object());
+  both_choose(first.Next(), true, Json::object());
+  both_choose(first.Next().Next(), false, {{"progressive", "keep"}});
+  both_choose(first.Next().Next(), true, {{"overwrite", true}});
+}
+
 TEST_F(Jobs, ANewRunReusesTheImagesOfTheOneBefore) {
   AddImages("cat");
   RunsIn(false);

@@ -27,9 +27,18 @@ struct RunJob {
     return job;
   }
 
+  // Unless --progressive says, a new dataset is recoded, and one that was begun stays as it is.
+  RunJob ContinuingIn(storage::Storage& storage, const RunFolder& folder) const {
+    RunJob job = In(folder);
+    if (pack.progressive) return job;
+    const auto saved = pack.overwrite ? std::nullopt : folder.SavedPlan(storage);
+    job.pack.progressive = saved ? saved->options.progressive : pack::Progressive::kBaseline;
+    return job;
+  }
+
   // Unless --reuse names another, unchanged images come from the run before `folder`.
   RunJob ReusingIn(storage::Storage& storage, const RunFolder& folder) const {
-    RunJob job = In(folder);
+    RunJob job = ContinuingIn(storage, folder);
     if (job.pack.reuse.empty()) job.pack.reuse = folder.DatasetToReuse(storage);
     return job;
   }

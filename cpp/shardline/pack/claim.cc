@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "shardline/base/json.h"
+#include "shardline/options/option_list.h"
 #include "shardline/pack/converter.h"
 #include "shardline/pack/journal.h"
 #include "shardline/pack/shard_files.h"
@@ -46,10 +47,19 @@ void AddOptionChanges(const Json& before, const Json& now, std::vector<std::stri
   }
 }
 
+// ContentOptions leaves out those that have the value in force before they existed.
+Json EveryContentOption(Options options) {
+  Json json = Json::object();
+  options::OptionList list;
+  DeclareContent(list, options);
+  for (const options::Option& option : list.all()) json[option.stored_key] = option.write();
+  return json;
+}
+
 Error Conflict(const Plan& saved, const Plan& plan, bool finished,
                const InputDifferences& differences) {
   std::vector<std::string> changes;
-  AddOptionChanges(ContentOptions(saved.options), ContentOptions(plan.options), changes);
+  AddOptionChanges(EveryContentOption(saved.options), EveryContentOption(plan.options), changes);
   AddOptionChanges(source::OptionsToJson(saved.options.source),
                    source::OptionsToJson(plan.options.source), changes);
   const bool same_options = changes.empty();

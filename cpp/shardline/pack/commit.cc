@@ -41,6 +41,7 @@ class Committer {
   }
 
   std::uint64_t reused() const { return reused_; }
+  std::uint64_t unindexed() const { return unindexed_; }
 
  private:
   UnfinishedShard Unfinished(const std::string& file, std::string_view problem) const {
@@ -79,6 +80,7 @@ class Committer {
     for (const auto& [label, count] : receipt.class_counts) split.class_counts.at(label) += count;
     dataset::AddTally(manifest_.converted, receipt.converted);
     reused_ += receipt.reused;
+    unindexed_ += receipt.unindexed;
     total_width_ += receipt.total_width;
     total_height_ += receipt.total_height;
     for (const Rejection& rejection : receipt.rejections) {
@@ -154,6 +156,7 @@ class Committer {
   std::string rejected_lines_;
   std::vector<dataset::ShardId> left_out_;
   std::uint64_t reused_ = 0;
+  std::uint64_t unindexed_ = 0;
   std::uint64_t total_width_ = 0;
   std::uint64_t total_height_ = 0;
 };
@@ -171,12 +174,26 @@ void Warn(const Plan& plan, const dataset::Manifest& manifest, Progress& progres
   }
 }
 
+// One image in twenty slows loading by a third, and a handful cost no time worth a warning.
+void SuggestRecoding(const Plan& plan, std::uint64_t unindexed, std::uint64_t packed,
+                     Progress& progress) {
+  constexpr std::uint64_t kFewest = 20;
+  constexpr std::uint64_t kOneIn = 20;
+  if (plan.options.progressive == Progressive::kBaseline) return;
+  if (unindexed < kFewest || unindexed * kOneIn < packed) return;
+  progress.Note(fmt::format(
+      "warning: {} of {} are progressive or other JPEGs without an index, which load several times "
+      "slower. Pack with --progressive baseline --overwrite to recode them losslessly",
+      FormatCount(unindexed), Counted(packed, "image")));
+}
+
 }  // namespace
 
 Report Commit(storage::Storage& storage, const Plan& plan, Progress& progress) {
   Journal journal(storage, plan.options.dataset);
   Report result{.plan = plan};
   std::string ours;
+  std::uint64_t unindexed = 0;
   std::optional<std::string> committed;
   // Even after our own commit, only another look tells what the folder holds.
   while (!committed) {
@@ -191,6 +208,7 @@ Report Commit(storage::Storage& storage, const Plan& plan, Progress& progress) {
       Intent intent = committer.Decide(journal.History(state, 2));
       ours = intent.manifest;
       result.reused = committer.reused();
+      unindexed = committer.unindexed();
       return intent;
     });
   }
@@ -199,6 +217,7 @@ Report Commit(storage::Storage& storage, const Plan& plan, Progress& progress) {
     progress.Note("Another run of the same pack finished first. What follows is its dataset");
   }
   Warn(plan, result.dataset->manifest, progress);
+  SuggestRecoding(plan, unindexed, result.dataset->manifest.Packed(), progress);
   return result;
 }
 

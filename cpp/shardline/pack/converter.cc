@@ -44,6 +44,10 @@ bool WorthReading(const source::Entry& entry) {
   return entry.kind == source::EntryKind::kImage && entry.size <= image::kMaxFileBytes;
 }
 
+bool IsUnindexed(const dataset::ImageRecord& record) {
+  return record.format == image::Format::kJpeg && record.jpeg_index.empty();
+}
+
 }  // namespace
 
 Converter::Converter(storage::Storage& storage, const Plan& plan)
@@ -84,7 +88,8 @@ Outcome Converter::Reuse(source::Entry& entry, const EarlierOutcome& earlier,
     const std::string frame = read.get();
     const dataset::ImageRecord record =
         dataset::ParseRecord(record::Payload(frame), earlier_->manifest());
-    if (record.filename == entry.name) {
+    const bool may_recode = PixelOptions(plan_.options).baseline && IsUnindexed(record);
+    if (record.filename == entry.name && !may_recode) {
       Outcome outcome = Label(entry, record, *earlier.conversion);
       outcome.reused = true;
       return outcome;
@@ -95,7 +100,7 @@ Outcome Converter::Reuse(source::Entry& entry, const EarlierOutcome& earlier,
     if (!is_gone && error.kind() != ErrorKind::kData) throw;
     earlier_->RequireUnchanged();
   }
-  return Convert(entry, Fetch(entry));  // The earlier dataset is damaged here.
+  return Convert(entry, Fetch(entry));  // The earlier record is damaged, or may be bettered.
 }
 
 Outcome Converter::Convert(source::Entry& entry, std::future<std::string> read) {
@@ -144,7 +149,8 @@ Outcome Converter::Label(const source::Entry& entry, dataset::ImageRecord record
   return {.frame = record::Frame(example),
           .labels = std::move(record.labels),
           .size = record.size,
-          .conversion = conversion};
+          .conversion = conversion,
+          .unindexed = IsUnindexed(record)};
 }
 
 }  // namespace shardline::pack

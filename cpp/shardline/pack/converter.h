@@ -30,6 +30,7 @@ struct Outcome {
   std::string_view conversion;
   std::string sources_line;
   bool reused = false;
+  bool unindexed = false;  // A JPEG without an index.
 };
 
 // Turns entries into records on its own threads, within a memory budget. Thread-safe.

@@ -64,12 +64,29 @@ image::Format ParseFormat(const std::string& text) {
   throw BadValue("jpeg or png");
 }
 
+Progressive ParseProgressive(const std::string& text) {
+  const std::string name = AsciiLower(text);
+  if (name == "keep") return Progressive::kKeep;
+  if (name == "baseline") return Progressive::kBaseline;
+  throw BadValue("keep or baseline");
+}
+
 double ParseRejectedShare(const std::string& text) {
   if (const auto share = options::ParseShare(text)) return *share;
   throw BadValue("a share such as 5% or 0.05");
 }
 
 Json PathOrNull(const std::string& path) { return path.empty() ? Json() : Json(EscapeBytes(path)); }
+
+OptionList ListWithPaths(Options& options) {
+  OptionList list;
+  list.Add("source", options.source.source, options::Path(""), "").Positional("SOURCE");
+  list.Add("dataset", options.dataset, options::Path(""), "").Positional("DATASET");
+  Declare(list, options);
+  return list;
+}
+
+}  // namespace
 
 // These decide the shards' bytes, and so make the plan's fingerprint, in this order.
 void DeclareContent(OptionList& list, Options& options) {
@@ -94,17 +111,16 @@ void DeclareContent(OptionList& list, Options& options) {
       .StoredAs([&options] { return options.shards > 0 ? Json(options.shards) : Json(); });
   list.Add("seed", options.seed, WholeNumber(0, std::numeric_limits<std::uint64_t>::max()),
            "Decides the splits and the order (default 0)");
+  list.Add("progressive", options.progressive,
+           ValueType<Progressive>{"keep|baseline", R"(Literal["keep", "baseline"])",
+                                  ParseProgressive},
+           "baseline recodes progressive JPEGs losslessly, to load several times faster (default "
+           "keep; baseline for a new run)")
+      .StoredAs([&options] {
+        return Json(options.progressive == Progressive::kBaseline ? "baseline" : "keep");
+      })
+      .Formerly("keep");
 }
-
-OptionList ListWithPaths(Options& options) {
-  OptionList list;
-  list.Add("source", options.source.source, options::Path(""), "").Positional("SOURCE");
-  list.Add("dataset", options.dataset, options::Path(""), "").Positional("DATASET");
-  Declare(list, options);
-  return list;
-}
-
-}  // namespace
 
 void Declare(OptionList& list, Options& options) {
   DeclareContent(list, options);

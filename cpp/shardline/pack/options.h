@@ -14,6 +14,8 @@ namespace shardline::pack {
 using Shares = dataset::PerSplit<double>;
 inline constexpr Shares kDefaultShares = {{0.8, 0.1, 0.1}};
 
+enum class Progressive : std::uint8_t { kKeep, kBaseline };
+
 struct Options {
   source::Options source;
   std::string dataset;  // Canonical.
@@ -34,10 +36,15 @@ struct Options {
   int threads = 0;  // 0 for every usable core.
   bool overwrite = false;
   bool dry_run = false;
+
+  // This decides the bytes too. No choice is to keep, but leaves `run` free to choose.
+  std::optional<Progressive> progressive;
 };
 
 // Every field but the source's and the dataset's paths, which commands take by position.
 void Declare(options::OptionList& list, Options& options);
+// Only those that decide the shards' bytes.
+void DeclareContent(options::OptionList& list, Options& options);
 
 // Throws kUsage for options that contradict each other.
 void Check(const Options& options);

@@ -7,8 +7,10 @@ namespace shardline::pack {
 
 // The only way from an option to the pixels. --reuse compares the results, so it misses none.
 inline image::PrepareOptions PixelOptions(const Options& options) {
-  return {
-      .resize = options.resize.value_or(0), .format = options.format, .quality = options.quality};
+  return {.resize = options.resize.value_or(0),
+          .format = options.format,
+          .quality = options.quality,
+          .baseline = options.progressive == Progressive::kBaseline};
 }
 
 }  // namespace shardline::pack

@@ -39,6 +39,7 @@ std::string FormatReceipt(const Receipt& receipt) {
                {"reused", receipt.reused}};
   if (receipt.sources_crc32c) json["sources_crc32c"] = *receipt.sources_crc32c;
   if (receipt.version) json["version"] = *receipt.version;
+  if (receipt.unindexed > 0) json["unindexed"] = receipt.unindexed;
   return CompactJson(json) + "\n";
 }
 
@@ -52,7 +53,8 @@ Receipt ParseReceipt(std::string_view text, const dataset::ShardId& shard) {
                     .converted = json.at("converted"),
                     .total_width = json.at("total_width"),
                     .total_height = json.at("total_height"),
-                    .reused = json.value("reused", std::uint64_t{0})};
+                    .reused = json.value("reused", std::uint64_t{0}),
+                    .unindexed = json.value("unindexed", std::uint64_t{0})};
     if (json.contains("sources_crc32c")) {
       receipt.sources_crc32c = json.at("sources_crc32c").get<std::uint32_t>();
     }

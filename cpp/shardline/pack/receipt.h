@@ -33,9 +33,10 @@ struct Receipt {
   std::vector<Rejection> rejections;
   std::uint64_t reused = 0;  // Of the records.
 
-  // The first release recorded neither.
+  // The first release recorded none of these.
   std::optional<std::uint32_t> sources_crc32c;
   std::optional<std::string> version;  // Of the records' file.
+  std::uint64_t unindexed = 0;         // JPEGs without an index.
 };
 
 // The versions of Shardline and its codecs. Shards of different builds are never mixed.

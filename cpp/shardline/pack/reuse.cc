@@ -51,8 +51,11 @@ std::string FlagForOtherPixels(const Options& earlier, const Options& now) {
 std::string WhyUnfit(const dataset::Dataset& earlier, const std::optional<Plan>& earlier_plan,
                      const Plan& plan) {
   if (!earlier_plan) return fmt::format("it has lost its {}", dataset::kPlanFile);
-  if (PixelOptions(earlier_plan->options) != PixelOptions(plan.options)) {
-    return "it was packed with " + FlagForOtherPixels(earlier_plan->options, plan.options);
+  // Recoding changes only JPEGs without an index, and Converter takes those from the source.
+  Options before = earlier_plan->options;
+  if (PixelOptions(plan.options).baseline) before.progressive = Progressive::kBaseline;
+  if (PixelOptions(before) != PixelOptions(plan.options)) {
+    return "it was packed with " + FlagForOtherPixels(before, plan.options);
   }
   if (image::CodecsStillMatch(earlier.manifest.build, Build())) return "";
   return fmt::format("another build packed it ({})", Printable(earlier.manifest.build));

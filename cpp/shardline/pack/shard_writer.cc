@@ -30,6 +30,7 @@ void SortIntoPlaces(std::vector<source::Entry>& entries, const Options& options)
 void AddRecord(const Outcome& outcome, Receipt& receipt) {
   ++receipt.shard.records;
   receipt.reused += outcome.reused ? 1 : 0;
+  receipt.unindexed += outcome.unindexed ? 1 : 0;
   receipt.shard.size += outcome.frame.size();
   for (const std::int64_t label : outcome.labels) ++receipt.class_counts[label];
   if (!outcome.conversion.empty()) ++receipt.converted[std::string(outcome.conversion)];

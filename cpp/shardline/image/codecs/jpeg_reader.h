@@ -42,6 +42,8 @@ class JpegReader {
   Size size() const { return size_; }
   int components() const { return info_.num_components; }
   bool blemished() const { return errors_.blemished; }
+  // Whether it has one sequential Huffman scan, as an index needs.
+  bool IsBaseline() const { return !has_several_scans_ && info_.arith_code == 0; }
   int Orientation() const { return ExifOrientation(exif_); }
   std::string ColourProfile() const;
 

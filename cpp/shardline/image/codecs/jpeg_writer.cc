@@ -60,6 +60,25 @@ class JpegWriter {
   std::unique_ptr<jpeg_compress_struct, void (*)(j_compress_ptr)> owner_;
 };
 
+std::string WriteCoefficients(JpegReader& reader, jvirt_barray_ptr* coefficients,
+                              std::size_t expected_bytes) {
+  JpegWriter writer(expected_bytes);
+  // The source's version may be the very flaw that is being mended.
+  reader.info()->saw_JFIF_marker = FALSE;
+  jpeg_copy_critical_parameters(reader.info(), writer.info());
+  writer.info()->optimize_coding = TRUE;
+  jpeg_write_coefficients(writer.info(), coefficients);
+  return writer.Finish();
+}
+
+// Decoders estimate the bits that a progressive JPEG never gave. A baseline one would say zero.
+bool LacksScans(const jpeg_decompress_struct& info) {
+  if (info.progressive_mode == 0) return false;
+  return std::any_of(info.coef_bits, info.coef_bits + info.num_components, [](const auto& missing) {
+    return std::ranges::count(missing, 0) != DCTSIZE2;
+  });
+}
+
 }  // namespace
 
 bool KeepsFullColour(Size size, int quality) {
@@ -90,14 +109,14 @@ std::string EncodeJpeg(const Pixels& pixels, int quality) {
 
 std::string RewriteJpeg(std::string_view file) {
   JpegReader reader(file);
+  return WriteCoefficients(reader, jpeg_read_coefficients(reader.info()), file.size());
+}
+
+std::optional<std::string> RecodeJpeg(std::string_view file) {
+  JpegReader reader(file);
   jvirt_barray_ptr* const coefficients = jpeg_read_coefficients(reader.info());
-  JpegWriter writer(file.size());
-  // The source's version may be the very flaw that is being mended.
-  reader.info()->saw_JFIF_marker = FALSE;
-  jpeg_copy_critical_parameters(reader.info(), writer.info());
-  writer.info()->optimize_coding = TRUE;
-  jpeg_write_coefficients(writer.info(), coefficients);
-  return writer.Finish();
+  if (reader.blemished() || LacksScans(*reader.info())) return std::nullopt;
+  return WriteCoefficients(reader, coefficients, file.size());
 }
 
 }  // namespace shardline::image

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -12,5 +13,8 @@ bool KeepsFullColour(Size size, int quality);
 
 // The same coefficients, and so the same pixels, in a clean baseline file with no metadata.
 std::string RewriteJpeg(std::string_view file);
+
+// Likewise, but none for a file with a flaw, or one whose pixels its coefficients do not settle.
+std::optional<std::string> RecodeJpeg(std::string_view file);
 
 }  // namespace shardline::image

@@ -93,7 +93,7 @@ RunPlan PlanRun(const Context& context, const advise::Catalogue& catalogue, cons
     }
     plan.listing = *saved;
   } else {
-    plan.listing = PlanPacking(context, run.job.In(latest).pack);
+    plan.listing = PlanPacking(context, run.job.ContinuingIn(storage, latest).pack);
     plan.folder = ChooseRun(storage, latest, overwrite, [&] { return plan.listing; });
   }
   if (plan.folder.number != latest.number) plan.previous = latest.Path();
@@ -101,6 +101,7 @@ RunPlan PlanRun(const Context& context, const advise::Catalogue& catalogue, cons
 
   const RunJob job = run.job.ReusingIn(storage, plan.folder);
   plan.pack = job.pack;
+  plan.listing.options.progressive = job.pack.progressive;  // A new run may differ from the last.
   plan.training = PlanTraining(storage, catalogue, job.train, run.vertex,
                                WorkloadOfListing(catalogue, plan.listing));
   return plan;

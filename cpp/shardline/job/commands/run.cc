@@ -75,7 +75,7 @@ class RunCommand final : public Command {
     RefuseCloudOptions();
     const RunFolder latest = LatestRun(context.storage, run_.output);
     const RunFolder folder = ChooseRun(context.storage, latest, run_.job.pack.overwrite, [&] {
-      return PlanPacking(context, run_.job.In(latest).pack);
+      return PlanPacking(context, run_.job.ContinuingIn(context.storage, latest).pack);
     });
     if (folder.number != latest.number) {
       context.progress.Note(
