@@ -9,6 +9,8 @@
 
 namespace shardline::image {
 
+struct Filter;
+
 namespace jpeg {
 struct DecodingLanes;
 struct Strip;
@@ -59,6 +61,9 @@ struct Kernels {
   // These move lanes on through unstuffed `bytes`, until one or more is done.
   void (*walk_lanes)(jpeg::ParsingLanes& lanes, const std::uint8_t* bytes);
   void (*decode_lanes)(jpeg::DecodingLanes& lanes, const std::uint8_t* bytes);
+  // Runs a narrow filter along each of `count` lines, and writes its padding too. It may read 16
+  // bytes past a line.
+  void (*blend_across)(InputLines in, const Filter& filter, std::size_t count, OutputLines out);
 };
 
 // Plain C++: the definition that the vector code must match.

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "shardline/image/filter.h"
 #include "shardline/image/jpeg/idct.h"
 #include "shardline/image/jpeg/lanes.h"
 #include "shardline/image/kernels.h"
@@ -7,17 +8,29 @@
 namespace shardline::image {
 namespace {
 
+// The sum has 7 fractional bits, starts at one half, and each product is rounded.
+std::uint8_t WeightedSum(InputLines pixels, Lines<const std::int16_t> weights, int count) {
+  int sum = 1 << 6;
+  for (int k = 0; k < count; ++k) sum += ((*pixels[k] << 7) * *weights[k] + (1 << 14)) >> 15;
+  return std::min(sum >> 7, 255);
+}
+
 void PlainBlend(InputLines in, const Taps* taps, std::size_t count, std::size_t length,
                 OutputLines out) {
   for (std::size_t line = 0; line < count; ++line) {
     const Taps& tap = taps[line];
     for (std::size_t x = 0; x < length; ++x) {
-      // The sum has 7 fractional bits, starts at one half, and each product is rounded.
-      int sum = 1 << 6;
-      for (int k = 0; k < tap.count; ++k) {
-        sum += ((in[tap.first + k][x] << 7) * tap.weights[k] + (1 << 14)) >> 15;
-      }
-      out[line][x] = std::min(sum >> 7, 255);
+      out[line][x] = WeightedSum({in[tap.first] + x, in.stride}, {tap.weights, 1}, tap.count);
+    }
+  }
+}
+
+void PlainBlendAcross(InputLines in, const Filter& filter, std::size_t count, OutputLines out) {
+  const std::size_t length = filter.padded_count();
+  for (std::size_t line = 0; line < count; ++line) {
+    for (std::size_t x = 0; x < length; ++x) {
+      out[line][x] =
+          WeightedSum({in[line] + filter.first[x], 1}, {&filter.weights[x], length}, filter.taps);
     }
   }
 }
@@ -76,8 +89,8 @@ void PlainDecodeLanes(jpeg::DecodingLanes& lanes, const std::uint8_t* bytes) {
 
 const Kernels& PlainKernels() {
   static constexpr Kernels kPlain{
-      "plain",         PlainBlend,      PlainTranspose, PlainToRgb, jpeg::PlainInverseDct,
-      PlainParseLanes, PlainDecodeLanes};
+      "plain",         PlainBlend,       PlainTranspose,  PlainToRgb, jpeg::PlainInverseDct,
+      PlainParseLanes, PlainDecodeLanes, PlainBlendAcross};
   return kPlain;
 }
 

@@ -13,6 +13,8 @@ struct Box {
   double y = 0;
   double width = 0;
   double height = 0;
+
+  bool operator==(const Box&) const = default;
 };
 
 struct ResizeRequest {
