@@ -54,10 +54,13 @@ HWY_INLINE void TakeTurns(jpeg::ParsingLanes& lanes, const std::uint8_t* bytes, 
 
 HWY_INLINE void TakeTurns(jpeg::DecodingLanes& lanes, const std::uint8_t* bytes, Cursors& at,
                           Windows& windows) {
+  // The stores come last, so that no lane waits on where another will write.
+  std::array<std::int16_t, jpeg::kLanes> values;
+#pragma GCC unroll 4
+  for (int i = 0; i < jpeg::kLanes; ++i) values[i] = TakeSymbol(lanes, i, bytes, at[i], windows[i]);
 #pragma GCC unroll 4
   for (int i = 0; i < jpeg::kLanes; ++i) {
-    const std::int16_t value = TakeSymbol(lanes, i, bytes, at[i], windows[i]);
-    lanes.coefficients[i][lanes.place_of[at[i].slot - 1]] = value;
+    lanes.coefficients[i][lanes.place_of[at[i].slot - 1]] = values[i];
   }
 }
 
