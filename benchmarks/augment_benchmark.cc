@@ -9,6 +9,7 @@
 #include <ctime>
 #include <exception>
 #include <functional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -32,17 +33,19 @@ Rgb SmoothPicture(Size size) {
   return rgb;
 }
 
-// The median of five runs. Each image starts as a fresh copy, which is counted too.
+// The median of five runs. Each image starts in the cache, as the resize leaves it.
 double Microseconds(const Rgb& source, int images, const Work& work) {
   Rgb rgb = source;
   std::array<double, 5> runs{};
   for (double& run : runs) {
-    const std::clock_t start = std::clock();
+    std::clock_t ticks = 0;
     for (int image = 0; image < images; ++image) {
       std::ranges::copy(source, rgb.begin());
+      const std::clock_t start = std::clock();
       work(image, rgb);
+      ticks += std::clock() - start;
     }
-    run = 1e6 * (std::clock() - start) / CLOCKS_PER_SEC / images;
+    run = 1e6 * ticks / CLOCKS_PER_SEC / images;
   }
   std::ranges::sort(runs);
   return runs[runs.size() / 2];
@@ -50,7 +53,6 @@ double Microseconds(const Rgb& source, int images, const Work& work) {
 
 void Measure(Size size) {
   const Rgb source = SmoothPicture(size);
-  const double copying = Microseconds(source, 1000, [](int, Rgb&) {});
   fmt::print("{:<24}{:>8}{:>8}\n", "", FastestKernels().name, PlainKernels().name);
   for (std::size_t i = 1; i < kOperationNames.size(); ++i) {
     const auto over_every_bin = [&](const Kernels& kernels) {
@@ -59,7 +61,7 @@ void Measure(Size size) {
         const Step step = StepAt(Policy::kTrivial, operation, image / 2, image % 2 == 1, size);
         Apply(step, size, rgb.data(), kernels);
       };
-      return Microseconds(source, 2 * kBins, work) - copying;
+      return Microseconds(source, 2 * kBins, work);
     };
     fmt::print("{:<24}{:8.1f}{:8.1f}\n", kOperationNames[i], over_every_bin(FastestKernels()),
                over_every_bin(PlainKernels()));
@@ -71,7 +73,7 @@ void Measure(Size size) {
       ApplyPolicy(policy, random, size, rgb);
       RandomErase(erase, random, size, rgb);
     };
-    fmt::print("{:<24}{:8.1f}\n", name, Microseconds(source, 2000, work) - copying);
+    fmt::print("{:<24}{:8.1f}\n", name, Microseconds(source, 2000, work));
   };
   print_stage("erase=1", Policy::kNone, 1);
   print_stage("trivial", Policy::kTrivial, 0);

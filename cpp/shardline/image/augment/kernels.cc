@@ -13,9 +13,9 @@ HWY_BEFORE_NAMESPACE();
 namespace shardline::image::augment::HWY_NAMESPACE {
 namespace {
 
-#if HWY_TARGET == HWY_SCALAR
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
 
-// One lane cannot be shuffled or split.
+// Emulated vectors gain nothing, and take minutes to compile with sanitizers.
 const Kernels& TargetKernels() { return PlainKernels(); }
 
 #else
