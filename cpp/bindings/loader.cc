@@ -10,6 +10,7 @@
 #include <memory>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "bindings/bindings.h"
 
@@ -21,10 +22,20 @@ auto ArrayOver(T* data, std::initializer_list<std::size_t> shape, nb::handle own
   return nb::ndarray<nb::numpy, T>(data, shape, owner);
 }
 
+template <typename T>
+using Flat = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+template <typename T>
+std::vector<T> Copy(const Flat<T>& array) {
+  return {array.data(), array.data() + array.size()};
+}
+
 class PythonLoader {
  public:
   PythonLoader(const dataset::Dataset& dataset, const loader::Options& options, double outage)
-      : size_(options.size), running_(std::make_unique<Running>(dataset, options, outage)) {}
+      : height_(options.size),
+        width_(options.width == 0 ? options.size : options.width),
+        running_(std::make_unique<Running>(dataset, options, outage)) {}
 
   ~PythonLoader() {
     // A forked child has none of the threads, so it must not wait for them.
@@ -48,7 +59,7 @@ class PythonLoader {
                             [](void* done) noexcept { delete static_cast<loader::Batch*>(done); });
     const std::size_t count = batch->ids.size();
     return nb::make_tuple(
-        ArrayOver(batch->images.get(), {count, size_, size_, 3}, owner),
+        ArrayOver(batch->images.get(), {count, height_, width_, 3}, owner),
         ArrayOver(batch->labels.data(), {count, batch->labels.size() / count}, owner),
         ArrayOver(reinterpret_cast<bool*>(batch->mask.data()), {count}, owner),
         ArrayOver(batch->ids.data(), {count}, owner));
@@ -64,7 +75,8 @@ class PythonLoader {
     loader::Loader loader;
   };
 
-  const std::size_t size_;
+  const std::size_t height_;
+  const std::size_t width_;
   const pid_t process_ = getpid();
   std::unique_ptr<Running> running_;
 };
@@ -98,7 +110,19 @@ void BindLoader(nb::module_& module) {
       .value("imagenet", loader::Augment::kImagenet);
   nb::enum_<loader::EvalCrop>(module, "EvalCrop")
       .value("center", loader::EvalCrop::kCenter)
-      .value("full", loader::EvalCrop::kFull);
+      .value("full", loader::EvalCrop::kFull)
+      .value("pad", loader::EvalCrop::kPad);
+  nb::enum_<loader::Policy>(module, "Policy")
+      .value("none", loader::Policy::kNone)
+      .value("trivial", loader::Policy::kTrivial)
+      .value("rand", loader::Policy::kRand);
+  nb::enum_<loader::Order>(module, "Order")
+      .value("static", loader::Order::kStatic)
+      .value("elastic", loader::Order::kElastic);
+  nb::enum_<loader::Sample>(module, "Sample")
+      .value("none", loader::Sample::kNone)
+      .value("balanced", loader::Sample::kBalanced)
+      .value("sqrt", loader::Sample::kSqrt);
   nb::class_<Options>(module, "LoaderOptions")
       .def(nb::init<>())
       .def_rw("split", &Options::split)
@@ -113,7 +137,18 @@ void BindLoader(nb::module_& module) {
       .def_rw("start_step", &Options::start_step)
       .def_rw("host", &Options::host)
       .def_rw("hosts", &Options::hosts)
-      .def_rw("threads", &Options::threads);
+      .def_rw("threads", &Options::threads)
+      .def_rw("epoch", &Options::epoch)
+      .def_rw("drop_remainder", &Options::drop_remainder)
+      .def_rw("width", &Options::width)
+      .def_rw("policy", &Options::policy)
+      .def_rw("erase", &Options::erase)
+      .def_rw("order", &Options::order)
+      .def_rw("share", &Options::share)
+      .def_rw("sample", &Options::sample)
+      .def("set_ids", [](Options& self, const Flat<std::int64_t>& ids) { self.ids = Copy(ids); })
+      .def("set_weights",
+           [](Options& self, const Flat<double>& weights) { self.weights = Copy(weights); });
   nb::class_<PythonLoader>(module, "Loader")
       .def(nb::init<const dataset::Dataset&, const Options&, double>())
       .def("wait", &PythonLoader::Wait)

@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import os
+import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -10,6 +11,10 @@ from shardline import _engine, arguments, loading, manifest
 from shardline.errors import UsageError, did_you_mean, missing_package
 
 DEFAULT_OUTAGE = 900
+
+Size = int | tuple[int, int]
+
+_NONE_MEANS_DEFAULT = ("epoch", "start_step", "policy", "subset", "sample")
 
 
 class Record(NamedTuple):
@@ -37,6 +42,7 @@ class Dataset:
     def _adopt(self, path: str, text: bytes, outage: float, native: Any) -> None:
         self._native = native
         self._manifest = text
+        self._first_epochs: set[object] | None = set()  # Asked for so far; None after a warning.
         self.path = path
         self.outage = outage  # Seconds for which reading waits for a bucket that is down.
         found = manifest.parse(text, path)
@@ -60,15 +66,15 @@ class Dataset:
             native = _engine.native().Dataset.restore(os.fsencode(path), text, version)
         self._adopt(path, text, outage, native)
 
-    def steps(self, split: str, batch_size: int, hosts: int = 1) -> int:
-        """Batches in one epoch of `batches`; the same on every host."""
-        return self._request(split, batch_size, hosts=hosts).steps_per_epoch
+    def steps(self, split: str, batch_size: int, hosts: int = 1, **options: Any) -> int:
+        """Batches in one epoch of `batches` with these `options`; the same on every host."""
+        return self._request(split, batch_size, hosts=hosts, **options).steps_per_epoch
 
     def batches(
         self,
         split: str = "train",
         batch_size: int = 256,
-        size: int = 224,
+        size: Size = 224,
         *,
         training: bool | None = None,
         augment: str = "light",
@@ -76,24 +82,39 @@ class Dataset:
         eval_crop: str = "center",
         seed: int = 0,
         epochs: int | None = 1,
-        start_step: int = 0,
+        start_step: int | None = None,
         host: int = 0,
         hosts: int = 1,
         threads: int | None = None,
+        epoch: int | None = None,
+        drop_remainder: bool = False,
+        policy: str | None = None,
+        erase: float = 0.0,
+        order: str = "static",
+        subset: float | Iterable[int] | None = None,
+        sample: str | Iterable[float] | None = None,
     ) -> loading.Batches:
         """Full batches of NumPy arrays, decoded on native threads.
 
         Args:
             batch_size: On this host. An epoch's last batch is padded, with `mask` false.
-            size: The side of each image, in pixels.
+            size: The side of each image in pixels, or (height, width).
             training: Shuffle and augment. By default, only for the train split.
             augment: "light" or "imagenet" for a random crop and flip, or "none".
             flip: Whether augmenting may mirror an image.
-            eval_crop: "center" or "full", for images that are not augmented.
+            eval_crop: "center", "full" or "pad", for images that are not cropped at random.
             epochs: None for no end.
             start_step: The batches to pass over without reading them, counted across epochs.
             host: Which of the `hosts` equal shares to read.
             threads: By default, every core that the process may use. It never changes a batch.
+            epoch: The first epoch's number, from which `epochs` and `start_step` count. Pass it
+                when you call this once an epoch, or every call gives the same batches.
+            drop_remainder: Leave out an epoch's last batch unless it is full on every host.
+            policy: "trivial" for TrivialAugment or "rand" for RandAugment, when training.
+            erase: The chance of random erasing, when training.
+            order: "elastic" for the same global batches on any number of hosts that divides 64.
+            subset: A share of the split, or record ids.
+            sample: "balanced", "sqrt", or a weight for each record of the split.
         """
         request = self._request(
             split,
@@ -109,14 +130,23 @@ class Dataset:
             host=host,
             hosts=hosts,
             threads=threads,
+            epoch=epoch,
+            drop_remainder=drop_remainder,
+            policy=policy,
+            erase=erase,
+            order=order,
+            subset=subset,
+            sample=sample,
         )
-        return self._batches(request)
+        batches = self._batches(request)
+        self._warn_of_repeat(request, epoch, start_step)
+        return batches
 
     def tf_dataset(
         self,
         split: str = "train",
         batch_size: int = 256,
-        size: int = 224,
+        size: Size = 224,
         *,
         engine: str | None = None,
         pad: bool = False,
@@ -132,6 +162,7 @@ class Dataset:
             options: As for `batches`.
         """
         request = self._request(split, batch_size, size, **options)
+        self._warn_of_repeat(request, options.get("epoch"), options.get("start_step"))
         return _tensorflow_module("tf_data").for_keras(
             self, request, _choose(engine), arguments.flag("pad", pad)
         )
@@ -140,13 +171,14 @@ class Dataset:
         self,
         split: str = "train",
         batch_size: int = 256,
-        size: int = 224,
+        size: Size = 224,
         *,
         engine: str | None = None,
         **options: Any,
     ) -> Any:
         """`batches` as a `tf.data.Dataset` of `Batch` with static shapes, the same on each pass."""
         request = self._request(split, batch_size, size, **options)
+        self._warn_of_repeat(request, options.get("epoch"), options.get("start_step"))
         return _tensorflow_module("tf_data").for_loop(self, request, _choose(engine))
 
     def records(self, split: str, ids: Iterable[int]) -> list[Record]:
@@ -161,6 +193,21 @@ class Dataset:
     def _batches(self, request: loading.Request) -> loading.Batches:
         return loading.Batches(self._native, request, self.multi_label, self.outage)
 
+    def _warn_of_repeat(self, request: loading.Request, epoch: object, start_step: object) -> None:
+        deliberate = epoch is not None or start_step is not None
+        if deliberate or not request.training or self._first_epochs is None:
+            return
+        if request.order_key not in self._first_epochs:
+            self._first_epochs.add(request.order_key)
+            return
+        self._first_epochs = None
+        warnings.warn(
+            f"the same epoch of {request.split!r} was asked for twice, so its order and crops "
+            "repeat exactly. Pass epoch= with each epoch's number, or epochs= for several in one "
+            "call. To repeat it on purpose, pass epoch=0",
+            stacklevel=3,
+        )
+
     def _split(self, name: str) -> manifest.Split:
         if not isinstance(name, str) or name not in self.splits:
             present = ", ".join(self.splits) + did_you_mean(str(name), self.splits)
@@ -171,7 +218,7 @@ class Dataset:
         self,
         split: str,
         batch_size: int,
-        size: int = 224,
+        size: Any = 224,
         *,
         training: bool | None = None,
         threads: int | None = None,
@@ -181,6 +228,9 @@ class Dataset:
         known.remove("records")
         for name in options.keys() - known:
             raise UsageError(f"there is no argument {name!r}{did_you_mean(name, known)}")
+        for name in _NONE_MEANS_DEFAULT:
+            if options.get(name) is None:
+                options.pop(name, None)
         return loading.Request(
             records=self._split(split).records,
             split=str(split),

@@ -1,14 +1,18 @@
 """What both loader engines share, and the native engine's iterator."""
 
 import importlib
+import math
+import numbers
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from shardline import _engine, arguments
+from shardline.errors import UsageError
 
 LEAST_CROP_AREA = {"none": None, "light": 0.6, "imagenet": 0.08}
+ELASTIC_HOSTS = 64  # As kElasticHosts in the engine.
 
 _POLL_SECONDS = 0.05  # How soon a wait notices Ctrl-C, or `close` on another thread.
 
@@ -16,20 +20,25 @@ _POLL_SECONDS = 0.05  # How soon a wait notices Ctrl-C, or `close` on another th
 class Batch(NamedTuple):
     """NumPy arrays or tensors. Padding comes last: black, label 0, id -1 and a false mask."""
 
-    images: Any  # uint8 [batch, size, size, 3]
+    images: Any  # uint8 [batch, height, width, 3]
     labels: Any  # int32 [batch], or multi-hot [batch, classes]
     mask: Any  # bool [batch]
     ids: Any  # int64 [batch], record numbers in the split
 
 
-@dataclass(frozen=True)
+def allows_elastic(global_batch_size: int, hosts: int) -> bool:
+    """Whether `order="elastic"` can share batches of that size between that many hosts."""
+    return hosts > 0 and math.gcd(global_batch_size, ELASTIC_HOSTS) % hosts == 0
+
+
+@dataclass(frozen=True, eq=False)
 class Request:
     """The arguments of `Dataset.batches`, checked."""
 
     split: str
     records: int
     batch_size: int
-    size: int
+    size: tuple[int, int]  # (height, width)
     training: bool
     threads: int
     augment: str = "light"
@@ -40,6 +49,13 @@ class Request:
     start_step: int = 0
     host: int = 0
     hosts: int = 1
+    epoch: int = 0
+    drop_remainder: bool = False
+    policy: str = "none"
+    erase: float = 0.0
+    order: str = "static"
+    subset: Any = 1.0  # A share, or an array of ids.
+    sample: Any = "none"  # A name, or an array of weights.
 
     def __post_init__(self) -> None:
         def settle(name: str, check: Callable[..., object], *limits: object) -> None:
@@ -48,9 +64,9 @@ class Request:
         settle("training", arguments.flag)
         settle("flip", arguments.flag)
         settle("augment", arguments.choice, LEAST_CROP_AREA)
-        settle("eval_crop", arguments.choice, ("center", "full"))
+        settle("eval_crop", arguments.choice, ("center", "full", "pad"))
         settle("batch_size", arguments.whole, 1, 2**24)
-        settle("size", arguments.whole, 1, 2**14)
+        settle("size", arguments.size)
         settle("seed", arguments.whole, 0, 2**64 - 1)
         if self.epochs is not None:
             settle("epochs", arguments.whole, 0, 2**62)
@@ -58,10 +74,57 @@ class Request:
         settle("hosts", arguments.whole, 1, 2**24)
         settle("host", arguments.whole, 0, self.hosts - 1)
         settle("threads", arguments.whole, 0, 1024)
+        settle("epoch", arguments.whole, 0, 2**61)
+        settle("drop_remainder", arguments.flag)
+        settle("policy", arguments.choice, ("none", "trivial", "rand"))
+        settle("erase", arguments.fraction)
+        settle("order", arguments.choice, ("static", "elastic"))
+        settle("subset", _subset)
+        settle("sample", _sample)
+        if self.order == "elastic" and not allows_elastic(self.global_batch_size, self.hosts):
+            raise UsageError(
+                f'order="elastic" needs a number of hosts that divides {ELASTIC_HOSTS}, and hosts '
+                f'is {self.hosts}. order="static" takes any'
+            )
+        if self.steps_per_epoch == 0:
+            raise UsageError(
+                f"drop_remainder leaves nothing of {self.epoch_records} records. Use a smaller "
+                "batch_size, or keep the remainder"
+            )
+
+    @property
+    def global_batch_size(self) -> int:
+        return self.hosts * self.batch_size
+
+    @property
+    def epoch_records(self) -> int:
+        """On all hosts together."""
+        if isinstance(self.subset, float):
+            return max(1, int(self.subset * self.records + 0.5))
+        return len(self.subset)
 
     @property
     def steps_per_epoch(self) -> int:
-        return -(-self.records // (self.hosts * self.batch_size))
+        full, rest = divmod(self.epoch_records, self.global_batch_size)
+        return full + (rest > 0 and not self.drop_remainder)
+
+    @property
+    def filled_steps_per_epoch(self) -> int:
+        """Those in which this host has more than padding."""
+        if self.order == "elastic":
+            filled = -(
+                -(self.epoch_records - self.host * self.batch_size) // self.global_batch_size
+            )
+        else:
+            filled = -(-len(self.host_records) // self.batch_size)
+        return min(filled, self.steps_per_epoch)
+
+    @property
+    def order_key(self) -> tuple[object, ...]:
+        """Equal for requests whose epochs have the same records in the same order."""
+        chosen = (self.subset, self.sample)
+        digests = (c if isinstance(c, str | float) else hash(c.tobytes()) for c in chosen)
+        return self.split, self.seed, self.host, self.hosts, self.order, *digests
 
     @property
     def steps(self) -> int | None:
@@ -72,10 +135,49 @@ class Request:
 
     @property
     def host_records(self) -> range:
-        """This host's run within an epoch."""
-        each, spare = divmod(self.records, self.hosts)
+        """This host's run within an epoch, in the static order."""
+        each, spare = divmod(self.epoch_records, self.hosts)
         start = self.host * each + min(self.host, spare)
         return range(start, start + each + (self.host < spare))
+
+
+def _subset(name: str, value: Any) -> Any:
+    wanted = "a share over 0 and at most 1, or a list of record ids"
+    if not isinstance(value, numbers.Real):
+        return arguments.vector(name, value, "iu", "int64", wanted)
+    if (share := arguments.fraction(name, value)) == 0:
+        raise UsageError(f"{name} is 0; it must be {wanted}")
+    return share
+
+
+def _sample(name: str, value: Any) -> Any:
+    if isinstance(value, str):
+        return arguments.choice(name, value, ("none", "balanced", "sqrt"))
+    wanted = '"balanced", "sqrt" or a weight for each record'
+    return arguments.vector(name, value, "biuf", "float64", wanted)
+
+
+def _native_options(request: Request) -> Any:
+    native = _engine.native()
+    options = native.LoaderOptions()
+    values = vars(request) | {
+        "augment": native.Augment[request.augment],
+        "eval_crop": native.EvalCrop[request.eval_crop],
+        "policy": native.Policy[request.policy],
+        "order": native.Order[request.order],
+    }
+    for name in values.keys() - {"records", "size", "subset", "sample"}:
+        setattr(options, name, values[name])
+    options.size, options.width = request.size
+    if isinstance(request.subset, float):
+        options.share = request.subset
+    else:
+        options.set_ids(request.subset)
+    if isinstance(request.sample, str):
+        options.sample = native.Sample[request.sample]
+    else:
+        options.set_weights(request.sample)
+    return options
 
 
 class Batches(Iterator[Batch]):
@@ -96,15 +198,7 @@ class Batches(Iterator[Batch]):
     def _start(self) -> None:
         native = _engine.native()
         request = replace(self._request, start_step=self._request.start_step + self._taken)
-        values = vars(request) | {
-            "augment": native.Augment[request.augment],
-            "eval_crop": native.EvalCrop[request.eval_crop],
-        }
-        del values["records"]
-        options = native.LoaderOptions()
-        for name, value in values.items():
-            setattr(options, name, value)
-        self._loader = native.Loader(self._dataset, options, self._outage)
+        self._loader = native.Loader(self._dataset, _native_options(request), self._outage)
         self._process = os.getpid()
 
     def wait(self, seconds: float) -> bool:

@@ -40,7 +40,7 @@ def _native(
 ) -> tf.data.Dataset:
     count = request.batch_size
     signature = Batch(
-        tf.TensorSpec([count, request.size, request.size, 3], tf.uint8),
+        tf.TensorSpec([count, *request.size, 3], tf.uint8),
         tf.TensorSpec([count, len(dataset.classes)] if dataset.multi_label else [count], tf.int32),
         tf.TensorSpec([count], tf.bool),
         tf.TensorSpec([count], tf.int64),
@@ -50,19 +50,14 @@ def _native(
 
 def _later(request: Request, passes: int) -> Request:
     """The same span of steps, after `passes` passes have used up their epochs."""
-    epochs = passes * (request.epochs or 1)
-    return replace(
-        request,
-        epochs=None if request.epochs is None else request.epochs + epochs,
-        start_step=request.start_step + epochs * request.steps_per_epoch,
-    )
+    return replace(request, epoch=request.epoch + passes * (request.epochs or 1))
 
 
 def _steps_with_records(request: Request) -> int | None:
-    """On a host with a record less than others, an epoch's last step may be all padding."""
+    """On a host with fewer records than others, an epoch's last step may be all padding."""
     if request.epochs is None:
         return None
-    filled = -(-len(request.host_records) // request.batch_size)
+    filled = request.filled_steps_per_epoch
     epoch, step = divmod(request.start_step, request.steps_per_epoch)
     return max(0, (request.epochs - epoch) * filled - min(step, filled))
 

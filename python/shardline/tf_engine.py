@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from shardline import tf_images, tf_records
+from shardline.errors import UsageError
 from shardline.loading import LEAST_CROP_AREA, Batch, Request
 
 if TYPE_CHECKING:
@@ -23,12 +24,14 @@ _ORDER, _TURN, _MIX, _CROP, _FLIP = range(5)
 
 class Pipeline:
     def __init__(self, dataset: "Dataset", request: Request) -> None:
+        _require_supported(request)
         self._dataset = dataset
         self._request = request
         files = dataset.splits[request.split].files
         self._stems = [shard.stem for shard in files]
-        self._lengths = np.array([shard.records for shard in files], np.int64)
-        self._first_ids = np.cumsum(self._lengths) - self._lengths
+        stored = np.array([shard.records for shard in files], np.int64)
+        self._first_ids = np.cumsum(stored) - stored
+        self._lengths = np.clip(request.epoch_records - self._first_ids, 0, stored)
         self._files = tf_records.Files(dataset)
         size = sum(shard.size for shard in files)
         self._buffer = max(1, _SHUFFLE_BYTES * request.records // size)
@@ -36,13 +39,15 @@ class Pipeline:
         self._chunk = max(1, chunk_bytes * request.records // size)
 
     def batches(self, first_epoch: tf.Tensor | int = 0) -> tf.data.Dataset:
-        """Full, padded batches, with the epochs numbered from `first_epoch`."""
+        """Full, padded batches, with the epochs numbered from `first_epoch` past the request's."""
         request = self._request
         start_epoch, start_step = divmod(request.start_step, request.steps_per_epoch)
 
         def epoch_batches(epoch: tf.Tensor) -> tf.data.Dataset:
             step = tf.cast(epoch == start_epoch, tf.int64) * start_step
-            examples = self._examples(first_epoch + epoch, step * request.batch_size)
+            examples = self._examples(
+                request.epoch + first_epoch + epoch, step * request.batch_size
+            )
             padded = examples.concatenate(self._padding())
             batches = padded.batch(request.batch_size, drop_remainder=True)
             return batches.take(request.steps_per_epoch - step)
@@ -65,7 +70,7 @@ class Pipeline:
             keys = tf.random.stateless_uniform(ring.shape, self._seed(_ORDER, epoch))
             ring = tf.cast(tf.argsort(keys, stable=True), tf.int64)
             start += tf.random.stateless_uniform(
-                [], self._seed(_TURN, epoch), 0, request.records, tf.int64
+                [], self._seed(_TURN, epoch), 0, request.epoch_records, tf.int64
             )
         ring = tf.tile(ring, [2])
         lengths = tf.gather(self._lengths, ring)
@@ -124,7 +129,9 @@ class Pipeline:
             image = tf_images.decode_for_evaluation(encoded, request.size, request.eval_crop)
         else:
             shape = tf.cast([features["image/height"], features["image/width"]], tf.int32)
-            window = tf_images.random_window(shape, least_area, self._seed(_CROP, epoch, number))
+            window = tf_images.random_window(
+                shape, least_area, self._seed(_CROP, epoch, number), request.size
+            )
             image = tf_images.resize(tf_images.decode_window(encoded, window), request.size)
             if request.flip:
                 seed = self._seed(_FLIP, epoch, number)
@@ -138,15 +145,27 @@ class Pipeline:
         return Batch(image, label, tf.constant(True), number)
 
     def _padding(self) -> tf.data.Dataset:
-        size = self._request.size
         label_shape = [len(self._dataset.classes)] if self._dataset.multi_label else []
         blank = Batch(
-            tf.zeros([size, size, 3], tf.uint8),
+            tf.zeros([*self._request.size, 3], tf.uint8),
             tf.zeros(label_shape, tf.int32),
             tf.constant(False),
             tf.constant(-1, tf.int64),
         )
         return tf.data.Dataset.from_tensors(blank).repeat()
+
+
+def _require_supported(request: Request) -> None:
+    sampled = not isinstance(request.sample, str) or request.sample != "none"
+    for asked, what, instead in (
+        (request.training and request.policy != "none", "policy", "augment in the model"),
+        (request.training and request.erase > 0, "erase", "erase in the model"),
+        (request.order == "elastic", 'order="elastic"', 'use order="static"'),
+        (not isinstance(request.subset, float), "a subset of ids", "give subset a share"),
+        (sampled, "sample", "weight the classes in the loss"),
+    ):
+        if asked:
+            raise UsageError(f'the tf engine cannot do {what}. Use engine="native", or {instead}')
 
 
 def mix(seed: int) -> int:

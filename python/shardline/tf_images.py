@@ -1,21 +1,26 @@
 """The loader's image transforms in stock TensorFlow ops, for the tf engine and for serving."""
 
 import math
+from collections.abc import Sequence
 
 import tensorflow as tf
 
 _CROP_DRAWS = 10
 
+Size = int | Sequence[int]  # A side, or (height, width).
 
-def decode_for_evaluation(encoded: tf.Tensor, size: int, eval_crop: str = "center") -> tf.Tensor:
-    """An encoded image as uint8 [size, size, 3], cropped as in evaluation."""
+
+def decode_for_evaluation(encoded: tf.Tensor, size: Size, eval_crop: str = "center") -> tf.Tensor:
+    """An encoded image as uint8 [height, width, 3], cropped as in evaluation."""
     image = tf.cond(
         tf.io.is_jpeg(encoded),
         lambda: tf.io.decode_jpeg(encoded, channels=3, dct_method="INTEGER_ACCURATE"),
         lambda: tf.io.decode_image(encoded, channels=3, expand_animations=False),
     )
     image.set_shape([None, None, 3])
-    return resize(_crop(image, evaluation_window(tf.shape(image)[:2], eval_crop)), size)
+    if eval_crop == "pad":
+        return _padded(image, _pair(size))
+    return resize(_crop(image, evaluation_window(tf.shape(image)[:2], eval_crop, size)), size)
 
 
 def decode_window(encoded: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
@@ -29,30 +34,63 @@ def decode_window(encoded: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
     )
 
 
-def resize(image: tf.Tensor, size: int) -> tf.Tensor:
-    resized = tf.image.resize(image, (size, size), antialias=True)
-    return tf.ensure_shape(tf.saturate_cast(resized + 0.5, tf.uint8), (size, size, 3))
+def resize(image: tf.Tensor, size: Size) -> tf.Tensor:
+    return tf.ensure_shape(_resized(image, _pair(size)), (*_pair(size), 3))
 
 
-def evaluation_window(shape: tf.Tensor, eval_crop: str) -> tf.Tensor:
+def evaluation_window(shape: tf.Tensor, eval_crop: str, size: Size = 1) -> tf.Tensor:
     """[y, x, height, width] within an image of `shape`, which is [height, width]."""
-    if eval_crop == "full":
+    if eval_crop != "center":
         return _centred(shape, shape)
-    return _centred(shape, tf.fill([2], tf.maximum(1, tf.reduce_min(shape) * 7 // 8)))
+    return _centred(shape, tf.maximum(1, _largest_within(shape, _pair(size)) * 7 // 8))
 
 
-def random_window(shape: tf.Tensor, least_area: float, seed: tf.Tensor) -> tf.Tensor:
+def random_window(
+    shape: tf.Tensor, least_area: float, seed: tf.Tensor, size: Size = 1
+) -> tf.Tensor:
     """Like RandomCrop in the native loader: the first of ten draws that fits."""
+    height, width = _pair(size)
     area, aspect, y, x = tf.unstack(tf.random.stateless_uniform([4, _CROP_DRAWS], seed))
     side = tf.sqrt((least_area + area * (1 - least_area)) * tf.cast(tf.reduce_prod(shape), "float"))
-    stretch = tf.exp((aspect - 0.5) * math.log(4 / 3))
+    stretch = tf.exp((aspect - 0.5) * math.log(4 / 3)) * math.sqrt(width / height)
     sizes = tf.cast(tf.round(tf.stack([side / stretch, side * stretch], axis=1)), tf.int32)
     room = shape - sizes
     corners = tf.cast(tf.stack([y, x], axis=1) * tf.cast(room + 1, tf.float32), tf.int32)
     windows = tf.concat([tf.minimum(corners, room), sizes], axis=1)
     fitting = tf.boolean_mask(windows, tf.reduce_all((sizes > 0) & (room >= 0), axis=1))
-    fallback = _centred(shape, tf.minimum(shape, shape[::-1] * 4 // 3))
+    largest = _largest_within(shape, (height, width), (4, 3))
+    if height == width:
+        fallback = _centred(shape, largest)
+    else:
+        spare = shape - largest
+        corner = tf.cast(tf.stack([y[0], x[0]]) * tf.cast(spare + 1, tf.float32), tf.int32)
+        fallback = tf.concat([tf.minimum(corner, spare), largest], axis=0)
     return tf.concat([fitting, [fallback]], axis=0)[0]
+
+
+def _pair(size: Size) -> tuple[int, int]:
+    height, width = size if isinstance(size, Sequence) else (size, size)
+    return height, width
+
+
+def _resized(image: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    return tf.saturate_cast(tf.image.resize(image, size, antialias=True) + 0.5, tf.uint8)
+
+
+def _padded(image: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
+    place = _largest_within(tf.constant(size), tf.shape(image)[:2])
+    before = (size - place) // 2
+    margins = tf.pad(tf.stack([before, size - place - before], axis=1), [[0, 1], [0, 0]])
+    return tf.ensure_shape(tf.pad(_resized(image, place), margins), (*size, 3))
+
+
+def _largest_within(
+    shape: tf.Tensor, aspect: tf.Tensor, slack: tuple[int, int] = (1, 1)
+) -> tf.Tensor:
+    """The largest [height, width] in `shape` whose aspect is within `slack` of that of `aspect`."""
+    room, ratio = tf.cast(shape, tf.int64), tf.cast(aspect, tf.int64)
+    sides = room[::-1] * ratio * slack[0] // (ratio[::-1] * slack[1])
+    return tf.cast(tf.clip_by_value(sides, 1, room), tf.int32)
 
 
 def _centred(shape: tf.Tensor, size: tf.Tensor) -> tf.Tensor:

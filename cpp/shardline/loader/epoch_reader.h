@@ -16,9 +16,12 @@
 
 namespace shardline::dataset {
 class Reader;
-}
+struct Extent;
+}  // namespace shardline::dataset
 
 namespace shardline::loader {
+
+class Plan;
 
 // A frame whose payload is not checked yet, and where it came from.
 struct RawRecord {
@@ -27,6 +30,7 @@ struct RawRecord {
   const dataset::ShardInfo* shard = nullptr;
   std::uint64_t offset = 0;
   std::int64_t id = 0;
+  std::uint64_t repeat = 0;  // Tells apart the times that an epoch draws it.
 };
 
 // One host's records for one epoch, in order. Holds a window, and fetches the next meanwhile.
@@ -38,52 +42,56 @@ class EpochReader {
   EpochReader(storage::Storage& storage, BlockPool& blocks, const dataset::Dataset& dataset,
               const dataset::SplitInfo& split, const OrderKey& key, std::uint64_t skip,
               std::stop_token stop);
+  EpochReader(storage::Storage& storage, BlockPool& blocks, const dataset::Dataset& dataset,
+              const dataset::SplitInfo& split, std::shared_ptr<const Plan> plan, std::uint64_t skip,
+              std::stop_token stop);
 
   // Nothing at the end of the epoch.
   std::optional<RawRecord> Next();
 
+  // The records still to come.
+  std::uint64_t left() const { return left_; }
+
   // Whether the last window has been fetched, which leaves room for the next epoch's first.
-  bool AllFetched() const { return ahead_.reads.empty(); }
+  bool AllFetched() const;
 
  private:
-  struct Extent {
-    std::uint64_t offset = 0;
-    std::uint64_t size = 0;
-  };
-
-  // The reads of one window's blocks.
+  // The reads of one window's blocks, and then of its residents that are not held yet.
   struct Fetch {
     std::string mark;  // From before they started.
-    std::vector<std::future<std::string>> reads;
+    std::vector<Block> blocks = {};
+    std::vector<std::future<std::string>> reads = {};
   };
 
   dataset::Reader reader() const;
-  void LocateBlocks(const Window& window);
+  void Locate(const std::vector<Block>& blocks);
+  dataset::Extent ExtentOf(const Block& block) const;
   Fetch StartFetch(std::size_t window);
   std::future<std::string> StartRead(const Block& block);
   void LoadWindow();
-  void AddBlock(const Block& block, std::future<std::string> read);
-  void AddRecords(const Block& block, std::string bytes);
+  std::vector<RawRecord> Gather(Fetch fetch, const std::vector<std::int64_t>& wanted);
+  std::vector<RawRecord> AwaitBlock(const Block& block, std::future<std::string> read);
+  std::vector<RawRecord> SplitBlock(const Block& block, std::string bytes);
 
   storage::Storage& storage_;
   BlockPool& blocks_;
   const dataset::Dataset& dataset_;
   const dataset::SplitInfo& split_;
-  const OrderKey key_;
   const std::stop_token stop_;
-  const std::vector<Window> windows_;
-  std::vector<std::uint64_t> first_ids_;  // Of each shard.
+  const std::shared_ptr<const Plan> plan_;
 
-  // By shard and first record. An index is read once, and only these few numbers are kept.
-  std::vector<std::vector<const Block*>> unlocated_;
-  std::vector<std::map<std::uint64_t, Extent>> extents_;
+  // For each shard, the offsets of the records where blocks start and end. An index is read once,
+  // and only these few numbers are kept.
+  std::vector<std::map<std::uint64_t, std::uint64_t>> offsets_;
+  std::vector<bool> located_;
 
   std::size_t next_window_ = 0;
-  Fetch ahead_;  // Of the next window.
-  std::vector<RawRecord> records_;
-  std::vector<std::uint32_t> places_;
+  Fetch ahead_;                                  // Of the next window.
+  std::map<std::int64_t, RawRecord> residents_;  // Those that later windows draw again.
+  std::vector<RawRecord> records_;               // The window's, in the order that they leave.
   std::size_t taken_ = 0;
   std::uint64_t skip_;
+  std::uint64_t left_ = 0;
 };
 
 }  // namespace shardline::loader

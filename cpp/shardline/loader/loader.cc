@@ -1,6 +1,7 @@
 #include "shardline/loader/loader.h"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 #include <utility>
 
@@ -8,13 +9,13 @@
 #include "shardline/dataset/frame_stream.h"
 #include "shardline/dataset/reader.h"
 #include "shardline/dataset/scan.h"
-#include "shardline/image/crop.h"
+#include "shardline/loader/lanes.h"
+#include "shardline/loader/render.h"
+#include "shardline/loader/selection.h"
 #include "shardline/record/framing.h"
 
 namespace shardline::loader {
 namespace {
-
-constexpr std::uint64_t kAugmentStream = 0xa06;
 
 // Records that wait for a decoder. With the windows that they come from, and the one being
 // fetched, that is at most 640 MB.
@@ -24,19 +25,42 @@ constexpr std::uint64_t kSliceBytes = 32 << 20;
 Options Checked(Options options) {
   constexpr int kLargestSize = 16'384;
   constexpr std::uint64_t kLargestBatchBytes = std::uint64_t{16} << 30;
-  if (options.batch_size < 1 || options.size < 1 || options.size > kLargestSize) {
+  if (options.width == 0) options.width = options.size;
+  const auto [least, most] = std::minmax(options.size, options.width);
+  if (options.batch_size < 1 || least < 1 || most > kLargestSize) {
     throw Error(ErrorKind::kUsage, "batch_size must be positive and size from 1 to {}",
                 kLargestSize);
   }
-  if (std::uint64_t{3} * options.size * options.size * options.batch_size > kLargestBatchBytes) {
-    throw Error(ErrorKind::kUsage, "a batch of {} images at {} px is over the limit of 16 GiB",
-                options.batch_size, options.size);
+  if (std::uint64_t{3} * options.size * options.width * options.batch_size > kLargestBatchBytes) {
+    throw Error(ErrorKind::kUsage, "a batch of {} images at {} x {} px is over the limit of 16 GiB",
+                options.batch_size, options.size, options.width);
   }
   if (options.host < 0 || options.host >= options.hosts) {
     throw Error(ErrorKind::kUsage, "host is {}, and must be from 0 to hosts - 1, which is {}",
                 options.host, options.hosts - 1);
   }
+  if (options.order == Order::kElastic && kElasticHosts % options.hosts != 0) {
+    throw Error(ErrorKind::kUsage,
+                "the elastic order needs a number of hosts that divides {}, and hosts is {}. The "
+                "static order takes any",
+                kElasticHosts, options.hosts);
+  }
+  if (std::isnan(options.erase) || options.erase < 0 || options.erase > 1) {
+    throw Error(ErrorKind::kUsage, "erase is {}, and must be from 0 to 1", options.erase);
+  }
+  std::ranges::sort(options.ids);
   return options;
+}
+
+std::uint64_t CountSteps(const dataset::SplitInfo& split, const Options& options) {
+  const std::uint64_t records = CountSelected(split, options);
+  if (!options.drop_remainder) return StepsPerEpoch(records, options.batch_size, options.hosts);
+  const std::uint64_t steps = records / options.hosts / options.batch_size;
+  if (steps > 0) return steps;
+  throw Error(ErrorKind::kUsage,
+              "drop_remainder leaves nothing of {} records. Use a smaller batch_size, or keep the "
+              "remainder",
+              records);
 }
 
 // The records for the next `slots` of a batch, or as many as make a slice.
@@ -61,11 +85,11 @@ bool PassesChecksum(std::string_view frame) {
 
 }  // namespace
 
-// Records for neighbouring slots. A batch goes to the decoders a slice at a time, so that one of
-// large photos is never in memory whole.
+// Part of a batch. It goes to the decoders a slice at a time, so that one of large photos is never
+// in memory whole.
 struct Loader::Slice {
   MemoryBudget::Lease lease;
-  std::size_t first_slot;
+  std::size_t first;  // Within the job's slots.
   std::vector<RawRecord> records;
   std::atomic<std::size_t> next = 0;
 };
@@ -75,8 +99,10 @@ Loader::Loader(storage::Storage& storage, dataset::Dataset dataset, Options opti
       dataset_(std::move(dataset)),
       options_(Checked(std::move(options))),
       split_(dataset_.SplitNamed(options_.split)),
+      steps_(CountSteps(split_, options_)),
       threads_(ThreadCount(options_.threads)),
-      image_bytes_(std::size_t{3} * options_.size * options_.size),
+      target_{options_.width, options_.size},
+      image_bytes_(3 * image::Area(target_)),
       label_width_(dataset_.manifest.multi_label ? dataset_.manifest.classes.size() : 1),
       buffers_(image_bytes_ * options_.batch_size),
       undecoded_(kUndecodedBytes),
@@ -107,15 +133,16 @@ std::optional<Batch> Loader::Next() {
 void Loader::Produce(const std::stop_token& stop) {
   std::exception_ptr error;
   try {
-    const std::uint64_t steps =
-        StepsPerEpoch(split_.Records(), options_.batch_size, options_.hosts);
-    std::uint64_t epoch = options_.start_step / steps;
-    std::uint64_t step = options_.start_step % steps;
-    for (auto reader = StartEpoch(epoch, step, stop); reader; ++epoch, step = 0) {
+    const Selection selection(storage_, dataset_, split_, options_, stop);
+    std::uint64_t epoch = options_.epoch + (options_.start_step / steps_);
+    std::uint64_t step = options_.start_step % steps_;
+    for (auto reader = StartEpoch(selection, epoch, step, stop); reader; ++epoch, step = 0) {
       std::unique_ptr<EpochReader> following;
-      for (; step < steps; ++step) {
+      for (; step < steps_; ++step) {
         Schedule(*reader, epoch, stop);
-        if (!following && reader->AllFetched()) following = StartEpoch(epoch + 1, 0, stop);
+        if (!following && (reader->AllFetched() || step + 1 == steps_)) {
+          following = StartEpoch(selection, epoch + 1, 0, stop);
+        }
       }
       reader = std::move(following);
     }
@@ -128,18 +155,26 @@ void Loader::Produce(const std::stop_token& stop) {
   changed_.notify_all();
 }
 
-std::unique_ptr<EpochReader> Loader::StartEpoch(std::uint64_t epoch, std::uint64_t first_step,
+std::unique_ptr<EpochReader> Loader::StartEpoch(const Selection& selection, std::uint64_t epoch,
+                                                std::uint64_t first_step,
                                                 const std::stop_token& stop) {
-  if (options_.epochs && epoch >= *options_.epochs) return nullptr;
+  if (options_.epochs && epoch - options_.epoch >= *options_.epochs) return nullptr;
   const OrderKey key{options_.training, options_.seed, epoch,
                      static_cast<std::uint64_t>(options_.host),
                      static_cast<std::uint64_t>(options_.hosts)};
-  return std::make_unique<EpochReader>(storage_, blocks_, dataset_, split_, key,
+  std::shared_ptr<const Plan> plan =
+      options_.order == Order::kStatic && selection.IsWholeSplit()
+          ? PlanWholeSplit(split_, key)
+          : PlanLanes(split_, selection.ForEpoch(key), LanesOf(options_, selection.size()), key);
+  return std::make_unique<EpochReader>(storage_, blocks_, dataset_, split_, std::move(plan),
                                        first_step * options_.batch_size, stop);
 }
 
 void Loader::Schedule(EpochReader& reader, std::uint64_t epoch, const std::stop_token& stop) {
   const std::size_t slots = options_.batch_size;
+  const auto job = std::make_shared<Job>();
+  job->epoch = epoch;
+  job->slots = SlotsInReadingOrder(options_, std::min<std::uint64_t>(slots, reader.left()));
   std::vector<RawRecord> records = TakeSlice(reader, slots);
 
   // Small batches need a longer queue to keep every thread busy.
@@ -149,14 +184,12 @@ void Loader::Schedule(EpochReader& reader, std::uint64_t epoch, const std::stop_
   if (stop.stop_requested()) throw Error(ErrorKind::kCancelled, "the loader was closed");
   lock.unlock();
 
-  const auto job = std::make_shared<Job>();
-  job->epoch = epoch;
   job->batch = {buffers_.Take(), std::vector<std::int32_t>(slots * label_width_),
                 std::vector<std::uint8_t>(slots), std::vector<std::int64_t>(slots, -1)};
   std::size_t filled = 0;
   while (!records.empty()) {
-    const std::size_t first_slot = std::exchange(filled, filled + records.size());
-    Dispatch(job, first_slot, std::move(records), stop);
+    const std::size_t first = std::exchange(filled, filled + records.size());
+    Dispatch(job, first, std::move(records), stop);
     records = TakeSlice(reader, slots - filled);
   }
   const std::span pixels(job->batch.images.get(), slots * image_bytes_);
@@ -167,13 +200,12 @@ void Loader::Schedule(EpochReader& reader, std::uint64_t epoch, const std::stop_
   changed_.notify_all();
 }
 
-void Loader::Dispatch(const std::shared_ptr<Job>& job, std::size_t first_slot,
+void Loader::Dispatch(const std::shared_ptr<Job>& job, std::size_t first,
                       std::vector<RawRecord> records, const std::stop_token& stop) {
   std::uint64_t bytes = 0;
   for (const RawRecord& record : records) bytes += record.frame.size();
   const int workers = std::min<int>(threads_, static_cast<int>(records.size()));
-  const std::shared_ptr<Slice> slice(
-      new Slice{{undecoded_, bytes}, first_slot, std::move(records)});
+  const std::shared_ptr<Slice> slice(new Slice{{undecoded_, bytes}, first, std::move(records)});
   {
     const std::scoped_lock lock(mutex_);
     job->workers += workers;
@@ -188,7 +220,7 @@ void Loader::Work(Job& job, Slice& slice, const std::stop_token& stop) {
   try {
     for (std::size_t i = slice.next++; i < slice.records.size() && !stop.stop_requested();
          i = slice.next++) {
-      Fill(job, slice.first_slot + i, std::move(slice.records[i]), stop);
+      Fill(job, job.slots[slice.first + i], std::move(slice.records[i]), stop);
     }
   } catch (...) {
     error = std::current_exception();
@@ -206,17 +238,8 @@ void Loader::Fill(Job& job, std::size_t slot, RawRecord raw, const std::stop_tok
   }
   Batch& batch = job.batch;
   const auto fill = [&](const dataset::ImageRecord& record, std::uint64_t /*offset*/) {
-    image::CropRequest request{.encoded = record.encoded,
-                               .size = record.size,
-                               .crop = EvaluationCrop(record.size, options_.eval_crop),
-                               .target = {options_.size, options_.size},
-                               .jpeg_index = record.jpeg_index};
-    if (options_.training && options_.augment != Augment::kNone) {
-      Random random{kAugmentStream, options_.seed, job.epoch, static_cast<std::uint64_t>(raw.id)};
-      request.crop = RandomCrop(record.size, options_.augment, random);
-      request.flip = options_.flip && random.Below(2) == 1;
-    }
-    image::DecodeCrop(request, {batch.images.get() + (slot * image_bytes_), image_bytes_});
+    Render(record, options_, {job.epoch, static_cast<std::uint64_t>(raw.id), raw.repeat}, target_,
+           {batch.images.get() + (slot * image_bytes_), image_bytes_});
 
     if (dataset_.manifest.multi_label) {
       for (const std::int64_t id : record.labels) batch.labels[(slot * label_width_) + id] = 1;

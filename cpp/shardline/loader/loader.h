@@ -22,6 +22,14 @@
 
 namespace shardline::loader {
 
+class Selection;
+
+// How often an epoch draws each record: once, so that classes come equally often, or so that they
+// come in proportion to the square root of their sizes. A record counts under its rarest label.
+enum class Sample : std::uint8_t { kNone, kBalanced, kSqrt };
+
+enum class Policy : std::uint8_t { kNone, kTrivial, kRand };  // TrivialAugment and RandAugment.
+
 struct Options {
   std::string split = "train";
   int batch_size = 256;  // On this host.
@@ -35,12 +43,22 @@ struct Options {
   std::uint64_t start_step = 0;             // Counted across epochs.
   int host = 0;
   int hosts = 1;
-  int threads = 0;  // 0 for every usable core.
+  int threads = 0;                // 0 for every usable core.
+  std::uint64_t epoch = 0;        // The first. `epochs` and `start_step` count from it.
+  bool drop_remainder = false;    // Leave out an epoch's last step unless it is full on every host.
+  int width = 0;                  // If set, `size` is only the height.
+  Policy policy = Policy::kNone;  // After the crop, when training.
+  double erase = 0;               // The chance of random erasing, when training.
+  Order order = Order::kStatic;
+  double share = 1;                    // Use only this much of the split: its first records.
+  std::vector<std::int64_t> ids = {};  // Or, if there are any, only these.
+  Sample sample = Sample::kNone;
+  std::vector<double> weights = {};  // In place of `sample`: one for each record of the split.
 };
 
 // Always full. Padding comes last, with black pixels, label 0, id -1 and a mask of 0.
 struct Batch {
-  std::shared_ptr<std::uint8_t> images;  // batch_size x size x size x 3
+  std::shared_ptr<std::uint8_t> images;  // batch_size x height x width x 3
   std::vector<std::int32_t> labels;      // batch_size, or multi-hot: batch_size x classes
   std::vector<std::uint8_t> mask;
   std::vector<std::int64_t> ids;  // Record numbers in the split.
@@ -64,18 +82,19 @@ class Loader {
   struct Job {
     Batch batch;
     std::uint64_t epoch = 0;
-    int workers = 0;  // Still at it. This and `error` are guarded by `mutex_`.
+    std::vector<std::size_t> slots;  // Of its records, in the order that they are read.
+    int workers = 0;                 // Still at it. This and `error` are guarded by `mutex_`.
     std::exception_ptr error;
   };
 
   struct Slice;
 
   void Produce(const std::stop_token& stop);
-  std::unique_ptr<EpochReader> StartEpoch(std::uint64_t epoch, std::uint64_t first_step,
-                                          const std::stop_token& stop);
+  std::unique_ptr<EpochReader> StartEpoch(const Selection& selection, std::uint64_t epoch,
+                                          std::uint64_t first_step, const std::stop_token& stop);
   void Schedule(EpochReader& reader, std::uint64_t epoch, const std::stop_token& stop);
-  void Dispatch(const std::shared_ptr<Job>& job, std::size_t first_slot,
-                std::vector<RawRecord> records, const std::stop_token& stop);
+  void Dispatch(const std::shared_ptr<Job>& job, std::size_t first, std::vector<RawRecord> records,
+                const std::stop_token& stop);
   void Work(Job& job, Slice& slice, const std::stop_token& stop);
   void Fill(Job& job, std::size_t slot, RawRecord raw, const std::stop_token& stop) const;
   bool Ready() const;
@@ -84,7 +103,9 @@ class Loader {
   const dataset::Dataset dataset_;
   const Options options_;
   const dataset::SplitInfo& split_;
+  const std::uint64_t steps_;  // In an epoch.
   const int threads_;
+  const image::Size target_;
   const std::size_t image_bytes_;
   const std::size_t label_width_;
   BufferPool buffers_;

@@ -4,16 +4,10 @@
 #include <numeric>
 
 #include "shardline/base/random.h"
+#include "shardline/loader/plan.h"
 
 namespace shardline::loader {
 namespace {
-
-constexpr std::uint64_t kBlockBytes = 4 << 20;
-constexpr std::uint64_t kWindowBytes = 128 << 20;
-
-enum OrderStream : std::uint8_t { kShardStream = 1, kBlockStream, kWindowStream };
-
-std::uint64_t DivideUp(std::uint64_t a, std::uint64_t b) { return (a + b - 1) / b; }
 
 std::uint64_t MeanRecordBytes(const dataset::ShardInfo& shard) {
   return shard.size / shard.records;

@@ -1,7 +1,7 @@
 #pragma once
 
-// The order of an epoch. It follows from the manifest and the key alone, never from timing,
-// threads, batch size or storage.
+// The static order of a whole split's epoch. It follows from the manifest and the key alone, never
+// from timing, threads, batch size or storage.
 
 #include <cstdint>
 #include <vector>
@@ -9,6 +9,12 @@
 #include "shardline/dataset/manifest.h"
 
 namespace shardline::loader {
+
+// kStatic gives each host an order of its own. kElastic gives the same global batches on any number
+// of hosts that divides kElasticHosts.
+enum class Order : std::uint8_t { kStatic, kElastic };
+
+inline constexpr int kElasticHosts = 64;
 
 struct OrderKey {
   bool shuffle = false;  // If not, the order is the stored one.
