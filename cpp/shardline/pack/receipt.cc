@@ -36,7 +36,8 @@ std::string FormatReceipt(const Receipt& receipt) {
                {"total_width", receipt.total_width},
                {"total_height", receipt.total_height},
                {"rejections", rejections},
-               {"reused", receipt.reused}};
+               {"reused", receipt.reused},
+               {"labels", receipt.labels}};
   if (receipt.sources_crc32c) json["sources_crc32c"] = *receipt.sources_crc32c;
   if (receipt.version) json["version"] = *receipt.version;
   if (receipt.unindexed > 0) json["unindexed"] = receipt.unindexed;

@@ -37,6 +37,8 @@ struct Receipt {
   std::optional<std::uint32_t> sources_crc32c;
   std::optional<std::string> version;  // Of the records' file.
   std::uint64_t unindexed = 0;         // JPEGs without an index.
+  // Each record's class ids and then a space, as in "0 2 0,1 ". Only the loader reads them back.
+  std::string labels = {};
 };
 
 // The versions of Shardline and its codecs. Shards of different builds are never mixed.

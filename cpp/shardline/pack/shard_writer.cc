@@ -1,5 +1,7 @@
 #include "shardline/pack/shard_writer.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <deque>
 #include <tuple>
@@ -33,6 +35,7 @@ void AddRecord(const Outcome& outcome, Receipt& receipt) {
   receipt.unindexed += outcome.unindexed ? 1 : 0;
   receipt.shard.size += outcome.frame.size();
   for (const std::int64_t label : outcome.labels) ++receipt.class_counts[label];
+  receipt.labels += fmt::format("{} ", fmt::join(outcome.labels, ","));
   if (!outcome.conversion.empty()) ++receipt.converted[std::string(outcome.conversion)];
   receipt.total_width += outcome.size.width;
   receipt.total_height += outcome.size.height;
