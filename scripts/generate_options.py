@@ -45,6 +45,8 @@ def fields(name: str, summary: str, options: list[Declaration]) -> str:
     for option in sorted(options, key=lambda option: "former" in option):
         value = option["value"]
         kind = f"{option['type']} | None" if value is None else type(value).__name__
+        if "tuple[int, int]" in option["type"]:
+            kind += " | list[int]"
         default = f" = {option['former']!r}" if "former" in option else ""
         lines.append(f"    {option['stored_key']}: {kind}{default}")
     return "\n".join(lines)

@@ -93,12 +93,16 @@ def test_two_workers_survive_a_preemption_and_a_lost_worker(dataset, tmp_path, c
     assert statuses(10, signal.SIGKILL, "--checkpoint-every", 0) == [134, -signal.SIGKILL]
     assert checkpoint(tmp_path / "out")["state/step"] == 9
     shutil.copytree(tmp_path / "out", tmp_path / "alone")
+    shutil.copytree(tmp_path / "out", tmp_path / "other engine")
 
     assert statuses(5, signal.SIGKILL) == [0, 0]  # A run from the top would pass step 5, and die.
     assert checkpoint(tmp_path / "out")["state/step"] == 24
     assert json.loads((tmp_path / "out/metrics.json").read_text())["validation"]["count"] == 6
 
     run("train", dataset, tmp_path / "alone", *FLAGS)
+    assert "Resuming from step 9\n" in capsys.readouterr().err
+
+    run("train", dataset, tmp_path / "other engine", *FLAGS, "--engine", "tf")
     assert "the epoch starts again\nResuming from step 6\n" in capsys.readouterr().err
 
 

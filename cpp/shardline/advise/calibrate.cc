@@ -1,5 +1,7 @@
 #include "shardline/advise/calibrate.h"
 
+#include <cmath>
+
 #include "shardline/base/json.h"
 #include "shardline/options/small_file.h"
 #include "shardline/storage/path.h"
@@ -41,7 +43,9 @@ FinishedRun ReadFinishedRun(storage::Storage& storage, const std::string& path) 
   });
   ReadRunFile(storage, storage::Join(output, "options.json"), [&](const Json& json) {
     run.model = UnescapeBytes(json.at("model").get<std::string>());
-    run.size = json.at("size").get<int>();
+    const Json& size = json.at("size");  // One side, or a height and a width.
+    const double area = size.front().get<double>() * size.back().get<double>();
+    run.size = static_cast<int>(std::lround(std::sqrt(area)));
     run.batch_size = json.at("batch_size").get<int>();
   });
   if (run.images_per_second < 1e-6 || run.images_per_second > 1e9 || run.input_wait < 0 ||

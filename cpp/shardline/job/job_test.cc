@@ -48,13 +48,13 @@ class Jobs : public testing::Test {
 
 TEST(Recipes, DependOnTheModelAndGiveWayToOptions) {
   const TrainOptions small = WithRecipe({}, "");
-  EXPECT_EQ(std::tuple(small.model, small.epochs, small.size, small.batch_size),
-            std::tuple("small", 20, 64, 32));
+  EXPECT_EQ(std::tuple(small.model, small.epochs, small.size.ToText(), small.batch_size),
+            std::tuple("small", 20, "64", 32));
   EXPECT_EQ(small.warmup_epochs, 2);
   EXPECT_EQ(small.learning_rate, std::nullopt);
 
   const TrainOptions other = WithRecipe({.model = "resnet50", .optimizer = "sgd"}, "");
-  EXPECT_EQ(std::tuple(other.epochs, other.size, other.batch_size), std::tuple(10, 224, 64));
+  EXPECT_EQ(std::tuple(other.epochs, other.size.ToText(), other.batch_size), std::tuple(10, "224", 64));
   EXPECT_EQ(other.weight_decay, 1e-4);
 
   const TrainOptions brief = WithRecipe({.epochs = 4, .label_smoothing = 0}, "imagenet");
@@ -86,14 +86,14 @@ TEST(Declarations, OptionsAddedSinceTheFirstReleaseSayWhatWasInForceBefore) {
 }
 
 TEST_F(Jobs, AnEarlierRunLendsItsModelAndSize) {
-  Put("gs://b/old/model/assets.extra/shardline.json", R"({"model": "resnet50", "size": 96})");
+  Put("gs://b/old/model/assets.extra/shardline.json", R"({"model": "resnet50", "size": [96, 64]})");
   const auto resolve = [&](const std::string& weights) {
     const TrainJob asked{.dataset = "gs://b/ds", .output = "gs://b/out", .options = {"", weights}};
     return Resolve(*storage_, asked).options;
   };
   const TrainOptions options = resolve("gs://b/old/");
-  EXPECT_EQ(std::tuple(options.model, options.size, options.weights),
-            std::tuple("resnet50", 96, "gs://b/old"));
+  EXPECT_EQ(std::tuple(options.model, options.size.ToText(), options.weights),
+            std::tuple("resnet50", "96x64", "gs://b/old"));
   EXPECT_THAT([&] { resolve("gs://b/none"); }, Fails(ErrorKind::kUsage, "no trained model"));
 }
 
@@ -156,6 +156,9 @@ TEST_F(Jobs, ACloudPlanFitsTheBatchAndTheDeviceToItsMachine) {
               Fails(ErrorKind::kUsage, "Try 104"));
   EXPECT_THAT([&] { Plan("tpu-v2:8", {.runtime = {.precision = "float16"}}); },
               Fails(ErrorKind::kUsage, "--precision float16"));
+
+  EXPECT_THAT([&] { Plan("tpu-v2:32", {.options = {.policy = "rand"}}); },
+              Fails(ErrorKind::kUsage, "--policy needs the native loader"));
 
   const TrainingPlan chosen = Plan("auto", {.options = {.model = "resnet50"}});
   ASSERT_TRUE(chosen.estimate);

@@ -48,7 +48,7 @@ void FillIn(Field& field, const T& fallback) {
 
 // A run that starts from an earlier one takes its model and size, unless options say otherwise.
 void InheritModel(storage::Storage& storage, TrainOptions& options) {
-  if (!options.model.empty() && options.size != 0) return;
+  if (!options.model.empty() && options.size != InputSize()) return;
   const std::string path = storage::Join(options.weights, "model/assets.extra/shardline.json");
   const std::optional<std::string> card = storage::ReadIfPresent(storage, path);
   if (!card) {
@@ -59,7 +59,7 @@ void InheritModel(storage::Storage& storage, TrainOptions& options) {
   }
   ReadJson(*card, Printable(path), [&](const Json& json) {
     FillIn(options.model, UnescapeBytes(json.at("model").get<std::string>()));
-    FillIn(options.size, json.at("size").get<int>());
+    FillIn(options.size, InputSize::FromJson(json.at("size")));
   });
 }
 
@@ -94,7 +94,7 @@ TrainOptions WithRecipe(TrainOptions options, std::string_view recipe) {
   FillIn(options.model, usual.model);
   FillIn(options.weights, usual.weights);
   FillIn(options.epochs, usual.epochs);
-  FillIn(options.size, usual.size);
+  FillIn(options.size, InputSize{usual.size});
   FillIn(options.batch_size, usual.batch_size);
   FillIn(options.augment, usual.augment);
   FillIn(options.optimizer, usual.optimizer);
@@ -114,6 +114,7 @@ TrainJob Resolve(storage::Storage& storage, TrainJob job) {
     job.options.weights = storage::Canonical(job.options.weights);
   }
   job.options = WithRecipe(std::move(job.options), job.recipe);
+  if (job.runtime.engine == "tf") RefuseNativeOnlyOptions(job.options, "this run");
   if (!job.runtime.tpu.empty() && job.runtime.device != "auto") {
     throw Error(ErrorKind::kUsage, "--tpu and --device {} contradict each other. Give only one",
                 job.runtime.device);
@@ -127,6 +128,19 @@ Json DescribeTraining(const Context& context, TrainJob job) {
                    {"output", EscapeBytes(job.output)},
                    {"options", FieldsToJson(job.options)},
                    {"runtime", FieldsToJson(job.runtime)}});
+}
+
+void RefuseNativeOnlyOptions(const TrainOptions& options, std::string_view who) {
+  const auto refuse = [&](bool given, std::string_view flag) {
+    if (!given) return;
+    throw Error(ErrorKind::kUsage,
+                "{} needs the native loader, and {} would read with the tf engine. Leave it out, "
+                "or train on other hardware with --engine native",
+                flag, who);
+  };
+  refuse(options.policy != "none", "--policy");
+  refuse(options.erase > 0, "--erase");
+  refuse(options.sample != "none", "--sample");
 }
 
 bool NamesEarlierRun(const std::string& weights) {

@@ -29,6 +29,9 @@ TrainJob Resolve(storage::Storage& storage, TrainJob job);
 // The job description of a resolved job.
 Json DescribeTraining(const Context& context, TrainJob job);
 
+// Throws kUsage for what only the native loader does. `who` reads with the tf engine.
+void RefuseNativeOnlyOptions(const TrainOptions& options, std::string_view who);
+
 // Whether --weights names a folder.
 bool NamesEarlierRun(const std::string& weights);
 

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "shardline/job/input_size.h"
 #include "shardline/options/option_list.h"
 
 namespace shardline::job {
@@ -16,6 +17,11 @@ inline constexpr const char* kKindsOfModel =
     "small (default), a Keras Application such as ResNet50, a KerasHub preset such as "
     "hf://timm/resnet18.a1_in1k, or package.module:function";
 
+inline double ParseSubset(const std::string& text) {
+  if (const double share = options::ParseShare(text).value_or(0); share > 0) return share;
+  throw options::BadValue("a share above 0, such as 1% or 0.01");
+}
+
 // What is learnt. A checkpoint resumes only under the same values.
 // Those that are zero, empty or absent here are filled in from a recipe.
 struct TrainOptions {
@@ -23,7 +29,7 @@ struct TrainOptions {
   std::string weights;
   bool freeze_backbone = false;
   int epochs = 0;
-  int size = 0;
+  InputSize size = {};
   int batch_size = 0;
   std::uint64_t seed = 0;
   std::string augment;
@@ -39,6 +45,10 @@ struct TrainOptions {
   std::optional<double> label_smoothing;
   std::string class_weights = "none";
   int patience = 0;
+  std::string policy = "none";
+  double erase = 0;
+  std::string sample = "none";
+  double subset = 1;
 
   void Declare(options::OptionList& list) {
     using options::Choice, options::Number, options::Text, options::WholeNumber;
@@ -52,7 +62,9 @@ struct TrainOptions {
     list.Heading("Training");
     list.Add("epochs", epochs, WholeNumber(1, 1'000'000),
              "Passes over the train split (default 10; small: 20)");
-    list.Add("size", size, WholeNumber(8, 4096), "Image side in pixels (default 224; small: 64)");
+    list.Add("size", size, InputSizeValue(8),
+             "Image side in pixels, or height and width as 224x160 (default 224; small: 64)")
+        .StoredAs([this] { return size.ToJson(); });
     list.Add("batch_size", batch_size, WholeNumber(1, 1 << 20),
              "Images a step, over all devices (default 64; small: 32)");
     list.Add("seed", seed, WholeNumber(0, std::numeric_limits<std::uint64_t>::max()),
@@ -64,7 +76,7 @@ struct TrainOptions {
     list.Add("no_flip", no_flip, "Never mirror an image").StoredAs("flip", [this] {
       return !no_flip;
     });
-    list.Add("eval_crop", eval_crop, Choice({"center", "full"}),
+    list.Add("eval_crop", eval_crop, Choice({"center", "full", "pad"}),
              "What evaluation and the exported model look at (default center)");
     list.Add("mixup", mixup, Number(0, 100), "Blend pairs of images, with this alpha (try 0.2)");
     list.Add("cutmix", cutmix, Number(0, 100), "Swap patches of images, with this alpha (try 1)");
@@ -82,6 +94,20 @@ struct TrainOptions {
              "balanced gives rare classes as much say as common ones");
     list.Add("patience", patience, WholeNumber(1, 1'000'000),
              "Stop after this many epochs with no better validation result");
+
+    list.Heading("Augmentation");
+    list.Add("policy", policy, Choice({"none", "trivial", "rand"}),
+             "TrivialAugment or RandAugment, after the crop (default none)")
+        .Formerly("none");
+    list.Add("erase", erase, Number(0, 1), "The chance of erasing a random rectangle (try 0.1)")
+        .Formerly(0);
+
+    list.Heading("Training");
+    list.Add("sample", sample, Choice({"none", "balanced", "sqrt"}),
+             "Draw each class equally often, or by the square root of its count")
+        .Formerly("none");
+    list.Add("subset", subset, options::ValueType<double>{"SHARE", "float | str", ParseSubset}, "Train on this share of the images, such as 1%")
+        .Formerly(1);
   }
 };
 

@@ -14,6 +14,7 @@ from shardline.training import models
 from shardline.training.card import Card
 from shardline.training.classifier import Classifier
 from shardline.training.folders import Folder
+from shardline.training.sizes import Size, image_shape
 
 FILE = "assets.extra/keras.json"
 
@@ -53,9 +54,9 @@ class Architecture:
         return build
 
 
-def describe(classifier: Classifier, size: int) -> str:
+def describe(classifier: Classifier, size: Size) -> str:
     """The content of `FILE`."""
-    pixels = keras.Input((size, size, 3))
+    pixels = keras.Input(image_shape(size))
     scaled = classifier.scaling(pixels)
     architecture = Architecture(
         classifier.names,

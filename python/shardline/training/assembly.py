@@ -21,6 +21,7 @@ from shardline.training.learner import Learner
 from shardline.training.objective import Objective
 from shardline.training.optimizer import Optimizer
 from shardline.training.options import Job
+from shardline.training.sizes import as_flag
 
 
 class Model(NamedTuple):
@@ -41,7 +42,7 @@ def build_model(
         origin = "pretrained" if available else "none"
     if origin == "pretrained" and not available:
         raise UsageError(f"{options.model} has no pretrained weights. Leave out --weights")
-    say(f"Model: {options.model} at {options.size} px; weights: {origin}")
+    say(f"Model: {options.model} at {as_flag(options.size)} px; weights: {origin}")
     card = Card(
         options.model,
         origin == "pretrained",
@@ -93,11 +94,13 @@ def make_learner(
     hardware: Hardware,
     steps_per_epoch: int,
     saved: Mapping[str, Array] | None,
+    records: int,
 ) -> Learner:
+    """`records` is how many images an epoch has."""
     options, train = job.options, dataset.splits["train"]
     optimizer = Optimizer.plan(options, steps_per_epoch, warm_start=model.weights_from != "none")
     say(
-        f"{train.records:,} images in {len(dataset.classes):,} classes; {steps_per_epoch:,} steps "
+        f"{records:,} images in {len(dataset.classes):,} classes; {steps_per_epoch:,} steps "
         f"of {options.batch_size:,} an epoch; {optimizer.name} at up to {optimizer.peak_rate:.3g}"
     )
     return Learner(
@@ -105,7 +108,7 @@ def make_learner(
         Objective(options, dataset.multi_label, train.class_counts, train.records),
         optimizer,
         hardware,
-        full_batch=min(options.batch_size, train.records),
+        full_batch=min(options.batch_size, records),
         seed=options.seed,
         saved=saved,
     )

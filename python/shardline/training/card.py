@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from shardline._json import escape, unescape
 from shardline.errors import ShardlineError
 from shardline.training.folders import Folder
+from shardline.training.sizes import Size
 
 FILE = "assets.extra/shardline.json"
 _VERSION = 1
@@ -16,7 +17,7 @@ class Card:
     model: str
     # Built around downloaded weights. That can change the layers too, as in EfficientNet.
     pretrained: bool
-    size: int
+    size: Size
     eval_crop: str
     classes: list[str]
     multi_label: bool

@@ -17,6 +17,7 @@ from shardline.training import naming, rng
 from shardline.training.arrays import Array, Tensor, Weights
 from shardline.training.head import Head, Logits, find_head, unsquashed
 from shardline.training.patching import Change, overridden
+from shardline.training.sizes import Size, image_shape
 
 Scaling = Callable[[Tensor], Tensor]  # From float32 pixels, 0 to 255, to what a network expects.
 
@@ -103,9 +104,9 @@ class Classifier:
         head = set(self.head)
         return [p.layer for p in self._parts if head.intersection(self._locate(p.weights.values()))]
 
-    def as_keras_model(self, size: int) -> keras.Model:
+    def as_keras_model(self, size: Size) -> keras.Model:
         """From pixels to logits. It takes over the network, so this classifier is then spent."""
-        pixels = keras.Input((size, size, 3), name="pixels")
+        pixels = keras.Input(image_shape(size), name="pixels")
         network = unsquashed(self.network, self._source) if self._source else self.network
         logits = network(self.scaling(pixels))
         if len(logits.shape) > 2:
@@ -160,6 +161,6 @@ def leaf_layers(layer: keras.Layer) -> Iterator[keras.Layer]:
     return (part.layer for part in naming.walk(layer) if part.is_leaf)
 
 
-def _input_size(network: keras.Model) -> int:
+def _input_size(network: keras.Model) -> Size:
     shape = network.input_shape if naming.is_graph(network) else None
-    return int((shape or network.get_build_config()["input_shape"])[1] or 224)
+    return [int(side or 224) for side in (shape or network.get_build_config()["input_shape"])[1:3]]

@@ -14,6 +14,7 @@ from shardline.training.card import Card, find_model
 from shardline.training.folders import open_folder
 from shardline.training.metrics import Tally, summary_table
 from shardline.training.startup import load_tensorflow
+from shardline.training.sizes import sides
 
 
 def run(description: dict[str, Any]) -> Result:
@@ -32,7 +33,7 @@ def run(description: dict[str, Any]) -> Result:
         for batch in dataset.batches(
             split,
             batch_size=description["batch_size"],
-            size=card.size,
+            size=sides(card.size),
             training=False,
             eval_crop=card.eval_crop,
         ):

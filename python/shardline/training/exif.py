@@ -1,5 +1,7 @@
 """A JPEG's EXIF orientation in stock ops, so that a served model sees photos as pack did."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 _HEADER_BYTES = 1 << 18
@@ -21,10 +23,21 @@ _MOVES = [
 
 def upright(square: tf.Tensor, encoded: tf.Tensor) -> tf.Tensor:
     """Turns a square image as the file that it came from asks."""
+    return decode_upright(encoded, square.shape[:2], lambda _: square)
+
+
+def decode_upright(
+    encoded: tf.Tensor, size: tuple[int, int], decode: Callable[[tuple[int, int]], tf.Tensor]
+) -> tf.Tensor:
+    """An upright image of this height and width. `decode` gives the stored one at any size."""
     transpose, mirror, invert = tf.unstack(tf.gather(tf.constant(_MOVES), _orientation(encoded)))
-    square = tf.where(transpose, tf.transpose(square, (1, 0, 2)), square)
-    square = tf.where(mirror, tf.reverse(square, [1]), square)
-    return tf.where(invert, tf.reverse(square, [0]), square)
+    image = tf.cond(
+        transpose,
+        lambda: tf.transpose(decode((size[1], size[0])), (1, 0, 2)),
+        lambda: decode(size),
+    )
+    image = tf.where(mirror, tf.reverse(image, [1]), image)
+    return tf.where(invert, tf.reverse(image, [0]), image)
 
 
 def _orientation(encoded: tf.Tensor) -> tf.Tensor:

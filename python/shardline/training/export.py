@@ -15,8 +15,9 @@ from shardline.training import card as cards
 from shardline.training.arrays import Array
 from shardline.training.card import Card
 from shardline.training.classifier import Classifier
-from shardline.training.exif import upright
+from shardline.training.exif import decode_upright
 from shardline.training.folders import Folder
+from shardline.training.sizes import image_shape, sides
 
 _GRAPH = "saved_model.pb"
 
@@ -66,14 +67,14 @@ def _serving_module(classifier: Classifier, weights: Sequence[Array], card: Card
     module = tf.Module()
     module.weights = [tf.Variable(weight, trainable=False) for weight in weights]
     names = [name.encode("utf-8", "surrogateescape") for name in card.classes]
-    shape = (card.size, card.size, 3)
+    shape = image_shape(card.size)
 
     def logits(images: tf.Tensor) -> tf.Tensor:
         return classifier.infer([tf.convert_to_tensor(w) for w in module.weights], images)
 
     @tf.autograph.experimental.do_not_convert
     def decode(encoded: tf.Tensor) -> tf.Tensor:
-        return upright(decode_for_evaluation(encoded, card.size, card.eval_crop), encoded)
+        return decode_upright(encoded, sides(card.size), lambda size: decode_for_evaluation(encoded, size, card.eval_crop))
 
     def serve(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         images = tf.map_fn(decode, image_bytes, fn_output_signature=tf.TensorSpec(shape, tf.uint8))

@@ -13,6 +13,7 @@ from shardline.training.card import Card
 from shardline.training.classifier import Classifier
 from shardline.training.folders import Folder
 from shardline.training.head import SQUASHINGS
+from shardline.training.sizes import image_shape
 
 _GIVE_FUNCTION = "Give the function that it was trained from, as model= or --model module:function"
 
@@ -81,7 +82,7 @@ class Exported:
             ) from not_found
 
     def _check_agrees(self, classifier: Classifier) -> None:
-        shape = (1, self.card.size, self.card.size, 3)
+        shape = (1, *image_shape(self.card.size))
         image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
         expected = self._saved_model.logits(image).numpy()
         logits = classifier.infer(classifier.network.get_weights(), image)

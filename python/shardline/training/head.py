@@ -16,6 +16,7 @@ from shardline.errors import UsageError
 from shardline.training import naming, rng
 from shardline.training.arrays import Array, Tensor
 from shardline.training.patching import overridden, recording
+from shardline.training.sizes import Size, image_shape
 
 SQUASHINGS = (ops.softmax, ops.sigmoid, ops.log_softmax, ops.hard_sigmoid)
 _PUSH = 1000.0  # Far enough to drive any squashing to its limit.
@@ -34,7 +35,7 @@ class Head(NamedTuple):
     source: Source | None = None
 
 
-def find_head(network: keras.Model, size: int) -> Head:
+def find_head(network: keras.Model, size: Size) -> Head:
     """`network` is built, and gives a score for each class."""
     probe = _Probe(network, size)
     operations = _operations(network)
@@ -95,10 +96,10 @@ def unsquashed(network: keras.Model, source: Source) -> keras.Layer:
 class _Probe:
     """Runs a model on a dim and a bright image, leaving it as it is."""
 
-    def __init__(self, network: keras.Model, size: int) -> None:
+    def __init__(self, network: keras.Model, size: Size) -> None:
         self.random = np.random.default_rng(0)
         brightness = np.reshape([4, 255], (2, 1, 1, 1))
-        self._images = (brightness * self.random.random((2, size, size, 3))).astype(np.float32)
+        self._images = (brightness * self.random.random((2, *image_shape(size)))).astype(np.float32)
         # Weights that start at zero would hide what depends on what.
         self._values = [
             (weight, self.random.uniform(0.01, 0.1, weight.shape).astype(weight.dtype))

@@ -1,12 +1,18 @@
 """A dataset's splits as distributed inputs."""
 
+import math
 import os
 from typing import Any
 
 from shardline.dataset import Dataset
 from shardline.errors import UsageError
+from shardline.loading import allows_elastic
 from shardline.training.hardware import Hardware
 from shardline.training.options import Job, Options
+from shardline.training.sizes import as_flag, image_shape, sides
+
+Order = dict[str, Any]  # As a checkpoint records it.
+_ELASTIC: Order = {"order": "elastic", "engine": "native"}  # The same on any number of hosts.
 
 
 class Inputs:
@@ -22,7 +28,21 @@ class Inputs:
         self._job = job
         self._hardware = hardware
         self._evaluation: dict[str, Any] = {}
-        self.steps_per_epoch = dataset.steps("train", batch_size // hardware.hosts, hardware.hosts)
+        self._subset = {"subset": job.options.subset} if job.options.subset < 1 else {}
+        per_host = batch_size // hardware.hosts
+        self.steps_per_epoch = dataset.steps("train", per_host, hardware.hosts, **self._subset)
+        self.choose_order(None)
+
+    def records(self, split: str) -> int:
+        """How many the run uses. --subset applies to the train split alone."""
+        return self._dataset.steps(split, 1, **(self._subset if split == "train" else {}))
+
+    def choose_order(self, saved: Order | None) -> None:
+        """A run keeps the order of its checkpoint where it can, and else prefers the elastic."""
+        hosts, engine = self._hardware.hosts, self._hardware.engine
+        static = {"hosts": hosts, "engine": engine}
+        can_be_elastic = engine == "native" and allows_elastic(self._job.options.batch_size, hosts)
+        self.order = _ELASTIC if can_be_elastic and saved != static else static
 
     def training(self, start_step: int) -> Any:
         """An endless iterator."""
@@ -33,6 +53,10 @@ class Inputs:
                 training=True,
                 augment=options.augment,
                 flip=options.flip,
+                policy=options.policy,
+                erase=options.erase,
+                sample=None if options.sample == "none" else options.sample,
+                order="elastic" if self.order == _ELASTIC else "static",
                 seed=options.seed,
                 epochs=None,
                 start_step=start_step,
@@ -55,11 +79,12 @@ class Inputs:
                 split,
                 engine=self._hardware.engine,
                 batch_size=per_host,
-                size=options.size,
+                size=sides(options.size),
                 eval_crop=options.eval_crop,
                 host=context.input_pipeline_id,
                 hosts=context.num_input_pipelines,
                 threads=self._job.runtime.threads or None,
+                **(self._subset if split == "train" else {}),
                 **arguments,
             )
             if per_replica == per_host:
@@ -72,12 +97,12 @@ class Inputs:
 def _check_memory(options: Options, hardware: Hardware) -> None:
     """Refuses a batch whose pixels alone, before any layer has run, overfill this machine."""
     queued_batches, float_copy = 3, 4 if hardware.kind == "CPU" else 0
-    per_image = options.size**2 * 3 * (queued_batches + float_copy)
+    per_image = math.prod(image_shape(options.size)) * (queued_batches + float_copy)
     needed = options.batch_size // hardware.hosts * per_image
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if needed > memory and not hardware.remote:
         raise UsageError(
-            f"--batch-size {options.batch_size} at {options.size} px needs over "
+            f"--batch-size {options.batch_size} at {as_flag(options.size)} px needs over "
             f"{needed / 1e9:,.0f} GB of memory, and this machine has {memory / 1e9:,.0f} GB. "
             "Lower --batch-size or --size; 32 to 256 images a device is usual"
         )

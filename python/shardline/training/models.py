@@ -19,6 +19,7 @@ from shardline.training.arrays import Array, Weights
 from shardline.training.card import Card
 from shardline.training.classifier import Classifier, Scaling, standardise
 from shardline.training.head import Head, find_head
+from shardline.training.sizes import as_flag, image_shape, sides
 
 _BUILT_IN = {"small": networks.small, "resnet50_v1.5": networks.resnet50_v1_5}
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -90,7 +91,7 @@ def inherit(classifier: Classifier, card: Card, earlier: Card, weights: Weights)
     def misfit(cause: str) -> UsageError:
         return UsageError(
             f"the earlier run's weights do not fit {card.model} as it is built now: {cause}. "
-            f"Use the same code for it, and --size {earlier.size}"
+            f"Use the same code for it, and --size {as_flag(earlier.size)}"
         )
 
     inherited = classifier.in_order(weights)
@@ -135,7 +136,8 @@ def from_function(function: ModelFunction) -> Builder:
     def call(card: Card) -> Network:
         try:
             signature = inspect.signature(function)
-            arguments = (len(card.classes), card.size)[: len(signature.parameters)]
+            size = card.size if isinstance(card.size, int) else sides(card.size)
+            arguments = (len(card.classes), size)[: len(signature.parameters)]
             signature.bind(*arguments)
         except TypeError as error:
             raise _not_a_model_function(card.model, error) from error
@@ -149,9 +151,9 @@ def adopt(model: object, scaling: Scaling, card: Card) -> Network:
     if not isinstance(model, keras.Model):
         raise UsageError(f"{card.model} returned {type(model).__name__}, not a keras.Model")
     try:
-        scores = model(np.zeros((1, card.size, card.size, 3), np.float32))
+        scores = model(np.zeros((1, *image_shape(card.size)), np.float32))
     except ValueError as error:
-        raise UsageError(f"{card.model} refuses images of --size {card.size}: {error}") from error
+        raise UsageError(f"{card.model} refuses images of --size {as_flag(card.size)}: {error}") from error
     shape = tuple(scores.shape) if keras.ops.is_tensor(scores) else None
     if shape != (1, len(card.classes)):
         gives = f"a {type(scores).__name__}" if shape is None else f"the shape {shape[1:]}"
@@ -194,11 +196,11 @@ def _application(card: Card, download: bool) -> Network:
         features = make(
             include_top=False,
             weights="imagenet" if card.pretrained and download else None,
-            input_shape=(card.size, card.size, 3),
+            input_shape=image_shape(card.size),
             pooling="avg",
         )
     except ValueError as error:
-        raise UsageError(f"cannot build {card.model} at --size {card.size}: {error}") from error
+        raise UsageError(f"cannot build {card.model} at --size {as_flag(card.size)}: {error}") from error
     except Exception as error:  # Keras reports a failed download as a bare Exception.
         raise ShardlineError(
             f"cannot download the pretrained weights of {card.model}: {error}. Check the "

@@ -2,12 +2,13 @@
 
 import keras
 from keras import layers
+from shardline.training.sizes import Size, image_shape, sides
 
 
-def small(size: int) -> keras.Model:
+def small(size: Size) -> keras.Model:
     """Four convolutions and 240,000 weights, for a CPU and small images."""
-    images = keras.Input((size, size, 3))
-    x = _conv(images, 32, 3, stride=2 if size >= 128 else 1)
+    images = keras.Input(image_shape(size))
+    x = _conv(images, 32, 3, stride=2 if min(sides(size)) >= 128 else 1)
     for width in (64, 128, 128):
         # Pooling first leaves normalisation a quarter of the work, which on a CPU is much of it.
         x = layers.ReLU()(_batch_norm(layers.MaxPooling2D(padding="same")(x)))
@@ -16,9 +17,9 @@ def small(size: int) -> keras.Model:
     return keras.Model(images, layers.GlobalAveragePooling2D()(x), name="small")
 
 
-def resnet50_v1_5(size: int) -> keras.Model:
+def resnet50_v1_5(size: Size) -> keras.Model:
     """ResNet-50 with the stride on each block's 3x3 convolution. Keras's own is v1."""
-    images = keras.Input((size, size, 3))
+    images = keras.Input(image_shape(size))
     x = layers.ReLU()(_batch_norm(_conv(images, 64, 7, stride=2)))
     x = layers.MaxPooling2D(3, strides=2)(layers.ZeroPadding2D(1)(x))
     for width, blocks, stride in ((64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2)):

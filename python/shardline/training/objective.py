@@ -57,7 +57,7 @@ class Objective:
         """Mixes each image with its neighbour. Given both kinds, a step takes one at random."""
         kind, entry, x, y = ops.unstack(rng.uniform((4,), seed), 4)
         entry = ops.cast(entry * _TABLE_SIZE, "int32")
-        size = images.shape[1]
+        size = tuple(images.shape[1:3])
         masks = [mask(size, ops.take(shares, entry, axis=0), x, y) for mask, shares in self._mixes]
         other = ops.where(kind < 0.5, masks[0], masks[-1])[:, :, None]
         share = ops.mean(other)
@@ -76,14 +76,14 @@ def _real_rows(mask: Tensor) -> Tensor:
     return ops.where(mask, rows, ops.take(real_first, rows % real, axis=0))
 
 
-def _mixup_mask(size: int, share: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return ops.broadcast_to(share, (size, size))
+def _mixup_mask(size: tuple[int, ...], share: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return ops.broadcast_to(share, size)
 
 
-def _cutmix_mask(size: int, share: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    centres = (ops.arange(size, dtype="float32") + 0.5) / size
+def _cutmix_mask(size: tuple[int, ...], share: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    rows, columns = ((ops.arange(side, dtype="float32") + 0.5) / side for side in size)
     reach = ops.sqrt(share) / 2
-    inside = (ops.abs(centres - y) < reach)[:, None] & (ops.abs(centres - x) < reach)[None, :]
+    inside = (ops.abs(rows - y) < reach)[:, None] & (ops.abs(columns - x) < reach)[None, :]
     return ops.cast(inside, "float32")
 
 

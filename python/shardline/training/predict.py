@@ -20,6 +20,7 @@ from shardline.job import Result
 from shardline.training.card import Card, find_model
 from shardline.training.folders import open_folder
 from shardline.training.startup import load_tensorflow
+from shardline.training.sizes import sides
 
 Row = dict[str, Any]  # As --format jsonl prints it.
 
@@ -33,7 +34,7 @@ def run(description: dict[str, Any]) -> Result:
     named = dict.fromkeys(description["images"])
     # Shrinking huge photos in the engine bounds memory, and leaves plenty for the model's resize.
     images = _engine.native().ImageFiles(
-        json.dumps(description["images"]), max(1024, 4 * card.size)
+        json.dumps(description["images"]), max(1024, 4 * max(sides(card.size)))
     )
 
     load_tensorflow()

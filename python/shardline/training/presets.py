@@ -14,6 +14,7 @@ from shardline._json import unescape
 from shardline.errors import ShardlineError, UsageError, install_line
 from shardline.training.card import Card
 from shardline.training.classifier import Scaling, standardise
+from shardline.training.sizes import as_flag, sides
 
 
 def names() -> list[str]:
@@ -37,8 +38,10 @@ def load(card: Card, load_weights: bool, features: int | None) -> tuple[keras.Mo
             f"cannot load the preset {card.model}: {cause}. Check the network, the name, and "
             "that KerasHub has an image classifier for it"
         ) from error
-    if task.input_shape[1] not in (None, card.size):
-        raise UsageError(f"{card.model} works at one size only. Use --size {task.input_shape[1]}")
+    height, width = task.input_shape[1:3]
+    if height and (height, width) != sides(card.size):
+        fixed = height if height == width else as_flag((height, width))
+        raise UsageError(f"{card.model} works at one size only. Use --size {fixed}")
     last = last_layer(task)
     # A preset may have been saved with a softmax.
     last.activation, task.activation = keras.activations.linear, None

@@ -43,7 +43,6 @@ class Session:
         self._dataset = dataset
         self._hardware = hardware
         self._inputs = Inputs(dataset, job, hardware)
-        self._order = {"hosts": hardware.hosts, "engine": hardware.engine}
         self._outage = outage or Outage(job.runtime.outage)
         self._lock = lock or Lock()
         self._output = open_folder(job.output, self._outage)
@@ -55,13 +54,14 @@ class Session:
         say(f"Training on {hardware}")
 
         checkpoint = None if job.runtime.restart else self._checkpoints.latest()
+        self._inputs.choose_order(hardware.broadcast(checkpoint.order if checkpoint else None))
         with hardware.on_this_machine():
             self._model = assembly.build_model(
                 job, dataset, hardware, checkpoint.state if checkpoint else None
             )
         saved = self._resume(checkpoint) if checkpoint else None
         self._learner = assembly.make_learner(
-            self._model, job, dataset, hardware, self._inputs.steps_per_epoch, saved
+            self._model, job, dataset, hardware, self._inputs.steps_per_epoch, saved, self._inputs.records("train")
         )
         # Other workers may not see the checkpoints. They get the chief's state and history.
         own = checkpoint.history if checkpoint else History()
@@ -131,7 +131,7 @@ class Session:
     def _resume(self, checkpoint: Checkpoint) -> dict[str, Any]:
         state = checkpoint.state
         into_epoch = state["step"] % self._inputs.steps_per_epoch
-        if checkpoint.order != self._order and into_epoch:
+        if checkpoint.order != self._inputs.order and into_epoch:
             say("The hosts or the engine changed the order of the data, so the epoch starts again")
             state["step"] -= into_epoch
             checkpoint.history.running = []
@@ -139,12 +139,12 @@ class Session:
         return state
 
     def _capture(self) -> Checkpoint:
-        return Checkpoint(self._learner.snapshot(), self._order, self._history.copy())
+        return Checkpoint(self._learner.snapshot(), self._inputs.order, self._history.copy())
 
     def _evaluate(self, split: str, between_steps: Callable[[], None]) -> Tally:
         tally = Tally(self._dataset.classes, self._dataset.multi_label)
         self._evaluator.fill(tally, self._inputs.evaluation(split), between_steps)
-        tally.check_count(split, self._dataset.splits[split].records)
+        tally.check_count(split, self._inputs.records(split))
         if not math.isfinite(tally.means()["loss"]):
             raise DivergedError(self._learner.step, self._hardware.precision)
         return tally

@@ -105,5 +105,10 @@ def check_job(job: Job, dataset: Dataset) -> None:
             f"{job.dataset} has one class, so there is nothing to tell apart. "
             "Pack a source with a folder or label for each class"
         )
+    if job.options.sample != "none" and job.options.class_weights != "none":
+        raise UsageError(
+            "--sample and --class-weights would both favour the rare classes, which then count "
+            "twice over. Use one of them"
+        )
     if job.options.patience and "validation" not in dataset.splits:
         raise UsageError(f"--patience needs a validation split, and {job.dataset} has none")

@@ -17,12 +17,12 @@ from shardline.vertex.request import Request
 from shardline.vertex.staging import Staging
 
 _BUILD_MODEL = """
-import sys
+import json, sys
 from shardline.training.startup import load_tensorflow
 load_tensorflow()
 from shardline.training import card, models
 model, size, classes = sys.argv[1:]
-models.build(card.Card(model, False, int(size), "center", ["c"] * int(classes), False), seed=0)
+models.build(card.Card(model, False, json.loads(size), "center", ["c"] * int(classes), False), seed=0)
 """
 
 
@@ -39,7 +39,7 @@ def check_model(request: Request, staging: Staging, classes: int = 2) -> None:
     if not request.has_own_model and (cloud.dry_run or not importlib.util.find_spec(builder)):
         return
     say(f"Building {request.model} once, here")
-    arguments = [request.model, str(request.train["options"]["size"]), str(classes)]
+    arguments = [request.model, json.dumps(request.train["options"]["size"]), str(classes)]
     with tempfile.TemporaryDirectory() as code:
         staging.unpack_code(Path(code))
         built = subprocess.run(

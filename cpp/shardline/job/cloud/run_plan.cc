@@ -11,7 +11,7 @@ namespace shardline::job {
 namespace {
 
 // The shorter side at which the evaluation crop, 7/8 of it, needs no enlarging.
-int ResizeFor(int size) { return (size * 8 + 6) / 7; }
+int ResizeFor(InputSize size) { return (std::max(size.height, size.width) * 8 + 6) / 7; }
 
 // From the listing alone, so that a run started again chooses the same machine and batch.
 advise::Workload WorkloadOfListing(const advise::Catalogue& catalogue, const pack::Plan& plan) {

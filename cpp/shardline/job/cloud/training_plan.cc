@@ -1,6 +1,7 @@
 #include "shardline/job/cloud/training_plan.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "shardline/advise/advise.h"
 
@@ -10,8 +11,9 @@ namespace {
 advise::Workload WithTraining(advise::Workload workload, const TrainingPlan& plan) {
   const TrainOptions& options = plan.train.options;
   workload.model = options.model;
-  workload.size = options.size;
+  workload.size = options.size.EquivalentSide();
   workload.epochs = options.epochs;
+  workload.images = std::llround(std::ceil(static_cast<double>(workload.images) * options.subset));
   workload.batch_size = options.batch_size;
   workload.region = plan.vertex.place.region;
   return workload;
@@ -80,7 +82,7 @@ std::string PlanAsText(const TrainingPlan& plan) {
   const advise::Machine& machine = plan.machine;
   std::string text = PlanLine(
       "train", fmt::format("{} at {} px, {} in batches of {}", Printable(options.model),
-                           options.size, Counted(options.epochs, "epoch"), options.batch_size));
+                           options.size.ToText(), Counted(options.epochs, "epoch"), options.batch_size));
   if (plan.estimate) {
     text += PlanLine("", fmt::format("about {} hours, ${}", FormatRange(plan.estimate->hours),
                                      FormatRange(plan.estimate->usd)));
@@ -112,6 +114,7 @@ TrainingPlan PlanTraining(storage::Storage& storage, const advise::Catalogue& ca
     int& batch_size = plan.train.options.batch_size;
     batch_size = BatchSizeOn(plan.machine, batch_size, batch_given);
   }
+  if (plan.machine.pod) RefuseNativeOnlyOptions(plan.train.options, "a Pod's hosts");
   FitRuntime(plan.machine, vertex.spot, plan.train.runtime);
   if (images && advise::KnowsModel(catalogue, plan.train.options.model)) {
     plan.estimate = advise::EstimateOn(catalogue, workload(), plan.machine);

@@ -35,21 +35,14 @@ std::uint64_t ParseImageCount(const std::string& text) {
   throw options::BadValue("a whole number");
 }
 
-image::Size ParseImageSize(const std::string& typed) {
-  std::string text = AsciiLower(typed);
-  constexpr std::string_view kTimes = "×";
-  if (const auto at = text.find(kTimes); at != std::string::npos) {
-    text.replace(at, kTimes.size(), "x");
-  }
-  std::ranges::replace(text, ',', 'x');  // A pair, from Python or TOML.
-  const std::vector<std::string_view> sides = SplitText(text, 'x');
-  const auto side = [&](std::size_t i) {
-    const std::uint64_t pixels =
-        sides.size() == 2 ? ParseUnsigned(TrimSpace(sides[i])).value_or(0) : 0;
+image::Size ParseImageSize(const std::string& text) {
+  const auto side = [](const std::string& part) {
+    const std::uint64_t pixels = ParseUnsigned(TrimSpace(part)).value_or(0);
     if (pixels >= 1 && pixels <= 65'535) return static_cast<int>(pixels);
     throw options::BadValue("WxH, such as 4000x3000, up to 65535 each");
   };
-  return {side(0), side(1)};
+  const auto [width, height] = SplitSides(text).value_or(std::pair("", ""));
+  return {side(width), side(height)};
 }
 
 class AdviseCommand final : public Command {
@@ -67,7 +60,7 @@ class AdviseCommand final : public Command {
     list.Add("gflops", gflops_, Amount("X", {}, "4.1"),
              "For a preset or your own model: billions of multiply-adds an image, at --size");
     list.Add("recipe", recipe_, options::Choice({"imagenet"}), "As for train");
-    list.Add("size", train_.size, WholeNumber(1, 4096), "As for train");
+    list.Add("size", train_.size, InputSizeValue(1), "As for train");
     list.Add("epochs", train_.epochs, WholeNumber(1, 1'000'000), "As for train");
     list.Add("batch_size", train_.batch_size, WholeNumber(1, 1'000'000),
              "Over all devices (default: chosen for each machine)");
@@ -139,7 +132,7 @@ class AdviseCommand final : public Command {
   advise::Workload WithTraining(advise::Workload workload) const {
     const TrainOptions resolved = WithRecipe(train_, recipe_);
     workload.model = resolved.model;
-    workload.size = resolved.size;
+    workload.size = resolved.size.EquivalentSide();
     workload.epochs = resolved.epochs;
     workload.batch_size = train_.batch_size;
     workload.region = AsciiLower(TrimSpace(region_));
@@ -178,7 +171,7 @@ class AdviseCommand final : public Command {
     add("--recipe", recipe_);
     add("--model", workload.model);
     if (advise::IsOwnModel(workload.model)) add("--package", "DIR");
-    add("--size", std::to_string(workload.size));
+    add("--size", WithRecipe(train_, recipe_).size.ToText());
     add("--epochs", std::to_string(workload.epochs));
     add("--batch-size", std::to_string(chosen.batch_size));
     add("--catalogue", catalogue_);

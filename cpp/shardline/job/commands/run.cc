@@ -138,7 +138,7 @@ class DemoCommand final : public Command {
  private:
   std::string folder_ = "shardline-demo";
   RunJob job_ = {
-      .train = {.options = {.model = "small", .epochs = 12, .size = 32, .batch_size = 32}}};
+      .train = {.options = {.model = "small", .epochs = 12, .size = {32}, .batch_size = 32}}};
 };
 
 }  // namespace
