@@ -26,7 +26,7 @@ from typing import Annotated, Literal, TypedDict
 Path = str | os.PathLike[str]
 '''
 # `model=` may also be a function there, so these functions name it themselves.
-TAKE_A_FUNCTION = ("train", "run", "submit")
+TAKE_A_FUNCTION = ("train", "run", "submit", "embed")
 
 
 def keywords(command: str, options: list[Declaration]) -> str:
@@ -44,9 +44,10 @@ def fields(name: str, summary: str, options: list[Declaration]) -> str:
     lines = ["@dataclass(frozen=True)", f"class {name}:", f'    """{summary}"""', ""]
     for option in sorted(options, key=lambda option: "former" in option):
         value = option["value"]
-        kind = f"{option['type']} | None" if value is None else type(value).__name__
+        kind = option["type"] if value is None else type(value).__name__
         if "tuple[int, int]" in option["type"]:
-            kind += " | list[int]"
+            kind = "int | list[int]"
+        kind += " | None" if value is None else ""
         default = f" = {option['former']!r}" if "former" in option else ""
         lines.append(f"    {option['stored_key']}: {kind}{default}")
     return "\n".join(lines)

@@ -10,6 +10,7 @@ import tensorflow as tf
 from shardline.errors import ShardlineError, UsageError
 from shardline.training import export, models
 from shardline.training.card import Card
+from shardline.training.features.linear_head import LinearHead
 from shardline.training.folders import open_folder
 from shardline.training.optimizer import Optimizer
 from shardline.training.options import Options
@@ -131,6 +132,57 @@ def test_a_preset_loads_again_without_the_preset(tmp_path):
     np.testing.assert_allclose(
         load_model(tmp_path)(ORANGE), classifier.infer(weights, ORANGE), rtol=1e-5
     )
+
+
+def dinov2(hub):
+    shape = {"image_shape": (28, 28, 3), "position_embedding_shape": (28, 28)}
+    return hub.models.DINOV2Backbone(4, 1, 8, 2, 16, **shape), hub.layers.DINOV2ImageConverter
+
+
+def clip(hub):
+    vision = hub.models.CLIPVisionEncoder(8, 8, 1, 2, 16, image_shape=(32, 32, 3))
+    text = hub.models.CLIPTextEncoder(20, 8, 8, 1, 2, 16)
+    return hub.models.CLIPBackbone(vision, text, 6), hub.layers.CLIPImageConverter
+
+
+def siglip(hub):
+    vision = hub.models.SigLIPVisionEncoder(8, 8, 1, 2, 16, image_shape=(32, 32, 3))
+    text = hub.models.SigLIPTextEncoder(20, 8, 8, 1, 2, 16)
+    return hub.models.SigLIPBackbone(vision, text), hub.layers.SigLIPImageConverter
+
+
+@pytest.mark.parametrize(("make", "width"), [(dinov2, 16), (clip, 6), (siglip, 8)])
+def test_a_backbone_without_a_classifier(make, width, tmp_path):
+    import keras_hub
+
+    backbone, converter = make(keras_hub)
+    preset = tmp_path / "preset"
+    backbone.save_to_preset(preset)
+    converter(scale=1 / 128, offset=-1).save_to_preset(preset)
+    card = Card(str(preset), True, 32, "center", list("abc"), False)
+    classifier = models.build(card, 0)
+    head = LinearHead.find(classifier, 32)
+    weights = classifier.network.get_weights()
+    features = head.backbone.infer(weights, ORANGE)
+    assert features.shape == (1, width)
+    if make is not dinov2:  # Which has adapted to another size.
+        expected = backbone.get_vision_embeddings(ORANGE / 128 - 1)
+        np.testing.assert_allclose(features, expected, atol=1e-5)
+        assert classifier.network.count_params() < backbone.count_params() - 20 * 8
+        with pytest.raises(UsageError, match="Use --size 32"):
+            build(str(preset), size=64, pretrained=True)
+
+    weights[head.kernel] = np.arange(3 * width, dtype=np.float32).reshape(width, 3)
+    export.export(classifier, weights, card, [open_folder(f"{tmp_path}/model")])
+    shutil.rmtree(preset)
+    expected = classifier.infer(weights, ORANGE)
+    np.testing.assert_allclose(load_model(tmp_path)(ORANGE), expected, atol=1e-3)
+
+
+def test_a_preset_that_cannot_load_says_why_and_lists_others(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "convnextv2"}')
+    with pytest.raises(ShardlineError, match=r"no converter .*convnextv2.* hf://facebook/dinov2"):
+        build(str(tmp_path), pretrained=True)
 
 
 def test_the_imagenet_recipe():

@@ -56,7 +56,7 @@ def test_the_rate_warms_up_and_then_follows_a_cosine():
 @pytest.mark.parametrize(
     ("flags", "backbone", "head"),
     [
-        ((), 2e-4, 0.02),
+        ((), 5e-5, 5e-3),
         (("--learning-rate", 0.1), 0.1, 0.1),
         (("--optimizer", "sgd", "--batch-size", 512), 0.02, 0.2),
     ],

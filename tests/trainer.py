@@ -43,8 +43,8 @@ def _network(num_classes, size, middle):
     return Sequential([*start, *middle(layers), *end])
 
 
-def tinted(seed, *colours):
-    tint = Image.new("RGB", (40, 32), tuple(map(max, (0, 0, 0), *colours)))
+def tinted(seed, *colours, size=(40, 32)):
+    tint = Image.new("RGB", size, tuple(map(max, (0, 0, 0), *colours)))
     return encode(Image.blend(picture(seed, tint.size), tint, 0.6))
 
 

@@ -27,6 +27,20 @@ def plain(n, size):
     return _pooled(size, layers.Dense(n))
 
 
+def two_convolutions(n, size):
+    rest = [layers.Conv2D(4, 3, use_bias=False), layers.GlobalAveragePooling2D(), layers.Dense(n)]
+    return keras.Sequential([*_start(size), *rest])
+
+
+def flat(n, size):
+    return keras.Sequential([*_start(size), layers.Flatten(), layers.Dense(n)])
+
+
+def blank(n, size):
+    start = [*_start(size)[:2], layers.GlobalAveragePooling2D()]
+    return keras.Sequential([*start, layers.Dense(n, kernel_initializer="zeros")])
+
+
 def normalised(n, size):
     middle = [layers.BatchNormalization(), layers.Activation("tanh")]
     return keras.Sequential(

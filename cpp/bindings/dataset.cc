@@ -6,8 +6,10 @@
 #include <deque>
 
 #include "bindings/bindings.h"
+#include "shardline/base/hash.h"
 #include "shardline/base/text.h"
 #include "shardline/dataset/pin.h"
+#include "shardline/dataset/reader.h"
 #include "shardline/dataset/scan.h"
 
 namespace shardline::bindings {
@@ -51,6 +53,31 @@ nb::list FetchRecords(const dataset::Dataset& self, const std::string& split,
   return records;
 }
 
+// Each record's hash of its image, file name and labels.
+nb::list ListShard(const dataset::Dataset& self, const std::string& split, std::size_t number,
+                   double outage) {
+  struct Listed {
+    std::uint64_t hash;
+    std::string filename;
+    std::vector<std::int64_t> labels;
+  };
+  std::vector<Listed> listed;
+  const auto keep = [&](const dataset::ImageRecord& record, std::uint64_t /*offset*/) {
+    listed.push_back({Hash(record.encoded), std::string(record.filename), record.labels});
+  };
+  WithStorage(ReadingOptions(outage), [&](storage::Storage& storage) {
+    dataset::Reader(storage, self).Retrying([&] {
+      listed.clear();
+      dataset::ScanShard(storage, self, self.SplitNamed(split).shards.at(number), keep);
+    });
+  });
+  nb::list records;
+  for (const auto& [hash, filename, labels] : listed) {
+    records.append(nb::make_tuple(hash, Bytes(filename), labels));
+  }
+  return records;
+}
+
 }  // namespace
 
 storage::OpenOptions ReadingOptions(double outage_seconds) {
@@ -66,7 +93,8 @@ void BindDataset(nb::module_& module) {
       .def_prop_ro("folder", [](const Dataset& self) { return Bytes(self.folder); })
       .def_prop_ro("manifest", [](const Dataset& self) { return Bytes(self.pin->text()); })
       .def_prop_ro("version", [](const Dataset& self) { return self.pin->version(); })
-      .def("records", FetchRecords);
+      .def("records", FetchRecords)
+      .def("list_shard", ListShard);
 }
 
 }  // namespace shardline::bindings

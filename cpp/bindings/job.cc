@@ -8,6 +8,7 @@
 #include "shardline/base/console_progress.h"
 #include "shardline/base/spelling.h"
 #include "shardline/job/config.h"
+#include "shardline/job/train_job.h"
 
 namespace shardline::bindings {
 namespace {
@@ -60,11 +61,18 @@ std::string RunCommand(const std::string& name, const std::string& arguments, bo
   });
 }
 
+std::string Decide(const std::string& request, double outage) {
+  return WithStorage(ReadingOptions(outage), [&](storage::Storage& storage) {
+    return CompactJson(job::Decide(storage, ParseJson(request, "the request")));
+  });
+}
+
 }  // namespace
 
 void BindJob(nb::module_& module) {
   module.def("with_config", ArgumentsWithConfig);
   module.def("run_command", RunCommand);
+  module.def("decide", Decide);
   module.def("declarations", [] { return CompactJson(job::Declarations()); });
   module.def("did_you_mean", [](const std::vector<std::string>& names, const std::string& typed) {
     return DidYouMean(names, typed);

@@ -4,6 +4,7 @@ Each takes the command's flags as keyword arguments, with _ for -, and returns w
 prints. A failure is a `ShardlineError`. Progress and warnings go to stderr.
 """
 
+import importlib
 import json
 import sys
 import textwrap
@@ -166,15 +167,31 @@ def predict(
     return _call("predict", flags, output=output, image=images, format="text").json
 
 
+@_spelled_out
+def embed(
+    dataset: Path,
+    folder: Path,
+    *,
+    model: Path | ModelFunction | None = None,
+    **flags: Unpack[options.EmbedArguments],
+) -> Result:
+    """Writes a pretrained model's features for each image, as `folder`/SPLIT.npy."""
+    return _call_with_code("embed", flags, model, (), dataset=dataset, folder=folder)
+
+
 def load(output: Path, model: ModelFunction | None = None) -> Any:
     """The trained Keras model, from pixels (0 to 255, at the model's size) to logits.
 
     Args:
         model: The function that it was trained from, if Keras could not save its architecture.
     """
-    from shardline.training import restore
+    return importlib.import_module("shardline.training.restore").load_model(output, model)
 
-    return restore.load_model(output, model)
+
+def pretrained(function: _Function) -> _Function:
+    """Marks a model function as one that loads pretrained weights, so that it is fine-tuned."""
+    vars(function)["pretrained"] = True
+    return function
 
 
 def _call_with_code(
@@ -221,7 +238,7 @@ def _call(
         outcome = _engine.run_command(command, arguments, progress)
         if outcome.job is None:
             return outcome
-        if outcome.job["command"] == "train":
+        if outcome.job["command"] in ("train", "embed"):
             return _engine.Outcome(job.run({**outcome.job, **(code or {})}).json)
         _refuse_local_code(arguments.get("model") or "", code or {})
         run_job = job.run_in_subprocess if outcome.job["command"] == "pack" else job.run

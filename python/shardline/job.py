@@ -36,6 +36,7 @@ _COMMANDS = {
     "pack": _Command("shardline.beam.launch", "beam"),
     "train": _Command("shardline.training.train", "train"),
     "evaluate": _Command("shardline.training.evaluate", "train"),
+    "embed": _Command("shardline.training.embed", "train"),
     "predict": _Command("shardline.training.predict", "train"),
     "submit": _Command("shardline.vertex.submit", "vertex"),
     "status": _Command("shardline.vertex.status", "vertex"),

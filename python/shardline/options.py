@@ -19,7 +19,7 @@ class Options:
     weights: str
     freeze_backbone: bool
     epochs: int
-    size: int
+    size: int | list[int]
     batch_size: int
     seed: int
     augment: str
@@ -34,6 +34,20 @@ class Options:
     label_smoothing: float
     class_weights: str
     patience: int
+    policy: str = 'none'
+    erase: float = 0
+    sample: str = 'none'
+    subset: float = 1
+    train_size: int | list[int] | None = None
+    select_by: Literal["accuracy", "balanced_accuracy", "map", "loss"] | None = None
+    head_only: bool = False
+    keep_head: bool = False
+    head_learning_rate: float | None = None
+    layer_decay: float | None = None
+    clip_norm: float | None = None
+    accumulate: int = 1
+    ema: float = 0
+    batch_statistics: Literal["update", "keep"] | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +64,7 @@ class Runtime:
     checkpoint_every: float
     restart: bool
     outage: float = 900
+    features: str = ''
 
 
 class PackArguments(TypedDict, total=False):
@@ -122,7 +137,7 @@ class AdviseArguments(TypedDict, total=False):
     model: Annotated[str | None, "As for train"]
     gflops: Annotated[float | str | None, "For a preset or your own model: billions of multiply-adds an image, at --size"]
     recipe: Annotated[Literal["imagenet"] | None, "As for train"]
-    size: Annotated[int | None, "As for train"]
+    size: Annotated[int | str | tuple[int, int] | None, "As for train"]
     epochs: Annotated[int | None, "As for train"]
     batch_size: Annotated[int | None, "Over all devices (default: chosen for each machine)"]
     deadline: Annotated[float | str | None, "The cheapest that is done in 90m, 8h or 2d"]
@@ -145,12 +160,12 @@ class TrainArguments(TypedDict, total=False):
     weights: Annotated[Path | None, "pretrained, none, or an earlier run's OUTPUT (default: pretrained if there are any)"]
     freeze_backbone: Annotated[bool | None, "Train only the last layer"]
     epochs: Annotated[int | None, "Passes over the train split (default 10; small: 20)"]
-    size: Annotated[int | None, "Image side in pixels (default 224; small: 64)"]
+    size: Annotated[int | str | tuple[int, int] | None, "Image side in pixels, or height and width as 224x160 (default 224; small: 64)"]
     batch_size: Annotated[int | None, "Images a step, over all devices (default 64; small: 32)"]
     seed: Annotated[int | None, "For weights, order and augmentation (default 0)"]
     augment: Annotated[Literal["none", "light", "imagenet"] | None, "How bold the random crops are (default light)"]
     no_flip: Annotated[bool | None, "Never mirror an image"]
-    eval_crop: Annotated[Literal["center", "full"] | None, "What evaluation and the exported model look at (default center)"]
+    eval_crop: Annotated[Literal["center", "full", "pad"] | None, "What evaluation and the exported model look at (default center)"]
     mixup: Annotated[float | None, "Blend pairs of images, with this alpha (try 0.2)"]
     cutmix: Annotated[float | None, "Swap patches of images, with this alpha (try 1)"]
     optimizer: Annotated[Literal["adamw", "sgd"] | None, "Default adamw"]
@@ -160,6 +175,20 @@ class TrainArguments(TypedDict, total=False):
     label_smoothing: Annotated[float | None, "Default 0"]
     class_weights: Annotated[Literal["none", "balanced"] | None, "balanced gives rare classes as much say as common ones"]
     patience: Annotated[int | None, "Stop after this many epochs with no better validation result"]
+    policy: Annotated[Literal["none", "trivial", "rand"] | None, "TrivialAugment or RandAugment, after the crop (default none)"]
+    erase: Annotated[float | None, "The chance of erasing a random rectangle (try 0.1)"]
+    sample: Annotated[Literal["none", "balanced", "sqrt"] | None, "Draw each class equally often, or by the square root of its count"]
+    subset: Annotated[float | str | None, "Train on this share of the images, such as 1%"]
+    train_size: Annotated[int | str | tuple[int, int] | None, "Train at this size, while evaluation and the exported model keep --size"]
+    select_by: Annotated[Literal["accuracy", "balanced_accuracy", "map", "loss"] | None, "What picks the exported epoch on validation (default accuracy; multi-label: map)"]
+    head_only: Annotated[bool | None, "Fit the last layer to features computed once, and stop"]
+    keep_head: Annotated[bool | None, "Export that fit, unless an epoch validates better"]
+    head_learning_rate: Annotated[float | None, "The last layer's peak rate"]
+    layer_decay: Annotated[float | None, "Each twelfth of the network learns this much slower than the next (pretrained: 0.8)"]
+    clip_norm: Annotated[float | None, "The gradient's largest norm, or 0 for any (default 0; pretrained: 1)"]
+    accumulate: Annotated[int | None, "Batches whose gradients make one step (default 1)"]
+    ema: Annotated[float | None, "Validate and export a moving average of the weights, with this decay (try 0.999)"]
+    batch_statistics: Annotated[Literal["update", "keep"] | None, "Of batch normalisation (default update; in a short run from pretrained weights, keep)"]
     recipe: Annotated[Literal["imagenet"] | None, "The standard ResNet-50 v1.5 from scratch; other options override it"]
     device: Annotated[Literal["auto", "cpu", "gpu"] | None, "gpu fails when there is none; auto then takes the CPU"]
     tpu: Annotated[str | None, "This TPU VM, or the TPU Pod of that name"]
@@ -171,6 +200,7 @@ class TrainArguments(TypedDict, total=False):
     checkpoint_every: Annotated[float | str | None, "Seconds between checkpoints, or a time such as 5m (default 600)"]
     outage: Annotated[float | str | None, "Seconds to wait for a bucket that stops answering, or a time (default 15m)"]
     restart: Annotated[bool | None, "Discard OUTPUT's checkpoints instead of resuming"]
+    features: Annotated[Path | None, "Where a backbone's features are kept and reused (default OUTPUT/features)"]
 
 
 class EvaluateArguments(TypedDict, total=False):
@@ -182,6 +212,20 @@ class EvaluateArguments(TypedDict, total=False):
 class PredictArguments(TypedDict, total=False):
     config: Annotated[Path | None, "Take options from a TOML file"]
     top: Annotated[int | None, "How many classes JSON lists for an image (default 5)"]
+
+
+class EmbedArguments(TypedDict, total=False):
+    config: Annotated[Path | None, "Take options from a TOML file"]
+    split: Annotated[Literal["train", "validation", "test"] | None, "Default: every split"]
+    weights: Annotated[Path | None, "pretrained, none, or an earlier run's OUTPUT (default: pretrained if there are any)"]
+    size: Annotated[int | str | tuple[int, int] | None, "Image side in pixels, or height and width as 224x160 (default 224; small: 64)"]
+    eval_crop: Annotated[Literal["center", "full", "pad"] | None, "What evaluation and the exported model look at (default center)"]
+    batch_size: Annotated[int | None, "Images a step, over all devices (default 64; small: 32)"]
+    device: Annotated[Literal["auto", "cpu", "gpu"] | None, "gpu fails when there is none; auto then takes the CPU"]
+    precision: Annotated[Literal["auto", "float32", "float16", "bfloat16"] | None, "Default: the fastest that the device supports"]
+    xla: Annotated[Literal["auto", "on", "off"] | None, "Default: on for accelerators"]
+    threads: Annotated[int | None, "For decoding images (default: every core)"]
+    outage: Annotated[float | str | None, "Seconds to wait for a bucket that stops answering, or a time (default 15m)"]
 
 
 class RunArguments(TypedDict, total=False):
@@ -222,11 +266,11 @@ class RunArguments(TypedDict, total=False):
     weights: Annotated[Path | None, "pretrained, none, or an earlier run's OUTPUT (default: pretrained if there are any)"]
     freeze_backbone: Annotated[bool | None, "Train only the last layer"]
     epochs: Annotated[int | None, "Passes over the train split (default 10; small: 20)"]
-    size: Annotated[int | None, "Image side in pixels (default 224; small: 64)"]
+    size: Annotated[int | str | tuple[int, int] | None, "Image side in pixels, or height and width as 224x160 (default 224; small: 64)"]
     batch_size: Annotated[int | None, "Images a step, over all devices (default 64; small: 32)"]
     augment: Annotated[Literal["none", "light", "imagenet"] | None, "How bold the random crops are (default light)"]
     no_flip: Annotated[bool | None, "Never mirror an image"]
-    eval_crop: Annotated[Literal["center", "full"] | None, "What evaluation and the exported model look at (default center)"]
+    eval_crop: Annotated[Literal["center", "full", "pad"] | None, "What evaluation and the exported model look at (default center)"]
     mixup: Annotated[float | None, "Blend pairs of images, with this alpha (try 0.2)"]
     cutmix: Annotated[float | None, "Swap patches of images, with this alpha (try 1)"]
     optimizer: Annotated[Literal["adamw", "sgd"] | None, "Default adamw"]
@@ -236,6 +280,20 @@ class RunArguments(TypedDict, total=False):
     label_smoothing: Annotated[float | None, "Default 0"]
     class_weights: Annotated[Literal["none", "balanced"] | None, "balanced gives rare classes as much say as common ones"]
     patience: Annotated[int | None, "Stop after this many epochs with no better validation result"]
+    policy: Annotated[Literal["none", "trivial", "rand"] | None, "TrivialAugment or RandAugment, after the crop (default none)"]
+    erase: Annotated[float | None, "The chance of erasing a random rectangle (try 0.1)"]
+    sample: Annotated[Literal["none", "balanced", "sqrt"] | None, "Draw each class equally often, or by the square root of its count"]
+    subset: Annotated[float | str | None, "Train on this share of the images, such as 1%"]
+    train_size: Annotated[int | str | tuple[int, int] | None, "Train at this size, while evaluation and the exported model keep --size"]
+    select_by: Annotated[Literal["accuracy", "balanced_accuracy", "map", "loss"] | None, "What picks the exported epoch on validation (default accuracy; multi-label: map)"]
+    head_only: Annotated[bool | None, "Fit the last layer to features computed once, and stop"]
+    keep_head: Annotated[bool | None, "Export that fit, unless an epoch validates better"]
+    head_learning_rate: Annotated[float | None, "The last layer's peak rate"]
+    layer_decay: Annotated[float | None, "Each twelfth of the network learns this much slower than the next (pretrained: 0.8)"]
+    clip_norm: Annotated[float | None, "The gradient's largest norm, or 0 for any (default 0; pretrained: 1)"]
+    accumulate: Annotated[int | None, "Batches whose gradients make one step (default 1)"]
+    ema: Annotated[float | None, "Validate and export a moving average of the weights, with this decay (try 0.999)"]
+    batch_statistics: Annotated[Literal["update", "keep"] | None, "Of batch normalisation (default update; in a short run from pretrained weights, keep)"]
     recipe: Annotated[Literal["imagenet"] | None, "The standard ResNet-50 v1.5 from scratch; other options override it"]
     device: Annotated[Literal["auto", "cpu", "gpu"] | None, "gpu fails when there is none; auto then takes the CPU"]
     tpu: Annotated[str | None, "This TPU VM, or the TPU Pod of that name"]
@@ -246,6 +304,7 @@ class RunArguments(TypedDict, total=False):
     checkpoint_every: Annotated[float | str | None, "Seconds between checkpoints, or a time such as 5m (default 600)"]
     outage: Annotated[float | str | None, "Seconds to wait for a bucket that stops answering, or a time (default 15m)"]
     restart: Annotated[bool | None, "Discard OUTPUT's checkpoints instead of resuming"]
+    features: Annotated[Path | None, "Where a backbone's features are kept and reused (default OUTPUT/features)"]
     runner: Annotated[Literal["local", "beam", "dataflow"] | None, "What packs, with --project (default dataflow)"]
     project: Annotated[str | None, "Run in this Google Cloud project, not here"]
     region: Annotated[str | None, "Where it runs; choose the bucket's"]
@@ -292,12 +351,12 @@ class SubmitArguments(TypedDict, total=False):
     weights: Annotated[Path | None, "pretrained, none, or an earlier run's OUTPUT (default: pretrained if there are any)"]
     freeze_backbone: Annotated[bool | None, "Train only the last layer"]
     epochs: Annotated[int | None, "Passes over the train split (default 10; small: 20)"]
-    size: Annotated[int | None, "Image side in pixels (default 224; small: 64)"]
+    size: Annotated[int | str | tuple[int, int] | None, "Image side in pixels, or height and width as 224x160 (default 224; small: 64)"]
     batch_size: Annotated[int | None, "Images a step, over all devices (default 64; small: 32)"]
     seed: Annotated[int | None, "For weights, order and augmentation (default 0)"]
     augment: Annotated[Literal["none", "light", "imagenet"] | None, "How bold the random crops are (default light)"]
     no_flip: Annotated[bool | None, "Never mirror an image"]
-    eval_crop: Annotated[Literal["center", "full"] | None, "What evaluation and the exported model look at (default center)"]
+    eval_crop: Annotated[Literal["center", "full", "pad"] | None, "What evaluation and the exported model look at (default center)"]
     mixup: Annotated[float | None, "Blend pairs of images, with this alpha (try 0.2)"]
     cutmix: Annotated[float | None, "Swap patches of images, with this alpha (try 1)"]
     optimizer: Annotated[Literal["adamw", "sgd"] | None, "Default adamw"]
@@ -307,6 +366,20 @@ class SubmitArguments(TypedDict, total=False):
     label_smoothing: Annotated[float | None, "Default 0"]
     class_weights: Annotated[Literal["none", "balanced"] | None, "balanced gives rare classes as much say as common ones"]
     patience: Annotated[int | None, "Stop after this many epochs with no better validation result"]
+    policy: Annotated[Literal["none", "trivial", "rand"] | None, "TrivialAugment or RandAugment, after the crop (default none)"]
+    erase: Annotated[float | None, "The chance of erasing a random rectangle (try 0.1)"]
+    sample: Annotated[Literal["none", "balanced", "sqrt"] | None, "Draw each class equally often, or by the square root of its count"]
+    subset: Annotated[float | str | None, "Train on this share of the images, such as 1%"]
+    train_size: Annotated[int | str | tuple[int, int] | None, "Train at this size, while evaluation and the exported model keep --size"]
+    select_by: Annotated[Literal["accuracy", "balanced_accuracy", "map", "loss"] | None, "What picks the exported epoch on validation (default accuracy; multi-label: map)"]
+    head_only: Annotated[bool | None, "Fit the last layer to features computed once, and stop"]
+    keep_head: Annotated[bool | None, "Export that fit, unless an epoch validates better"]
+    head_learning_rate: Annotated[float | None, "The last layer's peak rate"]
+    layer_decay: Annotated[float | None, "Each twelfth of the network learns this much slower than the next (pretrained: 0.8)"]
+    clip_norm: Annotated[float | None, "The gradient's largest norm, or 0 for any (default 0; pretrained: 1)"]
+    accumulate: Annotated[int | None, "Batches whose gradients make one step (default 1)"]
+    ema: Annotated[float | None, "Validate and export a moving average of the weights, with this decay (try 0.999)"]
+    batch_statistics: Annotated[Literal["update", "keep"] | None, "Of batch normalisation (default update; in a short run from pretrained weights, keep)"]
     recipe: Annotated[Literal["imagenet"] | None, "The standard ResNet-50 v1.5 from scratch; other options override it"]
     device: Annotated[Literal["auto", "cpu", "gpu"] | None, "gpu fails when there is none; auto then takes the CPU"]
     tpu: Annotated[str | None, "This TPU VM, or the TPU Pod of that name"]
@@ -318,6 +391,7 @@ class SubmitArguments(TypedDict, total=False):
     checkpoint_every: Annotated[float | str | None, "Seconds between checkpoints, or a time such as 5m (default 600)"]
     outage: Annotated[float | str | None, "Seconds to wait for a bucket that stops answering, or a time (default 15m)"]
     restart: Annotated[bool | None, "Discard OUTPUT's checkpoints instead of resuming"]
+    features: Annotated[Path | None, "Where a backbone's features are kept and reused (default OUTPUT/features)"]
 
 
 class StatusArguments(TypedDict, total=False):

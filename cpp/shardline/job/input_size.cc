@@ -40,7 +40,8 @@ options::ValueType<InputSize> InputSizeValue(int least_side) {
             };
             try {
               const auto pair = SplitSides(text);
-              return pair ? InputSize{side(pair->first), side(pair->second)} : InputSize{side(text)};
+              return pair ? InputSize{side(pair->first), side(pair->second)}
+                          : InputSize{side(text)};
             } catch (const options::BadValue& wrong) {
               throw options::BadValue(fmt::format("{}, or two as in 224x160", wrong.what()));
             }

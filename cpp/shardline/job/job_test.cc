@@ -54,13 +54,50 @@ TEST(Recipes, DependOnTheModelAndGiveWayToOptions) {
   EXPECT_EQ(small.learning_rate, std::nullopt);
 
   const TrainOptions other = WithRecipe({.model = "resnet50", .optimizer = "sgd"}, "");
-  EXPECT_EQ(std::tuple(other.epochs, other.size.ToText(), other.batch_size), std::tuple(10, "224", 64));
+  EXPECT_EQ(std::tuple(other.epochs, other.size.ToText(), other.batch_size),
+            std::tuple(10, "224", 64));
   EXPECT_EQ(other.weight_decay, 1e-4);
 
   const TrainOptions brief = WithRecipe({.epochs = 4, .label_smoothing = 0}, "imagenet");
   EXPECT_EQ(std::tuple(brief.model, brief.weights), std::tuple("resnet50_v1.5", "none"));
   EXPECT_EQ(brief.warmup_epochs, 2);  // Its usual 5 would be the whole run.
   EXPECT_EQ(brief.label_smoothing, 0);
+}
+
+TEST(AutoModel, FollowsTheImagesAndTheDevice) {
+  using advise::Kind;
+  const auto chosen = [](const TrainOptions& given, const Circumstances& circumstances) {
+    const TrainOptions options = WithRecipe(ChooseModel(given, circumstances).options, "");
+    return fmt::format("{} {} {}{}", options.model, options.size.ToText(), options.epochs,
+                       options.keep_head ? " keep" : "");
+  };
+  const Circumstances photos{Kind::kCpu, 5000, 300};
+  EXPECT_EQ(chosen({}, photos), "hf://facebook/dinov2-small 112 0");
+  EXPECT_EQ(chosen({.epochs = 2, .size = {224}}, photos), "hf://facebook/dinov2-small 224 2 keep");
+  EXPECT_EQ(chosen({}, {Kind::kGpu, 5000, 300}), "hf://facebook/dinov2-base 224 10 keep");
+  EXPECT_EQ(chosen({.freeze_backbone = true}, {Kind::kGpu}), "hf://facebook/dinov2-base 224 0");
+  EXPECT_EQ(chosen({}, {Kind::kTpu, 5'000'000, 300}), "efficientnetv2s 224 3 keep");
+  EXPECT_EQ(chosen({.size = {224, 160}}, photos), "hf://timm/resnet50.a1_in1k 224x160 0");
+  EXPECT_EQ(chosen({.weights = "none"}, photos), "small 64 20");
+  EXPECT_EQ(chosen({.size = {64}}, photos), "small 64 20");
+  EXPECT_EQ(chosen({}, {Kind::kGpu, 500, 28}), "small 64 20");
+  EXPECT_EQ(chosen({}, {Kind::kCpu, 60'000, 28}), "small 28 6");
+  EXPECT_EQ(chosen({.model = "resnet50"}, {Kind::kCpu, 500, 28}), "resnet50 224 10");
+}
+
+TEST(AutoModel, WhatWasGivenSurvivesTheWayToPython) {
+  const TrainOptions given = {.size = {96, 128}, .no_flip = true, .label_smoothing = 0, .ema = 0.9};
+  EXPECT_EQ(AsArguments(given).size(), 4);
+  EXPECT_EQ(StoredValues(FromArguments(AsArguments(given))), StoredValues(given));
+}
+
+TEST_F(Jobs, ACloudPlanNamesItsModelAndKeepsOneThatWasBegun) {
+  EXPECT_EQ(Plan("auto").train.options.model, "hf://facebook/dinov2-base");
+  EXPECT_FALSE(Plan("v100:1").train.undecided);
+  const Json first_release = StoredValues(Plan("v100:1", {.options = {"small"}}).train.options);
+  Put("gs://b/out/options.json", CompactJson(first_release));
+  EXPECT_EQ(StoredValues(Plan("v100:1").train.options), first_release);
+  EXPECT_TRUE(Plan("v100:1", {.runtime = {.restart = true}}).train.options.keep_head);
 }
 
 // A key beyond these would change every fingerprint, and orphan every checkpoint.

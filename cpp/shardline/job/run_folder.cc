@@ -21,6 +21,8 @@ std::string RunFolder::Path() const {
 
 std::string RunFolder::Dataset() const { return storage::Join(Path(), "dataset"); }
 
+std::string RunFolder::Features() const { return storage::Join(output, "features"); }
+
 std::optional<pack::Plan> RunFolder::SavedPlan(storage::Storage& storage) const {
   return pack::ReadSavedPlan(storage, Dataset());
 }

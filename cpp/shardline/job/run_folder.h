@@ -19,6 +19,7 @@ struct RunFolder {
 
   std::string Path() const;
   std::string Dataset() const;
+  std::string Features() const;  // The first run's, which all the others share.
   RunFolder Next() const { return {output, number + 1}; }
 
   // What its dataset is made from, once packing has begun.

@@ -23,6 +23,7 @@ struct RunJob {
     job.pack.dataset = job.train.dataset = folder.Dataset();
     job.train.output = folder.Path();
     job.train.runtime.restart |= pack.overwrite;
+    if (folder.number > 1) FillIn(job.train.runtime.features, folder.Features());
     pack::Check(job.pack);
     return job;
   }

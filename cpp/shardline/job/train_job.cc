@@ -35,20 +35,15 @@ Recipe RecipeFor(std::string_view name, const std::string& model) {
             .label_smoothing = 0.1,
             .warmup_epochs = 5};
   }
-  if (model.empty() || model == "small") {
+  if (model.empty() || model == "auto" || model == "small") {
     return {.model = "small", .epochs = 20, .size = 64, .batch_size = 32};
   }
   return {.model = model, .epochs = 10, .size = 224, .batch_size = 64};
 }
 
-template <typename Field, typename T>
-void FillIn(Field& field, const T& fallback) {
-  if (field == Field{}) field = fallback;
-}
-
 // A run that starts from an earlier one takes its model and size, unless options say otherwise.
 void InheritModel(storage::Storage& storage, TrainOptions& options) {
-  if (!options.model.empty() && options.size != InputSize()) return;
+  if (!IsAuto(options) && options.size != InputSize()) return;
   const std::string path = storage::Join(options.weights, "model/assets.extra/shardline.json");
   const std::optional<std::string> card = storage::ReadIfPresent(storage, path);
   if (!card) {
@@ -58,7 +53,7 @@ void InheritModel(storage::Storage& storage, TrainOptions& options) {
                 Printable(options.weights));
   }
   ReadJson(*card, Printable(path), [&](const Json& json) {
-    FillIn(options.model, UnescapeBytes(json.at("model").get<std::string>()));
+    if (IsAuto(options)) options.model = UnescapeBytes(json.at("model").get<std::string>());
     FillIn(options.size, InputSize::FromJson(json.at("size")));
   });
 }
@@ -72,11 +67,24 @@ void RefuseMistypedModel(storage::Storage& storage, const std::string& model) {
               Printable(model), *intended, kKindsOfModel);
 }
 
-template <typename Options>
-Json FieldsToJson(Options& fields) {
-  options::OptionList list;
-  fields.Declare(list);
-  return list.ToJson();
+void CheckSizes(const TrainOptions& options) {
+  constexpr int kStridedFrom = 128;  // As networks.small has it.
+  const auto strided = [](InputSize size) {
+    return std::min(size.height, size.width) >= kStridedFrom;
+  };
+  if (options.model == "small" && options.train_size != InputSize() &&
+      strided(options.train_size) != strided(options.size)) {
+    throw Error(ErrorKind::kUsage,
+                "small is another network from {0} px up. Keep --size and --train-size both under "
+                "{0}, or neither",
+                kStridedFrom);
+  }
+}
+
+Choice Choose(storage::Storage& storage, const std::string& output, const TrainOptions& given,
+              const Circumstances& circumstances) {
+  const auto begun = output.empty() ? std::nullopt : BegunChoice(storage, output, given);
+  return begun.value_or(ChooseModel(given, circumstances));
 }
 
 }  // namespace
@@ -91,9 +99,11 @@ void TrainJob::Declare(options::OptionList& list) {
 
 TrainOptions WithRecipe(TrainOptions options, std::string_view recipe) {
   const Recipe usual = RecipeFor(recipe, options.model);
-  FillIn(options.model, usual.model);
+  if (IsAuto(options)) options.model = usual.model;
   FillIn(options.weights, usual.weights);
   FillIn(options.epochs, usual.epochs);
+  if (options.head_only) options.epochs = 0;
+  FillIn(options.eval_crop, "center");
   FillIn(options.size, InputSize{usual.size});
   FillIn(options.batch_size, usual.batch_size);
   FillIn(options.augment, usual.augment);
@@ -106,14 +116,20 @@ TrainOptions WithRecipe(TrainOptions options, std::string_view recipe) {
 }
 
 TrainJob Resolve(storage::Storage& storage, TrainJob job) {
-  RefuseMistypedModel(storage, job.options.model);
+  if (!IsAuto(job.options)) RefuseMistypedModel(storage, job.options.model);
+  if (job.options.head_only && job.options.epochs > 0) {
+    throw Error(ErrorKind::kUsage, "--head-only trains for no epochs. Leave out it or --epochs");
+  }
   job.dataset = storage::Canonical(job.dataset);
   job.output = storage::Canonical(job.output);
   if (NamesEarlierRun(job.options.weights)) {
     InheritModel(storage, job.options);
     job.options.weights = storage::Canonical(job.options.weights);
   }
+  if (IsAuto(job.options) && job.recipe.empty()) job.undecided = job.options;
   job.options = WithRecipe(std::move(job.options), job.recipe);
+  if (job.undecided) job.options.model = "auto";
+  CheckSizes(job.options);
   if (job.runtime.engine == "tf") RefuseNativeOnlyOptions(job.options, "this run");
   if (!job.runtime.tpu.empty() && job.runtime.device != "auto") {
     throw Error(ErrorKind::kUsage, "--tpu and --device {} contradict each other. Give only one",
@@ -122,12 +138,38 @@ TrainJob Resolve(storage::Storage& storage, TrainJob job) {
   return job;
 }
 
+TrainJob Resolve(storage::Storage& storage, TrainJob job, const Circumstances& circumstances,
+                 bool look_at_output, std::string& reason) {
+  TrainJob resolved = Resolve(storage, job);
+  if (!resolved.undecided) return resolved;
+  const bool goes_on = look_at_output && !job.runtime.restart;
+  Choice choice = Choose(storage, goes_on ? resolved.output : "", job.options, circumstances);
+  job.options = std::move(choice.options);
+  reason = std::move(choice.reason);
+  return Resolve(storage, std::move(job));
+}
+
+Json Decide(storage::Storage& storage, const Json& request) {
+  const std::string device = request.at("device");
+  Circumstances circumstances{.images = request.at("images"),
+                              .shorter_side = request.at("shorter_side")};
+  if (device != "CPU")
+    circumstances.device = device == "TPU" ? advise::Kind::kTpu : advise::Kind::kGpu;
+  const Choice choice = Choose(storage, UnescapeBytes(request.value("output", "")),
+                               FromArguments(request.at("given")), circumstances);
+  const TrainOptions options = WithRecipe(choice.options, "");
+  CheckSizes(options);
+  return {{"options", StoredValues(options)}, {"reason", choice.reason}};
+}
+
 Json DescribeTraining(const Context& context, TrainJob job) {
-  return Describe(context, "train",
-                  {{"dataset", EscapeBytes(job.dataset)},
-                   {"output", EscapeBytes(job.output)},
-                   {"options", FieldsToJson(job.options)},
-                   {"runtime", FieldsToJson(job.runtime)}});
+  Json description = Describe(context, "train",
+                              {{"dataset", EscapeBytes(job.dataset)},
+                               {"output", EscapeBytes(job.output)},
+                               {"options", StoredValues(std::move(job.options))},
+                               {"runtime", StoredValues(std::move(job.runtime))}});
+  if (job.undecided) description["undecided"] = AsArguments(*job.undecided);
+  return description;
 }
 
 void RefuseNativeOnlyOptions(const TrainOptions& options, std::string_view who) {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "shardline/job/command.h"
+#include "shardline/job/model_choice.h"
 #include "shardline/job/train_options.h"
 
 namespace shardline::job {
@@ -15,6 +17,8 @@ struct TrainJob {
   std::string recipe;
   TrainOptions options;
   Runtime runtime;
+  // After Resolve, if the choice of model waits for the machine that will train: what was asked.
+  std::optional<TrainOptions> undecided = {};
 
   // All but the two paths, which commands take by position.
   void Declare(options::OptionList& list);
@@ -24,7 +28,16 @@ struct TrainJob {
 TrainOptions WithRecipe(TrainOptions options, std::string_view recipe);
 
 // Makes paths canonical and fills in defaults. Throws kUsage for what could not run.
+// --model auto is left open, with the recipe of `small` standing in for the one to come.
 TrainJob Resolve(storage::Storage& storage, TrainJob job);
+
+// Resolves, and settles --model auto. `reason` gets the words for a choice.
+TrainJob Resolve(storage::Storage& storage, TrainJob job, const Circumstances& circumstances,
+                 bool look_at_output, std::string& reason);
+
+// For Python, which finds the circumstances of an undecided job: {"options", "reason"}.
+// `request` has "given", "device", "images", "shorter_side" and, to go on with its run, "output".
+Json Decide(storage::Storage& storage, const Json& request);
 
 // The job description of a resolved job.
 Json DescribeTraining(const Context& context, TrainJob job);

@@ -14,12 +14,25 @@
 namespace shardline::job {
 
 inline constexpr const char* kKindsOfModel =
-    "small (default), a Keras Application such as ResNet50, a KerasHub preset such as "
+    "auto (default), small, a Keras Application such as ResNet50, a KerasHub preset such as "
     "hf://timm/resnet18.a1_in1k, or package.module:function";
 
 inline double ParseSubset(const std::string& text) {
   if (const double share = options::ParseShare(text).value_or(0); share > 0) return share;
   throw options::BadValue("a share above 0, such as 1% or 0.01");
+}
+
+template <typename Field, typename T>
+void FillIn(Field& field, const T& fallback) {
+  if (field == Field{}) field = fallback;
+}
+
+// TrainOptions or Runtime, as a job description holds them.
+template <typename Options>
+Json StoredValues(Options fields) {
+  options::OptionList list;
+  fields.Declare(list);
+  return list.ToJson();
 }
 
 // What is learnt. A checkpoint resumes only under the same values.
@@ -34,7 +47,7 @@ struct TrainOptions {
   std::uint64_t seed = 0;
   std::string augment;
   bool no_flip = false;
-  std::string eval_crop = "center";
+  std::string eval_crop;
   double mixup = 0;
   double cutmix = 0;
   std::string optimizer;
@@ -49,6 +62,17 @@ struct TrainOptions {
   double erase = 0;
   std::string sample = "none";
   double subset = 1;
+  bool head_only = false;
+  bool keep_head = false;
+  InputSize train_size = {};
+  int accumulate = 1;
+  double ema = 0;
+  // These stay absent, as learning_rate does.
+  std::optional<double> head_learning_rate;
+  std::optional<double> layer_decay;
+  std::optional<double> clip_norm;
+  std::optional<std::string> batch_statistics;
+  std::optional<std::string> select_by;
 
   void Declare(options::OptionList& list) {
     using options::Choice, options::Number, options::Text, options::WholeNumber;
@@ -106,8 +130,43 @@ struct TrainOptions {
     list.Add("sample", sample, Choice({"none", "balanced", "sqrt"}),
              "Draw each class equally often, or by the square root of its count")
         .Formerly("none");
-    list.Add("subset", subset, options::ValueType<double>{"SHARE", "float | str", ParseSubset}, "Train on this share of the images, such as 1%")
+    list.Add("subset", subset, options::ValueType<double>{"SHARE", "float | str", ParseSubset},
+             "Train on this share of the images, such as 1%")
         .Formerly(1);
+    list.Add("train_size", train_size, InputSizeValue(8),
+             "Train at this size, while evaluation and the exported model keep --size")
+        .StoredAs([this] { return train_size == InputSize() ? Json() : train_size.ToJson(); })
+        .Formerly(nullptr);
+    list.Add("select_by", select_by, Choice({"accuracy", "balanced_accuracy", "map", "loss"}),
+             "What picks the exported epoch on validation (default accuracy; multi-label: map)")
+        .Formerly(nullptr);
+
+    list.Heading("Model");
+    list.Add("head_only", head_only, "Fit the last layer to features computed once, and stop")
+        .Formerly(false);
+    list.Add("keep_head", keep_head, "Export that fit, unless an epoch validates better")
+        .Formerly(false);
+
+    list.Heading("Optimization");
+    list.Add("head_learning_rate", head_learning_rate, Number(0, 1e30),
+             "The last layer's peak rate")
+        .Formerly(nullptr);
+    list.Add("layer_decay", layer_decay, Number(0.01, 1),
+             "Each twelfth of the network learns this much slower than the next (pretrained: 0.8)")
+        .Formerly(nullptr);
+    list.Add("clip_norm", clip_norm, Number(0, 1e30),
+             "The gradient's largest norm, or 0 for any (default 0; pretrained: 1)")
+        .Formerly(nullptr);
+    list.Add("accumulate", accumulate, WholeNumber(1, 4096),
+             "Batches whose gradients make one step (default 1)")
+        .Formerly(1);
+    list.Add("ema", ema, Number(0, 0.999999),
+             "Validate and export a moving average of the weights, with this decay (try 0.999)")
+        .Formerly(0);
+    list.Add(
+            "batch_statistics", batch_statistics, Choice({"update", "keep"}),
+            "Of batch normalisation (default update; in a short run from pretrained weights, keep)")
+        .Formerly(nullptr);
   }
 };
 
@@ -123,6 +182,7 @@ struct Runtime {
   double checkpoint_every = 600;  // Seconds, as is the next.
   double outage = 900;
   bool restart = false;
+  std::string features;
 
   void Declare(options::OptionList& list) {
     using options::Choice, options::Duration, options::Text, options::WholeNumber;
@@ -147,6 +207,9 @@ struct Runtime {
              "Seconds to wait for a bucket that stops answering, or a time (default 15m)")
         .Formerly(900);
     list.Add("restart", restart, "Discard OUTPUT's checkpoints instead of resuming");
+    list.Add("features", features, options::Path("FOLDER"),
+             "Where a backbone's features are kept and reused (default OUTPUT/features)")
+        .Formerly("");
   }
 };
 

@@ -77,6 +77,9 @@ class OptionList {
                    .write = [&field] { return Stored(field); }});
   }
 
+  // An option of another list, which stays bound to the same field.
+  Option& Borrow(const Option& option) { return Insert(option); }
+
   // `arguments` is one flat object. A value is typed, or text as on the command line; null is the
   // same as absent. Throws kUsage, naming the flag; `command` names what has no such option.
   void Read(const Json& arguments, std::string_view command);

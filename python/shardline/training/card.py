@@ -21,6 +21,7 @@ class Card:
     eval_crop: str
     classes: list[str]
     multi_label: bool
+    temperature: float = 1.0  # The network's logits are divided by it.
 
     def to_json(self) -> str:
         classes = [escape(name) for name in self.classes]

@@ -32,6 +32,8 @@ class History:
     best_epoch: int = 0  # From 1, by validation; 0 when there is none.
     best_weights: Weights = field(default_factory=list)
     speed: dict[str, Any] = field(default_factory=dict)  # As last measured, and on what hardware.
+    head: dict[str, float] = field(default_factory=dict)  # The row of a fitted head, as epoch 0.
+    seconds: float = 0.0  # Spent on the run, in all its processes.
 
     def copy(self) -> "History":
         return replace(self, epochs=list(self.epochs))  # The rest is replaced, never changed.
@@ -42,6 +44,8 @@ class Checkpoint:
     state: dict[str, Array]  # The learner's arrays. Its step is also the position in the data.
     order: dict[str, Any]  # What else decides which batch a step gets.
     history: History
+    # The options with their defaults settled. The first release did not record them.
+    used: dict[str, Any] | None = None
 
 
 class Checkpoints:
@@ -76,6 +80,9 @@ class Checkpoints:
             "running": history.running,
             "best_epoch": history.best_epoch,
             "speed": history.speed,
+            "head": history.head,
+            "seconds": history.seconds,
+            "used": checkpoint.used,
         }
         arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
         arrays |= {f"state/{name}": value for name, value in checkpoint.state.items()}
@@ -100,17 +107,25 @@ class Checkpoints:
     def _names(self) -> list[str]:
         return [name for name in self.folder.names() if _NAME.fullmatch(name)]
 
-    def _read(self, name: str) -> Checkpoint:
+    def _read(self, name: str) -> Checkpoint | None:
         with self.folder.read(name) as path, path.open("rb") as file, np.load(file) as arrays:
             header = json.loads(arrays["header"].tobytes())
+            if self._is_only_our_start(header):
+                return None
             self._check_is_ours(header, f"the checkpoint {self.folder / name}")
             named = under("best/", arrays)
             best = list(named.values()) if header["version"] == 1 else named
-            speed = header.get("speed", {})
+            later = {key: header[key] for key in ("speed", "head", "seconds") if key in header}
             history = History(
-                header["epochs"], header["running"], header["best_epoch"], best, speed
+                header["epochs"], header["running"], header["best_epoch"], best, **later
             )
-            return Checkpoint(under("state/", arrays), header["order"], history)
+            return Checkpoint(under("state/", arrays), header["order"], history, header.get("used"))
+
+    def _is_only_our_start(self, header: dict[str, Any]) -> bool:
+        """Whether it holds no more than the head that this run will fit again, and then tune."""
+        before, now = header["options"], self._options
+        same = header["dataset"] == self._dataset and before["model"] == now["model"]
+        return bool(same and before.get("head_only") and now.get("keep_head"))
 
     def _check_is_ours(self, header: dict[str, Any], it: str) -> None:
         if header["version"] not in range(1, VERSION + 1):
@@ -120,7 +135,7 @@ class Checkpoints:
             )
         if header["dataset"] != self._dataset:
             raise ShardlineError(f"{it} was made for another dataset. Use that one, {_WAYS_OUT}")
-        if changes := option_changes(header["options"], self._options):
+        if changes := option_changes(header["options"], self._options, header.get("used")):
             advice = f"Use the same ones, {_WAYS_OUT}"
             longer = self._options["epochs"] > header["options"]["epochs"]
             if longer and (output := self._finished_output(header)):

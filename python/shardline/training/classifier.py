@@ -4,6 +4,7 @@ Keras never meets the devices this way: the trainer owns the replicated variable
 how statistics are averaged and where randomness comes from.
 """
 
+import copy
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -20,7 +21,9 @@ from shardline.training.patching import Change, overridden
 from shardline.training.sizes import Size, image_shape
 
 Scaling = Callable[[Tensor], Tensor]  # From float32 pixels, 0 to 255, to what a network expects.
+Function = Callable[..., Tensor]
 
+_DEPTHS = 12
 _NOT_DECAYED = re.compile(
     r"(\b|_)(bias|beta|gamma|cls|pos|position(s|al)?|embed(dings?)?|tokens?)(\b|_)"
 )
@@ -36,7 +39,12 @@ class Classifier:
     """Weights are known by their position in `network.weights`, and in files by `names`."""
 
     def __init__(
-        self, network: keras.Model, scaling: Scaling, frozen: bool = False, head: Head | None = None
+        self,
+        network: keras.Model,
+        scaling: Scaling,
+        frozen: bool = False,
+        head: Head | None = None,
+        keeps_statistics: bool = False,
     ) -> None:
         """Without `head`, it runs the network to find it."""
         self.network = network
@@ -45,19 +53,25 @@ class Classifier:
         self._variables = list(network.weights)
         self._positions = {id(weight): i for i, weight in enumerate(self._variables)}
         self._parts = naming.walk(network)
-        weights, self._source = head or find_head(network, _input_size(network))
-        self._logits = Logits(network, self._source) if self._source else network
+        self._frozen = frozen
+        self._head = head or find_head(network, _input_size(network))
+        weights, self._source = self._head
+        # Of scaled images and `training`.
+        self.function: Function = Logits(network, self._source) if self._source else network
 
         self.head = sorted(self._locate(weights))
+        normalisations = [
+            part.layer
+            for part in self._parts
+            if isinstance(part.layer, keras.layers.BatchNormalization)
+        ]
         self._overrides = self._freezing() if frozen else []
+        if keeps_statistics and not frozen:
+            self._overrides = [(layer, "trainable", False) for layer in normalisations]
         with overridden(self._overrides):
             self.trainable = self._locate(w for w in self._variables if w.trainable)
             self._generators = [id(variable) for variable in network.non_trainable_variables]
-            normalisations = [
-                part.layer
-                for part in self._parts
-                if isinstance(part.layer, keras.layers.BatchNormalization) and part.layer.trainable
-            ]
+            normalisations = [layer for layer in normalisations if layer.trainable]
         # Their updates are those of one batch, not an average.
         self.statistics = self._locate(
             weight
@@ -65,6 +79,16 @@ class Classifier:
             for weight in (layer.moving_mean, layer.moving_variance)
         )
         self._overrides += [(layer, "momentum", 0.0) for layer in normalisations]
+
+    def keeping_statistics(self) -> "Classifier":
+        """The same, but batch normalisation stays as it is."""
+        return Classifier(self.network, self.scaling, self._frozen, self._head, True)
+
+    def with_function(self, function: Function, scaling: Scaling | None = None) -> "Classifier":
+        """Another function of the same weights."""
+        other = copy.copy(self)
+        other.function, other.scaling = function, scaling or self.scaling
+        return other
 
     def infer(self, weights: Sequence[Tensor], images: Tensor) -> Tensor:
         return self._call(weights, images, seed=None).logits
@@ -81,6 +105,19 @@ class Classifier:
         return weight.ndim > 1 and (
             "kernel" in words or not (is_token or _NOT_DECAYED.search(words))
         )
+
+    def depths(self) -> dict[int, int]:
+        """For each trained weight, how many twelfths of the network lie after it; 0 in the head.
+
+        The twelfths have equal numbers of matrices, so in a ViT-B they are its blocks.
+        """
+        body = [i for i in self.trainable if i not in self.head]
+        matrices = [*itertools.accumulate(map(self.decays, body), initial=0)][1:]
+        depths = {
+            i: _DEPTHS * (matrices[-1] - passed) // max(matrices[-1] - 1, 1)
+            for i, passed in zip(body, matrices, strict=True)
+        }
+        return {i: min(depths.get(i, 0), _DEPTHS) for i in self.trainable}
 
     def constrain(self, i: int, value: Tensor) -> Tensor:
         constraint = self._variables[i].constraint
@@ -104,13 +141,15 @@ class Classifier:
         head = set(self.head)
         return [p.layer for p in self._parts if head.intersection(self._locate(p.weights.values()))]
 
-    def as_keras_model(self, size: Size) -> keras.Model:
+    def as_keras_model(self, size: Size, temperature: float = 1.0) -> keras.Model:
         """From pixels to logits. It takes over the network, so this classifier is then spent."""
         pixels = keras.Input(image_shape(size), name="pixels")
         network = unsquashed(self.network, self._source) if self._source else self.network
         logits = network(self.scaling(pixels))
         if len(logits.shape) > 2:
             logits = keras.layers.Flatten()(logits)
+        if temperature != 1:
+            logits = keras.layers.Rescaling(1 / temperature, name="calibration")(logits)
         return keras.Model(pixels, logits)
 
     def _call(self, weights: Sequence[Tensor], images: Tensor, seed: Tensor | None) -> Forward:
@@ -125,7 +164,7 @@ class Classifier:
         scope = rng.Scope(values, rng.zero_key if seed is None else key_for)
         with overridden(self._overrides), scope:
             inputs = self.scaling(ops.cast(images, "float32"))
-            logits = self._logits(inputs, training=seed is not None)
+            logits = self.function(inputs, training=seed is not None)
             penalties = [ops.sum(ops.cast(loss, "float32")) for loss in self.network.losses]
 
         updates = {}

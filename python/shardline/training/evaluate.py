@@ -13,8 +13,8 @@ from shardline.job import Result
 from shardline.training.card import Card, find_model
 from shardline.training.folders import open_folder
 from shardline.training.metrics import Tally, summary_table
-from shardline.training.startup import load_tensorflow
 from shardline.training.sizes import sides
+from shardline.training.startup import load_tensorflow
 
 
 def run(description: dict[str, Any]) -> Result:

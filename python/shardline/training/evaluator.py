@@ -7,7 +7,7 @@ from shardline.training.arrays import Tensor
 from shardline.training.backends.tensorflow import Inference
 from shardline.training.classifier import Classifier
 from shardline.training.hardware import Hardware
-from shardline.training.metrics import Tally
+from shardline.training.metrics import Add, Tally
 
 
 class Evaluator:
@@ -20,8 +20,12 @@ class Evaluator:
         self, tally: Tally, batches: Iterable[Batch], between_steps: Callable[[], None]
     ) -> Tally:
         """Every worker ends with the tally of the whole split."""
+        self.answer(tally.add, batches, between_steps)
+        return tally
+
+    def answer(self, add: Add, batches: Iterable[Batch], between_steps: Callable[[], None]) -> None:
         for logits, labels, records in self._inference.answers(batches):
             real = records >= 0
-            tally.add(logits[real], labels[real], records[real])
+            if add(logits[real], labels[real], records[real]):
+                return
             between_steps()
-        return tally

@@ -70,11 +70,16 @@ def _serving_module(classifier: Classifier, weights: Sequence[Array], card: Card
     shape = image_shape(card.size)
 
     def logits(images: tf.Tensor) -> tf.Tensor:
-        return classifier.infer([tf.convert_to_tensor(w) for w in module.weights], images)
+        raw = classifier.infer([tf.convert_to_tensor(w) for w in module.weights], images)
+        return raw / card.temperature
 
     @tf.autograph.experimental.do_not_convert
     def decode(encoded: tf.Tensor) -> tf.Tensor:
-        return decode_upright(encoded, sides(card.size), lambda size: decode_for_evaluation(encoded, size, card.eval_crop))
+        return decode_upright(
+            encoded,
+            sides(card.size),
+            lambda size: decode_for_evaluation(encoded, size, card.eval_crop),
+        )
 
     def serve(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         images = tf.map_fn(decode, image_bytes, fn_output_signature=tf.TensorSpec(shape, tf.uint8))

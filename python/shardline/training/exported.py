@@ -63,7 +63,7 @@ class Exported:
             except ShardlineError as error:
                 causes.append(error)
             else:
-                return classifier.as_keras_model(self.card.size)
+                return classifier.as_keras_model(self.card.size, self.card.temperature)
         message = f"cannot rebuild {self.card.model} from {self.folder}: {causes[0]}"
         if function or models.is_function(self.card.model):
             message += f". {_GIVE_FUNCTION}"
@@ -84,7 +84,7 @@ class Exported:
     def _check_agrees(self, classifier: Classifier) -> None:
         shape = (1, *image_shape(self.card.size))
         image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-        expected = self._saved_model.logits(image).numpy()
+        expected = self._saved_model.logits(image).numpy() * self.card.temperature
         logits = classifier.infer(classifier.network.get_weights(), image)
         # The first release left some final squashings in what it took for logits.
         answers = [logits, *(squash(logits) for squash in SQUASHINGS if not self._architecture)]

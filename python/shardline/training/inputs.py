@@ -1,5 +1,6 @@
 """A dataset's splits as distributed inputs."""
 
+import functools
 import math
 import os
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 from shardline.dataset import Dataset
 from shardline.errors import UsageError
 from shardline.loading import allows_elastic
+from shardline.training.arrays import Array
+from shardline.training.features.inputs import training_batches
+from shardline.training.features.table import Table
 from shardline.training.hardware import Hardware
 from shardline.training.options import Job, Options
 from shardline.training.sizes import as_flag, image_shape, sides
@@ -29,9 +33,14 @@ class Inputs:
         self._hardware = hardware
         self._evaluation: dict[str, Any] = {}
         self._subset = {"subset": job.options.subset} if job.options.subset < 1 else {}
-        per_host = batch_size // hardware.hosts
-        self.steps_per_epoch = dataset.steps("train", per_host, hardware.hosts, **self._subset)
+        self._step_size = batch_size * job.options.accumulate
+        self._table: Table | None = None
         self.choose_order(None)
+
+    @functools.cached_property
+    def steps_per_epoch(self) -> int:
+        hosts = self._hardware.hosts
+        return self._dataset.steps("train", self._step_size // hosts, hosts, **self._subset)
 
     def records(self, split: str) -> int:
         """How many the run uses. --subset applies to the train split alone."""
@@ -41,15 +50,24 @@ class Inputs:
         """A run keeps the order of its checkpoint where it can, and else prefers the elastic."""
         hosts, engine = self._hardware.hosts, self._hardware.engine
         static = {"hosts": hosts, "engine": engine}
-        can_be_elastic = engine == "native" and allows_elastic(self._job.options.batch_size, hosts)
+        can_be_elastic = engine == "native" and allows_elastic(self._step_size, hosts)
         self.order = _ELASTIC if can_be_elastic and saved != static else static
+
+    def train_on_features(self, table: Table) -> None:
+        self._table, self.order = table, {"order": "features"}
 
     def training(self, start_step: int) -> Any:
         """An endless iterator."""
         options = self._job.options
+        if self._table:
+            return training_batches(
+                self._table, self._step_size, options.seed, start_step, self._hardware
+            )
         return iter(
             self._distribute(
                 "train",
+                self._step_size,
+                size=sides(options.train_size or options.size),
                 training=True,
                 augment=options.augment,
                 flip=options.flip,
@@ -66,25 +84,33 @@ class Inputs:
     def evaluation(self, split: str) -> Any:
         """One pass each time it is iterated."""
         if split not in self._evaluation:
-            self._evaluation[split] = self._distribute(split, training=False, epochs=1)
+            self._evaluation[split] = self._one_pass(split)
         return self._evaluation[split]
 
-    def _distribute(self, split: str, **arguments: Any) -> Any:
+    def chosen(self, split: str, records: Array) -> Any:
+        """One pass over these, which are in ascending order."""
+        everything = len(records) == self._dataset.splits[split].records
+        return self._one_pass(split, subset=None if everything else records, engine="native")
+
+    def _one_pass(self, split: str, **arguments: Any) -> Any:
+        batch_size = self._job.options.batch_size
+        return self._distribute(split, batch_size, training=False, epochs=1, **arguments)
+
+    def _distribute(self, split: str, batch_size: int, **arguments: Any) -> Any:
         options = self._job.options
+        usual = {"engine": self._hardware.engine, "size": sides(options.size)}
+        arguments = usual | (self._subset if split == "train" else {}) | arguments
 
         def for_host(context: Any) -> Any:
-            per_host = options.batch_size // context.num_input_pipelines
-            per_replica = context.get_per_replica_batch_size(options.batch_size)
+            per_host = batch_size // context.num_input_pipelines
+            per_replica = context.get_per_replica_batch_size(batch_size)
             batches = self._dataset.tf_batches(
                 split,
-                engine=self._hardware.engine,
                 batch_size=per_host,
-                size=sides(options.size),
                 eval_crop=options.eval_crop,
                 host=context.input_pipeline_id,
                 hosts=context.num_input_pipelines,
                 threads=self._job.runtime.threads or None,
-                **(self._subset if split == "train" else {}),
                 **arguments,
             )
             if per_replica == per_host:
@@ -97,7 +123,9 @@ class Inputs:
 def _check_memory(options: Options, hardware: Hardware) -> None:
     """Refuses a batch whose pixels alone, before any layer has run, overfill this machine."""
     queued_batches, float_copy = 3, 4 if hardware.kind == "CPU" else 0
-    per_image = math.prod(image_shape(options.size)) * (queued_batches + float_copy)
+    per_image = math.prod(image_shape(options.size)) * (
+        queued_batches * options.accumulate + float_copy
+    )
     needed = options.batch_size // hardware.hosts * per_image
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if needed > memory and not hardware.remote:

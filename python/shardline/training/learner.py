@@ -69,9 +69,9 @@ class Learner:
             state = _resumed(state, saved, optimizer.slots)
         self._replicas = Replicas(self._step, state, hardware)
         self._replica_step = self._replicas.replica_step  # What a TPU compiles whole.
-        self._weight_keys = [f"weight/{name}" for name in classifier.names]
+        self._weight_keys = self._step.exported_keys()
         self._warned = False
-        self.weights = self._step.weights(self._replicas.variables)
+        self.weights = [self._replicas.variables[key] for key in self._weight_keys]
 
     @property
     def step(self) -> int:
@@ -124,6 +124,7 @@ def _resumed(
     source = {key: key for key in fresh}
     for name, saved_name in zip(names, matched, strict=True):
         source[f"weight/{name}"] = f"weight/{saved_name}"
+        source[f"average/{name}"] = f"average/{saved_name}"
         source |= {f"slot/{name}/{k}": f"slot/{saved_name}/{k}" for k in range(slots)}
 
     state = {}

@@ -47,7 +47,7 @@ class Loop:
                 raise
 
     def _train_epochs(self) -> None:
-        batches = self.inputs.training(self.learner.step)
+        batches = self.inputs.training(self.learner.step) if self.job.options.epochs else None
         for epoch in range(len(self.history.epochs) + 1, self.job.options.epochs + 1):
             if self.hardware.all_reduce_any(self._out_of_patience()):
                 say(f"Stopping early: no epoch has beaten epoch {self.history.best_epoch}")
@@ -83,14 +83,20 @@ class Loop:
         if self.validate:
             means = self.validate(self._between_steps).means()
             row |= {f"validation/{name}": value for name, value in means.items()}
-            if not history.best_epoch or _validation_score(row) > _validation_score(
-                history.epochs[history.best_epoch - 1]
-            ):
+            best = history.head if self.job.options.keep_head else None
+            if history.best_epoch:
+                best = history.epochs[history.best_epoch - 1]
+            if not best or self._score(row) > self._score(best):
                 history.best_epoch = epoch
                 history.best_weights = self.learner.get_weights()
         history.epochs.append(row)
         history.running = []
         self.monitor.finish_epoch(row)
+
+    def _score(self, row: dict[str, float]) -> tuple[float, float]:
+        measure = self.job.options.select_by or "accuracy"
+        loss = row["validation/loss"]
+        return -loss if measure == "loss" else row[f"validation/{measure}"], -loss
 
     def _out_of_patience(self) -> bool:
         return 0 < self.job.options.patience <= len(self.history.epochs) - self.history.best_epoch
@@ -135,7 +141,3 @@ class Loop:
         step = self.saver.saved_step
         say(STOPPED if step is None else _SAVED.format(step))
         self.hardware.leave_cluster()
-
-
-def _validation_score(row: dict[str, float]) -> tuple[float, float]:
-    return row["validation/accuracy"], -row["validation/loss"]

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 
 from shardline._json import unescape
-from shardline.errors import ShardlineError, UsageError, did_you_mean
+from shardline.errors import UsageError, did_you_mean
 from shardline.training import naming, networks, presets, rng
 from shardline.training.arrays import Array, Weights
 from shardline.training.card import Card
@@ -44,6 +44,10 @@ def is_function(model: str) -> bool:
 
 def has_pretrained_weights(model: str) -> bool:
     return model not in _BUILT_IN and not is_function(model)
+
+
+def declares_pretrained(function: ModelFunction) -> bool:
+    return bool(getattr(getattr(function, "func", function), "pretrained", False))
 
 
 def build(
@@ -80,8 +84,8 @@ def builder_for(model: str, saved: Weights = (), download: bool = True) -> Build
     hint = did_you_mean(model, [*_BUILT_IN, *_applications(), *known]) or "."
     raise UsageError(
         f"there is no model called {model}{hint} "
-        "--model takes small, resnet50_v1.5, a Keras Application such as ResNet50, a KerasHub "
-        "preset's name, hf:// address or folder, or package.module:function"
+        "--model takes auto, small, resnet50_v1.5, a Keras Application such as ResNet50, a "
+        "KerasHub preset's name, hf:// address or folder, or package.module:function"
     )
 
 
@@ -153,7 +157,9 @@ def adopt(model: object, scaling: Scaling, card: Card) -> Network:
     try:
         scores = model(np.zeros((1, *image_shape(card.size)), np.float32))
     except ValueError as error:
-        raise UsageError(f"{card.model} refuses images of --size {as_flag(card.size)}: {error}") from error
+        raise UsageError(
+            f"{card.model} refuses images of --size {as_flag(card.size)}: {error}"
+        ) from error
     shape = tuple(scores.shape) if keras.ops.is_tensor(scores) else None
     if shape != (1, len(card.classes)):
         gives = f"a {type(scores).__name__}" if shape is None else f"the shape {shape[1:]}"
@@ -200,9 +206,11 @@ def _application(card: Card, download: bool) -> Network:
             pooling="avg",
         )
     except ValueError as error:
-        raise UsageError(f"cannot build {card.model} at --size {as_flag(card.size)}: {error}") from error
+        raise UsageError(
+            f"cannot build {card.model} at --size {as_flag(card.size)}: {error}"
+        ) from error
     except Exception as error:  # Keras reports a failed download as a bare Exception.
-        raise ShardlineError(
+        raise presets.NoWeightsError(
             f"cannot download the pretrained weights of {card.model}: {error}. Check the "
             "network, put the file in ~/.keras/models, or start afresh with --weights none"
         ) from error
@@ -225,5 +233,7 @@ def _as_pretrained_efficientnet(features: keras.Model) -> keras.Model:
 def _preset(card: Card, download: bool, saved: Weights) -> Network:
     arrays: Sequence[Array] = list(saved.values()) if isinstance(saved, Mapping) else saved
     features = next((a.shape[0] for a in reversed(arrays) if a.ndim == 2), None)
-    task, scaling = presets.load(card, card.pretrained and download, features)
-    return Network(task, scaling, Head(presets.last_layer(task).weights))
+    model, scaling, has_head = presets.load(card, card.pretrained and download, features)
+    if not has_head:
+        return _with_head(model, scaling, card)
+    return Network(model, scaling, Head(presets.last_layer(model).weights))

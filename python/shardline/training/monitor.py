@@ -1,9 +1,7 @@
 """Shows how training goes: on stderr, and in TensorBoard's files."""
 
 import contextlib
-import datetime
 import fnmatch
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -11,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from shardline._console import say
+from shardline._console import Ticker, duration, say
 from shardline.errors import ShardlineError
 from shardline.training.folders import Folder
 from shardline.training.learner import Sums
@@ -20,6 +18,7 @@ from shardline.training.options import Callback
 _EVENT_FILE = "events.out.tfevents.{}.shardline"
 _STARVED = 0.25  # The share of time spent waiting that earns advice.
 _ADVICE_AFTER_SECONDS = 10
+_TIMED_SECONDS = 0.5  # Enough to say how long is left.
 
 
 class Monitor:
@@ -36,8 +35,7 @@ class Monitor:
         self._logs_fail = False
         self._epochs = epochs
         self._steps_per_epoch = steps_per_epoch
-        self._interval = 0.5 if sys.stderr.isatty() else 15
-        self._shown_at = time.monotonic()
+        self._ticker = Ticker()
         self._events: list[bytes] = []
         self._advised = False
         # The whole run, but for its first call, which traces and compiles.
@@ -52,23 +50,25 @@ class Monitor:
             self._images += call.images
             self._steps += steps
         self._warm = True
-        if self._seconds and time.monotonic() - self._shown_at >= self._interval:
-            self._shown_at = time.monotonic()
+        if self._seconds > _TIMED_SECONDS and self._ticker.due():
             self._show_progress(step, epoch)
             self._advise()
 
-    def finish_epoch(self, row: dict[str, float]) -> None:
-        line = f"Epoch {row['epoch']}/{self._epochs}: loss {row['train/loss']:.4f}"
+    def finish_epoch(self, row: dict[str, float], calls_back: bool = True) -> None:
+        line = f"Epoch {row['epoch']}/{self._epochs}" if row["epoch"] else "Fitted head"
+        line += f": loss {row['train/loss']:.4f}"
         line += f", accuracy {row['train/accuracy']:.3f}"
         if "validation/loss" in row:
             line += f"; validation loss {row['validation/loss']:.4f}"
             line += f", accuracy {row['validation/accuracy']:.3f}"
+        if "validation/map" in row:
+            line += f", mAP {row['validation/map']:.3f}"
         say(f"{line}; {self._speed_text()}" if self._seconds else line)
         self._advise()
         scalars = {tag: value for tag, value in row.items() if tag != "epoch"}
         self._record(int(row["epoch"]) * self._steps_per_epoch, scalars | self.speed())
         self.flush()
-        for callback in self._callbacks:
+        for callback in self._callbacks if calls_back else ():
             callback(row | self.speed())
 
     def speed(self) -> dict[str, float]:
@@ -115,7 +115,7 @@ class Monitor:
         loss = epoch.loss / epoch.images
         say(
             f"Epoch {done + 1}/{self._epochs}, {(within + 1) / self._steps_per_epoch:.0%}: loss "
-            f"{loss:.3f}; {self._speed_text()}; {datetime.timedelta(seconds=round(left))} left",
+            f"{loss:.3f}; {self._speed_text()}; {duration(left)} left",
             passing=True,
         )
         self._record(step, {"train/running_loss": loss})

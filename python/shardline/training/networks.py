@@ -2,6 +2,7 @@
 
 import keras
 from keras import layers
+
 from shardline.training.sizes import Size, image_shape, sides
 
 

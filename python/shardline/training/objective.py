@@ -15,14 +15,23 @@ _TABLE_SIZE = 4096
 
 class Objective:
     def __init__(
-        self, options: Options, multi_label: bool, class_counts: Sequence[int], records: int
+        self,
+        options: Options,
+        multi_label: bool,
+        class_counts: Sequence[int],
+        records: int,
+        sums_classes: bool = True,
     ) -> None:
+        """The first release's checkpoints go on without `sums_classes`."""
+        # Several labels' losses are reported as a mean, but minimised as a sum. A class's
+        # gradient is then the same however many others there are.
+        self.scale = len(class_counts) if multi_label and sums_classes else 1
         self._multi_label = multi_label
         self._classes = len(class_counts)
         self._smoothing = options.label_smoothing
         self._class_weights: Array = np.ones(self._classes, np.float32)
         if options.class_weights == "balanced":
-            self._class_weights = _balanced_weights(np.array(class_counts), records, multi_label)
+            self._class_weights = balanced_weights(class_counts, records, multi_label)
 
         # Shares are drawn from a table, as a TPU cannot sample the beta distribution.
         random = np.random.default_rng(options.seed)
@@ -45,11 +54,12 @@ class Objective:
 
     def losses(self, logits: Tensor, targets: Tensor) -> Tensor:
         """One for each image."""
-        spread = self._smoothing / (2 if self._multi_label else self._classes)
-        smooth = targets * (1 - self._smoothing) + spread
         if self._multi_label:
-            present = smooth * self._class_weights * ops.softplus(-logits)
-            return ops.mean(present + (1 - smooth) * ops.softplus(logits), axis=1)
+            # Weighed by the hard label: a rare class's weight must not multiply its smoothing.
+            doubt = self._smoothing / 2 * logits
+            present = targets * self._class_weights * (ops.softplus(-logits) + doubt)
+            return ops.mean(present + (1 - targets) * (ops.softplus(logits) - doubt), axis=1)
+        smooth = targets * (1 - self._smoothing) + self._smoothing / self._classes
         weight = ops.sum(targets * self._class_weights, axis=1)
         return -weight * ops.sum(smooth * ops.log_softmax(logits), axis=1)
 
@@ -87,7 +97,16 @@ def _cutmix_mask(size: tuple[int, ...], share: Tensor, x: Tensor, y: Tensor) -> 
     return ops.cast(inside, "float32")
 
 
-def _balanced_weights(counts: Array, records: int, multi_label: bool) -> Array:
+def prior_logits(options: Options, class_counts: Sequence[int], records: int) -> Array:
+    """For multi-label data: the best answer before an image has been seen."""
+    if options.class_weights == "balanced":
+        return np.zeros(len(class_counts), np.float32)
+    counts = np.array(class_counts)
+    return np.asarray(np.log((counts + 0.5) / (records - counts + 0.5)), np.float32)
+
+
+def balanced_weights(class_counts: Sequence[int], records: int, multi_label: bool) -> Array:
+    counts = np.array(class_counts)
     seen = np.maximum(counts, 1)
     if multi_label:  # A class's images count as much as all the images without it.
         return np.asarray(np.maximum(records - counts, 1) / seen, np.float32)

@@ -4,20 +4,19 @@ Keras's optimizers cannot serve: on TensorFlow their `stateless_apply` refuses t
 exchanges gradients by itself. Their SGD also decays weights unlike the published ImageNet recipes.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import keras
 from keras import ops
 
+from shardline.training import defaults
 from shardline.training.arrays import Tensor
 from shardline.training.options import Options
 
 _MOMENTUM = 0.9
 _SECOND_MOMENT = 0.999
 _EPSILON = 1e-8
-_MOST_HEAD_BOOST = 100
 
 
 @dataclass(frozen=True)
@@ -28,22 +27,28 @@ class Optimizer:
     weight_decay: float
     warmup_steps: int
     total_steps: int
+    layer_decay: float = 1.0
+    clip_norm: float = 0.0
+    ema: float = 0.0
+    accumulate: int = 1
 
     @classmethod
-    def plan(cls, options: Options, steps_per_epoch: int, warm_start: bool) -> "Optimizer":
-        fine_tuning = warm_start and not options.freeze_backbone
-        rate = options.learning_rate
-        if rate is None:
-            rate = _usual_rate(options, fine_tuning)
-        # A new head has far to go, so it keeps up with one on a frozen backbone.
-        boost = _head_rate(options) / rate if fine_tuning and rate else 1
+    def plan(cls, options: Options, steps_per_epoch: int, warm_start: bool = False) -> "Optimizer":
+        """`warm_start` matters only to options that are not settled yet."""
+        total = options.epochs * steps_per_epoch
+        options = defaults.settle(options, defaults.Start(warm_start, warm_start), total, False)
+        rate = options.learning_rate or 0.0
         return cls(
             options.optimizer,
             rate,
-            min(max(boost, 1), _MOST_HEAD_BOOST),
+            (options.head_learning_rate or 0.0) / rate if rate else 1,
             options.weight_decay,
             round(options.warmup_epochs * steps_per_epoch),
-            options.epochs * steps_per_epoch,
+            total,
+            options.layer_decay or 1.0,
+            options.clip_norm or 0.0,
+            options.ema,
+            options.accumulate,
         )
 
     @property
@@ -60,6 +65,15 @@ class Optimizer:
         )
         return ops.where(step < self.warmup_steps, rise, fall(step - self.warmup_steps))
 
+    def clipping(self, gradients: Sequence[Tensor]) -> Tensor:
+        """The factor that brings their joint norm within the limit."""
+        norm = ops.sqrt(sum(ops.sum(ops.square(gradient)) for gradient in gradients))
+        return self.clip_norm / ops.maximum(norm, self.clip_norm)
+
+    def average(self, average: Tensor, weight: Tensor, count: Tensor) -> Tensor:
+        """The decay rises to `ema`, so that the first weights are soon forgotten."""
+        return weight + ops.minimum(self.ema, count / (count + 9)) * (average - weight)
+
     def update(
         self,
         weight: Tensor,
@@ -67,10 +81,13 @@ class Optimizer:
         gradient: Tensor,
         rate: Tensor,
         count: Tensor,
-        decays: bool = True,
+        decays: float = 1.0,
     ) -> list[Tensor]:
-        """The new weight, then its new slots. `count` numbers the updates from 1."""
-        decay = self.weight_decay if decays and len(weight.shape) > 1 else 0.0
+        """The new weight, then its new slots. `count` numbers the updates from 1.
+
+        `decays` is the share of the weight decay that applies.
+        """
+        decay = self.weight_decay * decays if len(weight.shape) > 1 else 0.0
         if self.name == "sgd":
             velocity = _MOMENTUM * slots[0] + gradient + decay * weight
             return [weight - rate * velocity, velocity]
@@ -79,21 +96,3 @@ class Optimizer:
         step_size = rate * ops.sqrt(1 - _SECOND_MOMENT**count) / (1 - _MOMENTUM**count)
         moved = weight * (1 - rate * decay) - step_size * mean / (ops.sqrt(square) + _EPSILON)
         return [moved, mean, square]
-
-
-def _usual_rate(options: Options, fine_tuning: bool) -> float:
-    if options.freeze_backbone:
-        return _head_rate(options)
-    if fine_tuning:
-        return _scaled(options, sgd=0.01, adamw=1e-3 if options.model == "small" else 2e-4)
-    return _scaled(options, sgd=0.1, adamw=5e-3 if options.model == "small" else 1e-3)
-
-
-def _head_rate(options: Options) -> float:
-    return _scaled(options, sgd=0.1, adamw=0.05)
-
-
-def _scaled(options: Options, sgd: float, adamw: float) -> float:
-    if options.optimizer == "sgd":
-        return sgd * options.batch_size / 256
-    return adamw * math.sqrt(options.batch_size / 64)

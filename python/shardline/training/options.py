@@ -21,6 +21,8 @@ class Job:
     # From Python, `model=` may be a function. `options.model` then holds its name.
     model_function: ModelFunction | None = None
     callbacks: Sequence[Callback] = ()
+    # The options that were given, if --model auto has yet to choose. `options` are then stand-ins.
+    undecided: dict[str, Any] | None = None
 
     @classmethod
     def from_description(cls, description: dict[str, Any]) -> "Job":
@@ -32,15 +34,19 @@ class Job:
                 Runtime(**description["runtime"]),
                 description.get("model_function"),
                 description.get("callbacks", ()),
+                description.get("undecided"),
             )
         except (KeyError, TypeError) as error:
             raise UsageError(f"the job description is malformed: {error}") from error
 
 
-def option_changes(saved: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+def option_changes(
+    saved: Mapping[str, Any], now: Mapping[str, Any], used: Mapping[str, Any] | None = None
+) -> list[str]:
     """What makes `now` other work than `saved`, in words.
 
-    An option that either lacks has the value that was in force before it existed.
+    An option that either lacks has the value that was in force before it existed. `used` holds
+    what became of those that `saved` left open, and asking for that very value is no change.
     """
     fields = dataclasses.fields(Options)
     former = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
@@ -48,5 +54,5 @@ def option_changes(saved: Mapping[str, Any], now: Mapping[str, Any]) -> list[str
     return [
         f"{name.replace('_', '-')} was {before.get(name)}, now {after.get(name)}"
         for name in after | before
-        if before.get(name) != after.get(name)
+        if after.get(name) not in (before.get(name), (used or before).get(name))
     ]

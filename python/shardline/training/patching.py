@@ -21,7 +21,7 @@ Change = tuple[Any, str, Any]  # An object, its attribute, and a value.
 _LOCK = threading.Lock()
 _users: Counter[tuple[int, str]] = Counter()  # By the object's id and the attribute.
 _originals: dict[tuple[int, str], Any] = {}
-_listeners: ContextVar[tuple[Callable[[keras.Operation, Tensor], None], ...]] = ContextVar(
+_listeners: ContextVar[tuple[Callable[[keras.Operation, Tensor, Tensor], None], ...]] = ContextVar(
     "listeners", default=()
 )
 
@@ -49,15 +49,17 @@ def overridden(changes: Iterable[Change]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def recording(operations: Mapping[str, keras.Operation]) -> Iterator[dict[str, Tensor]]:
-    """The last output of each that this thread runs, in the order that they finished."""
+def recording(
+    operations: Mapping[str, keras.Operation], inputs: bool = False
+) -> Iterator[dict[str, Tensor]]:
+    """The last output, or input, of each that this thread runs, in the order that they finished."""
     paths = {id(operation): path for path, operation in operations.items()}
     outputs: dict[str, Tensor] = {}
 
-    def record(operation: keras.Operation, output: Tensor) -> None:
+    def record(operation: keras.Operation, given: Tensor, output: Tensor) -> None:
         if (path := paths.get(id(operation))) is not None:
             outputs.pop(path, None)
-            outputs[path] = output
+            outputs[path] = given if inputs else output
 
     token = _listeners.set((*_listeners.get(), record))
     try:
@@ -74,7 +76,7 @@ def _announced(operation: keras.Operation) -> Callable[..., Tensor]:
     def announce(*arguments: Any, **keywords: Any) -> Tensor:
         output = call(*arguments, **keywords)
         for listener in _listeners.get():
-            listener(operation, output)
+            listener(operation, next(iter([*arguments, *keywords.values()]), None), output)
         return output
 
     return announce

@@ -4,7 +4,6 @@ import csv
 import io
 import itertools
 import json
-import re
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -13,20 +12,19 @@ from typing import Any
 import numpy as np
 
 from shardline import _engine
-from shardline._console import printable, say
+from shardline._console import printable, say, spreadsheet_text
 from shardline._json import escape, unescape
 from shardline.errors import ShardlineError, unwritable_result
 from shardline.job import Result
 from shardline.training.card import Card, find_model
 from shardline.training.folders import open_folder
-from shardline.training.startup import load_tensorflow
 from shardline.training.sizes import sides
+from shardline.training.startup import load_tensorflow
 
 Row = dict[str, Any]  # As --format jsonl prints it.
 
 _BATCH_SIZE = 32
 _CSV_HEADER = "path,class,probability,error\n"
-_TERMINAL_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")  # Not tabs and line ends.
 
 
 def run(description: dict[str, Any]) -> Result:
@@ -114,18 +112,11 @@ def _text_line(row: Row) -> str:
 def _csv_line(row: Row) -> str:
     classes = ";".join(row["labels"]) if "labels" in row else row.get("class", "")
     cells = [
-        _inert(row["path"]),
-        _inert(classes),
+        spreadsheet_text(row["path"]),
+        spreadsheet_text(classes),
         row.get("probability"),
-        _inert(row.get("error", "")),
+        spreadsheet_text(row.get("error", "")),
     ]
     line = io.StringIO()
     csv.writer(line).writerow(cells)
     return line.getvalue().removesuffix("\r\n") + "\n"
-
-
-def _inert(text: str) -> str:
-    """Neither a terminal nor a spreadsheet acts on the result: a formula gets an apostrophe."""
-    text = _TERMINAL_CONTROL.sub(lambda match: printable(match[0]), text)
-    risky = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-    return f"'{text}" if risky else text

@@ -2,16 +2,17 @@
 
 import base64
 import html
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from shardline._console import printable
+from shardline._console import duration, printable
 from shardline.dataset import Dataset
 from shardline.tf_images import decode_for_evaluation
-from shardline.training.metrics import Tally
+from shardline.training.metrics import Tally, headline
 
 _MATRIX_CLASSES = 30
 _TABLE_CLASSES = 200
@@ -30,7 +31,13 @@ figcaption { font-size: 12px; overflow-wrap: anywhere }
 """
 
 
-def render(result: dict[str, Any], tallies: dict[str, Tally], dataset: Dataset) -> str:
+def render(
+    result: dict[str, Any],
+    tallies: dict[str, Tally],
+    dataset: Dataset,
+    options: dict[str, Any] | None = None,
+    seconds: float | None = None,
+) -> str:
     """`result` is what `train --json` prints."""
     # Studying the test split's mistakes would spoil it, so validation comes first.
     split = next(name for name in ("validation", "test", "train") if name in tallies)
@@ -39,15 +46,14 @@ def render(result: dict[str, Any], tallies: dict[str, Tally], dataset: Dataset) 
     parts = [
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
         f"<style>{_STYLE}</style><h1>{title}</h1>",
-        f"<p>Epoch {result['exported_epoch']} of {len(result['history'])} was exported. Initial "
-        f"weights: {_text(result['weights'])}. Trained on {result['hardware']}.</p>",
+        _summary(result, seconds),
         _splits_table(result["metrics"]),
-        "<h2>Curves</h2>",
-        _chart(result["history"], "loss"),
-        _chart(result["history"], "accuracy"),
+        _curves(result["history"], "map" if tally.multi_label else "accuracy"),
+        f"<h2>Calibration, {split}</h2>{_calibration(tally, result, split)}",
         "" if tally.multi_label else f"<h2>Confusion matrix, {split}</h2>{_matrix(tally)}",
         f"<h2>Classes by recall, {split}</h2>{_classes_table(result['metrics'][split])}",
         f"<h2>Worst mistakes, {split}</h2>{_mistakes(tally, dataset, split)}",
+        f"<h2>Options</h2>{_options_table(options)}" if options else "",
         "</html>\n",
     ]
     return "\n".join(parts)
@@ -70,8 +76,41 @@ def _cells(row: dict[str, Any], keys: Sequence[str]) -> str:
 
 
 def _splits_table(metrics: dict[str, Any]) -> str:
-    keys = ("accuracy", "top1", "top5", "loss")
-    return _table(("split", "images", *keys), ((s, _cells(m, keys)) for s, m in metrics.items()))
+    titles = headline(metrics)
+    rows = (
+        (split, f"{_cells(row, list(titles))}<td>{_interval(row['accuracy'], row['count'])}</td>")
+        for split, row in metrics.items()
+    )
+    return _table(("split", "images", *titles.values(), "95% interval of accuracy"), rows)
+
+
+def _interval(share: float, count: int) -> str:
+    """Wilson's, which holds for few images and for shares near 1."""
+    z = 1.959964
+    centre = share + z**2 / (2 * count)
+    reach = z * math.sqrt(share * (1 - share) / count + (z / (2 * count)) ** 2)
+    low, high = (abs(centre + side * reach) / (1 + z**2 / count) for side in (-1, 1))
+    return f"{low:.3f} to {high:.3f}"
+
+
+def _summary(result: dict[str, Any], seconds: float | None) -> str:
+    exported = f"Epoch {result['exported_epoch']} of {len(result['history'])}"
+    if not result["exported_epoch"]:
+        exported = "A head fitted to the frozen backbone's features"
+    took = "" if seconds is None else f" Time taken: {duration(seconds)}."
+    return (
+        f"<p>{exported} was exported. Initial weights: {_text(result['weights'])}. "
+        f"Trained on {result['hardware']}.{took}</p>"
+    )
+
+
+def _options_table(options: dict[str, Any]) -> str:
+    shown = {
+        name: f"{value:.4g}" if isinstance(value, float) else str(value)
+        for name, value in options.items()
+        if value is not None
+    }
+    return _table(("option", "value"), ((n, f"<td>{_text(v)}</td>") for n, v in shown.items()))
 
 
 def _classes_table(metrics: dict[str, Any]) -> str:
@@ -79,7 +118,52 @@ def _classes_table(metrics: dict[str, Any]) -> str:
     present = [(name, row) for name, row in metrics["per_class"].items() if row["count"]]
     worst = sorted(present, key=lambda item: item[1]["recall"])[:_TABLE_CLASSES]
     note = "<p>metrics.json has the other classes.</p>" if len(worst) < len(present) else ""
-    return _table(("class", "images", *keys), ((n, _cells(row, keys)) for n, row in worst)) + note
+    rows = (
+        (name, f"{_cells(row, keys)}<td>{_interval(row['recall'], row['count'])}</td>")
+        for name, row in worst
+    )
+    return _table(("class", "images", *keys, "95% interval of recall"), rows) + note
+
+
+def _curves(history: list[dict[str, float]], measure: str) -> str:
+    if not history[0]["epoch"]:
+        return ""
+    measure = measure if f"validation/{measure}" in history[0] else "accuracy"
+    return f"<h2>Curves</h2>{_chart(history, 'loss')}{_chart(history, measure)}"
+
+
+def _grid(title: str, top: float, left: str, right: str) -> list[str]:
+    parts = [f'<text x="50" y="14" font-weight="bold">{title}</text>']
+    for quarter in range(5):
+        y = 230 - 50 * quarter
+        parts.append(f'<path d="M50 {y}H470" stroke="#ddd"/>')
+        parts.append(f'<text x="44" y="{y + 4}" text-anchor="end">{top * quarter / 4:.3g}</text>')
+    parts.append(f'<text x="50" y="248">{left}</text>')
+    return [*parts, f'<text x="470" y="248" text-anchor="end">{right}</text>']
+
+
+def _svg(label: str, parts: list[str]) -> str:
+    return f'<svg viewBox="0 0 480 256" role="img" aria-label="{label}">{"".join(parts)}</svg>'
+
+
+def _calibration(tally: Tally, result: dict[str, Any], split: str) -> str:
+    parts = _grid("share that was right", 1, "confidence 0", "1")
+    parts.append('<path d="M50 230L470 30" stroke="#888" stroke-dasharray="4"/>')
+    bins = tally.reliability()
+    for answers, confidence, right in bins.T[bins[0] > 0]:
+        x, y = 50 + 420 * confidence / answers, 230 - 200 * right / answers
+        radius = 2 + 6 * math.sqrt(answers / bins[0].max())
+        parts.append(
+            f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}" '
+            f'fill="{_COLOURS["validation"]}"><title>{answers:,.0f} answers</title></circle>'
+        )
+    temperature = result.get("temperature", 1)
+    scaled = "" if temperature == 1 else f" Logits are divided by {temperature:.3g}."
+    return (
+        "<p>On the dashed line, a probability is as often right as it claims. The mean distance "
+        f"from it is {result['metrics'][split]['calibration_error']:.3f}.{scaled}</p>"
+        + _svg("calibration", parts)
+    )
 
 
 def _chart(history: list[dict[str, float]], measure: str) -> str:
@@ -88,14 +172,8 @@ def _chart(history: list[dict[str, float]], measure: str) -> str:
         for split in _COLOURS
         if f"{split}/{measure}" in history[0]
     }
-    top = 1.0 if measure == "accuracy" else max(map(max, series.values())) or 1.0
-    parts = [f'<text x="50" y="14" font-weight="bold">{measure}</text>']
-    for quarter in range(5):
-        y = 230 - 50 * quarter
-        parts.append(f'<path d="M50 {y}H470" stroke="#ddd"/>')
-        parts.append(f'<text x="44" y="{y + 4}" text-anchor="end">{top * quarter / 4:.3g}</text>')
-    parts.append('<text x="50" y="248">epoch 1</text>')
-    parts.append(f'<text x="470" y="248" text-anchor="end">{len(history)}</text>')
+    top = (measure == "loss" and max(map(max, series.values()))) or 1.0
+    parts = _grid(measure, top, "epoch 1", str(len(history)))
     for number, (split, values) in enumerate(series.items()):
         colour, stride = _COLOURS[split], 420 / max(len(values) - 1, 1)
         points = [f"{50 + i * stride:.1f},{230 - 200 * v / top:.1f}" for i, v in enumerate(values)]
@@ -105,7 +183,7 @@ def _chart(history: list[dict[str, float]], measure: str) -> str:
             f'<polyline points="{points[0]} {" ".join(points)}" fill="none" stroke="{colour}" '
             'stroke-width="3" stroke-linecap="round" stroke-linejoin="round"/>'
         )
-    return f'<svg viewBox="0 0 480 256" role="img" aria-label="{measure}">{"".join(parts)}</svg>'
+    return _svg(measure, parts)
 
 
 def _matrix(tally: Tally) -> str:

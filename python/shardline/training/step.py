@@ -18,12 +18,15 @@ from shardline.training.classifier import Classifier
 from shardline.training.objective import Objective
 from shardline.training.optimizer import Optimizer
 
-State = dict[str, Tensor]  # weight/NAME, slot/NAME/K, and the counters in `Step.initial_state`.
+# weight/NAME, slot/NAME/K, average/NAME, and the counters in `Step.initial_state`.
+State = dict[str, Tensor]
 
 # As `jax.grad(..., has_aux=True)`: from a function that gives (loss, more) to one that gives
 # (gradients, more).
 Loss = Callable[[State], tuple[Tensor, Any]]
 Grad = Callable[[Loss], Callable[[State], tuple[State, Any]]]
+# As `jax.lax.fori_loop`. One turn must end before the next starts, or memory is not saved.
+Loop = Callable[[int, int, Callable[[Tensor, Any], Any], Any], Any]
 
 _FIRST_LOSS_SCALE = 2.0**15
 _LEAST_LOSS_SCALE = 2.0**-14
@@ -53,6 +56,7 @@ class Step:
         state = {self._key(i): weight for i, weight in enumerate(weights)}
         for i in self.classifier.trainable:
             state |= {key: np.zeros_like(weights[i]) for key in self._slot_keys(i)}
+        state |= {self._average_key(i): weights[i] for i in self._averaged()}
         counters = {
             "step": np.int64(0),
             "updates": np.int64(0),  # Steps, less those skipped for an overflow.
@@ -66,6 +70,37 @@ class Step:
     def weights(self, state: Mapping[str, Tensor]) -> list[Tensor]:
         """In the order that the classifier takes them."""
         return [state[self._key(i)] for i in range(len(self.classifier.names))]
+
+    def exported_keys(self) -> list[str]:
+        """Of the weights that are validated and exported, in the classifier's order."""
+        averaged = set(self._averaged())
+        positions = range(len(self.classifier.names))
+        return [self._average_key(i) if i in averaged else self._key(i) for i in positions]
+
+    def accumulated_gradients(
+        self, grad: Grad, loop: Loop, state: State, batch: Batch, draw: Tensor
+    ) -> tuple[State, State]:
+        """`gradients`, for a batch that goes through the model in `accumulate` parts."""
+        parts = self.optimizer.accumulate
+        if parts == 1:
+            return self.gradients(grad, state, batch, draw)
+        stacked = [ops.reshape(field, (parts, -1, *field.shape[1:])) for field in batch]
+
+        def add_part(number: Tensor, so_far: tuple[State, State]) -> tuple[State, State]:
+            sums, own = so_far
+            part = Batch(*(ops.take(field, number, axis=0) for field in stacked))
+            shared, updates = self.gradients(grad, state | own, part, draw * parts + number)
+            own = {key: ops.cast(updates.get(key, old), old.dtype) for key, old in own.items()}
+            return {key: sums[key] + shared[key] for key in sums}, own
+
+        summed = {*self.classifier.trainable, *self.classifier.statistics}
+        sums = {self._key(i): ops.zeros_like(state[self._key(i)]) for i in summed}
+        sums["totals"] = ops.zeros((len(Totals._fields),), "float32")
+        others = (self._key(i) for i in range(len(self.classifier.names)) if i not in summed)
+        result: tuple[State, State] = loop(
+            0, parts, add_part, (sums, {k: state[k] for k in others})
+        )
+        return result
 
     def gradients(
         self, grad: Grad, state: State, batch: Batch, draw: Tensor
@@ -82,9 +117,11 @@ class Step:
 
         def loss(trainable: State) -> tuple[Tensor, Any]:
             forward = self.classifier.train(self.weights(state | trainable), images, model_key)
-            losses = self.objective.losses(forward.logits, targets) + forward.penalty
+            losses = self.objective.losses(forward.logits, targets)
             # A fixed divisor: an epoch's short last batch moves the weights that much less.
-            mean = ops.sum(real * losses) / self.full_batch
+            mean = ops.sum(real * (self.objective.scale * losses + forward.penalty))
+            mean /= self.full_batch
+            losses += forward.penalty
             return mean * state["loss_scale"] if self.scales_loss else mean, (forward, losses)
 
         keys = map(self._key, self.classifier.trainable)
@@ -100,6 +137,10 @@ class Step:
         totals = Totals(*ops.unstack(shared["totals"], len(Totals._fields)))
         new = own | self._apply_gradients(state, shared)
         new |= self._average_statistics(state, shared, totals.images)
+        count = ops.cast(new["updates"], "float32")
+        for i in self._averaged():
+            key = self._average_key(i)
+            new[key] = self.optimizer.average(state[key], new[self._key(i)], count)
         if self.scales_loss:
             # Judged after the sum, so that every replica sees an overflow on any of them.
             finite = ops.all(ops.stack([ops.all(ops.isfinite(x)) for x in shared.values()]))
@@ -125,15 +166,22 @@ class Step:
         new = {"updates": state["updates"] + 1}
         count = ops.cast(new["updates"], "float32")
         rate = optimizer.rate(state["step"])
-        for i in classifier.trainable:
+        gradients = {key: gradients[key] for key in map(self._key, classifier.trainable)}
+        if self.scales_loss:
+            gradients = {key: value / state["loss_scale"] for key, value in gradients.items()}
+        if optimizer.clip_norm:
+            factor = optimizer.clipping(list(gradients.values()))
+            gradients = {key: value * factor for key, value in gradients.items()}
+        for i, depth in classifier.depths().items():
             key, slot_keys = self._key(i), self._slot_keys(i)
+            boost = optimizer.head_boost if i in classifier.head else optimizer.layer_decay**depth
             weight, *slots = optimizer.update(
                 state[key],
                 [state[slot] for slot in slot_keys],
-                gradients[key] / state["loss_scale"] if self.scales_loss else gradients[key],
-                rate * optimizer.head_boost if i in classifier.head else rate,
+                gradients[key],
+                rate * boost,
                 count,
-                classifier.decays(i),
+                classifier.decays(i) / max(boost, 1),  # A faster head does not shrink faster.
             )
             new[key] = classifier.constrain(i, weight)
             new.update(zip(slot_keys, slots, strict=True))
@@ -153,6 +201,13 @@ class Step:
 
     def _key(self, i: int) -> str:
         return f"weight/{self.classifier.names[i]}"
+
+    def _averaged(self) -> list[int]:
+        learnt = [*self.classifier.trainable, *self.classifier.statistics]
+        return learnt if self.optimizer.ema else []
+
+    def _average_key(self, i: int) -> str:
+        return f"average/{self.classifier.names[i]}"
 
     def _slot_keys(self, i: int) -> list[str]:
         return [f"slot/{self.classifier.names[i]}/{k}" for k in range(self.optimizer.slots)]

@@ -77,14 +77,20 @@ def _train(job: Job, interrupts: Interrupts) -> dict[str, Any]:
         if not cluster_from_environment():
             lock = stack.enter_context(lock_output(open_folder(job.output, outage)))
         load_tensorflow(job.runtime.tpu)
-        from shardline.training import failures, hardware, session
+        from shardline.training import choice, failures, hardware, presets, session
 
         with failures.explained(job.dataset):
             devices = hardware.detect(job.runtime)
             try:
                 if devices.is_chief and not lock:
                     lock = stack.enter_context(lock_output(open_folder(job.output, outage)))
-                return session.Session(job, dataset, devices, outage, lock).run(interrupts)
+                job = choice.decide(job, dataset, devices)
+                try:
+                    begun = session.Session(job, dataset, devices, outage, lock)
+                except presets.NoWeightsError as error:
+                    job = choice.fall_back(job, dataset, devices, error)
+                    begun = session.Session(job, dataset, devices, outage, lock)
+                return begun.run(interrupts)
             except StoppedError:
                 raise
             except BaseException:
@@ -109,6 +115,12 @@ def check_job(job: Job, dataset: Dataset) -> None:
         raise UsageError(
             "--sample and --class-weights would both favour the rare classes, which then count "
             "twice over. Use one of them"
+        )
+    unsuited = "balanced_accuracy" if dataset.multi_label else "map"
+    if job.options.select_by == unsuited:
+        raise UsageError(
+            f"{job.dataset} has {'several labels' if dataset.multi_label else 'one label'} an "
+            f"image, so it has no {unsuited}. Choose another --select-by"
         )
     if job.options.patience and "validation" not in dataset.splits:
         raise UsageError(f"--patience needs a validation split, and {job.dataset} has none")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from shardline._console import say
 from shardline.errors import ShardlineError, UsageError
+from shardline.training.defaults import SETTLED
 from shardline.training.folders import Folder, open_folder
 from shardline.training.options import option_changes
 from shardline.vertex.jobs import read_text
@@ -22,7 +23,8 @@ from shardline.training.startup import load_tensorflow
 load_tensorflow()
 from shardline.training import card, models
 model, size, classes = sys.argv[1:]
-models.build(card.Card(model, False, json.loads(size), "center", ["c"] * int(classes), False), seed=0)
+names = ["c"] * int(classes)
+models.build(card.Card(model, False, json.loads(size), "center", names, False), seed=0)
 """
 
 
@@ -78,7 +80,12 @@ def check_resumable(request: Request, output: Folder) -> None:
         earlier = dict(json.loads(read_text(output, "options.json") or "{}"))
     except (TypeError, ValueError):
         return
-    if earlier and (changes := option_changes(earlier, request.train["options"])):
+    # options.json holds the values that were used, whatever was left open.
+    now = request.train["options"]
+    settled = {name: earlier[name] for name in SETTLED if name in earlier and now.get(name) is None}
+    if now["weights"] == "auto" and earlier.get("weights") in ("none", "pretrained"):
+        settled["weights"] = earlier["weights"]
+    if earlier and (changes := option_changes(earlier, now | settled)):
         raise ShardlineError(
             f"{output} holds a run with other options ({'; '.join(changes)}). Use the same ones, "
             "choose another OUTPUT, or add --restart to discard its checkpoints"

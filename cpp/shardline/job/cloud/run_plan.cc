@@ -63,31 +63,39 @@ TrainingPlan Prepare(const Context& context, const advise::Catalogue& catalogue,
                 "{} is inside the source, where its files would pass for a class. Put it elsewhere",
                 Printable(run.output));
   }
-  pack::Options& pack = run.job.pack;
-  if (!pack.resize) pack.resize = ResizeFor(Resolve(context.storage, train).options.size);
-  // These three are for the training job.
-  pack.dry_run = false;
-  run.beam.no_wait = false;
-  if (run.beam.runner != "dataflow") run.beam.wheel.clear();
-  Check(run.beam, run.job.In(first).pack);
-
   TrainJob anywhere = train;
   VertexOptions provisional = run.vertex;
   if (provisional.ChoosesAccelerator()) {
     provisional.accelerator = "cpu";
     anywhere.runtime.device = "auto";
   }
-  return PlanTraining(context.storage, catalogue, anywhere, provisional, std::nullopt);
+  TrainingPlan plan = PlanTraining(context.storage, catalogue, anywhere, provisional, std::nullopt);
+
+  pack::Options& pack = run.job.pack;
+  run.keeps_resize = !pack.resize && !plan.model_reason.empty();
+  // A model that is still to be chosen may come to run on a GPU.
+  const bool open = run.keeps_resize && run.vertex.ChoosesAccelerator();
+  const TrainOptions largest =
+      open ? WithRecipe(ChooseModel(train.options, {advise::Kind::kGpu}).options, "")
+           : plan.train.options;
+  if (!pack.resize) pack.resize = ResizeFor(largest.size);
+  // These three are for the training job.
+  pack.dry_run = false;
+  run.beam.no_wait = false;
+  if (run.beam.runner != "dataflow") run.beam.wheel.clear();
+  Check(run.beam, run.job.In(first).pack);
+  return plan;
 }
 
-RunPlan PlanRun(const Context& context, const advise::Catalogue& catalogue, const CloudRun& run) {
+RunPlan PlanRun(const Context& context, const advise::Catalogue& catalogue, CloudRun run) {
   storage::Storage& storage = context.storage;
   const bool overwrite = run.job.pack.overwrite;
   const RunFolder latest = LatestRun(storage, run.output);
+  const std::optional<pack::Plan> saved = overwrite ? std::nullopt : latest.SavedPlan(storage);
+  if (saved && run.keeps_resize) run.job.pack.resize = saved->options.resize.value_or(0);
   RunPlan plan{.folder = latest};
   if (run.stage == "train") {
-    const std::optional<pack::Plan> saved = latest.SavedPlan(storage);
-    if (!saved || overwrite || !latest.IsPacked(storage)) {
+    if (!saved || !latest.IsPacked(storage)) {
       throw Error(ErrorKind::kData, "{} is not packed yet. Run --stage pack first",
                   Printable(latest.Dataset()));
     }

@@ -16,6 +16,8 @@ struct CloudRun {
   VertexOptions vertex;
   std::string stage;  // pack, train, or empty for both.
   bool yes = false;
+  // --resize follows from --model auto, so an earlier run's still stands.
+  bool keeps_resize = false;
 };
 
 // Fills in --resize, and leaves Beam only the options that it has a use for. Throws kUsage for
@@ -34,7 +36,7 @@ struct RunPlan {
 };
 
 // `run` has been through Prepare. Lists the source.
-RunPlan PlanRun(const Context& context, const advise::Catalogue& catalogue, const CloudRun& run);
+RunPlan PlanRun(const Context& context, const advise::Catalogue& catalogue, CloudRun run);
 
 Json DescribeRun(const Context& context, const advise::Catalogue& catalogue, const CloudRun& run,
                  const RunPlan& plan);

@@ -12,7 +12,7 @@ advise::Workload WithTraining(advise::Workload workload, const TrainingPlan& pla
   const TrainOptions& options = plan.train.options;
   workload.model = options.model;
   workload.size = options.size.EquivalentSide();
-  workload.epochs = options.epochs;
+  workload.epochs = std::max(options.epochs, 1);
   workload.images = std::llround(std::ceil(static_cast<double>(workload.images) * options.subset));
   workload.batch_size = options.batch_size;
   workload.region = plan.vertex.place.region;
@@ -80,9 +80,11 @@ void CheckPaths(const TrainJob& train) {
 std::string PlanAsText(const TrainingPlan& plan) {
   const TrainOptions& options = plan.train.options;
   const advise::Machine& machine = plan.machine;
-  std::string text = PlanLine(
-      "train", fmt::format("{} at {} px, {} in batches of {}", Printable(options.model),
-                           options.size.ToText(), Counted(options.epochs, "epoch"), options.batch_size));
+  const std::string work = options.head_only ? "only its head" : Counted(options.epochs, "epoch");
+  std::string text =
+      PlanLine("train", fmt::format("{} at {} px, {} in batches of {}", Printable(options.model),
+                                    options.size.ToText(), work, options.batch_size));
+  if (!plan.model_reason.empty()) text += PlanLine("", "because " + plan.model_reason);
   if (plan.estimate) {
     text += PlanLine("", fmt::format("about {} hours, ${}", FormatRange(plan.estimate->hours),
                                      FormatRange(plan.estimate->usd)));
@@ -104,13 +106,19 @@ TrainingPlan PlanTraining(storage::Storage& storage, const advise::Catalogue& ca
   TrainingPlan plan{Resolve(storage, train), vertex};
   Check(vertex);
   CheckPaths(plan.train);
+  if (!vertex.ChoosesAccelerator()) {
+    plan.machine = advise::Resolve(catalogue, vertex.accelerator, std::max(vertex.workers, 1),
+                                   vertex.place.region);
+  }
+  // A replica never chooses: it might fall back on a lesser model, and be paid for.
+  const advise::Kind device = vertex.ChoosesAccelerator() ? advise::Kind::kGpu : plan.machine.kind;
+  plan.train = Resolve(storage, train, CircumstancesOf(device, images.value_or(advise::Workload())),
+                       images.has_value(), plan.model_reason);
   const bool batch_given = train.options.batch_size != 0;
   const auto workload = [&] { return WithTraining(images.value_or(advise::Workload()), plan); };
   if (vertex.ChoosesAccelerator()) {
     ChooseMachine(catalogue, workload(), batch_given, plan);
   } else {
-    plan.machine = advise::Resolve(catalogue, vertex.accelerator, std::max(vertex.workers, 1),
-                                   vertex.place.region);
     int& batch_size = plan.train.options.batch_size;
     batch_size = BatchSizeOn(plan.machine, batch_size, batch_given);
   }

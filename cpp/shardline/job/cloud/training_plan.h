@@ -15,6 +15,7 @@ namespace shardline::job {
 struct TrainingPlan {
   TrainJob train;  // Resolved, with the batch size and the device fitted to the machine.
   VertexOptions vertex;
+  std::string model_reason = {};  // If we chose the model.
   advise::Machine machine = {};
   std::vector<std::string> reasons = {};  // For the machine, if we chose it.
   // None without the images, or for an unknown model.
@@ -22,7 +23,8 @@ struct TrainingPlan {
 };
 
 // `images` is what is known of the dataset, and only --accelerator auto needs it. Without it
-// nothing is read but an earlier run's model card. Throws kUsage for a job that could not run.
+// nothing is read but an earlier run's model card, and --model auto takes the images for photos.
+// Throws kUsage for a job that could not run.
 TrainingPlan PlanTraining(storage::Storage& storage, const advise::Catalogue& catalogue,
                           const TrainJob& train, const VertexOptions& vertex,
                           const std::optional<advise::Workload>& images);

@@ -129,8 +129,13 @@ class AdviseCommand final : public Command {
     return advise::WorkloadOf(dataset::Open(storage, dataset_).manifest);
   }
 
+  TrainOptions Resolved(const advise::Workload& images) const {
+    if (!recipe_.empty()) return WithRecipe(train_, recipe_);
+    return WithRecipe(ChooseModel(train_, CircumstancesOf(advise::Kind::kGpu, images)).options, "");
+  }
+
   advise::Workload WithTraining(advise::Workload workload) const {
-    const TrainOptions resolved = WithRecipe(train_, recipe_);
+    const TrainOptions resolved = Resolved(workload);
     workload.model = resolved.model;
     workload.size = resolved.size.EquivalentSide();
     workload.epochs = resolved.epochs;
@@ -171,7 +176,7 @@ class AdviseCommand final : public Command {
     add("--recipe", recipe_);
     add("--model", workload.model);
     if (advise::IsOwnModel(workload.model)) add("--package", "DIR");
-    add("--size", WithRecipe(train_, recipe_).size.ToText());
+    add("--size", Resolved(workload).size.ToText());
     add("--epochs", std::to_string(workload.epochs));
     add("--batch-size", std::to_string(chosen.batch_size));
     add("--catalogue", catalogue_);

@@ -9,6 +9,7 @@ CommandInfo AdviseInfo();
 CommandInfo AuditInfo();
 CommandInfo CancelInfo();
 CommandInfo DemoInfo();
+CommandInfo EmbedInfo();
 CommandInfo EvaluateInfo();
 CommandInfo InspectInfo();
 CommandInfo PackInfo();

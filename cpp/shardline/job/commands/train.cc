@@ -14,7 +14,13 @@ class TrainCommand final : public Command {
   }
 
   Outcome Run(const Context& context) override {
-    const Json description = DescribeTraining(context, Resolve(context.storage, job_));
+    // A Pod's coordinator may have no engine to choose a model with.
+    const bool for_pod = !job_.runtime.tpu.empty() && job_.runtime.tpu != "local";
+    std::string reason;
+    const Json description = DescribeTraining(
+        context, for_pod ? Resolve(context.storage, job_, {advise::Kind::kTpu}, !dry_run_, reason)
+                         : Resolve(context.storage, job_));
+    if (!reason.empty()) context.progress.Note("The model is chosen because " + reason);
     if (dry_run_) return {description, PrettyJson(description)};
     return HandOver(description);
   }

@@ -21,7 +21,9 @@ class Replicas:
         self.variables = dict(zip(state, hardware.replicate(state.values()), strict=True))
         self._hardware = hardware
         self._seed = step.seed
-        self._gradients = hardware.compiled(functools.partial(step.gradients, _grad))
+        self._gradients = hardware.compiled(
+            functools.partial(step.accumulated_gradients, _grad, _loop)
+        )
         self._apply = hardware.compiled(step.apply)
         self._run = tf.function(self._run_steps, autograph=False)
 
@@ -109,6 +111,15 @@ def seeded(seed: int) -> Iterator[None]:
         yield
     finally:
         tf.random.set_seed(before)
+
+
+def _loop(start: int, stop: int, body: Callable[[tf.Tensor, Any], Any], first: Any) -> Any:
+    return tf.while_loop(
+        lambda i, _: i < stop,
+        lambda i, value: (i + 1, body(i, value)),
+        (tf.constant(start), first),
+        parallel_iterations=1,
+    )[1]
 
 
 def _grad(loss: Loss) -> Callable[[State], tuple[State, Any]]:

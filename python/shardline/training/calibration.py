@@ -1,0 +1,69 @@
+"""Temperature scaling: one divisor for the logits, which makes probabilities match frequencies."""
+
+import math
+
+import numpy as np
+
+from shardline.training.arrays import Array
+
+LEAST_IMAGES = 30  # Fewer say too little.
+_SAMPLE_VALUES = 1 << 22
+_REACH = math.log(20)
+
+
+def sample_size(classes: int) -> int:
+    """How many images are enough for one number, and few enough to hold."""
+    return min(max(_SAMPLE_VALUES // classes, 1000), 20_000)
+
+
+def probabilities(logits: Array, multi_label: bool) -> Array:
+    # Far smaller values would be subnormal, which slows whatever is computed from them.
+    if multi_label:
+        return 1 / (1 + np.exp(-logits.clip(-30, 30)))
+    powers = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -30))
+    powers /= powers.sum(axis=1, keepdims=True)
+    return np.asarray(powers)
+
+
+def fit(logits: Array, labels: Array, multi_label: bool) -> tuple[float, float]:
+    """The temperature with the least loss, and that loss.
+
+    As in Platt's method, labels get the doubt that one more observation would leave. Otherwise a
+    model that made no mistake here would claim certainty.
+    """
+    if multi_label:
+        doubt = 1 / (labels.size + 2)
+        target = float((logits * (doubt + (1 - 2 * doubt) * labels)).sum())
+    else:
+        doubt = 1 / (len(labels) + 2)
+        right = logits[np.arange(len(labels)), labels]
+        target = float(((1 - doubt) * right + doubt * logits.mean(axis=1)).sum(dtype=np.float64))
+
+    low, high = -_REACH, _REACH  # The loss is convex in the inverse of the temperature.
+    for _ in range(14):
+        middle = (low + high) / 2
+        expected = probabilities(logits * math.exp(middle), multi_label) * logits
+        low, high = (low, middle) if expected.sum(dtype=np.float64) > target else (middle, high)
+    sharpness = math.exp((low + high) / 2)
+    scaled = logits * sharpness
+    totals = np.logaddexp(0, scaled) if multi_label else np.logaddexp.reduce(scaled, axis=1)
+    return 1 / sharpness, float(totals.sum(dtype=np.float64) - sharpness * target) / len(labels)
+
+
+class Sample:
+    """The first answers on a split."""
+
+    def __init__(self, classes: int, multi_label: bool) -> None:
+        self._wanted = sample_size(classes)
+        self._multi_label = multi_label
+        self._parts: list[tuple[Array, Array]] = []
+
+    def add(self, logits: Array, labels: Array, records: Array) -> bool:
+        """Whether it has enough."""
+        self._parts.append((logits, labels))
+        self._wanted -= len(records)
+        return self._wanted <= 0
+
+    def temperature(self) -> float:
+        logits, labels = map(np.concatenate, zip(*self._parts, strict=True))
+        return fit(logits, labels, self._multi_label)[0] if np.isfinite(logits).all() else 1.0

@@ -1,0 +1,67 @@
+"""Gives --model auto the facts that only this machine knows. The engine chooses."""
+
+import dataclasses
+import json
+from typing import Any
+
+from shardline import _engine
+from shardline._console import say
+from shardline._json import escape
+from shardline.dataset import Dataset
+from shardline.errors import ShardlineError
+from shardline.training.folders import open_folder
+from shardline.training.hardware import Hardware
+from shardline.training.options import Job, Options
+from shardline.training.sizes import as_flag
+
+_FOR_STEPS = {
+    *("augment", "no_flip", "mixup", "cutmix", "policy", "erase", "train_size", "optimizer"),
+    *("learning_rate", "head_learning_rate", "warmup_epochs", "weight_decay", "layer_decay"),
+    *("label_smoothing", "clip_norm", "accumulate", "ema", "patience", "select_by"),
+}
+
+
+def decide(job: Job, dataset: Dataset | None, hardware: Hardware) -> Job:
+    """The job with a model. Every worker must call it, and gets the chief's choice.
+
+    With no dataset to train on, it chooses the backbone that it would for photos.
+    """
+    if job.undecided is None:
+        return job
+    may_resume = dataset and hardware.is_chief and not job.runtime.restart
+    resumed = {"output": escape(job.output)} if may_resume else {}
+    choice = hardware.broadcast(_ask(job, dataset, hardware, given=job.undecided, **resumed))
+    options = Options(**choice["options"])
+    say(f"Chose {options.model} at {as_flag(options.size)} px, because {choice['reason']}")
+    if options.keep_head:
+        say(f"A head is fitted to its features, and then fine-tuned with --epochs {options.epochs}")
+    if options.head_only and not job.undecided.get("head_only"):
+        say("A head is fitted to its features. --epochs N would go on to fine-tune all of it")
+        if unused := [f"--{key.replace('_', '-')}" for key in job.undecided if key in _FOR_STEPS]:
+            say(f"warning: without --epochs, these have no effect: {', '.join(unused)}")
+    return dataclasses.replace(job, options=options)
+
+
+def fall_back(job: Job, dataset: Dataset, hardware: Hardware, error: ShardlineError) -> Job:
+    """The job with `small`, after the chosen weights could not be had. Else it raises `error`."""
+    given = job.undecided
+    if given is None or given.get("weights") or given.get("head_only") or hardware.has_peers:
+        raise error
+    if not job.runtime.restart and open_folder(job.output).has("options.json"):
+        raise error  # A run that has begun keeps its model.
+    say(f"warning: {error}")
+    say(
+        "warning: training small from scratch instead, which is usually much less accurate. "
+        "Once the weights can be fetched, add --restart"
+    )
+    choice = _ask(job, dataset, hardware, given=given | {"model": "small"})
+    return dataclasses.replace(job, options=Options(**choice["options"]))
+
+
+def _ask(job: Job, dataset: Dataset | None, hardware: Hardware, **request: Any) -> Any:
+    request |= {
+        "device": hardware.kind,
+        "images": dataset.steps("train", 1) if dataset else 0,
+        "shorter_side": min(dataset.image_size) if dataset else 0,
+    }
+    return json.loads(_engine.native().decide(json.dumps(request), job.runtime.outage))
