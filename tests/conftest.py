@@ -15,6 +15,7 @@ os.environ.update(
     GOOGLE_APPLICATION_CREDENTIALS="/nonexistent/credentials.json",
     STORAGE_EMULATOR_HOST="http://127.0.0.1:9",
     TF_CPP_MIN_LOG_LEVEL="2",
+    TF_ENABLE_ONEDNN_OPTS="1",  # As the trainer has it, also where a test imports TensorFlow first.
 )
 
 

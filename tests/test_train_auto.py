@@ -68,16 +68,17 @@ def test_no_flags_fit_a_head_and_next_week_computes_only_new_features(photos, tm
 
 @pytest.mark.usefixtures("quick_backbone")
 def test_epochs_go_on_from_the_head_and_the_better_is_exported(dataset, tmp_path):
+    ruin = {"learning_rate": 1, "weight_decay": 10}
     rows = []
     head = shardline.train(dataset, tmp_path / "out", callbacks=[rows.append])
     assert rows == head["history"] == [head["head"]]
 
-    ruined = shardline.train(dataset, tmp_path / "out", epochs=2, learning_rate=30)
+    ruined = shardline.train(dataset, tmp_path / "out", epochs=2, **ruin)
     assert (len(ruined["history"]), ruined["exported_epoch"]) == (2, 0)
     assert ruined["metrics"] == head["metrics"]
     evaluated = shardline.evaluate(tmp_path / "out", dataset)["validation"]
     assert evaluated["loss"] == pytest.approx(head["metrics"]["validation"]["loss"], abs=1e-4)
-    assert shardline.train(dataset, tmp_path / "out", learning_rate=30)["exported_epoch"] == 0
+    assert shardline.train(dataset, tmp_path / "out", **ruin)["exported_epoch"] == 0
 
 
 @pytest.mark.usefixtures("quick_backbone")

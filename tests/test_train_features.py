@@ -161,7 +161,8 @@ def test_a_frozen_backbone_trains_on_features_as_on_images(dataset, tmp_path, mu
     if multi_label:
         rows = [f"{p},{p.parent.name};all" for p in (dataset.parent / "images").glob("train/*/*")]
         labels = write(tmp_path / "labels.csv", "\n".join(["path,labels", *rows]).encode())
-        dataset = pack(labels, tmp_path / "ds", "--split=train=1")
+        dataset = pack(labels, tmp_path / "ds", "--split=train=1", "--label-separator=;")
+        assert shardline.open(dataset).multi_label
     # One batch holds every record, so their order does not matter.
     flags = {"freeze_backbone": True, "epochs": 3, "batch_size": 40, "learning_rate": 0.1}
     flags |= {"model": "trainer:smooth", "size": 8, "augment": "none", "optimizer": "sgd"}

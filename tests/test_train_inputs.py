@@ -85,7 +85,8 @@ def noting_ids(log, step, *arguments):
 
         def __next__(self):
             batch = next(self._batches)
-            tf.print(batch.ids, output_stream=f"file://{log}", summarize=-1)
+            (ids,) = getattr(batch.ids, "values", [batch.ids])
+            tf.print(ids, output_stream=f"file://{log}", summarize=-1)
             return batch
 
     Inputs.training = lambda *given: Noted(training(*given))

@@ -20,6 +20,7 @@ from steps import fixed_batches, learner_for, take_steps
 from support import write
 from trainer import SMOOTH, checkpoint, colour_dataset, describe, exported_weights, pack, run
 
+MULTI = ("--split=train=1", "--label-separator=;")
 SGD = ("--optimizer", "sgd", "--weight-decay", 0, "--warmup-epochs", 0)
 
 
@@ -126,7 +127,8 @@ def test_training_at_a_smaller_size_and_calibration(dataset, tmp_path):
     evaluated = run("evaluate", tmp_path, dataset)["validation"]
     assert evaluated["loss"] == pytest.approx(validation["loss"], abs=1e-5)
     images = next(shardline.open(dataset).batches("validation", 4, 16)).images
-    served = tf.saved_model.load(tmp_path / "model").logits(images)
+    model = tf.saved_model.load(tmp_path / "model")
+    served = model.logits(images)
     np.testing.assert_allclose(shardline.load(tmp_path)(images), served, atol=1e-4)
 
     page = (tmp_path / "report.html").read_text()
@@ -141,7 +143,7 @@ def test_training_at_a_smaller_size_and_calibration(dataset, tmp_path):
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_the_temperature_undoes_overconfidence(multi_label):
     random = np.random.default_rng(0)
-    true = 2 * random.normal(size=(5000, 6))
+    true = 2 * random.normal(size=(20_000, 6))
     labels = (true + random.gumbel(size=true.shape)).argmax(axis=1)
     if multi_label:
         labels = true + random.logistic(size=true.shape) > 0
@@ -150,7 +152,7 @@ def test_the_temperature_undoes_overconfidence(multi_label):
     errors = []
     for divisor in (1, temperature):
         tally = Tally(list("abcdef"), multi_label, divisor)
-        tally.add(3 * true, labels, np.arange(5000))
+        tally.add(3 * true, labels, np.arange(len(true)))
         errors.append(tally.to_json()["calibration_error"])
     assert errors[1] < 0.025 < 0.1 < errors[0]
 
@@ -172,7 +174,7 @@ def test_several_labels_start_from_the_prior_and_learn_at_any_class_count(datase
     for unused in (0, 60):
         names = ["blue", "green", "red", "rare", *(f"other{i}" for i in range(unused))]
         classes = write(tmp_path / f"{unused}.txt", "\n".join(names).encode())
-        packed = pack(labels, tmp_path / f"ds{unused}", "--classes", classes, "--split=train=1")
+        packed = pack(labels, tmp_path / f"ds{unused}", "--classes", classes, *MULTI)
         flags = ("--model", "zoo:blank", "--size", 8, *SGD, "--epochs", 1, "--batch-size", 45)
         run("train", packed, tmp_path / f"out{unused}", *flags, "--learning-rate", 0.1)
         kernel, bias = exported_weights(tmp_path / f"out{unused}")

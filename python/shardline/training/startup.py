@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import importlib.util
 import os
+import platform
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +21,9 @@ def load_tensorflow(tpu: str = "") -> None:
         # A Pod's chips belong to the servers on its hosts, also where the coordinator shares one.
         os.environ.setdefault("TPU_LOAD_LIBRARY", "0")
     if not (sys.modules.get("tensorflow") and sys.modules.get("keras")):
+        if platform.machine() == "x86_64" and "tensorflow" not in sys.modules:
+            # By itself TensorFlow takes oneDNN only with AVX-512, but it is faster with AVX2 too.
+            os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
         try:
             with _quietly(), environment(KERAS_BACKEND="tensorflow"):
                 importlib.import_module("tensorflow")

@@ -10,6 +10,8 @@ from shardline.training.classifier import Classifier
 from shardline.training.patching import recording
 from shardline.training.sizes import Size, image_shape
 
+_WIDEST = 8192  # Beyond it, features are no smaller than the images, and slow to whiten.
+
 
 @dataclass(frozen=True)
 class LinearHead:
@@ -26,7 +28,8 @@ class LinearHead:
         if len(layers) != 1 or len(classifier.head) != 2:
             return None
         kernel, bias = sorted(classifier.head, key=lambda i: -weights[i].ndim)
-        if weights[kernel].ndim < 2 or weights[bias].shape != weights[kernel].shape[-1:]:
+        shape = weights[kernel].shape
+        if len(shape) < 2 or weights[bias].shape != shape[-1:] or np.prod(shape[:-1]) > _WIDEST:
             return None
 
         def both(images: Tensor, training: bool) -> Tensor:

@@ -6,19 +6,18 @@ times the squared weights. Records are stored in random order, so any run of the
 
 import functools
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from shardline.training import calibration
-from shardline.training.arrays import Array
+from shardline.training.arrays import Array, Tensor
 from shardline.training.features.table import Table, blocks
 
 _LEAST_STEPS = 200
 _PASSES = 4
-_RATE = 0.02
+_RATE = 0.05
 _FIRST_PENALTY = 100.0
 _PENALTY_STEPS = range(-6, 7)  # In half decades from there.
 _SEARCH_RECORDS = 32_768
@@ -69,57 +68,72 @@ def fit_head(
     return Fit(fit.kernel / temperature, fit.bias / temperature, fit.penalty)
 
 
-@dataclass
 class _Problem:
-    table: Table
-    class_weights: Array
-    seed: int
+    """Products are TensorFlow's. NumPy's threads spin, which on a busy machine costs minutes."""
 
-    def __post_init__(self) -> None:
-        sample = [*blocks(range(min(self.table.count, _SEARCH_RECORDS)))]
-        self._mean = np.mean([self.table.read(*block)[0].mean(axis=0) for block in sample], axis=0)
-        squares = [np.square(self.table.read(*b)[0] - self._mean).mean(axis=0) for b in sample]
-        deviation = np.sqrt(np.mean(squares, axis=0))
+    def __init__(self, table: Table, class_weights: Array, seed: int) -> None:
+        self._table, self._class_weights, self._seed = table, class_weights, seed
+        count = min(table.count, _SEARCH_RECORDS)
+        sample = [*blocks(range(count))]
+        self._mean = np.mean([table.read(*block)[0].mean(axis=0) for block in sample], axis=0)
+        centred = (table.read(*block)[0] - self._mean for block in sample)
+        covariance = np.asarray(sum(tf.matmul(x, x, transpose_a=True) for x in centred)) / count
+        deviation = np.sqrt(covariance.diagonal())
         # A feature that hardly varies here might do so later, and must not then swamp the others.
         self._scale = 1 / np.maximum(deviation, 0.1 * deviation.mean() + 1e-12)
+        self._correlation = covariance * np.outer(self._scale, self._scale)
 
     def solve(self, count: int, penalty: float) -> Fit:
-        """Adam under a cosine, on the first `count` records. The last row is the bias."""
-        labels = self.table.labels
+        """Adam under a cosine, on the first `count` records."""
+        table, strength = self._table, penalty / count
+        whitening = self._whitening(strength)
+        # `whitening` times these gives the kernel. The last row is the bias.
         weights, mean, square, gradient = np.zeros(
-            (4, self.table.width + 1, labels.classes), np.float32
+            (4, table.width + 1, table.labels.classes), np.float32
         )
-        present = self.class_weights * (np.bincount(labels.ids, minlength=labels.classes) + 0.5)
-        absent = self.table.count + 1 - present / self.class_weights if labels.multi_label else 1
-        weights[-1] = np.log(present / absent)
-        spans, random = [*blocks(range(count))], np.random.default_rng(self.seed)
+        weights[-1] = self._prior()
+        spans, random = [*blocks(range(count))], np.random.default_rng(self._seed)
         passes = max(_PASSES, -(-_LEAST_STEPS // len(spans)))
         order = np.concatenate([random.permutation(len(spans)) for _ in range(passes)])
         for step, number in enumerate(order.tolist(), 1):
-            features, truth = self.table.read(*spans[number])
-            features -= self._mean
-            features *= self._scale
-            # NumPy's products would spin for their threads, which on a busy machine takes minutes.
-            inputs = tf.convert_to_tensor(features)
-            logits = tf.matmul(inputs, weights[:-1]).numpy() + weights[-1]
+            features, truth = table.read(*spans[number])
+            inputs = tf.convert_to_tensor((features - self._mean) * self._scale)
+            kernel = tf.matmul(whitening, weights[:-1])
+            logits = tf.matmul(inputs, kernel).numpy() + weights[-1]
             errors = self._errors(logits, truth) / len(features)
-            gradient[:-1] = tf.matmul(inputs, errors, transpose_a=True)
-            gradient[:-1] += penalty / count * weights[:-1]
+            for_kernel = tf.matmul(inputs, errors, transpose_a=True) + strength * kernel
+            gradient[:-1] = tf.matmul(whitening, for_kernel, transpose_a=True)
             gradient[-1] = errors.sum(axis=0)
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (np.square(gradient) - square)
             rate = _RATE * (1 + math.cos(math.pi * step / len(order))) / 2
             rate *= math.sqrt(1 - 0.99**step) / (1 - 0.9**step)
             weights -= rate * mean / (np.sqrt(square) + 1e-8)
-        kernel = weights[:-1] * self._scale[:, None]
+        kernel = tf.matmul(whitening, weights[:-1]).numpy() * self._scale[:, None]
         return Fit(kernel, weights[-1] - self._mean @ kernel, penalty)
+
+    def _whitening(self, strength: float) -> Tensor:
+        """Coordinates in which the objective curves about equally in every direction.
+
+        Features are strongly correlated, and without this the fit would take far more steps.
+        """
+        curvature = 0.1 / self._table.labels.classes  # Of the loss, for one class's logit.
+        identity = np.eye(self._table.width)
+        root = tf.linalg.cholesky(self._correlation + max(strength / curvature, 1e-3) * identity)
+        return tf.cast(tf.linalg.triangular_solve(root, identity, adjoint=True), tf.float32)
+
+    def _prior(self) -> Array:
+        labels = self._table.labels
+        present = np.bincount(labels.ids, minlength=labels.classes) + 0.5
+        absent = self._table.count + 1 - present if labels.multi_label else self._table.count
+        return np.asarray(np.log(self._class_weights * present / absent))
 
     def _errors(self, logits: Array, truth: Array) -> Array:
         """The loss's gradient with respect to the logits."""
-        multi_label = self.table.labels.multi_label
+        multi_label = self._table.labels.multi_label
         errors = calibration.probabilities(logits, multi_label)
         if multi_label:
-            return np.where(truth, self.class_weights * (errors - 1), errors)
+            return np.where(truth, self._class_weights * (errors - 1), errors)
         errors[np.arange(len(truth)), truth] -= 1
-        errors *= self.class_weights[truth, None]
+        errors *= self._class_weights[truth, None]
         return errors
