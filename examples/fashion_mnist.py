@@ -1,10 +1,11 @@
-"""Trains the small model on Fashion-MNIST (Zalando Research), by way of PNG class folders.
+"""Trains on Fashion-MNIST (Zalando Research), by way of PNG class folders.
 
     sudo apt-get install dataset-fashion-mnist
-    .venv/bin/python examples/fashion_mnist.py /tmp/fashion
+    .venv/bin/python examples/fashion_mnist.py /tmp/fashion [default] [longer]
 
-The dataset's README lists 0.916 test accuracy for two convolutions with pooling. This exits with
-status 1 if it falls short of that. It needs Pillow, which `scripts/setup test` installs.
+With no flags the goal is a test accuracy of 0.92. For the longer recipe it is 0.934, which the
+dataset's README lists for two convolutions with batch normalisation. This exits with status 1 if
+one is missed. It needs Pillow, which `scripts/setup test` installs.
 """
 
 import argparse
@@ -18,9 +19,7 @@ import numpy as np
 from PIL import Image
 
 CLASSES = "t-shirt trouser pullover dress coat sandal shirt sneaker bag ankle-boot"
-PUBLISHED_ACCURACY = 0.916
-# The pictures are centred and tightly framed already, so crops would only lose detail.
-TRAINING = "--size 28 --epochs 4 --batch-size 128 --augment none --eval-crop full"
+RECIPES = {"default": ("", 0.92), "longer": ("--size 32 --epochs 20 --erase 0.5", 0.934)}
 
 
 def read_idx(path: Path, header_bytes: int) -> np.ndarray:
@@ -46,17 +45,21 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path, help="gets the images, the dataset and the model")
     parser.add_argument("--source", type=Path, default="/usr/share/datasets/fashion-mnist")
+    parser.add_argument("recipes", nargs="*", default=list(RECIPES), help=" or ".join(RECIPES))
     arguments = parser.parse_args()
-    images, dataset, output = (arguments.folder / name for name in ("images", "dataset", "output"))
+    images, dataset = arguments.folder / "images", arguments.folder / "dataset"
 
     if not (dataset / "manifest.json").exists():
         write_class_folders(arguments.source, images)
         shardline("pack", images, dataset, "--format", "png")
-    shardline("train", dataset, output, *TRAINING.split(), "--label-smoothing", "0.1")
-
-    test = json.loads((output / "metrics.json").read_bytes())["test"]
-    print(f"Test accuracy: {test['accuracy']:.4f} on {test['count']:,} images")
-    return 0 if test["accuracy"] >= PUBLISHED_ACCURACY else 1
+    missed = False
+    for name in arguments.recipes:
+        flags, goal = RECIPES[name]
+        shardline("train", dataset, arguments.folder / name, *flags.split())
+        test = json.loads((arguments.folder / name / "metrics.json").read_bytes())["test"]
+        print(f"Test accuracy, {name}: {test['accuracy']:.4f} on {test['count']:,} images")
+        missed |= test["accuracy"] < goal
+    return int(missed)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@
 
 The goal was set on 630 of the TensorFlow team's flower photos. Each split holds a fifth out as
 `test` and has no validation, so the last epoch is exported and nothing picks it. This exits with
-status 1 if the mean accuracy is under 0.85, or if the exported model, given the original files,
+status 1 if the mean accuracy is under 0.88, or if the exported model, given the original files,
 disagrees with evaluation on over 2% of them.
 """
 
@@ -19,15 +19,11 @@ import tensorflow as tf
 
 import shardline
 
-LEAST_ACCURACY = 0.85
+LEAST_ACCURACY = 0.88
 LEAST_AGREEMENT = 0.98
 SEEDS = (0, 1, 2)
 SIZE = 224
-# So few photos make few steps, hence the small batch and the high rate.
-FLAGS = (
-    f"--split train=0.8,test=0.2 --model hf://timm/resnet18.a1_in1k --size {SIZE} "
-    "--epochs 2 --batch-size 16 --learning-rate 0.0005"
-)
+FLAGS = "--split train=0.8,test=0.2 --model hf://timm/resnet18.a1_in1k"
 
 
 def agreement(photos: Path, output: Path) -> float:
