@@ -1,8 +1,10 @@
 """Epochs, shapes, policies, the elastic order, subsets and sampling."""
 
+import json
 import shutil
 import warnings
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -108,6 +110,40 @@ def test_sampling_needs_nothing_that_the_first_release_did_not_write(tmp_path):
     )
     epoch = joined(dataset, sample="balanced")
     assert np.ptp(np.bincount(epoch.labels[epoch.mask], minlength=3)) <= 1
+
+
+def test_labels_come_from_the_receipts_so_that_an_epoch_reads_the_split_once(skewed, strict_gcs):
+    remote = shardline.open(strict_gcs.upload(skewed.path, "ds"))
+    assert same(joined(remote, sample="balanced"), joined(skewed, sample="balanced"))
+    blocks = [r for r in strict_gcs.server.requests if r.path.endswith(".tfrecord")]
+    ranges = [map(int, r.headers["range"].removeprefix("bytes=").split("-")) for r in blocks]
+    read = sum(last + 1 - first for first, last in ranges)
+    assert 0 < read <= sum(shard.size for shard in skewed.splits["train"].files)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda receipt: None,
+        lambda receipt: "{",
+        lambda receipt: json.dumps(receipt | {"labels": 7}),
+        lambda receipt: json.dumps(receipt | {"labels": receipt["labels"][2:]}),
+        lambda receipt: json.dumps(receipt | {"labels": "1 " * receipt["records"]}),
+        lambda receipt: json.dumps(receipt | {"labels": "2 " + receipt["labels"][2:]}),
+        lambda receipt: json.dumps(
+            receipt | {"labels": receipt["labels"][-2::-1] + " ", "crc32c": 0}
+        ),
+    ],
+    ids=["gone", "cut", "type", "short", "counts", "class", "stale"],
+)
+def test_a_receipt_that_cannot_be_trusted_changes_nothing(skewed, tmp_path, spoil):
+    copy = Path(shutil.copytree(skewed.path, tmp_path / "ds"))
+    receipts = list(copy.glob("sources/train-*.json"))
+    assert len(receipts) == 3
+    for receipt in receipts:
+        text = spoil(json.loads(receipt.read_text()))
+        receipt.unlink() if text is None else receipt.write_text(text)
+    assert same(joined(shardline.open(copy), sample="balanced"), joined(skewed, sample="balanced"))
 
 
 def test_a_record_counts_under_its_rarest_label(tmp_path):

@@ -96,6 +96,7 @@ TEST(Lanes, RareRecordsRepeatFarApartAndAreReadOnce) {
       options.order = order;
       const Rehearsal epoch = Rehearse(kRecords, 110'000, options, hosts);
       EXPECT_LT(epoch.records_read, 1.1 * kRecords);
+      EXPECT_LT(epoch.largest_window * 110'000, 2 * kWindowBytes);
       EXPECT_GT(epoch.records_read * 110'000 / epoch.blocks, 1 << 20);
       std::map<std::int64_t, std::vector<std::size_t>> places;
       for (std::size_t i = 0; i < epoch.ids.size(); ++i) {
@@ -106,6 +107,21 @@ TEST(Lanes, RareRecordsRepeatFarApartAndAreReadOnce) {
         EXPECT_NEAR(own.size(), 50.5, 0.5);
         EXPECT_GT(own.back() - own.front(), 0.75 * kRecords);
       }
+    }
+  }
+}
+
+TEST(Lanes, AWindowIsBoundedWhateverTheWeights) {
+  constexpr int kRecords = 12'000;
+  // Many records that repeat a little, a few that repeat a lot, and most passed over.
+  for (const auto& [every, weight] : {std::pair(5, 4.0), {40, 39.0}, {3, 1e9}, {2000, 1e9}}) {
+    for (const Order order : {Order::kStatic, Order::kElastic}) {
+      Options options{.batch_size = 64, .order = order};
+      for (int id = 0; id < kRecords; ++id) options.weights.push_back(id % every == 0 ? weight : 1);
+      const Rehearsal epoch = Rehearse(kRecords, 400'000, options, 1);
+      // Its draws, the gaps between them, and the records that stay.
+      EXPECT_LE(epoch.largest_window * 400'000, 3 * kWindowBytes) << every;
+      EXPECT_LT(epoch.records_read, 1.1 * kRecords) << every;
     }
   }
 }

@@ -1,5 +1,8 @@
 #include "shardline/loader/loader.h"
 
+#include <set>
+
+#include "shardline/loader/lanes.h"
 #include "shardline/storage/memory.h"
 #include "shardline/testing/datasets.h"
 #include "shardline/testing/helpers.h"
@@ -52,6 +55,48 @@ TEST(Loader, StartingLaterRereadsAtMostOneWindow) {
   EXPECT_EQ(reads, 25);
 }
 
+TEST(EpochReader, SamplingOverManyWindowsGivesEachDrawItsRecordAndLetsGoOfIt) {
+  constexpr int kRecords = 250;
+  const auto storage = storage::OpenMemory();
+  const dataset::Dataset dataset = GreyDataset(*storage, kRecords);
+  const dataset::SplitInfo& split = dataset.SplitNamed("train");
+  Options options{.batch_size = 2, .weights = std::vector<double>(kRecords, 1)};
+  for (int id = 0; id < kRecords; id += 25) options.weights[id] = 24;
+  const Selection selection(*storage, dataset, split, options, {});
+
+  // Planned as if the records were large, which makes windows of a few each.
+  for (const std::uint64_t record_bytes : {1 << 20, 16 << 20}) {
+    dataset::SplitInfo large = split;
+    large.shards[0].size = kRecords * record_bytes;
+    const OrderKey key{.shuffle = true, .seed = 1};
+    const auto plan = PlanLanes(large, selection.ForEpoch(key), LanesOf(options, kRecords), key);
+    ASSERT_GT(plan->windows().size(), 1);
+    ASSERT_FALSE(plan->windows()[1].residents.empty());
+
+    const auto read_from = [&](std::uint64_t skip) {
+      BlockPool blocks;
+      EpochReader reader(*storage, blocks, dataset, split, plan, skip, {});
+      std::vector<std::pair<std::int64_t, std::uint64_t>> draws;
+      std::map<std::int64_t, std::weak_ptr<const std::string>> owners;
+      const auto is_held = [](const auto& owner) { return !owner.second.expired(); };
+      while (const std::optional<RawRecord> raw = reader.Next()) {
+        EXPECT_EQ(ParseRecord(record::Payload(raw->frame), dataset.manifest).encoded,
+                  GreyPng(raw->id));
+        draws.emplace_back(raw->id, raw->repeat);
+        owners[raw->id] = raw->block;
+        EXPECT_LE(std::ranges::count_if(owners, is_held) * record_bytes, 2 * kWindowBytes);
+      }
+      EXPECT_TRUE(std::ranges::none_of(owners, is_held));
+      return draws;
+    };
+    const auto whole = read_from(0);
+    EXPECT_EQ(std::set(whole.begin(), whole.end()).size(), kRecords);
+    const auto is_rare = [](const auto& draw) { return draw.first % 25 == 0; };
+    EXPECT_NEAR(std::ranges::count_if(whole, is_rare), kRecords / 2, 1);
+    EXPECT_THAT(read_from(170), testing::ElementsAreArray(whole.begin() + 170, whole.end()));
+  }
+}
+
 TEST(Loader, ABatchOfSeveralSlicesKeepsItsOrder) {
   const auto storage = storage::OpenMemory();
   const dataset::Dataset dataset = GreyDataset(*storage, 14, 6 << 20);
@@ -101,13 +146,21 @@ TEST(Loader, AnEndlessOneCanBeDroppedAtAnyPoint) {
   }
 }
 
+// Programs may take their addresses, which an overload or a further parameter would break.
+static_assert(std::is_same_v<decltype(&EvaluationCrop), image::Rect (*)(image::Size, EvalCrop)>);
+static_assert(
+    std::is_same_v<decltype(&RandomCrop), image::Rect (*)(image::Size, Augment, Random&)>);
+
 TEST(Augment, EveryCropLiesWithinItsImage) {
   Random random{1};
   for (int i = 0; i < 20'000; ++i) {
     const auto side = [&] { return 1 + static_cast<int>(random.Below(i % 2 == 0 ? 4 : 3000)); };
     const image::Size size{side(), side()};
+    const image::Size target{side(), side()};
     for (const image::Rect crop :
-         {RandomCrop(size, Augment::kLight, random), EvaluationCrop(size, EvalCrop::kCenter)}) {
+         {RandomCrop(size, Augment::kLight, random), EvaluationCrop(size, EvalCrop::kCenter),
+          RandomCropFor(target, size, Augment::kImagenet, random),
+          EvaluationCropFor(target, size, EvalCrop::kCenter)}) {
       ASSERT_TRUE(crop.x >= 0 && crop.width > 0 && crop.x + crop.width <= size.width);
       ASSERT_TRUE(crop.y >= 0 && crop.height > 0 && crop.y + crop.height <= size.height);
     }
