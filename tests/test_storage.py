@@ -7,6 +7,7 @@ import re
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -169,6 +170,26 @@ def test_hundreds_of_reads_fly_at_once_on_reused_connections(strict_gcs, storage
         assert storage.read_all(listed) == contents
     assert strict_gcs.server.most_in_flight > 150
     assert strict_gcs.server.connections <= 200
+
+
+def test_large_ranges_share_the_budget_and_the_end(strict_gcs, storage, monkeypatch):
+    monkeypatch.setenv("SHARDLINE_GCS_STALL_SECONDS", "3600")
+    content, length = random.Random(0).randbytes(300_000), 256 << 10
+    strict_gcs.put("a", content)
+    reads = [{"path": strict_gcs / "a", "offset": i, "length": length} for i in range(53)]
+    strict_gcs.server.choose_fault = scripted_faults("GET", "503", "reset", "short")
+    storage.arguments = ["100"]
+    start = time.monotonic()
+    assert storage.read_all(reads) == [content[i : i + length] for i in range(53)]
+    assert time.monotonic() - start >= 0.5
+    names = Path(f"/proc/{storage.process.pid}/task").glob("*/comm")
+    assert sum(name.read_text() == "shardline-http\n" for name in names) > 8
+
+    strict_gcs.server.choose_fault = lambda request: "stall"
+    storage.call("start_reads", reads=reads)
+    storage.call("reopen")
+    with pytest.raises(StorageError, match=r"^cancelled: "):
+        storage.call("finish_reads")
 
 
 def test_reads_keep_to_their_budget(strict_gcs, storage):

@@ -1,13 +1,34 @@
 #include "shardline/loader/epoch_reader.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
+#include "shardline/base/thread_pool.h"
 #include "shardline/dataset/reader.h"
 #include "shardline/dataset/scan.h"
 #include "shardline/loader/plan.h"
 
 namespace shardline::loader {
+namespace {
+
+// One thread's copying would limit how many can decode.
+constexpr int kCopyingThreads = 8;
+
+// Moves records into a block that holds nothing else.
+void CopyOutOfBlock(std::vector<RawRecord>& records) {
+  std::size_t bytes = 0;
+  for (const RawRecord& record : records) bytes += record.frame.size();
+  const auto block = std::make_shared<std::string>();
+  block->reserve(bytes);
+  for (RawRecord& record : records) {
+    *block += record.frame;
+    record.frame = std::string_view(*block).substr(block->size() - record.frame.size());
+    record.block = block;
+  }
+}
+
+}  // namespace
 
 EpochReader::EpochReader(storage::Storage& storage, BlockPool& blocks,
                          const dataset::Dataset& dataset, const dataset::SplitInfo& split,
@@ -127,21 +148,20 @@ std::vector<RawRecord> EpochReader::Gather(Fetch fetch, const std::vector<std::i
     return !std::ranges::binary_search(wanted, record.id);
   };
   std::vector<RawRecord> held;
+  std::vector<std::vector<RawRecord>> sparse;  // Each from a block with gaps.
   for (std::size_t i = 0; i < fetch.blocks.size(); ++i) {
     std::vector<RawRecord> records = AwaitBlock(fetch.blocks[i], std::move(fetch.reads[i]));
     if (i >= window.blocks.size()) {
       residents_[records.front().id] = records.front();
-      continue;
-    }
-    const bool has_gaps = std::erase_if(records, unwanted) > 0;
-    for (RawRecord& record : records) {
-      if (has_gaps) {  // Or a few records could hold on to a great deal of memory.
-        record.block = std::make_shared<const std::string>(record.frame);
-        record.frame = *record.block;
-      }
-      held.push_back(std::move(record));
+    } else if (std::erase_if(records, unwanted) > 0) {
+      sparse.push_back(std::move(records));
+    } else {
+      std::ranges::move(records, std::back_inserter(held));
     }
   }
+  // Or a few records could hold on to a great deal of memory.
+  ParallelFor(sparse.size(), kCopyingThreads, [&](std::size_t i) { CopyOutOfBlock(sparse[i]); });
+  for (auto& records : sparse) std::ranges::move(records, std::back_inserter(held));
   for (const auto& [id, stays] : window.residents) {
     held.push_back(residents_.at(id));
     if (!stays) residents_.erase(id);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "shardline/base/cores.h"
+#include "shardline/base/thread_name.h"
 #include "shardline/dataset/frame_stream.h"
 #include "shardline/dataset/reader.h"
 #include "shardline/dataset/scan.h"
@@ -131,6 +132,7 @@ std::optional<Batch> Loader::Next() {
 }
 
 void Loader::Produce(const std::stop_token& stop) {
+  NameThisThread("shardline-feed");
   std::exception_ptr error;
   try {
     const Selection selection(storage_, dataset_, split_, options_, stop);
@@ -216,6 +218,7 @@ void Loader::Dispatch(const std::shared_ptr<Job>& job, std::size_t first,
 }
 
 void Loader::Work(Job& job, Slice& slice, const std::stop_token& stop) {
+  NameThisThread("shardline-work");
   std::exception_ptr error;
   try {
     for (std::size_t i = slice.next++; i < slice.records.size() && !stop.stop_requested();

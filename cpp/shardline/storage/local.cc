@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "shardline/base/text.h"
+#include "shardline/base/thread_name.h"
 #include "shardline/base/thread_pool.h"
 #include "shardline/storage/local_delete.h"
 #include "shardline/storage/local_folder.h"
@@ -75,7 +76,10 @@ class LocalStorage final : public Storage {
   }
 
   std::future<std::string> Read(const ReadRequest& request) override {
-    return readers_.Submit([request] { return Retry({}, [&] { return ReadFile(request); }); });
+    return readers_.Submit([request] {
+      NameThisThread("shardline-read");
+      return Retry({}, [&] { return ReadFile(request); });
+    });
   }
 
   std::unique_ptr<Writer> Create(const std::string& path) override {

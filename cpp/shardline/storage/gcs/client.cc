@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <deque>
 #include <map>
@@ -12,6 +13,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "shardline/base/thread_name.h"
 #include "shardline/storage/gcs/api.h"
 #include "shardline/storage/gcs/connections.h"
 #include "shardline/storage/gcs/failure.h"
@@ -23,13 +25,24 @@
 
 namespace shardline::storage::gcs {
 
+// What a client's loops know of the service, and decide together.
+struct Client::Service {
+  explicit Service(const Settings& settings)
+      : pacer(settings.max_reads_per_second), outage(settings) {}
+
+  std::atomic<bool> ever_answered = false;
+  std::mutex mutex;  // Guards the rest.
+  Pacer pacer;
+  OutagePolicy outage;
+};
+
 // A job goes from the inbox to a queue, then runs, and sleeps before each further attempt.
 class Client::Loop {
  public:
-  explicit Loop(const Settings& settings)
+  Loop(const Settings& settings, Service& service, std::size_t connections)
       : settings_(settings),
-        pacer_(settings.max_reads_per_second),
-        outage_(settings),
+        service_(service),
+        connections_(connections),
         thread_([this](const std::stop_token& stop) { Run(stop); }),
         on_stop_(settings.stop, [this] { Close(); }) {}
 
@@ -78,6 +91,7 @@ class Client::Loop {
   using JobPtr = std::unique_ptr<Job>;
 
   void Run(const std::stop_token& stop) {
+    NameThisThread("shardline-http");
     sigset_t broken_pipe;
     sigemptyset(&broken_pipe);
     sigaddset(&broken_pipe, SIGPIPE);
@@ -131,9 +145,10 @@ class Client::Loop {
       std::deque<JobPtr>& queue = writes_.empty() ? reads_ : writes_;
       if (queue.empty()) return;
       if (queue.front()->IsRead()) {
+        const std::scoped_lock lock(service_.mutex);
         const Clock::time_point now = Clock::now();
-        if (now < pacer_.next_start()) return;
-        pacer_.Started(now);
+        if (now < service_.pacer.next_start()) return;
+        service_.pacer.Started(now);
       }
       JobPtr next = std::move(queue.front());
       queue.pop_front();
@@ -155,8 +170,9 @@ class Client::Loop {
   Clock::time_point NextDeadline() const {
     Clock::time_point deadline = running_.empty() ? Clock::time_point::max() : next_stall_check_;
     if (!sleeping_.empty()) deadline = std::min(deadline, sleeping_.begin()->first);
-    if (!reads_.empty() && HasRoom()) deadline = std::min(deadline, pacer_.next_start());
-    return deadline;
+    if (reads_.empty() || !HasRoom()) return deadline;
+    const std::scoped_lock lock(service_.mutex);
+    return std::min(deadline, service_.pacer.next_start());
   }
 
   JobPtr Detach(CURL* handle) {
@@ -170,7 +186,7 @@ class Client::Loop {
         result == CURLE_COULDNT_CONNECT || result == CURLE_COULDNT_RESOLVE_HOST;
     // A server that was never there is more likely a mistake than an outage.
     constexpr int kAttemptsAtFirstContact = 6;
-    if (unreachable && !ever_answered_ && !outage_.applies() &&
+    if (unreachable && !service_.ever_answered && !WaitsOutOutages() &&
         job->attempts >= kAttemptsAtFirstContact) {
       throw Failure(ErrorKind::kIo, request,
                     fmt::format("{} cannot be reached ({}). Check {}", settings_.endpoint,
@@ -179,16 +195,32 @@ class Client::Loop {
                                                        : "STORAGE_EMULATOR_HOST"));
     }
     Response response = job->transfer->Finish(result);
-    ever_answered_ = true;
-    outage_.Reached();
-    if (job->IsRead())
-      pacer_.Answered(Clock::now(), response.status == 429 || response.status == 503);
+    NoteReply(*job, response.status);
     if (response.status == 401) return SignInAgain(job, response);
-    if (IsTransient(response.status)) throw Refusal(request, response);
-    job->answered = true;
-    outage_.Answered(job->streak);
+    if (!job->answered) throw Refusal(request, response);
     job->call.succeed(request, std::move(response));
     job->settled = true;
+  }
+
+  void NoteReply(Job& job, int status) {
+    service_.ever_answered = true;
+    job.answered = status != 401 && !IsTransient(status);
+    const std::scoped_lock lock(service_.mutex);
+    service_.outage.Reached();
+    if (job.IsRead()) service_.pacer.Answered(Clock::now(), status == 429 || status == 503);
+    if (job.answered) service_.outage.Answered(job.streak);
+  }
+
+  bool WaitsOutOutages() const {
+    const std::scoped_lock lock(service_.mutex);
+    return service_.outage.applies();
+  }
+
+  Clock::duration DelayAfter(Job& job, const Error& failure) {
+    const bool down = failure.kind() == ErrorKind::kTransient && !job.answered;
+    if (!down || !WaitsOutOutages()) return job.backoff.After(failure);
+    const std::scoped_lock lock(service_.mutex);
+    return service_.outage.Failed(job.streak, failure);
   }
 
   void SignInAgain(JobPtr& job, const Response& response) {
@@ -226,10 +258,7 @@ class Client::Loop {
         step(job);
       } catch (const Error& failure) {
         if (!job->call.request.repeatable) throw;
-        const bool down = failure.kind() == ErrorKind::kTransient && !job->answered;
-        const Clock::duration delay = down && outage_.applies()
-                                          ? outage_.Failed(job->streak, failure)
-                                          : job->backoff.After(failure);
+        const Clock::duration delay = DelayAfter(*job, failure);
         Sleep(std::move(job), delay);
       }
     } catch (...) {
@@ -243,6 +272,7 @@ class Client::Loop {
   }
 
   const Settings& settings_;
+  Service& service_;
   Connections connections_;
 
   std::mutex mutex_;
@@ -250,33 +280,73 @@ class Client::Loop {
   bool closed_ = false;
 
   // These belong to the thread.
-  Pacer pacer_;
-  OutagePolicy outage_;
   std::deque<JobPtr> reads_;
   std::deque<JobPtr> writes_;
   std::multimap<Clock::time_point, JobPtr> sleeping_;
   std::unordered_map<CURL*, JobPtr> running_;
   Clock::time_point next_stall_check_;
-  bool ever_answered_ = false;
 
   std::once_flag closing_;
   std::jthread thread_;
   const std::stop_callback<std::function<void()>> on_stop_;
 };
 
+// A loop for most requests, and those for bulk reads, which start when they are first needed.
+class Client::Loops {
+ public:
+  explicit Loops(const Settings& settings)
+      : settings_(settings),
+        service_(settings),
+        main_(settings, service_, MostConnections()),
+        bulk_(std::min(kMostBulkLoops, MostConnections() / (2 * kBulkConnections))) {}
+
+  Loop& For(const Request& request) {
+    if (!request.is_bulk || bulk_.empty()) return main_;
+    const std::scoped_lock lock(mutex_);
+    if (closed_) return main_;
+    std::unique_ptr<Loop>& loop = bulk_[turn_++ % bulk_.size()];
+    if (!loop) loop = std::make_unique<Loop>(settings_, service_, kBulkConnections);
+    return *loop;
+  }
+
+  void Close() {
+    {
+      const std::scoped_lock lock(mutex_);
+      closed_ = true;
+    }
+    main_.Close();
+    for (const auto& loop : bulk_) {
+      if (loop) loop->Close();
+    }
+  }
+
+ private:
+  static constexpr std::size_t kMostBulkLoops = 16;
+  static constexpr std::size_t kBulkConnections = 8;  // For each.
+
+  const Settings& settings_;
+  Service service_;
+  Loop main_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Loop>> bulk_;
+  std::size_t turn_ = 0;
+  bool closed_ = false;
+};
+
 Client::Client(Settings settings)
-    : settings_(std::move(settings)), loop_(std::make_unique<Loop>(settings_)) {}
+    : settings_(std::move(settings)), loops_(std::make_unique<Loops>(settings_)) {}
 
 Client::~Client() { Close(); }
 
-void Client::Close() { loop_->Close(); }
+void Client::Close() { loops_->Close(); }
 
 void Client::Submit(Call call) {
   // An upload's session remembers who pays.
   if (call.request.target.find("upload_id=") == std::string::npos) {
     AddParameter(call.request.target, "userProject", settings_.billing_project);
   }
-  loop_->Submit(std::move(call));
+  Loop& loop = loops_->For(call.request);
+  loop.Submit(std::move(call));
 }
 
 }  // namespace shardline::storage::gcs

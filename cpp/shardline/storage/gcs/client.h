@@ -11,11 +11,13 @@
 
 namespace shardline::storage::gcs {
 
-// Runs requests on one thread, which also signs, paces, times and retries them. Thread-safe.
+// Runs requests on one thread, which also signs, paces, times and retries them. Bulk reads take
+// turns on further threads, since one can decrypt for only a few cores. Thread-safe.
 class Client {
  public:
-  // Both functions run on the client's thread, so they must be quick. `succeed` sees no 401 and no
-  // status that may pass. If it throws, that is the attempt's failure: kTransient asks for a retry.
+  // Both functions run on a thread of the client's, so they must be quick. `succeed` sees no 401
+  // and no status that may pass. If it throws, that is the attempt's failure: kTransient asks for
+  // a retry.
   struct Call {
     Request request;
     std::function<void(const Request&, Response&&)> succeed;
@@ -51,10 +53,12 @@ class Client {
   void Close();
 
  private:
+  struct Service;
   class Loop;
+  class Loops;
 
   const Settings settings_;
-  const std::unique_ptr<Loop> loop_;
+  const std::unique_ptr<Loops> loops_;
 };
 
 }  // namespace shardline::storage::gcs

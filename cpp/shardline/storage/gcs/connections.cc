@@ -14,13 +14,6 @@
 namespace shardline::storage::gcs {
 namespace {
 
-// A quarter of the file descriptors, as a name lookup takes two more and we are not alone.
-std::size_t MostConnections() {
-  rlimit files = {};
-  getrlimit(RLIMIT_NOFILE, &files);
-  return std::clamp<rlim_t>(files.rlim_cur / 4, 8, 512);
-}
-
 void Watch(const FileDescriptor& epoll, int fd, std::uint32_t events) {
   epoll_event event{.events = events, .data = {.fd = fd}};
   if (epoll_ctl(epoll.get(), EPOLL_CTL_ADD, fd, &event) != 0) {
@@ -30,8 +23,16 @@ void Watch(const FileDescriptor& epoll, int fd, std::uint32_t events) {
 
 }  // namespace
 
-Connections::Connections()
-    : capacity_(MostConnections()),
+std::size_t MostConnections() {
+  rlimit files = {};
+  getrlimit(RLIMIT_NOFILE, &files);
+  return std::clamp<rlim_t>(files.rlim_cur / 4, 8, 512);
+}
+
+Connections::Connections() : Connections(MostConnections()) {}
+
+Connections::Connections(std::size_t capacity)
+    : capacity_(capacity),
       epoll_(epoll_create1(EPOLL_CLOEXEC)),
       wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);

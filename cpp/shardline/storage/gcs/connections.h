@@ -10,6 +10,9 @@
 
 namespace shardline::storage::gcs {
 
+// A quarter of the file descriptors, as a name lookup takes two more and we are not alone.
+std::size_t MostConnections();
+
 // libcurl's multi interface on epoll, so that the work follows the sockets that are ready and
 // not the number open. Connections are kept for the next transfer. Only Wake is thread-safe.
 class Connections {
@@ -20,6 +23,7 @@ class Connections {
   };
 
   Connections();
+  explicit Connections(std::size_t capacity);
   Connections(const Connections&) = delete;
   Connections& operator=(const Connections&) = delete;
 

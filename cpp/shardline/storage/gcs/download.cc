@@ -78,10 +78,13 @@ Download ParseDownload(const ReadRequest& read, const Request& request, Response
 }
 
 Request DownloadRequest(const ReadRequest& read) {
+  constexpr std::uint64_t kLeastBulkBytes = 256 << 10;
   Request request{.action = Action::kRead,
                   .path = read.path,
                   .target = Locate(read.path).Object() + "?alt=media",
-                  .headers = {"Accept-Encoding: gzip"}};
+                  .headers = {"Accept-Encoding: gzip"},
+                  .is_bulk = read.length.value_or(0) >= kLeastBulkBytes,
+                  .memory = read.memory};
   AddParameter(request.target, "ifGenerationMatch", Revision::Parse(read.version).generation);
   if (read.offset > 0 || read.length) {
     request.headers.push_back(fmt::format("Range: bytes={}-{}", FirstByte(read),

@@ -26,6 +26,9 @@ struct Request {
   // If false, a kTransient failure goes to the caller, who knows how to go on from it.
   bool repeatable = true;
   std::chrono::milliseconds delay = {};
+
+  bool is_bulk = false;  // Whether decrypting the reply is work enough to share among threads.
+  std::shared_ptr<std::string> memory = {};  // The reply's body may take it over.
 };
 
 struct Response {

@@ -105,6 +105,8 @@ void Transfer::TakeHeader(std::string_view line) {
 void Transfer::TakeBody(std::string_view bytes) {
   std::string& body = response_.body;
   if (body.empty()) {
+    if (request_.memory) body.swap(*request_.memory);
+    body.clear();
     const auto length = ParseUnsigned(response_.Header("content-length"));
     body.reserve(std::min(length.value_or(0), kLargestInflated));
   }
