@@ -1,4 +1,4 @@
-"""The loader's peak memory on large photos, at several batch sizes.
+"""The loader's peak memory on large photos, at several batch sizes and under sampling.
 
 Usage: .venv/bin/python benchmarks/loader_memory.py FOLDER
 
@@ -20,7 +20,16 @@ import shardline
 
 PHOTOS = 256
 IMAGES_READ = 768
-BATCH_SIZES = (8, 128, 256)
+CASES = {
+    "Batch 8": {"batch_size": 8},
+    "Batch 128": {"batch_size": 128},
+    "Batch 256": {"batch_size": 256},
+    "Batch 256, elastic": {"batch_size": 256, "order": "elastic"},
+    "Batch 256, one in 16 drawn 15 times as often": {
+        "batch_size": 256,
+        "sample": [1 if record % 16 else 15 for record in range(PHOTOS)],
+    },
+}
 
 
 def pack_photos(folder: Path) -> None:
@@ -38,14 +47,15 @@ def peak_mebibytes() -> float:
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def measure(folder: Path, batch_size: int) -> None:
+def measure(folder: Path, case: str) -> None:
+    batch_size = CASES[case]["batch_size"]
     dataset = shardline.open(folder)
     before, start = peak_mebibytes(), time.monotonic()
-    batches = dataset.batches("train", batch_size, 224, augment="imagenet", epochs=None)
+    batches = dataset.batches("train", size=224, augment="imagenet", epochs=None, **CASES[case])
     images = sum(int(batch.mask.sum()) for batch in islice(batches, IMAGES_READ // batch_size))
     rate = images / (time.monotonic() - start)
     grown = peak_mebibytes() - before
-    print(f"Batch {batch_size}: {grown:,.0f} MiB with the batches, {rate:.0f} images a second")
+    print(f"{case}: {grown:,.0f} MiB with the batches, {rate:.0f} images a second")
 
 
 def main(folder: Path) -> None:
@@ -53,10 +63,8 @@ def main(folder: Path) -> None:
         pack_photos(folder)
     split = shardline.open(folder).splits["train"]
     print(f"Records of {sum(shard.size for shard in split.files) / split.records / 1e6:.1f} MB")
-    for batch_size in BATCH_SIZES:
-        process = multiprocessing.get_context("spawn").Process(
-            target=measure, args=(folder, batch_size)
-        )
+    for case in CASES:
+        process = multiprocessing.get_context("spawn").Process(target=measure, args=(folder, case))
         process.start()
         process.join()
 

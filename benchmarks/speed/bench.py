@@ -14,6 +14,7 @@ from .results import Goal, Table
 from .timing import Contender, Process, Timings, alternate, empty
 
 OURS = "Shardline"
+PEERS = "peers"  # Their environment.
 
 
 @dataclass(frozen=True)

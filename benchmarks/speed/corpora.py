@@ -2,11 +2,13 @@
 
 import functools
 import hashlib
+import io
 import shutil
 import subprocess
+import tarfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from PIL import Image
 
@@ -66,11 +68,25 @@ class Corpora:
 
         return self._keep(f"{source.name}-x{len(chosen)}", _version(source), link)
 
-    def packed(self, source: Path, resize: int | Literal["keep"] = "keep") -> Path:
-        def pack(folder: Path) -> None:
-            shardline.pack(source, folder, split="train=1", shards=4, resize=resize, progress=False)
+    def rewritten(self, source: Path, form: Literal["progressive", "optimize"]) -> Path:
+        """The same coefficients, as progressive JPEGs or as baseline ones with the best codes."""
 
-        return self._keep(f"{source.name}-{resize}", f"{_version(source)} {build_id()}", pack)
+        def rewrite(folder: Path) -> None:
+            for photo in source.glob("*/*"):
+                _jpegtran(photo, _in_class(folder, photo.parent.name, photo.name), f"-{form}")
+
+        return self._keep(f"{source.name}-{form}", _version(source), rewrite)
+
+    def packed(
+        self, source: Path, resize: int | Literal["keep"] = "keep", progressive: str = "keep"
+    ) -> Path:
+        options: dict[str, Any] = {"resize": resize, "progressive": progressive}
+
+        def pack(folder: Path) -> None:
+            shardline.pack(source, folder, split="train=1", shards=4, progress=False, **options)
+
+        name = f"{source.name}-{resize}-{progressive}"
+        return self._keep(name, f"{_version(source)} {build_id()}", pack)
 
     def unpacked(self, dataset: Path) -> Path:
         """A dataset's own JPEGs, for the peers that read a file per image."""
@@ -82,6 +98,18 @@ class Corpora:
                 _in_class(folder, *record.filename.split("/")).write_bytes(record.encoded)
 
         return self._keep(f"{dataset.name}-files", _version(dataset), extract)
+
+    def archived(self, source: Path) -> Path:
+        """A tar file, for the peers that read one."""
+
+        def archive(folder: Path) -> None:
+            with tarfile.open(folder / "photos.tar", "w") as tar:
+                for photo in sorted(source.glob("*/*")):
+                    entry = tarfile.TarInfo(photo.name)  # `add` would store links as such.
+                    entry.size = photo.stat().st_size
+                    tar.addfile(entry, io.BytesIO(photo.read_bytes()))
+
+        return self._keep(f"{source.name}-tar", _version(source), archive) / "photos.tar"
 
     def _keep(self, name: str, version: str, make: Callable[[Path], None]) -> Path:
         folder = self._folder / name
@@ -133,6 +161,10 @@ def _copy_as_baseline(photo: Path, copy: Path) -> None:
     with Image.open(photo) as image:
         progressive = "progressive" in image.info
     if progressive:  # Lossless: the same coefficients, in one scan with the standard tables.
-        subprocess.run(["jpegtran", "-copy", "none", "-outfile", copy, photo], check=True)
+        _jpegtran(photo, copy)
     else:
         shutil.copyfile(photo, copy)
+
+
+def _jpegtran(photo: Path, copy: Path, *flags: str) -> None:
+    subprocess.run(["jpegtran", "-copy", "none", *flags, "-outfile", copy, photo], check=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from .bench import OURS, Bench, names
+from .bench import OURS, PEERS, Bench, names
 from .contenders.common import CORES
 from .contenders.downloads import BUCKET, object_name
 from .results import Goal, Table
@@ -18,6 +18,7 @@ from .timing import ROOT, Contender
 BATCH_SIZE = 64
 LARGE_BATCH_SIZE = 8  # A turn should hold many batches.
 LATENCY = 0.03
+ERASE = 0.1
 IMAGENET: dict[str, Any] = {"augment": "imagenet"}
 
 
@@ -34,6 +35,41 @@ def flowers_256(bench: Bench) -> Table:
 def large(bench: Bench) -> Table:
     source = bench.corpora.repeated(bench.corpora.large(), 272)
     return _against_all(bench, bench.corpora.packed(source), source, is_large=True)
+
+
+def release(bench: Bench) -> Table:
+    return _against_release(bench, bench.corpora.packed(_many_flowers(bench)))
+
+
+def release_256(bench: Bench) -> Table:
+    return _against_release(bench, bench.corpora.packed(_many_flowers(bench), resize=256))
+
+
+def policy(bench: Bench) -> Table:
+    source = _many_flowers(bench)
+    shards = {"dataset": bench.corpora.packed(source), "batch_size": BATCH_SIZE} | IMAGENET
+    loose = {"source": source, "batch_size": BATCH_SIZE, "decoder": "decode_jpeg", "erase": ERASE}
+    torch = bench.tuned(
+        Contender("PyTorch", "torch_loader.with_policy", loose, PEERS),
+        {"decoder": "pillow"},
+    )
+    ours = Contender(OURS, "ours.batches", shards | {"policy": "trivial", "erase": ERASE})
+    plain = Contender(f"{OURS} without them", "ours.batches", shards)
+    goals = [Goal(OURS, [plain.name], 0.7), Goal(OURS, names(torch), 6)]
+    return _time(bench, [ours, plain, *torch], goals)
+
+
+def progressive(bench: Bench) -> Table:
+    def loader(name: str, source: Path, progressive: str = "keep") -> Contender:
+        dataset = bench.corpora.packed(bench.corpora.repeated(source, 3150), "keep", progressive)
+        arguments = {"dataset": dataset, "batch_size": BATCH_SIZE} | IMAGENET
+        return Contender(name, "ours.batches", arguments)
+
+    photos = bench.corpora.rewritten(bench.corpora.flowers(), "progressive")
+    recoded, kept = loader("Recoded", photos, "baseline"), loader("Kept", photos)
+    baseline = loader("Baseline", bench.corpora.rewritten(bench.corpora.flowers(), "optimize"))
+    goals = [Goal(recoded.name, [baseline.name], 0.9), Goal(recoded.name, [kept.name])]
+    return _time(bench, [recoded, baseline, kept], goals)
 
 
 def light(bench: Bench) -> Table:
@@ -100,17 +136,17 @@ def _against_all(bench: Bench, dataset: Path, source: Path, is_large: bool = Fal
     )
     decoder = "pillow" if is_large else "decode_jpeg"
     torch = bench.tuned(
-        Contender("PyTorch", "torch_loader.batches", loose | {"decoder": decoder}, True),
+        Contender("PyTorch", "torch_loader.batches", loose | {"decoder": decoder}, PEERS),
         *({"decoder": name} for name in ("decode_jpeg", "pillow_v2", "pillow") if name != decoder),
     )
     dali = bench.tuned(
-        Contender("DALI", "dali.batches", shards | {"antialias": False, "fast_idct": True}, True),
+        Contender("DALI", "dali.batches", shards | {"antialias": False, "fast_idct": True}, PEERS),
         {"antialias": True},
         {"fast_idct": False},
     )
     best_grain = {"decoder": "opencv", "processes": False}
     grain = bench.tuned(
-        Contender("Grain", "grain_loader.batches", loose | best_grain, True),
+        Contender("Grain", "grain_loader.batches", loose | best_grain, PEERS),
         {"decoder": "pillow"},
         {"processes": True},
     )
@@ -122,7 +158,42 @@ def _against_all(bench: Bench, dataset: Path, source: Path, is_large: bool = Fal
         *(Goal(OURS, names(peer), 1) for peer in (torch, dali, grain)),
     ]
     contenders = [ours, wrapped, *tf_data, *torch, *dali, *grain]
+    if not is_large:
+        native = _native_loaders(bench, source)
+        contenders += native
+        goals.append(Goal(OURS, names(native), 3))
     return _time(bench, contenders, goals, seconds=1.5 if is_large else 0.8)
+
+
+def _native_loaders(bench: Bench, source: Path) -> list[Contender]:
+    loose = {"source": source, "batch_size": BATCH_SIZE}
+    tar = {"tar": bench.corpora.archived(source), "batch_size": BATCH_SIZE}
+    best_turbo = {"output_format": "pytorch", "normalize": True}
+    best_spdl = {"scaler": "bilinear", "threads_per_core": 1}
+    return [
+        *bench.tuned(
+            Contender("TurboLoader", "turbo.batches", tar | best_turbo, PEERS),
+            {"output_format": "numpy"},
+            {"normalize": False},
+        ),
+        *bench.tuned(
+            Contender("SPDL", "spdl_loader.batches", loose | best_spdl, PEERS),
+            {"scaler": "fast_bilinear"},
+            {"threads_per_core": 2},
+        ),
+        *bench.tuned(Contender("FFCV", "ffcv_loader.batches", loose, "ffcv")),
+    ]
+
+
+def _against_release(bench: Bench, dataset: Path) -> Table:
+    contenders, goals = [], []
+    for augment in ("imagenet", "light"):
+        arguments = {"dataset": dataset, "batch_size": BATCH_SIZE, "augment": augment}
+        ours = Contender(f"{OURS}, {augment}", "ours.batches", arguments)
+        earlier = bench.tuned(Contender(f"0.1.0, {augment}", "ours.batches", arguments, "release"))
+        contenders += [ours, *earlier]
+        goals.append(Goal(ours.name, names(earlier), 1.25))
+    return _time(bench, contenders, goals)
 
 
 def _against_tf_data(bench: Bench, **options: Any) -> Table:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from .results import Goal, Table
 
+_TIMES = "\N{MULTIPLICATION SIGN}"
+
 
 def details(name: str, table: Table) -> str:
     rows = [
@@ -34,11 +36,11 @@ def summary(tables: dict[str, Table]) -> str:
 
 
 def times(ratio: float, digits: int = 2) -> str:
-    return f"{ratio:.{digits}f}\N{MULTIPLICATION SIGN}"
+    return f"{ratio:.{digits}f}{_TIMES}"
 
 
 def _goal_row(table: Table, goal: Goal) -> tuple[str, ...]:
-    target = "" if goal.reach is None else "ahead" if goal.reach == 1 else times(goal.reach, 1)
+    target = "" if goal.reach is None else "ahead" if goal.reach == 1 else f"{goal.reach:g}{_TIMES}"
     ours, rival, ratio = _with_rate(table, goal.ours), table.rival(goal), table.ratio(goal)
     if rival is None or ratio is None:
         return table.title, ours, goal.against[0], "", target, "not run"

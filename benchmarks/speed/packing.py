@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from .bench import OURS, Bench, names
+from .bench import OURS, PEERS, Bench, names
 from .corpora import PROGRAM
 from .results import Goal, Table
 from .timing import Contender
@@ -59,16 +59,16 @@ def verify(bench: Bench) -> Table:
 
 def _check(bench: Bench, source: Path) -> Table:
     job = _job(bench, source)
-    peers = bench.tuned(Contender("Pillow", "pack_script.pack", job, among_peers=True))
+    peers = bench.tuned(Contender("Pillow", "pack_script.pack", job, PEERS))
     ours = Contender(OURS, "ours.pack", job)
-    return _time(bench, [ours, *peers], [Goal(OURS, names(peers), 1.7)])
+    return _time(bench, [ours, *peers], [Goal(OURS, names(peers), 2.3)])
 
 
 def _resize(bench: Bench, source: Path, resize: int) -> Table:
     job = _job(bench, source, resize=resize)
 
     def script(name: str, library: str) -> Contender:
-        return Contender(name, "pack_script.pack", job | {"library": library}, among_peers=True)
+        return Contender(name, "pack_script.pack", job | {"library": library}, PEERS)
 
     peers = [
         *bench.tuned(script("Pillow", "pillow")),

@@ -27,7 +27,7 @@ class Contender:
     name: str
     function: str  # MODULE.FUNCTION, in contenders/
     arguments: dict[str, Any]
-    among_peers: bool = False  # Whether it runs in the peers' environment.
+    environment: str = ""  # One that benchmarks/setup makes, if it cannot run in this one.
 
 
 @dataclass
@@ -97,9 +97,11 @@ def alternate(
     with contextlib.ExitStack() as stack:
         processes = {}
         for number, contender in enumerate(contenders):
-            python = work / "peers/bin/python" if contender.among_peers else Path(sys.executable)
+            python = Path(sys.executable)
+            if contender.environment:
+                python = work / contender.environment / "bin/python"
             if not python.exists():
-                timings.missing[contender.name] = "benchmarks/setup has not installed the peers"
+                timings.missing[contender.name] = "benchmarks/setup has not installed it"
                 continue
             arguments = [contender.function, json.dumps(contender.arguments, default=str)]
             log = logs / f"{number}-{contender.function}.log"

@@ -19,7 +19,7 @@ class Options:
     weights: str
     freeze_backbone: bool
     epochs: int
-    size: int
+    size: int | list[int]
     batch_size: int
     seed: int
     augment: str
@@ -34,6 +34,10 @@ class Options:
     label_smoothing: float
     class_weights: str
     patience: int
+    policy: str = 'none'
+    erase: float = 0
+    sample: str = 'none'
+    subset: float = 1
 
 
 @dataclass(frozen=True)
@@ -122,7 +126,7 @@ class AdviseArguments(TypedDict, total=False):
     model: Annotated[str | None, "As for train"]
     gflops: Annotated[float | str | None, "For a preset or your own model: billions of multiply-adds an image, at --size"]
     recipe: Annotated[Literal["imagenet"] | None, "As for train"]
-    size: Annotated[int | None, "As for train"]
+    size: Annotated[int | str | tuple[int, int] | None, "As for train"]
     epochs: Annotated[int | None, "As for train"]
     batch_size: Annotated[int | None, "Over all devices (default: chosen for each machine)"]
     deadline: Annotated[float | str | None, "The cheapest that is done in 90m, 8h or 2d"]
@@ -145,12 +149,12 @@ class TrainArguments(TypedDict, total=False):
     weights: Annotated[Path | None, "pretrained, none, or an earlier run's OUTPUT (default: pretrained if there are any)"]
     freeze_backbone: Annotated[bool | None, "Train only the last layer"]
     epochs: Annotated[int | None, "Passes over the train split (default 10; small: 20)"]
-    size: Annotated[int | None, "Image side in pixels (default 224; small: 64)"]
+    size: Annotated[int | str | tuple[int, int] | None, "Image side in pixels, or height and width as 224x160 (default 224; small: 64)"]
     batch_size: Annotated[int | None, "Images a step, over all devices (default 64; small: 32)"]
     seed: Annotated[int | None, "For weights, order and augmentation (default 0)"]
     augment: Annotated[Literal["none", "light", "imagenet"] | None, "How bold the random crops are (default light)"]
     no_flip: Annotated[bool | None, "Never mirror an image"]
-    eval_crop: Annotated[Literal["center", "full"] | None, "What evaluation and the exported model look at (default center)"]
+    eval_crop: Annotated[Literal["center", "full", "pad"] | None, "What evaluation and the exported model look at (default center)"]
     mixup: Annotated[float | None, "Blend pairs of images, with this alpha (try 0.2)"]
     cutmix: Annotated[float | None, "Swap patches of images, with this alpha (try 1)"]
     optimizer: Annotated[Literal["adamw", "sgd"] | None, "Default adamw"]
@@ -160,6 +164,10 @@ class TrainArguments(TypedDict, total=False):
     label_smoothing: Annotated[float | None, "Default 0"]
     class_weights: Annotated[Literal["none", "balanced"] | None, "balanced gives rare classes as much say as common ones"]
     patience: Annotated[int | None, "Stop after this many epochs with no better validation result"]
+    policy: Annotated[Literal["none", "trivial", "rand"] | None, "TrivialAugment or RandAugment, after the crop (default none)"]
+    erase: Annotated[float | None, "The chance of erasing a random rectangle (try 0.1)"]
+    sample: Annotated[Literal["none", "balanced", "sqrt"] | None, "Draw each class equally often, or by the square root of its count"]
+    subset: Annotated[float | str | None, "Train on this share of the images, such as 1%"]
     recipe: Annotated[Literal["imagenet"] | None, "The standard ResNet-50 v1.5 from scratch; other options override it"]
     device: Annotated[Literal["auto", "cpu", "gpu"] | None, "gpu fails when there is none; auto then takes the CPU"]
     tpu: Annotated[str | None, "This TPU VM, or the TPU Pod of that name"]
@@ -222,11 +230,11 @@ class RunArguments(TypedDict, total=False):
     weights: Annotated[Path | None, "pretrained, none, or an earlier run's OUTPUT (default: pretrained if there are any)"]
     freeze_backbone: Annotated[bool | None, "Train only the last layer"]
     epochs: Annotated[int | None, "Passes over the train split (default 10; small: 20)"]
-    size: Annotated[int | None, "Image side in pixels (default 224; small: 64)"]
+    size: Annotated[int | str | tuple[int, int] | None, "Image side in pixels, or height and width as 224x160 (default 224; small: 64)"]
     batch_size: Annotated[int | None, "Images a step, over all devices (default 64; small: 32)"]
     augment: Annotated[Literal["none", "light", "imagenet"] | None, "How bold the random crops are (default light)"]
     no_flip: Annotated[bool | None, "Never mirror an image"]
-    eval_crop: Annotated[Literal["center", "full"] | None, "What evaluation and the exported model look at (default center)"]
+    eval_crop: Annotated[Literal["center", "full", "pad"] | None, "What evaluation and the exported model look at (default center)"]
     mixup: Annotated[float | None, "Blend pairs of images, with this alpha (try 0.2)"]
     cutmix: Annotated[float | None, "Swap patches of images, with this alpha (try 1)"]
     optimizer: Annotated[Literal["adamw", "sgd"] | None, "Default adamw"]
@@ -236,6 +244,10 @@ class RunArguments(TypedDict, total=False):
     label_smoothing: Annotated[float | None, "Default 0"]
     class_weights: Annotated[Literal["none", "balanced"] | None, "balanced gives rare classes as much say as common ones"]
     patience: Annotated[int | None, "Stop after this many epochs with no better validation result"]
+    policy: Annotated[Literal["none", "trivial", "rand"] | None, "TrivialAugment or RandAugment, after the crop (default none)"]
+    erase: Annotated[float | None, "The chance of erasing a random rectangle (try 0.1)"]
+    sample: Annotated[Literal["none", "balanced", "sqrt"] | None, "Draw each class equally often, or by the square root of its count"]
+    subset: Annotated[float | str | None, "Train on this share of the images, such as 1%"]
     recipe: Annotated[Literal["imagenet"] | None, "The standard ResNet-50 v1.5 from scratch; other options override it"]
     device: Annotated[Literal["auto", "cpu", "gpu"] | None, "gpu fails when there is none; auto then takes the CPU"]
     tpu: Annotated[str | None, "This TPU VM, or the TPU Pod of that name"]
@@ -292,12 +304,12 @@ class SubmitArguments(TypedDict, total=False):
     weights: Annotated[Path | None, "pretrained, none, or an earlier run's OUTPUT (default: pretrained if there are any)"]
     freeze_backbone: Annotated[bool | None, "Train only the last layer"]
     epochs: Annotated[int | None, "Passes over the train split (default 10; small: 20)"]
-    size: Annotated[int | None, "Image side in pixels (default 224; small: 64)"]
+    size: Annotated[int | str | tuple[int, int] | None, "Image side in pixels, or height and width as 224x160 (default 224; small: 64)"]
     batch_size: Annotated[int | None, "Images a step, over all devices (default 64; small: 32)"]
     seed: Annotated[int | None, "For weights, order and augmentation (default 0)"]
     augment: Annotated[Literal["none", "light", "imagenet"] | None, "How bold the random crops are (default light)"]
     no_flip: Annotated[bool | None, "Never mirror an image"]
-    eval_crop: Annotated[Literal["center", "full"] | None, "What evaluation and the exported model look at (default center)"]
+    eval_crop: Annotated[Literal["center", "full", "pad"] | None, "What evaluation and the exported model look at (default center)"]
     mixup: Annotated[float | None, "Blend pairs of images, with this alpha (try 0.2)"]
     cutmix: Annotated[float | None, "Swap patches of images, with this alpha (try 1)"]
     optimizer: Annotated[Literal["adamw", "sgd"] | None, "Default adamw"]
@@ -307,6 +319,10 @@ class SubmitArguments(TypedDict, total=False):
     label_smoothing: Annotated[float | None, "Default 0"]
     class_weights: Annotated[Literal["none", "balanced"] | None, "balanced gives rare classes as much say as common ones"]
     patience: Annotated[int | None, "Stop after this many epochs with no better validation result"]
+    policy: Annotated[Literal["none", "trivial", "rand"] | None, "TrivialAugment or RandAugment, after the crop (default none)"]
+    erase: Annotated[float | None, "The chance of erasing a random rectangle (try 0.1)"]
+    sample: Annotated[Literal["none", "balanced", "sqrt"] | None, "Draw each class equally often, or by the square root of its count"]
+    subset: Annotated[float | str | None, "Train on this share of the images, such as 1%"]
     recipe: Annotated[Literal["imagenet"] | None, "The standard ResNet-50 v1.5 from scratch; other options override it"]
     device: Annotated[Literal["auto", "cpu", "gpu"] | None, "gpu fails when there is none; auto then takes the CPU"]
     tpu: Annotated[str | None, "This TPU VM, or the TPU Pod of that name"]

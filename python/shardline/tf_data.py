@@ -1,14 +1,14 @@
 """Either loader engine as a `tf.data.Dataset`."""
 
 import itertools
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import tensorflow as tf
 
 from shardline import tf_engine, tf_generator
-from shardline.loading import Batch, Request
+from shardline.loading import Batch, Batches, Request
 
 if TYPE_CHECKING:
     from shardline.dataset import Dataset
@@ -16,36 +16,51 @@ if TYPE_CHECKING:
 
 def for_loop(dataset: "Dataset", request: Request, engine: str) -> tf.data.Dataset:
     if engine == "native":
-        batches = _native(dataset, request, lambda: request)
+        signature = _signature(dataset, request, request.batch_size)
+        batches = tf_generator.dataset(lambda: dataset._batches(request), tuple, signature)
     else:
         batches = tf_engine.Pipeline(dataset, request).batches()
     return _finish(batches, request.steps)
 
 
 def for_keras(dataset: "Dataset", request: Request, engine: str, pad: bool) -> tf.data.Dataset:
-    if engine == "native":
-        passes = itertools.count()
-        batches = _native(dataset, request, lambda: _later(request, next(passes)))
-    else:
-        pipeline = tf_engine.Pipeline(dataset, request)
-        batches = tf_engine.new_epoch_each_pass(request.seed).flat_map(pipeline.batches)
+    make = _native_for_keras if engine == "native" else _stock_for_keras
+    steps = request.steps if pad else _steps_with_records(request)
+    return _finish(make(dataset, request, pad), steps)
+
+
+def _stock_for_keras(dataset: "Dataset", request: Request, pad: bool) -> tf.data.Dataset:
+    pipeline = tf_engine.Pipeline(dataset, request)
+    batches = tf_engine.new_epoch_each_pass(request.seed).flat_map(pipeline.batches)
     if pad:
-        return _finish(batches.map(_weighted), request.steps)
-    trimmed = batches.filter(lambda batch: batch.mask[0]).map(_without_padding)
-    return _finish(trimmed, _steps_with_records(request))
+        return batches.map(_weighted)
+    return batches.filter(lambda batch: batch.mask[0]).map(_without_padding)
 
 
-def _native(
-    dataset: "Dataset", request: Request, next_request: Callable[[], Request]
-) -> tf.data.Dataset:
-    count = request.batch_size
-    signature = Batch(
+def _native_for_keras(dataset: "Dataset", request: Request, pad: bool) -> tf.data.Dataset:
+    passes = itertools.count()
+
+    def start() -> Batches:
+        return dataset._batches(_later(request, next(passes)))
+
+    def convert(batch: Batch) -> tf_generator.Arrays:
+        if pad:
+            return batch.images, batch.labels, batch.mask.astype(np.float32)
+        count = np.count_nonzero(batch.mask)
+        return batch.images[:count], batch.labels[:count]
+
+    images, labels, mask, _ = _signature(dataset, request, request.batch_size if pad else None)
+    weights = [tf.TensorSpec(mask.shape, tf.float32)] if pad else []
+    return tf_generator.dataset(start, convert, (images, labels, *weights))
+
+
+def _signature(dataset: "Dataset", request: Request, count: int | None) -> Batch:
+    return Batch(
         tf.TensorSpec([count, *request.size, 3], tf.uint8),
         tf.TensorSpec([count, len(dataset.classes)] if dataset.multi_label else [count], tf.int32),
         tf.TensorSpec([count], tf.bool),
         tf.TensorSpec([count], tf.int64),
     )
-    return tf_generator.dataset(lambda: dataset._batches(next_request()), signature)
 
 
 def _later(request: Request, passes: int) -> Request:

@@ -1,9 +1,12 @@
 """The native loader's batches as a `tf.data.Dataset` that can always be left.
 
 TensorFlow calls a generator on its own threads and cannot cancel the call. So the generator never
-waits long: while it has no batch it yields an empty one, which is dropped. And a thread that is in
-Python when the interpreter ends aborts or hangs the process, so at exit a gate in the graph closes,
-and no further call is made.
+waits long: while it has no batch it yields an empty one, marked to be dropped. And a thread that is
+in Python when the interpreter ends aborts or hangs the process, so at exit a gate in the graph
+closes, and no further call is made.
+
+All of this runs one batch at a time, and so limits a large host. A function that only passes its
+arguments on costs tf.data nothing, while any other wakes its thread pool.
 """
 
 import atexit
@@ -12,6 +15,7 @@ import os
 import signal
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -20,36 +24,51 @@ from shardline import _engine, tf_records
 from shardline.errors import ShardlineError
 from shardline.loading import Batch, Batches
 
-_HEARTBEAT_SECONDS = 0.05
+_HEARTBEAT_SECONDS = 0.2
 _STALL_SECONDS = 1  # After this long without a batch, Ctrl-C ends the wait.
 _QUIET_SECONDS = 0.2  # For a call that has passed the gate to arrive, or a finished one to leave.
+
+Arrays = tuple[Any, ...]
 
 _running: set[Batches] = set()  # Those that a thread of TensorFlow's is waiting for.
 _last_call = 0.0
 
 
-def dataset(start: Callable[[], Batches], signature: Batch) -> tf.data.Dataset:
-    """Calls `start` for each pass."""
+def dataset(
+    start: Callable[[], Batches],
+    convert: Callable[[Batch], Arrays],
+    signature: tuple[tf.TensorSpec, ...],
+) -> tf.data.Dataset:
+    """Calls `start` for each pass. Gives what `convert` makes of each batch, unless it is empty."""
     _close_gate_at_exit(os.getpid())
-    empty = Batch(*(np.zeros([0, *s.shape[1:]], s.dtype.as_numpy_dtype) for s in signature))
-    any_length = Batch(*(tf.TensorSpec([None, *s.shape[1:]], s.dtype) for s in signature))
+    empty = tuple(np.zeros([0, *s.shape[1:]], s.dtype.as_numpy_dtype) for s in signature)
+
+    def marked() -> Iterator[Arrays]:
+        for batch in _with_heartbeat(start()):
+            arrays = empty if batch is None else convert(batch)
+            yield len(arrays[0]) > 0, *arrays
+
+    def unmarked(_: tf.Tensor, *tensors: tf.Tensor) -> Any:
+        for tensor, spec in zip(tensors, signature, strict=True):
+            tensor.set_shape(spec.shape)
+        return tf.nest.pack_sequence_as(signature, tensors)
+
+    any_length = (tf.TensorSpec([None, *s.shape[1:]], s.dtype) for s in signature)
     source = tf.data.Dataset.from_generator(
-        lambda: _with_heartbeat(start(), empty), output_signature=any_length
+        marked, output_signature=(tf.TensorSpec([], tf.bool), *any_length)
     )
     gated = tf.data.Dataset.choose_from_datasets([source], _gate(), stop_on_empty_dataset=True)
-    return gated.filter(lambda batch: tf.size(batch.ids) > 0).map(
-        lambda batch: Batch(*map(tf.ensure_shape, batch, (s.shape for s in signature)))
-    )
+    return gated.filter(lambda is_wanted, *_: is_wanted).map(unmarked)
 
 
-def _with_heartbeat(batches: Batches, empty: Batch) -> Iterator[Batch]:
+def _with_heartbeat(batches: Batches) -> Iterator[Batch | None]:
     while True:
         since, interrupts = time.monotonic(), _interrupts()
         while not _wait(batches):
             # The main thread may be waiting inside TensorFlow, where it cannot handle a signal.
             if _interrupts() > interrupts and time.monotonic() - since > _STALL_SECONDS:
                 raise ShardlineError("loading was interrupted")
-            yield empty
+            yield None
         if (batch := next(batches, None)) is None:
             return
         yield batch

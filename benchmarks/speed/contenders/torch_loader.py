@@ -33,9 +33,9 @@ _DECODERS: dict[str, Callable[[str], Any]] = {
 
 
 class _Photos(torch.utils.data.Dataset):
-    def __init__(self, source: str, decoder: str) -> None:
+    def __init__(self, source: str, load: Callable[[str], Any]) -> None:
         self._photos = list_photos(source)
-        self._load = _DECODERS[decoder]
+        self._load = load
 
     def __len__(self) -> int:
         return len(self._photos)
@@ -46,7 +46,24 @@ class _Photos(torch.utils.data.Dataset):
 
 
 def batches(source: str, batch_size: int, decoder: str) -> Iterator[int]:
-    photos = _Photos(source, decoder)
+    return _batches(_Photos(source, _DECODERS[decoder]), batch_size)
+
+
+def with_policy(source: str, batch_size: int, decoder: str, erase: float) -> Iterator[int]:
+    """torchvision's ImageNet recipe on tensors or on Pillow images, less floats and normalising."""
+    recipe = v2.Compose(
+        [_AUGMENT, v2.TrivialAugmentWide(), v2.PILToTensor(), v2.RandomErasing(erase, inplace=True)]
+    )
+
+    def load(path: str) -> Any:
+        if decoder == "pillow":
+            return recipe(Image.open(path).convert("RGB")).permute(1, 2, 0)
+        return recipe(io.decode_jpeg(io.read_file(path), io.ImageReadMode.RGB)).permute(1, 2, 0)
+
+    return _batches(_Photos(source, load), batch_size)
+
+
+def _batches(photos: _Photos, batch_size: int) -> Iterator[int]:
     # One long pass, so that the workers never drain at the end of a short epoch.
     sampler = torch.utils.data.RandomSampler(photos, num_samples=2**40)
     loader = torch.utils.data.DataLoader(

@@ -20,7 +20,16 @@ constexpr std::uint32_t kBytesList = 1;
 constexpr std::uint32_t kFloatList = 2;
 constexpr std::uint32_t kInt64List = 3;
 
-constexpr std::size_t kTagAndLengthBytes = 6;
+// Of a length-delimited field with this much content. Every tag here takes one byte.
+std::size_t FieldBytes(std::size_t content) {
+  return 1 + protozero::length_of_varint(content) + content;
+}
+
+void BeginField(std::string& out, std::uint32_t field, std::size_t content) {
+  out +=
+      static_cast<char>(field << 3 | static_cast<std::uint32_t>(pbf_wire_type::length_delimited));
+  protozero::add_varint_to_buffer(&out, content);
+}
 
 std::string_view ViewOf(protozero::data_view view) { return {view.data(), view.size()}; }
 
@@ -99,32 +108,37 @@ void ReadFeature(std::string_view entry, Feature& feature) {
 }  // namespace
 
 void ExampleWriter::AddBytes(std::string_view key, std::span<const std::string_view> values) {
-  std::string list;
-  pbf_writer writer(list);
+  std::size_t list_bytes = 0;
+  for (const std::string_view value : values) list_bytes += FieldBytes(value.size());
+  BeginFeature(key, kBytesList, list_bytes);
   for (const std::string_view value : values) {
-    writer.add_bytes(kOnlyField, value.data(), value.size());
+    BeginField(features_, kOnlyField, value.size());
+    features_ += value;
   }
-  AddFeature(key, kBytesList, list);
 }
 
 void ExampleWriter::AddInts(std::string_view key, std::span<const std::int64_t> values) {
   std::string list;
   pbf_writer(list).add_packed_int64(kOnlyField, values.begin(), values.end());
-  AddFeature(key, kInt64List, list);
+  BeginFeature(key, kInt64List, list.size());
+  features_ += list;
 }
 
-void ExampleWriter::AddFeature(std::string_view key, std::uint32_t kind, std::string_view list) {
-  pbf_writer features(features_);
-  features.reserve(key.size() + list.size() + (4 * kTagAndLengthBytes));
-  pbf_writer entry(features, kOnlyField);
-  entry.add_bytes(kMapKey, key.data(), key.size());
-  pbf_writer(entry, kMapValue).add_bytes(kind, list.data(), list.size());
+// With every length stated first, an image is copied once. Nested writers would move it for each.
+void ExampleWriter::BeginFeature(std::string_view key, std::uint32_t kind, std::size_t list_bytes) {
+  const std::size_t entry_bytes = FieldBytes(key.size()) + FieldBytes(FieldBytes(list_bytes));
+  features_.reserve(FieldBytes(features_.size() + FieldBytes(entry_bytes)));
+  BeginField(features_, kOnlyField, entry_bytes);
+  BeginField(features_, kMapKey, key.size());
+  features_ += key;
+  BeginField(features_, kMapValue, FieldBytes(list_bytes));
+  BeginField(features_, kind, list_bytes);
 }
 
 std::string ExampleWriter::Finish() && {
-  std::string example;
-  pbf_writer(example).add_message(kOnlyField, features_);
-  return example;
+  std::string head;
+  BeginField(head, kOnlyField, features_.size());
+  return std::move(features_.insert(0, head));
 }
 
 void ForEachFeature(std::string_view example, const std::function<void(const Feature&)>& visit) {

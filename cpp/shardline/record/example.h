@@ -22,7 +22,7 @@ class ExampleWriter {
   std::string Finish() &&;
 
  private:
-  void AddFeature(std::string_view key, std::uint32_t kind, std::string_view list);
+  void BeginFeature(std::string_view key, std::uint32_t kind, std::size_t list_bytes);
 
   std::string features_;
 };
