@@ -135,6 +135,8 @@ class LanePlan final : public Plan {
       const auto first = std::lower_bound(tape_.ids.begin(), at, *at);
       stored[i] = {*at, static_cast<std::uint64_t>(at - first)};
     }
+    // A lane that goes round the whole tape may start and end among one record's repeats.
+    std::ranges::stable_sort(stored, {}, &Draw::id);
     const SpreadLimits limits{.block = block_,
                               .residents = rounds > 1 ? stored.size() / kDrawsPerResident : 0,
                               .residents_at_once = lane_bytes_ / LoneBytes()};

@@ -111,6 +111,25 @@ TEST(Lanes, RareRecordsRepeatFarApartAndAreReadOnce) {
   }
 }
 
+TEST(Lanes, SamplingKeepsEveryDrawWhereverTheTapeIsTurned) {
+  dataset::SplitInfo split;
+  split.shards.push_back({.records = 100, .size = 100 << 23});
+  Options options{.batch_size = 2, .weights = std::vector<double>(100, 1)};
+  for (int id = 0; id < 100; id += 10) options.weights[id] = 12;
+  const Selection selection(*storage::OpenMemory(), {}, split, options, {});
+  for (std::uint64_t epoch = 0; epoch < 200; ++epoch) {
+    const OrderKey key{.shuffle = true, .epoch = epoch};
+    const Tape tape = selection.ForEpoch(key);
+    const auto plan = PlanLanes(split, tape, LanesOf(options, 100), key);
+    std::vector<std::int64_t> ids;
+    for (std::size_t window = 0; window < plan->windows().size(); ++window) {
+      for (const Draw& draw : plan->Draws(window)) ids.push_back(draw.id);
+    }
+    std::ranges::sort(ids);
+    ASSERT_EQ(ids, tape.ids) << "epoch " << epoch;
+  }
+}
+
 TEST(Lanes, AWindowIsBoundedWhateverTheWeights) {
   constexpr int kRecords = 12'000;
   // Many records that repeat a little, a few that repeat a lot, and most passed over.

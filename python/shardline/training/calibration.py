@@ -19,7 +19,7 @@ def sample_size(classes: int) -> int:
 def probabilities(logits: Array, multi_label: bool) -> Array:
     # Far smaller values would be subnormal, which slows whatever is computed from them.
     if multi_label:
-        return 1 / (1 + np.exp(-logits.clip(-30, 30)))
+        return np.asarray(1 / (1 + np.exp(-logits.clip(-30, 30))))
     powers = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -30))
     powers /= powers.sum(axis=1, keepdims=True)
     return np.asarray(powers)

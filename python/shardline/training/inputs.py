@@ -32,7 +32,7 @@ class Inputs:
         self._job = job
         self._hardware = hardware
         self._evaluation: dict[str, Any] = {}
-        self._subset = {"subset": job.options.subset} if job.options.subset < 1 else {}
+        self._subset: dict[str, Any] = {"subset": job.options.subset}
         self._step_size = batch_size * job.options.accumulate
         self._table: Table | None = None
         self.choose_order(None)
