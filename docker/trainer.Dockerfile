@@ -1,7 +1,8 @@
 # Images for Vertex AI's --image. Build from the repository's root, after scripts/wheel;
 # docs/vertex.md has the commands.
-#   --target trainer --build-arg HARDWARE=cpu|gpu|tpu   one machine or several (default, gpu)
-#   --target pod                                        a TPU Pod slice
+#   --target trainer --build-arg HARDWARE=cpu|gpu|tpu   TensorFlow (default, gpu)
+#   --target trainer --build-arg HARDWARE=jax-gpu|jax-tpu   JAX, also on a Pod
+#   --target pod                                        TensorFlow on a Pod
 
 # It must match the wheel's.
 ARG PYTHON=3.11
@@ -20,6 +21,7 @@ COPY python/shardline/vertex/requirements /requirements
 # KerasHub would replace TensorFlow's TPU build with the ordinary one.
 RUN cd /requirements && \
     pip install --no-cache-dir -r common.txt -r "$HARDWARE.txt" \
+      $(case $HARDWARE in (jax-*) echo -r cpu.txt -r jax.txt ;; esac) \
       $([ "$HARDWARE" = tpu ] || echo -r presets.txt)
 RUN --mount=source=dist,target=/dist pip install --no-index --find-links /dist shardline
 # Where Vertex AI puts the host's driver.

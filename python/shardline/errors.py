@@ -21,6 +21,11 @@ class UnavailableError(ShardlineError):
     """Storage or another worker stayed out of reach. The same call may work later."""
 
 
+def first_line(error: BaseException) -> str:
+    """Of a library's message, to go inside one of ours."""
+    return str(error).strip().partition("\n")[0].rstrip(".")
+
+
 def install_line(extra: str) -> str:
     return f'pip install "shardline[{extra}]"'
 

@@ -4,7 +4,7 @@ Each host takes an equal run of records from the shuffled shards. It reads them 
 at a time, side by side through a shuffle buffer, so resuming rereads at most one group.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tensorflow as tf
@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 _GROUP_SHARDS = 8
 _SHUFFLE_BYTES = 256 << 20
 _CONFIRMED_BYTES = 32 << 20  # Records for each look at the manifest, unless that is large.
+_DECODED_AT_ONCE = 256  # As many as a Pod's host has vCPUs. Each takes a turn in tf.data's pool.
 _ORDER, _TURN, _MIX, _CROP, _FLIP = range(5)
+
+Example = tuple[tf.Tensor, tf.Tensor]  # An image and its label.
 
 
 class Pipeline:
@@ -43,17 +46,22 @@ class Pipeline:
         request = self._request
         start_epoch, start_step = divmod(request.start_step, request.steps_per_epoch)
 
-        def epoch_batches(epoch: tf.Tensor) -> tf.data.Dataset:
-            step = tf.cast(epoch == start_epoch, tf.int64) * start_step
-            examples = self._examples(
-                request.epoch + first_epoch + epoch, step * request.batch_size
-            )
-            padded = examples.concatenate(self._padding())
-            batches = padded.batch(request.batch_size, drop_remainder=True)
-            return batches.take(request.steps_per_epoch - step)
+        def groups_of(epoch: tf.Tensor) -> tf.data.Dataset:
+            skip = tf.cast(epoch == start_epoch, tf.int64) * start_step * request.batch_size
+            return self._groups(request.epoch + first_epoch + epoch, skip)
 
         last = 2**62 if request.epochs is None else request.epochs
-        return tf.data.Dataset.range(start_epoch, last).flat_map(epoch_batches)
+        groups = tf.data.Dataset.range(start_epoch, last).flat_map(groups_of)
+        # Being parallel, it opens the next two groups while it hands on one, across epochs too.
+        chunks = groups.interleave(self._chunks, cycle_length=1, num_parallel_calls=1)
+        # One map for all epochs, and of a fixed width: the tuner starts at 16 and is slow to widen.
+        return (
+            self._files.confirmed(chunks)
+            .prefetch(1)
+            .unbatch()
+            .map(self._example, num_parallel_calls=request.threads or _DECODED_AT_ONCE)
+            .batch(request.batch_size, drop_remainder=True)
+        )
 
     def _seed(self, purpose: int, epoch: tf.Tensor, item: tf.Tensor | int = 0) -> tf.Tensor:
         # Stateless ops scramble their seed, so distinct seeds are all it takes.
@@ -79,39 +87,47 @@ class Pipeline:
         counts = tf.clip_by_value(offsets + len(request.host_records), 0, lengths) - firsts
         return ring[counts > 0], firsts[counts > 0], counts[counts > 0]
 
-    def _examples(self, epoch: tf.Tensor, skip: tf.Tensor) -> tf.data.Dataset:
+    def _groups(self, epoch: tf.Tensor, skip: tf.Tensor) -> tf.data.Dataset:
+        """The arguments of `_chunks`, for what is left of an epoch after `skip` records."""
         shards, firsts, counts = self._runs(epoch)
         runs = tf.size(shards, tf.int64)
         # Groups of even size, so that the last mixes as well as the others.
-        groups = tf.maximum(-(-runs // _GROUP_SHARDS), 1) if self._request.training else runs
-        bounds = tf.range(groups + 1) * runs // tf.maximum(groups, 1)
-        before = tf.gather(tf.cumsum(tf.pad(counts, [[1, 0]])), bounds)
+        groups = tf.maximum(-(-runs // _GROUP_SHARDS) if self._request.training else runs, 1)
+        bounds = tf.range(groups + 1) * runs // groups
+        total = tf.constant([self._request.steps_per_epoch * self._request.batch_size], tf.int64)
+        starts = tf.minimum(tf.gather(tf.cumsum(tf.pad(counts, [[1, 0]])), bounds[:-1]), total)
+        ends = tf.concat([starts[1:], total], axis=0)  # The last group ends in the padding.
 
-        def group_records(group: tf.Tensor) -> tf.data.Dataset:
+        def describe(group: tf.Tensor) -> tuple[Any, ...]:
             members = slice(bounds[group], bounds[group + 1])
-            records = tf.data.Dataset.from_tensor_slices(
-                (shards[members], firsts[members], counts[members])
-            ).interleave(self._read, _GROUP_SHARDS, num_parallel_calls=_GROUP_SHARDS)
-            if self._request.training:
-                records = _shuffle(records, self._buffer, self._seed(_MIX, epoch, group))
-            return records.skip(tf.maximum(skip - before[group], 0))
+            wanted = tf.stack([tf.maximum(skip, starts[group]), ends[group]]) - starts[group]
+            return epoch, group, (shards[members], firsts[members], counts[members]), wanted
 
-        unfinished = tf.data.Dataset.from_tensor_slices(tf.where(before[1:] > skip)[:, 0])
-        return (
-            self._files.confirmed(unfinished.flat_map(group_records).batch(self._chunk))
-            .prefetch(1)
-            .unbatch()
-            .map(
-                lambda number, record: self._decode(epoch, number, record),
-                num_parallel_calls=self._request.threads or tf.data.AUTOTUNE,
-            )
+        unfinished = tf.where(ends > tf.maximum(skip, starts))[:, 0]
+        return tf.data.Dataset.from_tensor_slices(unfinished).map(describe)
+
+    def _chunks(
+        self, epoch: tf.Tensor, group: tf.Tensor, runs: tuple[tf.Tensor, ...], wanted: tf.Tensor
+    ) -> tf.data.Dataset:
+        """Epochs, numbers and records, from place `wanted[0]` in a group up to `wanted[1]`."""
+        records = tf.data.Dataset.from_tensor_slices(runs).interleave(
+            self._read, _GROUP_SHARDS, num_parallel_calls=_GROUP_SHARDS
         )
+        if self._request.training:
+            records = _shuffle(records, self._buffer, self._seed(_MIX, epoch, group))
+        padding = tf.data.Dataset.from_tensors((tf.constant(-1, tf.int64), "")).repeat()
+        chunks = records.concatenate(padding).take(wanted[1]).skip(wanted[0]).batch(self._chunk)
+        return chunks.map(lambda numbers, texts: (tf.fill(tf.shape(numbers), epoch), numbers, texts))
 
     def _read(self, shard: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> tf.data.Dataset:
         run = self._files.read_run(tf.gather(self._stems, shard), first, count)
         return run.enumerate(tf.gather(self._first_ids, shard) + first)
 
-    def _decode(self, epoch: tf.Tensor, number: tf.Tensor, record: tf.Tensor) -> Batch:
+    def _example(self, epoch: tf.Tensor, number: tf.Tensor, record: tf.Tensor) -> Batch:
+        image, label = tf.cond(number >= 0, lambda: self._decode(epoch, number, record), self._blank)
+        return Batch(image, label, number >= 0, number)
+
+    def _decode(self, epoch: tf.Tensor, number: tf.Tensor, record: tf.Tensor) -> Example:
         request = self._request
         one = tf.io.FixedLenFeature([], tf.int64)
         features = tf.io.parse_single_example(
@@ -142,17 +158,11 @@ class Pipeline:
             label = tf.scatter_nd(ids[:, None], tf.ones_like(ids), [len(self._dataset.classes)])
         else:
             label = ids[0]
-        return Batch(image, label, tf.constant(True), number)
+        return image, label
 
-    def _padding(self) -> tf.data.Dataset:
+    def _blank(self) -> Example:
         label_shape = [len(self._dataset.classes)] if self._dataset.multi_label else []
-        blank = Batch(
-            tf.zeros([*self._request.size, 3], tf.uint8),
-            tf.zeros(label_shape, tf.int32),
-            tf.constant(False),
-            tf.constant(-1, tf.int64),
-        )
-        return tf.data.Dataset.from_tensors(blank).repeat()
+        return tf.zeros([*self._request.size, 3], tf.uint8), tf.zeros(label_shape, tf.int32)
 
 
 def _require_supported(request: Request) -> None:

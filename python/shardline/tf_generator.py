@@ -61,6 +61,26 @@ def dataset(
     return gated.filter(lambda is_wanted, *_: is_wanted).map(unmarked)
 
 
+def never_waiting(start: Callable[[], Iterator[Batch]]) -> tf.data.Dataset:
+    """For batches that are always at hand. They have the shapes and types of the first."""
+    signature = Batch(*(tf.TensorSpec(part.shape, part.dtype) for part in next(start())))
+    return dataset(lambda: _AtHand(start()), tuple, signature)
+
+
+class _AtHand(Batches):
+    def __init__(self, batches: Iterator[Batch]) -> None:
+        self._batches = batches
+
+    def wait(self, seconds: float) -> bool:
+        return True
+
+    def __next__(self) -> Batch:
+        return next(self._batches)
+
+    def close(self) -> None:
+        self._batches = iter(())
+
+
 def _with_heartbeat(batches: Batches) -> Iterator[Batch | None]:
     while True:
         since, interrupts = time.monotonic(), _interrupts()

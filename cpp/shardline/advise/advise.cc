@@ -22,6 +22,7 @@ std::vector<Estimate> EstimateAll(const Catalogue& catalogue, const Workload& wo
   std::vector<Estimate> estimates;
   const auto add = [&](const Machine& machine, int workers) {
     if (!OfferedIn(machine, workload.region)) return;
+    if (workload.tensorflow_only && !machine.runs_tensorflow) return;
     estimates.push_back(EstimateOn(catalogue, workload,
                                    Resolve(catalogue, machine.name, workers, workload.region)));
   };
@@ -131,7 +132,7 @@ void AddCaveats(const Catalogue& catalogue, const Workload& workload,
   }
   if (!machine.price_listed) advice.reasons.emplace_back("Its price is derived, not listed.");
   if (IsPreset(workload.model)) {
-    advice.reasons.emplace_back("TPUs were passed over: there a preset needs your own --image.");
+    advice.reasons.emplace_back("TPUs were passed over: there a preset needs --backend jax.");
   }
   if (!family.note.empty()) advice.reasons.push_back(family.note);
 }

@@ -113,7 +113,8 @@ class CatalogueReader {
             .hosts = hosts,
             .devices = devices,
             .vcpus = Count(json, "vcpus"),
-            .usd_per_hour = Number(json, "usd_per_hour")};
+            .usd_per_hour = Number(json, "usd_per_hour"),
+            .runs_tensorflow = json.value("runs_tensorflow", true)};
   }
 
   Figure ReadFigure(const Json& json, const Catalogue& catalogue) const {

@@ -36,6 +36,8 @@ struct Machine {
   int devices = 1;
   int vcpus = 0;
   double usd_per_hour = 0;
+
+  bool runs_tensorflow = true;
 };
 
 // A kind of device, and the machines that hold it, smallest first. Figures are for one device.

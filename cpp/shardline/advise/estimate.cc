@@ -101,9 +101,12 @@ double MbPerImage(const Assumptions& assumed, const Workload& workload) {
   return std::max(bytes, 1.0) / kMega;
 }
 
-Range DecodingLimit(const Assumptions& assumed, double mb, const Machine& machine) {
+Range DecodingLimit(const Assumptions& assumed, const Workload& workload, double mb,
+                    const Machine& machine) {
   double seconds = std::max(mb * assumed.decode_seconds_per_mb, assumed.least_decode_seconds);
-  if (machine.pod) seconds *= assumed.tf_engine_slowdown;
+  if (workload.tf_engine || (workload.tensorflow_only && machine.pod)) {
+    seconds *= assumed.tf_engine_slowdown;
+  }
   return assumed.cores_per_vcpu * (machine.vcpus / seconds);
 }
 
@@ -169,7 +172,7 @@ Estimate EstimateOn(const Catalogue& catalogue, const Workload& workload, const 
                         : ChooseBatch(assumed, workload, model, machine, memory_gb);
 
   const double mb = MbPerImage(assumed, workload);
-  const Range decoding = DecodingLimit(assumed, mb, machine);
+  const Range decoding = DecodingLimit(assumed, workload, mb, machine);
   const Range storage = StorageLimit(assumed, mb, machine);
   const Range accelerator = AcceleratorLimit(catalogue, workload, model, machine, batch);
   Range input = Min(decoding, storage);

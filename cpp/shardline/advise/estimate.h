@@ -37,6 +37,9 @@ struct Workload {
   std::optional<double> budget_usd;
   std::string region;  // Empty for anywhere.
   std::optional<Calibration> calibration;
+
+  bool tensorflow_only = false;  // Which rules out some TPUs, and puts Pods on the tf engine.
+  bool tf_engine = false;        // On every machine.
 };
 
 // Fills in the images; the rest is the caller's.

@@ -194,8 +194,13 @@ TEST_F(Jobs, ACloudPlanFitsTheBatchAndTheDeviceToItsMachine) {
   EXPECT_THAT([&] { Plan("tpu-v2:8", {.runtime = {.precision = "float16"}}); },
               Fails(ErrorKind::kUsage, "--precision float16"));
 
-  EXPECT_THAT([&] { Plan("tpu-v2:32", {.options = {.policy = "rand"}}); },
-              Fails(ErrorKind::kUsage, "--policy needs the native loader"));
+  EXPECT_EQ(Plan("tpu-v2:32", {.options = {.policy = "rand"}}).train.runtime.backend, "jax");
+  EXPECT_EQ(Plan("tpu-v6e:4").train.runtime.backend, "jax");
+  EXPECT_EQ(Plan("tpu-v5e:4").train.runtime.backend, "auto");
+  EXPECT_THAT([&] { Plan("tpu-v2:32", {.runtime = {.backend = "tensorflow"}}); },
+              Fails(ErrorKind::kUsage, "needs an --image"));
+  EXPECT_THAT([&] { Plan("tpu-v6e:4", {.runtime = {.backend = "tensorflow"}}); },
+              Fails(ErrorKind::kUsage, "TensorFlow cannot drive"));
 
   const TrainingPlan chosen = Plan("auto", {.options = {.model = "resnet50"}});
   ASSERT_TRUE(chosen.estimate);

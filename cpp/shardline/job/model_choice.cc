@@ -31,19 +31,20 @@ Choice ChooseSmall(TrainOptions options, const Circumstances& facts, std::string
   return {options, reason};
 }
 
-Choice ChooseBackbone(TrainOptions options, Kind device) {
+Choice ChooseBackbone(TrainOptions options, const Circumstances& facts) {
   const auto take = [&](const char* model, const char* reason) {
     options.model = model;
     return Choice{options, reason};
   };
-  if (device == Kind::kTpu) {
+  if (facts.device == Kind::kTpu && !facts.on_jax) {
     return take("efficientnetv2s", "it is pretrained, and TensorFlow's TPU build has no KerasHub");
   }
   if (options.size.height != options.size.width || options.train_size != InputSize()) {
     return take("hf://timm/resnet50.a1_in1k", "it is pretrained, and takes images of any shape");
   }
-  if (device == Kind::kGpu) {
-    return take("hf://facebook/dinov2-base", "its features suit most photos, and there is a GPU");
+  if (facts.device != Kind::kCpu) {
+    return take("hf://facebook/dinov2-base",
+                "its features suit most photos, and there is an accelerator");
   }
   FillIn(options.size, InputSize{112});
   return take("hf://facebook/dinov2-small",
@@ -83,7 +84,7 @@ Choice ChooseModel(TrainOptions given, const Circumstances& circumstances) {
     FillIn(given.epochs, FineTuningEpochs(circumstances.images));
     given.keep_head = true;
   }
-  return ChooseBackbone(std::move(given), circumstances.device);
+  return ChooseBackbone(std::move(given), circumstances);
 }
 
 std::optional<Choice> BegunChoice(storage::Storage& storage, const std::string& output,
@@ -91,7 +92,10 @@ std::optional<Choice> BegunChoice(storage::Storage& storage, const std::string& 
   const std::string path = storage::Join(output, "options.json");
   const std::optional<std::string> text = storage::ReadIfPresent(storage, path);
   if (!text) return std::nullopt;
+  bool has_begun = false;
   ReadJson(*text, Printable(path), [&](const Json& begun) {
+    has_begun = begun.contains("model");
+    if (!has_begun) return;
     given.model = UnescapeBytes(begun.at("model").get<std::string>());
     FillIn(given.size, InputSize::FromJson(begun.at("size")));
     FillIn(given.batch_size, begun.at("batch_size").get<int>());
@@ -103,7 +107,19 @@ std::optional<Choice> BegunChoice(storage::Storage& storage, const std::string& 
     given.keep_head |= !given.head_only && (had_only_head || begun.value("keep_head", false));
     FillIn(given.epochs, begun.at("epochs").get<int>());
   });
+  if (!has_begun) return std::nullopt;
   return Choice{std::move(given), "the run in this OUTPUT began with it"};
+}
+
+std::optional<int> BegunBatchSize(storage::Storage& storage, const std::string& output) {
+  const std::string path = storage::Join(output, "options.json");
+  std::optional<int> size;
+  if (const std::optional<std::string> text = storage::ReadIfPresent(storage, path)) {
+    ReadJson(*text, Printable(path), [&](const Json& begun) {
+      if (begun.contains("batch_size")) size = begun.at("batch_size").get<int>();
+    });
+  }
+  return size;
 }
 
 Json AsArguments(TrainOptions options) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "shardline/advise/advise.h"
 #include "shardline/advise/names.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/path.h"
@@ -127,6 +128,7 @@ TrainJob Resolve(storage::Storage& storage, TrainJob job) {
     job.options.weights = storage::Canonical(job.options.weights);
   }
   if (IsAuto(job.options) && job.recipe.empty()) job.undecided = job.options;
+  job.default_batch = job.options.batch_size == 0;
   job.options = WithRecipe(std::move(job.options), job.recipe);
   if (job.undecided) job.options.model = "auto";
   CheckSizes(job.options);
@@ -134,6 +136,9 @@ TrainJob Resolve(storage::Storage& storage, TrainJob job) {
   if (!job.runtime.tpu.empty() && job.runtime.device != "auto") {
     throw Error(ErrorKind::kUsage, "--tpu and --device {} contradict each other. Give only one",
                 job.runtime.device);
+  }
+  if (job.runtime.backend == "jax" && job.runtime.xla == "off") {
+    throw Error(ErrorKind::kUsage, "JAX always compiles with XLA. Leave out --xla off");
   }
   return job;
 }
@@ -146,13 +151,16 @@ TrainJob Resolve(storage::Storage& storage, TrainJob job, const Circumstances& c
   Choice choice = Choose(storage, goes_on ? resolved.output : "", job.options, circumstances);
   job.options = std::move(choice.options);
   reason = std::move(choice.reason);
-  return Resolve(storage, std::move(job));
+  TrainJob chosen = Resolve(storage, std::move(job));
+  chosen.default_batch = resolved.default_batch;
+  return chosen;
 }
 
 Json Decide(storage::Storage& storage, const Json& request) {
   const std::string device = request.at("device");
   Circumstances circumstances{.images = request.at("images"),
-                              .shorter_side = request.at("shorter_side")};
+                              .shorter_side = request.at("shorter_side"),
+                              .on_jax = request.at("backend") == "jax"};
   if (device != "CPU")
     circumstances.device = device == "TPU" ? advise::Kind::kTpu : advise::Kind::kGpu;
   const Choice choice = Choose(storage, UnescapeBytes(request.value("output", "")),
@@ -162,6 +170,19 @@ Json Decide(storage::Storage& storage, const Json& request) {
   return {{"options", StoredValues(options)}, {"reason", choice.reason}};
 }
 
+void FitBatchSize(const advise::Machine& machine, TrainJob& job) {
+  constexpr int kLeastPerDevice = 32;
+  int& batch_size = job.options.batch_size;
+  const int per_device = (batch_size + machine.devices - 1) / machine.devices;
+  if (std::exchange(job.default_batch, false)) {
+    batch_size = std::max(per_device, kLeastPerDevice) * machine.devices;
+  } else if (per_device * machine.devices != batch_size) {
+    throw Error(ErrorKind::kUsage,
+                "--batch-size {} cannot be divided among the {} devices of {}. Try {}", batch_size,
+                machine.devices, advise::Label(machine), per_device * machine.devices);
+  }
+}
+
 Json DescribeTraining(const Context& context, TrainJob job) {
   Json description = Describe(context, "train",
                               {{"dataset", EscapeBytes(job.dataset)},
@@ -169,6 +190,7 @@ Json DescribeTraining(const Context& context, TrainJob job) {
                                {"options", StoredValues(std::move(job.options))},
                                {"runtime", StoredValues(std::move(job.runtime))}});
   if (job.undecided) description["undecided"] = AsArguments(*job.undecided);
+  if (job.default_batch) description["default_batch"] = true;
   return description;
 }
 

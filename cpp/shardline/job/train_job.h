@@ -19,6 +19,8 @@ struct TrainJob {
   Runtime runtime;
   // After Resolve, if the choice of model waits for the machine that will train: what was asked.
   std::optional<TrainOptions> undecided = {};
+  // After Resolve: the batch size is a default for one device, which several may raise.
+  bool default_batch = false;
 
   // All but the two paths, which commands take by position.
   void Declare(options::OptionList& list);
@@ -36,8 +38,12 @@ TrainJob Resolve(storage::Storage& storage, TrainJob job, const Circumstances& c
                  bool look_at_output, std::string& reason);
 
 // For Python, which finds the circumstances of an undecided job: {"options", "reason"}.
-// `request` has "given", "device", "images", "shorter_side" and, to go on with its run, "output".
+// `request` has "given", "device", "images", "shorter_side", "backend" and, to go on with its run,
+// "output".
 Json Decide(storage::Storage& storage, const Json& request);
+
+// Raises a default batch size to suit the machine. Throws kUsage if a given one cannot be shared.
+void FitBatchSize(const advise::Machine& machine, TrainJob& job);
 
 // The job description of a resolved job.
 Json DescribeTraining(const Context& context, TrainJob job);

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "shardline/base/text.h"
 #include "shardline/job/input_size.h"
 #include "shardline/options/option_list.h"
 
@@ -20,6 +21,13 @@ inline constexpr const char* kKindsOfModel =
 inline double ParseSubset(const std::string& text) {
   if (const double share = options::ParseShare(text).value_or(0); share > 0) return share;
   throw options::BadValue("a share above 0, such as 1% or 0.01");
+}
+
+// 0 for all.
+inline std::uint64_t ParseImageLimit(const std::string& text) {
+  if (text == "all") return 0;
+  if (const std::uint64_t count = ParseUnsigned(text).value_or(0); count > 0) return count;
+  throw options::BadValue("a number of images, or all");
 }
 
 template <typename Field, typename T>
@@ -67,6 +75,7 @@ struct TrainOptions {
   InputSize train_size = {};
   int accumulate = 1;
   double ema = 0;
+  int validate_every = 1;
   // These stay absent, as learning_rate does.
   std::optional<double> head_learning_rate;
   std::optional<double> layer_decay;
@@ -90,7 +99,7 @@ struct TrainOptions {
              "Image side in pixels, or height and width as 224x160 (default 224; small: 64)")
         .StoredAs([this] { return size.ToJson(); });
     list.Add("batch_size", batch_size, WholeNumber(1, 1 << 20),
-             "Images a step, over all devices (default 64; small: 32)");
+             "Images a step, over all devices (default 64; small: 32; at least 32 a device)");
     list.Add("seed", seed, WholeNumber(0, std::numeric_limits<std::uint64_t>::max()),
              "For weights, order and augmentation (default 0)");
 
@@ -140,6 +149,9 @@ struct TrainOptions {
     list.Add("select_by", select_by, Choice({"accuracy", "balanced_accuracy", "map", "loss"}),
              "What picks the exported epoch on validation (default accuracy; multi-label: map)")
         .Formerly(nullptr);
+    list.Add("validate_every", validate_every, WholeNumber(1, 1'000'000),
+             "Epochs between validations; the last always has one (default 1)")
+        .Formerly(1);
 
     list.Heading("Model");
     list.Add("head_only", head_only, "Fit the last layer to features computed once, and stop")
@@ -183,6 +195,11 @@ struct Runtime {
   double outage = 900;
   bool restart = false;
   std::string features;
+  std::string backend = "auto";
+  std::string collectives = "auto";
+  double connect_timeout = 900;
+  std::uint64_t score_train = 50'000;
+  bool profile = false;
 
   void Declare(options::OptionList& list) {
     using options::Choice, options::Duration, options::Text, options::WholeNumber;
@@ -192,13 +209,13 @@ struct Runtime {
              "gpu fails when there is none; auto then takes the CPU");
     list.Add("tpu", tpu, Text("local|NAME"), "This TPU VM, or the TPU Pod of that name");
     list.Add("engine", engine, Choice({"auto", "native", "tf"}),
-             "The input pipeline (default native; on a Pod, tf)");
+             "The input pipeline (default native; with TensorFlow on a Pod, tf)");
     list.Add("precision", precision, Choice({"auto", "float32", "float16", "bfloat16"}),
              "Default: the fastest that the device supports");
     list.Add("xla", xla, Choice({"auto", "on", "off"}), "Default: on for accelerators");
     list.Add("threads", threads, WholeNumber(0, 4096), "For decoding images (default: every core)");
     list.Add("steps_per_call", steps_per_call, WholeNumber(1, 100'000),
-             "Steps run without returning to Python (default 1; on a TPU, 50)");
+             "Steps run without waiting for their results (default 1; GPU: 10; TPU: 50)");
 
     list.Heading("Checkpoints");
     list.Add("checkpoint_every", checkpoint_every, Duration(1, 0, 1e9),
@@ -210,6 +227,25 @@ struct Runtime {
     list.Add("features", features, options::Path("FOLDER"),
              "Where a backbone's features are kept and reused (default OUTPUT/features)")
         .Formerly("");
+
+    list.Heading("Hardware");
+    list.Add("backend", backend, Choice({"auto", "tensorflow", "jax"}),
+             "What runs the steps (default tensorflow, unless a TPU is better served by jax)")
+        .Formerly("auto");
+    list.Add("collectives", collectives, Choice({"auto", "ring"}),
+             "ring keeps TensorFlow's GPU workers from using NCCL")
+        .Formerly("auto");
+    list.Add("connect_timeout", connect_timeout, Duration(1, 1, 1e9),
+             "Seconds to wait for a Pod's hosts or JAX's workers to start, or a time (default 15m)")
+        .Formerly(900);
+    list.Add("profile", profile, "Write a trace of some steps to OUTPUT/logs, for TensorBoard")
+        .Formerly(false);
+
+    list.Heading("Training");
+    list.Add("score_train", score_train,
+             options::ValueType<std::uint64_t>{"N|all", "int | str", ParseImageLimit},
+             "How many images of the train split the final figures cover (default 50000)")
+        .Formerly(50'000);
   }
 };
 

@@ -1,40 +1,53 @@
 """Puts together the model, the learner and the export that a job asks for."""
 
 import dataclasses
+import importlib
+import importlib.util
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from shardline._console import say
 from shardline._json import unescape
 from shardline.dataset import Dataset
-from shardline.errors import UsageError
-from shardline.training import export, models
+from shardline.errors import ShardlineError, UsageError, first_line
+from shardline.training import backends, models
 from shardline.training.arrays import Array
-from shardline.training.backends import tensorflow
+from shardline.training.backends.base import Devices
 from shardline.training.card import Card, find_model
 from shardline.training.checkpoints import under
 from shardline.training.classifier import Classifier
 from shardline.training.exported import Exported
-from shardline.training.folders import Folder, open_folder
-from shardline.training.hardware import Hardware
+from shardline.training.folders import open_folder
 from shardline.training.inputs import Inputs
 from shardline.training.learner import Learner
 from shardline.training.objective import Objective, prior_logits
 from shardline.training.optimizer import Optimizer
 from shardline.training.options import Job, Options
-from shardline.training.sizes import Size, as_flag
+from shardline.training.outage import Outage
+from shardline.training.sizes import Size, as_flag, image_shape
+from shardline.training.startup import in_tensorflow, loaded_backend
+from shardline.training.step import Step
 
 
 class Model(NamedTuple):
     card: Card
     classifier: Classifier
     weights_from: str  # none, pretrained, or an earlier run's folder.
-    in_float32: Callable[[], Classifier]  # Whatever serves it may lack 16-bit floats.
-    at_size: Callable[[Size], Classifier]
+    precision: str
+    build: Callable[[str, Size], Classifier]  # It can go to another process.
+
+    def to_train(self, options: Options) -> Classifier:
+        """It takes the same weights as `classifier`."""
+        classifier, size = self.classifier, options.train_size
+        if size and options.epochs:
+            classifier = _resized(classifier, self.card, lambda: self.build(self.precision, size))
+        return classifier.keeping_statistics() if options.batch_statistics == "keep" else classifier
 
 
 def build_model(
-    job: Job, dataset: Dataset, hardware: Hardware, saved: Mapping[str, Array] | None = None
+    job: Job, dataset: Dataset, hardware: Devices, saved: Mapping[str, Array] | None = None
 ) -> Model:
     """`saved` is the state of a checkpoint that the run will resume from."""
     options, function = job.options, job.model_function
@@ -72,9 +85,9 @@ def build_model(
     else:
         builder = models.builder_for(card.model, under("weight/", saved or {}))
 
-    def build(precision: str, size: Size = card.size) -> Classifier:
+    def build(precision: str, size: Size) -> Classifier:
         frozen = options.freeze_backbone or options.head_only
-        with tensorflow.seeded(options.seed % 2**32):
+        with backends.current().seeded(options.seed % 2**32):
             sized = dataclasses.replace(card, size=size)
             built = models.build(sized, options.seed, precision, frozen, builder)
         if dataset.multi_label and (train := dataset.splits.get("train")):
@@ -83,15 +96,51 @@ def build_model(
             models.inherit(built, card, earlier.card, earlier.weights)
         return built
 
-    classifier = build(hardware.precision)
-    is_float32 = hardware.precision == "float32"
-    return Model(
-        card,
-        classifier,
-        origin,
-        lambda: classifier if is_float32 else build("float32"),
-        lambda size: _resized(classifier, card, lambda: build(hardware.precision, size)),
-    )
+    classifier = checked(card, lambda: build(hardware.precision, card.size))
+    return Model(card, classifier, origin, hardware.precision, build)
+
+
+def checked(card: Card, build: Callable[[], Classifier]) -> Classifier:
+    """On JAX, traces a model of the user's. TensorFlow's ops only fail then, and in many ways."""
+    if loaded_backend() != "jax" or not models.is_function(card.model):
+        return build()
+    try:
+        classifier = build()
+        pixels, key = np.zeros((1, *image_shape(card.size)), np.uint8), np.zeros(2, np.int32)
+        trace = importlib.import_module("jax").eval_shape
+        trace(classifier.train, classifier.network.get_weights(), pixels, key)
+    except Exception as error:
+        raise UsageError(
+            f"{card.model} fails on JAX: {first_line(error)}. If it uses TensorFlow's own ops, "
+            "take --backend tensorflow, or write them with keras.ops"
+        ) from error
+    return classifier
+
+
+def start_as_on_tensorflow(model: Model) -> None:
+    """Gives a model on JAX the first weights that TensorFlow draws from the same seed.
+
+    That also shows, before any training, that TensorFlow will be able to export it.
+    """
+    if not importlib.util.find_spec("tensorflow"):
+        say("warning: TensorFlow is not installed, so this run will end without an exported model")
+        return
+    build, size = model.build, model.card.size
+
+    def first_weights() -> dict[str, Array]:
+        built = build("float32", size)
+        return dict(zip(built.names, built.network.get_weights(), strict=True))
+
+    try:
+        weights = model.classifier.in_order(in_tensorflow(first_weights))
+        if weights is None:
+            raise ShardlineError("it has other weights there")
+    except (RuntimeError, ShardlineError) as error:
+        raise UsageError(
+            f"TensorFlow cannot build {model.card.model}, and so could not export it. Write it "
+            f"with keras.ops alone. The cause: {error}"
+        ) from error
+    model.classifier.assign(weights)
 
 
 def _start_from_prior(classifier: Classifier, logits: Array) -> None:
@@ -131,15 +180,13 @@ def _earlier_run(output: str, job: Job) -> Exported:
     return Exported(folder, card)
 
 
-def make_learner(
+def make_step(
     classifier: Classifier,
     options: Options,
     dataset: Dataset,
-    hardware: Hardware,
     inputs: Inputs,
-    saved: Mapping[str, Array] | None,
-    first_release: bool,
-) -> Learner:
+    first_release: bool = False,
+) -> Step:
     """`options` are settled. A run that the `first_release` began keeps its objective."""
     train, records, steps = dataset.splits["train"], inputs.records("train"), inputs.steps_per_epoch
     optimizer, step_size = Optimizer.plan(options, steps), options.batch_size * options.accumulate
@@ -148,21 +195,34 @@ def make_learner(
             f"{records:,} images in {len(dataset.classes):,} classes; {steps:,} steps "
             f"of {step_size:,} an epoch; {optimizer.name} at up to {optimizer.peak_rate:.3g}"
         )
-    return Learner(
-        classifier,
-        Objective(
-            options, dataset.multi_label, train.class_counts, train.records, not first_release
-        ),
-        optimizer,
-        hardware,
-        full_batch=min(step_size, records),
-        seed=options.seed,
-        saved=saved,
+    objective = Objective(
+        options, dataset.multi_label, train.class_counts, train.records, not first_release
     )
+    return Step(classifier, objective, optimizer, min(step_size, records), options.seed)
+
+
+def make_learner(step: Step, hardware: Devices, saved: Mapping[str, Array] | None) -> Learner:
+    parts = step.classifier, step.objective, step.optimizer
+    return Learner(*parts, hardware, full_batch=step.full_batch, seed=step.seed, saved=saved)
 
 
 def export_model(
-    model: Model, weights: Sequence[Array], temperature: float, folders: Sequence[Folder]
+    model: Model,
+    weights: Sequence[Array],
+    temperature: float,
+    locations: Sequence[str],
+    outage: float,
 ) -> None:
-    card = dataclasses.replace(model.card, temperature=temperature)
-    export.export(model.in_float32(), weights, card, folders)
+    """In float32, since whatever serves it may lack 16-bit floats."""
+    card, build = dataclasses.replace(model.card, temperature=temperature), model.build
+    named = dict(zip(model.classifier.names, weights, strict=True))
+    serves = model.precision == "float32" and loaded_backend() == "tensorflow"
+    at_hand = model.classifier if serves else None
+
+    def export() -> None:
+        classifier = at_hand or build("float32", card.size)
+        folders = [open_folder(location, Outage(outage)) for location in locations]
+        write = importlib.import_module("shardline.training.export").export
+        write(classifier, classifier.in_order(named), card, folders)
+
+    in_tensorflow(export)

@@ -1,6 +1,7 @@
 """Temperature scaling: one divisor for the logits, which makes probabilities match frequencies."""
 
 import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -50,20 +51,12 @@ def fit(logits: Array, labels: Array, multi_label: bool) -> tuple[float, float]:
     return 1 / sharpness, float(totals.sum(dtype=np.float64) - sharpness * target) / len(labels)
 
 
-class Sample:
-    """The first answers on a split."""
-
-    def __init__(self, classes: int, multi_label: bool) -> None:
-        self._wanted = sample_size(classes)
-        self._multi_label = multi_label
-        self._parts: list[tuple[Array, Array]] = []
-
-    def add(self, logits: Array, labels: Array, records: Array) -> bool:
-        """Whether it has enough."""
-        self._parts.append((logits, labels))
-        self._wanted -= len(records)
-        return self._wanted <= 0
-
-    def temperature(self) -> float:
-        logits, labels = map(np.concatenate, zip(*self._parts, strict=True))
-        return fit(logits, labels, self._multi_label)[0] if np.isfinite(logits).all() else 1.0
+def temperature_for(answers: Iterable[Sequence[Array]], classes: int, multi_label: bool) -> float:
+    """From the first of `answers`, which each start with logits and labels."""
+    parts, wanted = [], sample_size(classes)
+    for logits, labels, *_ in answers:
+        parts.append((logits[:wanted], labels[:wanted]))
+        if (wanted := wanted - len(logits)) <= 0:
+            break
+    logits, labels = map(np.concatenate, zip(*parts, strict=True))
+    return fit(logits, labels, multi_label)[0] if np.isfinite(logits).all() else 1.0

@@ -1,5 +1,6 @@
-"""Checkpoints: one file each, whole or absent. docs/training-at-scale.md has the format."""
+"""Checkpoints: a file each, whole or absent. docs/training-at-scale.md has the format."""
 
+import hashlib
 import json
 import re
 import shlex
@@ -19,6 +20,8 @@ from shardline.training.options import option_changes
 
 VERSION = 2
 _NAME = re.compile(r"step-\d{12}\.npz")
+_BEST_NAME = re.compile(r"epoch-\d+-[0-9a-f]{16}\.npz")
+_DAMAGE = (EOFError, KeyError, NotImplementedError, ValueError, zipfile.BadZipFile)
 _KEPT = 2
 _WAYS_OUT = "choose another OUTPUT, or add --restart to discard it"
 
@@ -49,9 +52,14 @@ class Checkpoint:
 
 
 class Checkpoints:
-    def __init__(self, folder: Folder, dataset: str, options: dict[str, Any]) -> None:
-        """`dataset` is its fingerprint."""
+    def __init__(
+        self, folder: Folder, dataset: str, options: dict[str, Any], best: Folder | None = None
+    ) -> None:
+        """`dataset` is its fingerprint. `best` holds the best weights, which checkpoints share."""
         self.folder = folder
+        self._best_folder = best or folder / "best"
+        self._best: tuple[Weights, str | None] = ([], None)  # As last stored, and the file's name.
+        self._best_files: dict[str, str | None] = {}  # By checkpoint.
         self._dataset = dataset
         self._options = options
 
@@ -61,8 +69,8 @@ class Checkpoints:
         for name in reversed(names):
             try:
                 return self._read(name)
-            except (EOFError, KeyError, NotImplementedError, ValueError, zipfile.BadZipFile) as e:
-                say(f"warning: {self.folder / name} is damaged: {e}")
+            except _DAMAGE as error:
+                say(f"warning: {self.folder / name} is damaged: {error}")
         if names:
             raise ShardlineError(
                 f"every checkpoint in {self.folder} is damaged. Add --restart to start again"
@@ -83,26 +91,61 @@ class Checkpoints:
             "head": history.head,
             "seconds": history.seconds,
             "used": checkpoint.used,
+            "best": self._store_best(checkpoint),
         }
         arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
         arrays |= {f"state/{name}": value for name, value in checkpoint.state.items()}
-        best = history.best_weights
-        if not isinstance(best, Mapping):  # In the order of the state's weights, or empty.
-            best = dict(zip(under("weight/", checkpoint.state), best, strict=False))
-        arrays |= {f"best/{name}": value for name, value in best.items()}
         name = f"step-{checkpoint.state['step']:012}.npz"
-        with self.folder.create(name) as path, path.open("wb") as file:
-            np.savez(file, **arrays)
+        _write(self.folder, name, arrays)
+        self._best_files[name] = self._best[1]
 
         # Any with a later step is damaged, or from before an epoch was restarted.
         names = self._names()
         kept = [other for other in names if other <= name][-_KEPT:]
         for other in set(names) - set(kept):
             self.folder.delete(other)
+        self._best_files = {other: self._best_files.get(other) for other in kept}
+        self._drop_unused_best()
 
     def discard(self) -> None:
         for name in self._names():
             self.folder.delete(name)
+        self._drop_unused_best()
+
+    def _store_best(self, checkpoint: Checkpoint) -> str | None:
+        best = checkpoint.history.best_weights
+        if not best:
+            self._best = (best, None)
+        elif best is not self._best[0]:
+            named = best
+            if not isinstance(named, Mapping):  # In the order of the state's weights.
+                named = dict(zip(under("weight/", checkpoint.state), named, strict=True))
+            digest = hashlib.sha256()
+            for value in named.values():
+                digest.update(value.tobytes())
+            name = f"epoch-{checkpoint.history.best_epoch}-{digest.hexdigest()[:16]}.npz"
+            _write(self._best_folder, name, named)
+            self._best = (best, name)
+        return self._best[1]
+
+    def _drop_unused_best(self) -> None:
+        for name in filter(_BEST_NAME.fullmatch, self._best_folder.names()):
+            if name not in self._best_files.values():
+                self._best_folder.delete(name)
+
+    def _read_best(self, name: str, history: History) -> None:
+        try:
+            if not self._best_folder.has(name):
+                raise ValueError("it is missing")
+            with self._best_folder.read(name) as path, path.open("rb") as file:
+                history.best_weights = dict(np.load(file))
+            self._best = (history.best_weights, name)
+        except _DAMAGE as error:
+            say(
+                f"warning: cannot use {self._best_folder / name}: {error}. The run goes on, and "
+                "exports the best of the epochs that are left, or else its last"
+            )
+            history.best_epoch, history.head = 0, {}
 
     def _names(self) -> list[str]:
         return [name for name in self.folder.names() if _NAME.fullmatch(name)]
@@ -113,13 +156,16 @@ class Checkpoints:
             if self._is_only_our_start(header):
                 return None
             self._check_is_ours(header, f"the checkpoint {self.folder / name}")
-            named = under("best/", arrays)
-            best = list(named.values()) if header["version"] == 1 else named
+            best = list(under("best/", arrays).values())  # Only version 1 has them here.
             later = {key: header[key] for key in ("speed", "head", "seconds") if key in header}
             history = History(
                 header["epochs"], header["running"], header["best_epoch"], best, **later
             )
-            return Checkpoint(under("state/", arrays), header["order"], history, header.get("used"))
+            state = under("state/", arrays)
+        if header.get("best"):
+            self._best_files[name] = header["best"]
+            self._read_best(header["best"], history)
+        return Checkpoint(state, header["order"], history, header.get("used"))
 
     def _is_only_our_start(self, header: dict[str, Any]) -> bool:
         """Whether it holds no more than the head that this run will fit again, and then tune."""
@@ -153,6 +199,11 @@ class Checkpoints:
         ended = done >= options["epochs"] or 0 < options["patience"] <= done - header["best_epoch"]
         output = open_folder(str(self.folder).removesuffix("/checkpoints"))
         return output if ended and holds_model(output / "model") else None
+
+
+def _write(folder: Folder, name: str, arrays: Mapping[str, Any]) -> None:
+    with folder.create(name) as path, path.open("wb") as file:
+        np.savez(file, **arrays)
 
 
 def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:

@@ -1,5 +1,6 @@
-"""Gives --model auto the facts that only this machine knows. The engine chooses."""
+"""Settles what only this machine can: the facts for --model auto, and the default batch."""
 
+import contextlib
 import dataclasses
 import json
 from typing import Any
@@ -9,19 +10,23 @@ from shardline._console import say
 from shardline._json import escape
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError
+from shardline.training.backends.base import Devices
 from shardline.training.folders import open_folder
-from shardline.training.hardware import Hardware
 from shardline.training.options import Job, Options
+from shardline.training.outage import Outage
 from shardline.training.sizes import as_flag
 
+_DEVICE_BATCH = 32  # As in FitBatchSize, which does this for Vertex AI.
+_NOISY_DEVICE_BATCH = 16
 _FOR_STEPS = {
     *("augment", "no_flip", "mixup", "cutmix", "policy", "erase", "train_size", "optimizer"),
     *("learning_rate", "head_learning_rate", "warmup_epochs", "weight_decay", "layer_decay"),
     *("label_smoothing", "clip_norm", "accumulate", "ema", "patience", "select_by"),
+    "validate_every",
 }
 
 
-def decide(job: Job, dataset: Dataset | None, hardware: Hardware) -> Job:
+def decide(job: Job, dataset: Dataset | None, hardware: Devices) -> Job:
     """The job with a model. Every worker must call it, and gets the chief's choice.
 
     With no dataset to train on, it chooses the backbone that it would for photos.
@@ -42,7 +47,7 @@ def decide(job: Job, dataset: Dataset | None, hardware: Hardware) -> Job:
     return dataclasses.replace(job, options=options)
 
 
-def fall_back(job: Job, dataset: Dataset, hardware: Hardware, error: ShardlineError) -> Job:
+def fall_back(job: Job, dataset: Dataset, hardware: Devices, error: ShardlineError) -> Job:
     """The job with `small`, after the chosen weights could not be had. Else it raises `error`."""
     given = job.undecided
     if given is None or given.get("weights") or given.get("head_only") or hardware.has_peers:
@@ -58,9 +63,35 @@ def fall_back(job: Job, dataset: Dataset, hardware: Hardware, error: ShardlineEr
     return dataclasses.replace(job, options=Options(**choice["options"]))
 
 
-def _ask(job: Job, dataset: Dataset | None, hardware: Hardware, **request: Any) -> Any:
+def fit_batch(job: Job, hardware: Devices) -> Job:
+    """Every worker must call it. A run keeps its batch size on any other hardware."""
+    size, devices = job.options.batch_size, hardware.replicas
+    if job.default_batch:
+        begun = _begun_batch_size(job) if hardware.is_chief and not job.runtime.restart else 0
+        fitted = max(-(-size // devices), _DEVICE_BATCH) * devices
+        size = hardware.broadcast(max(begun, size) if begun else fitted)
+    if devices > 1 and size < _NOISY_DEVICE_BATCH * devices and job.options.epochs:
+        say(
+            f"warning: each device gets {size / devices:g} images a step. Under "
+            f"{_NOISY_DEVICE_BATCH}, it is poorly used and batch normalisation loses accuracy. "
+            f"Try --batch-size {_DEVICE_BATCH * devices}"
+        )
+    return dataclasses.replace(job, options=dataclasses.replace(job.options, batch_size=size))
+
+
+def _begun_batch_size(job: Job) -> int:
+    output = open_folder(job.output, Outage(job.runtime.outage))
+    if not output.has("options.json"):
+        return 0
+    with output.read("options.json") as path, contextlib.suppress(KeyError, TypeError, ValueError):
+        return int(json.loads(path.read_bytes())["batch_size"])
+    return 0
+
+
+def _ask(job: Job, dataset: Dataset | None, hardware: Devices, **request: Any) -> Any:
     request |= {
         "device": hardware.kind,
+        "backend": hardware.backend,
         "images": dataset.steps("train", 1) if dataset else 0,
         "shorter_side": min(dataset.image_size) if dataset else 0,
     }

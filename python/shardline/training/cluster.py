@@ -20,24 +20,36 @@ class Cluster:
     index: int
 
     @property
+    def all_addresses(self) -> list[str]:
+        """The chief's comes first."""
+        return self.addresses.get("chief", []) + self.addresses.get("worker", [])
+
+    @property
     def size(self) -> int:
-        return sum(map(len, self.addresses.values()))
+        return len(self.all_addresses)
+
+    @property
+    def rank(self) -> int:
+        return self.index + (len(self.addresses.get("chief", [])) if self.role == "worker" else 0)
 
     @property
     def is_chief(self) -> bool:
-        return self.index == 0 and (self.role == "chief" or "chief" not in self.addresses)
+        return self.rank == 0
 
     def await_chiefs_exit(self) -> None:
         """The chief's server listens for as long as its process lives."""
-        chief = (self.addresses.get("chief") or self.addresses["worker"])[0]
-        host, _, port = chief.rpartition(":")
         deadline = time.monotonic() + _LONGEST_SAVE_SECONDS
-        while time.monotonic() < deadline:
-            try:
-                socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-            except OSError:
-                return
+        while time.monotonic() < deadline and listens(self.all_addresses[0]):
             time.sleep(0.5)
+
+
+def listens(address: str) -> bool:
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except OSError:
+        return False
+    return True
 
 
 def cluster_from_environment() -> Cluster | None:

@@ -53,11 +53,12 @@ def run(description: dict[str, Any]) -> Result:
 def _extract(
     job: Job, dataset: Dataset, counts: dict[str, int], folder: Folder
 ) -> tuple[Job, "Features"]:
-    from shardline.training import assembly, choice, failures, hardware, inputs
+    from shardline.training import assembly, choice, inputs
+    from shardline.training.backends import tensorflow
     from shardline.training.features import extraction, linear_head
 
-    with failures.explained(job.dataset):
-        devices = hardware.detect(job.runtime)
+    with tensorflow.explained(job.dataset):
+        devices = tensorflow.detect(job.runtime)
         job = choice.decide(job, None, devices)
         model = assembly.build_model(job, dataset, devices)
         head = linear_head.LinearHead.find(model.classifier, job.options.size)

@@ -1,19 +1,22 @@
 """An earlier run's model, read back for `--weights` and `shardline.load`."""
 
 import functools
+import importlib
+from typing import Any
 
 import keras
 import numpy as np
 
 from shardline.errors import ShardlineError, UsageError
-from shardline.training import architecture, export, models
+from shardline.training import architecture, models
 from shardline.training.architecture import NotRebuiltError
-from shardline.training.arrays import Weights
+from shardline.training.arrays import Array, Weights
 from shardline.training.card import Card
 from shardline.training.classifier import Classifier
-from shardline.training.folders import Folder
+from shardline.training.folders import Folder, open_folder
 from shardline.training.head import SQUASHINGS
 from shardline.training.sizes import image_shape
+from shardline.training.startup import in_tensorflow
 
 _GIVE_FUNCTION = "Give the function that it was trained from, as model= or --model module:function"
 
@@ -23,8 +26,7 @@ class Exported:
         self.folder = folder
         self.card = card
         self._architecture = architecture.read(folder)
-        self._saved_model = export.load(folder)
-        values = [weight.numpy() for weight in self._saved_model.weights]
+        values = in_tensorflow(self._saved_weights)
         self.weights: Weights = values
         if self._architecture:
             if len(self._architecture.weights) != len(values):
@@ -33,6 +35,12 @@ class Exported:
                     "Repeat the train command to export it again"
                 )
             self.weights = dict(zip(self._architecture.weights, values, strict=True))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"folder": str(self.folder)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, folder=open_folder(state["folder"]))
 
     def builder(self, model: str, function: models.ModelFunction | None) -> models.Builder:
         """For more training. Code comes before the stored config, which is fixed at float32."""
@@ -68,6 +76,13 @@ class Exported:
         if function or models.is_function(self.card.model):
             message += f". {_GIVE_FUNCTION}"
         raise ShardlineError(message) from causes[0]
+
+    @functools.cached_property
+    def _saved_model(self) -> Any:
+        return importlib.import_module("shardline.training.export").load(self.folder)
+
+    def _saved_weights(self) -> list[Array]:
+        return [weight.numpy() for weight in self._saved_model.weights]
 
     def _named_builder(self, model: str) -> models.Builder:
         return models.builder_for(model, self.weights, download=False)

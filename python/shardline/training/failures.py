@@ -1,53 +1,7 @@
-"""Turns TensorFlow's errors into ones that say what to do."""
+"""The first release's name for `backends.tensorflow.failures`."""
 
-import contextlib
-import re
-from collections.abc import Iterator
+import sys
 
-import tensorflow as tf
+from shardline.training.backends.tensorflow import failures
 
-from shardline.errors import ShardlineError, UnavailableError
-from shardline.training.learner import DivergedError
-
-# The native loader's errors reach us as text, inside the traceback of a tf.data generator.
-_OURS = re.compile(r"^shardline\.errors\.(\w+): (.*)", re.MULTILINE)
-_NOISE = ("Graph execution error", "Detected at node", "File ", "<stack", "2 root error")
-_LOST = (tf.errors.AbortedError, tf.errors.CancelledError, tf.errors.UnavailableError)
-_TOO_LARGE = "Lower --batch-size or --size"
-_NO_MEMORY = f"there is not enough memory. {_TOO_LARGE}"
-
-
-def spoils_state(error: BaseException) -> bool:
-    """Whether the devices may hold half a step, or weights that are not finite."""
-    return isinstance(error, tf.errors.OpError | DivergedError)
-
-
-@contextlib.contextmanager
-def explained(dataset: str) -> Iterator[None]:
-    try:
-        yield
-    except _LOST as error:
-        raise UnavailableError(
-            f"a worker was lost ({_cause(error)}). The same command, on each, resumes"
-        ) from error
-    except tf.errors.ResourceExhaustedError as error:
-        raise ShardlineError(f"{_cause(error)}. {_TOO_LARGE}") from error
-    except MemoryError as error:
-        raise ShardlineError(_NO_MEMORY) from error
-    except tf.errors.OpError as error:
-        if ours := _OURS.search(error.message):
-            kind = UnavailableError if ours[1] == UnavailableError.__name__ else ShardlineError
-            raise kind(ours[2]) from error
-        if "Cannot parse tensor from proto" in error.message:  # A constant that found no room.
-            raise ShardlineError(_NO_MEMORY) from error
-        if "IteratorGetNext" not in error.message:
-            raise
-        raise ShardlineError(
-            f"cannot read {dataset}: {_cause(error)}. Check it with shardline verify"
-        ) from error
-
-
-def _cause(error: tf.errors.OpError) -> str:
-    """A graph's error starts with the Python stack that built the node."""
-    lines = (re.sub(r"\{\{.*?\}\}", "", line).strip(" .:") for line in error.message.splitlines())
-    return next((line for line in lines if line and not line.startswith(_NOISE)), repr(error))
+sys.modules[__name__] = failures

@@ -9,9 +9,9 @@ from shardline.dataset import Dataset
 from shardline.errors import UsageError
 from shardline.loading import allows_elastic
 from shardline.training.arrays import Array
+from shardline.training.backends.base import Devices
 from shardline.training.features.inputs import training_batches
 from shardline.training.features.table import Table
-from shardline.training.hardware import Hardware
 from shardline.training.options import Job, Options
 from shardline.training.sizes import as_flag, image_shape, sides
 
@@ -20,14 +20,17 @@ _ELASTIC: Order = {"order": "elastic", "engine": "native"}  # The same on any nu
 
 
 class Inputs:
-    def __init__(self, dataset: Dataset, job: Job, hardware: Hardware) -> None:
+    def __init__(
+        self, dataset: Dataset, job: Job, hardware: Devices, checks_memory: bool = True
+    ) -> None:
         batch_size, replicas = job.options.batch_size, hardware.replicas
         if batch_size % replicas:
             raise UsageError(
                 f"--batch-size {batch_size} cannot be divided among {replicas} devices. "
                 f"Try {batch_size + -batch_size % replicas}"
             )
-        _check_memory(job.options, hardware)
+        if checks_memory:
+            _check_memory(job.options, hardware)
         self._dataset = dataset
         self._job = job
         self._hardware = hardware
@@ -45,6 +48,11 @@ class Inputs:
     def records(self, split: str) -> int:
         """How many the run uses. --subset applies to the train split alone."""
         return self._dataset.steps(split, 1, **(self._subset if split == "train" else {}))
+
+    def scored(self, split: str) -> int:
+        """How many an evaluation covers. They are the first, as records lie in random order."""
+        limit = self._job.runtime.score_train if split == "train" else 0
+        return min(self.records(split), limit or self.records(split))
 
     def choose_order(self, saved: Order | None) -> None:
         """A run keeps the order of its checkpoint where it can, and else prefers the elastic."""
@@ -84,7 +92,8 @@ class Inputs:
     def evaluation(self, split: str) -> Any:
         """One pass each time it is iterated."""
         if split not in self._evaluation:
-            self._evaluation[split] = self._one_pass(split)
+            share = self.scored(split) / self._dataset.splits[split].records
+            self._evaluation[split] = self._one_pass(split, subset=share)
         return self._evaluation[split]
 
     def chosen(self, split: str, records: Array) -> Any:
@@ -98,29 +107,18 @@ class Inputs:
 
     def _distribute(self, split: str, batch_size: int, **arguments: Any) -> Any:
         options = self._job.options
-        usual = {"engine": self._hardware.engine, "size": sides(options.size)}
-        arguments = usual | (self._subset if split == "train" else {}) | arguments
-
-        def for_host(context: Any) -> Any:
-            per_host = batch_size // context.num_input_pipelines
-            per_replica = context.get_per_replica_batch_size(batch_size)
-            batches = self._dataset.tf_batches(
-                split,
-                batch_size=per_host,
-                eval_crop=options.eval_crop,
-                host=context.input_pipeline_id,
-                hosts=context.num_input_pipelines,
-                threads=self._job.runtime.threads or None,
-                **arguments,
-            )
-            if per_replica == per_host:
-                return batches
-            return batches.rebatch(per_replica, drop_remainder=True)
-
-        return self._hardware.strategy.distribute_datasets_from_function(for_host)
+        usual = {
+            "split": split,
+            "engine": self._hardware.engine,
+            "size": sides(options.size),
+            "eval_crop": options.eval_crop,
+            "threads": self._job.runtime.threads or None,
+            **(self._subset if split == "train" else {}),
+        }
+        return self._hardware.distribute(self._dataset, batch_size, **(usual | arguments))
 
 
-def _check_memory(options: Options, hardware: Hardware) -> None:
+def _check_memory(options: Options, hardware: Devices) -> None:
     """Refuses a batch whose pixels alone, before any layer has run, overfill this machine."""
     queued_batches, float_copy = 3, 4 if hardware.kind == "CPU" else 0
     per_image = math.prod(image_shape(options.size)) * (

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,10 +11,9 @@ from shardline.errors import ShardlineError
 from shardline.loading import Batch
 from shardline.training import naming
 from shardline.training.arrays import Array, Weights
-from shardline.training.backends.tensorflow import Replicas
+from shardline.training.backends.base import Devices
 from shardline.training.checkpoints import under
 from shardline.training.classifier import Classifier
-from shardline.training.hardware import Hardware
 from shardline.training.objective import Objective
 from shardline.training.optimizer import Optimizer
 from shardline.training.step import State, Step
@@ -53,7 +52,7 @@ class Learner:
         classifier: Classifier,
         objective: Objective,
         optimizer: Optimizer,
-        hardware: Hardware,
+        hardware: Devices,
         *,
         full_batch: int,
         seed: int,
@@ -67,15 +66,16 @@ class Learner:
         state = self._step.initial_state()
         if saved is not None:
             state = _resumed(state, saved, optimizer.slots)
-        self._replicas = Replicas(self._step, state, hardware)
-        self._replica_step = self._replicas.replica_step  # What a TPU compiles whole.
+        self._replicas = hardware.place(self._step, state)
+        self._keys = list(state)
         self._weight_keys = self._step.exported_keys()
         self._warned = False
-        self.weights = [self._replicas.variables[key] for key in self._weight_keys]
+        self.weights = self._replicas.weights
+        self.is_between_steps = True  # If not, the devices may hold half a step.
 
     @property
     def step(self) -> int:
-        return int(self._replicas.read("step"))
+        return self._counter("step")
 
     @property
     def rate(self) -> float:
@@ -84,8 +84,10 @@ class Learner:
 
     def train(self, batches: Iterator[Batch], steps: int) -> Sums:
         """Takes up to the hardware's `steps_per_call` steps on a distributed iterator."""
+        self.is_between_steps = False
         totals, waited = self._replicas.run(batches, steps)
-        failed = self._step.scales_loss and self._replicas.read("failed_steps")
+        self.is_between_steps = True
+        failed = self._step.scales_loss and self._counter("failed_steps")
         if not math.isfinite(totals.loss) or failed >= _MOST_FAILED_STEPS:
             raise DivergedError(self.step, self._precision)
         if totals.overflowed and not self._warned:
@@ -97,13 +99,14 @@ class Learner:
         return Sums(totals.images, totals.loss, totals.correct, waited)
 
     def snapshot(self) -> State:
-        state = {key: self._replicas.read(key) for key in self._replicas.variables}
+        state = self._replicas.read(self._keys)
         if not all(np.isfinite(value).all() for value in state.values()):
             raise DivergedError(self.step, self._precision)
         return state
 
     def get_weights(self) -> list[Array]:
-        return [self._replicas.read(key) for key in self._weight_keys]
+        values = self._replicas.read(self._weight_keys)
+        return [values[key] for key in self._weight_keys]
 
     def set_weights(self, values: Weights) -> None:
         """Among workers, the chief's values win."""
@@ -111,6 +114,14 @@ class Learner:
         if ordered is None:
             raise _misfit("they have other names")
         self._replicas.write(dict(zip(self._weight_keys, ordered, strict=True)))
+
+    def _counter(self, key: str) -> int:
+        return int(self._replicas.read([key])[key])
+
+    @property
+    def _replica_step(self) -> Any:
+        """What TensorFlow compiles whole for a TPU."""
+        return cast(Any, self._replicas).replica_step
 
 
 def _resumed(

@@ -1,5 +1,6 @@
 """The training loop: one for a CPU, GPUs, many workers and TPUs."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,16 +8,16 @@ from typing import Any
 
 from shardline._console import say
 from shardline.errors import ShardlineError
+from shardline.training.backends.base import Devices
 from shardline.training.checkpoints import History
-from shardline.training.failures import spoils_state
-from shardline.training.hardware import Hardware
 from shardline.training.inputs import Inputs
 from shardline.training.interrupts import STOPPED, Interrupts, StoppedError
-from shardline.training.learner import Learner, Sums
+from shardline.training.learner import DivergedError, Learner, Sums
 from shardline.training.lock import Lock
 from shardline.training.metrics import Tally
 from shardline.training.monitor import Monitor
-from shardline.training.options import Job
+from shardline.training.options import Job, validates
+from shardline.training.profile import Profile
 from shardline.training.saver import Saver
 
 _SAVED = "Stopped and saved at step {}. The same command resumes"
@@ -25,7 +26,7 @@ _SAVED = "Stopped and saved at step {}. The same command resumes"
 @dataclass
 class Loop:
     job: Job
-    hardware: Hardware
+    hardware: Devices
     inputs: Inputs
     learner: Learner
     history: History
@@ -34,10 +35,15 @@ class Loop:
     saver: Saver
     interrupts: Interrupts
     lock: Lock = field(default_factory=Lock)
+    profile: Profile = field(default_factory=Profile)
 
     def run(self) -> None:
         """Trains to the end. Whatever ends it sooner, the last good state is saved first."""
-        with self.interrupts.deferred(on_abort=self._abort):
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self.interrupts.deferred(on_abort=self._abort))
+            stack.callback(self.profile.finish)
+            if self.hardware.has_peers:
+                stack.enter_context(self.saver.saving_when_stalled())
             try:
                 self._train_epochs()
             except StoppedError:
@@ -69,6 +75,7 @@ class Loop:
             self.monitor.stepped(step, steps, time.monotonic() - started, call, sums)
             if speed := self.monitor.speed():
                 self.history.speed = speed | {"hardware": str(self.hardware)}
+            self.profile.stepped(steps)
             self._between_steps()
 
     def _finish_epoch(self, epoch: int) -> None:
@@ -80,7 +87,7 @@ class Loop:
             "train/loss": sums.loss / sums.images,
             "train/accuracy": sums.correct / sums.images,
         }
-        if self.validate:
+        if self.validate and validates(self.job.options, epoch):
             means = self.validate(self._between_steps).means()
             row |= {f"validation/{name}": value for name, value in means.items()}
             best = history.head if self.job.options.keep_head else None
@@ -99,15 +106,16 @@ class Loop:
         return -loss if measure == "loss" else row[f"validation/{measure}"], -loss
 
     def _out_of_patience(self) -> bool:
-        return 0 < self.job.options.patience <= len(self.history.epochs) - self.history.best_epoch
+        options, epoch = self.job.options, len(self.history.epochs)
+        return validates(options, epoch) and 0 < options.patience <= epoch - self.history.best_epoch
 
     def _between_steps(self) -> None:
         self.lock.raise_if_lost()
         self._stop_if_asked()
-        if self.saver.due:
-            self._checkpoint()
-        else:
-            self.saver.refresh_copy()
+        due = self.saver.due
+        self.saver.advance()
+        if due:
+            self.monitor.flush()
 
     def _checkpoint(self) -> None:
         self.saver.save()
@@ -123,7 +131,7 @@ class Loop:
     def _rescue(self, failure: BaseException) -> None:
         before = self.saver.saved_step
         try:
-            if spoils_state(failure):
+            if isinstance(failure, DivergedError) or not self.learner.is_between_steps:
                 self.saver.save_copy()
             else:
                 self.saver.save()

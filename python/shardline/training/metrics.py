@@ -1,6 +1,7 @@
 """Counts a model's answers exactly, in memory that does not grow with the split."""
 
 import heapq
+import importlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 from shardline._json import escape
 from shardline.errors import ShardlineError
+from shardline.loading import Batch
 from shardline.training.arrays import Array
 from shardline.training.precision_recall import Histograms
 
@@ -30,7 +32,7 @@ class Tally:
     """With several labels, a class is predicted above 0.5 and an answer must match in full."""
 
     def __init__(self, classes: Sequence[str], multi_label: bool, temperature: float = 1.0) -> None:
-        self._temperature = temperature
+        self.temperature = temperature
         self._histograms = Histograms(len(classes)) if multi_label else None
         self._reliability = np.zeros((3, _CONFIDENCE_BINS))
         self.classes = classes
@@ -39,43 +41,55 @@ class Tally:
         self.confusion: Counter[tuple[int, int]] = Counter()  # (label, prediction); single-label.
         self.mistakes: list[Mistake] = []  # The worst first.
         self._sums = dict.fromkeys(("accuracy", "top1", "top5", "loss"), 0.0)
-        self._labelled, self._predicted, self._found = np.zeros((3, len(classes)), np.int64)
+        self._by_class = np.zeros((3, len(classes)), np.int64)  # With one label an image.
 
     def add(self, logits: Array, labels: Array, records: Array) -> None:
-        """`labels` are ids, or multi-hot rows. Padding has been taken out."""
-        logits = logits.astype(np.float64) / self._temperature
-        ranked = _top5(logits)
-        if self.multi_label:
-            truth, predicted = labels.astype(bool), logits > 0
-            losses = np.logaddexp(0, np.where(truth, -logits, logits)).mean(axis=1)
-            confidence = np.exp(-np.logaddexp(0, -logits.max(axis=1)))
-        else:
-            ids = np.arange(len(self.classes))
-            truth, predicted = labels[:, None] == ids, ranked[:, :1] == ids
-            peak = logits.max(axis=1)
-            total = peak + np.log(np.exp(logits - peak[:, None]).sum(axis=1))
-            losses, confidence = total - logits[truth], np.exp(peak - total)
-            self.confusion.update(zip(labels.tolist(), ranked[:, 0].tolist(), strict=True))
+        """Scores them here. `labels` are ids, or multi-hot rows. Padding has been taken out."""
+        from shardline.training.scoring import Scorer  # It loads Keras.
 
-        right = (truth == predicted).all(axis=1)
+        ops = importlib.import_module("keras").ops
+        parts = (np.float32(logits), np.int32(labels), np.ones(len(records), bool), np.int32(records))
+        scorer = Scorer(len(self.classes), self.multi_label)
+        rows, cells = scorer(Batch(*map(ops.convert_to_tensor, parts)), self.temperature)
+        self.add_scores(*map(np.asarray, rows))
         if self._histograms:
-            self._histograms.add(logits, truth)
-        else:
-            self._reliability += _by_confidence(confidence, np.ones(len(right)), right)
-        hits = np.take_along_axis(truth, ranked, axis=1)
+            np.add.at(self._histograms.cells, np.asarray(cells), np.int32(1))
+
+    def add_scores(self, real: Array, whole: Array) -> None:
+        """Both have a row for each image.
+
+        `real` has its loss and its highest probability. `whole` has its record, its label, how many
+        classes rank above that, whether the answer is right, and then the predicted classes or -1.
+        """
+        kept = whole[:, 0] >= 0
+        (losses, confidence), whole = real[kept].T.astype(np.float64), whole[kept]
+        (records, labels, ranks, right), predicted = whole[:, :4].T, whole[:, 4:]
         self.count += len(records)
         self._sums["accuracy"] += right.sum()
-        self._sums["top1"] += hits[:, 0].sum()
-        self._sums["top5"] += hits.any(axis=1).sum()
+        self._sums["top1"] += (ranks < 1).sum()
+        self._sums["top5"] += (ranks < 5).sum()
         self._sums["loss"] += losses.sum()
-        self._labelled += truth.sum(axis=0)
-        self._predicted += predicted.sum(axis=0)
-        self._found += (truth & predicted).sum(axis=0)
+        if not self.multi_label:
+            chosen = predicted[:, 0]
+            self.confusion.update(zip(labels.tolist(), chosen.tolist(), strict=True))
+            self._reliability += _by_confidence(confidence, np.ones(len(right)), right)
+            for counts, ids in zip(self._by_class, (labels, chosen, labels[right > 0]), strict=True):
+                np.add.at(counts, ids, 1)
+        wrong = np.flatnonzero(right == 0)
+        worst = wrong[np.lexsort((records[wrong], losses[wrong]))[-_MISTAKES_KEPT:]]
         new = [
-            Mistake(losses[i], int(records[i]), tuple(np.flatnonzero(predicted[i])), confidence[i])
-            for i in np.flatnonzero(~right)
+            Mistake(losses[i], int(records[i]), tuple(sorted({*predicted[i]} - {-1})), confidence[i])
+            for i in worst
         ]
         self.mistakes = heapq.nlargest(_MISTAKES_KEPT, self.mistakes + new)
+
+    def add_counts(self, cells: Array) -> None:
+        assert self._histograms
+        self._histograms.cells += cells
+
+    def by_class(self) -> Array:
+        """How often each was labelled, predicted, and both."""
+        return self._histograms.by_class() if self._histograms else self._by_class
 
     def check_count(self, split: str, records: int) -> None:
         if self.count != records:
@@ -87,14 +101,14 @@ class Tally:
     def means(self) -> dict[str, float]:
         """Means over classes leave out those with no image in the split."""
         means = {name: total / self.count for name, total in self._sums.items()}
-        there = self._labelled > 0
-        found, either = self._found[there], (self._labelled + self._predicted)[there]
+        labelled, predicted, found = self.by_class()
+        there, either = labelled > 0, labelled + predicted
         if self._histograms:
             means["map"] = _mean(self._histograms.average_precision()[there])
-            means["f1"] = 2 * found.sum() / max(self._labelled.sum() + self._predicted.sum(), 1)
-            means["macro_f1"] = _mean(2 * found / either)
+            means["f1"] = 2 * found.sum() / max(either.sum(), 1)
+            means["macro_f1"] = _mean(2 * found[there] / either[there])
         else:
-            means["balanced_accuracy"] = _mean(found / self._labelled[there])
+            means["balanced_accuracy"] = _mean(found[there] / labelled[there])
         return {name: float(value) for name, value in means.items()}
 
     def reliability(self) -> Array:
@@ -112,9 +126,7 @@ class Tally:
                 "recall": float(found / labelled) if labelled else None,
                 "count": int(labelled),
             }
-            for name, labelled, predicted, found in zip(
-                self.classes, self._labelled, self._predicted, self._found, strict=True
-            )
+            for name, labelled, predicted, found in zip(self.classes, *self.by_class(), strict=True)
         }
         if self._histograms:
             precisions = self._histograms.average_precision().tolist()
@@ -139,26 +151,17 @@ def _by_confidence(confidence: Array, answers: Array, right: Array) -> Array:
     return np.array([np.bincount(bins, values, _CONFIDENCE_BINS) for values in sums])
 
 
-def _top5(logits: Array) -> Array:
-    """Class ids, the lower first in a tie. With thousands of classes, sorting is far slower."""
-    rest, best = logits.copy(), []
-    for _ in range(min(5, logits.shape[1])):
-        best.append(rest.argmax(axis=1))
-        rest[np.arange(len(rest)), best[-1]] = -np.inf
-    return np.stack(best, axis=1)
-
-
 def headline(metrics: dict[str, dict[str, Any]]) -> dict[str, str]:
     """The keys that say something about this dataset, and their titles."""
     rows = list(metrics.values())
     titles = {"accuracy": "accuracy"}
     for row in rows:
-        counts = [each["count"] for each in row["per_class"].values() if each["count"]]
+        counts = [each["count"] for each in row.get("per_class", {}).values() if each["count"]]
         if "balanced_accuracy" in row and max(counts) >= 2 * min(counts):
             titles["balanced_accuracy"] = "balanced"
     if rows and "map" in rows[0]:
         titles |= {"map": "mAP", "f1": "F1"}
-    if rows and len(rows[0]["per_class"]) > 5:
+    if rows and len(rows[0].get("per_class", ())) > 5:
         titles["top5"] = "top-5"
     return titles | {"loss": "loss"}
 
@@ -170,4 +173,13 @@ def summary_table(metrics: dict[str, dict[str, Any]]) -> str:
         f"{split:<12}{row['count']:>10,}" + "".join(f"{row[key]:>10.4f}" for key in titles)
         for split, row in metrics.items()
     ]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines + sample_notes(metrics)) + "\n"
+
+
+def sample_notes(metrics: dict[str, dict[str, Any]]) -> list[str]:
+    return [
+        f"The {split} figures are for a random {row['count']:,} of {row['sampled_from']:,} images. "
+        "--score-train all covers every one."
+        for split, row in metrics.items()
+        if "sampled_from" in row
+    ]

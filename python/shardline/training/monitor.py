@@ -2,12 +2,13 @@
 
 import contextlib
 import fnmatch
-import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from shardline._console import Ticker, duration, say
 from shardline.errors import ShardlineError
@@ -18,6 +19,7 @@ from shardline.training.options import Callback
 _EVENT_FILE = "events.out.tfevents.{}.shardline"
 _STARVED = 0.25  # The share of time spent waiting that earns advice.
 _ADVICE_AFTER_SECONDS = 10
+_TRAINING_PASSES = 3  # A step costs about three forward passes.
 _TIMED_SECONDS = 0.5  # Enough to say how long is left.
 
 
@@ -28,8 +30,14 @@ class Monitor:
         epochs: int,
         steps_per_epoch: int,
         callbacks: Sequence[Callback] = (),
+        evaluation_left: Callable[[int], int] = lambda epoch: 0,
     ) -> None:
-        """Without `logs`, as on workers other than the chief, nothing is written."""
+        """Without `logs`, as on workers other than the chief, nothing is written.
+
+        `evaluation_left` gives the images still to be scored while an epoch is under way.
+        """
+        self._evaluation_left = evaluation_left
+        self._evaluation_speed = 0.0  # Images a second.
         self._logs = logs
         self._callbacks = callbacks
         self._logs_fail = False
@@ -53,6 +61,20 @@ class Monitor:
         if self._seconds > _TIMED_SECONDS and self._ticker.due():
             self._show_progress(step, epoch)
             self._advise()
+
+    def evaluating(self, split: str, total: int, progress: Iterable[int]) -> Iterator[int]:
+        """Passes on how many of `total` images are done, and shows that when it takes a while."""
+        warm = None
+        for done in progress:
+            now = time.monotonic()
+            warm = warm or (done, now)  # The first batches may have compiled.
+            if done > warm[0]:
+                speed = self._evaluation_speed = (done - warm[0]) / (now - warm[1])
+                if done < total and now - warm[1] > _TIMED_SECONDS and self._ticker.due():
+                    left = duration((total - done) / speed)
+                    line = f"Scoring {split}, {done / total:.0%}: {speed:,.0f} images/s; {left} left"
+                    say(line, passing=True)
+            yield done
 
     def finish_epoch(self, row: dict[str, float], calls_back: bool = True) -> None:
         line = f"Epoch {row['epoch']}/{self._epochs}" if row["epoch"] else "Fitted head"
@@ -86,9 +108,7 @@ class Monitor:
         elif self._events:
             name = _EVENT_FILE.format(f"{time.time():.6f}")
             with self._tolerating_failure(), self._logs.create(name) as path:
-                path.write_bytes(
-                    _as_tfrecords([_event(file_version="brain.Event:2"), *self._events])
-                )
+                _write_records(path, [_event(file_version="brain.Event:2"), *self._events])
             if not self._logs_fail:
                 self._events.clear()
 
@@ -104,7 +124,7 @@ class Monitor:
         warned, self._logs_fail = self._logs_fail, False
         try:
             yield
-        except (ShardlineError, tf.errors.OpError) as error:
+        except ShardlineError as error:
             self._logs_fail = True
             if not warned:
                 say(f"warning: training goes on, but TensorBoard's logs are behind: {error}")
@@ -112,6 +132,8 @@ class Monitor:
     def _show_progress(self, step: int, epoch: Sums) -> None:
         done, within = divmod(step - 1, self._steps_per_epoch)
         left = (self._epochs * self._steps_per_epoch - step) * self._seconds / self._steps
+        speed = self._evaluation_speed or _TRAINING_PASSES * self._images / self._seconds
+        left += self._evaluation_left(done + 1) / speed
         loss = epoch.loss / epoch.images
         say(
             f"Epoch {done + 1}/{self._epochs}, {(within + 1) / self._steps_per_epoch:.0%}: loss "
@@ -141,12 +163,11 @@ class Monitor:
 
 
 def _event(**fields: Any) -> bytes:
-    return bytes(tf.compat.v1.Event(wall_time=time.time(), **fields).SerializeToString())
+    return bytes(Event(wall_time=time.time(), **fields).SerializeToString())
 
 
-def _as_tfrecords(records: list[bytes]) -> bytes:
-    with tempfile.NamedTemporaryFile() as file:
-        with tf.io.TFRecordWriter(file.name) as writer:
-            for record in records:
-                writer.write(record)
-        return file.read()
+def _write_records(path: Path, records: list[bytes]) -> None:
+    with path.open("wb") as file:
+        writer = RecordWriter(file)
+        for record in records:
+            writer.write(record)

@@ -9,7 +9,7 @@ from shardline.commands import Callback, ModelFunction
 from shardline.errors import UsageError
 from shardline.options import Options, Runtime
 
-__all__ = ["Callback", "Job", "Options", "Runtime", "option_changes"]
+__all__ = ["Callback", "Job", "Options", "Runtime", "option_changes", "validates"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Job:
     callbacks: Sequence[Callback] = ()
     # The options that were given, if --model auto has yet to choose. `options` are then stand-ins.
     undecided: dict[str, Any] | None = None
+    default_batch: bool = False  # The batch size was not given, and suits one device.
 
     @classmethod
     def from_description(cls, description: dict[str, Any]) -> "Job":
@@ -35,9 +36,14 @@ class Job:
                 description.get("model_function"),
                 description.get("callbacks", ()),
                 description.get("undecided"),
+                description.get("default_batch", False),
             )
         except (KeyError, TypeError) as error:
             raise UsageError(f"the job description is malformed: {error}") from error
+
+
+def validates(options: Options, epoch: int) -> bool:
+    return epoch % options.validate_every == 0 or epoch == options.epochs
 
 
 def option_changes(

@@ -6,22 +6,29 @@ from shardline.training.arrays import Array
 
 _MOST_CELLS = 1 << 23
 _MOST_BINS = 1 << 16
-_REACH = 5.0  # Of asinh(logit), which is 5 at 74.
+REACH = 5.0  # Of asinh(logit), which is 5 at 74.
+
+
+def bins(classes: int) -> int:
+    return min(max(_MOST_CELLS // classes, 256), _MOST_BINS) // 2 * 2
 
 
 class Histograms:
     """Answers in one bin count as a tie. Up to 128 classes, bins are 0.00015 wide near logit 0."""
 
     def __init__(self, classes: int) -> None:
-        self._bins = min(max(_MOST_CELLS // classes, 256), _MOST_BINS)
-        # For absent and present classes, from the highest logits down.
-        self._counts = np.zeros((2, classes, self._bins), np.int32)
+        self._bins = bins(classes)
+        self.cells = np.zeros(2 * classes * self._bins + 1, np.int32)  # The last is for padding.
 
-    def add(self, logits: Array, truth: Array) -> None:
-        place = (1 - np.arcsinh(np.nan_to_num(logits)) / _REACH) / 2
-        bins = (place * self._bins).clip(0, self._bins - 1).astype(np.int64)
-        cells = (truth * truth.shape[1] + np.arange(truth.shape[1])) * self._bins + bins
-        np.add.at(self._counts.reshape(-1), cells.ravel(), np.int32(1))
+    @property
+    def _counts(self) -> Array:
+        """For absent and present classes, from the highest logits down."""
+        return self.cells[:-1].reshape(2, -1, self._bins)
+
+    def by_class(self) -> Array:
+        """How often each was labelled, predicted, and both."""
+        wrong, found = self._counts[:, :, : self._bins // 2].sum(axis=2)
+        return np.array([self._counts[1].sum(axis=1), wrong + found, found])
 
     def average_precision(self) -> Array:
         """As scikit-learn defines it. NaN for a class that is never present."""
@@ -35,6 +42,6 @@ class Histograms:
 
     def pooled(self) -> tuple[Array, Array, Array]:
         """For each bin, over all classes: its probability, its answers, and those that are true."""
-        logits = np.sinh(_REACH * (1 - 2 * (np.arange(self._bins) + 0.5) / self._bins))
+        logits = np.sinh(REACH * (1 - 2 * (np.arange(self._bins) + 0.5) / self._bins))
         absent, present = self._counts.sum(axis=1)
         return 1 / (1 + np.exp(-logits)), absent + present, present

@@ -12,7 +12,7 @@ import numpy as np
 
 from shardline._console import say
 from shardline._json import unescape
-from shardline.errors import ShardlineError, UsageError, install_line
+from shardline.errors import ShardlineError, UsageError, first_line, install_line
 from shardline.training import backbones
 from shardline.training.card import Card
 from shardline.training.classifier import Scaling, standardise
@@ -56,10 +56,9 @@ def load(card: Card, load_weights: bool, features: int | None) -> Preset:
     except UsageError:
         raise
     except Exception as error:  # Each hub's client has exceptions of its own.
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise NoWeightsError(
-            f"cannot load the preset {card.model}: {cause}. Check the network and the name. "
-            f"KerasHub loads these, among others: {', '.join(_KNOWN)}"
+            f"cannot load the preset {card.model}: {first_line(error)}. Check the network and the "
+            f"name. KerasHub loads these, among others: {', '.join(_KNOWN)}"
         ) from error
 
 

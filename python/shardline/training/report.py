@@ -12,7 +12,7 @@ import tensorflow as tf
 from shardline._console import duration, printable
 from shardline.dataset import Dataset
 from shardline.tf_images import decode_for_evaluation
-from shardline.training.metrics import Tally, headline
+from shardline.training.metrics import Tally, headline, sample_notes
 
 _MATRIX_CLASSES = 30
 _TABLE_CLASSES = 200
@@ -81,7 +81,8 @@ def _splits_table(metrics: dict[str, Any]) -> str:
         (split, f"{_cells(row, list(titles))}<td>{_interval(row['accuracy'], row['count'])}</td>")
         for split, row in metrics.items()
     )
-    return _table(("split", "images", *titles.values(), "95% interval of accuracy"), rows)
+    notes = "".join(f"<p>{_text(note)}</p>" for note in sample_notes(metrics))
+    return _table(("split", "images", *titles.values(), "95% interval of accuracy"), rows) + notes
 
 
 def _interval(share: float, count: int) -> str:
@@ -128,7 +129,7 @@ def _classes_table(metrics: dict[str, Any]) -> str:
 def _curves(history: list[dict[str, float]], measure: str) -> str:
     if not history[0]["epoch"]:
         return ""
-    measure = measure if f"validation/{measure}" in history[0] else "accuracy"
+    measure = measure if f"validation/{measure}" in history[-1] else "accuracy"
     return f"<h2>Curves</h2>{_chart(history, 'loss')}{_chart(history, measure)}"
 
 
@@ -168,15 +169,15 @@ def _calibration(tally: Tally, result: dict[str, Any], split: str) -> str:
 
 def _chart(history: list[dict[str, float]], measure: str) -> str:
     series = {
-        split: [row[f"{split}/{measure}"] for row in history]
+        split: {i: row[key] for i, row in enumerate(history) if key in row}
         for split in _COLOURS
-        if f"{split}/{measure}" in history[0]
+        if (key := f"{split}/{measure}") in history[-1]
     }
-    top = (measure == "loss" and max(map(max, series.values()))) or 1.0
+    top = (measure == "loss" and max(max(values.values()) for values in series.values())) or 1.0
     parts = _grid(measure, top, "epoch 1", str(len(history)))
     for number, (split, values) in enumerate(series.items()):
-        colour, stride = _COLOURS[split], 420 / max(len(values) - 1, 1)
-        points = [f"{50 + i * stride:.1f},{230 - 200 * v / top:.1f}" for i, v in enumerate(values)]
+        colour, stride = _COLOURS[split], 420 / max(len(history) - 1, 1)
+        points = [f"{50 + i * stride:.1f},{230 - 200 * v / top:.1f}" for i, v in values.items()]
         parts.append(f'<text x="{350 + 50 * number}" y="14" fill="{colour}">{split}</text>')
         # The first point comes twice, so that a single epoch shows as a dot.
         parts.append(

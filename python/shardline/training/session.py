@@ -2,33 +2,37 @@
 
 import dataclasses
 import functools
+import importlib
 import json
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from shardline._console import say
 from shardline._json import escape, unescape
 from shardline.dataset import Dataset
-from shardline.training import assembly, calibration, defaults, report
+from shardline.training import assembly, calibration, defaults
+from shardline.training.arrays import Array
+from shardline.training.backends.base import Devices
 from shardline.training.checkpoints import Checkpoint, Checkpoints, History
 from shardline.training.classifier import Classifier
 from shardline.training.evaluator import Evaluator
 from shardline.training.features.plan import FeaturePlan
 from shardline.training.folders import Folder, open_folder
-from shardline.training.hardware import Hardware
 from shardline.training.inputs import Inputs
 from shardline.training.interrupts import Interrupts
 from shardline.training.learner import DivergedError
 from shardline.training.lock import Lock
 from shardline.training.loop import Loop
-from shardline.training.metrics import Add, Tally
+from shardline.training.metrics import Tally
 from shardline.training.monitor import Monitor
 from shardline.training.options import Job, Options
 from shardline.training.outage import Outage
+from shardline.training.profile import Profile
 from shardline.training.saver import Saver
+from shardline.training.startup import in_tensorflow
 
 
 class Session:
@@ -38,7 +42,7 @@ class Session:
         self,
         job: Job,
         dataset: Dataset,
-        hardware: Hardware,
+        hardware: Devices,
         outage: Outage | None = None,
         lock: Lock | None = None,
     ) -> None:
@@ -54,6 +58,7 @@ class Session:
             self._folder("checkpoints", "AIP_CHECKPOINT_DIR", self._outage),
             dataset.fingerprint,
             dataclasses.asdict(job.options),
+            self._output / "best",
         )
         say(f"Training on {hardware}")
 
@@ -67,6 +72,8 @@ class Session:
             self._model = assembly.build_model(
                 job, dataset, hardware, checkpoint.state if checkpoint else None
             )
+            if hardware.backend == "jax" and hardware.is_chief and not resumes:
+                assembly.start_as_on_tensorflow(self._model)
         self._features = FeaturePlan(job.options, self._model, dataset, hardware, resumes)
         self._job = job = dataclasses.replace(job, options=self._settle(resumes, used))
         self._used = used if resumes else dataclasses.asdict(job.options)
@@ -75,21 +82,16 @@ class Session:
         store = unescape(job.runtime.features) or f"{self._output}/features"
         self._features.compute(self._inputs, open_folder(store, self._outage))
         if self._features.fits_head and hardware.is_chief:
-            own.head = self._features.fit_head()
+            with hardware.on_this_machine():
+                own.head = self._features.fit_head()
             if job.options.keep_head and "validation" in dataset.splits:
                 own.best_weights = self._model.classifier.network.get_weights()
         classifier = self._classifier_to_train()
         if checkpoint:
             self._resume(checkpoint)
-        self._learner = assembly.make_learner(
-            classifier,
-            job.options,
-            dataset,
-            hardware,
-            self._inputs,
-            checkpoint.state if checkpoint else None,
-            first_release=self._used is None,
-        )
+        step = assembly.make_step(classifier, job.options, dataset, self._inputs, not self._used)
+        saved = checkpoint.state if checkpoint else None
+        self._learner = assembly.make_learner(step, hardware, saved)
         # Other workers may not see the checkpoints. They get the chief's state and history.
         shared = ("epochs", "running", "best_epoch", "head")
         chiefs = hardware.broadcast({name: getattr(own, name) for name in shared})
@@ -111,6 +113,7 @@ class Session:
             job.options.epochs,
             self._inputs.steps_per_epoch,
             job.callbacks if is_chief else (),
+            self._evaluation_left,
         )
         if job.runtime.restart:
             monitor.discard_logs()
@@ -119,7 +122,7 @@ class Session:
         validate = None
         if "validation" in self._dataset.splits:
             validate = functools.partial(
-                self._evaluate, "validation", cached=self._features.replaces_images
+                self._evaluate, monitor, "validation", cached=self._features.replaces_images
             )
         checkpoints = self._checkpoints if is_chief else None
         Loop(
@@ -133,18 +136,22 @@ class Session:
             Saver(checkpoints, self._capture, job.runtime.checkpoint_every, self._lock.confirm),
             interrupts,
             self._lock,
+            Profile(self._hardware, logs if job.runtime.profile else None),
         ).run()
 
         keeps_head = job.options.keep_head and "validation/loss" in history.head
         if history.best_epoch or keeps_head:
             self._learner.set_weights(history.best_weights or self._learner.get_weights())
         epoch = history.best_epoch or (0 if keeps_head else len(history.epochs))
-        say(f"Evaluating and exporting {f'epoch {epoch}' if epoch else 'the fitted head'}")
+        say(f"Exporting and evaluating {f'epoch {epoch}' if epoch else 'the fitted head'}")
         # Cached features are right as long as the backbone has not changed.
         cached = self._features.replaces_images or (not epoch and not self._hardware.has_peers)
         temperature = self._calibrate(cached)
+        if is_chief:
+            self._export(temperature)
+        self._hardware.barrier()  # The first evaluation's exchange might not wait so long.
         tallies = {
-            split: self._evaluate(split, lambda: None, temperature, cached)
+            split: self._evaluate(monitor, split, lambda: None, temperature, cached)
             for split in self._dataset.splits
         }
         result = {
@@ -156,13 +163,12 @@ class Session:
             "exported_epoch": epoch,
             "temperature": temperature,
             **history.speed,
-            "metrics": {split: tally.to_json() for split, tally in tallies.items()},
+            "metrics": {split: self._figures(split, tally) for split, tally in tallies.items()},
             "head": history.head or None,
             "history": history.epochs or [history.head],
         }
         if is_chief:
-            with self._hardware.on_this_machine():
-                self._publish(result, tallies)
+            self._publish(result, tallies)
         self._hardware.barrier()  # A worker that left now would look lost to the chief.
         return result
 
@@ -186,11 +192,8 @@ class Session:
         if features.head and features.replaces_images:
             self._inputs.train_on_features(features.tables["train"])
             return features.head.on_features()
-        classifier = self._model.classifier
-        if options.train_size and options.epochs:
-            with self._hardware.on_this_machine():
-                classifier = self._model.at_size(options.train_size)
-        return classifier.keeping_statistics() if options.batch_statistics == "keep" else classifier
+        with self._hardware.on_this_machine():
+            return self._model.to_train(options)
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         state = checkpoint.state
@@ -206,48 +209,78 @@ class Session:
         history.seconds = time.monotonic() - self._started
         return Checkpoint(self._learner.snapshot(), self._inputs.order, history, self._used)
 
-    def _answer(
-        self, add: Add, split: str, between_steps: Callable[[], None], cached: bool
-    ) -> None:
-        if cached and split in self._features.tables:
-            self._features.answer(add, split, self._learner.get_weights())
-        else:
-            self._evaluator.answer(add, self._inputs.evaluation(split), between_steps)
+    def _evaluation_left(self, epoch: int) -> int:
+        options, splits = self._job.options, self._dataset.splits
+        every = options.validate_every
+        validations = -(-options.epochs // every) - (epoch - 1) // every
+        return sum(
+            self._inputs.scored(split) * (1 + validations * (split == "validation"))
+            for split in splits
+        )
+
+    def _cached_answers(self, split: str, cached: bool) -> Iterator[list[Array]] | None:
+        if not (cached and split in self._features.tables):
+            return None
+        count = self._inputs.scored(split)
+        return self._features.answers(split, count, self._learner.get_weights())
 
     def _calibrate(self, cached: bool) -> float:
         validation = self._dataset.splits.get("validation")
         if not validation or validation.records < calibration.LEAST_IMAGES:
             return 1.0
-        sample = calibration.Sample(len(self._dataset.classes), self._dataset.multi_label)
-        self._answer(sample.add, "validation", lambda: None, cached)
-        return sample.temperature()
+        answers = self._cached_answers("validation", cached) or self._evaluator.answers(
+            self._inputs.evaluation("validation")
+        )
+        classes = len(self._dataset.classes)
+        return calibration.temperature_for(answers, classes, self._dataset.multi_label)
 
     def _evaluate(
         self,
+        monitor: Monitor,
         split: str,
         between_steps: Callable[[], None],
         temperature: float = 1.0,
         cached: bool = False,
     ) -> Tally:
         tally = Tally(self._dataset.classes, self._dataset.multi_label, temperature)
-        self._answer(tally.add, split, between_steps, cached)
-        tally.check_count(split, self._inputs.records(split))
+        count = self._inputs.scored(split)
+        if answers := self._cached_answers(split, cached):
+            with self._hardware.on_this_machine():
+                for block in answers:
+                    tally.add(*block)
+        else:
+            progress = self._evaluator.filling(tally, self._inputs.evaluation(split))
+            for _ in monitor.evaluating(split, count, progress):
+                between_steps()
+        tally.check_count(split, count)
         if not math.isfinite(tally.means()["loss"]):
             raise DivergedError(self._learner.step, self._hardware.precision)
         return tally
 
+    def _figures(self, split: str, tally: Tally) -> dict[str, Any]:
+        records = self._inputs.records(split)
+        return tally.to_json() | ({"sampled_from": records} if tally.count < records else {})
+
+    def _export(self, temperature: float) -> None:
+        self._lock.confirm()
+        for name in ("metrics.json", "report.html"):  # They would describe an earlier model.
+            self._output.delete(name)
+        folders = self._output / "model", self._folder("model", "AIP_MODEL_DIR", self._outage)
+        weights, locations = self._learner.get_weights(), list(dict.fromkeys(map(str, folders)))
+        with self._hardware.on_this_machine():
+            assembly.export_model(self._model, weights, temperature, locations, self._outage.limit)
+
     def _publish(self, result: dict[str, Any], tallies: dict[str, Tally]) -> None:
         self._lock.confirm()
-        folders = {
-            str(f): f
-            for f in (self._output / "model", self._folder("model", "AIP_MODEL_DIR", self._outage))
-        }
-        weights = self._learner.get_weights()
-        assembly.export_model(self._model, weights, result["temperature"], list(folders.values()))
         self._output.write_text("metrics.json", _pretty(result["metrics"]))
         options, seconds = dataclasses.asdict(self._job.options), time.monotonic() - self._started
-        page = report.render(result, tallies, self._dataset, options, seconds)
-        self._output.write_text("report.html", page)
+        render = functools.partial(_report, result, tallies, self._dataset, options, seconds)
+        with self._hardware.on_this_machine():
+            self._output.write_text("report.html", in_tensorflow(render))
+
+
+def _report(*arguments: Any) -> str:
+    return str(importlib.import_module("shardline.training.report").render(*arguments))
 
 
 def _pretty(value: Any) -> str:

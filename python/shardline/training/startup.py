@@ -1,4 +1,4 @@
-"""What must be in the environment before TensorFlow loads."""
+"""Loads Keras on a framework, after putting in the environment what that needs."""
 
 import contextlib
 import importlib
@@ -6,11 +6,64 @@ import importlib.util
 import os
 import platform
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from shardline._environment import environment
 from shardline.errors import UsageError, missing_package
+from shardline.training.options import Runtime
+
+_T = TypeVar("_T")
+
+_GOOGLE = "0x1ae0"
+_TPUS_WITHOUT_TENSORFLOW = ("0x006f", "0x0076")  # The PCI ids of v6e and 7x.
+_PCI_DEVICES = Path("/sys/bus/pci/devices")
+
+
+def choose_backend(runtime: Runtime) -> str:
+    if runtime.backend != "auto":
+        return runtime.backend
+    chips = (
+        tuple((device / name).read_text().strip() for name in ("vendor", "device"))
+        for device in (_PCI_DEVICES.glob("*") if runtime.tpu else ())
+    )
+    needs_jax = any(maker == _GOOGLE and chip in _TPUS_WITHOUT_TENSORFLOW for maker, chip in chips)
+    return "jax" if needs_jax else "tensorflow"
+
+
+def loaded_backend() -> str | None:
+    keras = sys.modules.get("keras")
+    return str(keras.backend.backend()) if keras else None
+
+
+def load(backend: str, tpu: str = "") -> None:
+    if backend != "jax":
+        load_tensorflow(tpu)
+        return
+    if not tpu:  # Where libtpu is installed, it would ask a metadata server what it runs on.
+        os.environ.setdefault("TPU_SKIP_MDS_QUERY", "1")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # XLA's log.
+    try:
+        with environment(KERAS_BACKEND="jax"):
+            for name in ("jax", "keras", "tensorboard"):
+                importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise missing_package(error, "jax") from error
+
+
+def in_tensorflow(work: Callable[[], _T]) -> _T:
+    """Runs it with Keras on TensorFlow. Under JAX that takes another process, on the CPU."""
+    if loaded_backend() != "jax":
+        return work()
+    from shardline.training import isolation
+
+    return isolation.call(_load_tensorflow_on_cpu, work)
+
+
+def _load_tensorflow_on_cpu() -> None:
+    os.environ.update(CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu", TPU_LOAD_LIBRARY="0")
+    load_tensorflow()
 
 
 def load_tensorflow(tpu: str = "") -> None:

@@ -1,8 +1,11 @@
 """`shardline train`."""
 
+import atexit
 import contextlib
+import functools
 import os
 import signal
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +15,7 @@ from shardline._json import escape
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UnavailableError, UsageError
 from shardline.job import Result
+from shardline.training import backends, startup
 from shardline.training.cluster import cluster_from_environment
 from shardline.training.folders import open_folder
 from shardline.training.interrupts import Interrupts, StoppedError
@@ -19,7 +23,6 @@ from shardline.training.lock import lock_output
 from shardline.training.metrics import summary_table
 from shardline.training.options import Job
 from shardline.training.outage import Outage
-from shardline.training.startup import load_tensorflow
 
 # Vertex AI retries a job that ends with this status, and gives up on one that ends with 1.
 _RETRY_STATUS = 128 + signal.SIGABRT
@@ -27,11 +30,20 @@ _RETRY_STATUS = 128 + signal.SIGABRT
 
 def run(description: dict[str, Any]) -> Result:
     job = Job.from_description(description)
+    backend = startup.choose_backend(job.runtime)
     standalone = description.get("standalone", False)
+    loaded = startup.loaded_backend()
+    if backend == "jax" and loaded != "jax" and (loaded or not standalone):
+        return _run_apart(description, job)
     if standalone and job.runtime.device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # TensorFlow would take the GPUs' memory anyway.
+    if machine := description.get("compile_for"):
+        startup.load("jax")
+        from shardline.training import compile_for
+
+        return compile_for.run(job, machine)
     with _as_program() if standalone else _as_library(), Interrupts(standalone) as interrupts:
-        result = _train(job, interrupts)
+        result = _train(job, backend, interrupts)
     if "pack" in description:
         result["pack"] = description["pack"]
     output = printable(job.output)
@@ -39,6 +51,17 @@ def run(description: dict[str, Any]) -> Result:
         f"{summary_table(result['metrics'])}\nModel: {output}/model\nReport: {output}/report.html\n"
     )
     return Result(result, text)
+
+
+def _run_apart(description: dict[str, Any], job: Job) -> Result:
+    """So that the caller's process stays free to load Keras on TensorFlow."""
+    from shardline.training import isolation
+
+    plain = description | {"callbacks": (), "standalone": False}
+    prepare = functools.partial(startup.load, "jax", job.runtime.tpu)
+    return isolation.call(
+        prepare, lambda *callbacks: run(plain | {"callbacks": callbacks}), job.callbacks
+    )
 
 
 @contextlib.contextmanager
@@ -51,6 +74,11 @@ def _as_program() -> Iterator[None]:
     except UnavailableError as error:
         error.exit_status = _RETRY_STATUS
         raise
+    finally:
+        jax, failure = sys.modules.get("jax"), sys.exc_info()[1]
+        if isinstance(failure, Exception) and jax and jax.distributed.is_initialized():
+            # As it exits, JAX would wait for hosts that are gone or stuck, and then abort.
+            atexit.register(os._exit, getattr(failure, "exit_status", 1))
 
 
 @contextlib.contextmanager
@@ -64,9 +92,9 @@ def _as_library() -> Iterator[None]:
         raise
 
 
-def _train(job: Job, interrupts: Interrupts) -> dict[str, Any]:
-    if job.runtime.tpu:
-        load_tensorflow(job.runtime.tpu)  # Without the native module, opening a dataset needs it.
+def _train(job: Job, backend: str, interrupts: Interrupts) -> dict[str, Any]:
+    if job.runtime.tpu:  # Without the native module, opening a dataset needs TensorFlow.
+        startup.load(backend, job.runtime.tpu)
     dataset = shardline.open(job.dataset, outage=job.runtime.outage)
     check_job(job, dataset)
 
@@ -74,28 +102,32 @@ def _train(job: Job, interrupts: Interrupts) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
         # A chief locks once its workers have joined: they would never hear of an earlier refusal.
         lock = None
-        if not cluster_from_environment():
+        if not (cluster_from_environment() or job.runtime.tpu):
             lock = stack.enter_context(lock_output(open_folder(job.output, outage)))
-        load_tensorflow(job.runtime.tpu)
-        from shardline.training import choice, failures, hardware, presets, session
+        startup.load(backend, job.runtime.tpu)
+        from shardline.training import choice, presets, session
 
-        with failures.explained(job.dataset):
-            devices = hardware.detect(job.runtime)
-            try:
+        def begin(job: Job) -> session.Session:
+            return session.Session(choice.fit_batch(job, devices), dataset, devices, outage, lock)
+
+        explained = backends.current().explained
+        with explained(job.dataset):
+            devices = backends.current().detect(job.runtime)
+        try:
+            with explained(job.dataset):
                 if devices.is_chief and not lock:
                     lock = stack.enter_context(lock_output(open_folder(job.output, outage)))
                 job = choice.decide(job, dataset, devices)
                 try:
-                    begun = session.Session(job, dataset, devices, outage, lock)
+                    begun = begin(job)
                 except presets.NoWeightsError as error:
-                    job = choice.fall_back(job, dataset, devices, error)
-                    begun = session.Session(job, dataset, devices, outage, lock)
+                    begun = begin(choice.fall_back(job, dataset, devices, error))
                 return begun.run(interrupts)
-            except StoppedError:
-                raise
-            except BaseException:
-                devices.leave_cluster()
-                raise
+        except StoppedError:
+            raise
+        except BaseException:
+            devices.leave_cluster()
+            raise
 
 
 def check_job(job: Job, dataset: Dataset) -> None:

@@ -19,12 +19,12 @@ from shardline.vertex.staging import Staging
 
 _BUILD_MODEL = """
 import json, sys
-from shardline.training.startup import load_tensorflow
-load_tensorflow()
-from shardline.training import card, models
-model, size, classes = sys.argv[1:]
-names = ["c"] * int(classes)
-models.build(card.Card(model, False, json.loads(size), "center", names, False), seed=0)
+from shardline.training.startup import load
+model, size, classes, backend = sys.argv[1:]
+load(backend)
+from shardline.training import assembly, card, models
+own = card.Card(model, False, json.loads(size), "center", ["c"] * int(classes), False)
+assembly.checked(own, lambda: models.build(own, seed=0))
 """
 
 
@@ -42,12 +42,13 @@ def check_model(request: Request, staging: Staging, classes: int = 2) -> None:
         return
     say(f"Building {request.model} once, here")
     arguments = [request.model, json.dumps(request.train["options"]["size"]), str(classes)]
+    arguments.append("jax" if request.on_jax and request.has_own_model else "tensorflow")
     with tempfile.TemporaryDirectory() as code:
         staging.unpack_code(Path(code))
         built = subprocess.run(
             [sys.executable, "-c", _BUILD_MODEL, *arguments],
             cwd=code,
-            env=os.environ | {"PYTHONPATH": code},
+            env=os.environ | {"PYTHONPATH": code, "JAX_PLATFORMS": "cpu"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -10,7 +10,13 @@ from shardline.vertex.request import Request
 
 # The wheel fits this Python alone, and Debian 13 loads one built on any system that we support.
 BASE_IMAGE = f"python:3.{sys.version_info.minor}-slim-trixie"
-POD_IMAGE = "us-docker.pkg.dev/vertex-ai/training/tf-tpu-pod-base-cp310:latest"
+
+_PJRT = {
+    "NEXT_PLUGGABLE_DEVICE_USE_C_API": "true",
+    "TF_PLUGGABLE_DEVICE_LIBRARY_PATH": "/lib/libtpu.so",
+}
+# The minor versions of Python that these files' pins have wheels for.
+PYTHONS = {"tpu": range(10, 13), "jax": range(11, 14)}
 
 _HERE = Path(__file__).parent
 
@@ -41,9 +47,11 @@ def replica_spec(request: Request, staging: str | None) -> dict[str, Any]:
     environment = {"PYTHONUNBUFFERED": "1"}
     if machine.kind == "gpu" and not image:
         environment["LD_LIBRARY_PATH"] = "/usr/local/nvidia/lib64"  # The host's driver.
+    if request.needs_servers and not machine.accelerator_type:
+        environment |= _PJRT  # From v5e on.
     env = [{"name": name, "value": value} for name, value in environment.items()]
-    if machine.pod:  # A command would replace the entry point that sets the Pod up.
-        return {"imageUri": image or POD_IMAGE, "args": command, "env": env}
+    if request.needs_servers:  # A command would replace the entry point that starts them.
+        return {"imageUri": image, "args": command, "env": env}
     return {
         "imageUri": image or BASE_IMAGE,
         "command": command[:1],
@@ -53,14 +61,27 @@ def replica_spec(request: Request, staging: str | None) -> dict[str, Any]:
 
 
 def _pins_for(request: Request) -> list[str]:
-    if not request.has_preset:
-        return pins("common", request.machine.kind)
-    if request.machine.kind == "tpu":
+    kind, presets = request.machine.kind, ["presets"] if request.has_preset else []
+    if request.on_jax:
+        _check_python("jax", "JAX")
+        return pins("common", "cpu", "jax", *([] if kind == "cpu" else [f"jax-{kind}"]), *presets)
+    if kind == "tpu":
+        _check_python("tpu", "TensorFlow's TPU build")
+        if presets:
+            raise UsageError(
+                f"{request.model} needs KerasHub, whose installation would replace TensorFlow's "
+                "TPU build. Add --backend jax, choose a GPU, or give an --image that has both"
+            )
+    return pins("common", kind, *presets)
+
+
+def _check_python(file: str, what: str) -> None:
+    minors = PYTHONS[file]
+    if sys.version_info.minor not in minors:
         raise UsageError(
-            f"{request.model} needs KerasHub, whose installation would replace TensorFlow's TPU "
-            "build. Choose a GPU, or give an --image that has both"
+            f"the job would run this Python, 3.{sys.version_info.minor}, but {what} needs "
+            f"3.{minors[0]} to 3.{minors[-1]}. Launch it from one of those, or give an --image"
         )
-    return pins("common", request.machine.kind, "presets")
 
 
 def _argument(value: Any) -> str:

@@ -45,7 +45,8 @@ def _machine_spec(machine: Machine) -> dict[str, Any]:
 
 def _scheduling(request: Request) -> dict[str, Any]:
     scheduling: dict[str, Any] = {"strategy": "SPOT" if request.cloud.spot else "STANDARD"}
-    if request.machine.workers > 1:  # A worker cannot rejoin the others' collectives.
+    if request.machine.workers > 1 or (request.machine.pod and request.on_jax):
+        # A worker cannot rejoin the others' collectives.
         scheduling["restartJobOnWorkerRestart"] = True
     if request.cloud.time_limit:
         scheduling["timeout"] = f"{request.cloud.time_limit}s"

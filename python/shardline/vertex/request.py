@@ -72,6 +72,15 @@ class Request:
         return bool(self.train["runtime"]["restart"])
 
     @property
+    def on_jax(self) -> bool:
+        return bool(self.train["runtime"].get("backend") == "jax")
+
+    @property
+    def needs_servers(self) -> bool:
+        """Whether one coordinator drives a TensorFlow server on each of a Pod's hosts."""
+        return self.machine.pod and not self.on_jax
+
+    @property
     def has_own_model(self) -> bool:
         return re.fullmatch(r"[\w.]+:\w+", self.model) is not None
 

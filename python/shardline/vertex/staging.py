@@ -40,13 +40,9 @@ class Staging:
         )
 
         self._wheel = unescape(cloud.wheel)
-        self._needs_wheel = for_pipeline or not (cloud.image or request.machine.pod)
+        self._needs_wheel = for_pipeline or not cloud.image
         if self._needs_wheel and self._wheel:
             _check_wheel(Path(self._wheel))
-        if not (self._needs_wheel or cloud.image):
-            # The Pod's image has a Python of its own, and its trainer needs no native module.
-            root = Path(shardline.__file__).parent
-            self._files["shardline-python.zip"] = _zip(root.parent, sorted(root.rglob("*.py")))
         name = digest(
             self.fingerprint, self._needs_wheel, shardline.__version__, sys.version_info[1]
         )

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "shardline/advise/advise.h"
 
@@ -16,12 +17,15 @@ advise::Workload WithTraining(advise::Workload workload, const TrainingPlan& pla
   workload.images = std::llround(std::ceil(static_cast<double>(workload.images) * options.subset));
   workload.batch_size = options.batch_size;
   workload.region = plan.vertex.place.region;
+  const Runtime& runtime = plan.train.runtime;
+  workload.tensorflow_only =
+      runtime.backend == "tensorflow" || (runtime.backend == "auto" && !plan.vertex.image.empty());
+  workload.tf_engine = runtime.engine == "tf";
   return workload;
 }
 
 // Sets the machine, and the batch size if that is open.
-void ChooseMachine(const advise::Catalogue& catalogue, advise::Workload workload, bool batch_given,
-                   TrainingPlan& plan) {
+void ChooseMachine(const advise::Catalogue& catalogue, advise::Workload workload, TrainingPlan& plan) {
   if (plan.vertex.workers != 0) {
     throw Error(ErrorKind::kUsage, "--workers needs a named --accelerator, such as v100:8");
   }
@@ -31,22 +35,36 @@ void ChooseMachine(const advise::Catalogue& catalogue, advise::Workload workload
                 "--accelerator; `shardline advise --gflops` compares them",
                 Printable(workload.model));
   }
-  if (!batch_given) workload.batch_size = 0;
+  if (std::exchange(plan.train.default_batch, false)) workload.batch_size = 0;
   const advise::Advice advice = advise::Advise(catalogue, workload);
   plan.machine = advice.recommended.machine;
   plan.train.options.batch_size = advice.recommended.batch_size;
   plan.reasons = advice.reasons;
 }
 
-// `train`'s default batch is meant for one device.
-int BatchSizeOn(const advise::Machine& machine, int batch_size, bool given) {
-  constexpr int kLeastPerDevice = 32;
-  const int per_device = (batch_size + machine.devices - 1) / machine.devices;
-  if (!given) return std::max(per_device, kLeastPerDevice) * machine.devices;
-  if (per_device * machine.devices == batch_size) return batch_size;
-  throw Error(ErrorKind::kUsage,
-              "--batch-size {} cannot be divided among the {} devices of {}. Try {}", batch_size,
-              machine.devices, advise::Label(machine), per_device * machine.devices);
+// A Pod's hosts can run JAX from an ordinary container. An --image is taken to hold TensorFlow.
+bool RunsOnJax(const advise::Machine& machine, const TrainingPlan& plan) {
+  const std::string& backend = plan.train.runtime.backend;
+  if (backend != "auto") return backend == "jax";
+  return !machine.runs_tensorflow || (machine.pod && plan.vertex.image.empty());
+}
+
+void FitBackend(TrainingPlan& plan) {
+  const advise::Machine& machine = plan.machine;
+  Runtime& runtime = plan.train.runtime;
+  if (RunsOnJax(machine, plan)) {
+    runtime.backend = "jax";
+  } else if (!machine.runs_tensorflow) {
+    throw Error(ErrorKind::kUsage, "TensorFlow cannot drive {}. Leave out --backend", machine.name);
+  } else if (machine.pod) {
+    if (plan.vertex.image.empty()) {
+      throw Error(ErrorKind::kUsage,
+                  "TensorFlow on a Pod needs an --image, since its hosts start before anything can "
+                  "be installed. Build docker/trainer.Dockerfile with --target pod, or leave out "
+                  "--backend to use JAX");
+    }
+    RefuseNativeOnlyOptions(plan.train.options, "TensorFlow on a Pod");
+  }
 }
 
 void FitRuntime(const advise::Machine& machine, bool spot, Runtime& runtime) {
@@ -61,7 +79,7 @@ void FitRuntime(const advise::Machine& machine, bool spot, Runtime& runtime) {
   refuse(runtime.device != "auto" && runtime.device != device, "that --device");
   refuse(tpu && runtime.precision == "float16", "--precision float16");
   refuse(tpu && runtime.xla == "off", "--xla off");
-  refuse(machine.pod && runtime.engine == "native", "--engine native");
+  refuse(machine.pod && runtime.backend != "jax" && runtime.engine == "native", "--engine native");
   refuse(spot && !machine.spot_allowed, "--spot");
   runtime.device = device;  // A GPU that cannot be seen is an error, not a slow run.
   if (tpu) runtime.tpu = machine.pod ? "pod" : "local";
@@ -94,6 +112,7 @@ std::string PlanAsText(const TrainingPlan& plan) {
                    fmt::format("{} ({}) in {}, ${:.2f} an hour{}", advise::Label(machine),
                                machine.machine_type, plan.vertex.place.region, machine.usd_per_hour,
                                plan.vertex.spot ? " before Spot's discount" : ""));
+  if (plan.train.runtime.backend == "jax") text += PlanLine("", "on JAX");
   for (const std::string& reason : plan.reasons) text += PlanLine("", reason);
   return text + PlanLine("output", Printable(plan.train.output));
 }
@@ -112,17 +131,23 @@ TrainingPlan PlanTraining(storage::Storage& storage, const advise::Catalogue& ca
   }
   // A replica never chooses: it might fall back on a lesser model, and be paid for.
   const advise::Kind device = vertex.ChoosesAccelerator() ? advise::Kind::kGpu : plan.machine.kind;
-  plan.train = Resolve(storage, train, CircumstancesOf(device, images.value_or(advise::Workload())),
-                       images.has_value(), plan.model_reason);
-  const bool batch_given = train.options.batch_size != 0;
+  Circumstances circumstances = CircumstancesOf(device, images.value_or(advise::Workload()));
+  circumstances.on_jax = RunsOnJax(plan.machine, plan);
+  plan.train = Resolve(storage, train, circumstances, images.has_value(), plan.model_reason);
+  if (images && plan.train.default_batch && !train.runtime.restart) {
+    // Whatever suits this machine or today's catalogue, a run keeps the batch that it began with.
+    if (const std::optional<int> begun = BegunBatchSize(storage, plan.train.output)) {
+      plan.train.options.batch_size = *begun;
+      plan.train.default_batch = false;
+    }
+  }
   const auto workload = [&] { return WithTraining(images.value_or(advise::Workload()), plan); };
   if (vertex.ChoosesAccelerator()) {
-    ChooseMachine(catalogue, workload(), batch_given, plan);
+    ChooseMachine(catalogue, workload(), plan);
   } else {
-    int& batch_size = plan.train.options.batch_size;
-    batch_size = BatchSizeOn(plan.machine, batch_size, batch_given);
+    FitBatchSize(plan.machine, plan.train);
   }
-  if (plan.machine.pod) RefuseNativeOnlyOptions(plan.train.options, "a Pod's hosts");
+  FitBackend(plan);
   FitRuntime(plan.machine, vertex.spot, plan.train.runtime);
   if (images && advise::KnowsModel(catalogue, plan.train.options.model)) {
     plan.estimate = advise::EstimateOn(catalogue, workload(), plan.machine);

@@ -64,6 +64,7 @@ class AdviseCommand final : public Command {
     list.Add("epochs", train_.epochs, WholeNumber(1, 1'000'000), "As for train");
     list.Add("batch_size", train_.batch_size, WholeNumber(1, 1'000'000),
              "Over all devices (default: chosen for each machine)");
+    list.Add("backend", backend_, options::Choice({"auto", "tensorflow", "jax"}), "As for submit");
     list.Add("deadline", deadline_, options::Duration(kHour, 1e-3, 1e12 * kHour),
              "The cheapest that is done in 90m, 8h or 2d");
     list.Add("budget", budget_, Amount("USD", {{"$", 1}, {"usd", 1}, {"k", 1e3}}, "200"),
@@ -142,6 +143,7 @@ class AdviseCommand final : public Command {
     workload.batch_size = train_.batch_size;
     workload.region = AsciiLower(TrimSpace(region_));
     workload.gflops = gflops_;
+    workload.tensorflow_only = backend_ == "tensorflow";
     workload.budget_usd = budget_;
     if (deadline_) workload.deadline_hours = *deadline_ / kHour;
     return workload;
@@ -173,6 +175,8 @@ class AdviseCommand final : public Command {
     add("--region", region);
     add("--accelerator", machine.name);
     if (machine.workers > 1) add("--workers", std::to_string(machine.workers));
+    add("--backend", backend_);
+    if (workload.tensorflow_only && machine.pod) add("--image", "IMAGE");
     add("--recipe", recipe_);
     add("--model", workload.model);
     if (advise::IsOwnModel(workload.model)) add("--package", "DIR");
@@ -188,6 +192,7 @@ class AdviseCommand final : public Command {
   std::optional<image::Size> image_size_;
   TrainOptions train_;
   std::string recipe_;
+  std::string backend_;
   std::optional<double> gflops_;
   std::optional<double> deadline_;  // Seconds.
   std::optional<double> budget_;

@@ -11,13 +11,13 @@ import numpy as np
 from shardline._console import Ticker, duration, say
 from shardline.dataset import Dataset
 from shardline.training.arrays import Array
-from shardline.training.backends.tensorflow import Inference
+from shardline.training.backends.base import Devices
+from shardline.training.evaluator import Evaluator
 from shardline.training.features.linear_head import LinearHead
 from shardline.training.features.listing import hashes_and_labels
 from shardline.training.features.store import Store
 from shardline.training.features.table import Table
 from shardline.training.folders import Folder
-from shardline.training.hardware import Hardware
 from shardline.training.inputs import Inputs
 from shardline.training.options import Options
 
@@ -51,7 +51,7 @@ def extract(
     head: LinearHead,
     options: Options,
     inputs: Inputs,
-    hardware: Hardware,
+    hardware: Devices,
     folder: Folder,
 ) -> Features:
     """For the first `counts[split]` records of some splits. Every worker must call it."""
@@ -82,16 +82,16 @@ _Computed = Iterator[tuple[str, Array, Array]]  # A split, records and their fea
 
 
 def _compute(
-    missing: Mapping[str, Array], head: LinearHead, inputs: Inputs, hardware: Hardware
+    missing: Mapping[str, Array], head: LinearHead, inputs: Inputs, hardware: Devices
 ) -> _Computed:
     if not any(map(len, missing.values())):
         return
     weights = hardware.replicate(head.classifier.network.get_weights())
-    inference = Inference(head.backbone, weights, hardware)
+    evaluator = Evaluator(head.backbone, weights, hardware)
     for split, wanted in missing.items():
         if len(wanted):
-            for features, _, records in inference.answers(inputs.chosen(split, wanted)):
-                yield split, records[records >= 0], features[records >= 0]
+            for features, _, records in evaluator.answers(inputs.chosen(split, wanted)):
+                yield split, records, features
 
 
 def _timed(batches: _Computed, total: int) -> _Computed:
@@ -108,7 +108,7 @@ def _timed(batches: _Computed, total: int) -> _Computed:
         yield split, records, features
 
 
-def _chiefs_records(chosen: Array | None, hardware: Hardware) -> Array:
+def _chiefs_records(chosen: Array | None, hardware: Devices) -> Array:
     """Other workers may not see the store."""
     text = "" if chosen is None else base64.b64encode(zlib.compress(chosen.tobytes())).decode()
     chiefs = zlib.decompress(base64.b64decode(hardware.broadcast(text)))

@@ -25,14 +25,13 @@ class Labels:
     classes: int
     multi_label: bool
 
-    def between(self, start: int, stop: int) -> Array:
+    def of(self, records: Array) -> Array:
         """As in a batch: ids, or multi-hot rows."""
-        ids = self.ids[self.starts[start] : self.starts[stop]]
         if not self.multi_label:
-            return ids
-        rows = np.repeat(np.arange(stop - start), np.diff(self.starts[start : stop + 1]))
-        hot = np.zeros((stop - start, self.classes), np.int8)
-        hot[rows, ids] = 1
+            return np.asarray(self.ids[records])
+        hot = np.zeros((len(records), self.classes), np.int8)
+        for row, record in enumerate(records.tolist()):
+            hot[row, self.ids[self.starts[record] : self.starts[record + 1]]] = 1
         return hot
 
 

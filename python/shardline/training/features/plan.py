@@ -1,6 +1,6 @@
 """What a run does with its backbone's features."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,13 +10,13 @@ from shardline.errors import UsageError
 from shardline.training import calibration
 from shardline.training.arrays import Array
 from shardline.training.assembly import Model
+from shardline.training.backends.base import Devices
 from shardline.training.features import extraction, regression
 from shardline.training.features.linear_head import LinearHead
 from shardline.training.features.table import Table, blocks
 from shardline.training.folders import Folder
-from shardline.training.hardware import Hardware
 from shardline.training.inputs import Inputs
-from shardline.training.metrics import Add, Tally
+from shardline.training.metrics import Tally
 from shardline.training.objective import balanced_weights
 from shardline.training.options import Options
 
@@ -29,7 +29,7 @@ class FeaturePlan:
     """A pretrained model starts from a fitted head, and a frozen one need not see images again."""
 
     def __init__(
-        self, options: Options, model: Model, dataset: Dataset, hardware: Hardware, resumes: bool
+        self, options: Options, model: Model, dataset: Dataset, hardware: Devices, resumes: bool
     ) -> None:
         self._options, self._dataset, self._hardware = options, dataset, hardware
         self.tables: dict[str, Table] = {}
@@ -85,18 +85,20 @@ class FeaturePlan:
         row = {"epoch": 0, "penalty": fit.penalty}
         for split in self.tables.keys() - {"test"}:
             tally = Tally(self._dataset.classes, self._dataset.multi_label)
-            self.answer(tally.add, split, self.head.classifier.network.get_weights())
+            fitted = self.head.classifier.network.get_weights()
+            for answers in self.answers(split, self.tables[split].count, fitted):
+                tally.add(*answers)
             row |= {f"{split}/{name}": value for name, value in tally.means().items()}
         return dict(sorted(row.items()))
 
-    def answer(self, add: Add, split: str, weights: Sequence[Array]) -> None:
+    def answers(self, split: str, count: int, weights: Sequence[Array]) -> Iterator[list[Array]]:
+        """The logits, labels and numbers of the first `count` records, in blocks."""
         assert self.head
         table = self.tables[split]
         kernel = weights[self.head.kernel].reshape(table.width, -1)
-        for start, stop in blocks(range(table.count)):
+        for start, stop in blocks(range(count)):
             features, labels = table.read(start, stop)
-            if add(features @ kernel + weights[self.head.bias], labels, np.arange(start, stop)):
-                return
+            yield [features @ kernel + weights[self.head.bias], labels, np.arange(start, stop)]
 
 
 def _sees_the_same_pixels(options: Options) -> bool:

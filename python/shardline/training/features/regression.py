@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from shardline.training import calibration
 from shardline.training.arrays import Array, Tensor
@@ -69,7 +69,7 @@ def fit_head(
 
 
 class _Problem:
-    """Products are TensorFlow's. NumPy's threads spin, which on a busy machine costs minutes."""
+    """Products are the framework's. NumPy's threads spin, which on a busy machine costs minutes."""
 
     def __init__(self, table: Table, class_weights: Array, seed: int) -> None:
         self._table, self._class_weights, self._seed = table, class_weights, seed
@@ -77,7 +77,7 @@ class _Problem:
         sample = [*blocks(range(count))]
         self._mean = np.mean([table.read(*block)[0].mean(axis=0) for block in sample], axis=0)
         centred = (table.read(*block)[0] - self._mean for block in sample)
-        covariance = np.asarray(sum(tf.matmul(x, x, transpose_a=True) for x in centred)) / count
+        covariance = np.asarray(sum(ops.matmul(x.T, x) for x in centred)) / count
         deviation = np.sqrt(covariance.diagonal())
         # A feature that hardly varies here might do so later, and must not then swamp the others.
         self._scale = 1 / np.maximum(deviation, 0.1 * deviation.mean() + 1e-12)
@@ -86,7 +86,8 @@ class _Problem:
     def solve(self, count: int, penalty: float) -> Fit:
         """Adam under a cosine, on the first `count` records."""
         table, strength = self._table, penalty / count
-        whitening = self._whitening(strength)
+        transposed = self._whitening(strength)
+        whitening = ops.transpose(transposed)
         # `whitening` times these gives the kernel. The last row is the bias.
         weights, mean, square, gradient = np.zeros(
             (4, table.width + 1, table.labels.classes), np.float32
@@ -97,30 +98,30 @@ class _Problem:
         order = np.concatenate([random.permutation(len(spans)) for _ in range(passes)])
         for step, number in enumerate(order.tolist(), 1):
             features, truth = table.read(*spans[number])
-            inputs = tf.convert_to_tensor((features - self._mean) * self._scale)
-            kernel = tf.matmul(whitening, weights[:-1])
-            logits = tf.matmul(inputs, kernel).numpy() + weights[-1]
+            inputs = ops.convert_to_tensor((features - self._mean) * self._scale)
+            kernel = ops.matmul(whitening, weights[:-1])
+            logits = np.asarray(ops.matmul(inputs, kernel)) + weights[-1]
             errors = self._errors(logits, truth) / len(features)
-            for_kernel = tf.matmul(inputs, errors, transpose_a=True) + strength * kernel
-            gradient[:-1] = tf.matmul(whitening, for_kernel, transpose_a=True)
+            for_kernel = ops.matmul(ops.transpose(inputs), errors) + strength * kernel
+            gradient[:-1] = ops.matmul(transposed, for_kernel)
             gradient[-1] = errors.sum(axis=0)
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (np.square(gradient) - square)
             rate = _RATE * (1 + math.cos(math.pi * step / len(order))) / 2
             rate *= math.sqrt(1 - 0.99**step) / (1 - 0.9**step)
             weights -= rate * mean / (np.sqrt(square) + 1e-8)
-        kernel = tf.matmul(whitening, weights[:-1]).numpy() * self._scale[:, None]
+        kernel = np.asarray(ops.matmul(whitening, weights[:-1])) * self._scale[:, None]
         return Fit(kernel, weights[-1] - self._mean @ kernel, penalty)
 
     def _whitening(self, strength: float) -> Tensor:
-        """Coordinates in which the objective curves about equally in every direction.
+        """Rows of directions, in which the objective curves about equally.
 
         Features are strongly correlated, and without this the fit would take far more steps.
         """
         curvature = 0.1 / self._table.labels.classes  # Of the loss, for one class's logit.
         identity = np.eye(self._table.width)
-        root = tf.linalg.cholesky(self._correlation + max(strength / curvature, 1e-3) * identity)
-        return tf.cast(tf.linalg.triangular_solve(root, identity, adjoint=True), tf.float32)
+        root = ops.cholesky(self._correlation + max(strength / curvature, 1e-3) * identity)
+        return ops.cast(ops.solve_triangular(root, identity, lower=True), "float32")
 
     def _prior(self) -> Array:
         labels = self._table.labels

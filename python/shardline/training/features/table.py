@@ -16,7 +16,10 @@ _BLOCK = 1024
 
 
 class Table:
-    """It is read and written, not mapped, so the process does not grow with it."""
+    """It is read and written, not mapped, so the process does not grow with it.
+
+    The file has no name, so a kill leaves nothing.
+    """
 
     def __init__(self, labels: Labels, width: int) -> None:
         self.labels = labels
@@ -24,7 +27,6 @@ class Table:
         self.width = width
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self.path = f"/proc/self/fd/{self._file.fileno()}"  # With no name, a kill leaves nothing.
         size = 4 * width * self.count
         try:
             os.posix_fallocate(self._file.fileno(), 0, size)
@@ -40,9 +42,12 @@ class Table:
 
     def read(self, start: int, stop: int) -> tuple[Array, Array]:
         """Features and labels."""
+        return self.features(start, stop), self.labels.of(np.arange(start, stop))
+
+    def features(self, start: int, stop: int) -> Array:
         features = np.empty((stop - start, self.width), np.float32)
         os.preadv(self._file.fileno(), [features.data], 4 * self.width * start)
-        return features, self.labels.between(start, stop)
+        return features
 
 
 def blocks(records: range) -> Iterator[tuple[int, int]]:

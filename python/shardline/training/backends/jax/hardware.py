@@ -1,0 +1,134 @@
+"""Finds JAX's devices, and joins its cluster."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import keras
+import numpy as np
+from jax.experimental import multihost_utils
+
+from shardline._console import say
+from shardline.errors import ShardlineError
+from shardline.loading import Batch
+from shardline.training import saver
+from shardline.training.arrays import Array
+from shardline.training.backends.base import Devices, Source, Summary, unusable_tpu
+from shardline.training.backends.jax import running
+from shardline.training.classifier import Classifier
+from shardline.training.cluster import cluster_from_environment
+from shardline.training.options import Runtime
+from shardline.training.step import Step
+
+
+class Hardware(Devices):
+    backend = "jax"
+    remote = False
+
+    def __init__(self, devices: Sequence[Any], runtime: Runtime) -> None:
+        # In the hosts' order, so that the global batch is theirs end to end.
+        ordered = sorted(devices, key=lambda device: (device.process_index, device.id))
+        self.mesh = running.Mesh(ordered)
+        self.kind = devices[0].platform.upper()
+        self.hosts = len({device.process_index for device in devices})
+        self.is_chief = jax.process_index() == 0
+        self.configure(runtime)
+        if self.kind == "TPU":
+            # Keras would take a kernel that only some lengths suit, and --compile-for cannot see.
+            keras.config.disable_flash_attention()
+
+    @property
+    def replicas(self) -> int:
+        return self.mesh.size
+
+    def on_this_machine(self) -> Any:
+        return jax.default_device(jax.local_devices(backend="cpu")[0])
+
+    def replicate(self, values: Iterable[Any]) -> list[Any]:
+        chiefs = multihost_utils.broadcast_one_to_all([np.asarray(value) for value in values])
+        return [jax.make_array_from_process_local_data(self.mesh.copied, v) for v in chiefs]
+
+    def all_reduce_any(self, flag: bool) -> bool:
+        if not self.has_peers:
+            return flag
+        return bool(multihost_utils.process_allgather(np.int32(flag)).any())
+
+    def distribute(self, source: Source, batch_size: int, **arguments: Any) -> Iterable[Batch]:
+        arguments |= {
+            "batch_size": batch_size // self.hosts,
+            "host": jax.process_index(),
+            "hosts": self.hosts,
+        }
+        engine = arguments.pop("engine", "native")
+
+        def start() -> Iterator[Batch]:
+            if engine == "native":
+                return map(self.mesh.split_up, source.batches(**arguments))
+            batches = source.tf_batches(engine=engine, **arguments)
+            return map(self.mesh.split_up, batches.as_numpy_iterator())
+
+        return _Restarting(start)
+
+    def place(self, step: Step, state: Mapping[str, Array]) -> running.Replicas:
+        return running.Replicas(step, state, self.mesh, self.replicate)
+
+    def inference(self, classifier: Classifier, weights: Sequence[Any]) -> Callable[[Batch], Batch]:
+        infer = self.mesh.inference(classifier)
+        return lambda batch: batch._replace(images=infer(list(weights), batch.images))
+
+    def gathering(self, summary: Summary, cells: int = 0) -> running.Gathering:
+        return running.Gathering(summary, cells, self.mesh)
+
+    def profiling(self, folder: str) -> Any:
+        return jax.profiler.trace(folder)
+
+    def leave_cluster(self) -> None:
+        # Nothing can break off the exchange in which the chief waits, but it saves when it stalls.
+        if not self.is_chief:
+            say("This worker has failed, and waits for the chief to save")
+            time.sleep(3 * saver.STALL_SECONDS)
+
+    def _oldest_gpu(self) -> int:
+        return min(int(float(gpu.compute_capability)) for gpu in jax.local_devices())
+
+
+@dataclass(frozen=True)
+class _Restarting:
+    start: Callable[[], Iterator[Batch]]
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self.start()
+
+
+def detect(runtime: Runtime) -> Hardware:
+    """Call this before any other JAX operation: a cluster cannot be joined later."""
+    # Left alone, JAX would fall back on the CPU, or take a TPU that was not asked for.
+    if not jax.config.jax_platforms and (runtime.tpu or runtime.device == "cpu"):
+        jax.config.update("jax_platforms", "tpu,cpu" if runtime.tpu else "cpu")
+    try:
+        _join(runtime)
+        devices = jax.devices("cpu" if runtime.device == "cpu" else None)
+    except (OSError, RuntimeError, ValueError) as error:
+        if runtime.tpu:
+            raise unusable_tpu(runtime.tpu, error) from error
+        raise
+    if runtime.device == "gpu" and devices[0].platform != "gpu":
+        raise ShardlineError(
+            "a GPU was asked for, but JAX sees none. Check nvidia-smi and CUDA_VISIBLE_DEVICES, "
+            'and install the CUDA libraries: pip install "jax[cuda12]"'
+        )
+    hardware = Hardware(devices, runtime)
+    hardware.barrier()  # The first exchange makes the connections, and cannot wait long.
+    return hardware
+
+
+def _join(runtime: Runtime) -> None:
+    if jax.distributed.is_initialized():
+        return
+    timeout = {"initialization_timeout": int(runtime.connect_timeout)}
+    if cluster := cluster_from_environment():
+        jax.distributed.initialize(cluster.all_addresses[0], cluster.size, cluster.rank, **timeout)
+    elif runtime.tpu not in ("", "local"):
+        jax.distributed.initialize(**timeout)  # A Pod's hosts know each other.
