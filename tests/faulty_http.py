@@ -217,3 +217,25 @@ class Connection(asyncio.Protocol):
             self.transport.write(reply.encode(flip_a_bit(reply.body)))
         elif fault != "stall":
             self.transport.write(reply.encode(reply.body))
+
+
+class Gateway(FaultyServer):
+    """Passes requests on to another server, except during an outage."""
+
+    def __init__(self, upstream):
+        super().__init__()
+        self._upstream = urlsplit(upstream).netloc
+        self._back_at = 0
+        self.choose_fault = lambda request: "503" if time.monotonic() < self._back_at else None
+
+    def fail_for(self, seconds):
+        self._back_at = time.monotonic() + seconds
+
+    def respond(self, request):
+        target = f"{request.path}?{urlencode(request.query)}"
+        with contextlib.closing(http.client.HTTPConnection(self._upstream)) as connection:
+            connection.request(request.method, target, request.body, request.headers)
+            reply = connection.getresponse()
+            framing = ("Content-Length", "Transfer-Encoding")
+            headers = {name: value for name, value in reply.getheaders() if name not in framing}
+            return Reply(reply.status, reply.read(), headers)

@@ -85,6 +85,14 @@ def test_a_slower_decoder_becomes_the_bottleneck(catalogue, tmp_path):
     assert row(advice, "v100:1")["bottleneck"] == "decoding"
 
 
+def test_only_tensorflow_puts_a_pod_on_the_slower_engine():
+    usual, stock = (advise("--model", "small", *flags) for flags in ([], ["--backend=tensorflow"]))
+    assert row(stock, "tpu-v3:32")["bottleneck"] == "decoding"
+    assert speed(stock, "tpu-v3:32") < speed(usual, "tpu-v3:32")
+    assert speed(stock, "tpu-v3:8") == speed(usual, "tpu-v3:8")
+    assert not any("v6e" in estimate["accelerator"] for estimate in stock["estimates"])
+
+
 def test_the_choice_keeps_to_memory_batch_and_region():
     advice = advise("--batch-size", 1020, "--region", "asia-east1", "--deadline", 1)
     assert not row(advice, "v100:1")["fits"]

@@ -55,7 +55,8 @@ def test_the_checkpoint_resumes_to_the_same_model(earlier, tmp_path, capsys):
         kernel, _bias, gamma, beta, _mean_with_bias, *rest = exported_weights(output)
         return [kernel, gamma, beta, *rest]
 
-    shutil.copytree(earlier / "checkpoints", tmp_path / "checkpoints")
+    others = shutil.ignore_patterns("dataset", "model")
+    shutil.copytree(earlier, tmp_path, ignore=others, dirs_exist_ok=True)
     run("train", DATASET, tmp_path, *FLAGS)
     assert "Resuming from step 4\n" in capsys.readouterr().err
     for weight, expected in zip(weights(tmp_path), weights(earlier), strict=True):

@@ -25,7 +25,10 @@ def test_descriptions_are_those_of_the_first_release(recorded):
     arguments = shlex.split(recorded["arguments"])
     if arguments == ["train", "gs://b/ds", "gs://b/out"]:
         arguments += ["--model", "small"]  # Which was the default.
-    assert describe(*arguments) == recorded["description"]
+    described = describe(*arguments)
+    chooses_batch = arguments[0] == "train" and "--batch-size" not in arguments
+    assert described.pop("default_batch", False) == chooses_batch
+    assert described == recorded["description"]
 
 
 def test_python_flags_and_a_config_file_describe_the_same_job(tmp_path):

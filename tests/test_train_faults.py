@@ -1,24 +1,23 @@
 """Training under faults: outages, failing logs, lost terminals and peers, and a second run."""
 
 import contextlib
-import http.client
 import json
 import os
 import shutil
 import signal
 import time
-from urllib.parse import urlencode, urlsplit
 
 import numpy as np
 import pytest
 
-from faulty_http import FaultyServer, Reply
+from faulty_http import Gateway
 from shardline import job
 from shardline.errors import ShardlineError, UnavailableError, UsageError
 from shardline.training import lease
 from shardline.training.folders import open_folder
 from shardline.training.lock import lock_output
 from shardline.training.outage import Outage
+from support import write
 from trainer import NOISY, Child, checkpoint, colour_dataset, describe, run, two_workers
 
 FLAGS = (*NOISY, "--batch-size", 4, "--epochs", 12)  # Six steps an epoch.
@@ -34,28 +33,6 @@ def unbroken(dataset, tmp_path_factory):
     output = tmp_path_factory.mktemp("unbroken")
     run("train", dataset, output, *FLAGS)
     return checkpoint(output)
-
-
-class Gateway(FaultyServer):
-    """Passes requests on to another server, except during an outage."""
-
-    def __init__(self, upstream):
-        super().__init__()
-        self._upstream = urlsplit(upstream).netloc
-        self._back_at = 0
-        self.choose_fault = lambda request: "503" if time.monotonic() < self._back_at else None
-
-    def fail_for(self, seconds):
-        self._back_at = time.monotonic() + seconds
-
-    def respond(self, request):
-        target = f"{request.path}?{urlencode(request.query)}"
-        with contextlib.closing(http.client.HTTPConnection(self._upstream)) as connection:
-            connection.request(request.method, target, request.body, request.headers)
-            reply = connection.getresponse()
-            framing = ("Content-Length", "Transfer-Encoding")
-            headers = {name: value for name, value in reply.getheaders() if name not in framing}
-            return Reply(reply.status, reply.read(), headers)
 
 
 @pytest.fixture
@@ -88,9 +65,8 @@ def main(*arguments):
 
 
 def download(bucket, prefix, folder):
-    for name, content in bucket.files(f"{prefix}/checkpoints").items():
-        (folder / "checkpoints").mkdir(exist_ok=True)
-        (folder / "checkpoints" / name).write_bytes(content)
+    for name, content in bucket.files(prefix).items():
+        write(folder / name, content)
     return folder
 
 

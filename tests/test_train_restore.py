@@ -143,7 +143,7 @@ def test_weights_follow_their_names_when_the_code_is_reordered(dataset, tmp_path
     whole = tmp_path / "whole"
     run("train", dataset, whole, *flags, "--checkpoint-every", 0)
     expected = logits_of(whole)
-    resumed = shutil.copytree(whole / "checkpoints", tmp_path / "resumed/checkpoints").parent
+    resumed = shutil.copytree(whole, tmp_path / "resumed", ignore=shutil.ignore_patterns("model"))
     max((resumed / "checkpoints").iterdir()).unlink()
 
     # The stem and the head have the same shape, and now come in the other order.

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
@@ -139,7 +140,7 @@ def is_pod(machine):
         return machine.accelerator_count > 8
     assert (machine.accelerator_type, machine.accelerator_count) == (0, 0)
     one_host = {"1t": "1x1", "4t": "2x2", "8t": "2x4"}
-    host = machine.machine_type.removeprefix("ct5lp-hightpu-")
+    host = machine.machine_type.removeprefix("ct5lp-hightpu-").removeprefix("ct6e-standard-")
     if one_host[host] == machine.tpu_topology:
         return False
     assert host == "4t"
@@ -164,13 +165,32 @@ def test_every_catalogue_entry_gives_a_job_that_keeps_the_rules():
             for pool in pools:
                 machine, container = pool.machine_spec, pool.container_spec
                 assert "python_package_spec" not in pool
-                assert bool(container.command) != (on_tpu and is_pod(machine))
+                assert container.command
+                on_jax = on_tpu and (is_pod(machine) or "6e" in machine.machine_type)
                 pins = " ".join(json.loads(container.args[-1])["pins"])
-                assert ("tensorflow-tpu" in pins) == on_tpu
+                assert ("tensorflow-tpu" in pins) == (on_tpu and not on_jax)
+                assert ("jax[tpu]" in pins) == on_jax
                 if entry["kind"] == "gpu":
                     counts = gpu_counts(machine.machine_type, machine.accelerator_type.name)
                     assert machine.accelerator_count in counts
                     assert "nvidia-cudnn-cu12==9.10." in pins
+
+
+def test_tensorflow_on_a_pod_keeps_the_images_entry_point_and_gets_pjrt():
+    (pool,) = dry_run("--accelerator=tpu-v5e:16", "--image=i")["job"]["jobSpec"]["workerPoolSpecs"]
+    container = pool["containerSpec"]
+    assert "command" not in container
+    variables = {variable["name"]: variable["value"] for variable in container["env"]}
+    assert variables["NEXT_PLUGGABLE_DEVICE_USE_C_API"] == "true"
+    assert variables["TF_PLUGGABLE_DEVICE_LIBRARY_PATH"] == "/lib/libtpu.so"
+
+
+@pytest.mark.parametrize(("accelerator", "minor"), [("tpu-v2:8", 13), ("tpu-v2:32", 10)])
+def test_a_python_that_the_tpu_wheels_lack_is_refused(monkeypatch, accelerator, minor):
+    from shardline.vertex import container
+
+    monkeypatch.setattr(container, "sys", SimpleNamespace(version_info=SimpleNamespace(minor=minor)))
+    assert f"this Python, 3.{minor}" in dry_run("--accelerator", accelerator, status=2)["error"]
 
 
 def test_flags_reach_the_job():
@@ -201,6 +221,8 @@ def test_flags_reach_the_job():
         ("--accelerator tpu-v2:32 --spot", "--spot"),
         ("--accelerator tpu-v2:8 --workers 2", "--workers"),
         ("--accelerator tpu-v2:8 --model hf://timm/resnet18.a1_in1k", "KerasHub"),
+        ("--accelerator tpu-v2:32 --backend tensorflow", "--image"),
+        ("--accelerator tpu-v2:32 --image i --policy rand", "--policy needs the native loader"),
         ("--accelerator v100:8 --batch-size 100", "Try 104"),
         ("--accelerator cpu --device gpu", "--device"),
         ("--accelerator cpu --region us-central1-a", "expected a region"),
@@ -439,14 +461,16 @@ def test_the_start_up_command_works_in_a_clean_environment(submit, service, phot
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("python", ["3.10", "3.11", "3.12"])
-@pytest.mark.parametrize("files", ["common gpu presets", "common tpu", "common cpu pipeline"])
-def test_the_pinned_requirements_resolve(files, python):
-    from shardline.vertex.container import pins
+@pytest.mark.parametrize("minor", range(10, 14))
+@pytest.mark.parametrize(
+    "files", ["gpu presets", "tpu", "cpu pipeline", "cpu jax jax-tpu presets", "cpu jax jax-gpu"]
+)
+def test_the_pinned_requirements_resolve(files, minor):
+    from shardline.vertex.container import PYTHONS, pins
 
     uv = Path(sys.executable).with_name("uv")
-    target = ["--python-version", python, "--python-platform", "x86_64-manylinux_2_36"]
-    wanted = "\n".join(pins(*files.split()))
-    subprocess.run(
-        [uv, "pip", "compile", "--quiet", *target, "-"], input=wanted.encode(), check=True
-    )
+    target = ["--python-version", f"3.{minor}", "--python-platform", "x86_64-manylinux_2_36"]
+    wanted = "\n".join(pins("common", *files.split()))
+    command = [uv, "pip", "compile", "--quiet", *target, "-"]
+    resolves = subprocess.run(command, input=wanted.encode()).returncode == 0
+    assert resolves == all(minor in PYTHONS.get(file, [minor]) for file in files.split())

@@ -81,9 +81,13 @@ def run(*arguments):
 
 
 def checkpoint(output):
-    """The arrays of the newest checkpoint."""
-    with np.load(max((output / "checkpoints").glob("step-*.npz"))) as arrays:
-        return {name: arrays[name] for name in arrays if name != "header"}
+    """The arrays of the newest checkpoint, with the best weights that it refers to."""
+    with np.load(max((output / "checkpoints").glob("step-*.npz"))) as file:
+        arrays = dict(file)
+    if best := json.loads(arrays.pop("header").tobytes()).get("best"):
+        with np.load(output / "best" / best) as file:
+            arrays |= {f"best/{name}": file[name] for name in file}
+    return arrays
 
 
 def exported_weights(output):

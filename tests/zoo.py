@@ -200,3 +200,11 @@ def synchronised(n, size):
     constant = [layers.Rescaling(0.0, 3.0), layers.BatchNormalization()]
     last = [Jitter(), layers.Dense(n, activation="softmax")]
     return _pooled(size, layers.BatchNormalization(synchronized=True), *constant, *last)
+
+
+def with_tensorflow_ops(num_classes, size):
+    import tensorflow as tf
+
+    pixels = keras.Input((size, size, 3))
+    mean = keras.layers.Lambda(lambda x: tf.reduce_mean(x, [1, 2]), output_shape=(3,))(pixels)
+    return keras.Model(pixels, keras.layers.Dense(num_classes)(mean))

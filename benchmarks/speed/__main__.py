@@ -34,6 +34,7 @@ TABLES: dict[str, tuple[str, Callable[[Bench], Table]]] = {
     "progressive": ("Progressive JPEGs, flowers", loading.progressive),
     "light": ("Batches with `light` augmentation, flowers", loading.light),
     "evaluation": ("Evaluation batches, flowers", loading.evaluation),
+    "tf-engine": ("The `tf` engine against antialiased tf.data, flowers", loading.tf_engine),
     "files": ("Shards or a file per image, on disk", loading.files),
     "bucket": ("Shards or an object per image, in a slow bucket", loading.bucket),
     "threads-load": ("Training batches by threads, flowers", loading.threads),

@@ -80,6 +80,16 @@ def evaluation(bench: Bench) -> Table:
     return _against_tf_data(bench, training=False)
 
 
+def tf_engine(bench: Bench) -> Table:
+    dataset = bench.corpora.packed(_many_flowers(bench))
+    arguments = {"dataset": dataset, "batch_size": BATCH_SIZE} | IMAGENET
+    peers = bench.tuned(Contender("tf.data", "tf_data.from_shards", arguments | {"antialias": True}))
+    stock = Contender("The tf engine", "ours.tf_dataset", arguments | {"engine": "tf"})
+    native = Contender(OURS, "ours.tf_dataset", arguments)
+    goals = [Goal(stock.name, names(peers), 0.8), Goal(OURS, [stock.name])]
+    return _time(bench, [stock, native, *peers], goals, seconds=1.5)
+
+
 def files(bench: Bench) -> Table:
     source = _many_flowers(bench)
     shards = {"dataset": bench.corpora.packed(source), "batch_size": BATCH_SIZE}

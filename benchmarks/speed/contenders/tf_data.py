@@ -1,7 +1,7 @@
 """tf.data as its performance guide has it, from shards or from a file per image.
 
-It is spared two things that Shardline does: its order is not repeatable, and its resizing is not
-antialiased.
+It is spared two things that Shardline does: its order is not repeatable, and unless asked its
+resizing is not antialiased.
 """
 
 import functools
@@ -69,6 +69,7 @@ def _batches(
     autotune: bool = True,
     dtype: str = "uint8",
     flip_first: bool = True,
+    antialias: bool = False,
 ) -> Iterator[int]:
     def load(*element: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         encoded, label = read(*element)
@@ -77,7 +78,7 @@ def _batches(
         image = _decode(encoded, window, ratio, dct_method)
         if training and flip_first:
             image = tf.image.random_flip_left_right(image)
-        image = tf.cast(tf.image.resize(image, (SIZE, SIZE)), dtype)
+        image = tf.cast(tf.image.resize(image, (SIZE, SIZE), antialias=antialias), dtype)
         if training and not flip_first:
             image = tf.image.random_flip_left_right(image)
         return image, label
