@@ -11,7 +11,7 @@ from typing import Any
 from .contenders.common import CORES
 from .corpora import Corpora
 from .results import Goal, Table
-from .timing import Contender, Process, Timings, alternate, empty
+from .timing import SCRATCH, Contender, Process, Timings, alternate, empty
 
 OURS = "Shardline"
 PEERS = "peers"  # Their environment.
@@ -28,7 +28,7 @@ class Bench:
 
     @property
     def scratch(self) -> Path:
-        return self.work / "scratch"
+        return SCRATCH
 
     def job(self, source: Path, images_per_core: int) -> Path:
         """A source for one timed job."""

@@ -100,8 +100,8 @@ def _job(bench: Bench, source: Path, **options: Any) -> dict[str, Any]:
 def _time(bench: Bench, contenders: list[Contender], goals: list[Goal]) -> Table:
     method = (
         f"Jobs of {_count(contenders[0].arguments['source'])} images, from listing to the last "
-        "shard, in processes that are already running and have done the job before. Only "
-        "Shardline waits for the disk to sync."
+        "shard, in processes that are already running and have done the job before. They "
+        "write to tmpfs."
     )
     return bench.take_turns(contenders, goals, method, seconds=0.4)
 

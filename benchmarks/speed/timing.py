@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[2]
+SCRATCH = Path("/dev/shm/shardline-speed")  # On tmpfs, so that no disk is timed.
 
 
 class BenchmarkError(Exception):
@@ -93,7 +94,7 @@ def alternate(
 ) -> Timings:
     """A turn lasts `seconds`, rounded up to a multiple of `stride` steps. The first is warm-up."""
     timings = Timings()
-    scratch, logs = empty(work / "scratch"), empty(work / "logs")
+    scratch, logs = empty(SCRATCH), empty(work / "logs")
     with contextlib.ExitStack() as stack:
         processes = {}
         for number, contender in enumerate(contenders):

@@ -1,8 +1,11 @@
 """An SPDL pipeline over a file per image, with FFmpeg's filters to crop, resize and flip."""
 
+import ctypes
 import math
 import random
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import spdl.io
@@ -24,6 +27,9 @@ def _filters(scaler: str) -> str:
 
 
 def batches(source: str, batch_size: int, scaler: str, threads_per_core: int) -> Iterator[int]:
+    for library in Path(sys.prefix).glob("lib/libavdevice.so"):  # SPDL does not look for conda's.
+        ctypes.CDLL(str(library))
+
     def groups() -> Iterator[list[str]]:
         paths = [photo.path for photo in list_photos(source)]
         while True:

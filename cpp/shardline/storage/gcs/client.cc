@@ -321,8 +321,8 @@ class Client::Loops {
   }
 
  private:
-  static constexpr std::size_t kMostBulkLoops = 16;
-  static constexpr std::size_t kBulkConnections = 8;  // For each.
+  static constexpr std::size_t kMostBulkLoops = 32;
+  static constexpr std::size_t kBulkConnections = 4;  // For each.
 
   const Settings& settings_;
   Service service_;
