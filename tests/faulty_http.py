@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
+import http.client
 import random
 import socket
 import struct
 import threading
+import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 # The first four strike before a request takes effect, and the rest after.
 FAULTS = ("429", "503", "reset", "stall", "stall_in_body", "short", "corrupt", "lost_reply")

@@ -71,7 +71,9 @@ def assert_same_figures(result, expected):
     ("devices", "hosts", "hardware"),
     [(1, 1, "1 CPU"), (4, 1, "4 CPU devices"), (1, 4, "4 CPU devices on 4 workers")],
 )
-def test_five_steps_give_tensorflows_weights_and_figures(dataset, tmp_path, devices, hosts, hardware):
+def test_five_steps_give_tensorflows_weights_and_figures(
+    dataset, tmp_path, devices, hosts, hardware
+):
     flags = (*FLAGS, "--epochs", 1, "--steps-per-call", 3)
     variables = {"JAX_NUM_CPU_DEVICES": str(devices)}
     processes = [
@@ -134,7 +136,9 @@ def test_several_labels_from_a_fitted_head_with_accumulation_and_a_trace(tmp_pat
     process = start(dataset, tmp_path / "jax", *flags, JAX_NUM_CPU_DEVICES="2")
     expected = run("train", dataset, tmp_path / "tensorflow", *flags)
     ours = finish(process)["metrics"]["train"]
-    assert sum(row["count"] for row in ours["per_class"].values()) == sum(r.count(",") for r in rows)
+    assert sum(row["count"] for row in ours["per_class"].values()) == sum(
+        r.count(",") for r in rows
+    )
     for name in ("count", "map", "f1", "loss"):
         assert ours[name] == pytest.approx(expected["metrics"]["train"][name], abs=0.005)
     for backend in ("jax", "tensorflow"):
@@ -189,7 +193,9 @@ def test_the_chief_saves_before_a_failed_worker_leaves(dataset, tmp_path):
     for source, config in zip((dataset, damaged), workers(2), strict=True):
         job = cli("train", source, tmp_path / "out", *FLAGS, "--backend=jax", "--dry-run").stdout
         environment = os.environ | ENVIRONMENT | {"TF_CONFIG": config}
-        processes.append(subprocess.Popen([sys.executable, "-c", FAILING_WORKER, job], env=environment))
+        processes.append(
+            subprocess.Popen([sys.executable, "-c", FAILING_WORKER, job], env=environment)
+        )
     try:
         assert processes[1].wait(300) == 1
         assert checkpoint(tmp_path / "out")["state/step"] > 0

@@ -137,7 +137,9 @@ def test_training_goes_on_while_a_checkpoint_is_written(dataset, tmp_path, monke
             trained.set()
 
     monkeypatch.setattr(Checkpoints, "save", slow_save)
-    description = describe("train", dataset, tmp_path, *FLAGS, "--epochs=3", "--checkpoint-every=1e-9")
+    description = describe(
+        "train", dataset, tmp_path, *FLAGS, "--epochs=3", "--checkpoint-every=1e-9"
+    )
     job.run(description | {"callbacks": [note]})
     assert written == [1, 9]
 
@@ -184,7 +186,11 @@ def test_gpu_workers_ask_for_nccl():
     def asked(kind, *flags):
         return hardware.communication(kind, runtime(*flags)).implementation.name
 
-    assert [asked("GPU"), asked("GPU", "--collectives=ring"), asked("CPU")] == ["NCCL", "RING", "RING"]
+    assert [asked("GPU"), asked("GPU", "--collectives=ring"), asked("CPU")] == [
+        "NCCL",
+        "RING",
+        "RING",
+    ]
 
 
 def test_a_pod_whose_servers_never_start_is_given_up(dataset, tmp_path, monkeypatch):
@@ -199,7 +205,9 @@ def test_a_pod_whose_servers_never_start_is_given_up(dataset, tmp_path, monkeypa
 
 
 @pytest.mark.parametrize(("chip", "backend"), [("0x0063", "tensorflow"), ("0x006f", "jax")])
-def test_auto_takes_jax_for_a_tpu_that_tensorflow_cannot_drive(tmp_path, monkeypatch, chip, backend):
+def test_auto_takes_jax_for_a_tpu_that_tensorflow_cannot_drive(
+    tmp_path, monkeypatch, chip, backend
+):
     write(tmp_path / "0000:00:04.0/vendor", b"0x1ae0\n")
     write(tmp_path / "0000:00:04.0/device", f"{chip}\n".encode())
     monkeypatch.setattr(startup, "_PCI_DEVICES", tmp_path)

@@ -189,7 +189,9 @@ def test_tensorflow_on_a_pod_keeps_the_images_entry_point_and_gets_pjrt():
 def test_a_python_that_the_tpu_wheels_lack_is_refused(monkeypatch, accelerator, minor):
     from shardline.vertex import container
 
-    monkeypatch.setattr(container, "sys", SimpleNamespace(version_info=SimpleNamespace(minor=minor)))
+    monkeypatch.setattr(
+        container, "sys", SimpleNamespace(version_info=SimpleNamespace(minor=minor))
+    )
     assert f"this Python, 3.{minor}" in dry_run("--accelerator", accelerator, status=2)["error"]
 
 

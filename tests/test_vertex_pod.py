@@ -48,7 +48,9 @@ class Pod(VertexService):
             # Real hosts find each other through the TPU's metadata.
             config = {"cluster": cluster, "task": {"type": "worker", "index": host}}
             own = {"TF_CONFIG": json.dumps(config), "STORAGE_EMULATOR_HOST": gateway.url}
-            self._processes.append(self._start(container, variables | own | {"JAX_PLATFORMS": "cpu"}))
+            self._processes.append(
+                self._start(container, variables | own | {"JAX_PLATFORMS": "cpu"})
+            )
         exits, deadline = {}, time.monotonic() + 400
         while len(exits) < HOSTS and time.monotonic() < deadline:
             if kills and self._has("out/checkpoints/"):
@@ -73,7 +75,16 @@ def test_a_pod_streams_its_shares_survives_a_lost_host_and_exports(fake_gcs, tmp
     shardline.pack(tmp_path / "raw", fake_gcs / "ds", split="train=0.8,test=0.2", progress=False)
     flags = ["--accelerator", "tpu-v5e:16", "--backend", "jax", "--image", "trainer", *PLACE]
     flags += ["--package", tmp_path / "nets", "--model", "nets.colour:build", "--size", 8]
-    flags += ["--batch-size", 16, "--epochs", EPOCHS, "--learning-rate", 0.1, "--checkpoint-every", 0]
+    flags += [
+        "--batch-size",
+        16,
+        "--epochs",
+        EPOCHS,
+        "--learning-rate",
+        0.1,
+        "--checkpoint-every",
+        0,
+    ]
 
     with contextlib.ExitStack() as stack:
         gateways = [stack.enter_context(CountingGateway(fake_gcs.endpoint)) for _ in range(HOSTS)]

@@ -83,7 +83,9 @@ def evaluation(bench: Bench) -> Table:
 def tf_engine(bench: Bench) -> Table:
     dataset = bench.corpora.packed(_many_flowers(bench))
     arguments = {"dataset": dataset, "batch_size": BATCH_SIZE} | IMAGENET
-    peers = bench.tuned(Contender("tf.data", "tf_data.from_shards", arguments | {"antialias": True}))
+    peers = bench.tuned(
+        Contender("tf.data", "tf_data.from_shards", arguments | {"antialias": True})
+    )
     stock = Contender("The tf engine", "ours.tf_dataset", arguments | {"engine": "tf"})
     native = Contender(OURS, "ours.tf_dataset", arguments)
     goals = [Goal(stock.name, names(peers), 0.8), Goal(OURS, [stock.name])]

@@ -117,14 +117,18 @@ class Pipeline:
             records = _shuffle(records, self._buffer, self._seed(_MIX, epoch, group))
         padding = tf.data.Dataset.from_tensors((tf.constant(-1, tf.int64), "")).repeat()
         chunks = records.concatenate(padding).take(wanted[1]).skip(wanted[0]).batch(self._chunk)
-        return chunks.map(lambda numbers, texts: (tf.fill(tf.shape(numbers), epoch), numbers, texts))
+        return chunks.map(
+            lambda numbers, texts: (tf.fill(tf.shape(numbers), epoch), numbers, texts)
+        )
 
     def _read(self, shard: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> tf.data.Dataset:
         run = self._files.read_run(tf.gather(self._stems, shard), first, count)
         return run.enumerate(tf.gather(self._first_ids, shard) + first)
 
     def _example(self, epoch: tf.Tensor, number: tf.Tensor, record: tf.Tensor) -> Batch:
-        image, label = tf.cond(number >= 0, lambda: self._decode(epoch, number, record), self._blank)
+        image, label = tf.cond(
+            number >= 0, lambda: self._decode(epoch, number, record), self._blank
+        )
         return Batch(image, label, number >= 0, number)
 
     def _decode(self, epoch: tf.Tensor, number: tf.Tensor, record: tf.Tensor) -> Example:

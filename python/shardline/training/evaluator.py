@@ -19,7 +19,9 @@ _SCORED_AT_ONCE = 4096  # Images. The host's work comes mostly by the call.
 class Evaluator:
     """Every worker ends with the results of the whole split."""
 
-    def __init__(self, classifier: Classifier, weights: Sequence[Tensor], hardware: Devices) -> None:
+    def __init__(
+        self, classifier: Classifier, weights: Sequence[Tensor], hardware: Devices
+    ) -> None:
         self._hardware = hardware
         self._infer = hardware.inference(classifier, weights)
         self._unreduced = hardware.gathering(unreduced)
@@ -37,7 +39,9 @@ class Evaluator:
         scoring = self._scoring(Scorer(len(tally.classes), tally.multi_label))
         waiting: list[list[Array]] = []
         done = scored = 0
-        for rows in self._gathered(scoring, batches, tally.temperature, self._hardware.steps_per_call):
+        for rows in self._gathered(
+            scoring, batches, tally.temperature, self._hardware.steps_per_call
+        ):
             waiting.append(rows)
             done += len(rows[0])
             if done - scored >= _SCORED_AT_ONCE:

@@ -48,7 +48,12 @@ class Tally:
         from shardline.training.scoring import Scorer  # It loads Keras.
 
         ops = importlib.import_module("keras").ops
-        parts = (np.float32(logits), np.int32(labels), np.ones(len(records), bool), np.int32(records))
+        parts = (
+            np.float32(logits),
+            np.int32(labels),
+            np.ones(len(records), bool),
+            np.int32(records),
+        )
         scorer = Scorer(len(self.classes), self.multi_label)
         rows, cells = scorer(Batch(*map(ops.convert_to_tensor, parts)), self.temperature)
         self.add_scores(*map(np.asarray, rows))
@@ -73,12 +78,16 @@ class Tally:
             chosen = predicted[:, 0]
             self.confusion.update(zip(labels.tolist(), chosen.tolist(), strict=True))
             self._reliability += _by_confidence(confidence, np.ones(len(right)), right)
-            for counts, ids in zip(self._by_class, (labels, chosen, labels[right > 0]), strict=True):
+            for counts, ids in zip(
+                self._by_class, (labels, chosen, labels[right > 0]), strict=True
+            ):
                 np.add.at(counts, ids, 1)
         wrong = np.flatnonzero(right == 0)
         worst = wrong[np.lexsort((records[wrong], losses[wrong]))[-_MISTAKES_KEPT:]]
         new = [
-            Mistake(losses[i], int(records[i]), tuple(sorted({*predicted[i]} - {-1})), confidence[i])
+            Mistake(
+                losses[i], int(records[i]), tuple(sorted({*predicted[i]} - {-1})), confidence[i]
+            )
             for i in worst
         ]
         self.mistakes = heapq.nlargest(_MISTAKES_KEPT, self.mistakes + new)

@@ -72,7 +72,9 @@ class Monitor:
                 speed = self._evaluation_speed = (done - warm[0]) / (now - warm[1])
                 if done < total and now - warm[1] > _TIMED_SECONDS and self._ticker.due():
                     left = duration((total - done) / speed)
-                    line = f"Scoring {split}, {done / total:.0%}: {speed:,.0f} images/s; {left} left"
+                    line = (
+                        f"Scoring {split}, {done / total:.0%}: {speed:,.0f} images/s; {left} left"
+                    )
                     say(line, passing=True)
             yield done
 

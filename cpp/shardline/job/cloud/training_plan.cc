@@ -25,7 +25,8 @@ advise::Workload WithTraining(advise::Workload workload, const TrainingPlan& pla
 }
 
 // Sets the machine, and the batch size if that is open.
-void ChooseMachine(const advise::Catalogue& catalogue, advise::Workload workload, TrainingPlan& plan) {
+void ChooseMachine(const advise::Catalogue& catalogue, advise::Workload workload,
+                   TrainingPlan& plan) {
   if (plan.vertex.workers != 0) {
     throw Error(ErrorKind::kUsage, "--workers needs a named --accelerator, such as v100:8");
   }

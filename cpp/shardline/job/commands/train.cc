@@ -31,10 +31,9 @@ class TrainCommand final : public Command {
     // TensorFlow's coordinator of a Pod may have no engine to choose a model with.
     const bool coordinates =
         !runtime.tpu.empty() && runtime.tpu != "local" && runtime.backend != "jax";
-    return DescribeTraining(
-        context, coordinates
-                     ? Resolve(context.storage, job_, {advise::Kind::kTpu}, !dry_run_, reason)
-                     : Resolve(context.storage, job_));
+    return DescribeTraining(context, coordinates ? Resolve(context.storage, job_,
+                                                           {advise::Kind::kTpu}, !dry_run_, reason)
+                                                 : Resolve(context.storage, job_));
   }
 
   Json ForCompiling(const Context& context, std::string& reason) {

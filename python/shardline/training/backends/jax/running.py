@@ -99,7 +99,9 @@ class Replicas:
     def read(self, keys: Iterable[str]) -> dict[str, Array]:
         # These are copies. On a CPU, the next step writes over the array's own memory.
         fetched = jax.device_get({key: self._state[key].addressable_data(0) for key in keys})
-        return {key: fetched[key].astype(kind) for key, kind in self._types.items() if key in fetched}
+        return {
+            key: fetched[key].astype(kind) for key, kind in self._types.items() if key in fetched
+        }
 
     def write(self, values: Mapping[str, Array]) -> None:
         copies = self._replicate(np.array(value) for value in values.values())
