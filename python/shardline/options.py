@@ -40,6 +40,7 @@ class Options:
     subset: float = 1
     train_size: int | list[int] | None = None
     select_by: Literal["accuracy", "balanced_accuracy", "map", "loss"] | None = None
+    validate_every: int = 1
     head_only: bool = False
     keep_head: bool = False
     head_learning_rate: float | None = None
@@ -65,6 +66,11 @@ class Runtime:
     restart: bool
     outage: float = 900
     features: str = ''
+    backend: str = 'auto'
+    collectives: str = 'auto'
+    connect_timeout: float = 900
+    profile: bool = False
+    score_train: int = 50000
 
 
 class PackArguments(TypedDict, total=False):
@@ -140,6 +146,7 @@ class AdviseArguments(TypedDict, total=False):
     size: Annotated[int | str | tuple[int, int] | None, "As for train"]
     epochs: Annotated[int | None, "As for train"]
     batch_size: Annotated[int | None, "Over all devices (default: chosen for each machine)"]
+    backend: Annotated[Literal["auto", "tensorflow", "jax"] | None, "As for submit"]
     deadline: Annotated[float | str | None, "The cheapest that is done in 90m, 8h or 2d"]
     budget: Annotated[float | str | None, "The fastest that costs no more"]
     region: Annotated[str | None, "Only the machines offered there"]
@@ -157,11 +164,12 @@ class AdviseArguments(TypedDict, total=False):
 class TrainArguments(TypedDict, total=False):
     config: Annotated[Path | None, "Take options from a TOML file"]
     dry_run: Annotated[bool | None, "Print the job for python -m shardline.job, and stop"]
+    compile_for: Annotated[str | None, "Only see whether the steps compile and fit on a TPU, such as tpu-v5e:16"]
     weights: Annotated[Path | None, "pretrained, none, or an earlier run's OUTPUT (default: pretrained if there are any)"]
     freeze_backbone: Annotated[bool | None, "Train only the last layer"]
     epochs: Annotated[int | None, "Passes over the train split (default 10; small: 20)"]
     size: Annotated[int | str | tuple[int, int] | None, "Image side in pixels, or height and width as 224x160 (default 224; small: 64)"]
-    batch_size: Annotated[int | None, "Images a step, over all devices (default 64; small: 32)"]
+    batch_size: Annotated[int | None, "Images a step, over all devices (default 64; small: 32; at least 32 a device)"]
     seed: Annotated[int | None, "For weights, order and augmentation (default 0)"]
     augment: Annotated[Literal["none", "light", "imagenet"] | None, "How bold the random crops are (default light)"]
     no_flip: Annotated[bool | None, "Never mirror an image"]
@@ -181,6 +189,7 @@ class TrainArguments(TypedDict, total=False):
     subset: Annotated[float | str | None, "Train on this share of the images, such as 1%"]
     train_size: Annotated[int | str | tuple[int, int] | None, "Train at this size, while evaluation and the exported model keep --size"]
     select_by: Annotated[Literal["accuracy", "balanced_accuracy", "map", "loss"] | None, "What picks the exported epoch on validation (default accuracy; multi-label: map)"]
+    validate_every: Annotated[int | None, "Epochs between validations; the last always has one (default 1)"]
     head_only: Annotated[bool | None, "Fit the last layer to features computed once, and stop"]
     keep_head: Annotated[bool | None, "Export that fit, unless an epoch validates better"]
     head_learning_rate: Annotated[float | None, "The last layer's peak rate"]
@@ -192,15 +201,20 @@ class TrainArguments(TypedDict, total=False):
     recipe: Annotated[Literal["imagenet"] | None, "The standard ResNet-50 v1.5 from scratch; other options override it"]
     device: Annotated[Literal["auto", "cpu", "gpu"] | None, "gpu fails when there is none; auto then takes the CPU"]
     tpu: Annotated[str | None, "This TPU VM, or the TPU Pod of that name"]
-    engine: Annotated[Literal["auto", "native", "tf"] | None, "The input pipeline (default native; on a Pod, tf)"]
+    engine: Annotated[Literal["auto", "native", "tf"] | None, "The input pipeline (default native; with TensorFlow on a Pod, tf)"]
     precision: Annotated[Literal["auto", "float32", "float16", "bfloat16"] | None, "Default: the fastest that the device supports"]
     xla: Annotated[Literal["auto", "on", "off"] | None, "Default: on for accelerators"]
     threads: Annotated[int | None, "For decoding images (default: every core)"]
-    steps_per_call: Annotated[int | None, "Steps run without returning to Python (default 1; on a TPU, 50)"]
+    steps_per_call: Annotated[int | None, "Steps run without waiting for their results (default 1; GPU: 10; TPU: 50)"]
     checkpoint_every: Annotated[float | str | None, "Seconds between checkpoints, or a time such as 5m (default 600)"]
     outage: Annotated[float | str | None, "Seconds to wait for a bucket that stops answering, or a time (default 15m)"]
     restart: Annotated[bool | None, "Discard OUTPUT's checkpoints instead of resuming"]
     features: Annotated[Path | None, "Where a backbone's features are kept and reused (default OUTPUT/features)"]
+    backend: Annotated[Literal["auto", "tensorflow", "jax"] | None, "What runs the steps (default tensorflow, unless a TPU is better served by jax)"]
+    collectives: Annotated[Literal["auto", "ring"] | None, "ring keeps TensorFlow's GPU workers from using NCCL"]
+    connect_timeout: Annotated[float | str | None, "Seconds to wait for a Pod's hosts or JAX's workers to start, or a time (default 15m)"]
+    profile: Annotated[bool | None, "Write a trace of some steps to OUTPUT/logs, for TensorBoard"]
+    score_train: Annotated[int | str | None, "How many images of the train split the final figures cover (default 50000)"]
 
 
 class EvaluateArguments(TypedDict, total=False):
@@ -220,7 +234,7 @@ class EmbedArguments(TypedDict, total=False):
     weights: Annotated[Path | None, "pretrained, none, or an earlier run's OUTPUT (default: pretrained if there are any)"]
     size: Annotated[int | str | tuple[int, int] | None, "Image side in pixels, or height and width as 224x160 (default 224; small: 64)"]
     eval_crop: Annotated[Literal["center", "full", "pad"] | None, "What evaluation and the exported model look at (default center)"]
-    batch_size: Annotated[int | None, "Images a step, over all devices (default 64; small: 32)"]
+    batch_size: Annotated[int | None, "Images a step, over all devices (default 64; small: 32; at least 32 a device)"]
     device: Annotated[Literal["auto", "cpu", "gpu"] | None, "gpu fails when there is none; auto then takes the CPU"]
     precision: Annotated[Literal["auto", "float32", "float16", "bfloat16"] | None, "Default: the fastest that the device supports"]
     xla: Annotated[Literal["auto", "on", "off"] | None, "Default: on for accelerators"]
@@ -267,7 +281,7 @@ class RunArguments(TypedDict, total=False):
     freeze_backbone: Annotated[bool | None, "Train only the last layer"]
     epochs: Annotated[int | None, "Passes over the train split (default 10; small: 20)"]
     size: Annotated[int | str | tuple[int, int] | None, "Image side in pixels, or height and width as 224x160 (default 224; small: 64)"]
-    batch_size: Annotated[int | None, "Images a step, over all devices (default 64; small: 32)"]
+    batch_size: Annotated[int | None, "Images a step, over all devices (default 64; small: 32; at least 32 a device)"]
     augment: Annotated[Literal["none", "light", "imagenet"] | None, "How bold the random crops are (default light)"]
     no_flip: Annotated[bool | None, "Never mirror an image"]
     eval_crop: Annotated[Literal["center", "full", "pad"] | None, "What evaluation and the exported model look at (default center)"]
@@ -286,6 +300,7 @@ class RunArguments(TypedDict, total=False):
     subset: Annotated[float | str | None, "Train on this share of the images, such as 1%"]
     train_size: Annotated[int | str | tuple[int, int] | None, "Train at this size, while evaluation and the exported model keep --size"]
     select_by: Annotated[Literal["accuracy", "balanced_accuracy", "map", "loss"] | None, "What picks the exported epoch on validation (default accuracy; multi-label: map)"]
+    validate_every: Annotated[int | None, "Epochs between validations; the last always has one (default 1)"]
     head_only: Annotated[bool | None, "Fit the last layer to features computed once, and stop"]
     keep_head: Annotated[bool | None, "Export that fit, unless an epoch validates better"]
     head_learning_rate: Annotated[float | None, "The last layer's peak rate"]
@@ -297,14 +312,19 @@ class RunArguments(TypedDict, total=False):
     recipe: Annotated[Literal["imagenet"] | None, "The standard ResNet-50 v1.5 from scratch; other options override it"]
     device: Annotated[Literal["auto", "cpu", "gpu"] | None, "gpu fails when there is none; auto then takes the CPU"]
     tpu: Annotated[str | None, "This TPU VM, or the TPU Pod of that name"]
-    engine: Annotated[Literal["auto", "native", "tf"] | None, "The input pipeline (default native; on a Pod, tf)"]
+    engine: Annotated[Literal["auto", "native", "tf"] | None, "The input pipeline (default native; with TensorFlow on a Pod, tf)"]
     precision: Annotated[Literal["auto", "float32", "float16", "bfloat16"] | None, "Default: the fastest that the device supports"]
     xla: Annotated[Literal["auto", "on", "off"] | None, "Default: on for accelerators"]
-    steps_per_call: Annotated[int | None, "Steps run without returning to Python (default 1; on a TPU, 50)"]
+    steps_per_call: Annotated[int | None, "Steps run without waiting for their results (default 1; GPU: 10; TPU: 50)"]
     checkpoint_every: Annotated[float | str | None, "Seconds between checkpoints, or a time such as 5m (default 600)"]
     outage: Annotated[float | str | None, "Seconds to wait for a bucket that stops answering, or a time (default 15m)"]
     restart: Annotated[bool | None, "Discard OUTPUT's checkpoints instead of resuming"]
     features: Annotated[Path | None, "Where a backbone's features are kept and reused (default OUTPUT/features)"]
+    backend: Annotated[Literal["auto", "tensorflow", "jax"] | None, "What runs the steps (default tensorflow, unless a TPU is better served by jax)"]
+    collectives: Annotated[Literal["auto", "ring"] | None, "ring keeps TensorFlow's GPU workers from using NCCL"]
+    connect_timeout: Annotated[float | str | None, "Seconds to wait for a Pod's hosts or JAX's workers to start, or a time (default 15m)"]
+    profile: Annotated[bool | None, "Write a trace of some steps to OUTPUT/logs, for TensorBoard"]
+    score_train: Annotated[int | str | None, "How many images of the train split the final figures cover (default 50000)"]
     runner: Annotated[Literal["local", "beam", "dataflow"] | None, "What packs, with --project (default dataflow)"]
     project: Annotated[str | None, "Run in this Google Cloud project, not here"]
     region: Annotated[str | None, "Where it runs; choose the bucket's"]
@@ -352,7 +372,7 @@ class SubmitArguments(TypedDict, total=False):
     freeze_backbone: Annotated[bool | None, "Train only the last layer"]
     epochs: Annotated[int | None, "Passes over the train split (default 10; small: 20)"]
     size: Annotated[int | str | tuple[int, int] | None, "Image side in pixels, or height and width as 224x160 (default 224; small: 64)"]
-    batch_size: Annotated[int | None, "Images a step, over all devices (default 64; small: 32)"]
+    batch_size: Annotated[int | None, "Images a step, over all devices (default 64; small: 32; at least 32 a device)"]
     seed: Annotated[int | None, "For weights, order and augmentation (default 0)"]
     augment: Annotated[Literal["none", "light", "imagenet"] | None, "How bold the random crops are (default light)"]
     no_flip: Annotated[bool | None, "Never mirror an image"]
@@ -372,6 +392,7 @@ class SubmitArguments(TypedDict, total=False):
     subset: Annotated[float | str | None, "Train on this share of the images, such as 1%"]
     train_size: Annotated[int | str | tuple[int, int] | None, "Train at this size, while evaluation and the exported model keep --size"]
     select_by: Annotated[Literal["accuracy", "balanced_accuracy", "map", "loss"] | None, "What picks the exported epoch on validation (default accuracy; multi-label: map)"]
+    validate_every: Annotated[int | None, "Epochs between validations; the last always has one (default 1)"]
     head_only: Annotated[bool | None, "Fit the last layer to features computed once, and stop"]
     keep_head: Annotated[bool | None, "Export that fit, unless an epoch validates better"]
     head_learning_rate: Annotated[float | None, "The last layer's peak rate"]
@@ -383,15 +404,20 @@ class SubmitArguments(TypedDict, total=False):
     recipe: Annotated[Literal["imagenet"] | None, "The standard ResNet-50 v1.5 from scratch; other options override it"]
     device: Annotated[Literal["auto", "cpu", "gpu"] | None, "gpu fails when there is none; auto then takes the CPU"]
     tpu: Annotated[str | None, "This TPU VM, or the TPU Pod of that name"]
-    engine: Annotated[Literal["auto", "native", "tf"] | None, "The input pipeline (default native; on a Pod, tf)"]
+    engine: Annotated[Literal["auto", "native", "tf"] | None, "The input pipeline (default native; with TensorFlow on a Pod, tf)"]
     precision: Annotated[Literal["auto", "float32", "float16", "bfloat16"] | None, "Default: the fastest that the device supports"]
     xla: Annotated[Literal["auto", "on", "off"] | None, "Default: on for accelerators"]
     threads: Annotated[int | None, "For decoding images (default: every core)"]
-    steps_per_call: Annotated[int | None, "Steps run without returning to Python (default 1; on a TPU, 50)"]
+    steps_per_call: Annotated[int | None, "Steps run without waiting for their results (default 1; GPU: 10; TPU: 50)"]
     checkpoint_every: Annotated[float | str | None, "Seconds between checkpoints, or a time such as 5m (default 600)"]
     outage: Annotated[float | str | None, "Seconds to wait for a bucket that stops answering, or a time (default 15m)"]
     restart: Annotated[bool | None, "Discard OUTPUT's checkpoints instead of resuming"]
     features: Annotated[Path | None, "Where a backbone's features are kept and reused (default OUTPUT/features)"]
+    backend: Annotated[Literal["auto", "tensorflow", "jax"] | None, "What runs the steps (default tensorflow, unless a TPU is better served by jax)"]
+    collectives: Annotated[Literal["auto", "ring"] | None, "ring keeps TensorFlow's GPU workers from using NCCL"]
+    connect_timeout: Annotated[float | str | None, "Seconds to wait for a Pod's hosts or JAX's workers to start, or a time (default 15m)"]
+    profile: Annotated[bool | None, "Write a trace of some steps to OUTPUT/logs, for TensorBoard"]
+    score_train: Annotated[int | str | None, "How many images of the train split the final figures cover (default 50000)"]
 
 
 class StatusArguments(TypedDict, total=False):

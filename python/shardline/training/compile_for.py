@@ -41,7 +41,7 @@ def run(job: Job, machine: Mapping[str, Any]) -> Result:
         needs["training"] = compiling.training(hardware, step, batch)
 
     limit = round(machine["memory_gb"] * 1e9)
-    fits = all(need.compiles for need in needs.values())
+    fits = all(need.compiles and (need.bytes or 0) <= limit for need in needs.values())
     known = [need.bytes for need in needs.values() if need.bytes]
     most = max(known) if len(known) == len(needs) else None
     result = {

@@ -110,7 +110,7 @@ class Devices(abc.ABC):
             return value
         text = np.frombuffer(json.dumps(value).encode(), np.uint8).astype(np.int64)
         (length,) = self.replicate([np.int64(len(text))])
-        (shared,) = self.replicate([np.resize(text, np.asarray(length))])
+        (shared,) = self.replicate([np.resize(text, int(np.asarray(length)))])
         return json.loads(np.asarray(shared).astype(np.uint8).tobytes())
 
     def barrier(self) -> None:

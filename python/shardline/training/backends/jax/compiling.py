@@ -47,7 +47,7 @@ def training(hardware: Hardware, step: Step, batch: Batch) -> Memory:
     mesh = hardware.mesh
     state = _shapes(step.initial_state(), mesh.copied)
     totals = _shapes(np.zeros(len(Totals._fields), np.float32), mesh.copied)
-    return _memory(mesh.step(step).lower(state, totals, _shapes(batch, mesh.split)))
+    return _memory(mesh.step(step).trace(state, totals, _shapes(batch, mesh.split)))
 
 
 def evaluation(
@@ -56,10 +56,10 @@ def evaluation(
     mesh = hardware.mesh
     batch = _shapes(batch, mesh.split)
     weights = _shapes(classifier.network.get_weights(), mesh.copied)
-    infer = mesh.inference(classifier).lower(weights, batch.images)
+    infer = mesh.inference(classifier).trace(weights, batch.images)
     outputs = batch._replace(images=_shapes(infer.out_info, mesh.split))
     counts = jax.ShapeDtypeStruct((mesh.size * max(cells, 1),), np.int32, sharding=mesh.split)
-    score = mesh.summary(summary).lower(counts, outputs, _shapes(np.float32(1), mesh.copied))
+    score = mesh.summary(summary).trace(counts, outputs, _shapes(np.float32(1), mesh.copied))
     return max(map(_memory, (infer, score)), key=lambda m: (not m.compiles, m.bytes or 0))
 
 
@@ -71,9 +71,9 @@ def _shapes(arrays: Any, sharding: Any) -> Any:
     return jax.tree.map(shape, arrays)
 
 
-def _memory(lowered: Any) -> Memory:
+def _memory(traced: Any) -> Memory:
     try:
-        used = lowered.compile().memory_analysis()
+        used = traced.lower().compile().memory_analysis()
     except jax.errors.JaxRuntimeError as error:
         if not str(error).startswith("RESOURCE_EXHAUSTED"):
             raise ShardlineError(f"the TPU compiler refuses it: {first_line(error)}") from error
