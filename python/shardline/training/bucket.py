@@ -11,7 +11,7 @@ import google.cloud.storage
 import requests
 from google.api_core import exceptions
 from google.auth.exceptions import GoogleAuthError, RefreshError, TransportError
-from google.cloud.storage.exceptions import DataCorruption
+from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 from google.cloud.storage.retry import DEFAULT_RETRY
 
 from shardline.errors import ShardlineError, UnavailableError, UsageError
@@ -64,9 +64,16 @@ class BucketFolder(Folder):
 
     @contextlib.contextmanager
     def create(self, name: str) -> Iterator[Path]:
+        def worth_resuming(error: Exception) -> bool:
+            if transient := _is_transient(error):
+                self.outage.failed(action, error)
+            return transient
+
         def upload() -> None:
             # There is one writer, so repeating an upload is safe without a precondition.
-            resume = DEFAULT_RETRY.with_timeout(min(self.outage.remaining, _RESUME_UPLOAD_SECONDS))
+            resume = DEFAULT_RETRY.with_predicate(worth_resuming).with_timeout(
+                min(self.outage.remaining, _RESUME_UPLOAD_SECONDS)
+            )
             self.blob(name).upload_from_filename(str(path), checksum="crc32c", retry=resume)
 
         action = f"write {self}/{name}"
@@ -128,6 +135,8 @@ def _scratch_file(action: str) -> Iterator[Path]:
 def _is_transient(error: Exception) -> bool:
     if isinstance(error, exceptions.GoogleAPICallError):
         return error.code in _TRANSIENT_STATUSES
+    if isinstance(error, InvalidResponse):  # In the middle of an upload.
+        return error.response.status_code in _TRANSIENT_STATUSES
     if isinstance(error, RefreshError):
         return bool(error.retryable) or isinstance(error.__cause__, TransportError)
     return isinstance(error, _TRANSIENT_ERRORS)
