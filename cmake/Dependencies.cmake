@@ -34,6 +34,7 @@ shardline_dependency(protozero APT libprotozero-dev HEADER protozero/pbf_reader.
 shardline_dependency(cli11 APT libcli11-dev HEADER CLI/CLI.hpp)
 shardline_dependency(toml APT libtomlplusplus-dev HEADER toml++/toml.h LIBRARIES tomlplusplus)
 shardline_dependency(curl APT libcurl4-openssl-dev HEADER curl/curl.h LIBRARIES curl)
+shardline_dependency(archive APT libarchive-dev HEADER archive.h LIBRARIES archive)
 shardline_dependency(zlib APT zlib1g-dev HEADER zlib.h LIBRARIES z)
 
 shardline_dependency(highway APT libhwy-dev HEADER hwy/highway.h LIBRARIES hwy)

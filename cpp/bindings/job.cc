@@ -8,6 +8,7 @@
 #include "shardline/base/console_progress.h"
 #include "shardline/base/spelling.h"
 #include "shardline/job/config.h"
+#include "shardline/job/suggestions.h"
 #include "shardline/job/train_job.h"
 
 namespace shardline::bindings {
@@ -61,6 +62,13 @@ std::string RunCommand(const std::string& name, const std::string& arguments, bo
   });
 }
 
+// A result or an error with its suggestions as commands, and those as text.
+std::string SpellOut(const std::string& typed, const std::string& answer) {
+  Json result = ParseJson(answer, "the result");
+  const std::string text = job::SpellOutIn(ParseJson(typed, "the command"), result);
+  return CompactJson(Json::array({result, text}));
+}
+
 std::string Decide(const std::string& request, double outage) {
   return WithStorage(ReadingOptions(outage), [&](storage::Storage& storage) {
     return CompactJson(job::Decide(storage, ParseJson(request, "the request")));
@@ -72,6 +80,7 @@ std::string Decide(const std::string& request, double outage) {
 void BindJob(nb::module_& module) {
   module.def("with_config", ArgumentsWithConfig);
   module.def("run_command", RunCommand);
+  module.def("spell_out", SpellOut);
   module.def("decide", Decide);
   module.def("declarations", [] { return CompactJson(job::Declarations()); });
   module.def("did_you_mean", [](const std::vector<std::string>& names, const std::string& typed) {

@@ -4,6 +4,7 @@
 
 #include "bindings/bindings.h"
 #include "shardline/base/error.h"
+#include "shardline/base/json.h"
 #include "shardline/base/text.h"
 #include "shardline/base/version.h"
 #include "shardline/image/image.h"
@@ -11,11 +12,14 @@
 namespace shardline::bindings {
 namespace {
 
-void Raise(const char* type, const std::exception& error) {
+void Raise(const char* type, const std::exception& error, const Suggestions& suggestions = {}) {
   const nb::object errors = nb::module_::import_("shardline.errors");
   const std::string_view message = error.what();
   const std::string text = IsUtf8(message) ? std::string(message) : Printable(message);
-  PyErr_SetString(errors.attr(type).ptr(), text.c_str());
+  Json failure = {{"error", text}};
+  AddSuggestions(failure, suggestions);
+  const nb::object fields = nb::module_::import_("json").attr("loads")(CompactJson(failure).c_str());
+  PyErr_SetObject(errors.attr(type).ptr(), errors.attr(type).attr("from_json")(fields).ptr());
 }
 
 const char* PythonType(ErrorKind kind) {
@@ -27,7 +31,7 @@ void TranslateError(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    Raise(PythonType(error.kind()), error);
+    Raise(PythonType(error.kind()), error, error.suggestions());
   } catch (const image::BadImage& error) {
     Raise("ShardlineError", error);
   }

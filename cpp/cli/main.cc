@@ -31,9 +31,12 @@ void PrintResult(const std::string& text) {
   throw Error(ErrorKind::kIo, "cannot write the result to standard output: {}", ErrnoText(errno));
 }
 
-int Fail(const std::string& message, int status, bool as_json = false) {
+int Fail(const std::string& message, int status, bool as_json = false,
+         const Suggestions& suggestions = {}) {
   std::fprintf(stderr, "error: %s\n", message.c_str());
-  if (as_json) TryToPrint(PrettyJson({{"error", message}}));
+  Json failure = {{"error", message}};
+  AddSuggestions(failure, suggestions);
+  if (as_json) TryToPrint(PrettyJson(failure));
   return status;
 }
 
@@ -86,7 +89,8 @@ int Main(const std::vector<std::string>& words) {
     const std::string cause = fmt::format("{}. See --help", error.what());
     return Fail(FindTypo(words).value_or(cause), kWrongUsage, as_json);
   } catch (const Error& error) {
-    return Fail(error.what(), error.kind() == ErrorKind::kUsage ? kWrongUsage : kFailed, as_json);
+    return Fail(error.what(), error.kind() == ErrorKind::kUsage ? kWrongUsage : kFailed, as_json,
+                error.suggestions());
   }
 }
 

@@ -1,14 +1,33 @@
 """The exceptions that Shardline raises, and words that they share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from shardline._console import printable
 
 
 class ShardlineError(Exception):
-    """The data or the run failed. The message names the object, the cause and what to do."""
+    """The data or the run failed. The message names the object, the cause and what to do.
+
+    Attributes:
+        suggestions: Ways forward, each with the "options" to pass and their "outcome".
+        commands: The same as lists of the program's arguments.
+    """
 
     exit_status = 1  # Of the program.
+    suggestions: Sequence[Mapping[str, Any]] = ()
+    commands: Sequence[Sequence[str]] = ()
+
+    @classmethod
+    def from_json(cls, failure: Mapping[str, Any]) -> "ShardlineError":
+        error = cls(failure["error"])
+        error.suggestions, error.commands = failure.get("suggestions", ()), failure.get("try", ())
+        return error
+
+    def to_json(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        ways = {"suggestions": self.suggestions, "try": self.commands}
+        return {"error": str(self)} | {key: value for key, value in ways.items() if value}
 
 
 class UsageError(ShardlineError, ValueError):

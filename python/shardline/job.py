@@ -72,7 +72,7 @@ def run_in_subprocess(description: dict[str, Any]) -> Result:
     answer = json.loads(ended.stdout or "{}")
     if ended.returncode:
         kind = UsageError if ended.returncode == UsageError.exit_status else ShardlineError
-        raise kind(answer.get("error", f"the job ended with status {ended.returncode}"))
+        raise kind.from_json({"error": f"the job ended with status {ended.returncode}"} | answer)
     return Result(answer, "")
 
 
@@ -99,7 +99,7 @@ def main(arguments: list[str]) -> int:
             print(f"error: {printable(str(error))}", file=sys.stderr)
         if description.get("json"):
             with contextlib.suppress(ShardlineError):
-                _print(json.dumps({"error": str(error)}, indent=2) + "\n")
+                _print(json.dumps(error.to_json(), indent=2) + "\n")
         return error.exit_status
     except KeyboardInterrupt:
         print("Interrupted. The same command goes on from what is finished.", file=sys.stderr)

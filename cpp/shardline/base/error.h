@@ -3,10 +3,13 @@
 #include <fmt/core.h>
 
 #include <cstdint>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <system_error>
 #include <utility>
+
+#include "shardline/base/suggestion.h"
 
 namespace shardline {
 
@@ -32,8 +35,17 @@ class Error : public std::runtime_error {
 
   ErrorKind kind() const { return kind_; }
 
+  // The same error, with these ways forward.
+  Error With(Suggestions suggestions) const {
+    Error error = *this;
+    error.suggestions_ = std::make_shared<const Suggestions>(std::move(suggestions));
+    return error;
+  }
+  Suggestions suggestions() const { return suggestions_ ? *suggestions_ : Suggestions(); }
+
  private:
   ErrorKind kind_;
+  std::shared_ptr<const Suggestions> suggestions_;  // Shared, so that a copy cannot throw.
 };
 
 // The text for an errno value.

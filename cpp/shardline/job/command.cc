@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shardline/job/commands/commands.h"
+#include "shardline/job/suggestions.h"
 #include "shardline/job/train_job.h"
 
 namespace shardline::job {
@@ -73,7 +74,15 @@ Outcome Run(const CommandInfo& command, const Json& arguments, storage::Storage&
             Progress& progress) {
   const std::unique_ptr<Command> made = command.make();
   made->options().Read(arguments, command.name);
-  return made->Run({storage, progress, WantsJson(arguments)});
+  const Json typed = TypedCommand(command.name, made->options());
+  try {
+    return made->Run({storage, progress, WantsJson(arguments), typed});
+  } catch (const Error& error) {
+    Suggestions suggestions = error.suggestions();
+    if (suggestions.empty()) throw;
+    const std::string commands = SpellOut(typed, /*packed=*/false, suggestions);
+    throw Error(error.kind(), "{}\n{}", error.what(), commands).With(suggestions);
+  }
 }
 
 Json Declarations() {

@@ -21,6 +21,7 @@ struct Context {
   storage::Storage& storage;
   Progress& progress;
   bool json = false;  // The result is wanted as JSON, not as text.
+  Json typed = {};    // See TypedCommand.
 };
 
 struct Outcome {

@@ -24,7 +24,7 @@ std::string AsTyped(const Json& value) {
 
 std::vector<std::string> TextsFor(const Option& option, const Json& value) {
   std::vector<std::string> texts;
-  if (option.repeats && !option.positional) {
+  if (option.repeats && !option.positional && !option.takes_commas) {
     const std::string joined = AsTyped(value);
     for (const std::string_view part : SplitText(joined, ',')) {
       if (!part.empty()) texts.emplace_back(part);

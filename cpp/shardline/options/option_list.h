@@ -26,6 +26,7 @@ struct Option {
   bool positional = false;
   bool required = false;
   bool repeats = false;
+  bool takes_commas = false;  // Though it repeats, a comma is part of one value, as in a path.
 
   std::string stored_key;
   std::optional<Json> former;

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "shardline/base/error.h"
-#include "shardline/pack/entry_codec.h"
+#include "shardline/source/entry_codec.h"
 
 namespace shardline::pack {
 namespace {
@@ -29,7 +29,7 @@ std::vector<source::Entry> DecodeBatch(std::string_view batch) {
   std::vector<source::Entry> entries;
   for (protozero::pbf_reader reader(batch.data(), batch.size()); reader.next();) {
     const protozero::data_view entry = reader.get_view();
-    entries.push_back(DecodeEntry({entry.data(), entry.size()}));
+    entries.push_back(source::DecodeEntry({entry.data(), entry.size()}));
   }
   return entries;
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "shardline/pack/entry_codec.h"
+#include "shardline/source/entry_codec.h"
 
 namespace shardline::pack {
 
@@ -29,7 +29,7 @@ void EntryStore::Add(source::Entry entry) {
 }
 
 source::Entry EntryStore::Load(const Slot& slot) const {
-  source::Entry entry = DecodeEntry({slot.bytes, slot.size});
+  source::Entry entry = source::DecodeEntry({slot.bytes, slot.size});
   entry.path.insert(0, roots_[slot.root]);
   return entry;
 }

@@ -3,7 +3,7 @@
 #include <rapidcheck.h>
 
 #include "shardline/base/random.h"
-#include "shardline/pack/entry_codec.h"
+#include "shardline/source/entry_codec.h"
 #include "shardline/storage/memory.h"
 #include "shardline/testing/helpers.h"
 
@@ -53,7 +53,7 @@ TEST(Plan, AnyEntrySurvivesItsEncoding) {
     source::Entry entry{source::EntryKind::kRejected, name, rooted ? root + name : root, "v", size};
     entry.labels = labels;
     if (rooted) entry.split = Split::kTrain, entry.offset = 0;
-    RC_ASSERT(DecodeEntry(EncodeEntry(entry)) == entry);
+    RC_ASSERT(source::DecodeEntry(EncodeEntry(entry)) == entry);
   }));
 }
 

@@ -1,1 +1,1 @@
-shardline_library(source USES shardline::dataset shardline::options deps::pcre2)
+shardline_library(source USES shardline::dataset shardline::options deps::archive deps::pcre2)

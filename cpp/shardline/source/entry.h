@@ -44,6 +44,10 @@ struct Entry {
   std::string reason = {};
   std::string detail = {};
 
+  std::string columns = {};  // What --keep-columns carries: a JSON object, or nothing.
+  // The classes that a rejected entry was meant for. Only a listing's summary uses them.
+  std::vector<std::string> lost_labels = {};
+
   bool operator==(const Entry&) const = default;
 };
 

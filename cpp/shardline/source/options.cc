@@ -1,5 +1,7 @@
 #include "shardline/source/options.h"
 
+#include <cmath>
+
 #include "shardline/options/option_list.h"
 
 namespace shardline::source {
@@ -12,6 +14,30 @@ options::OptionList ListWithSource(Options& options) {
   return list;
 }
 
+void DeclareRoots(options::OptionList& list, Options& options) {
+  options::Option& root =
+      list.Add("root", options.root, options::Path("DIR"),
+               "What relative paths start from (default: the label file's folder); may be repeated");
+  root.repeats = root.takes_commas = true;
+  root.python_type = "Path | Sequence[Path]";
+  root.read = [&options, parse = options::Path("").parse](const std::string& text) {
+    if (text.empty()) return;
+    (options.root.empty() ? options.root : options.more_roots.emplace_back()) = parse(text);
+  };
+  root.write = [&options] {
+    if (options.more_roots.empty()) return Json(EscapeBytes(options.root));
+    Json roots = NamesToJson(options.more_roots);
+    roots.insert(roots.begin(), EscapeBytes(options.root));
+    return roots;
+  };
+}
+
+double ParseConfidence(const std::string& text) {
+  const std::optional<double> number = ParseDouble(text);
+  if (!number || !std::isfinite(*number) || *number < 0) throw options::BadValue("0 or more");
+  return *number;
+}
+
 }  // namespace
 
 void Declare(options::OptionList& list, Options& options) {
@@ -20,6 +46,12 @@ void Declare(options::OptionList& list, Options& options) {
   const auto column = Text("COLUMN", "str | int");
 
   list.Heading("Sources");
+  list.Add("layout", options.layout, Text("PATTERN"),
+           "Where {class}, {split} and {group} lie in a path, as in '{split}_set/{class}/*'; * "
+           "stands for any part of a name, and ** for any folders (default: as found)")
+      .Formerly("");
+  list.Add("as_read", options.as_read, "Pack the source as it is read, although that looks wrong")
+      .Formerly(false);
   list.Add("validation", options.validation, Path("SOURCE"),
            "Another source, for validation; SOURCE then goes wholly to train");
   list.Add("test", options.test, Path("SOURCE"), "Likewise for the test split");
@@ -41,8 +73,7 @@ void Declare(options::OptionList& list, Options& options) {
   list.Add("name_key", options.name_key, Text("KEY"), "The feature with the image's name");
 
   list.Heading("Label files");
-  list.Add("root", options.root, Path("DIR"),
-           "What relative paths start from (default: the label file's folder)");
+  DeclareRoots(list, options);
   list.Add("validation_root", options.validation_root, Path("DIR"),
            "The same, for --validation alone");
   list.Add("test_root", options.test_root, Path("DIR"), "The same, for --test alone");
@@ -56,6 +87,38 @@ void Declare(options::OptionList& list, Options& options) {
   list.Add("label_separator", options.label_separator, Text("TEXT"),
            "What separates several labels in one cell");
   list.Add("multi_label", options.multi_label, "An image on several rows gets all their labels");
+  list.Add("confidence_column", options.confidence_column, column,
+           "The column that says how sure each label is, or none; 0 means that it is absent")
+      .Formerly("");
+  list.Add("min_confidence", options.min_confidence,
+           options::ValueType<double>{"X", "float", ParseConfidence},
+           "Take a label with less confidence as absent too")
+      .Formerly(0.0);
+  list.Add("uncertain", options.uncertain, options::Choice({"absent", "present", "reject"}),
+           "What -1 or ? means in a class's column that also holds 0 or nothing")
+      .Formerly("");
+  list.Add("negatives", options.negatives, options::Choice({"keep", "reject"}),
+           "For images with no label (default: keep those that a multi-label file marks so)")
+      .Formerly("");
+  list.Add("keep_columns", options.keep_columns, Text("A,B|all", "str | Sequence[str]"),
+           "Other columns to carry with the records")
+      .Formerly("");
+}
+
+std::vector<std::string> PlacesIn(const Options& options) {
+  std::vector<std::string> places = {options.source, options.validation,      options.test,
+                                     options.root,   options.validation_root, options.test_root};
+  places.insert(places.end(), options.more_roots.begin(), options.more_roots.end());
+  std::erase(places, "");
+  return places;
+}
+
+Options Following(const Suggestion& suggestion, const Options& options) {
+  Json json = OptionsToJson(options);
+  for (const auto& [key, value] : suggestion.options) {
+    json[key] = value.empty() ? Json() : Json(EscapeBytes(value));
+  }
+  return OptionsFromJson(json);
 }
 
 Json OptionsToJson(const Options& options) {

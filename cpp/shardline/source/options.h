@@ -1,8 +1,10 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "shardline/base/json_fwd.h"
+#include "shardline/base/suggestion.h"
 
 namespace shardline::options {
 class OptionList;
@@ -12,7 +14,7 @@ namespace shardline::source {
 
 // Where the images and their labels are. An empty string means not given.
 struct Options {
-  std::string source;      // Class folders, a label file or TFRecords.
+  std::string source;      // Class folders, a label file, an archive or shards.
   std::string validation;  // Likewise; with either of these, `source` goes wholly to train.
   std::string test;
   std::string root;             // What a label file's relative paths start from.
@@ -37,7 +39,23 @@ struct Options {
 
   std::string group_by;       // A label file's column.
   std::string group_by_path;  // A regular expression on the entry's name.
+
+  std::string layout = {};  // A Pattern.
+  bool as_read = false;     // No doubt stops the job.
+
+  std::vector<std::string> more_roots = {};  // After `root`.
+  std::string confidence_column = {};
+  double min_confidence = 0;
+  std::string uncertain = {};  // What a mark such as -1 means: absent, present or reject.
+  std::string negatives = {};  // What becomes of an image that has no label: keep or reject.
+  std::string keep_columns = {};
 };
+
+// Every file or folder that images or labels may come from.
+std::vector<std::string> PlacesIn(const Options& options);
+
+// As they would be after taking the suggestion.
+Options Following(const Suggestion& suggestion, const Options& options);
 
 // Every field but `source`, which commands take by position.
 void Declare(options::OptionList& list, Options& options);

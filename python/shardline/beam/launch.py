@@ -33,6 +33,26 @@ _RESUME = "Finished shards are kept: run the same command to resume"
 
 
 def run(description: dict[str, Any]) -> Result:
+    def spelled_out(answer: dict[str, Any]) -> Any:
+        if "suggestions" not in answer or not description.get("typed"):
+            return answer, ""
+        typed = json.dumps(description["typed"])
+        return json.loads(_engine.native().spell_out(typed, json.dumps(answer)))
+
+    try:
+        result = _launch(description)
+    except ShardlineError as error:
+        failure, commands = spelled_out(error.to_json())
+        if not commands:
+            raise
+        raise error.from_json(failure | {"error": f"{error}\n{commands}"}) from None
+    report, commands = spelled_out(result.json)
+    if commands:
+        _say(commands)
+    return result._replace(json=report)
+
+
+def _launch(description: dict[str, Any]) -> Result:
     request, pack = description["beam"], description["options"]
     with beam_log() as log, tempfile.TemporaryDirectory(prefix="shardline-") as scratch:
         options = pipeline_options(request, pack)

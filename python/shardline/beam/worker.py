@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
@@ -35,13 +35,15 @@ _FORWARDED = (
 class Failure:
     message: str
     usage: bool
+    suggestions: Sequence[Mapping[str, Any]] = ()
 
     @staticmethod
     def of(error: ShardlineError) -> "Failure":
-        return Failure(str(error), isinstance(error, UsageError))
+        return Failure(str(error), isinstance(error, UsageError), error.suggestions)
 
     def error(self) -> ShardlineError:
-        return (UsageError if self.usage else ShardlineError)(self.message)
+        kind = UsageError if self.usage else ShardlineError
+        return kind.from_json({"error": self.message, "suggestions": self.suggestions})
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,9 @@ void RefuseIdleOptions(const BeamOptions& beam) {
 
 void RequireBuckets(const pack::Options& options) {
   const source::Options& from = options.source;
-  for (const std::string& path :
-       {from.source, from.validation, from.test, from.root, from.validation_root, from.test_root,
-        from.exclude, options.classes, options.reuse, options.dataset}) {
+  std::vector<std::string> paths = source::PlacesIn(from);
+  paths.insert(paths.end(), {from.exclude, options.classes, options.reuse, options.dataset});
+  for (const std::string& path : paths) {
     if (path.empty() || storage::Scheme(path) == "gs") continue;
     throw Error(ErrorKind::kUsage,
                 "Dataflow's workers cannot reach {}. Give a gs:// path, or pack on this machine",
@@ -70,6 +70,7 @@ std::optional<Json> DescribeBeamJob(const Context& context, const BeamOptions& b
   const Json reads = beam.max_reads_per_second ? Json(*beam.max_reads_per_second) : Json();
   return Describe(context, "pack",
                   {{"options", pack::OptionsToJson(options)},
+                   {"typed", context.typed},
                    {"beam",
                     {{"runner", beam.runner},
                      {"project", beam.project},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "shardline/job/command.h"
+#include "shardline/pack/options.h"
 
 namespace shardline::job {
 
@@ -12,6 +13,9 @@ CommandInfo DemoInfo();
 CommandInfo EmbedInfo();
 CommandInfo EvaluateInfo();
 CommandInfo InspectInfo();
+// In this process, for `pack` and `run`.
+Outcome PackHere(const Context& context, const pack::Options& options);
+
 CommandInfo PackInfo();
 CommandInfo PredictInfo();
 CommandInfo RunInfo();

@@ -1,6 +1,7 @@
 #include "shardline/pack/pack.h"
 #include "shardline/job/cloud/beam_options.h"
 #include "shardline/job/commands/commands.h"
+#include "shardline/job/suggestions.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::job {
@@ -10,7 +11,7 @@ class PackCommand final : public Command {
  public:
   PackCommand() {
     AddPath("SOURCE", pack_.source.source,
-            "Class folders, a label file, or 'TFRECORDS*' in quotes");
+            "Class folders, a label file, a zip or tar, or 'SHARDS*' in quotes");
     AddPath("DATASET", pack_.dataset, "A new or empty folder");
     pack::Declare(options(), pack_);
     beam_.Declare(options());
@@ -22,8 +23,7 @@ class PackCommand final : public Command {
     pack::Check(pack_);
     Check(beam_, pack_);
     if (const auto job = DescribeBeamJob(context, beam_, pack_)) return HandOver(*job);
-    const pack::Report report = pack::Pack(context.storage, pack_, context.progress);
-    return {pack::ReportAsJson(report), pack::ReportAsText(report)};
+    return PackHere(context, pack_);
   }
 
  private:
@@ -32,6 +32,14 @@ class PackCommand final : public Command {
 };
 
 }  // namespace
+
+Outcome PackHere(const Context& context, const pack::Options& options) {
+  const pack::Report report = pack::Pack(context.storage, options, context.progress);
+  Outcome outcome{pack::ReportAsJson(report), pack::ReportAsText(report)};
+  const std::string commands = SpellOutIn(context.typed, outcome.json);
+  if (!commands.empty()) context.progress.Note(commands);
+  return outcome;
+}
 
 CommandInfo PackInfo() {
   return {"pack", "Check images and write them as sharded TFRecords",

@@ -3,7 +3,6 @@
 #include "shardline/job/cloud/run_plan.h"
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/commands/demo_images.h"
-#include "shardline/pack/pack.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::job {
@@ -12,10 +11,10 @@ namespace {
 Outcome PackAndTrain(const Context& context, const RunJob& job) {
   // A wrong option should not wait for a long pack to end.
   Json description = DescribeTraining(context, Resolve(context.storage, job.train));
-  const pack::Report report = pack::Pack(context.storage, job.pack, context.progress);
-  if (job.pack.dry_run) return {pack::ReportAsJson(report), pack::ReportAsText(report)};
-  context.progress.Note(TrimSpace(pack::ReportAsText(report)));
-  description["pack"] = pack::ReportAsJson(report);
+  Outcome packed = PackHere(context, job.pack);
+  if (job.pack.dry_run) return packed;
+  context.progress.Note(TrimSpace(packed.text));
+  description["pack"] = packed.json;
   return HandOver(description);
 }
 
@@ -49,7 +48,7 @@ class RunCommand final : public Command {
  public:
   RunCommand() {
     options::OptionList& list = options();
-    AddPath("SOURCE", run_.job.pack.source.source, "Class folders, a label file or TFRecords");
+    AddPath("SOURCE", run_.job.pack.source.source, "Class folders, a label file, a zip or tar, or shards");
     AddPath("OUTPUT", run_.output, "For the dataset, the model and its metrics");
     list.Add("yes", run_.yes, "Do not ask before spending").letter = 'y';
     run_.job.Declare(list);

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "shardline/source/entry_codec.h"
+
+namespace shardline::pack {
+
+using source::DecodeEntry;
+using source::EncodeEntry;
+
+}  // namespace shardline::pack

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "shardline/base/json_fwd.h"
+
+namespace shardline {
+
+// Another way to run the command, offered with an error or a warning.
+struct Suggestion {
+  // Options by key, as they would be typed. A switch is "true", and "" takes an option away.
+  std::map<std::string, std::string> options;
+  std::string outcome = {};                 // What that would give, in a few words.
+  std::vector<std::string> arguments = {};  // The whole command, once the job has spelt it out.
+
+  bool operator==(const Suggestion&) const = default;
+};
+
+using Suggestions = std::vector<Suggestion>;
+
+inline constexpr std::size_t kMostSuggestions = 3;
+
+Json SuggestionsToJson(const Suggestions& suggestions);
+Suggestions SuggestionsFromJson(const Json& json);
+
+// Adds "suggestions" to a result or an error, if there are any, and "try" if they are spelt out.
+void AddSuggestions(Json& result, const Suggestions& suggestions);
+
+}  // namespace shardline
