@@ -8,4 +8,17 @@ namespace shardline::source {
 
 std::string VersionOfContent(std::string_view image) { return fmt::format("{:016x}", Hash(image)); }
 
+void Reject(Entry& entry, std::string_view reason, std::string detail) {
+  entry.kind = EntryKind::kRejected;
+  entry.reason = reason;
+  entry.detail = std::move(detail);
+  entry.lost_labels = std::exchange(entry.labels, {});
+}
+
+void Ignore(Entry& entry, std::string_view reason, std::string detail) {
+  Reject(entry, reason, std::move(detail));
+  entry.kind = EntryKind::kIgnored;
+  entry.lost_labels.clear();
+}
+
 }  // namespace shardline::source

@@ -53,4 +53,8 @@ struct Entry {
 
 std::string VersionOfContent(std::string_view image);
 
+// Both take its labels away.
+void Reject(Entry& entry, std::string_view reason, std::string detail);
+void Ignore(Entry& entry, std::string_view reason, std::string detail);
+
 }  // namespace shardline::source

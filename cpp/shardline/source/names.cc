@@ -1,6 +1,8 @@
 #include "shardline/source/names.h"
 
 #include <algorithm>
+#include <cctype>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "shardline/base/text.h"
@@ -18,6 +20,19 @@ std::optional<dataset::Split> SplitCalled(std::string_view name) {
   return std::nullopt;
 }
 
+std::optional<dataset::Split> SplitInName(std::string name) {
+  std::ranges::replace_if(name, [](unsigned char c) { return std::isalpha(c) == 0; }, ' ');
+  std::optional<dataset::Split> split;
+  for (const std::string_view word : SplitText(name, ' ')) {
+    if (const auto named = SplitCalled(word)) split = named;
+  }
+  return split;
+}
+
+std::string_view SharedFolder(std::string_view first, std::string_view last) {
+  return storage::FolderOf({first.begin(), std::ranges::mismatch(first, last).in1});
+}
+
 std::string ExtensionOf(std::string_view path) {
   const std::string_view name = storage::NameOf(path);
   const std::size_t dot = name.rfind('.');
@@ -27,12 +42,27 @@ std::string ExtensionOf(std::string_view path) {
 bool HasImageExtension(std::string_view path) {
   static const std::unordered_set<std::string_view> kExtensions = {
       "avif", "bmp",  "dib", "gif", "heic", "heif", "jfif",
-      "jpe",  "jpeg", "jpg", "png", "tif",  "tiff", "webp"};
+      "jpe",  "jpeg", "jpg", "pgm", "png", "pnm", "ppm", "tif",  "tiff", "webp"};
   return kExtensions.contains(ExtensionOf(path));
 }
 
 std::string_view WithoutImageExtension(std::string_view path) {
   return HasImageExtension(path) ? path.substr(0, path.rfind('.')) : path;
+}
+
+std::optional<std::string_view> UnreadFormatOf(std::string_view path) {
+  static const std::unordered_map<std::string_view, std::string_view> kFormats = {
+      {"arw", "camera raw files"}, {"cr2", "camera raw files"}, {"cr3", "camera raw files"},
+      {"dcm", "DICOM"}, {"dds", "DDS"}, {"dicom", "DICOM"}, {"dng", "camera raw files"},
+      {"exr", "OpenEXR"}, {"fit", "FITS"}, {"fits", "FITS"}, {"hdr", "Radiance HDR"},
+      {"ico", "Windows icons"}, {"j2k", "JPEG 2000"}, {"jp2", "JPEG 2000"}, {"jpx", "JPEG 2000"},
+      {"jxl", "JPEG XL"}, {"jxr", "JPEG XR"}, {"nef", "camera raw files"}, {"nii", "NIfTI"},
+      {"orf", "camera raw files"}, {"pam", "PAM"}, {"pbm", "PBM"}, {"pcx", "PCX"}, {"pfm", "PFM"},
+      {"psd", "Photoshop files"}, {"qoi", "QOI"}, {"raf", "camera raw files"},
+      {"rw2", "camera raw files"}, {"svg", "SVG"}, {"tga", "TGA"}};
+  if (path.ends_with(".nii.gz")) path.remove_suffix(3);
+  const auto format = kFormats.find(ExtensionOf(path));
+  return format == kFormats.end() ? std::nullopt : std::optional(format->second);
 }
 
 bool HasOtherExtension(std::string_view path) {

@@ -50,6 +50,10 @@ void Declare(options::OptionList& list, Options& options) {
            "Where {class}, {split} and {group} lie in a path, as in '{split}_set/{class}/*'; * "
            "stands for any part of a name, and ** for any folders (default: as found)")
       .Formerly("");
+  list.Add("ignore", options.ignore, Text("PATTERN", "str | Sequence[str]"),
+           "Leave out the paths that match, such as '**/masks/**'; may be repeated")
+      .Formerly(Json::array())
+      .takes_commas = true;
   list.Add("as_read", options.as_read, "Pack the source as it is read, although that looks wrong")
       .Formerly(false);
   list.Add("validation", options.validation, Path("SOURCE"),

@@ -41,6 +41,7 @@ struct Options {
   std::string group_by_path;  // A regular expression on the entry's name.
 
   std::string layout = {};  // A Pattern.
+  std::vector<std::string> ignore = {};  // Likewise.
   bool as_read = false;     // No doubt stops the job.
 
   std::vector<std::string> more_roots = {};  // After `root`.

@@ -16,6 +16,9 @@ namespace {
 
 enum class PathField : std::uint8_t { kClass, kSplit, kGroup };
 
+constexpr std::string_view kSplitWords =
+    "(train(?:ing)?|val(?:id(?:ation)?)?|dev|test(?:ing)?|eval(?:uation)?|holdout)";
+
 // As people type it: from Windows, with ./ in front, or stopping at the last folder.
 std::string Completed(std::string_view typed) {
   std::string text = ComposeAccents(TrimSpace(typed));
@@ -32,7 +35,7 @@ PathField FieldCalled(std::string_view typed, const std::string& name) {
   if (name == "split") return PathField::kSplit;
   if (name == "group") return PathField::kGroup;
   throw Error(ErrorKind::kUsage,
-              "--layout '{}' has {{{}}}, but the fields are {{class}}, {{split}} and {{group}}{}",
+              "the pattern '{}' has {{{}}}, but the fields are {{class}}, {{split}} and {{group}}{}",
               Printable(typed), Printable(name), DidYouMean({"class", "split", "group"}, name));
 }
 
@@ -53,23 +56,21 @@ std::string Translate(std::string_view typed, std::vector<PathField>& fields) {
     } else if (rest[0] == '{' && rest.find('}') != std::string_view::npos) {
       length = rest.find('}') + 1;
       fields.push_back(FieldCalled(typed, AsciiLower(TrimSpace(rest.substr(1, length - 2)))));
-      regex += fields.back() != PathField::kSplit
-                   ? "([^/]+)"
-                   : "(?<![a-z])(train(?:ing)?|val(?:id(?:ation)?)?|dev|test(?:ing)?|"
-                     "eval(?:uation)?|holdout)";
+      // After a star, the word must be a word: "latest" names no split.
+      if (fields.back() == PathField::kSplit && regex.ends_with('*')) regex += "(?<![a-z])";
+      regex += fields.back() == PathField::kSplit ? kSplitWords : "([^/]+)";
     } else if (rest[0] == '{' || rest[0] == '}') {
-      throw Error(ErrorKind::kUsage, "--layout '{}' has a brace without its pair; write * for it",
+      throw Error(ErrorKind::kUsage, "the pattern '{}' has a brace without its pair; write * for it",
                   Printable(typed));
     } else {
       regex += fmt::format("\\x{:02x}", static_cast<unsigned char>(rest[0]));
     }
     rest.remove_prefix(length);
   }
-  if (fields.empty() || wildcards > kMostWildcards || text.size() > 1024) {
-    throw Error(ErrorKind::kUsage,
-                "--layout '{}' needs a {{class}}, {{split}} or {{group}}, and may have {} fields and "
-                "stars in 1,024 bytes. For example: '{}'",
-                Printable(typed), kMostWildcards, kSplitFolders);
+  if (wildcards > kMostWildcards || text.size() > 1024) {
+    throw Error(ErrorKind::kUsage, "the pattern '{}' is past the limit of {} fields and stars, or "
+                "1,024 bytes; write ** for several folders",
+                Printable(typed), kMostWildcards);
   }
   return regex + "\\z";
 }
@@ -78,13 +79,15 @@ std::string Translate(std::string_view typed, std::vector<PathField>& fields) {
 
 struct Pattern::Compiled {
   explicit Compiled(std::string_view text)
-      : regex(Translate(text, fields), Regex::Text::kBytes, "--layout") {}
+      : regex(Translate(text, fields), Regex::Text::kBytes, "the pattern") {}
 
   std::vector<PathField> fields;
   Regex regex;
 };
 
 Pattern::Pattern(std::string_view text) : compiled_(std::make_shared<Compiled>(text)) {}
+
+bool Pattern::has_fields() const { return !compiled_->fields.empty(); }
 
 bool Pattern::has_class() const {
   return std::ranges::count(compiled_->fields, PathField::kClass) > 0;
@@ -109,6 +112,8 @@ std::optional<Placement> Pattern::Match(std::string_view path) const {
   }
   return placement;
 }
+
+bool NamesClasses(const std::string& layout) { return !layout.empty() && Pattern(layout).has_class(); }
 
 std::optional<dataset::Split> SplitInPath(std::string_view word) {
   const std::string lower = AsciiLower(word);

@@ -1,6 +1,6 @@
 #pragma once
 
-// --layout: where the class, the split and the group lie in a relative path.
+// For --layout and --ignore: the shape of a relative path, and where its class, split and group lie.
 
 #include <memory>
 #include <optional>
@@ -14,8 +14,9 @@ namespace shardline::source {
 inline constexpr std::string_view kClassFolders = "{class}/**";
 inline constexpr std::string_view kSplitFolders = "{split}/{class}/**";
 
-// The reason for ignoring a file that the pattern does not match.
-inline constexpr std::string_view kUnmatchedReason = "not_in_layout";
+// For a file that --layout does not match.
+inline constexpr const char* kUnmatchedReason = "not_in_layout";
+inline constexpr const char* kUnmatchedDetail = "--layout does not match it";
 
 // What a path says. Where a field occurs twice, its parts are joined by a slash.
 struct Placement {
@@ -32,12 +33,16 @@ class Pattern {
 
   std::optional<Placement> Match(std::string_view path) const;
 
+  bool has_fields() const;
   bool has_class() const;
 
  private:
   struct Compiled;
   std::shared_ptr<const Compiled> compiled_;
 };
+
+// Whether there is a layout, and it has a {class}.
+bool NamesClasses(const std::string& layout);
 
 // The split that a word stands for in a path, where more words do than in a table's cell.
 std::optional<dataset::Split> SplitInPath(std::string_view word);

@@ -16,16 +16,6 @@
 namespace shardline::source {
 namespace {
 
-// The last word that names one, as in train-00000-of-01024 or flowers-test.tfrecord.
-std::optional<dataset::Split> SplitInName(std::string name) {
-  std::ranges::replace_if(name, [](unsigned char c) { return std::isalpha(c) == 0; }, ' ');
-  std::optional<dataset::Split> split;
-  for (const std::string_view word : SplitText(name, ' ')) {
-    if (const auto named = SplitCalled(word)) split = named;
-  }
-  return split;
-}
-
 struct Example {
   std::optional<std::string_view> image;
   std::string name;
@@ -107,9 +97,7 @@ std::vector<RecordSource> RecordSources(const std::vector<storage::ObjectInfo>& 
                                         const RecordKeys& keys,
                                         std::optional<dataset::Split> split) {
   // The files are sorted, so what the first and the last share, all do.
-  const std::string& first = files.front().path;
-  const auto shared = std::ranges::mismatch(first, files.back().path).in1;
-  const std::size_t folder = storage::FolderOf({first.begin(), shared}).size();
+  const std::size_t folder = SharedFolder(files.front().path, files.back().path).size();
   std::vector<RecordSource> sources;
   for (const storage::ObjectInfo& file : files) {
     const std::string name = file.path.substr(folder);

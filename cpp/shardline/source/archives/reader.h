@@ -1,0 +1,53 @@
+#pragma once
+
+// Zip and tar files, read from start to end. Nothing is ever written under a member's name.
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shardline/source/entry.h"
+#include "shardline/storage/storage.h"
+
+namespace shardline::source {
+
+// The name without its archive's extension, if it has one.
+std::optional<std::string_view> ArchiveStem(std::string_view path);
+
+// The archives that a path stands for: one, or those that fit a pattern or a range such as {00..15}.
+std::vector<storage::ObjectInfo> ArchivesAt(storage::Storage& storage, const std::string& path);
+
+struct Member {
+  std::string name;          // Relative, with no . or .. in it.
+  std::uint64_t number = 0;  // Its place in the archive.
+  std::uint64_t size = 0;
+  std::optional<std::uint64_t> offset = {};  // Of its bytes, if they lie there as they are.
+  std::optional<std::string> link = {};      // The member that it stands for.
+};
+
+// Failures are kData, and so is an archive that inflates past the limit.
+class ArchiveReader {
+ public:
+  ArchiveReader(storage::Storage& storage, storage::ObjectInfo archive);
+  ~ArchiveReader();
+
+  // The next file or link; nothing at the end.
+  std::optional<Member> Next();
+
+  // The last member's bytes, or the first `most`; nothing if that member is damaged.
+  std::optional<std::string> Content(std::uint64_t most = UINT64_MAX);
+
+  // Gives `entry` the last member as its image, or rejects it.
+  void Attach(Entry& entry);
+
+ private:
+  class Impl;
+  const std::unique_ptr<Impl> impl_;
+};
+
+void RejectAsDamaged(Entry& entry);
+
+}  // namespace shardline::source

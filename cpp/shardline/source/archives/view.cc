@@ -1,0 +1,256 @@
+#include "shardline/source/archives/view.h"
+
+#include <algorithm>
+#include <atomic>
+#include <iterator>
+#include <utility>
+
+#include "shardline/base/cores.h"
+#include "shardline/base/error.h"
+#include "shardline/base/text.h"
+#include "shardline/base/thread_pool.h"
+#include "shardline/source/archives/webdataset.h"
+#include "shardline/source/names.h"
+#include "shardline/source/pattern.h"
+#include "shardline/storage/path.h"
+
+namespace shardline::source {
+namespace {
+
+using ViewFile = ArchiveView::File;
+
+const std::string& NameInArchive(const ViewFile& file) { return file.member.name; }
+
+std::vector<ViewFile> ReadIndex(storage::Storage& storage, const storage::ObjectInfo& archive,
+                                std::atomic<std::uint64_t>& count) {
+  constexpr std::uint64_t kMostMembers = 10'000'000;
+  constexpr std::uint64_t kStartBytes = 256;
+  std::vector<ViewFile> files;
+  ArchiveReader reader(storage, archive);
+  while (std::optional<Member> member = reader.Next()) {
+    if (++count > kMostMembers) {
+      throw Error(ErrorKind::kData,
+                  "{} takes the archives past the limit of {} files; unpack them, and pack the folder",
+                  Printable(archive.path), FormatCount(kMostMembers));
+    }
+    ViewFile& file = files.emplace_back(&archive, *std::move(member));
+    const std::string& name = file.member.name;
+    if (file.member.link || HasOtherExtension(name)) continue;
+    if (file.member.offset) {
+      Entry entry;
+      reader.Attach(entry);
+      file.version = std::move(entry.version);
+    } else if (!HasImageExtension(name)) {
+      file.start = reader.Content(kStartBytes).value_or("");
+    }
+  }
+  return files;
+}
+
+// Among several, an archive of loose files is a folder, as ImageNet's tar for each class is.
+void PutLooseFilesInFolder(std::vector<ViewFile>& files) {
+  const auto is_nested = [](const ViewFile& file) {
+    return file.member.name.find('/') != std::string::npos && !IsSystemFile(file.member.name);
+  };
+  if (std::ranges::any_of(files, is_nested)) return;
+  for (ViewFile& file : files) {
+    const std::string folder = storage::AsFolder(*ArchiveStem(file.archive->path));
+    file.member.name.insert(0, folder);
+    if (file.member.link) file.member.link->insert(0, folder);
+  }
+}
+
+const ViewFile* FindByName(const std::vector<ViewFile>& files, std::string_view name) {
+  const auto found = std::ranges::lower_bound(files, name, {}, NameInArchive);
+  return found != files.end() && found->member.name == name ? &*found : nullptr;
+}
+
+// As in unpacking, a later member replaces an earlier one. Another archive's must not.
+void SortAndDropReplaced(std::vector<ViewFile>& files) {
+  std::ranges::reverse(files);
+  std::ranges::stable_sort(files, {}, NameInArchive);
+  const auto replaces = [](const ViewFile& a, const ViewFile& b) {
+    const std::string& name = a.member.name;
+    if (name != b.member.name) return false;
+    if (a.archive == b.archive || !HasImageExtension(name)) return true;
+    throw Error(ErrorKind::kData, "{} is in both {} and {}; unpack them into folders of their own",
+                Printable(name), Printable(b.archive->path), Printable(a.archive->path));
+  };
+  files.erase(std::ranges::unique(files, replaces).begin(), files.end());
+}
+
+// Those that keep their link lead nowhere.
+void FollowLinks(std::vector<ViewFile>& files) {
+  constexpr int kMostHops = 8;
+  for (ViewFile& file : files) {
+    const ViewFile* target = &file;
+    for (int hop = 0; hop < kMostHops && target != nullptr && target->member.link; ++hop) {
+      target = FindByName(files, *target->member.link);
+    }
+    if (target == nullptr || target->member.link || target == &file) continue;
+    std::string name = std::move(file.member.name);
+    file = *target;
+    file.member.name = std::move(name);
+  }
+}
+
+}  // namespace
+
+class ArchiveView::Pages final : public storage::Listing {
+ public:
+  Pages(const Mount& mount, storage::ListRequest request)
+      : mount_(mount), request_(std::move(request)) {
+    SkipTo(std::max(request_.prefix, request_.start));
+  }
+
+  std::optional<storage::ListPage> Next() override {
+    storage::ListPage page;
+    std::size_t count = 0;
+    for (; count < request_.page_size && next_ != mount_.files.end(); ++count) {
+      const std::string path = mount_.folder + next_->member.name;
+      if (!path.starts_with(request_.prefix) || (!request_.end.empty() && path >= request_.end)) break;
+      const std::size_t slash = path.find('/', request_.prefix.size());
+      if (!request_.recursive && slash != std::string::npos) {
+        page.folders.push_back(path.substr(0, slash + 1));
+        SkipTo(path.substr(0, slash) + static_cast<char>('/' + 1));
+        continue;
+      }
+      if (next_->member.link) {
+        page.oddities.push_back({path, storage::IrregularFile::Kind::kBrokenLink});
+      } else {
+        page.objects.push_back({path, next_->member.size});
+      }
+      ++next_;
+    }
+    return count == 0 ? std::nullopt : std::optional(std::move(page));
+  }
+
+ private:
+  void SkipTo(const std::string& path) {
+    next_ = path.starts_with(mount_.folder)
+                ? std::ranges::lower_bound(mount_.files, path.substr(mount_.folder.size()), {},
+                                           NameInArchive)
+                : mount_.files.end();
+  }
+
+  const Mount& mount_;
+  const storage::ListRequest request_;
+  std::vector<File>::const_iterator next_;
+};
+
+ArchiveView::ArchiveView(storage::Storage& outer, const Options& options) : outer_(outer) {
+  for (const std::string& place : PlacesIn(options)) {
+    const std::string path = storage::AsFolder(place);
+    for (std::size_t end = 0; !Holds(path) && (end = path.find('/', end + 1)) < path.size();) {
+      const std::string folder = path.substr(0, end + 1);
+      if (folder.size() < 2 || storage::FolderOf(folder.substr(0, end)).ends_with("://")) continue;
+      std::vector<storage::ObjectInfo> archives = ArchivesAt(outer, path.substr(0, end));
+      if (archives.empty()) continue;
+      if (folder == path && IsWebDataset(outer, archives.front(), options)) break;
+      Index(mounts_[folder] = {folder, std::move(archives)});
+    }
+  }
+}
+
+void ArchiveView::Index(Mount& mount) {
+  std::vector<std::vector<File>> indexes(mount.archives.size());
+  std::atomic<std::uint64_t> count = 0;
+  ParallelFor(indexes.size(), UsableCores(), [&](std::size_t i) {
+    indexes[i] = ReadIndex(outer_, mount.archives[i], count);
+    if (indexes.size() > 1) PutLooseFilesInFolder(indexes[i]);
+  });
+  mount.files = std::move(indexes.front());
+  for (std::size_t i = 1; i < indexes.size(); ++i) {
+    std::ranges::move(std::exchange(indexes[i], {}), std::back_inserter(mount.files));
+  }
+  SortAndDropReplaced(mount.files);
+  FollowLinks(mount.files);
+}
+
+const ArchiveView::Mount* ArchiveView::MountOf(const std::string& path) const {
+  for (const auto& [folder, mount] : mounts_) {
+    if (path.starts_with(folder)) return &mount;
+  }
+  return nullptr;
+}
+
+const ArchiveView::File* ArchiveView::Find(const std::string& path) const {
+  const Mount* const mount = MountOf(path);
+  if (mount == nullptr) return nullptr;
+  const File* const file = FindByName(mount->files, path.substr(mount->folder.size()));
+  return file == nullptr || file->member.link ? nullptr : file;
+}
+
+std::string ArchiveView::Enter(const std::string& path, const std::string& layout) const {
+  const auto mount = mounts_.find(path + "/");
+  if (mount == mounts_.end()) return path;
+  const std::string own = storage::AsFolder(*ArchiveStem(path));
+  const Pattern pattern(layout.empty() ? kClassFolders : layout);
+  bool fits = false;
+  for (const File& file : mount->second.files) {
+    const std::string& name = file.member.name;
+    if (IsSystemFile(name) || IsHidden(name)) continue;
+    if (!name.starts_with(own)) return path;
+    fits = fits || (HasImageExtension(name) && pattern.Match(name.substr(own.size())));
+  }
+  return fits ? mount->first + own.substr(0, own.size() - 1) : path;
+}
+
+std::unique_ptr<storage::Listing> ArchiveView::List(const storage::ListRequest& request) {
+  const Mount* const mount = MountOf(request.prefix);
+  return mount == nullptr ? outer_.List(request) : std::make_unique<Pages>(*mount, request);
+}
+
+std::optional<storage::ObjectInfo> ArchiveView::Stat(const std::string& path) {
+  if (!Holds(path + "/")) return outer_.Stat(path);
+  const File* const file = Find(path);
+  if (file == nullptr) return std::nullopt;
+  return storage::ObjectInfo{path, file->member.size};
+}
+
+std::future<std::string> ArchiveView::Read(const storage::ReadRequest& request) {
+  if (!Holds(request.path)) return outer_.Read(request);
+  return std::async(std::launch::deferred, [this, request] {
+    const File* const file = Find(request.path);
+    if (file == nullptr) {
+      throw Error(ErrorKind::kNotFound, "{} does not exist", Printable(request.path));
+    }
+    const std::uint64_t offset = std::min(request.offset, file->member.size);
+    return ReadFile(*file, offset,
+                    std::min(request.length.value_or(UINT64_MAX), file->member.size - offset));
+  });
+}
+
+std::string ArchiveView::ReadFile(const File& file, std::uint64_t offset, std::uint64_t length) {
+  constexpr std::uint64_t kMostInflated = 1 << 30;
+  const storage::ObjectInfo& archive = *file.archive;
+  const Member& member = file.member;
+  if (offset + length <= file.start.size()) return file.start.substr(offset, length);
+  if (member.offset) {
+    return outer_.Read({archive.path, archive.version, *member.offset + offset, length}).get();
+  }
+  const std::scoped_lock lock(mutex_);
+  if (!inflated_.contains(&file)) {
+    std::optional<std::string> content;
+    ArchiveReader reader(outer_, archive);
+    for (std::optional<Member> next; member.size <= kMostInflated && (next = reader.Next());) {
+      if (next->number != member.number) continue;
+      content = reader.Content();
+      break;
+    }
+    if (!content) {
+      throw Error(ErrorKind::kData, "{} in {} is damaged, or past the limit of 1 GB; unpack it",
+                  Printable(member.name), Printable(archive.path));
+    }
+    inflated_[&file] = *std::move(content);
+  }
+  return inflated_[&file].substr(offset, length);
+}
+
+std::unique_ptr<storage::Writer> ArchiveView::Create(const std::string& path) {
+  throw Error(ErrorKind::kUsage, "{} is in a source, which is never written to", Printable(path));
+}
+
+void ArchiveView::Delete(const std::string& path) { Create(path); }
+
+}  // namespace shardline::source
