@@ -41,6 +41,8 @@ class Error : public std::runtime_error {
     error.suggestions_ = std::make_shared<const Suggestions>(std::move(suggestions));
     return error;
   }
+  // Whether another reading of the source may mend it, even if none is named.
+  bool invites_suggestions() const { return suggestions_ != nullptr; }
   Suggestions suggestions() const { return suggestions_ ? *suggestions_ : Suggestions(); }
 
  private:

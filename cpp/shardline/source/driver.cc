@@ -8,7 +8,8 @@
 
 namespace shardline::source {
 
-LabelSummary Context::AddLabelFile(const LabelFile& file) {
+LabelSummary Context::AddLabelFile(LabelFile file) {
+  file.most_rows = most_rows;
   LabelSummary summary = labels.Add(storage, file, options);
   notes.insert(notes.end(), summary.notes.begin(), summary.notes.end());
   if (file.split == dataset::Split::kTrain && summary.holds_out) {

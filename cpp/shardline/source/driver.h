@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "shardline/source/archives/view.h"
 #include "shardline/source/labels/label_sorter.h"
 #include "shardline/source/part.h"
 #include "shardline/source/source.h"
@@ -31,11 +32,14 @@ struct Context {
   const std::vector<Location> locations;  // The main source comes first.
   const std::string dataset;              // Ends in a slash, unless there is none.
   const int ways;
+  const ArchiveView& archives;  // It is `storage` too.
+  const std::uint64_t most_rows;  // Of each label file.
+  std::string pattern = {};     // The main source's, if it is folders.
   std::vector<std::string> notes = {};
   LabelSorter labels = {};
 
   // Any driver may add the label files that it finds. The label files' driver lists them all.
-  LabelSummary AddLabelFile(const LabelFile& file);
+  LabelSummary AddLabelFile(LabelFile file);
 
   // Throws if `path` lies in the dataset.
   void RefuseIfInDataset(const std::string& path) const;
@@ -62,7 +66,8 @@ class Driver {
 struct Kind {
   std::string_view singular;  // For messages, as in "it is a label file".
   std::string_view plural;    // "That flag is for label files". It names the kind in a part too.
-  std::vector<std::string> flags;  // The options, by their keys, that only this kind uses.
+  std::vector<std::string> flags;  // The options, by their keys, that not every kind uses.
+  bool may_lie_in_archives = false;
 
   // The context outlives the driver.
   std::unique_ptr<Driver> (*open)(Context& context);

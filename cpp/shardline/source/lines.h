@@ -34,6 +34,7 @@ class LineReader {
   // The first lines, which `Next` will still return. Call it before `Next`.
   const std::deque<std::string>& Head();
 
+  const std::string& path() const { return path_; }
   std::uint64_t line() const { return line_; }  // Of the last one returned, from 1.
   bool guessed_encoding() const { return guessed_; }
 

@@ -1,12 +1,15 @@
-// Class folders, split folders, and folders that a metadata file describes.
+// Class folders, split folders, and folders that a label file describes.
 
 #include "shardline/source/driver.h"
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <deque>
 #include <utility>
 
+#include "shardline/base/error.h"
+#include "shardline/base/text.h"
 #include "shardline/source/folders/layout.h"
 #include "shardline/source/names.h"
 
@@ -20,17 +23,19 @@ class FolderDriver final : public Driver {
   std::optional<std::string> Add(const Location& location) override {
     const std::string root = storage::AsFolder(location.path);
     context_.RefuseIfInDataset(root);
+    FolderSource source{.root = root, .split = location.split, .excluded = ExcludedFrom(root)};
+    const bool is_main = location.path == context_.locations[0].path;
+    if (!context_.options.layout.empty() && TakeLayout(source, is_main)) {
+      return Keep(source, is_main, "files by --layout");
+    }
     if (const auto metadata = FindMetadata(storage_, root)) {
       const LabelSummary summary =
           context_.AddLabelFile({*metadata, root, root, location.split, /*split_folders=*/true});
       return fmt::format("a folder with {} ({})", storage::NameOf(metadata->path),
                          summary.description);
     }
-    FolderSource source{.root = root, .split = location.split, .excluded = ExcludedFrom(root)};
     std::string description = ReadLayout(source);
-    context_.labels.Reserve(source);
-    sources_.push_back(std::move(source));
-    return description;
+    return Keep(source, is_main, std::move(description));
   }
 
   bool empty() const override { return sources_.empty(); }
@@ -52,27 +57,88 @@ class FolderDriver final : public Driver {
   }
 
  private:
+  std::string Keep(const FolderSource& source, bool is_main, std::string description) {
+    if (is_main) context_.pattern = source.PatternText();
+    context_.labels.Reserve(source);
+    sources_.push_back(source);
+    return description;
+  }
+
+  // --layout is for the main source, and for any other whose first files fit it.
+  bool TakeLayout(FolderSource& source, bool is_main) {
+    constexpr int kFilesTried = 1000;
+    const std::string& layout = context_.options.layout;
+    const Pattern pattern(layout);
+    if (is_main && !pattern.has_class()) {
+      throw Error(ErrorKind::kUsage, "--layout '{}' needs a {{class}}, as {} is no label file",
+                  Printable(layout), Printable(source.root));
+    }
+    bool fits = is_main;
+    Lister lister(storage_, {.prefix = source.root});
+    for (int tried = 0; !fits && pattern.has_class() && tried < kFilesTried; ++tried) {
+      const std::optional<Found> found = lister.Next();
+      if (!found) break;
+      fits = Place(source, pattern, found->object.path).has_value();
+    }
+    if (fits) source.layout = layout;
+    return fits;
+  }
+
   std::string ReadLayout(FolderSource& source) {
     std::vector<std::string> splits = SplitFolders(storage_, source);
-    const std::vector<std::string> described = AddSplitMetadata(source, splits);
+    const std::vector<std::string> described = AddSplitLabelFiles(source, splits);
     if (described.empty()) return ReadFolderLayout(storage_, source, context_.notes);
     ReadSplitFolders(storage_, source, splits, context_.notes);
     return fmt::format("split folders, with labels in {}", fmt::join(described, ", "));
   }
 
-  // Moves the split folders that have a metadata file from `splits` to the label files.
-  std::vector<std::string> AddSplitMetadata(FolderSource& source,
+  // The one table in a split's folder that labels its images, where no folders do.
+  std::optional<LabelFile> FindLabelFile(const FolderSource& source, const std::string& folder,
+                                         const std::vector<std::string>& splits) {
+    if (const auto metadata = FindMetadata(storage_, folder)) return LabelFile{*metadata, folder};
+    const std::optional<std::string> images = ClasslessFolder(storage_, source, folder);
+    if (!images) return std::nullopt;
+    const auto with_classes = std::ranges::find_if(
+        splits, [&](const std::string& other) { return !ClasslessFolder(storage_, source, other); });
+    const auto is_class = [&](const std::string& label) {
+      return with_classes == splits.end() ||
+             Lister(storage_, {.prefix = *with_classes + label + "/", .page_size = 1}).Next();
+    };
+    std::vector<LabelFile> found;
+    for (const storage::ObjectInfo& table : TablesIn(storage_, folder)) {
+      try {
+        Row row;
+        const auto reader = RowReader::Open(storage_, table, context_.options);
+        while (reader->Next(row) && row.labels.empty()) continue;
+        if (!std::ranges::any_of(row.labels, is_class)) continue;
+        const auto root = FindRoot(storage_, {table}, context_.options, {folder, *images});
+        if (root) found.push_back({table, *root});
+      } catch (const Error& error) {
+        // It is some other table.
+        if (error.kind() != ErrorKind::kData && error.kind() != ErrorKind::kUsage) throw;
+      }
+    }
+    return found.size() == 1 ? std::optional(found[0]) : std::nullopt;
+  }
+
+  // Moves the split folders that have a label file from `splits` to the label files.
+  std::vector<std::string> AddSplitLabelFiles(FolderSource& source,
                                             std::vector<std::string>& splits) {
     std::vector<std::string> names;
-    std::erase_if(splits, [&](const std::string& folder) {
-      const auto metadata = FindMetadata(storage_, folder);
-      if (!metadata) return false;
-      names.push_back(metadata->path.substr(source.root.size()));
-      context_.AddLabelFile({*metadata, folder, source.root,
-                             source.split ? source.split : SplitCalled(FirstFolder(names.back()))});
+    std::vector<std::string> described;
+    for (const std::string& folder : splits) {
+      std::optional<LabelFile> file = FindLabelFile(source, folder, splits);
+      if (!file) continue;
+      names.push_back(file->object.path.substr(source.root.size()));
+      file->base = source.root;
+      file->split = source.split ? source.split : SplitCalled(FirstFolder(names.back()));
+      context_.AddLabelFile(*file);
+      described.push_back(folder);
+    }
+    for (const std::string& folder : described) {
+      std::erase(splits, folder);
       source.excluded.push_back(folder);
-      return true;
-    });
+    }
     return names;
   }
 
@@ -101,7 +167,8 @@ class FolderDriver final : public Driver {
 
 extern const Kind kFolders = {.singular = "a folder",
                               .plural = "folders",
-                              .flags = {},
+                              .flags = {"layout"},
+ .may_lie_in_archives = true,
                               .open = OpenDriver<FolderDriver>,
                               .list = FolderDriver::List};
 

@@ -25,7 +25,7 @@ bool HoldsImages(storage::Storage& storage, const FolderSource& source, const st
   try {
     FolderReader reader(storage, source, folder);
     while (const std::optional<Entry> entry = reader.Next()) {
-      if (entry->kind == EntryKind::kImage) return true;
+      if (entry->kind == EntryKind::kImage || !entry->lost_labels.empty()) return true;
     }
   } catch (const Error& error) {
     // The listing itself reports a folder on disk that it may not enter.
@@ -53,7 +53,7 @@ class Subfolders {
       if (seen_.size() < 5) seen_.push_back(Printable(path.substr(source_.root.size())));
       if (found->is_folder) continue;
       ++files_;
-      images_ += HasImageExtension(path) ? 1 : 0;
+      images_ += NamesSomeImage(path) ? 1 : 0;
     }
     return std::nullopt;
   }
@@ -77,26 +77,24 @@ class Subfolders {
   }
   throw Error(ErrorKind::kData,
               "{} has no images in class folders; it holds {}such as {}. Put each class in a "
-              "folder of its own, as in cats/1.jpg, or give a label file as the source",
+              "folder of its own, as in cats/1.jpg, say where it lies in the names with --layout, or "
+              "give a label file as the source. docs/recipes.md shows how to pack other files",
               Printable(folder), look.SawLooseImages() ? "unlabelled images, in files " : "things ",
-              fmt::join(look.seen(), ", "));
+              fmt::join(look.seen(), ", "))
+      .With({});
 }
 
 // Competitions ship test/1.jpg, or test/unknown/1.jpg to suit loaders that demand a class.
 bool IsUnlabelledTest(storage::Storage& storage, const FolderSource& source,
                       const std::string& folder, const std::vector<std::string>& splits) {
-  Subfolders look(storage, source, folder);
-  const std::optional<std::string> first = look.Next();
-  if (!first) return true;
-  const std::string name(LastFolder(*first));
-  const std::string word = AsciiLower(name);
-  const bool placeholder = word == "test" || word == "images" || word == "unknown" ||
-                           word == "unlabeled" || word == "unlabelled";
+  const std::optional<std::string> images = ClasslessFolder(storage, source, folder);
+  if (!images || images == folder) return images.has_value();
+  const std::string name(LastFolder(*images));
   const auto has_that_class = [&](const std::string& other) {
     return other != folder &&
            Lister(storage, {.prefix = other + name + "/", .page_size = 1}).Next();
   };
-  return placeholder && !look.Next() && std::ranges::none_of(splits, has_that_class);
+  return std::ranges::none_of(splits, has_that_class);
 }
 
 // Users who meant such a folder as a split should hear that it became a class.
@@ -113,6 +111,17 @@ void NoteClassesNamedLikeSplits(storage::Storage& storage, const FolderSource& s
 }
 
 }  // namespace
+
+std::optional<std::string> ClasslessFolder(storage::Storage& storage, const FolderSource& source,
+                                           const std::string& folder) {
+  Subfolders look(storage, source, folder);
+  std::optional<std::string> first = look.Next();
+  if (!first) return folder;
+  const std::string word = AsciiLower(LastFolder(*first));
+  const bool placeholder = word == "test" || word == "images" || word == "unknown" ||
+                           word == "unlabeled" || word == "unlabelled";
+  return placeholder && !look.Next() ? first : std::nullopt;
+}
 
 std::vector<std::string> SplitFolders(storage::Storage& storage, const FolderSource& source) {
   Subfolders top(storage, source, source.root);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,6 +8,10 @@
 #include "shardline/storage/storage.h"
 
 namespace shardline::source {
+
+// Where the images of a split's folder lie if it has no classes: there, or in one like images/.
+std::optional<std::string> ClasslessFolder(storage::Storage& storage, const FolderSource& source,
+                                           const std::string& folder);
 
 // The folders under the root that hold images, if all of them are named after splits.
 std::vector<std::string> SplitFolders(storage::Storage& storage, const FolderSource& source);

@@ -25,24 +25,18 @@ struct Verdict {
   const char* detail;
 };
 
-void Apply(const Verdict& verdict, Entry& entry) {
-  entry.kind = verdict.kind;
-  entry.reason = verdict.reason;
-  entry.detail = verdict.detail;
-}
-
-bool StartsLikeImage(storage::Storage& storage, const Entry& entry) {
+// Nothing if the file starts like an image that we read.
+std::optional<image::BadImage> FaultAtStart(storage::Storage& storage, const Entry& entry) {
   constexpr std::uint64_t kBytesRead = 256;
   try {
     image::Sniff(storage.Read({.path = entry.path, .length = kBytesRead}).get());
-    return true;
-  } catch (const image::BadImage&) {
-    return false;
+  } catch (const image::BadImage& fault) {
+    return fault;
   } catch (const Error& error) {
     // Packing will say what is wrong with such a file.
-    if (error.kind() == ErrorKind::kPermission) return true;
-    throw;
+    if (error.kind() != ErrorKind::kPermission) throw;
   }
+  return std::nullopt;
 }
 
 Verdict JudgeIrregular(storage::IrregularFile::Kind kind, bool in_class) {
@@ -61,7 +55,7 @@ std::optional<Verdict> Judge(const FolderSource& source, const Found& found, boo
   if (IsSystemFile(name)) return Verdict{kIgnored, "system_file", "left by an operating system"};
   if (IsHidden(name)) return Verdict{kIgnored, "hidden", "its name or its folder's starts with ."};
   const Verdict not_image = {kIgnored, "not_an_image", "its name is not that of an image"};
-  const bool named_as_image = HasImageExtension(name);
+  const bool named_as_image = NamesSomeImage(name);
   if (!named_as_image && HasOtherExtension(name)) return not_image;
   if (IsUnder(name, source.unlabelled)) {
     return Verdict{kIgnored, "unlabelled_test", "in a test folder that has no classes"};
@@ -69,23 +63,12 @@ std::optional<Verdict> Judge(const FolderSource& source, const Found& found, boo
   if (found.oddity) return JudgeIrregular(*found.oddity, in_class);
   if (in_class) return std::nullopt;
   if (!named_as_image) return not_image;
-  return Verdict{EntryKind::kRejected, "unlabelled", "it lies outside every class folder"};
-}
-
-Entry EntryFor(const FolderSource& source, Found found) {
-  Entry entry{.name = found.object.path.substr(source.root.size())};
-  const std::optional<std::string_view> label = ClassFolderOf(source, found.object.path);
-  if (const std::optional<Verdict> verdict = Judge(source, found, label.has_value())) {
-    Apply(*verdict, entry);
-  } else {
-    entry.labels = {ComposeAccents(*label)};
-    entry.split = source.split;
-    if (!source.split && source.split_folders) entry.split = SplitCalled(FirstFolder(entry.name));
+  if (!source.layout.empty()) return Verdict{kIgnored, kUnmatchedReason, kUnmatchedDetail};
+  if (!HasImageExtension(name)) {
+    return Verdict{EntryKind::kRejected, image::reason::kUnsupported,
+                   "its format is not read, and it lies outside every class folder"};
   }
-  entry.path = std::move(found.object.path);
-  entry.version = std::move(found.object.version);
-  entry.size = found.object.size;
-  return entry;
+  return Verdict{EntryKind::kRejected, "unlabelled", "it lies outside every class folder"};
 }
 
 }  // namespace
@@ -95,25 +78,26 @@ Json ToJson(const FolderSource& source) {
           {"split_folders", source.split_folders},
           {"split", SplitToJson(source.split)},
           {"unlabelled", NamesToJson(source.unlabelled)},
-          {"excluded", NamesToJson(source.excluded)}};
+          {"excluded", NamesToJson(source.excluded)},
+          {"layout", EscapeBytes(source.layout)}};
 }
 
 FolderSource FolderSourceFromJson(const Json& json) {
   return {BytesFromJson(json.at("root")), json.at("split_folders"), SplitFromJson(json.at("split")),
-          NamesFromJson(json.at("unlabelled")), NamesFromJson(json.at("excluded"))};
+          NamesFromJson(json.at("unlabelled")), NamesFromJson(json.at("excluded")),
+          BytesFromJson(json.at("layout"))};
 }
 
-std::optional<std::string_view> ClassFolderOf(const FolderSource& source, std::string_view path) {
+std::string_view FolderSource::PatternText() const {
+  if (!layout.empty()) return layout;
+  return split_folders ? kSplitFolders : kClassFolders;
+}
+
+std::optional<Placement> Place(const FolderSource& source, const Pattern& pattern,
+                               std::string_view path) {
   if (!path.starts_with(source.root) || IsUnder(path, source.excluded)) return std::nullopt;
-  std::string_view name = path.substr(source.root.size());
-  if (IsUnder(name, source.unlabelled)) return std::nullopt;
-  if (source.split_folders) {
-    if (!SplitCalled(FirstFolder(name))) return std::nullopt;
-    name.remove_prefix(name.find('/') + 1);
-  }
-  // A bucket allows a//b.jpg, whose class would have no name.
-  if (name.find('/') == std::string_view::npos || name.starts_with('/')) return std::nullopt;
-  return FirstFolder(name);
+  const std::string_view name = path.substr(source.root.size());
+  return IsUnder(name, source.unlabelled) ? std::nullopt : pattern.Match(name);
 }
 
 FolderReader::FolderReader(storage::Storage& storage, FolderSource source, const NameRange& range)
@@ -131,36 +115,65 @@ std::optional<Entry> FolderReader::Next() {
     if (IsUnder(path, source_.excluded)) continue;
     // We write no image files, so a folder of nothing else costs no extra request.
     if (!found->oddity && !HasImageExtension(path) && IsOurOutput(path)) continue;
-    Entry entry = EntryFor(source_, std::move(*found));
-    if (entry.kind == EntryKind::kImage && !HasImageExtension(entry.name) &&
-        !ClassHasImages(entry)) {
-      entry.labels.clear();
+    Entry entry = EntryFor(std::move(*found));
+    if (entry.kind != EntryKind::kImage || HasImageExtension(entry.name)) return entry;
+    LookIntoClass(entry);
+    const std::optional<std::string_view> format = UnreadFormatOf(entry.name);
+    if (has_images_ && !HasOtherExtension(entry.name)) return entry;
+    if (format || !unread_.empty()) {
+      Reject(entry, image::reason::kUnsupported,
+             format ? image::Unsupported(*format).what() : unread_);
+    } else {
       entry.split.reset();
-      Apply({EntryKind::kIgnored, "not_an_image", "no image was found in its folder"}, entry);
+      Ignore(entry, "not_an_image", "no image was found in its folder");
     }
     return entry;
   }
   return std::nullopt;
 }
 
+Entry FolderReader::EntryFor(Found found) const {
+  Entry entry{.name = found.object.path.substr(source_.root.size())};
+  std::optional<Placement> place = Place(source_, pattern_, found.object.path);
+  if (const std::optional<Verdict> verdict = Judge(source_, found, place.has_value())) {
+    entry.kind = verdict->kind;
+    entry.reason = verdict->reason;
+    entry.detail = verdict->detail;
+  } else if (place) {
+    entry.labels = {std::move(place->label)};
+    entry.split = source_.split ? source_.split : place->split;
+    entry.group = std::move(place->group);
+  }
+  entry.path = std::move(found.object.path);
+  entry.version = std::move(found.object.version);
+  entry.size = found.object.size;
+  return entry;
+}
+
 // A name such as notes/TODO proves nothing, and a false class would shift the ids of the others.
-bool FolderReader::ClassHasImages(const Entry& entry) {
-  if (!sniffed_.empty() && entry.path.starts_with(sniffed_)) return has_images_;
-  const std::string_view name = *ClassFolderOf(source_, entry.path);
-  sniffed_ = std::string(entry.path.data(), name.data() + name.size() + 1);
+void FolderReader::LookIntoClass(const Entry& entry) {
+  if (!sniffed_.empty() && entry.path.starts_with(sniffed_)) return;
+  // The highest folder in which any file would be of this class, or else the file's own.
+  const std::size_t last = entry.path.rfind('/');
+  for (std::size_t end = source_.root.size() - 1;; end = entry.path.find('/', end + 1)) {
+    sniffed_ = entry.path.substr(0, end + 1);
+    if (end == last || Place(source_, pattern_, sniffed_ + "x")) break;
+  }
   Lister lister(storage_, {.prefix = sniffed_});
   constexpr int kMostSniffed = 100;
-  int tried = 0;
   has_images_ = false;
-  while (!has_images_ && tried < kMostSniffed) {
+  unread_.clear();
+  for (int tried = 0; !has_images_ && tried < kMostSniffed;) {
     std::optional<Found> found = lister.Next();
     if (!found) break;
-    const Entry other = EntryFor(source_, std::move(*found));
+    const Entry other = EntryFor(std::move(*found));
     if (other.kind != EntryKind::kImage) continue;
     ++tried;
-    has_images_ = HasImageExtension(other.name) || StartsLikeImage(storage_, other);
+    const auto fault = HasImageExtension(other.name) ? std::nullopt : FaultAtStart(storage_, other);
+    has_images_ = !fault;
+    const bool is_unread = fault && fault->reason() == std::string_view(image::reason::kUnsupported);
+    if (is_unread && !UnreadFormatOf(other.name)) unread_ = fault->what();
   }
-  return has_images_;
 }
 
 bool FolderReader::IsOurOutput(std::string_view path) {

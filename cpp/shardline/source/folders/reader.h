@@ -1,6 +1,6 @@
 #pragma once
 
-// Sources whose folders name the classes.
+// Sources whose paths name the classes.
 
 #include <optional>
 #include <string>
@@ -10,6 +10,7 @@
 #include "shardline/base/json_fwd.h"
 #include "shardline/source/entry.h"
 #include "shardline/source/lister.h"
+#include "shardline/source/pattern.h"
 #include "shardline/source/ranges.h"
 #include "shardline/storage/storage.h"
 
@@ -22,13 +23,17 @@ struct FolderSource {
   std::optional<dataset::Split> split = {};  // For every image, whatever its folder says.
   std::vector<std::string> unlabelled = {};  // Test folders without classes, relative to `root`.
   std::vector<std::string> excluded = {};    // Whole paths that are never listed.
+  std::string layout = {};                   // --layout, which replaces `split_folders`.
+
+  std::string_view PatternText() const;
 };
 
 Json ToJson(const FolderSource& source);
 FolderSource FolderSourceFromJson(const Json& json);
 
-// The class of a file by its place alone; nothing if it lies outside every class folder.
-std::optional<std::string_view> ClassFolderOf(const FolderSource& source, std::string_view path);
+// What a file's place alone says; nothing if it gives no class. `pattern` is the source's.
+std::optional<Placement> Place(const FolderSource& source, const Pattern& pattern,
+                               std::string_view path);
 
 // The entries of a range, in byte order of path. What Shardline itself wrote is left out.
 class FolderReader {
@@ -42,15 +47,18 @@ class FolderReader {
 
  private:
   bool IsOurOutput(std::string_view path);
-  bool ClassHasImages(const Entry& entry);
+  Entry EntryFor(Found found) const;
+  void LookIntoClass(const Entry& entry);
 
   storage::Storage& storage_;
   const FolderSource source_;
+  const Pattern pattern_{source_.PatternText()};
   Lister lister_;
   std::string checked_;  // The last folder looked at for our outputs, with those above it.
   std::string output_;   // The last output found.
   std::string sniffed_;  // The last class folder looked into for images, and what was found.
   bool has_images_ = false;
+  std::string unread_;  // Otherwise, why its images cannot be read, if it has such.
 };
 
 }  // namespace shardline::source

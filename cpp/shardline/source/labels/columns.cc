@@ -3,30 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <cctype>
 #include <functional>
 #include <numeric>
+#include <utility>
 
 #include "shardline/base/text.h"
+#include "shardline/options/option_list.h"
 #include "shardline/source/names.h"
+#include "shardline/source/pattern.h"
 
 namespace shardline::source {
 namespace {
-
-// For each role, the usual names in ranks.
-constexpr std::array<std::array<std::string_view, 3>, 3> kUsualNames = {{
-    {" path filepath imagepath imgpath relativepath filename imagefilename imagename imgname fname"
-     " file imagefile image img uri imageuri gcsuri imagegcsuri ",
-     " imageid imgid fileid idcode photo picture filenames filepaths paths images files ",
-     " id name url imageurl "},
-    {" label labels class classes classname labelname category categories"
-     " classificationannotation classificationannotations ",
-     " target targets tag tags species breed diagnosis dx predictionstring ",
-     " classid classindex labelid categoryid y "},
-    {" split mluse dataitemresourcelabels ",
-     " set subset dataset datasplit partition phase stage usage ", ""},
-}};
 
 using Indexes = std::vector<std::size_t>;
 
@@ -81,28 +68,75 @@ class ColumnFinder {
     return Only(found, "the split", "--split-column");
   }
 
-  Indexes Labels(bool may_lack_labels) {
+  // Such as is_valid. Where it is always true, it says that the images are sound.
+  Indexes SplitFlags() {
+    const auto is_false = [](std::string_view cell) { return ParseFlagCell(cell) == false; };
+    const Indexes found = Free([&](std::size_t i) {
+      return PlainName(Name(i)).starts_with("is") && SplitOfFlagColumn(Name(i)) && HoldsFlags(i) &&
+             (sample_.rows.size() == 1 || Any(i, is_false));
+    });
+    for (const std::size_t column : found) Take(column);
+    return found;
+  }
+
+  std::optional<std::size_t> Confidence() {
+    const Indexes found = Free([&](std::size_t i) {
+      const std::string name = PlainName(Name(i));
+      return (name == "confidence" || name == "conf") && Every(i, IsNumberCell);
+    });
+    return found.size() == 1 ? std::optional(Take(found[0])) : std::nullopt;
+  }
+
+  bool HoldsFlags(std::size_t column) const {
+    return Every(column, [](std::string_view cell) {
+      return ParseFlagCell(cell).has_value() || IsUncertainCell(cell);
+    });
+  }
+
+  // Divides the columns that have no part in the reading.
+  void Keep(const std::string& names, bool may_be_absent, Columns& columns) {
+    columns.left_out = Free([&](std::size_t i) { return !PlainName(Name(i)).empty(); });
+    if (Called(names)) {
+      columns.kept = {*Called(names)};
+    } else if (names == "all") {
+      columns.kept = columns.left_out;
+      if (columns.group) columns.kept.push_back(*columns.group);
+    } else if (!names.empty()) {
+      for (const std::string_view name : SplitText(names, ',')) {
+        if (!may_be_absent || Called(name)) columns.kept.push_back(Given("--keep-columns", name));
+      }
+    }
+    std::erase_if(columns.left_out, [&](std::size_t i) { return std::ranges::count(columns.kept, i); });
+  }
+
+  Indexes Labels(bool may_lack_labels, std::size_t path) {
     for (int rank = 0; rank < 3; ++rank) {
       const Indexes found = Named(Role::kLabel, rank);
       if (!found.empty()) return {Only(found, "the labels", "--label-column")};
     }
     if (may_lack_labels) return {};
     Indexes rest = Free([&](std::size_t i) { return MayHoldLabels(i); });
-    const auto holds_flags = [&](std::size_t i) {
-      return Every(i, [](std::string_view cell) { return ParseFlagCell(cell).has_value(); });
-    };
+    const auto holds_flags = [&](std::size_t i) { return HoldsFlags(i); };
     if (rest.size() > 1 && !sample_.header.empty() && std::ranges::all_of(rest, holds_flags)) {
+      for (const std::size_t column : rest) Take(column);
       return rest;
+    }
+    if (!rest.empty() && rest[0] < path && CountsRows(rest[0])) {
+      if (rest.size() == 1) throw RowNumbersAreNoClasses(rest[0]);
+      rest.erase(rest.begin());
+    }
+    if (sample_.header.empty() && rest.size() == 5 && std::ranges::all_of(sample_.rows, EndsInBox)) {
+      rest.resize(1);
     }
     return {Only(rest, "the labels", "--label-column")};
   }
 
- private:
-  using CellTest = bool (*)(std::string_view);
-
   std::string_view Name(std::size_t column) const {
     return sample_.header.empty() ? std::string_view() : sample_.header[column];
   }
+
+ private:
+  using CellTest = bool (*)(std::string_view);
 
   std::optional<std::size_t> Called(std::string_view name) const {
     const auto exact = std::ranges::find(sample_.header, name);
@@ -121,6 +155,36 @@ class ColumnFinder {
     const std::string name = PlainName(Name(column));
     return !name.empty() && !RankAs(Role::kPath, name) && name != "unnamed0" && name != "index" &&
            name != "text" && name != "caption" && name != "prompt";
+  }
+
+  bool CountsRows(std::size_t column) const {
+    const std::vector<Cells>& rows = sample_.rows;
+    const auto number = [&](std::size_t i) {
+      return column < rows[i].size() ? ParseUnsigned(rows[i][column]) : std::nullopt;
+    };
+    if (!sample_.header.empty() || rows.size() < 4 || !number(0)) return false;
+    for (std::size_t i = 1; i < rows.size(); ++i) {
+      if (number(i) != *number(0) + i) return false;
+    }
+    return true;
+  }
+
+  Error RowNumbersAreNoClasses(std::size_t column) const {
+    Suggestions ways = LayoutsForLists();
+    ways.push_back({{{"label_column", Key(column)}, {"as_read", "true"}}, "a class for each row"});
+    return lines_
+        .Problem(sample_.line,
+                 fmt::format("column {} numbers the rows, and no other holds labels. If they lie "
+                             "in other files, docs/recipes.md shows how to join the tables; if in "
+                             "the paths, give --layout",
+                             column + 1))
+        .With(std::move(ways));
+  }
+
+  // As a flag would name it.
+  std::string Key(std::size_t column) const {
+    const bool is_clear = Called(Name(column)) == column && Name(column).find(',') == std::string::npos;
+    return !Name(column).empty() && is_clear ? std::string(Name(column)) : std::to_string(column + 1);
   }
 
   // Empty cells count neither way.
@@ -162,11 +226,25 @@ class ColumnFinder {
 
   std::size_t Only(const Indexes& found, std::string_view what, std::string_view flag) {
     if (found.size() == 1) return Take(found[0]);
+    const std::string key = options::KeyOf(flag);
+    Suggestions ways;
+    if (key == "label_column") ways = found.empty() ? LayoutsForLists() : AsClassColumns(found);
+    for (const std::size_t column : found.empty() ? Free() : found) ways.push_back({{{key, Key(column)}}});
     throw lines_.Problem(
         sample_.line,
         fmt::format("{} of the {} {} hold {}; name one with {}", found.empty() ? "none" : "any",
                     Listed(found.empty() ? All() : found), found.empty() ? "seems to" : "could",
-                    what, flag));
+                    what, flag)).With(std::move(ways));
+  }
+
+  // Those of them that could each be a class, if there are several.
+  Suggestions AsClassColumns(const Indexes& columns) const {
+    std::vector<std::string> names;
+    for (const std::size_t i : columns) {
+      if (HoldsFlags(i)) names.push_back(Key(i));
+    }
+    if (names.size() < 2 || sample_.header.empty()) return {};
+    return {{{{"label_column", fmt::format("{}", fmt::join(names, ","))}}}};
   }
 
   std::size_t Take(std::size_t column) {
@@ -182,31 +260,12 @@ class ColumnFinder {
 
 }  // namespace
 
-std::string PlainName(std::string_view name) {
-  std::string plain = AsciiLower(ComposeAccents(name));
-  std::erase_if(plain, [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0; });
-  return plain;
-}
-
-std::optional<int> RankAs(Role role, std::string_view name) {
-  const std::string word = " " + PlainName(name) + " ";
-  const auto& ranks = kUsualNames[static_cast<std::size_t>(role)];
-  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-    if (ranks[rank].find(word) != std::string_view::npos) return rank;
+Suggestions LayoutsForLists() {
+  Suggestions ways;
+  for (const char* layout : {"{split}/{class}/**", "{class}/**", "**/{class}/*", "{class}.*.*", "**/{class}_*"}) {
+    ways.push_back({{{"layout", layout}}});
   }
-  return std::nullopt;
-}
-
-bool IsSplitCell(std::string_view cell) {
-  return SplitCalled(cell) || (cell.size() == 10 && AsciiLower(cell) == "unassigned");
-}
-
-std::optional<bool> ParseFlagCell(std::string_view cell) {
-  const std::string word = AsciiLower(cell);
-  if (word == "1" || word == "1.0" || word == "1,0" || word == "true") return true;
-  if (word.empty() || word == "0" || word == "0.0" || word == "0,0" || word == "false")
-    return false;
-  return std::nullopt;
+  return ways;
 }
 
 Columns FindColumns(const TableSample& sample, const Options& options, const LineReader& lines,
@@ -219,11 +278,25 @@ Columns FindColumns(const TableSample& sample, const Options& options, const Lin
     columns.split = finder.Given("--split-column", options.split_column);
   }
   if (!options.group_by.empty()) columns.group = finder.Given("--group-by", options.group_by);
+  if (!options.confidence_column.empty() && options.confidence_column != "none") {
+    columns.confidence = finder.Given("--confidence-column", options.confidence_column);
+  }
   columns.path = options.path_column.empty() ? finder.Path()
                                              : finder.Given("--path-column", options.path_column);
   if (!columns.split) columns.split = finder.Split(!columns.labels.empty());
   if (options.split_column == "none") columns.split.reset();
-  if (columns.labels.empty()) columns.labels = finder.Labels(may_lack_labels);
+  if (columns.split && SplitOfFlagColumn(finder.Name(*columns.split)) && finder.HoldsFlags(*columns.split)) {
+    columns.split_flags = {*std::exchange(columns.split, {})};
+  } else if (!columns.split) {
+    columns.split_flags = finder.SplitFlags();
+  }
+  if (options.split_column == "none") columns.split_flags.clear();
+  if (!columns.confidence) columns.confidence = finder.Confidence();
+  if (options.confidence_column == "none") columns.confidence.reset();
+  if (columns.labels.empty() && !NamesClasses(options.layout)) {
+    columns.labels = finder.Labels(may_lack_labels, columns.path);
+  }
+  finder.Keep(options.keep_columns, may_lack_labels, columns);
   return columns;
 }
 

@@ -11,9 +11,26 @@
 #include "shardline/base/error.h"
 #include "shardline/base/text.h"
 #include "shardline/source/lister.h"
+#include "shardline/source/names.h"
 
 namespace shardline::source {
 namespace {
+
+// Annotation tools export JSON that has no row for each image.
+void RefuseNestedJson(storage::Storage& storage, const storage::ObjectInfo& file) {
+  constexpr std::uint64_t kBytesRead = 64 << 10;
+  if (ExtensionOf(file.path) != "json") return;
+  const std::string start = storage.Read({file.path, file.version, 0, kBytesRead}).get();
+  const auto has = [&](std::string_view key) {
+    return start.find(fmt::format("\"{}\"", key)) != std::string::npos;
+  };
+  const bool from_label_studio = has("annotations") && has("result");
+  if (!from_label_studio && !has("annotations") && !has("categories") && !has("images")) return;
+  throw Error(ErrorKind::kData,
+              "{} is {}, with no plain row for each image; docs/recipes.md has a few lines of "
+              "Python that pack it",
+              Printable(file.path), from_label_studio ? "a Label Studio export" : "COCO JSON, or like it");
+}
 
 class LabelDriver final : public Driver {
  public:
@@ -23,14 +40,14 @@ class LabelDriver final : public Driver {
     if (!location.file) return std::nullopt;
     RefuseIfNoLabelFile(location.path);
     LabelFile file{.object = *location.file, .split = location.split};
-    file.base = file.root = ChooseRoot(file);
-    const LabelSummary summary = context_.AddLabelFile(file);
+    const LabelSummary summary = Read(file);
     const auto is_number = [](const std::string& label) {
       return ParseUnsigned(label).has_value();
     };
     if (std::ranges::all_of(summary.classes, is_number)) {
       numbered_ = {location.path, summary.classes};
     }
+    if (HoldsPythonRows(location.path)) return "rows from Python";
     return fmt::format("label file {} ({})", NameOf(file), summary.description);
   }
 
@@ -62,19 +79,57 @@ class LabelDriver final : public Driver {
     return Printable(storage::NameOf(file.object.path));
   }
 
-  std::string ChooseRoot(const LabelFile& file) {
-    const std::vector<std::string> roots = LikelyRoots(file, context_.options);
-    const std::optional<std::string> root =
-        FindRoot(context_.storage, file, context_.options, roots);
+  LabelSummary Read(LabelFile& file) {
+    const Options& options = context_.options;
+    // Beside class folders, a label file has labels of its own.
+    if (context_.locations[0].file) file.layout = options.layout;
+    if (NamesClasses(file.layout) && !options.label_column.empty()) {
+      throw Error(ErrorKind::kUsage, "--label-column and the {{class}} in --layout conflict; give one of them");
+    }
+    try {
+      ChooseRoot(file);
+      file.base = file.root;
+      return context_.AddLabelFile(file);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kData) RefuseNestedJson(context_.storage, file.object);
+      throw;
+    }
+  }
+
+  void ChooseRoot(LabelFile& file) {
+    const Options& options = context_.options;
+    const std::vector<std::string> roots = LikelyRoots(file, options);
+    file.root = roots[0];
+    if (!options.more_roots.empty() && file.root == storage::AsFolder(options.root)) {
+      return SearchEveryRoot(file);
+    }
+    std::optional<std::string> root = FindRoot(context_.storage, file, options, roots);
     if (!root) {
-      context_.notes.push_back(
-          fmt::format("the first images of {} are not in {}; --root says where its paths start",
-                      NameOf(file), Printable(roots[0])));
-    } else if (root != roots[0]) {
+      file.slash_is_root = true;
+      root = FindRoot(context_.storage, file, options, roots);
+      file.slash_is_root = root.has_value();
+    }
+    if (root && root != file.root) {
       context_.notes.push_back(
           fmt::format("the images of {} were found in {}", NameOf(file), Printable(*root)));
+      file.root = *root;
+    } else if ((!root || roots.size() == 1) && MissesBareNames(context_.storage, file, options)) {
+      file.searched = {file.root};
+    } else if (!root) {
+      context_.notes.push_back(
+          fmt::format("the first images of {} are not in {}; --root says where its paths start",
+                      NameOf(file), Printable(file.root)));
     }
-    return root.value_or(roots[0]);
+  }
+
+  // Names start from the folder that the roots share.
+  void SearchEveryRoot(LabelFile& file) const {
+    file.searched = {file.root};
+    for (const std::string& root : context_.options.more_roots) {
+      file.searched.push_back(storage::AsFolder(root));
+      file.root = std::string(SharedFolder(file.root, file.searched.back()));
+    }
+    if (file.root.ends_with("://")) file.root.clear();
   }
 
   void RefuseIdleGrouping() const {
@@ -121,7 +176,8 @@ extern const Kind kLabelFiles = {
     .singular = "a label file",
     .plural = "label files",
     .flags = {"root", "validation_root", "test_root", "path_column", "label_column", "split_column",
-              "encoding", "delimiter", "label_separator"},
+              "encoding", "delimiter", "label_separator", "confidence_column", "min_confidence", "uncertain", "negatives", "keep_columns", "layout"},
+    .may_lie_in_archives = true,
     .open = OpenDriver<LabelDriver>,
     .list = LabelDriver::List};
 

@@ -27,6 +27,7 @@ class JsonRows final : public RowReader {
       throw lines().Problem(row.line, error.what());
     }
     if (object.empty()) return true;
+    if (from_python_) row.stored = TakeStoredImage(object);
     const Columns& columns = ColumnsOf(object, row.line);
     // A key that the row lacks is added, as null.
     const auto value = [&](std::size_t column) -> const Json& { return object[keys_[column]]; };
@@ -34,14 +35,18 @@ class JsonRows final : public RowReader {
     for (const std::size_t column : columns.labels) {
       if (columns.labels.size() == 1) {
         ReadLabels(value(column), row);
-      } else if (ParseFlagCell(Text(value(column), "", row)).value_or(false)) {
-        AddLabels(keys_[column], row);
+      } else {
+        AddFlag(keys_[column], Text(value(column), "", row), row);
       }
     }
     if (columns.split) {
       SetSplit(Text(value(*columns.split), "aiplatform.googleapis.com/ml_use", row), row);
     }
     if (columns.group) row.group = Text(value(*columns.group), "", row);
+    ReadQualifiers(columns, keys_, [&](std::size_t i) { return Text(value(i), "", row); }, row);
+    Json kept;
+    for (const std::size_t column : columns.kept) kept[keys_[column]] = value(column);
+    if (!kept.is_null()) row.columns = CompactJson(kept);
     return true;
   }
 
@@ -91,13 +96,14 @@ class JsonRows final : public RowReader {
     Cells values;
     for (const auto& [key, value] : members) {
       keys_.push_back(key);
-      values.push_back(value.is_string() ? value.get<std::string>() : "");
+      values.push_back(value.is_primitive() ? Text(value, "", {}) : "");
     }
     // What a flag names has to be in the first row only.
     for (const std::string& key : named_keys_) {
       if (!object.contains(key)) keys_.push_back(key);
     }
     columns_ = FindColumns({line, keys_, {values}}, options(), lines(), true);
+    NoteLeftOut(columns_, keys_);
     if (!std::exchange(started_, true)) RememberNamedKeys();
     return columns_;
   }
@@ -107,6 +113,7 @@ class JsonRows final : public RowReader {
     if (columns_.split && !options().split_column.empty()) {
       named_keys_.push_back(keys_[*columns_.split]);
     }
+    if (columns_.confidence) named_keys_.push_back(keys_[*columns_.confidence]);
     if (options().label_column.empty()) return;
     for (const std::size_t column : columns_.labels) named_keys_.push_back(keys_[column]);
   }
@@ -126,6 +133,7 @@ class JsonRows final : public RowReader {
     throw lines().Problem(row.line, "there is a list where one value belongs");
   }
 
+  const bool from_python_ = HoldsPythonRows(lines().path());
   std::string_view rest_;  // Of the current line.
   std::string text_;
   bool started_ = false;

@@ -1,14 +1,19 @@
 #include "shardline/source/labels/label_file.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <utility>
 
 #include "shardline/base/error.h"
 #include "shardline/base/text.h"
+#include "shardline/dataset/describe.h"
 #include "shardline/source/labels/locate.h"
+#include "shardline/source/labels/search.h"
 #include "shardline/source/lister.h"
 #include "shardline/source/names.h"
+#include "shardline/source/pattern.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::source {
@@ -21,6 +26,24 @@ void RefuseWebAddress(const RowReader& reader, const Row& row) {
       row.line, fmt::format("{} is neither a file nor in Cloud Storage; copy the images to a "
                             "folder or a gs:// bucket first",
                             row.path));
+}
+
+bool NextRow(RowReader& reader, const LabelFile& file, Row& row) {
+  if (!reader.Next(row)) return false;
+  RefuseWebAddress(reader, row);
+  if (file.slash_is_root) row.path.erase(0, row.path.find_first_not_of("/\\"));
+  return true;
+}
+
+// Of the first `count` rows, but for those that bring their image along.
+std::vector<std::string> FirstPaths(storage::Storage& storage, const LabelFile& file,
+                                    const Options& options, std::size_t count) {
+  const auto reader = RowReader::Open(storage, file.object, OptionsFor(file, options));
+  std::vector<std::string> paths;
+  for (Row row; count-- > 0 && NextRow(*reader, file, row);) {
+    if (!row.stored) paths.push_back(row.path);
+  }
+  return paths;
 }
 
 // Labels that were probably not meant as classes of their own.
@@ -63,6 +86,7 @@ std::vector<std::string> LikelyFolders(const LabelFile& file) {
 
 Options OptionsFor(const LabelFile& file, Options options) {
   if (file.split && file.split != dataset::Split::kTrain) options.group_by.clear();
+  options.layout = file.layout;
   return options;
 }
 
@@ -73,8 +97,16 @@ void RefuseIfNoLabelFile(const std::string& path) {
     return Error(ErrorKind::kUsage, "{} is {}", Printable(path), why);
   };
   if (HasImageExtension(path)) throw refusal("one image; give class folders or a label file");
-  if (among(" zip tar tgz 7z rar gz bz2 xz zst ")) throw refusal("an archive; unpack it first");
-  if (among(" xls xlsx ods numbers parquet ")) throw refusal("not text; save it as CSV first");
+  if (among(" zip tar tgz 7z rar gz bz2 xz zst ")) {
+    throw refusal("neither a zip nor a tar file, or lies inside one; unpack it first");
+  }
+  if (among(" xls xlsx ods numbers ")) {
+    throw refusal("a spreadsheet; save it as CSV, or follow the Excel recipe in docs/recipes.md");
+  }
+  if (among(" parquet arrow ")) throw refusal("a Parquet or Arrow table; docs/recipes.md shows how to pack its rows");
+  if (UnreadFormatOf(path) || among(" npy npz h5 hdf5 mat pkl ")) {
+    throw refusal("not a label file; docs/recipes.md shows how to pack any images from Python");
+  }
 }
 
 std::vector<std::string> LikelyRoots(const LabelFile& file, const Options& options) {
@@ -104,12 +136,8 @@ std::vector<std::string> LikelyRoots(const LabelFile& file, const Options& optio
 std::optional<std::string> FindRoot(storage::Storage& storage, const LabelFile& file,
                                     const Options& options, const std::vector<std::string>& roots) {
   constexpr std::size_t kRowsTried = 5;
-  const auto reader = RowReader::Open(storage, file.object, OptionsFor(file, options));
-  std::vector<std::string> paths;
-  for (Row row; paths.size() < kRowsTried && reader->Next(row);) {
-    RefuseWebAddress(*reader, row);
-    paths.push_back(row.path);
-  }
+  const std::vector<std::string> paths = FirstPaths(storage, file, options, kRowsTried);
+  if (paths.empty() && HoldsPythonRows(file.object.path)) return roots.front();
   for (const std::string& root : roots) {
     // One at a time: the first is nearly always there, and together they may span a huge folder.
     const auto is_there = [&](const std::string& path) {
@@ -118,6 +146,36 @@ std::optional<std::string> FindRoot(storage::Storage& storage, const LabelFile& 
     if (std::ranges::any_of(paths, is_there)) return root;
   }
   return std::nullopt;
+}
+
+bool MissesBareNames(storage::Storage& storage, const LabelFile& file, const Options& options) {
+  constexpr std::size_t kRowsTried = 20;
+  std::size_t missed = 0;
+  const std::vector<std::string> paths = FirstPaths(storage, file, options, kRowsTried);
+  for (const std::string& path : paths) {
+    if (path.find_first_of("/\\") != std::string::npos) continue;
+    missed += Locate(storage, {ResolvePath(file.root, path)})[0].file ? 0 : 1;
+  }
+  return missed > 0 && missed * 10 >= paths.size();
+}
+
+std::vector<storage::ObjectInfo> TablesIn(storage::Storage& storage, const std::string& folder) {
+  constexpr std::size_t kMostTables = 12;
+  constexpr int kMostSeen = 100'000;
+  std::vector<storage::ObjectInfo> tables;
+  Lister lister(storage, {.prefix = folder, .recursive = false});
+  for (int seen = 0; seen < kMostSeen && tables.size() <= kMostTables; ++seen) {
+    const std::optional<Found> found = lister.Next();
+    if (!found) break;
+    const std::string name = AsciiLower(storage::NameOf(found->object.path));
+    const std::string type = ExtensionOf(name);
+    const bool is_table = type == "csv" || type == "tsv" || type == "txt" || type == "jsonl";
+    // A competition's sample of an answer labels every image, with nonsense.
+    const bool is_sample = name.find("submission") != std::string::npos;
+    if (is_table && !is_sample && !found->oddity && !IsHidden(name)) tables.push_back(found->object);
+  }
+  if (tables.size() > kMostTables) tables.clear();
+  return tables;
 }
 
 std::optional<storage::ObjectInfo> FindMetadata(storage::Storage& storage,
@@ -143,8 +201,12 @@ LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, con
   LabelSummary summary{.description = Printable(reader->Description())};
   const std::string file_name = Printable(storage::NameOf(file.object.path));
   const bool declared = options.multi_label || !options.label_separator.empty();
-  for (Row row; reader->Next(row);) {
-    RefuseWebAddress(*reader, row);
+  std::optional<ImageSearch> search;
+  if (!file.searched.empty()) search.emplace(storage, file);
+  std::uint64_t rows = 0;
+  std::uint64_t negatives = 0;
+  for (Row row; rows++ < file.most_rows && NextRow(*reader, file, row);) {
+    negatives += row.negative ? 1 : 0;
     const Reference reference = ResolvePath(file.root, row.path);
     const std::string_view name = std::string_view(reference.path).substr(reference.root_size);
     if (row.labels.size() > 1 && !row.label_list && !declared && !summary.multi_label) {
@@ -158,12 +220,30 @@ LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, con
     if (summary.classes.size() < kMostClasses) {
       summary.classes.insert(row.labels.begin(), row.labels.end());
     }
-    visit(KeyOf(reference.path), row);
+    search ? search->Add(row) : visit(KeyOf(reference.path), row);
   }
-  if (summary.classes.empty()) {
+  if (summary.classes.empty() && !NamesClasses(file.layout)) {
     throw Error(ErrorKind::kData,
                 "{} labels no image (read as {}); add rows, or name the labels with --label-column",
-                Printable(file.object.path), summary.description);
+                Printable(file.object.path), summary.description).With(LayoutsForLists());
+  }
+  if (search) {
+    const std::uint64_t found = search->Finish(
+        [&](const Row& row) { visit(KeyOf(ResolvePath(file.root, row.path).path), row); });
+    const std::string folders = Printable(fmt::format("{}", fmt::join(file.searched, " and ")));
+    summary.notes.push_back(
+        found > 0 ? fmt::format("the images of {} were found by name under {}", file_name, folders)
+                  : fmt::format("the first images of {} are not in {}; --root says where its paths start",
+                                file_name, folders));
+  }
+  if (negatives > 0 && !summary.multi_label && !declared && options.negatives.empty()) {
+    summary.notes.push_back(fmt::format(
+        "{} of {} mark no class as present; --negatives keep keeps images that get no label",
+        Counted(negatives, "row"), file_name));
+  }
+  if (const std::set<std::string>& names = reader->left_out(); !names.empty()) {
+    summary.notes.push_back(fmt::format("columns of {} that are left out: {}; --keep-columns carries them",
+                                        file_name, dataset::ListNames({names.begin(), names.end()})));
   }
   reader->lines().NoteEncoding(summary.notes);
   NoteOddClasses(file_name, summary);

@@ -2,6 +2,7 @@
 
 // One label file: where its images are, and what a pass over its rows shows.
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <set>
@@ -20,12 +21,17 @@ struct LabelFile {
   std::string base = {};                     // What its entries' names are relative to.
   std::optional<dataset::Split> split = {};  // For every row, whatever the row says.
   bool split_folders = false;                // Otherwise, a path's first folder names its split.
+  bool slash_is_root = false;                // A path that starts with / lies under the root.
+  std::vector<std::string> searched = {};    // Folders to list, as the paths do not lead to the images.
+  std::string layout = {};                   // --layout, if it is for this file.
+  std::uint64_t most_rows = UINT64_MAX;      // A trial reads no more.
 };
 
-// Groups only steer images into splits, so a file for validation or test needs none.
+// Groups only steer images into splits, so a file for validation or test needs none. Nor need
+// every file have a layout.
 Options OptionsFor(const LabelFile& file, Options options);
 
-// Throws kUsage if the name is that of an image, an archive or a spreadsheet.
+// Throws kUsage if the name is that of an image, a spreadsheet, or an archive that we do not read.
 void RefuseIfNoLabelFile(const std::string& path);
 
 // Where the file's images may be: first what the flags or the default say, then guesses.
@@ -34,6 +40,12 @@ std::vector<std::string> LikelyRoots(const LabelFile& file, const Options& optio
 // The first of `roots` that holds any of the file's first images, if one does.
 std::optional<std::string> FindRoot(storage::Storage& storage, const LabelFile& file,
                                     const Options& options, const std::vector<std::string>& roots);
+
+// Whether a tenth or more of the file's first images are bare names that are not in its root.
+bool MissesBareNames(storage::Storage& storage, const LabelFile& file, const Options& options);
+
+// The files in a folder that could be label files, unless there is one for each image.
+std::vector<storage::ObjectInfo> TablesIn(storage::Storage& storage, const std::string& folder);
 
 // Hugging Face's metadata.csv or metadata.jsonl, if `folder` has one.
 std::optional<storage::ObjectInfo> FindMetadata(storage::Storage& storage,

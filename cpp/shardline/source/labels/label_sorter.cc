@@ -1,57 +1,12 @@
 #include "shardline/source/labels/label_sorter.h"
 
-#include <protozero/pbf_reader.hpp>
-#include <protozero/pbf_writer.hpp>
-
 #include <algorithm>
-#include <cstring>
 #include <set>
 #include <utility>
 
-#include "shardline/base/error.h"
+#include "shardline/source/labels/row_codec.h"
 
 namespace shardline::source {
-namespace {
-
-enum RowField : std::uint8_t { kFileField = 1, kPathField, kLabelField, kSplitField, kGroupField };
-
-// The line comes last, so that two rows are easily compared without it.
-void EncodeRow(std::size_t file, const Row& row, std::string& bytes) {
-  bytes.clear();
-  protozero::pbf_writer writer(bytes);
-  writer.add_uint64(kFileField, file);
-  writer.add_bytes(kPathField, row.path);
-  for (const std::string& label : row.labels) writer.add_bytes(kLabelField, label);
-  if (row.split) writer.add_enum(kSplitField, static_cast<int>(*row.split));
-  if (!row.group.empty()) writer.add_bytes(kGroupField, row.group);
-  bytes.append(reinterpret_cast<const char*>(&row.line), sizeof(row.line));
-}
-
-std::string_view WithoutLine(std::string_view encoded_row) {
-  return encoded_row.substr(0, encoded_row.size() - sizeof(Row::line));
-}
-
-KeyedRow DecodeRow(const BlockCursor& pair, const LabelSource& source) {
-  KeyedRow keyed{.key = pair.key()};
-  Row& row = keyed.row;
-  const std::string_view fields = WithoutLine(pair.value());
-  std::memcpy(&row.line, fields.data() + fields.size(), sizeof(row.line));
-  for (protozero::pbf_reader reader(fields.data(), fields.size()); reader.next();) {
-    // clang-format off
-    switch (reader.tag()) {
-      case kFileField:  keyed.file = &source.files.at(reader.get_uint64()); break;
-      case kPathField:  row.path = reader.get_bytes(); break;
-      case kLabelField: row.labels.push_back(reader.get_bytes()); break;
-      case kSplitField: row.split = dataset::kSplits.at(reader.get_enum()); break;
-      case kGroupField: row.group = reader.get_bytes(); break;
-      default: throw Error(ErrorKind::kData, "a row was encoded by another build of Shardline");
-    }
-    // clang-format on
-  }
-  return keyed;
-}
-
-}  // namespace
 
 LabelSummary LabelSorter::Add(storage::Storage& storage, LabelFile file, const Options& options,
                               const NameRange& range) {
@@ -66,7 +21,8 @@ LabelSummary LabelSorter::Add(storage::Storage& storage, LabelFile file, const O
   file.split_folders &= summary.in_split_folders;
   source_.files.push_back(std::move(file));
   source_.multi_label |=
-      summary.multi_label || options.multi_label || !options.label_separator.empty();
+      summary.multi_label || options.multi_label || !options.label_separator.empty() || options.negatives == "keep";
+  source_.negatives = options.negatives;
   return summary;
 }
 
@@ -102,7 +58,11 @@ std::optional<SortedRows> LabelSorter::Next(int ways) {
 
 std::vector<KeyedRow> DecodeRows(std::string block, const LabelSource& source) {
   std::vector<KeyedRow> rows;
-  for (BlockCursor pair(std::move(block)); pair.Next();) rows.push_back(DecodeRow(pair, source));
+  for (BlockCursor pair(std::move(block)); pair.Next();) {
+    std::size_t file = 0;
+    Row row = DecodeRow(pair.value(), file);
+    rows.push_back({pair.key(), &source.files.at(file), std::move(row)});
+  }
   return rows;
 }
 

@@ -37,8 +37,9 @@ Entry EntryForRow(const KeyedRow& keyed, Reference reference, Located located) {
               .size = object.size,
               .labels = keyed.row.labels,
               .split = file.split ? file.split : keyed.row.split,
-              .group = keyed.row.group};
-  if (!located.file) {
+              .group = keyed.row.group,
+              .columns = keyed.row.columns};
+  if (!located.file && !keyed.row.stored) {
     entry.kind = EntryKind::kRejected;
     entry.reason = located.unreadable ? "unreadable" : "missing";
   }
@@ -49,14 +50,36 @@ Entry EntryForRow(const KeyedRow& keyed, Reference reference, Located located) {
     entry.name = std::filesystem::path(entry.path).lexically_relative(file.base);
   }
   if (!entry.split && file.split_folders) entry.split = SplitCalled(FirstFolder(entry.name));
+  if (const std::optional<StoredImage>& stored = keyed.row.stored) {
+    entry.path = ImagesOfPythonRows(file.object.path);
+    entry.version = stored->version;
+    entry.size = stored->size;
+    entry.offset = stored->offset;
+  }
   return entry;
+}
+
+void ApplyLayout(const Pattern& layout, Entry& entry) {
+  const std::optional<Placement> place = layout.Match(entry.name);
+  if (!place) {
+    if (entry.kind == EntryKind::kImage) Ignore(entry, kUnmatchedReason, kUnmatchedDetail);
+    return;
+  }
+  if (!place->label.empty()) entry.labels = {place->label};
+  if (!entry.split) entry.split = place->split;
+  if (entry.group.empty()) entry.group = place->group;
 }
 
 // An image, and the first row that names it.
 struct Claim {
   Entry entry;
   const KeyedRow* first;
+  bool negative = false;  // As any of its rows is.
+  bool uncertain = false;
 };
+
+// The job's folders, with their patterns compiled.
+using Reserved = std::vector<std::pair<const FolderSource*, Pattern>>;
 
 void Merge(Claim& claim, const KeyedRow& keyed, const Entry& again, bool multi_label) {
   Entry& entry = claim.entry;
@@ -79,42 +102,52 @@ void Merge(Claim& claim, const KeyedRow& keyed, const Entry& again, bool multi_l
   if (!multi_label && !entry.labels.empty() && !again.labels.empty() &&
       entry.labels != again.labels) {
     throw conflict("has two labels", again.labels[0], entry.labels[0],
-                   "keep one, or pass --multi-label to keep both");
+                   "keep one, or pass --multi-label to keep both")
+        .With({{{{"multi_label", "true"}},
+                fmt::format("several labels for an image, with classes such as {}, {}",
+                            Printable(entry.labels[0]), Printable(again.labels[0]))}});
   }
   if (!entry.split) entry.split = again.split;
   if (entry.group.empty()) entry.group = again.group;
+  entry.columns = std::max(entry.columns, again.columns);  // Whatever the order of the rows.
   std::vector<std::string> labels;
   std::ranges::set_union(entry.labels, again.labels, std::back_inserter(labels));
   entry.labels = std::move(labels);
 }
 
-void RefuseIfInFolderSource(const Claim& claim, const LabelSource& source) {
+void RefuseIfInFolderSource(const Claim& claim, const Reserved& reserved) {
   const Entry& entry = claim.entry;
-  for (const FolderSource& folder : source.folders) {
-    if (!ClassFolderOf(folder, entry.path) || IsHidden(entry.path.substr(folder.root.size()))) {
+  for (const auto& [folder, pattern] : reserved) {
+    if (!Place(*folder, pattern, entry.path) || IsHidden(entry.path.substr(folder->root.size()))) {
       continue;
     }
     throw Error(ErrorKind::kData,
                 "{}: {} is in two splits: it is named here, and lies in the class folders of {}; "
                 "move it out, or list all the images in one label file with a split column",
-                PlaceOf(*claim.first), Printable(entry.name), Printable(folder.root));
+                PlaceOf(*claim.first), Printable(entry.name), Printable(folder->root));
   }
 }
 
-Entry Finish(Claim claim, const LabelSource& source) {
+Entry Finish(Claim claim, const LabelSource& source, const Reserved& reserved) {
   Entry& entry = claim.entry;
-  if (entry.kind == EntryKind::kImage) {
-    RefuseIfInFolderSource(claim, source);
-    if (!entry.labels.empty()) return std::move(entry);
-    entry.kind = EntryKind::kRejected;
-    entry.reason = "unlabelled";
-  }
+  if (entry.kind == EntryKind::kIgnored) return std::move(entry);
   // No line number: the same rows in another order must give the same dataset.
-  const std::string name = Printable(storage::NameOf(claim.first->file->object.path));
-  entry.detail = entry.reason == "unlabelled" ? name + " gives it no label"
-                 : entry.reason == "missing"  ? name + " names it, but there is no such file"
-                                              : "permission denied";
-  entry.labels.clear();
+  const auto reject = [&](const std::string& reason, std::string_view says) {
+    const std::string name = Printable(storage::NameOf(claim.first->file->object.path));
+    Reject(entry, reason, says.empty() ? "permission denied" : fmt::format("{} {}", name, says));
+  };
+  if (entry.kind == EntryKind::kRejected) {
+    reject(entry.reason, entry.reason == "missing" ? "names it, but there is no such file" : "");
+    return std::move(entry);
+  }
+  RefuseIfInFolderSource(claim, reserved);
+  const bool is_negative = source.negatives == "keep" ||
+                           (source.negatives.empty() && claim.negative && source.multi_label);
+  if (claim.uncertain) {
+    reject("uncertain", "marks one of its classes as uncertain");
+  } else if (entry.labels.empty() && !is_negative) {
+    reject("unlabelled", "gives it no label");
+  }
   return std::move(entry);
 }
 
@@ -123,21 +156,34 @@ void ListRows(storage::Storage& storage, const LabelSource& source, std::span<co
               const std::function<void(Entry&&)>& emit) {
   std::vector<Reference> references;
   references.reserve(rows.size());
-  for (const KeyedRow& keyed : rows)
-    references.push_back(ResolvePath(keyed.file->root, keyed.row.path));
+  for (const KeyedRow& keyed : rows) {
+    if (!keyed.row.stored) references.push_back(ResolvePath(keyed.file->root, keyed.row.path));
+  }
   std::vector<Located> located = Locate(storage, references);
+  Reserved reserved;
+  for (const FolderSource& folder : source.folders) reserved.emplace_back(&folder, folder.PatternText());
+  std::map<const LabelFile*, Pattern> layouts;
+  for (const LabelFile& file : source.files) {
+    if (!file.layout.empty()) layouts.emplace(&file, file.layout);
+  }
 
   std::map<std::string, Claim> claims;  // For one key, by path.
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    Entry entry = EntryForRow(rows[i], std::move(references[i]), std::move(located[i]));
-    const auto [claim, is_new] = claims.try_emplace(entry.path);
+  for (std::size_t i = 0, next = 0; i < rows.size(); ++i) {
+    const Row& row = rows[i].row;
+    Entry entry = row.stored ? EntryForRow(rows[i], ResolvePath(rows[i].file->root, row.path), {})
+                             : EntryForRow(rows[i], std::move(references[next]), std::move(located[next]));
+    next += row.stored ? 0 : 1;
+    if (layouts.contains(rows[i].file)) ApplyLayout(layouts.at(rows[i].file), entry);
+    const auto [claim, is_new] = claims.try_emplace(row.stored ? entry.name + entry.version : entry.path);
     if (is_new) {
       claim->second = {std::move(entry), &rows[i]};
     } else {
       Merge(claim->second, rows[i], entry, source.multi_label);
     }
+    claim->second.negative |= row.negative;
+    claim->second.uncertain |= row.uncertain;
     if (i + 1 < rows.size() && rows[i + 1].key == rows[i].key) continue;
-    for (auto& [path, finished] : claims) emit(Finish(std::move(finished), source));
+    for (auto& [path, finished] : claims) emit(Finish(std::move(finished), source, reserved));
     claims.clear();
   }
 }
@@ -160,24 +206,26 @@ void ListLabelled(storage::Storage& storage, const LabelSource& source, const Op
 
 Json ToJson(const LabelSource& source) {
   Json json = {
-      {"files", Json::array()}, {"folders", Json::array()}, {"multi_label", source.multi_label}};
+      {"files", Json::array()}, {"folders", Json::array()}, {"multi_label", source.multi_label}, {"negatives", source.negatives}};
   for (const LabelFile& file : source.files) {
     json["files"].push_back({{"object", ObjectToJson(file.object)},
                              {"root", EscapeBytes(file.root)},
                              {"base", EscapeBytes(file.base)},
                              {"split", SplitToJson(file.split)},
-                             {"split_folders", file.split_folders}});
+                             {"split_folders", file.split_folders},
+{"layout", EscapeBytes(file.layout)}});
   }
   for (const FolderSource& folder : source.folders) json["folders"].push_back(ToJson(folder));
   return json;
 }
 
 LabelSource LabelSourceFromJson(const Json& json) {
-  LabelSource source{.multi_label = json.at("multi_label")};
+  LabelSource source{.multi_label = json.at("multi_label"), .negatives = json.at("negatives")};
   for (const Json& file : json.at("files")) {
     source.files.push_back({ObjectFromJson(file.at("object")), BytesFromJson(file.at("root")),
                             BytesFromJson(file.at("base")), SplitFromJson(file.at("split")),
                             file.at("split_folders")});
+    source.files.back().layout = BytesFromJson(file.at("layout"));
   }
   for (const Json& folder : json.at("folders")) {
     source.folders.push_back(FolderSourceFromJson(folder));

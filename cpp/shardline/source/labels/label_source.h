@@ -19,6 +19,7 @@ struct LabelSource {
   std::vector<LabelFile> files;
   std::vector<FolderSource> folders;  // The job's other sources, which no row may point into.
   bool multi_label = false;
+  std::string negatives = {};  // The option.
 };
 
 Json ToJson(const LabelSource& source);

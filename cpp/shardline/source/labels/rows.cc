@@ -55,6 +55,9 @@ bool RowReader::Next(Row& row) {
     row.label_list = false;
     row.split.reset();
     row.group.clear();
+    row.negative = row.uncertain = false;
+    row.columns.clear();
+    row.stored.reset();
     if (!Read(row)) return false;
   } while (row.path.empty() && row.labels.empty());
 
@@ -65,6 +68,7 @@ bool RowReader::Next(Row& row) {
   if (broken(row.path) || std::ranges::any_of(row.labels, broken)) {
     throw lines_->Problem(row.line, "a path or a label runs on to the next line; check its quotes");
   }
+  row.negative = row.labels.empty() && (row.negative || row.label_list);
   std::ranges::sort(row.labels);
   row.labels.erase(std::ranges::unique(row.labels).begin(), row.labels.end());
   if (!row.group.empty()) row.group = MeansNoValue(row.group) ? "" : ComposeAccents(row.group);
@@ -96,6 +100,59 @@ void RowReader::SetSplit(std::string_view cell, Row& row) const {
   throw lines_->Problem(row.line, fmt::format("'{}' is not a split; write train, validation or "
                                               "test, or pass --split-column none",
                                               cell));
+}
+
+bool RowReader::AddFlag(std::string_view name, std::string_view cell, Row& row) {
+  std::optional<bool> flag = MeansNoValue(cell) ? false : ParseFlagCell(cell);
+  saw_no_ |= flag == false;
+  if (IsUncertainCell(cell)) {
+    saw_minus_ = true;
+    saw_no_ |= cell == "?";
+    flag = options_.uncertain == "present";
+    row.uncertain |= options_.uncertain == "reject";
+  }
+  if (saw_no_ && saw_minus_ && options_.uncertain.empty()) {
+    throw lines_->Problem(row.line,
+                          "the classes' columns mark some findings as uncertain, with -1 or ?; "
+                          "say what that means with --uncertain")
+        .With({{{{"uncertain", "absent"}}}, {{{"uncertain", "present"}}}, {{{"uncertain", "reject"}}}});
+  }
+  row.negative |= flag == false && !MeansNoValue(cell);
+  if (flag == true) AddLabels(name, row);
+  return flag.has_value();
+}
+
+void RowReader::ReadQualifiers(const Columns& columns, const Cells& header,
+                               const std::function<std::string(std::size_t)>& cell, Row& row) const {
+  using dataset::Split;
+  for (const std::size_t column : columns.split_flags) {
+    const std::string text = cell(column);
+    if (MeansNoValue(text)) continue;
+    const std::optional<bool> flag = ParseFlagCell(text);
+    if (!flag) SetSplit(text, row);
+    if (flag == true) row.split = SplitOfFlagColumn(header[column]);
+    if (flag == false && !row.split) {
+      row.split = SplitOfFlagColumn(header[column]) == Split::kTrain ? Split::kTest : Split::kTrain;
+    }
+  }
+  const std::string text = columns.confidence ? cell(*columns.confidence) : "";
+  if (MeansNoValue(text)) return;
+  std::optional<double> confidence = ParseDouble(text);
+  if (!confidence) confidence = ParseFlagCell(text);
+  if (!confidence) {
+    throw lines_->Problem(row.line, fmt::format("'{}' is no confidence; write a number, or pass "
+                                                "--confidence-column none", text));
+  }
+  if (*confidence > 0 && *confidence >= options_.min_confidence) return;
+  row.negative = true;
+  row.labels.clear();
+}
+
+void RowReader::NoteLeftOut(const Columns& columns, const Cells& header) {
+  constexpr std::size_t kMostNoted = 1000;
+  for (const std::size_t column : columns.left_out) {
+    if (left_out_.size() < kMostNoted) left_out_.insert(header[column]);
+  }
 }
 
 }  // namespace shardline::source

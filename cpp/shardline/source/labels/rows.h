@@ -1,13 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "shardline/dataset/split.h"
+#include "shardline/source/labels/columns.h"
+#include "shardline/source/labels/python_rows.h"
 #include "shardline/source/lines.h"
 #include "shardline/source/options.h"
 #include "shardline/storage/storage.h"
@@ -22,6 +26,10 @@ struct Row {
   bool label_list = false;               // Written as a list, however short.
   std::optional<dataset::Split> split = {};
   std::string group = {};
+  bool negative = false;   // It says that classes are absent, as against saying nothing.
+  bool uncertain = false;  // --uncertain reject applies to it.
+  std::string columns = {};  // See Entry.
+  std::optional<StoredImage> stored = {};
 
   bool operator==(const Row&) const = default;
 };
@@ -40,6 +48,12 @@ class RowReader {
   // How the file is read, such as "images in column 'path', labels in 'class'".
   virtual std::string Description() const = 0;
 
+  // The named columns that were neither read nor kept, in the rows so far.
+  const std::set<std::string>& left_out() const { return left_out_; }
+
+  // Other ways to read the file, which may well make no sense.
+  virtual Suggestions OtherReadings() const { return {}; }
+
   LineReader& lines() const { return *lines_; }
 
  protected:
@@ -51,12 +65,22 @@ class RowReader {
   // Take the text of a cell.
   void AddLabels(std::string_view cell, Row& row) const;
   void SetSplit(std::string_view cell, Row& row) const;
+  // A cell in the column for the class `name`. False if it holds no yes or no.
+  bool AddFlag(std::string_view name, std::string_view cell, Row& row);
+
+  // The columns that qualify a row's labels, or flag its split.
+  void ReadQualifiers(const Columns& columns, const Cells& header,
+                      const std::function<std::string(std::size_t)>& cell, Row& row) const;
+  void NoteLeftOut(const Columns& columns, const Cells& header);
 
   const Options& options() const { return options_; }
 
  private:
   const std::unique_ptr<LineReader> lines_;
   const Options options_;
+  std::set<std::string> left_out_;
+  bool saw_no_ = false;  // In the columns for classes.
+  bool saw_minus_ = false;
 };
 
 // The two families of label file.

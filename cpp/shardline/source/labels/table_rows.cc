@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "shardline/base/json.h"
 #include "shardline/source/labels/rows.h"
 #include "shardline/source/labels/table_shape.h"
 #include "shardline/source/names.h"
@@ -15,7 +16,8 @@ class TableRows final : public RowReader {
   TableRows(std::unique_ptr<LineReader> reader, const Options& options)
       : RowReader(std::move(reader), options), shape_(FindTableShape(lines(), options)) {
     while (lines().line() + 1 < shape_.first_line && lines().Next()) continue;
-    boxes_ = shape_.columns && !shape_.header.empty() &&
+    if (shape_.columns) NoteLeftOut(*shape_.columns, shape_.header);
+    boxes_ = shape_.columns && !shape_.header.empty() && !shape_.columns->labels.empty() &&
              PlainName(shape_.header[shape_.columns->labels[0]]) == "predictionstring";
   }
 
@@ -23,11 +25,26 @@ class TableRows final : public RowReader {
     if (!shape_.columns) return "rows of [split,] image and labels";
     const Columns& columns = *shape_.columns;
     std::string text = "images in column " + Name(columns.path);
-    text += columns.labels.size() == 1
-                ? ", labels in " + Name(columns.labels[0])
-                : fmt::format(", a column for each of {} classes", columns.labels.size());
+    if (columns.labels.size() == 1) text += ", labels in " + Name(columns.labels[0]);
+    if (columns.labels.size() > 1) {
+      text += fmt::format(", a column for each of {} classes", columns.labels.size());
+    }
     if (columns.split) text += ", splits in " + Name(*columns.split);
+    for (const std::size_t column : columns.split_flags) text += ", splits in " + Name(column);
+    if (columns.confidence) text += ", confidence in " + Name(*columns.confidence);
     return text;
+  }
+
+  Suggestions OtherReadings() const override {
+    Suggestions ways;
+    if (shape_.delimiter == kPathThenLabel) ways.push_back({{{"delimiter", "blanks"}}});
+    if (!shape_.columns) return ways;
+    for (const char* key : {"confidence_column", "label_column", "path_column"}) {
+      for (const std::size_t column : shape_.columns->left_out) {
+        ways.push_back({{{key, shape_.header[column]}}});
+      }
+    }
+    return ways;
   }
 
  private:
@@ -80,20 +97,31 @@ class TableRows final : public RowReader {
       for (const std::size_t column : columns.labels) ReadFlag(column, row);
     } else if (boxes_) {
       ReadBoxes(Cell(columns.labels[0]), row);
-    } else {
+    } else if (!columns.labels.empty()) {
       AddLabels(Cell(columns.labels[0]), row);
     }
+    ReadQualifiers(columns, shape_.header, [&](std::size_t i) { return std::string(Cell(i)); }, row);
+    for (const std::size_t column : columns.kept) Keep(column, row);
+    if (!row.columns.empty()) row.columns += '}';
+  }
+
+  // A number keeps its digits as they were typed, so that a column of mixed cells stays text.
+  void Keep(std::size_t column, Row& row) const {
+    const std::string_view cell = Cell(column);
+    const std::string value = IsNumberCell(cell) && Json::accept(cell)
+                                  ? std::string(cell)
+                                  : CompactJson(cell.empty() ? Json() : Json(cell));
+    const std::string name = shape_.header.empty() ? Name(column) : shape_.header[column];
+    row.columns += fmt::format("{}{}:{}", row.columns.empty() ? '{' : ',', CompactJson(name), value);
   }
 
   void ReadFlag(std::size_t column, Row& row) {
-    const std::optional<bool> flag = ParseFlagCell(Cell(column));
-    if (!flag || shape_.header.empty()) {
+    if (shape_.header.empty() || !AddFlag(shape_.header[column], Cell(column), row)) {
       throw lines().Problem(row.line,
                             fmt::format("column {} holds '{}', but a column for one class "
                                         "has its name above and holds 0 or 1",
                                         Name(column), Cell(column)));
     }
-    if (*flag) AddLabels(shape_.header[column], row);
   }
 
   // ImageNet on Kaggle: a class and four coordinates for each object.
@@ -115,7 +143,8 @@ class TableRows final : public RowReader {
     if (shape_.delimiter == kPathThenLabel && std::ranges::any_of(row.labels, several_numbers)) {
       throw lines().Problem(row.line,
                             "several numbers follow the image; if each is a label, pass "
-                            "--label-separator ' ', or else add a header that names the columns");
+                            "--label-separator ' ', or else add a header that names the columns")
+          .With({{{{"label_separator", " "}}}, {{{"delimiter", "blanks"}, {"label_column", "2"}}}});
     }
   }
 

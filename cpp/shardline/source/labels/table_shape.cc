@@ -8,6 +8,7 @@
 
 #include "shardline/base/text.h"
 #include "shardline/source/names.h"
+#include "shardline/source/pattern.h"
 
 namespace shardline::source {
 namespace {
@@ -22,9 +23,10 @@ std::vector<char> DelimitersToTry(const std::deque<std::string>& head, const Opt
   const std::string& given = options.delimiter;
   if (given == "tab" || given == "\\t") return {'\t'};
   if (given == "space" || given == " ") return {kPathThenLabel, kBlanks};
+  if (given == "blanks") return {kBlanks};
   if (given.size() == 1) return {given[0]};
   if (!given.empty()) {
-    throw Error(ErrorKind::kUsage, "--delimiter '{}' must be one ASCII character, tab or space",
+    throw Error(ErrorKind::kUsage, "--delimiter '{}' must be one ASCII character, tab, space or blanks",
                 Printable(given));
   }
   // Excel's way of saying which.
@@ -61,6 +63,7 @@ class Reading {
       if (usual > usual_names_) header_ = i;
       usual_names_ = std::max(usual_names_, usual);
     }
+    if (delimiter == kBlanks && !header_) FindHeaderOfFlags();
   }
 
   Evidence Fit() const {
@@ -94,6 +97,19 @@ class Reading {
   }
 
  private:
+  // The classes' names above rows such as "1.jpg -1 1 1", often with none for the first column.
+  void FindHeaderOfFlags() {
+    if (image_rows_ == 0 || first_image_ == 0) return;
+    const Cells& first = rows_[first_image_];
+    Cells& above = rows_[first_image_ - 1];
+    const auto is_flag = [](const std::string& cell) { return ParseFlagCell(cell) || IsUncertainCell(cell); };
+    if (first.size() < 3 || !std::all_of(first.begin() + 1, first.end(), is_flag)) return;
+    if (above.size() + 1 == first.size()) above.insert(above.begin(), "path");
+    if (above.size() != first.size()) return;
+    header_ = first_image_ - 1;
+    usual_names_ = 1;
+  }
+
   // How many of the roles have a column named as usual, or as a flag says.
   int UsualNames(const Cells& row) const {
     if (FilledCells(row) < 2) return 0;
@@ -164,7 +180,8 @@ class Reading {
 
 bool HasVertexRows(const TableSample& sample, const Options& options) {
   if (!sample.header.empty() || !options.path_column.empty() || !options.label_column.empty() ||
-      !options.group_by.empty() ||
+      !options.group_by.empty() || !options.confidence_column.empty() || !options.keep_columns.empty() ||
+      std::ranges::all_of(sample.rows, EndsInBox) ||
       (!options.split_column.empty() && options.split_column != "none")) {
     return false;
   }
@@ -182,6 +199,20 @@ bool HasVertexRows(const TableSample& sample, const Options& options) {
          !std::ranges::all_of(sample.rows, ends_in_split);
 }
 
+// A path on each line, which may hold spaces, perhaps under a heading.
+std::optional<TableShape> AsListOfPaths(const std::deque<std::string>& head, const Options& options) {
+  if (!NamesClasses(options.layout) || !options.delimiter.empty()) return std::nullopt;
+  const auto is_path = [](const std::string& line) {
+    const std::string_view text = TrimBlank(line);
+    const std::size_t blank = text.find(' ');
+    return IsRemark(text) || (text.find_first_of(",;|\t") == std::string_view::npos &&
+           (blank == std::string_view::npos ||
+            (HasImageExtension(text) && !ParseUnsigned(text.substr(0, blank)))));
+  };
+  if (head.empty() || !std::ranges::all_of(head, is_path)) return std::nullopt;
+  return TableShape{.delimiter = '\t', .first_line = RankAs(Role::kPath, head[0]) ? 2U : 1U, .columns = Columns()};
+}
+
 }  // namespace
 
 bool StartsWithSplit(const Cells& cells) {
@@ -190,6 +221,7 @@ bool StartsWithSplit(const Cells& cells) {
 }
 
 TableShape FindTableShape(LineReader& lines, const Options& options) {
+  if (const std::optional<TableShape> list = AsListOfPaths(lines.Head(), options)) return *list;
   std::vector<Reading> readings;
   for (const char delimiter : DelimitersToTry(lines.Head(), options)) {
     readings.emplace_back(lines.Head(), delimiter, options);
@@ -199,7 +231,8 @@ TableShape FindTableShape(LineReader& lines, const Options& options) {
   if (sample.rows.empty() && sample.header.empty()) {
     throw lines.Problem(1,
                         "no row has both an image and a label; write rows such as "
-                        "cats/1.jpg,cat or name what separates them with --delimiter");
+                        "cats/1.jpg,cat, name what separates them with --delimiter, or say where the "
+                        "class lies in each path with --layout").With(LayoutsForLists());
   }
   TableShape shape{best.delimiter(), sample.line + (sample.header.empty() ? 0 : 1), sample.header};
   if (!HasVertexRows(sample, options)) shape.columns = FindColumns(sample, options, lines);
