@@ -153,7 +153,9 @@ void Check(const Options& options) {
     throw Error(ErrorKind::kUsage, "--reuse reads {} and leaves it as it is. Pack to a new folder",
                 Printable(options.reuse));
   }
-  if (options.stratify && !(options.source.group_by + options.source.group_by_path).empty()) {
+  const bool has_groups = !(options.source.group_by + options.source.group_by_path).empty() ||
+                          AsciiLower(options.source.layout).find("{group}") != std::string::npos;
+  if (options.stratify && has_groups) {
     throw Error(ErrorKind::kUsage,
                 "--stratify cannot give exact shares per class while groups are kept whole. "
                 "Use either it or --group-by");

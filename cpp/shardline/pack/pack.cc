@@ -52,7 +52,7 @@ Plan ListAndPlan(storage::Storage& storage, const Options& options, EntryStore& 
   progress.Begin("Listing", 0);
   source::Source source(storage, options.source, {options.dataset, options.classes, ways});
   const source::Overview& overview = source.overview();
-  progress.Note("Reading " + overview.description);
+  progress.Note(overview.Announcement());
   for (const std::string& note : overview.notes) progress.Note(note);
 
   std::mutex mutex;

@@ -11,6 +11,7 @@
 #include "shardline/pack/reuse.h"
 #include "shardline/pack/stratify.h"
 #include "shardline/source/exclusions.h"
+#include "shardline/source/review/review.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::pack {
@@ -18,9 +19,15 @@ namespace {
 
 using dataset::Split;
 
-void RequireImages(const Summary& summary, const Options& options,
+void RequireImages(storage::Storage& storage, const Summary& summary, const Options& options,
                    const source::Overview& overview) {
   if (summary.Images().images > 0) return;
+  if (!summary.first_unread.empty()) {
+    throw Error(ErrorKind::kData,
+                "{} has only images in a format that is not read, such as {}. docs/recipes.md shows "
+                "how to pack them from Python",
+                Printable(options.source.source), Printable(summary.first_unread));
+  }
   std::string seen = "It is empty";
   if (!summary.first_unusable.empty()) {
     dataset::Tally unusable = summary.rejected;
@@ -32,7 +39,8 @@ void RequireImages(const Summary& summary, const Options& options,
   throw Error(ErrorKind::kData,
               "found no labelled images in {}. {}. Put images in a folder for each class, or give "
               "a label file, with --root if its paths start elsewhere",
-              Printable(options.source.source), seen);
+              Printable(options.source.source), seen)
+      .With(source::WaysToImages(storage, options.source, {options.dataset}));
 }
 
 void RequireResizeChoice(const Volume& all, const Options& options) {
@@ -78,6 +86,16 @@ void WarnOfRenumbering(const Summary& summary, Plan& plan) {
         Printable(theirs->first), theirs->second, id));
     return;
   }
+}
+
+void WarnOfLostClasses(const Summary& summary, Plan& plan) {
+  std::vector<std::string> lost;
+  for (const auto& [name, count] : summary.lost_classes) {
+    if (!summary.classes.contains(name)) lost.push_back(name);
+  }
+  if (lost.empty()) return;
+  plan.warnings.push_back(fmt::format("{} lost, as every image was rejected: {}. {} says why",
+      Counted(lost.size(), "class is", "classes are"), dataset::ListNames(lost), dataset::kRejectedFile));
 }
 
 void WarnOfIdleExclusions(std::size_t named, Plan& plan) {
@@ -165,7 +183,9 @@ std::string Plan::PathOf(std::string_view file) const {
 
 Plan MakePlan(storage::Storage& storage, const Options& options, const source::Overview& overview,
               Summary summary) {
-  RequireImages(summary, options, overview);
+  RequireImages(storage, summary, options, overview);
+  source::Review review = source::ReviewListing(storage, options.source, {options.dataset},
+      {overview, summary.sample, summary.classes, summary.Images().images});
   RequireResizeChoice(summary.Images(), options);
   Plan plan{.options = options,
             .layout = overview.description,
@@ -174,7 +194,10 @@ Plan MakePlan(storage::Storage& storage, const Options& options, const source::O
             .volumes = summary.splits,
             .rejected = summary.rejected,
             .ignored = summary.ignored,
-            .group_splits = std::move(summary.group_splits)};
+            .group_splits = std::move(summary.group_splits),
+.warnings = std::move(review.warnings),
+.suggestions = std::move(review.suggestions),
+.pattern = overview.pattern};
   const bool balanced = Stratify(summary, plan);
   if (plan.volumes[Split::kTrain].images == 0) {
     throw Error(ErrorKind::kData,
@@ -189,6 +212,7 @@ Plan MakePlan(storage::Storage& storage, const Options& options, const source::O
   if (!plan.cuts.empty() && !options.dataset.empty()) {
     KeepSavedSplit(storage, summary, balanced, plan);
   }
+  WarnOfLostClasses(summary, plan);
   WarnOfRenumbering(summary, plan);
   WarnOfIdleExclusions(overview.exclusions, plan);
   PlanReuse(storage, plan);

@@ -35,6 +35,8 @@ struct Plan {
 
   bool reuses = false;  // Whether `options.reuse` has records of use.
   std::vector<std::string> warnings;
+  Suggestions suggestions = {};  // That go with them.
+  std::string pattern = {};      // See source::Overview.
 
   // The entries that shard tasks account for: all but the ignored.
   std::uint64_t Inputs() const;

@@ -27,6 +27,8 @@ std::string FormatPlan(const Plan& plan) {
                      {"classes", NamesToJson(plan.classes)},
                      {"reuses", plan.reuses},
                      {"warnings", plan.warnings},
+{"suggestions", SuggestionsToJson(plan.suggestions)},
+{"pattern", EscapeBytes(plan.pattern)},
                      {"cuts", NamedValuesToJson(plan.cuts)},
                      {"group_splits", NamedValuesToJson(plan.group_splits)}});
 }
@@ -46,7 +48,9 @@ Plan ParsePlan(std::string_view text, std::string_view path) {
               .cuts = NamedValuesFromJson<std::array<std::uint64_t, 2>>(json.at("cuts")),
               .group_splits = NamedValuesFromJson<dataset::Split>(json.at("group_splits")),
               .reuses = json.value("reuses", false),
-              .warnings = json.value("warnings", std::vector<std::string>())};
+              .warnings = json.value("warnings", std::vector<std::string>()),
+.suggestions = SuggestionsFromJson(json.value("suggestions", Json::array())),
+.pattern = UnescapeBytes(json.value("pattern", ""))};
     for (const dataset::Split split : dataset::kSplits) {
       const Json& entry = json.at("splits").at(std::string(dataset::SplitName(split)));
       plan.volumes[split] = {entry.at("images"), entry.at("bytes")};

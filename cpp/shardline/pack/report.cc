@@ -34,6 +34,7 @@ std::string DryRunAsText(const Plan& plan) {
     if (!value.empty()) text += fmt::format("  {:<11} {}\n", title, value);
   };
   line("layout", plan.layout);
+  line("pattern", Printable(plan.pattern));
   line("classes",
        fmt::format("{}{}: {}", FormatCount(plan.classes.size()),
                    plan.multi_label ? ", multi-label" : "", dataset::ListNames(plan.classes)));
@@ -53,10 +54,12 @@ std::string DryRunAsText(const Plan& plan) {
 Json ReportAsJson(const Report& report) {
   Json json = report.dataset ? dataset::DescribeAsJson(*report.dataset) : DryRunAsJson(report.plan);
   json["layout"] = report.plan.layout;
+  json["pattern"] = report.plan.pattern.empty() ? Json() : Json(EscapeBytes(report.plan.pattern));
   json["dry_run"] = !report.dataset;
   json["up_to_date"] = report.up_to_date;
   json["reused"] = report.reused;
   for (const std::string& warning : report.plan.warnings) json["warnings"].push_back(warning);
+  AddSuggestions(json, report.plan.suggestions);
   return json;
 }
 

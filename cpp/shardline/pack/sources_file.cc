@@ -43,10 +43,10 @@ std::string SourcesLine(const source::Entry& entry, const std::optional<Rejectio
   const auto if_any = [](std::string_view key, std::string_view value) {
     return value.empty() ? "" : fmt::format(R"(,"{}":{})", key, Quoted(value));
   };
-  return fmt::format(R"({{"path":{},"size":{},"version":{}{},"outcome":"{}"{}}}{})",
+  return fmt::format(R"({{"path":{},"size":{},"version":{}{},"outcome":"{}"{}{}}}{})",
                      Quoted(entry.name), entry.size, Quoted(entry.version),
                      if_any("origin", source::OriginOf(entry.split, options.source)), outcome,
-                     if_any("reason", rejection ? rejection->reason : conversion), '\n');
+                     if_any("reason", rejection ? rejection->reason : conversion), entry.columns.empty() ? "" : R"(,"columns":)" + entry.columns, '\n');
 }
 
 void ReadSourcesLines(std::string_view text, std::string_view path,

@@ -13,7 +13,7 @@ namespace shardline::pack {
 void Spool::Take(source::Entry& entry) {
   const auto failure = [](int code) {
     return Error(ErrorKind::kIo,
-                 "cannot hold the images of compressed TFRecords in {}: {}. Set TMPDIR to a folder "
+                 "cannot hold the images of compressed files in {}: {}. Set TMPDIR to a folder "
                  "with room for them all",
                  Printable(Environment("TMPDIR").value_or("/tmp")), ErrnoText(code));
   };

@@ -18,7 +18,7 @@ std::uint64_t EntryFingerprint(const source::Entry& entry) {
   hash = Hash(entry.split ? dataset::SplitName(*entry.split) : "", hash);
   hash = Hash(entry.reason, Hash(entry.group, hash));
   for (const std::string& label : entry.labels) hash = Hash(label, hash);
-  return hash;
+  return entry.columns.empty() ? hash : Hash(entry.columns, hash);
 }
 
 void PinGroup(Summary& summary, const std::string& group, dataset::Split split) {
@@ -35,19 +35,22 @@ void NumberClass(Summary& summary, const std::string& name, std::int64_t number)
   least = std::min(least, number);
 }
 
-void NoteUnusable(Summary& summary, const std::string& name) {
-  if (!name.empty() && (summary.first_unusable.empty() || name < summary.first_unusable)) {
-    summary.first_unusable = name;
-  }
+void KeepLeast(std::string& least, const std::string& name) {
+  if (!name.empty() && (least.empty() || name < least)) least = name;
 }
 
 }  // namespace
 
 void Summary::Add(const source::Entry& entry, const Options& options) {
   if (entry.kind != source::EntryKind::kIgnored) fingerprint += EntryFingerprint(entry);
+  if (source::OriginOf(entry.split, options.source).empty()) sample.Add(entry);
   if (entry.kind != source::EntryKind::kImage) {
     ++(entry.kind == source::EntryKind::kIgnored ? ignored : rejected)[entry.reason];
-    NoteUnusable(*this, entry.name);
+    KeepLeast(first_unusable, entry.name);
+    if (entry.reason == image::reason::kUnsupported) KeepLeast(first_unread, entry.name + ": " + entry.detail);
+    if (entry.kind == source::EntryKind::kRejected) {
+      for (const std::string& label : entry.lost_labels) ++lost_classes[label];
+    }
     if (options.stratify && entry.reason == source::kExcludedReason &&
         !NamedSplit(entry, options)) {
       excluded_strata[Stratum(entry)].push_back(SplitHash(entry, options));
@@ -77,7 +80,10 @@ void Summary::Merge(const Summary& other) {
   multi_label |= other.multi_label;
   dataset::AddTally(rejected, other.rejected);
   dataset::AddTally(ignored, other.ignored);
-  NoteUnusable(*this, other.first_unusable);
+  KeepLeast(first_unusable, other.first_unusable);
+  KeepLeast(first_unread, other.first_unread);
+  sample.Merge(other.sample);
+  dataset::AddTally(lost_classes, other.lost_classes);
   stratified.Add(other.stratified);
   for (const auto member : {&Summary::strata, &Summary::excluded_strata}) {
     for (const auto& [stratum, hashes] : other.*member) {
@@ -109,7 +115,10 @@ std::string EncodeSummary(const Summary& summary) {
                       {"strata", NamedValuesToJson(summary.strata)},
                       {"excluded_strata", NamedValuesToJson(summary.excluded_strata)},
                       {"class_numbers", NamedValuesToJson(summary.class_numbers)},
-                      {"group_splits", NamedValuesToJson(summary.group_splits)}});
+                      {"group_splits", NamedValuesToJson(summary.group_splits)},
+{"sample", summary.sample.ToJson()},
+{"lost_classes", NamedValuesToJson(summary.lost_classes)},
+{"first_unread", EscapeBytes(summary.first_unread)}});
 }
 
 Summary DecodeSummary(std::string_view bytes) {
@@ -130,7 +139,10 @@ Summary DecodeSummary(std::string_view bytes) {
                    .excluded_strata =
                        NamedValuesFromJson<std::vector<std::uint64_t>>(json.at("excluded_strata")),
                    .class_numbers = NamedValuesFromJson<std::int64_t>(json.at("class_numbers")),
-                   .group_splits = NamedValuesFromJson<dataset::Split>(json.at("group_splits"))};
+                   .group_splits = NamedValuesFromJson<dataset::Split>(json.at("group_splits")),
+.sample = source::Sample::FromJson(json.at("sample")),
+.lost_classes = NamedValuesFromJson<std::uint64_t>(json.at("lost_classes")),
+.first_unread = UnescapeBytes(json.at("first_unread").get<std::string>())};
   });
 }
 

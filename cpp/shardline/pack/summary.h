@@ -9,6 +9,7 @@
 #include "shardline/dataset/manifest.h"
 #include "shardline/pack/options.h"
 #include "shardline/source/entry.h"
+#include "shardline/source/sample.h"
 
 namespace shardline::pack {
 
@@ -47,6 +48,10 @@ struct Summary {
 
   // Groups that the source itself puts in a split.
   std::map<std::string, dataset::Split> group_splits;
+
+  source::Sample sample;        // Of the main source.
+  dataset::Tally lost_classes;  // Those that rejected entries were meant for.
+  std::string first_unread;     // The least name of an image in a format that is not read, and why.
 
   // Both throw kData when the source puts one group in two splits.
   void Add(const source::Entry& entry, const Options& options);

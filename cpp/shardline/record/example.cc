@@ -86,6 +86,7 @@ void ReadList(std::uint32_t kind, std::string_view list, Feature& feature) {
   } else if (kind == kFloatList) {
     feature.type = FeatureType::kFloat;
     feature.floats += CountFloats(list);
+    feature.float_list = list;
   } else if (kind == kInt64List) {
     feature.type = FeatureType::kInt64;
     ReadInts(list, feature.ints);
@@ -97,6 +98,7 @@ void ReadFeature(std::string_view entry, Feature& feature) {
   feature.bytes.clear();
   feature.ints.clear();
   feature.floats = 0;
+  feature.float_list = {};
   feature.type = FeatureType::kNone;
   ForEachOf(kMapKey, entry, [&](std::string_view key) { feature.key = key; });
   ForEachOf(kMapValue, entry, [&](std::string_view value) {
@@ -139,6 +141,20 @@ std::string ExampleWriter::Finish() && {
   std::string head;
   BeginField(head, kOnlyField, features_.size());
   return std::move(features_.insert(0, head));
+}
+
+std::vector<float> FloatsOf(const Feature& feature) {
+  std::vector<float> floats;
+  for (protozero::pbf_reader reader(feature.float_list.data(), feature.float_list.size()); reader.next(kOnlyField);) {
+    if (reader.wire_type() == protozero::pbf_wire_type::length_delimited) {
+      for (const float value : reader.get_packed_float()) floats.push_back(value);
+    } else if (reader.wire_type() == protozero::pbf_wire_type::fixed32) {
+      floats.push_back(reader.get_float());
+    } else {
+      reader.skip();
+    }
+  }
+  return floats;
 }
 
 void ForEachFeature(std::string_view example, const std::function<void(const Feature&)>& visit) {

@@ -36,7 +36,10 @@ struct Feature {
   std::vector<std::int64_t> ints;
   std::size_t floats = 0;  // Only their number.
   FeatureType type = FeatureType::kNone;
+  std::string_view float_list = {};  // For FloatsOf.
 };
+
+std::vector<float> FloatsOf(const Feature& feature);
 
 // Throws kData for malformed bytes.
 void ForEachFeature(std::string_view example, const std::function<void(const Feature&)>& visit);

@@ -5,11 +5,11 @@
 namespace shardline::source {
 
 // NOLINTNEXTLINE(readability-redundant-declaration): it is only in a unity build.
-extern const Kind kWebDataset, kRecords, kLabelFiles, kFolders;
+extern const Kind kRecords, kWebDataset, kLabelFiles, kFolders;
 
 std::span<const Kind* const> Kinds() {
   // Label files precede folders, which leave out the folders that hold a label file's images.
-  static constexpr std::array kKinds = {&kWebDataset, &kRecords, &kLabelFiles, &kFolders};
+  static constexpr std::array kKinds = {&kRecords, &kWebDataset, &kLabelFiles, &kFolders};
   return kKinds;
 }
 

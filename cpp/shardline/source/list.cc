@@ -4,9 +4,11 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/text.h"
+#include "shardline/source/archives/relay.h"
 #include "shardline/source/driver.h"
 #include "shardline/source/exclusions.h"
 #include "shardline/source/path_group.h"
+#include "shardline/source/pattern.h"
 #include "shardline/source/source.h"
 
 namespace shardline::source {
@@ -35,7 +37,12 @@ void List(storage::Storage& storage, const Part& part, const std::function<void(
   std::optional<PathGroup> groups;
   if (!options.group_by_path.empty()) groups.emplace(options.group_by_path);
   const auto exclusions = Exclusions::OfJob(storage, options, contents.job);
+  const std::vector<Pattern> ignored(options.ignore.begin(), options.ignore.end());
   const auto finish = [&](Entry&& entry) {
+    const auto matches = [&](const Pattern& pattern) { return pattern.Match(entry.name).has_value(); };
+    if (entry.kind != EntryKind::kIgnored && std::ranges::any_of(ignored, matches)) {
+      Ignore(entry, "left_out", "--ignore matches it");
+    }
     if (entry.kind != EntryKind::kIgnored && exclusions->Holds(entry)) {
       entry.kind = EntryKind::kIgnored;
       entry.reason = kExcludedReason;
@@ -44,6 +51,7 @@ void List(storage::Storage& storage, const Part& part, const std::function<void(
     if (groups && entry.kind == EntryKind::kImage) SetGroup(*groups, entry);
     emit(std::move(entry));
   };
+  if (contents.kind == ArchiveRelay::kKind) return ArchiveRelay::List(storage, contents.slice, finish);
   KindCalled(contents.kind).list(storage, options, contents.slice, finish);
 }
 

@@ -10,15 +10,18 @@
 #include "shardline/base/error.h"
 #include "shardline/base/json.h"
 #include "shardline/base/text.h"
+#include "shardline/source/archives/relay.h"
 #include "shardline/source/driver.h"
 #include "shardline/source/exclusions.h"
 #include "shardline/source/path_group.h"
+#include "shardline/source/pattern.h"
+#include "shardline/source/review/trials.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::source {
 namespace {
 
-std::vector<Location> LocationsIn(storage::Storage& storage, const Options& options) {
+std::vector<Location> LocationsIn(ArchiveView& storage, const Options& options) {
   using dataset::Split;
   if (options.source.empty()) {
     throw Error(ErrorKind::kUsage, "the source is empty; name class folders or a label file");
@@ -35,12 +38,20 @@ std::vector<Location> LocationsIn(storage::Storage& storage, const Options& opti
                   "source, use --split",
                   Printable(location.path));
     }
+  }
+  for (Location& location : all) {
+    location.path = storage.Enter(location.path, options.layout);
     location.file = storage.Stat(location.path);
   }
   return all;
 }
 
-void CheckGrouping(const Options& options) {
+void CheckPatterns(const Options& options) {
+  for (const std::string& pattern : options.ignore) static_cast<void>(Pattern(pattern));
+  if (!options.layout.empty() && !Pattern(options.layout).has_fields()) {
+    throw Error(ErrorKind::kUsage, "--layout '{}' needs a {{class}}, {{split}} or {{group}}, as in '{}'",
+                Printable(options.layout), kSplitFolders);
+  }
   if (options.group_by_path.empty()) return;
   if (!options.group_by.empty()) {
     throw Error(ErrorKind::kUsage, "--group-by and --group-by-path conflict; give one of them");
@@ -58,10 +69,10 @@ std::uint64_t NewJobId() {
 class Source::Impl {
  public:
   Impl(storage::Storage& storage, const Options& options, const Job& job)
-      : context_{storage, options, LocationsIn(storage, options),
+      : archives_(storage, options),
+        context_{archives_, options, LocationsIn(archives_, options),
                  job.dataset.empty() ? "" : storage::AsFolder(storage::Canonical(job.dataset)),
-                 job.ways} {
-    CheckGrouping(options);
+                 job.ways, archives_, job.trial_rows.value_or(UINT64_MAX)} {
     exclusions_ = Exclusions::OfJob(storage, options, id_);
     context_.notes = exclusions_->notes();
     if (!job.classes.empty())
@@ -74,7 +85,9 @@ class Source::Impl {
                  .notes = std::move(context_.notes),
                  .multi_label = context_.labels.source().multi_label || options.multi_label,
                  .parts_hold_rows = !context_.labels.source().files.empty(),
-                 .exclusions = exclusions_->size()};
+                 .exclusions = exclusions_->size(),
+                 .pattern = context_.pattern,
+                 .cut_short = context_.labels.rows() >= context_.most_rows};
   }
 
   const Overview& overview() const { return overview_; }
@@ -82,14 +95,20 @@ class Source::Impl {
   std::optional<Part> NextPart() {
     const std::scoped_lock lock(mutex_);
     for (const auto& [kind, driver] : drivers_) {
-      if (std::optional<Slice> slice = driver->NextSlice()) {
-        return EncodePart({std::string(kind->plural), context_.options, std::move(*slice), id_});
+      while (std::optional<Slice> slice = driver->NextSlice()) {
+        if (archives_.empty() || !kind->may_lie_in_archives) return AsPart(kind->plural, *std::move(slice));
+        kind->list(archives_, context_.options, *slice, [&](Entry&& entry) { relay_.Add(std::move(entry)); });
       }
     }
-    return std::nullopt;
+    std::optional<Slice> slice = relay_.NextSlice();
+    return slice ? std::optional(AsPart(ArchiveRelay::kKind, *std::move(slice))) : std::nullopt;
   }
 
  private:
+  Part AsPart(std::string_view kind, Slice slice) const {
+    return EncodePart({std::string(kind), context_.options, std::move(slice), id_});
+  }
+
   // Gives each to a driver, and returns how they are read.
   std::string AddLocations() {
     std::vector<std::string> descriptions(context_.locations.size());
@@ -112,11 +131,14 @@ class Source::Impl {
   void RefuseIdleFlags(const Job& job) const {
     Options options = context_.options;
     if (!options.exclude.empty() || !job.classes.empty()) options.encoding.clear();  // They use it.
-    const Json given = OptionsToJson(options);
+    Json given = OptionsToJson(options);
     for (const auto& [kind, driver] : drivers_) {
-      if (!driver->empty()) continue;
+      if (driver->empty()) continue;
+      for (const std::string& flag : kind->flags) given.erase(flag);
+    }
+    for (const auto& [kind, driver] : drivers_) {
       for (std::string flag : kind->flags) {
-        if (given.at(flag) == OptionsToJson({}).at(flag)) continue;
+        if (!given.contains(flag) || given[flag] == OptionsToJson({}).value(flag, Json())) continue;
         std::ranges::replace(flag, '_', '-');
         throw Error(ErrorKind::kUsage,
                     "--{} is for {}, but {} is {}; leave it out, or give those as the source", flag,
@@ -126,6 +148,8 @@ class Source::Impl {
   }
 
   const std::uint64_t id_ = NewJobId();
+  ArchiveView archives_;
+  ArchiveRelay relay_{archives_};
   Context context_;
   std::shared_ptr<const Exclusions> exclusions_;  // Held for the parts that are listed here.
   std::vector<std::pair<const Kind*, std::unique_ptr<Driver>>> drivers_;
@@ -134,8 +158,17 @@ class Source::Impl {
   std::mutex mutex_;
 };
 
-Source::Source(storage::Storage& storage, const Options& options, const Job& job)
-    : impl_(std::make_unique<Impl>(storage, OptionsFromJson(OptionsToJson(options)), job)) {}
+Source::Source(storage::Storage& storage, const Options& options, const Job& job) {
+  const Options canonical = OptionsFromJson(OptionsToJson(options));
+  CheckPatterns(canonical);
+  try {
+    impl_ = std::make_unique<Impl>(storage, canonical, job);
+  } catch (const Error& error) {
+    if (!error.invites_suggestions() || job.trial_rows) throw;
+    const Suggestions ways = error.suggestions();
+    throw error.With(TryWays(storage, canonical, job, ways.empty() ? OtherWays(storage, canonical, {}) : ways));
+  }
+}
 
 Source::~Source() = default;
 
@@ -143,17 +176,23 @@ const Overview& Source::overview() const { return impl_->overview(); }
 
 std::optional<Part> Source::NextPart() { return impl_->NextPart(); }
 
+std::string Overview::Announcement() const {
+  return fmt::format("Reading {}{}{}", description, pattern.empty() ? "" : ", as ", Printable(pattern));
+}
+
 Json OverviewToJson(const Overview& overview) {
   return {{"description", overview.description},
-          {"notes", overview.notes},
+          {"announcement", overview.Announcement()},
+{"notes", overview.notes},
           {"multi_label", overview.multi_label},
           {"parts_hold_rows", overview.parts_hold_rows},
-          {"exclusions", overview.exclusions}};
+          {"exclusions", overview.exclusions},
+{"pattern", EscapeBytes(overview.pattern)}};
 }
 
 Overview OverviewFromJson(const Json& json) {
   return {json.at("description"), json.at("notes"), json.at("multi_label"),
-          json.at("parts_hold_rows"), json.at("exclusions")};
+          json.at("parts_hold_rows"), json.at("exclusions"), UnescapeBytes(json.value("pattern", ""))};
 }
 
 }  // namespace shardline::source

@@ -5,6 +5,7 @@
 // A listing comes in parts, which are serialised values, so any machine can list any part.
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -15,6 +16,7 @@
 #include "shardline/base/json_fwd.h"
 #include "shardline/source/entry.h"
 #include "shardline/source/options.h"
+#include "shardline/source/sample.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::source {
@@ -29,6 +31,10 @@ struct Overview {
   bool multi_label = false;             // Declared as such, even if no image has two labels.
   bool parts_hold_rows = false;         // Listing one may take 50 MB, for a label file's rows.
   std::size_t exclusions = 0;           // How many names the --exclude file has.
+  std::string pattern = {};             // Where the main source's paths have the class, if they do.
+  bool cut_short = false;               // By `Job::trial_rows`.
+
+  std::string Announcement() const;  // "Reading class folders, as {class}/**"
 };
 
 Json OverviewToJson(const Overview& overview);
@@ -39,10 +45,12 @@ struct Job {
   std::string dataset = {};  // Files under it are never listed.
   std::string classes = {};  // The --classes file, which is checked with the other text files.
   int ways = 1;              // About how many parts to make, at least. No entry depends on it.
+  // If set, only so many rows of each label file are read, and an error's suggestions are untried.
+  std::optional<std::uint64_t> trial_rows = {};
 };
 
 // The places that the options name, of whatever kinds, divided into parts. Its memory does not
-// grow with the number of images.
+// grow with the number of images, unless they lie in archives, whose names it holds.
 class Source {
  public:
   // Reads label files through, so that a malformed row stops the job before any work starts.
@@ -56,7 +64,7 @@ class Source {
 
  private:
   class Impl;
-  const std::unique_ptr<Impl> impl_;
+  std::unique_ptr<Impl> impl_;
 };
 
 // Calls `emit` on this thread for each entry of the part, in bounded memory.

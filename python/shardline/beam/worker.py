@@ -124,7 +124,7 @@ class Worker:
         """A claimed plan, or the report when there is nothing to write."""
         encoded, report = self._storage.plan(self._options, layout, summary)
         understood = json.loads(layout)
-        notes = [f"Reading {understood['description']}", *understood["notes"]]
+        notes = [understood["announcement"], *understood["notes"]]
         return Plan(uuid.uuid4().hex, encoded, notes) if encoded else _report(report, notes)
 
     def shard_count(self, plan: Plan) -> int:

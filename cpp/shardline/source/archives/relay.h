@@ -18,6 +18,8 @@ namespace shardline::source {
 
 class ArchiveRelay {
  public:
+  static constexpr std::string_view kKind = "archives";  // Of its parts.
+
   explicit ArchiveRelay(const ArchiveView& view) : view_(view) {}
 
   // An entry that was listed through the view.

@@ -28,6 +28,7 @@ class LabelSorter {
   void Reserve(FolderSource folder) { source_.folders.push_back(std::move(folder)); }
 
   const LabelSource& source() const { return source_; }
+  std::uint64_t rows() const { return rows_; }
 
   // The next of about `ways` blocks or more; nothing at the end. No file may be added after it.
   std::optional<SortedRows> Next(int ways);

@@ -21,6 +21,9 @@ class RecordDriver final : public Driver {
     const std::vector<storage::ObjectInfo> files = FilesAt(location);
     if (files.empty()) return std::nullopt;
     context_.RefuseIfInDataset(files.front().path);
+    if (context_.archives.Holds(files.front().path)) {
+      throw Error(ErrorKind::kUsage, "{} is a TFRecord file inside an archive; unpack it first", Printable(files.front().path));
+    }
     const RecordKeys keys = FindRecordKeys(context_.storage, files, context_.options);
     for (const RecordSource& source : RecordSources(files, keys, location.split)) {
       slices_.push_back({ToJson(source)});
@@ -41,6 +44,7 @@ class RecordDriver final : public Driver {
 
  private:
   std::vector<storage::ObjectInfo> FilesAt(const Location& location) const {
+    if (ArchiveStem(location.path)) return {};
     if (!location.file) return dataset::FindRecordFiles(context_.storage, location.path);
     if (!dataset::HoldsRecords(context_.storage, *location.file)) return {};
     return {*location.file};
@@ -54,7 +58,7 @@ class RecordDriver final : public Driver {
 
 extern const Kind kRecords = {.singular = "TFRecords",
                               .plural = "TFRecords",
-                              .flags = {"image_key", "label_key", "name_key"},
+                              .flags = {"image_key", "label_key", "name_key", "negatives"},
                               .open = OpenDriver<RecordDriver>,
                               .list = RecordDriver::List};
 

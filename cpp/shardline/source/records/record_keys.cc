@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <initializer_list>
+#include <set>
 
 #include "shardline/base/text.h"
 #include "shardline/dataset/describe.h"
 #include "shardline/dataset/foreign/record_file.h"
 #include "shardline/image/sniff.h"
 #include "shardline/record/example.h"
+#include "shardline/source/records/one_hot.h"
 #include "shardline/source/records/record_source.h"
 #include "shardline/storage/path.h"
 
@@ -55,11 +57,12 @@ class KeyFinder {
     for (const Feature& feature : features_) keys.emplace_back(feature.key);
     std::ranges::sort(keys);
     return {ErrorKind::kUsage,
-            "the first record of {} has {}. Give {} one of its keys: {}",
+            "the first record of {} has {}. Give {} one of its keys: {}{}",
             Printable(path_),
             lack,
             flag,
-            dataset::ListNames(keys, 40)};
+            dataset::ListNames(keys, 40),
+ flag == "--image-key" ? ". For raw pixels, docs/recipes.md has a few lines of Python" : ""};
   }
 
  private:
@@ -87,15 +90,46 @@ RecordKeys KeysOf(const KeyFinder& record, const Options& options) {
         "--image-key");
   }
   if (keys.label.empty()) throw record.Refusal("no usual key for a label", "--label-key");
-  if (record.TypeOf(keys.label) == FeatureType::kFloat) {
-    throw record.Refusal(fmt::format("floats under '{}', not a class", Printable(keys.label)),
-                         "--label-key");
-  }
   // Two of ImageNet's classes are called "crane", so its synsets come first.
   if (keys.label == "image/class/label") {
     keys.class_name = record.Choose("", "", {"image/class/synset", "image/class/text"});
   }
   return keys;
+}
+
+// What one record cannot show. It goes on from `first`.
+void ReadOn(dataset::RecordFile& file, const std::string& first, const KeyFinder& finder,
+            const Options& options, RecordKeys& keys) {
+  constexpr int kRecordsRead = 50;
+  std::set<std::optional<std::vector<bool>>> labels;
+  std::set<std::size_t> sizes;  // Of the images, or 0 for one that is encoded.
+  const auto look = [&](const Feature& feature) {
+    if (feature.key == keys.label) labels.insert(AsFlags(feature));
+    if (feature.key != keys.image || feature.bytes.empty()) return;
+    sizes.insert(image::LooksLikeImage(feature.bytes[0]) ? 0 : feature.bytes[0].size());
+  };
+  int records = 0;
+  for (std::optional<std::string_view> example = first; example && records < kRecordsRead; example = file.Next(), ++records) {
+    try {
+      record::ForEachFeature(*example, look);
+    } catch (const Error& error) {
+      throw file.Damage(error.what());
+    }
+  }
+  if (records > 1 && !sizes.empty() && !sizes.contains(0)) {
+    throw finder.Refusal(fmt::format("no encoded image under '{}'", Printable(keys.image)), "--image-key");
+  }
+  const auto is_vector = [&](const auto& flags) {
+    return flags && flags->size() > 1 && flags->size() == (*labels.rbegin())->size();
+  };
+  // Alone, [0, 1] may as well name two classes. If it does not, every image has both, which stops the job.
+  keys.one_hot = std::ranges::all_of(labels, is_vector) && labels != decltype(labels){std::vector{false, true}};
+  const auto has_several = [](const auto& flags) { return std::ranges::count(*flags, true) > 1; };
+  keys.keeps_negatives = keys.one_hot && options.negatives != "reject" &&
+                         (options.negatives == "keep" || std::ranges::any_of(labels, has_several));
+  if (!keys.one_hot && finder.TypeOf(keys.label) == FeatureType::kFloat) {
+    throw finder.Refusal(fmt::format("floats under '{}', not a class", Printable(keys.label)), "--label-key");
+  }
 }
 
 }  // namespace
@@ -106,7 +140,10 @@ RecordKeys FindRecordKeys(storage::Storage& storage, const std::vector<storage::
     dataset::RecordFile file(storage, object);
     const std::optional<std::string_view> first = file.Next();
     if (!first) continue;
-    RecordKeys keys = KeysOf(KeyFinder(file, object.path, *first), options);
+    const std::string example(*first);
+    const KeyFinder finder(file, object.path, example);
+    RecordKeys keys = KeysOf(finder, options);
+    ReadOn(file, example, finder, options, keys);
     for (const char slash : {'-', '.'}) {
       std::string name = keys.label + ".labels.txt";
       std::ranges::replace(name, '/', slash);

@@ -10,11 +10,22 @@
 #include "shardline/source/lines.h"
 #include "shardline/source/names.h"
 #include "shardline/source/part.h"
+#include "shardline/source/records/one_hot.h"
 #include "shardline/source/source.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::source {
 namespace {
+
+std::vector<std::int64_t> PlacesOfOnes(const record::Feature& feature) {
+  const std::optional<std::vector<bool>> flags = AsFlags(feature);
+  if (!flags) throw Error(ErrorKind::kData, "its label is not all 0 and 1, as the first records' are");
+  std::vector<std::int64_t> places;
+  for (std::int64_t i = 0; i < std::ssize(*flags); ++i) {
+    if ((*flags)[i]) places.push_back(i);
+  }
+  return places;
+}
 
 struct Example {
   std::optional<std::string_view> image;
@@ -32,7 +43,7 @@ Example ReadExample(const dataset::RecordFile& file, std::string_view payload,
     if (feature.key == keys.name && !feature.bytes.empty()) example.name = feature.bytes[0];
     if (feature.key == keys.name && !feature.ints.empty())
       example.name = std::to_string(feature.ints[0]);
-    if (feature.key == keys.label) example.numbers = feature.ints;
+    if (feature.key == keys.label) example.numbers = keys.one_hot ? PlacesOfOnes(feature) : feature.ints;
     if ((feature.key == keys.label || feature.key == keys.class_name) && !feature.bytes.empty()) {
       example.class_names = feature.bytes;
     }
@@ -82,6 +93,8 @@ Json ToJson(const RecordSource& source) {
       {"file", ObjectToJson(source.file)},
       {"name", EscapeBytes(source.name)},
       {"keys", NamesToJson({keys.image, keys.label, keys.class_name, keys.name, keys.names_file})},
+      {"one_hot", keys.one_hot},
+      {"keeps_negatives", keys.keeps_negatives},
       {"split", SplitToJson(source.split)}};
 }
 
@@ -89,7 +102,7 @@ RecordSource RecordSourceFromJson(const Json& json) {
   const std::vector<std::string> keys = NamesFromJson(json.at("keys"));
   return {ObjectFromJson(json.at("file")),
           BytesFromJson(json.at("name")),
-          {keys.at(0), keys.at(1), keys.at(2), keys.at(3), keys.at(4)},
+          {keys.at(0), keys.at(1), keys.at(2), keys.at(3), keys.at(4), json.at("one_hot"), json.at("keeps_negatives")},
           SplitFromJson(json.at("split"))};
 }
 
@@ -126,7 +139,7 @@ void ListRecords(storage::Storage& storage, const RecordSource& source,
         entry.path = source.file.path;
         entry.offset = file.offset() + record::kHeaderBytes + (image->data() - payload->data());
       }
-      Label(example, listed_names, entry);
+      if (!source.keys.keeps_negatives || !example.numbers.empty()) Label(example, listed_names, entry);
     } else {
       Refuse(entry, EntryKind::kRejected, "missing",
              fmt::format("its record has no image under {}", Printable(source.keys.image)));

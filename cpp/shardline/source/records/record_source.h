@@ -21,6 +21,8 @@ struct RecordKeys {
   std::string class_name;  // Names for those numbers.
   std::string name;
   std::string names_file;  // Otherwise TFDS's list of those names.
+  bool one_hot = false;    // The label is a 0 or a 1 for each class.
+  bool keeps_negatives = false;  // Such a label may then be all 0.
 };
 
 // From the flags, the usual keys and the first record. Throws kUsage, listing the keys there are.

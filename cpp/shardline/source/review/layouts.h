@@ -1,0 +1,11 @@
+#pragma once
+
+#include "shardline/base/suggestion.h"
+#include "shardline/source/sample.h"
+
+namespace shardline::source {
+
+// The values of --layout under which the sample's paths make sense, the likeliest first.
+Suggestions LikelyLayouts(const Sample& sample);
+
+}  // namespace shardline::source

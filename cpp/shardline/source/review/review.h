@@ -1,0 +1,35 @@
+#pragma once
+
+// A look at a finished listing, before anything is packed.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "shardline/base/suggestion.h"
+#include "shardline/dataset/manifest.h"
+#include "shardline/source/sample.h"
+#include "shardline/source/source.h"
+
+namespace shardline::source {
+
+struct Listed {
+  const Overview& overview;
+  const Sample& sample;  // Of the main source.
+  const dataset::Tally& classes;
+  std::uint64_t images;
+};
+
+struct Review {
+  std::vector<std::string> warnings;
+  Suggestions suggestions;
+};
+
+// Throws kData, with suggestions, if the source has probably been misread.
+Review ReviewListing(storage::Storage& storage, const Options& options, const Job& job,
+                     const Listed& listed);
+
+// For a listing without images.
+Suggestions WaysToImages(storage::Storage& storage, const Options& options, const Job& job);
+
+}  // namespace shardline::source

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "shardline/base/json_fwd.h"
+#include "shardline/source/entry.h"
+
+namespace shardline::source {
+
+// An even sample of a listing's images: those whose names have the least hashes. So samples of its
+// parts merge, in any order, to the sample of the whole.
+class Sample {
+ public:
+  struct Image {
+    std::string name;
+    std::vector<std::string> labels;
+
+    auto operator<=>(const Image&) const = default;
+  };
+
+  // It passes over entries that are no images, whether or not they have a label.
+  void Add(const Entry& entry);
+  void Merge(const Sample& other);
+
+  std::vector<Image> images() const;
+  bool is_whole() const { return images_.size() < kSize; }
+
+  Json ToJson() const;
+  static Sample FromJson(const Json& json);
+
+  bool operator==(const Sample&) const = default;
+
+ private:
+  static constexpr std::size_t kSize = 2000;
+
+  void Add(const std::string& name, const std::vector<std::string>& labels);
+
+  std::map<std::uint64_t, Image> images_;
+};
+
+}  // namespace shardline::source
