@@ -6,6 +6,7 @@
 #include "bindings/bindings.h"
 #include "shardline/base/json.h"
 #include "shardline/base/text.h"
+#include "shardline/pack/rendering.h"
 #include "shardline/predict/image_files.h"
 
 namespace shardline::bindings {
@@ -14,9 +15,9 @@ namespace {
 class PythonImageFiles {
  public:
   // `paths` is a JSON list. What must be converted is converted without loss.
-  PythonImageFiles(const std::string& paths, int resize)
+  PythonImageFiles(const std::string& paths, int resize, const std::string& rendering)
       : files_(*storage_, ReadJson(paths, "the list of images", NamesFromJson),
-               {.resize = resize, .format = image::Format::kPng}) {}
+               {.resize = resize, .format = image::Format::kPng, .rendering = pack::RenderingFromJson(ParseJson(rendering, "the model's card"))}) {}
 
   // (path as JSON holds it, encoded, error)
   nb::tuple Next() {
@@ -34,7 +35,7 @@ class PythonImageFiles {
 
 void BindPredict(nb::module_& module) {
   nb::class_<PythonImageFiles>(module, "ImageFiles")
-      .def(nb::init<const std::string&, int>(), nb::call_guard<GilRelease, EngineCall>())
+      .def(nb::init<const std::string&, int, const std::string&>(), nb::arg("paths"), nb::arg("resize"), nb::arg("rendering") = "{}", nb::call_guard<GilRelease, EngineCall>())
       .def("__iter__", [](nb::handle self) { return self; })
       .def("__next__", &PythonImageFiles::Next);
 }

@@ -11,10 +11,12 @@
 #include "shardline/image/codecs/jpeg.h"
 #include "shardline/image/codecs/jpeg_reader.h"
 #include "shardline/image/codecs/jpeg_writer.h"
+#include "shardline/image/codecs/raster.h"
 #include "shardline/image/codecs/shared_library.h"
 #include "shardline/image/encode.h"
 #include "shardline/image/jpeg/index.h"
 #include "shardline/image/jpeg/shrink.h"
+#include "shardline/image/motion_photo.h"
 #include "shardline/image/resize.h"
 #include "shardline/image/sniff.h"
 
@@ -79,13 +81,35 @@ Prepared Store(Pixels pixels, int orientation, std::string_view conversion,
 Prepared Convert(Decoded decoded, Size source, int reduction, const StoredSize& stored,
                  const PrepareOptions& options) {
   Pixels pixels = std::move(decoded.pixels);
+  if (!decoded.has_its_bands) ChooseBands(pixels, options.rendering.bands);
   if (source != stored.size) {
     Pixels resized = BlankPixels(stored.size, pixels.channels);
     const Box whole = Reduced({0, 0, source.width, source.height}, reduction);
     Resize({RowsOf(pixels), pixels.channels, whole, stored.size}, resized.data.data());
     pixels = std::move(resized);
   }
-  return Store(std::move(pixels), decoded.orientation, stored.conversion, options);
+  Prepared prepared = Store(std::move(pixels), decoded.orientation, stored.conversion, options);
+  prepared.losses = decoded.losses;
+  return prepared;
+}
+
+// Finds out why a picture shows next to nothing, if it does.
+void ExplainFlatness(const Codec& codec, std::string_view file, Rendering rendering, Decoded& decoded) {
+  constexpr int kFaintest = 16;
+  const auto is_flat = [](const Pixels& pixels) {
+    for (std::size_t i = 0; i < pixels.data.size(); ++i) {
+      if (std::abs(pixels.data[i] - pixels.data[i % pixels.channels]) > kFaintest) return false;
+    }
+    return true;
+  };
+  if (decoded.losses.faint > 0 || !is_flat(decoded.pixels)) return;
+  rendering.background = ContrastTo(rendering.background);
+  const auto [darkest, brightest] = std::ranges::minmax(decoded.pixels.data);
+  if (!is_flat(codec.render(file, rendering).pixels)) {
+    decoded.losses.blank = 1;
+  } else if (brightest <= kFaintest && darkest < brightest) {
+    decoded.losses.dark = 1;
+  }
 }
 
 Prepared PrepareOther(const Codec& codec, std::string_view file, const PrepareOptions& options,
@@ -94,7 +118,8 @@ Prepared PrepareOther(const Codec& codec, std::string_view file, const PrepareOp
   const Size expected = ChooseSize(header.size, options).size;
   const MemoryBudget::Lease lease(
       budget, ConversionBytes(header.peak_bytes, header.size, expected, options.format));
-  Decoded decoded = codec.decode(file);
+  Decoded decoded = codec.render(file, options.rendering);
+  ExplainFlatness(codec, file, options.rendering, decoded);
   const Size size = decoded.pixels.size;  // A HEIF's header may differ.
   StoredSize stored = ChooseSize(size, options);
   if (stored.conversion.empty()) stored.conversion = codec.name;
@@ -143,14 +168,19 @@ std::optional<Prepared> KeepJpeg(std::string& file, const JpegReader& header,
 }
 
 Prepared PrepareJpeg(std::string& file, const PrepareOptions& options, MemoryBudget& budget) {
+  const bool had_video = DropVideo(file);
   const JpegReader header(file);
+  const bool as_it_is = options.rendering.bands.empty();
   StoredSize stored = ChooseSize(header.size(), options);
   if (stored.conversion.empty()) {
     if (header.components() == 4) {
       stored.conversion = "cmyk";
     } else if (header.Orientation() != kUpright) {
       stored.conversion = "rotated";
+    } else if (!as_it_is) {
+      stored.conversion = "bands";
     } else if (std::optional<Prepared> kept = KeepJpeg(file, header, options, budget)) {
+      if (had_video && kept->conversion.empty()) kept->conversion = "trimmed";
       return *std::move(kept);
     } else {
       stored.conversion = "repaired";
@@ -163,7 +193,7 @@ Prepared PrepareJpeg(std::string& file, const PrepareOptions& options, MemoryBud
       Area(header.size()) / (reduction * reduction) * header.components();
   const MemoryBudget::Lease lease(
       budget, ConversionBytes(decoding, header.size(), stored.size, options.format));
-  if (stored.conversion == "resized") {
+  if (stored.conversion == "resized" && as_it_is) {
     const bool is_fine =
         options.format == Format::kPng || KeepsFullColour(stored.size, options.quality);
     const jpeg::Detail detail = is_fine ? jpeg::Detail::kFine : jpeg::Detail::kAsJpegKeeps;

@@ -5,6 +5,7 @@
 
 #include "shardline/base/memory_budget.h"
 #include "shardline/image/image.h"
+#include "shardline/image/rendering.h"
 
 namespace shardline::image {
 
@@ -13,6 +14,7 @@ struct PrepareOptions {
   Format format = Format::kJpeg;  // For images that cannot be stored as they are.
   int quality = 90;
   bool baseline = false;  // Recode progressive, arithmetic and multi-scan JPEGs, losslessly.
+  Rendering rendering = {};
 
   bool operator==(const PrepareOptions&) const = default;
 };
@@ -27,6 +29,7 @@ struct Prepared {
   // "webp". Empty when they are the source's own.
   std::string_view conversion;
   std::string jpeg_index;  // Empty unless `encoded` is a JPEG that can have one.
+  Losses losses = {};
 };
 
 // Checks a file through to its last byte, and converts it if it must. Holds a lease on `budget`

@@ -28,8 +28,9 @@ constexpr auto kOtherImageFormats = std::to_array<Signature>({
     {"%PDF", "PDF"},
     {"\0\0\1\0"sv, "Windows icons"},
     {"v/1\x01", "OpenEXR"},
-    {"P5\n", "PGM"},
-    {"P6\n", "PPM"},
+    {"#?RADIANCE", "Radiance HDR"},
+    {"SIMPLE  =", "FITS"},
+    {"qoif", "QOI"},
 });
 
 // HEIC and AVIF share a container with video. Its first box lists the brands that it conforms to.
@@ -52,6 +53,10 @@ const Codec* FindCodec(std::string_view file) {
   if (file.starts_with("GIF87a") || file.starts_with("GIF89a")) return &kGifCodec;
   // Two letters are weak evidence, so the size of the second header must be small too.
   if (file.starts_with("BM") && IntegerAt(file, 14, 4, ByteOrder::kLittle) < 256) return &kBmpCodec;
+  const auto has_one_of = [&](std::size_t at, std::string_view bytes) {
+    return at < file.size() && bytes.find(file[at]) != std::string_view::npos;
+  };
+  if (file.starts_with('P') && has_one_of(1, "2356") && has_one_of(2, " \t\r\n") && has_one_of(3, " \t\r\n#0123456789")) return &kPnmCodec;
   for (const std::string_view magic : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
     if (file.starts_with(magic)) return &kTiffCodec;
   }

@@ -9,6 +9,7 @@
 #include "shardline/pack/claim.h"
 #include "shardline/pack/journal.h"
 #include "shardline/pack/receipt.h"
+#include "shardline/pack/rendering.h"
 #include "shardline/pack/shard_files.h"
 #include "shardline/storage/local.h"
 #include "shardline/storage/objects.h"
@@ -42,6 +43,7 @@ class Committer {
 
   std::uint64_t reused() const { return reused_; }
   std::uint64_t unindexed() const { return unindexed_; }
+  const image::Losses& losses() const { return losses_; }
 
  private:
   UnfinishedShard Unfinished(const std::string& file, std::string_view problem) const {
@@ -81,6 +83,7 @@ class Committer {
     dataset::AddTally(manifest_.converted, receipt.converted);
     reused_ += receipt.reused;
     unindexed_ += receipt.unindexed;
+    losses_.Add(receipt.losses);
     total_width_ += receipt.total_width;
     total_height_ += receipt.total_height;
     for (const Rejection& rejection : receipt.rejections) {
@@ -157,6 +160,7 @@ class Committer {
   std::vector<dataset::ShardId> left_out_;
   std::uint64_t reused_ = 0;
   std::uint64_t unindexed_ = 0;
+  image::Losses losses_;
   std::uint64_t total_width_ = 0;
   std::uint64_t total_height_ = 0;
 };
@@ -194,6 +198,7 @@ Report Commit(storage::Storage& storage, const Plan& plan, Progress& progress) {
   Report result{.plan = plan};
   std::string ours;
   std::uint64_t unindexed = 0;
+  image::Losses losses;
   std::optional<std::string> committed;
   // Even after our own commit, only another look tells what the folder holds.
   while (!committed) {
@@ -209,6 +214,7 @@ Report Commit(storage::Storage& storage, const Plan& plan, Progress& progress) {
       ours = intent.manifest;
       result.reused = committer.reused();
       unindexed = committer.unindexed();
+      losses = committer.losses();
       return intent;
     });
   }
@@ -217,6 +223,7 @@ Report Commit(storage::Storage& storage, const Plan& plan, Progress& progress) {
     progress.Note("Another run of the same pack finished first. What follows is its dataset");
   }
   Warn(plan, result.dataset->manifest, progress);
+  WarnOfLosses(losses, result.dataset->manifest.Packed(), result.plan);
   SuggestRecoding(plan, unindexed, result.dataset->manifest.Packed(), progress);
   return result;
 }

@@ -123,13 +123,15 @@ Outcome Converter::Convert(source::Entry& entry, std::future<std::string> read) 
 Outcome Converter::MakeRecord(const source::Entry& entry, std::string file) {
   const image::Prepared prepared =
       image::Prepare(std::move(file), PixelOptions(plan_.options), decoding_);
-  return Label(entry,
+  Outcome outcome = Label(entry,
                {.encoded = prepared.encoded,
                 .format = prepared.format,
                 .size = prepared.size,
                 .channels = prepared.channels,
                 .jpeg_index = prepared.jpeg_index},
                prepared.conversion);
+  outcome.losses = prepared.losses;
+  return outcome;
 }
 
 // Frames the record's image under the entry's name and labels.

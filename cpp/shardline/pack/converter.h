@@ -31,6 +31,7 @@ struct Outcome {
   std::string sources_line;
   bool reused = false;
   bool unindexed = false;  // A JPEG without an index.
+  image::Losses losses = {};
 };
 
 // Turns entries into records on its own threads, within a memory budget. Thread-safe.

@@ -7,6 +7,7 @@
 #include "shardline/dataset/image_record.h"
 #include "shardline/dataset/layout.h"
 #include "shardline/options/option_list.h"
+#include "shardline/pack/rendering.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::pack {
@@ -120,6 +121,7 @@ void DeclareContent(OptionList& list, Options& options) {
         return Json(options.progressive == Progressive::kBaseline ? "baseline" : "keep");
       })
       .Formerly("keep");
+  DeclareRendering(list, options.rendering);
 }
 
 void Declare(OptionList& list, Options& options) {

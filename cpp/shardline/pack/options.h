@@ -7,6 +7,7 @@
 #include "shardline/base/json_fwd.h"
 #include "shardline/dataset/split.h"
 #include "shardline/image/image.h"
+#include "shardline/image/rendering.h"
 #include "shardline/source/options.h"
 
 namespace shardline::pack {
@@ -39,6 +40,7 @@ struct Options {
 
   // This decides the bytes too. No choice is to keep, but leaves `run` free to choose.
   std::optional<Progressive> progressive;
+  image::Rendering rendering = {};  // And so does this.
 };
 
 // Every field but the source's and the dataset's paths, which commands take by position.

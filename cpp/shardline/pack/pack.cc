@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
+#include <ranges>
 
 #include "shardline/base/cores.h"
 #include "shardline/base/error.h"
@@ -101,7 +102,11 @@ Report Pack(storage::Storage& storage, const Options& options, Progress& progres
   for (int round = 1;; ++round) {
     WriteShards(storage, report.plan, entries, progress);
     try {
-      return Commit(storage, report.plan, progress);
+      Report done = Commit(storage, report.plan, progress);
+      for (const std::string& warning : done.plan.warnings | std::views::drop(report.plan.warnings.size())) {
+        progress.Note("warning: " + warning);
+      }
+      return done;
     } catch (const UnfinishedShard&) {
       if (round == kMostRounds) throw;
     }

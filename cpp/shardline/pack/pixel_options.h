@@ -10,7 +10,8 @@ inline image::PrepareOptions PixelOptions(const Options& options) {
   return {.resize = options.resize.value_or(0),
           .format = options.format,
           .quality = options.quality,
-          .baseline = options.progressive == Progressive::kBaseline};
+          .baseline = options.progressive == Progressive::kBaseline,
+.rendering = options.rendering};
 }
 
 }  // namespace shardline::pack

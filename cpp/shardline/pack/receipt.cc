@@ -4,6 +4,7 @@
 #include "shardline/base/version.h"
 #include "shardline/dataset/describe.h"
 #include "shardline/image/prepare.h"
+#include "shardline/pack/rendering.h"
 
 namespace shardline::pack {
 namespace {
@@ -41,6 +42,7 @@ std::string FormatReceipt(const Receipt& receipt) {
   if (receipt.sources_crc32c) json["sources_crc32c"] = *receipt.sources_crc32c;
   if (receipt.version) json["version"] = *receipt.version;
   if (receipt.unindexed > 0) json["unindexed"] = receipt.unindexed;
+  if (receipt.losses != image::Losses()) json["losses"] = LossesToJson(receipt.losses);
   return CompactJson(json) + "\n";
 }
 
@@ -59,6 +61,7 @@ Receipt ParseReceipt(std::string_view text, const dataset::ShardId& shard) {
     if (json.contains("sources_crc32c")) {
       receipt.sources_crc32c = json.at("sources_crc32c").get<std::uint32_t>();
     }
+    if (json.contains("losses")) receipt.losses = LossesFromJson(json.at("losses"));
     if (json.contains("version")) receipt.version = json.at("version").get<std::string>();
     for (const Json& each : json.at("rejections")) {
       receipt.rejections.push_back({UnescapeBytes(each.at("path").get<std::string>()),

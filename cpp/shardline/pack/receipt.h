@@ -39,6 +39,7 @@ struct Receipt {
   std::uint64_t unindexed = 0;         // JPEGs without an index.
   // Each record's class ids and then a space, as in "0 2 0,1 ". Only the loader reads them back.
   std::string labels = {};
+  image::Losses losses = {};
 };
 
 // The versions of Shardline and its codecs. Shards of different builds are never mixed.

@@ -33,6 +33,7 @@ void AddRecord(const Outcome& outcome, Receipt& receipt) {
   ++receipt.shard.records;
   receipt.reused += outcome.reused ? 1 : 0;
   receipt.unindexed += outcome.unindexed ? 1 : 0;
+  receipt.losses.Add(outcome.losses);
   receipt.shard.size += outcome.frame.size();
   for (const std::int64_t label : outcome.labels) ++receipt.class_counts[label];
   receipt.labels += fmt::format("{} ", fmt::join(outcome.labels, ","));

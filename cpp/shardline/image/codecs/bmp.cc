@@ -52,14 +52,14 @@ class BmpReader {
 
   Header header() const { return {size_, Area(size_) * 3}; }
 
-  Decoded Decode() const {
+  Decoded Decode(const Rendering& rendering) const {
     Pixels pixels = BlankPixels(size_, 3);
     if (IsRunLength()) {
       DecodeRuns(pixels);
     } else if (bits_ <= 8) {
       DecodeIndexed(pixels);
     } else {
-      DecodePacked(pixels);
+      DecodePacked(pixels, rendering.background);
     }
     return {std::move(pixels)};
   }
@@ -148,14 +148,14 @@ class BmpReader {
     return false;
   }
 
-  void DecodePacked(Pixels& pixels) const {
+  void DecodePacked(Pixels& pixels, Colour background) const {
     const bool uses_alpha = UsesAlpha();
     for (int row = 0; row < size_.height; ++row) {
       std::uint8_t* out = PixelAt(pixels, row, 0);
       for (int x = 0; x < size_.width; ++x) {
         const std::uint32_t pixel = PackedAt(row, x);
-        for (const BitField colour : colours_) {
-          *out++ = uses_alpha ? OnWhite(colour.Of(pixel), alpha_.Of(pixel)) : colour.Of(pixel);
+        for (int c = 0; c < 3; ++c) {
+          *out++ = Over(background[c], colours_[c].Of(pixel), uses_alpha ? alpha_.Of(pixel) : 255);
         }
       }
     }
@@ -205,7 +205,6 @@ class BmpReader {
 
 }  // namespace
 
-const Codec kBmpCodec{"bmp", [](std::string_view file) { return BmpReader(file).header(); },
-                      [](std::string_view file) { return BmpReader(file).Decode(); }, nullptr};
+const Codec kBmpCodec = CodecOf<BmpReader>("bmp", nullptr);
 
 }  // namespace shardline::image

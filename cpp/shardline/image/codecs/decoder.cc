@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "shardline/base/text.h"
 
@@ -32,16 +33,21 @@ void Fill(Pixels& rgb, Colour colour) {
     out = std::ranges::copy(colour, out).out;
 }
 
-void LayOnWhite(Pixels& pixels, Alpha kind) {
+void LayOn(Colour background, Pixels& pixels, Alpha kind) {
   if (pixels.channels % 2 != 0) return;
+  if (pixels.channels == 2 && std::ranges::count(background, background[0]) < 3) {
+    Pixels rgba = BlankPixels(pixels.size, 4);
+    for (std::size_t i = 0; i < rgba.data.size(); ++i) rgba.data[i] = pixels.data[(i / 4 * 2) + (i % 4 / 3)];
+    pixels = std::move(rgba);
+  }
   const int colours = --pixels.channels;
   const std::uint8_t* in = pixels.data.data();
   std::uint8_t* out = pixels.data.data();
   for (std::size_t left = Area(pixels.size); left > 0; --left, in += colours + 1) {
     const unsigned alpha = kind == Alpha::kIgnored ? 255 : in[colours];
     for (int c = 0; c < colours; ++c) {
-      *out++ =
-          kind == Alpha::kStraight ? OnWhite(in[c], alpha) : std::min(in[c] + 255 - alpha, 255U);
+      *out++ = kind == Alpha::kStraight ? Over(background[c], in[c], alpha)
+                                        : std::min(in[c] + Over(background[c], 0, alpha), 255);
     }
   }
   pixels.data.resize(Area(pixels.size) * colours);

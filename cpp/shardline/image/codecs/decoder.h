@@ -7,6 +7,7 @@
 
 #include "shardline/image/image.h"
 #include "shardline/image/orientation.h"
+#include "shardline/image/rendering.h"
 
 namespace shardline::image {
 
@@ -17,8 +18,10 @@ struct Header {
 };
 
 struct Decoded {
-  Pixels pixels;  // Any transparency is laid on white.
+  Pixels pixels;  // Any transparency is laid on the background.
   int orientation = kUpright;
+  Losses losses = {};
+  bool has_its_bands = false;  // Otherwise they are yet to be chosen.
 };
 
 // A kind of file. Its functions throw BadImage, or kEnvironment if this machine lacks the library.
@@ -27,7 +30,16 @@ struct Codec {
   Header (*read_header)(std::string_view file);
   Decoded (*decode)(std::string_view file);  // The first picture, checked to its last byte.
   std::string (*version)();                  // Null for a decoder that is our own.
+  // As `decode`, which has the default rendering. Null for a format of opaque 8-bit pictures.
+  Decoded (*render)(std::string_view file, const Rendering& rendering) = nullptr;
 };
+
+template <typename Reader>
+constexpr Codec CodecOf(std::string_view name, std::string (*version)()) {
+  return {name, [](std::string_view file) { return Reader(file).header(); },
+          [](std::string_view file) { return Reader(file).Decode({}); }, version,
+          [](std::string_view file, const Rendering& rendering) { return Reader(file).Decode(rendering); }};
+}
 
 extern const Codec kJpegCodec;
 extern const Codec kPngCodec;
@@ -37,26 +49,26 @@ extern const Codec kBmpCodec;
 extern const Codec kTiffCodec;
 extern const Codec kHeicCodec;
 extern const Codec kAvifCodec;
+extern const Codec kPnmCodec;
 
 // Throws BadImage for a size that is empty or past the limits.
 Size CheckedSize(std::int64_t width, std::int64_t height);
 
 Pixels BlankPixels(Size size, int channels);
 
-using Colour = std::array<std::uint8_t, 3>;
 using Palette = std::array<Colour, 256>;
 
 void Fill(Pixels& rgb, Colour colour);
 
-inline std::uint8_t OnWhite(unsigned value, unsigned alpha) {
-  return (value * alpha + 255 * (255 - alpha) + 127) / 255;
+inline std::uint8_t Over(unsigned background, unsigned value, unsigned alpha) {
+  return (value * alpha + background * (255 - alpha) + 127) / 255;
 }
 
 // What the last channel means. Premultiplied colours are already darkened by it.
 enum class Alpha : std::uint8_t { kStraight, kPremultiplied, kIgnored };
 
-// Turns grey with alpha into grey, and RGBA into RGB, in place. Others stay as they are.
-void LayOnWhite(Pixels& pixels, Alpha kind = Alpha::kStraight);
+// Takes the alpha channel away, if there is one. Grey stays grey, unless the background is not.
+void LayOn(Colour background, Pixels& pixels, Alpha kind = Alpha::kStraight);
 
 // For a file that ends before its picture does.
 BadImage Truncated(std::string_view format);

@@ -27,10 +27,10 @@ class GifReader {
 
   Header header() const { return {size_, Area(size_) * 3}; }
 
-  Decoded Decode() {
-    const Palette palette = FramePalette();
+  Decoded Decode(const Rendering& rendering) {
+    const Palette palette = FramePalette(rendering.background);
     Pixels pixels = BlankPixels(size_, 3);
-    Fill(pixels, Background());
+    Fill(pixels, Background(rendering.background));
     const GifImageDesc& frame = gif_->Image;
     std::vector<GifPixelType> line(frame.Width);
     for (const int y : RowOrder()) {
@@ -45,8 +45,6 @@ class GifReader {
   }
 
  private:
-  static constexpr Colour kWhite{255, 255, 255};
-
   struct Close {
     void operator()(GifFileType* gif) const { DGifCloseFile(gif, nullptr); }
   };
@@ -103,7 +101,7 @@ class GifReader {
     while (block != nullptr) Check(DGifGetCodeNext(gif_.get(), &block));
   }
 
-  Palette FramePalette() const {
+  Palette FramePalette(Colour behind) const {
     const ColorMapObject* const map =
         gif_->Image.ColorMap != nullptr ? gif_->Image.ColorMap : gif_->SColorMap;
     if (map == nullptr) throw Corrupt("GIF", "no palette");
@@ -111,16 +109,16 @@ class GifReader {
     for (int i = 0; i < std::min<int>(map->ColorCount, palette.size()); ++i) {
       palette[i] = ToColour(map->Colors[i]);
     }
-    if (transparent_ != NO_TRANSPARENT_COLOR) palette[transparent_] = kWhite;
+    if (transparent_ != NO_TRANSPARENT_COLOR) palette[transparent_] = behind;
     return palette;
   }
 
   // What shows around a frame that is smaller than the picture.
-  Colour Background() const {
+  Colour Background(Colour behind) const {
     const ColorMapObject* const map = gif_->SColorMap;
     const int index = gif_->SBackGroundColor;
     if (transparent_ != NO_TRANSPARENT_COLOR || map == nullptr || index >= map->ColorCount) {
-      return kWhite;
+      return behind;
     }
     return ToColour(map->Colors[index]);
   }
@@ -146,9 +144,7 @@ class GifReader {
 
 }  // namespace
 
-const Codec kGifCodec{
-    "gif", [](std::string_view file) { return GifReader(file).header(); },
-    [](std::string_view file) { return GifReader(file).Decode(); },
-    [] { return fmt::format("{}.{}.{}", GIFLIB_MAJOR, GIFLIB_MINOR, GIFLIB_RELEASE); }};
+const Codec kGifCodec = CodecOf<GifReader>("gif",
+    [] { return fmt::format("{}.{}.{}", GIFLIB_MAJOR, GIFLIB_MINOR, GIFLIB_RELEASE); });
 
 }  // namespace shardline::image

@@ -105,7 +105,7 @@ class HeifReader {
   // The decoder's planes, libheif's copies as it converts and turns them, and our own.
   Header header() const { return {size_, Area(size_) * 16}; }
 
-  Decoded Decode() const {
+  Decoded Decode(const Rendering& rendering) const {
     const bool alpha = Heif().heif_image_handle_has_alpha_channel(handle_.get()) != 0;
     heif_image* image = nullptr;
     CheckHeif(Heif().heif_decode_image(
@@ -115,7 +115,7 @@ class HeifReader {
                                                                          Heif().heif_image_release);
     Pixels pixels = Copy(image, alpha ? 4 : 3);
     const bool premultiplied = Heif().heif_image_handle_is_premultiplied_alpha(handle_.get()) != 0;
-    LayOnWhite(pixels, premultiplied ? Alpha::kPremultiplied : Alpha::kStraight);
+    LayOn(rendering.background, pixels, premultiplied ? Alpha::kPremultiplied : Alpha::kStraight);
     return {std::move(pixels)};
   }
 

@@ -5,7 +5,7 @@
 #include <new>
 
 #include "shardline/image/bytes.h"
-#include "shardline/image/codecs/decoder.h"
+#include "shardline/image/codecs/raster.h"
 #include "shardline/image/encode.h"
 #include "shardline/image/resize.h"
 
@@ -62,29 +62,49 @@ class PngReader : PngState {
     if (Area(size_) * bits / 8 > kBestDeflateRatio * file.size()) throw Truncated("PNG");
 
     png_set_expand(png);
-    png_set_scale_16(png);
     passes_ = png_set_interlace_handling(png);
     png_read_update_info(png, info);
   }
 
-  Header header() const { return {size_, Area(size_) * png_get_channels(png, info)}; }
+  Header header() const {
+    return {size_, Area(size_) * png_get_channels(png, info) * (IsWide() ? 3 : 1)};
+  }
 
-  Decoded Decode() {
-    Pixels pixels = BlankPixels(size_, png_get_channels(png, info));
+  Decoded Decode(const Rendering& rendering) {
+    const int channels = png_get_channels(png, info);
+    Pixels pixels = BlankPixels(size_, channels * (IsWide() ? 2 : 1));
     const OutputLines rows{pixels.data.data(), RowsOf(pixels).stride};
     for (int pass = 0; pass < passes_; ++pass) {
       for (int y = 0; y < size_.height; ++y) png_read_row(png, rows[y], nullptr);
     }
     png_read_end(png, info);
-    LayOnWhite(pixels);
+    if (!IsWide()) LayOn(rendering.background, pixels);
+    Decoded decoded = IsWide() ? Narrow(pixels.data, channels, rendering) : Decoded{std::move(pixels)};
 
     png_uint_32 length = 0;
     png_bytep exif = nullptr;
     png_get_eXIf_1(png, info, &length, &exif);
-    return {std::move(pixels), ExifOrientation({reinterpret_cast<const char*>(exif), length})};
+    decoded.orientation = ExifOrientation({reinterpret_cast<const char*>(exif), length});
+    return decoded;
   }
 
  private:
+  bool IsWide() const { return png_get_bit_depth(png, info) == 16; }
+
+  Decoded Narrow(const std::vector<std::uint8_t>& bytes, int channels, const Rendering& rendering) const {
+    const Alpha alpha = channels % 2 == 0 ? Alpha::kStraight : Alpha::kIgnored;
+    // Its bands are chosen afterwards, as an 8-bit picture's are.
+    const Rendering all_bands{rendering.range, {}, rendering.background};
+    Raster raster(size_, {channels, channels < 3 ? 1 : 3, alpha, {0, 65'535}}, all_bands);
+    const std::uint8_t* in = bytes.data();
+    for (std::size_t pixel = 0; pixel < Area(size_); ++pixel) {
+      for (int band = 0; band < channels; ++band, in += 2) raster.Set(pixel, band, (in[0] << 8) | in[1]);
+    }
+    Decoded decoded = std::move(raster).Finish();
+    decoded.has_its_bands = false;
+    return decoded;
+  }
+
   static void Read(png_structp png, png_bytep out, std::size_t length) {
     auto& unread = *static_cast<std::string_view*>(png_get_io_ptr(png));
     if (length > unread.size()) throw Truncated("PNG");
@@ -103,10 +123,7 @@ void AppendPngBytes(png_structp png, png_bytep bytes, std::size_t length) {
 
 }  // namespace
 
-const Codec kPngCodec{
-    "png", [](std::string_view file) { return PngReader(file).header(); },
-    [](std::string_view file) { return PngReader(file).Decode(); },
-    [] { return std::string(png_get_libpng_ver(nullptr)) + " with zlib " + zlibVersion(); }};
+const Codec kPngCodec = CodecOf<PngReader>("png", [] { return std::string(png_get_libpng_ver(nullptr)) + " with zlib " + zlibVersion(); });
 
 std::string EncodePng(const Pixels& pixels) {
   std::string file;

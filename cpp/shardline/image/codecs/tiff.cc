@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -7,7 +8,7 @@
 #include "shardline/base/text.h"
 #include "shardline/image/codecs/cmyk.h"
 #include "shardline/image/codecs/decoder.h"
-#include "shardline/image/codecs/tiff_file.h"
+#include "shardline/image/codecs/tiff_samples.h"
 
 namespace shardline::image {
 namespace {
@@ -61,14 +62,24 @@ class TiffReader {
                                     ? Tiff().TIFFTileSize64(file_.get())
                                     : Tiff().TIFFStripSize64(file_.get());
     constexpr std::uint64_t kSlack = 64 << 20;  // A small picture may sit in a large tile.
-    if (piece > 16 * Area(size_) + kSlack) throw Corrupt("TIFF", "a tile dwarfs the picture");
+    const std::uint64_t bands = std::clamp<int>(file_.Tag<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL), 2, 32);
+    if (piece > 8 * bands * Area(size_) + kSlack) throw Corrupt("TIFF", "a tile dwarfs the picture");
     const bool planar = file_.Tag<std::uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
     peak_bytes_ = Area(size_) * 4 + piece * (planar ? 4 : 1) + bytes.size();
   }
 
   Header header() const { return {size_, peak_bytes_}; }
 
-  Decoded Decode() const {
+  Decoded Decode(const Rendering& rendering) const {
+    std::optional<Decoded> decoded = DecodeSamples(file_, size_, rendering);
+    if (!decoded) decoded.emplace(DecodeAsRgba(rendering.background));
+    const int orientation = file_.Tag<std::uint16_t>(TIFFTAG_ORIENTATION);
+    decoded->orientation = orientation >= 1 && orientation <= 8 ? orientation : kUpright;
+    return *std::move(decoded);
+  }
+
+ private:
+  Pixels DecodeAsRgba(Colour background) const {
     TIFFRGBAImage image{};
     std::array<char, 1024> refusal{};
     if (Tiff().TIFFRGBAImageBegin(&image, file_.get(), /*stoponerr=*/1, refusal.data()) == 0) {
@@ -77,7 +88,6 @@ class TiffReader {
     const std::unique_ptr<TIFFRGBAImage, void (*)(TIFFRGBAImage*)> owner(&image,
                                                                          Tiff().TIFFRGBAImageEnd);
     // libtiff can mirror but not turn, so it is told to do neither.
-    const int orientation = image.orientation;
     image.req_orientation = image.orientation = ORIENTATION_TOPLEFT;
     const bool grey = image.photometric <= PHOTOMETRIC_MINISBLACK;
     if (grey && image.isContig != 0) {
@@ -92,25 +102,17 @@ class TiffReader {
                                         reinterpret_cast<std::uint32_t*>(pixels.data.data()),
                                         size_.width, size_.height) != 0);
     if (ink) CmykToRgb(pixels, Ink::kPlain, ColourProfile());
-    LayOnWhite(pixels, HasAlpha() ? Alpha::kPremultiplied : Alpha::kIgnored);
-    if (grey) KeepFirstChannel(pixels);
-    return {std::move(pixels), orientation >= 1 && orientation <= 8 ? orientation : kUpright};
+    const bool has_alpha = AlphaOf(file_) != Alpha::kIgnored;
+    LayOn(background, pixels, has_alpha ? Alpha::kPremultiplied : Alpha::kIgnored);
+    if (grey && (!has_alpha || std::ranges::count(background, background[0]) == 3)) KeepFirstChannel(pixels);
+    return pixels;
   }
 
- private:
   std::string_view ColourProfile() const {
     std::uint32_t length = 0;
     const char* profile = nullptr;
     Tiff().TIFFGetFieldDefaulted(file_.get(), TIFFTAG_ICCPROFILE, &length, &profile);
     return {profile, length};
-  }
-
-  // libtiff takes any fourth sample for alpha, but it may be a band such as infrared.
-  bool HasAlpha() const {
-    std::uint16_t count = 0;
-    const std::uint16_t* kinds = nullptr;
-    Tiff().TIFFGetFieldDefaulted(file_.get(), TIFFTAG_EXTRASAMPLES, &count, &kinds);
-    return count > 0 && kinds[0] != EXTRASAMPLE_UNSPECIFIED;
   }
 
   static void KeepFirstChannel(Pixels& pixels) {
@@ -133,8 +135,6 @@ std::string TiffVersion() {
 
 }  // namespace
 
-const Codec kTiffCodec{"tiff", [](std::string_view file) { return TiffReader(file).header(); },
-                       [](std::string_view file) { return TiffReader(file).Decode(); },
-                       [] { return VersionIfPresent(TiffVersion); }};
+const Codec kTiffCodec = CodecOf<TiffReader>("tiff", [] { return VersionIfPresent(TiffVersion); });
 
 }  // namespace shardline::image

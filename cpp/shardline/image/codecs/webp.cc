@@ -30,7 +30,7 @@ class WebpReader {
   // The lossless decoder, which alpha uses too, keeps a whole picture of its own.
   Header header() const { return {size_, Area(size_) * (channels_ + 5)}; }
 
-  Decoded Decode() const {
+  Decoded Decode(const Rendering& rendering) const {
     Pixels pixels = BlankPixels(size_, channels_);
     const int stride = size_.width * channels_;
     const std::size_t start =
@@ -40,7 +40,7 @@ class WebpReader {
                pixels.data.size() - start, stride) == nullptr) {
       throw Corrupt("WebP", "its picture cannot be decoded");
     }
-    LayOnWhite(pixels);
+    LayOn(rendering.background, pixels);
     return {std::move(pixels), Orientation()};
   }
 
@@ -59,8 +59,6 @@ class WebpReader {
 
 }  // namespace
 
-const Codec kWebpCodec{"webp", [](std::string_view file) { return WebpReader(file).header(); },
-                       [](std::string_view file) { return WebpReader(file).Decode(); },
-                       [] { return fmt::format("{:06x}", WebPGetDecoderVersion()); }};
+const Codec kWebpCodec = CodecOf<WebpReader>("webp", [] { return fmt::format("{:06x}", WebPGetDecoderVersion()); });
 
 }  // namespace shardline::image

@@ -1,0 +1,48 @@
+#pragma once
+
+// From what a file holds to 8-bit grey or RGB, and what is lost on the way.
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <vector>
+
+namespace shardline::image {
+
+using Colour = std::array<std::uint8_t, 3>;
+inline constexpr Colour kWhite = {255, 255, 255};
+
+inline Colour ContrastTo(Colour colour) { return colour[1] < 128 ? kWhite : Colour{}; }
+
+struct SampleRange {
+  double low = 0;
+  double high = 0;
+
+  bool operator==(const SampleRange&) const = default;
+};
+
+struct Rendering {
+  // What becomes black and white, in images of more than 8 bits. By default, all that they can hold.
+  std::optional<SampleRange> range = {};
+  std::vector<int> bands = {};  // One or three, counted from 1. By default, the file's colours.
+  Colour background = kWhite;   // Behind transparency.
+
+  bool operator==(const Rendering&) const = default;
+};
+
+// Counts images, so those of one image add up to a dataset's.
+struct Losses {
+  std::uint64_t faint = 0;  // They use little of their range: only from `low` to `high`.
+  std::uint64_t blank = 0;  // They match their background.
+  std::uint64_t dark = 0;   // They are nearly black in the file too.
+  std::uint64_t thinned = 0;  // They lost bands, of which each has at least `bands`.
+  double low = std::numeric_limits<double>::max();
+  double high = std::numeric_limits<double>::lowest();
+  int bands = std::numeric_limits<int>::max();
+
+  void Add(const Losses& more);
+  bool operator==(const Losses&) const = default;
+};
+
+}  // namespace shardline::image
