@@ -78,6 +78,16 @@ nb::list ListShard(const dataset::Dataset& self, const std::string& split, std::
   return records;
 }
 
+nb::bytes ReadSources(const dataset::Dataset& self, const std::string& split, std::size_t number, double outage) {
+  return Bytes(WithStorage(ReadingOptions(outage), [&](storage::Storage& storage) {
+    const dataset::Reader reader(storage, self);
+    const std::string file = self.SplitNamed(split).shards.at(number).id.SourcesFile();
+    std::string text;
+    reader.Pinned([&] { text = reader.Await(reader.Start(file), file, 0); });
+    return text;
+  }));
+}
+
 }  // namespace
 
 storage::OpenOptions ReadingOptions(double outage_seconds) {
@@ -94,6 +104,7 @@ void BindDataset(nb::module_& module) {
       .def_prop_ro("manifest", [](const Dataset& self) { return Bytes(self.pin->text()); })
       .def_prop_ro("version", [](const Dataset& self) { return self.pin->version(); })
       .def("records", FetchRecords)
+      .def("sources", ReadSources)
       .def("list_shard", ListShard);
 }
 

@@ -10,6 +10,7 @@
 #include "shardline/job/config.h"
 #include "shardline/job/suggestions.h"
 #include "shardline/job/train_job.h"
+#include "shardline/source/entry.h"
 
 namespace shardline::bindings {
 namespace {
@@ -80,6 +81,7 @@ std::string Decide(const std::string& request, double outage) {
 void BindJob(nb::module_& module) {
   module.def("with_config", ArgumentsWithConfig);
   module.def("run_command", RunCommand);
+  module.def("version_of", [](const nb::bytes& image) { return source::VersionOfContent(View(image)); });
   module.def("spell_out", SpellOut);
   module.def("decide", Decide);
   module.def("declarations", [] { return CompactJson(job::Declarations()); });

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from inspect import Parameter, cleandoc, signature
 from typing import Any, TypeVar, get_args
 
-from shardline import _engine, _json, options
+from shardline import _engine, _json, options, rows
 from shardline._environment import environment
 from shardline.errors import ShardlineError, UsageError
 from shardline.options import Path
@@ -46,10 +46,16 @@ def _spelled_out(function: _Function) -> _Function:
 
 @_spelled_out
 def pack(
-    source: Path, dataset: Path, *, progress: bool = True, **flags: Unpack[options.PackArguments]
+    source: Path | rows.Rows, dataset: Path, *, progress: bool = True, **flags: Unpack[options.PackArguments]
 ) -> Result:
-    """Checks images and writes them as sharded TFRecords."""
-    report = _call("pack", flags, progress, source=source, dataset=dataset).json
+    """Checks images and writes them as sharded TFRecords.
+
+    Args:
+        source: A path, as for the program, or rows: a DataFrame or any iterable of dicts, each with
+            a `path` or the image's `bytes`, a `label`, and perhaps a `split`, a `group` and more.
+    """
+    with rows.as_source(source, flags) as arguments:
+        report = _call("pack", arguments, progress, dataset=dataset).json
     if "classes" in report:  # A Dataflow job that is not awaited has none yet.
         report["classes"] = [_json.unescape(name) for name in report["classes"]]
     return report
@@ -115,7 +121,7 @@ def train(
 
 @_spelled_out
 def run(
-    source: Path,
+    source: Path | rows.Rows,
     output: Path,
     *,
     model: Path | ModelFunction | None = None,
@@ -124,9 +130,10 @@ def run(
 ) -> Result:
     """Packs, then trains: here, or with `project` on Dataflow and Vertex AI.
 
-    `model` and `callbacks` are as for `train`. In the cloud, see `submit`.
+    `source` is as for `pack`, and `model` and `callbacks` as for `train`. In the cloud, see `submit`.
     """
-    return _call_with_code("run", flags, model, callbacks, source=source, output=output)
+    with rows.as_source(source, flags) as arguments:
+        return _call_with_code("run", arguments, model, callbacks, output=output)
 
 
 @_spelled_out

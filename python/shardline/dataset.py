@@ -7,7 +7,9 @@ import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from shardline import _engine, arguments, loading, manifest
+from numpy.typing import NDArray
+
+from shardline import _engine, arguments, columns, loading, manifest
 from shardline.errors import UsageError, did_you_mean, missing_package
 
 DEFAULT_OUTAGE = 900
@@ -51,6 +53,7 @@ class Dataset:
         self.splits = found.splits
         self.image_size = found.image_size  # The mean (width, height).
         self.fingerprint = found.fingerprint  # Changes with the content.
+        self.rendering = found.rendering  # Those of range, bands and background that pack was given.
 
     def __repr__(self) -> str:
         splits = ", ".join(f"{name}: {split.records}" for name, split in self.splits.items())
@@ -180,6 +183,16 @@ class Dataset:
         request = self._request(split, batch_size, size, **options)
         self._warn_of_repeat(request, options.get("epoch"), options.get("start_step"))
         return _tensorflow_module("tf_data").for_loop(self, request, _choose(engine))
+
+    def columns(self, split: str = "train") -> dict[str, NDArray[Any]]:
+        """What `pack --keep-columns` carried: an array for each column, indexed by `Batch.ids`.
+
+        Numbers come as int64 or float64, with NaN for a gap; the rest as objects, with None.
+        """
+        wanted = self._split(split)
+        native = self._native or _engine.native()  # Which says what is missing.
+        sources = (native.sources(split, i, self.outage) for i in range(wanted.shards))
+        return columns.read(sources, wanted.records, f"{self.path}/sources")
 
     def records(self, split: str, ids: Iterable[int]) -> list[Record]:
         """The stored records with these numbers, as in `Batch.ids`."""

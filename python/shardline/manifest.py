@@ -10,6 +10,8 @@ from shardline.errors import ShardlineError
 
 FORMAT_VERSION = 1
 
+_RENDERING = ("range", "bands", "background")
+
 
 class Shard(NamedTuple):
     stem: str  # train-00000-of-00008
@@ -36,6 +38,7 @@ class Manifest:
     splits: dict[str, Split]
     image_size: tuple[int, int]
     fingerprint: str
+    rendering: dict[str, Any] = field(default_factory=dict)
 
 
 def parse(text: str | bytes, folder: str) -> Manifest:
@@ -53,6 +56,7 @@ def parse(text: str | bytes, folder: str) -> Manifest:
             splits={name: _split(name, split) for name, split in fields["splits"].items()},
             image_size=(fields["mean_width"], fields["mean_height"]),
             fingerprint=hashlib.sha256(content.encode()).hexdigest()[:16],
+            rendering={k: v for k, v in fields.get("options", {}).items() if k in _RENDERING},
         )
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ShardlineError(f"{folder}/manifest.json is malformed: {error!r}") from error

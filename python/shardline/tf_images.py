@@ -17,6 +17,10 @@ def decode_for_evaluation(encoded: tf.Tensor, size: Size, eval_crop: str = "cent
         lambda: tf.io.decode_jpeg(encoded, channels=3, dct_method="INTEGER_ACCURATE"),
         lambda: tf.io.decode_image(encoded, channels=3, expand_animations=False),
     )
+    return crop_for_evaluation(image, size, eval_crop)
+
+
+def crop_for_evaluation(image: tf.Tensor, size: Size, eval_crop: str) -> tf.Tensor:
     image.set_shape([None, None, 3])
     if eval_crop == "pad":
         return _padded(image, _pair(size))

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "shardline/base/json_fwd.h"
@@ -11,12 +12,18 @@ namespace shardline {
 // Another way to run the command, offered with an error or a warning.
 struct Suggestion {
   // Options by key, as they would be typed. A switch is "true", and "" takes an option away.
-  std::map<std::string, std::string> options;
+  std::map<std::string, std::string> options = {};
   std::string outcome = {};                 // What that would give, in a few words.
   std::vector<std::string> arguments = {};  // The whole command, once the job has spelt it out.
 
   bool operator==(const Suggestion&) const = default;
 };
+
+inline Suggestion Giving(std::string key, std::string value, std::string outcome = {}) {
+  Suggestion suggestion{.outcome = std::move(outcome)};
+  suggestion.options.emplace(std::move(key), std::move(value));
+  return suggestion;
+}
 
 using Suggestions = std::vector<Suggestion>;
 

@@ -126,7 +126,7 @@ void WarnOfLosses(const image::Losses& losses, std::uint64_t packed, Plan& plan)
        "bands", losses.bands < 3 ? "1" : bands);
   if (mend.options.empty()) return;
   Suggestions& ways = plan.suggestions;
-  if (ways.empty()) ways.push_back({{{"as_read", "true"}}, "as it is packed now, with " + classes});
+  if (ways.empty()) ways.push_back(Giving("as_read", "true", "as it is packed now, with " + classes));
   if (ways.size() == kMostSuggestions) ways.erase(ways.end() - 2);
   ways.insert(ways.begin(), std::move(mend));
 }

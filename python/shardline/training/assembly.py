@@ -71,6 +71,7 @@ def build_model(
         options.eval_crop,
         dataset.classes,
         dataset.multi_label,
+        rendering=dataset.rendering,
     )
 
     earlier = None

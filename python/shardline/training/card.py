@@ -1,7 +1,8 @@
 """What an exported model says about itself, in a file that TensorFlow ignores."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from shardline._json import escape, unescape
 from shardline.errors import ShardlineError
@@ -22,10 +23,13 @@ class Card:
     classes: list[str]
     multi_label: bool
     temperature: float = 1.0  # The network's logits are divided by it.
+    rendering: dict[str, Any] = field(default_factory=dict)  # The dataset's.
 
     def to_json(self) -> str:
-        classes = [escape(name) for name in self.classes]
-        return json.dumps({"version": _VERSION, **asdict(self), "classes": classes}, indent=2)
+        fields = {"version": _VERSION, **asdict(self), "classes": list(map(escape, self.classes))}
+        if not self.rendering:
+            del fields["rendering"]
+        return json.dumps(fields, indent=2)
 
 
 def holds_model(folder: Folder) -> bool:

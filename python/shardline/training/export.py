@@ -2,14 +2,14 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from shardline.errors import ShardlineError
-from shardline.tf_images import decode_for_evaluation
+from shardline.tf_images import crop_for_evaluation
 from shardline.training import architecture
 from shardline.training import card as cards
 from shardline.training.arrays import Array
@@ -17,6 +17,7 @@ from shardline.training.card import Card
 from shardline.training.classifier import Classifier
 from shardline.training.exif import decode_upright
 from shardline.training.folders import Folder
+from shardline.training.rendering import render
 from shardline.training.sizes import image_shape, sides
 
 _GRAPH = "saved_model.pb"
@@ -73,15 +74,14 @@ def _serving_module(classifier: Classifier, weights: Sequence[Array], card: Card
         raw = classifier.infer([tf.convert_to_tensor(w) for w in module.weights], images)
         return raw / card.temperature
 
-    @tf.autograph.experimental.do_not_convert
-    def decode(encoded: tf.Tensor) -> tf.Tensor:
-        return decode_upright(
-            encoded,
-            sides(card.size),
-            lambda size: decode_for_evaluation(encoded, size, card.eval_crop),
-        )
+    def serve(image_bytes: tf.Tensor, rendering: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+        @tf.autograph.experimental.do_not_convert
+        def decode(encoded: tf.Tensor) -> tf.Tensor:
+            image = render(encoded, rendering)
+            return decode_upright(
+                encoded, sides(card.size), lambda size: crop_for_evaluation(image, size, card.eval_crop)
+            )
 
-    def serve(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         images = tf.map_fn(decode, image_bytes, fn_output_signature=tf.TensorSpec(shape, tf.uint8))
         scores = module.logits(images)
         return {
@@ -92,7 +92,8 @@ def _serving_module(classifier: Classifier, weights: Sequence[Array], card: Card
         }
 
     module.logits = tf.function(logits, [tf.TensorSpec((None, *shape), tf.uint8)], autograph=False)
-    module.serve = tf.function(
-        serve, [tf.TensorSpec([None], tf.string, "image_bytes")], autograph=False
-    )
+    files = [tf.TensorSpec([None], tf.string, "image_bytes")]
+    module.serve = tf.function(lambda image_bytes: serve(image_bytes, card.rendering), files, autograph=False)
+    if card.rendering:  # For images that the engine has rendered already.
+        module.serve_packed = tf.function(lambda image_bytes: serve(image_bytes, {}), files, autograph=False)
     return module

@@ -32,7 +32,7 @@ def run(description: dict[str, Any]) -> Result:
     named = dict.fromkeys(description["images"])
     # Shrinking huge photos in the engine bounds memory, and leaves plenty for the model's resize.
     images = _engine.native().ImageFiles(
-        json.dumps(description["images"]), max(1024, 4 * max(sides(card.size)))
+        json.dumps(description["images"]), max(1024, 4 * max(sides(card.size))), json.dumps(card.rendering)
     )
 
     load_tensorflow()
@@ -56,9 +56,10 @@ def run(description: dict[str, Any]) -> Result:
 
 
 def _rows(images: Iterator[Any], model: Any, card: Card, top: int) -> Iterator[Row]:
+    serve = model.serve_packed if card.rendering else model.serve
     while batch := list(itertools.islice(images, _BATCH_SIZE)):
         sound = [encoded for _, encoded, error in batch if not error]
-        answers = iter(model.serve(sound)["probabilities"].numpy() if sound else ())
+        answers = iter(serve(sound)["probabilities"].numpy() if sound else ())
         for path, _, error in batch:
             yield {"path": path} | (
                 {"error": error} if error else _answer(next(answers), card, top)

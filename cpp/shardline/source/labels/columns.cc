@@ -101,7 +101,7 @@ class ColumnFinder {
     } else if (names == "all") {
       columns.kept = columns.left_out;
       if (columns.group) columns.kept.push_back(*columns.group);
-    } else if (!names.empty()) {
+    } else if (!names.empty() && names != "none") {
       for (const std::string_view name : SplitText(names, ',')) {
         if (!may_be_absent || Called(name)) columns.kept.push_back(Given("--keep-columns", name));
       }
@@ -171,7 +171,8 @@ class ColumnFinder {
 
   Error RowNumbersAreNoClasses(std::size_t column) const {
     Suggestions ways = LayoutsForLists();
-    ways.push_back({{{"label_column", Key(column)}, {"as_read", "true"}}, "a class for each row"});
+    ways.push_back(Giving("label_column", Key(column), "as it is read now, with a class for each row"));
+    ways.back().options["as_read"] = "true";
     return lines_
         .Problem(sample_.line,
                  fmt::format("column {} numbers the rows, and no other holds labels. If they lie "
@@ -229,7 +230,7 @@ class ColumnFinder {
     const std::string key = options::KeyOf(flag);
     Suggestions ways;
     if (key == "label_column") ways = found.empty() ? LayoutsForLists() : AsClassColumns(found);
-    for (const std::size_t column : found.empty() ? Free() : found) ways.push_back({{{key, Key(column)}}});
+    for (const std::size_t column : found.empty() ? Free() : found) ways.push_back(Giving(key, Key(column)));
     throw lines_.Problem(
         sample_.line,
         fmt::format("{} of the {} {} hold {}; name one with {}", found.empty() ? "none" : "any",
@@ -244,7 +245,7 @@ class ColumnFinder {
       if (HoldsFlags(i)) names.push_back(Key(i));
     }
     if (names.size() < 2 || sample_.header.empty()) return {};
-    return {{{{"label_column", fmt::format("{}", fmt::join(names, ","))}}}};
+    return {Giving("label_column", fmt::format("{}", fmt::join(names, ",")))};
   }
 
   std::size_t Take(std::size_t column) {
@@ -263,7 +264,7 @@ class ColumnFinder {
 Suggestions LayoutsForLists() {
   Suggestions ways;
   for (const char* layout : {"{split}/{class}/**", "{class}/**", "**/{class}/*", "{class}.*.*", "**/{class}_*"}) {
-    ways.push_back({{{"layout", layout}}});
+    ways.push_back(Giving("layout", layout));
   }
   return ways;
 }

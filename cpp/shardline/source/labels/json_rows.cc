@@ -127,7 +127,10 @@ class JsonRows final : public RowReader {
   // A plain value, or the one under `key` if it is wrapped in an object.
   std::string Text(const Json& value, const char* key, const Row& row) {
     if (value.is_null()) return {};
-    if (value.is_string()) return std::string(TrimBlank(value.get_ref<const std::string&>()));
+    if (value.is_string()) {
+      const std::string_view text = TrimBlank(value.get_ref<const std::string&>());
+      return from_python_ ? UnescapeBytes(text) : std::string(text);
+    }
     if (value.is_primitive()) return value.dump();
     if (value.is_object()) return value.contains(key) ? Text(value[key], key, row) : "";
     throw lines().Problem(row.line, "there is a list where one value belongs");

@@ -21,7 +21,7 @@ namespace {
 
 void RefuseWebAddress(const RowReader& reader, const Row& row) {
   const std::string_view scheme = storage::Scheme(row.path);
-  if (scheme.empty() || scheme == "gs" || scheme == "file") return;
+  if (row.stored || scheme.empty() || scheme == "gs" || scheme == "file") return;
   throw reader.lines().Problem(
       row.line, fmt::format("{} is neither a file nor in Cloud Storage; copy the images to a "
                             "folder or a gs:// bucket first",

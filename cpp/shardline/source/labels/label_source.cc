@@ -103,9 +103,9 @@ void Merge(Claim& claim, const KeyedRow& keyed, const Entry& again, bool multi_l
       entry.labels != again.labels) {
     throw conflict("has two labels", again.labels[0], entry.labels[0],
                    "keep one, or pass --multi-label to keep both")
-        .With({{{{"multi_label", "true"}},
+        .With({Giving("multi_label", "true",
                 fmt::format("several labels for an image, with classes such as {}, {}",
-                            Printable(entry.labels[0]), Printable(again.labels[0]))}});
+                            Printable(entry.labels[0]), Printable(again.labels[0])))});
   }
   if (!entry.split) entry.split = again.split;
   if (entry.group.empty()) entry.group = again.group;

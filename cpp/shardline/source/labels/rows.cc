@@ -115,7 +115,7 @@ bool RowReader::AddFlag(std::string_view name, std::string_view cell, Row& row) 
     throw lines_->Problem(row.line,
                           "the classes' columns mark some findings as uncertain, with -1 or ?; "
                           "say what that means with --uncertain")
-        .With({{{{"uncertain", "absent"}}}, {{{"uncertain", "present"}}}, {{{"uncertain", "reject"}}}});
+        .With({Giving("uncertain", "absent"), Giving("uncertain", "present"), Giving("uncertain", "reject")});
   }
   row.negative |= flag == false && !MeansNoValue(cell);
   if (flag == true) AddLabels(name, row);

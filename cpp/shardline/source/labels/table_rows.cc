@@ -37,11 +37,11 @@ class TableRows final : public RowReader {
 
   Suggestions OtherReadings() const override {
     Suggestions ways;
-    if (shape_.delimiter == kPathThenLabel) ways.push_back({{{"delimiter", "blanks"}}});
+    if (shape_.delimiter == kPathThenLabel) ways.push_back(Giving("delimiter", "blanks"));
     if (!shape_.columns) return ways;
     for (const char* key : {"confidence_column", "label_column", "path_column"}) {
       for (const std::size_t column : shape_.columns->left_out) {
-        ways.push_back({{{key, shape_.header[column]}}});
+        ways.push_back(Giving(key, shape_.header[column]));
       }
     }
     return ways;
@@ -144,7 +144,7 @@ class TableRows final : public RowReader {
       throw lines().Problem(row.line,
                             "several numbers follow the image; if each is a label, pass "
                             "--label-separator ' ', or else add a header that names the columns")
-          .With({{{{"label_separator", " "}}}, {{{"delimiter", "blanks"}, {"label_column", "2"}}}});
+          .With({Giving("label_separator", " ")});
     }
   }
 

@@ -114,7 +114,7 @@ class ClassTree {
     if (side_folders_.empty()) return std::nullopt;
     const auto most = std::ranges::max_element(side_folders_, {}, &dataset::Tally::value_type::second);
     return Doubt{fmt::format("the pictures in {}/ are packed as images of their class", Printable(most->first)),
-                 false, {{{{"ignore", fmt::format("**/{}/**", most->first)}}}}};
+                 false, {Giving("ignore", fmt::format("**/{}/**", most->first))}};
   }
 
   std::optional<Doubt> SplitsInFileNames() const {
@@ -173,7 +173,7 @@ std::optional<Doubt> DoubtFolderNames(const dataset::Tally& classes, std::size_t
       continue;
     }
     return Doubt{fmt::format("{}/ is read as a class", Printable(name)), false,
-                 {{{{"ignore", fmt::format("{}{}/**", depth == 0 ? "" : "*/", name)}}}}};
+                 {Giving("ignore", fmt::format("{}{}/**", depth == 0 ? "" : "*/", name))}};
   }
   return std::nullopt;
 }
@@ -185,7 +185,7 @@ std::optional<Doubt> DoubtLabelNames(const dataset::Tally& classes) {
       const std::vector<std::string_view> words = SplitText(name, separator);
       if (words.size() < 2 || !std::ranges::all_of(words, is_class)) continue;
       return Doubt{fmt::format("'{}' is read as one class, though each of its parts is a class too", Printable(name)),
-                   false, {{{{"label_separator", std::string(1, separator)}}}}};
+                   false, {Giving("label_separator", std::string(1, separator))}};
     }
   }
   return std::nullopt;

@@ -16,6 +16,8 @@
 namespace shardline::source {
 namespace {
 
+bool IsSplitToken(std::string_view token) { return SplitInToken(token).has_value(); }
+
 // The names at one depth of the paths, and the ways to write them in a pattern.
 class Level {
  public:
@@ -52,11 +54,11 @@ class Level {
     std::vector<std::string_view> model;
     for (const std::string_view name : names_) {
       std::vector<std::string_view> tokens = Tokens(name);
-      if (with_split && std::ranges::none_of(tokens, SplitInToken)) continue;
+      if (with_split && std::ranges::none_of(tokens, IsSplitToken)) continue;
       if (model.empty() || tokens.size() < model.size()) model = std::move(tokens);
     }
     const std::size_t words_end = model.size() - (is_file_ && model.size() > 1 ? 2 : 0);
-    const std::size_t split_at = with_split ? std::ranges::find_if(model, SplitInToken) - model.begin() : SIZE_MAX;
+    const std::size_t split_at = with_split ? std::ranges::find_if(model, IsSplitToken) - model.begin() : SIZE_MAX;
     if (model.empty() || class_at >= words_end || class_at == split_at) return {};
     std::string text;
     for (std::size_t i = 0; i < model.size(); ++i) {
@@ -189,7 +191,7 @@ Suggestions LikelyLayouts(const Sample& sample) {
     for (const dataset::Split split : each.splits) splits.push_back(dataset::SplitName(split));
     if (!splits.empty()) outcome += fmt::format("; splits: {}", fmt::join(splits, ", "));
     if (std::ranges::count(layouts, outcome, &Suggestion::outcome) > 0) continue;
-    layouts.push_back({{{"layout", each.text}}, outcome});
+    layouts.push_back(Giving("layout", each.text, outcome));
   }
   return layouts;
 }

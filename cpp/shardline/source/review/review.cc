@@ -37,7 +37,7 @@ Review ReviewListing(storage::Storage& storage, const Options& options, const Jo
   // One class, or a split's name in every file's, may be just what is meant.
   if (ways.empty() && !doubt->stops && doubt->ways.empty()) return {};
   if (ways.size() == kMostSuggestions) ways.pop_back();
-  ways.push_back({{{"as_read", "true"}}, "as it is read now, with " + DescribeClasses(listed.classes, true)});
+  ways.push_back(Giving("as_read", "true", "as it is read now, with " + DescribeClasses(listed.classes, true)));
   if (!doubt->stops) return {{doubt->text}, std::move(ways)};
   throw Error(ErrorKind::kData, "{} looks misread, so nothing was packed: {}",
               HoldsPythonRows(options.source) ? "the table of rows" : Printable(options.source), doubt->text)
@@ -46,7 +46,7 @@ Review ReviewListing(storage::Storage& storage, const Options& options, const Jo
 
 Suggestions WaysToImages(storage::Storage& storage, const Options& options, const Job& job) {
   Suggestions ways = OtherWays(storage, options, {});
-  if (!options.layout.empty()) ways.insert(ways.begin(), {{{"layout", ""}}});
+  if (!options.layout.empty()) ways.insert(ways.begin(), Giving("layout", ""));
   return TryWays(storage, options, job, ways);
 }
 

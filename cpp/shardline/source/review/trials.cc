@@ -69,7 +69,7 @@ Suggestions WaysForLabelFile(storage::Storage& storage, const storage::ObjectInf
   }
   // Competitions ship train.csv beside train.zip.
   const std::string archive = file.path.substr(0, file.path.size() - ExtensionOf(file.path).size()) + "zip";
-  if (options.root.empty() && storage.Stat(archive)) ways.insert(ways.begin(), {{{"root", archive}}});
+  if (options.root.empty() && storage.Stat(archive)) ways.insert(ways.begin(), Giving("root", archive));
   return ways;
 }
 
@@ -105,11 +105,11 @@ Suggestions WaysForFolder(storage::Storage& storage, const std::string& root, Sa
   for (std::size_t end = 0;; end = wrapper.find('/', end) + 1) {
     const std::string folder = root + std::string(wrapper.substr(0, end));
     // Its own split folders may hold label files.
-    if (end > 0 && ways.empty()) sources.push_back({{{"source", folder}}});
-    for (const storage::ObjectInfo& table : TablesIn(storage, folder)) sources.push_back({{{"source", table.path}}});
+    if (end > 0 && ways.empty()) sources.push_back(Giving("source", folder));
+    for (const storage::ObjectInfo& table : TablesIn(storage, folder)) sources.push_back(Giving("source", table.path));
     if (end == wrapper.size()) break;
   }
-  for (const std::string& glob : globs) sources.push_back({{{"source", glob}}});
+  for (const std::string& glob : globs) sources.push_back(Giving("source", glob));
   ways.insert(ways.begin() + (ways.empty() ? 0 : 1), sources.begin(), sources.end());
   return ways;
 }
