@@ -4,6 +4,8 @@ import io
 import json
 import subprocess
 import sys
+import tarfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +47,45 @@ def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     return path
+
+
+def tiff(samples, **options):
+    """[height, width] or [height, width, bands], of any type."""
+    import tifffile
+
+    file = io.BytesIO()
+    together = {"planarconfig": "contig"} if samples.ndim == 3 else {}
+    tifffile.imwrite(file, samples, **{"photometric": "minisblack", **together, **options})
+    return file.getvalue()
+
+
+def archive(path, files):
+    """A zip or tar, as its name says, of names and their bytes. `*.stored.zip` is not deflated."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".zip":
+        method = zipfile.ZIP_STORED if "stored" in path.name else zipfile.ZIP_DEFLATED
+        with zipfile.ZipFile(path, "w", method) as zipped:
+            for name, content in files.items():
+                zipped.writestr(name, content)
+        return path
+    with tarfile.open(path, f"w:{path.suffix[1:].replace('tar', '')}") as tarred:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tarred.addfile(member, io.BytesIO(content))
+    return path
+
+
+def unpacked(root, files):
+    for name, content in files.items():
+        write(root / name, content)
+    return root
+
+
+def attempt(*arguments):
+    """What `--json` prints, whether the command fails or not."""
+    command = [PROGRAM, arguments[0], "--json", *map(str, arguments[1:])]
+    return json.loads(subprocess.run(command, capture_output=True, timeout=600).stdout)
 
 
 def class_folders(root, counts, size=(64, 48)):
@@ -95,6 +136,16 @@ def plant_copies(photo, folder):
     return {
         kind: write(folder / f"{photo.stem} {kind}.{'png' if kind == 'png' else 'jpg'}", content)
         for kind, content in copies.items()
+    }
+
+
+def pixels_of(dataset):
+    """Each record's file name to its picture, as Pillow decodes it."""
+    opened = shardline.open(dataset)
+    return {
+        record.filename: np.asarray(Image.open(io.BytesIO(record.encoded)))
+        for name, split in opened.splits.items()
+        for record in opened.records(name, range(split.records))
     }
 
 

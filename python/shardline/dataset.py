@@ -7,9 +7,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from numpy.typing import NDArray
-
-from shardline import _engine, arguments, columns, loading, manifest
+from shardline import _engine, arguments, loading, manifest
 from shardline.errors import UsageError, did_you_mean, missing_package
 
 DEFAULT_OUTAGE = 900
@@ -184,11 +182,13 @@ class Dataset:
         self._warn_of_repeat(request, options.get("epoch"), options.get("start_step"))
         return _tensorflow_module("tf_data").for_loop(self, request, _choose(engine))
 
-    def columns(self, split: str = "train") -> dict[str, NDArray[Any]]:
+    def columns(self, split: str = "train") -> dict[str, Any]:
         """What `pack --keep-columns` carried: an array for each column, indexed by `Batch.ids`.
 
         Numbers come as int64 or float64, with NaN for a gap; the rest as objects, with None.
         """
+        from shardline import columns  # NumPy is slow to import.
+
         wanted = self._split(split)
         native = self._native or _engine.native()  # Which says what is missing.
         sources = (native.sources(split, i, self.outage) for i in range(wanted.shards))

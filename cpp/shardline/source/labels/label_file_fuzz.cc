@@ -21,6 +21,10 @@ Options OptionsFromBits(std::uint8_t bits) {
   if ((bits & 16) != 0) options.group_by = "g";
   if ((bits & 32) != 0) options.split_column = (bits & 64) != 0 ? "none" : "2";
   if ((bits & 128) != 0) options.encoding = "SHIFT_JIS";
+  if (bits % 3 == 0) options.keep_columns = "all";
+  if (bits % 5 == 0) options.layout = "{class}/**";
+  if (bits % 7 == 0) options.uncertain = "reject";
+  options.negatives = "reject";
   return options;
 }
 
