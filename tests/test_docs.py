@@ -16,7 +16,7 @@ import tensorflow as tf
 
 import shardline
 from foreign import imagenet
-from support import ROOT, class_folders, cli, encode, picture, write
+from support import ROOT, archive, class_folders, cli, encode, picture, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PROGRAMS = Path(shardline.__file__).parent / "bin"
@@ -34,8 +34,8 @@ def is_local(example):
 
 
 def runs_here(block):
-    """The README's Python runs in a notebook, in test_api.py."""
-    return is_local(block.values[0]) and not block.id.startswith("README")
+    """The README's Python runs in a notebook, in test_api.py, and the recipes in test_recipes.py."""
+    return is_local(block.values[0]) and not block.id.startswith(("README", "recipes"))
 
 
 def commands_in(text):
@@ -59,6 +59,9 @@ def files(tmp_path_factory):
     ):
         write(root / name, encode(picture(0)))
     write(root / "LOC_val_solution.csv", b"ImageId,PredictionString\nb,n01 1 2 3 4\n")
+    class_folders(root / "download/training_set/x", {"cat": 2, "dog": 2})
+    archive(root / "photos.zip", {str(p.relative_to(photos)): p.read_bytes() for p in photos.glob("*/*")})
+    archive(root / "shards/train-000.tar", {"1.jpg": encode(picture(0)), "1.cls": b"0"})
     imagenet(root / "imagenet-shards")
     shutil.copytree(ROOT / "tests/fixtures/version1/model", root / "out/model")
     return root

@@ -76,7 +76,7 @@ def test_a_faint_picture_leads_to_its_range(stored, tmp_path, kind, encoder):
 def test_floats_need_a_range(stored, tmp_path):
     samples = (RAMP * 2 - 0.5).astype("float32")
     assert (stored(tiff(samples), "--range=0,1") == scaled(samples, 0, 1)).all()
-    assert "needs --range" in attempt("pack", tmp_path / "in", tmp_path / "other")["error"]
+    assert "needs --range" in attempt("pack", tmp_path / "in", tmp_path / "new", "--split=train=1")["error"]
 
 
 @pytest.mark.parametrize("options", [{}, {"tile": (16, 16)}, {"rowsperstrip": 5, "byteorder": ">"}, {"compression": "zlib"}])
@@ -91,7 +91,7 @@ def test_lost_bands_are_named(stored, tmp_path):
     stored(tiff(BANDS))
     assert "lose bands, of which they have 13" in stored.report["warnings"][1]
     assert {"--bands", "--range"} < set(stored.report["try"][0])
-    assert "band 14" in attempt("pack", tmp_path / "in", tmp_path / "other", "--bands=14")["error"]
+    assert "band 14" in attempt("pack", tmp_path / "in", tmp_path / "other", "--split=train=1", "--bands=14")["error"]
 
 
 @pytest.mark.parametrize("format", ["PNG", "TIFF", "WEBP"])

@@ -29,7 +29,9 @@ void Exercise(const std::string& file) {
     } catch (const BadImage&) {  // NOLINT(bugprone-empty-catch): the loader may refuse it too.
     }
     MemoryBudget budget(1 << 30);
-    prepared = Prepare(file, {.resize = file.size() % 2 == 0 ? 0 : 9}, budget);
+    PrepareOptions options{.resize = file.size() % 2 == 0 ? 0 : 9};
+    if (file.size() % 3 == 0) options.rendering = {SampleRange{-5, 300}, {3, 1, 2}, {1, 2, 3}};
+    prepared = Prepare(file, options, budget);
   } catch (const BadImage&) {
     return;
   }

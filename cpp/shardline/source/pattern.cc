@@ -12,9 +12,10 @@
 #include "shardline/storage/path.h"
 
 namespace shardline::source {
-namespace {
 
 enum class PathField : std::uint8_t { kClass, kSplit, kGroup };
+
+namespace {
 
 constexpr std::string_view kSplitWords =
     "(train(?:ing)?|val(?:id(?:ation)?)?|dev|test(?:ing)?|eval(?:uation)?|holdout)";
