@@ -12,6 +12,7 @@ namespace shardline {
 // Another way to run the command, offered with an error or a warning.
 struct Suggestion {
   // Options by key, as they would be typed. A switch is "true", and "" takes an option away.
+  // "ignore" adds to those that were given.
   std::map<std::string, std::string> options = {};
   std::string outcome = {};                 // What that would give, in a few words.
   std::vector<std::string> arguments = {};  // The whole command, once the job has spelt it out.

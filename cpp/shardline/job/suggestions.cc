@@ -32,9 +32,12 @@ std::vector<std::string> ArgumentsWith(const Json& typed,
   std::vector<std::string> for_beam;
   for (const Json& option : typed.at("options")) {
     const std::string key = option.at("key");
-    const auto change = changes.find(key);
-    for (const std::string& value : change == changes.end() ? NamesFromJson(option.at("given"))
-                                                            : std::vector{change->second}) {
+    std::vector<std::string> values = NamesFromJson(option.at("given"));
+    if (const auto change = changes.find(key); change != changes.end()) {
+      if (key != "ignore") values.clear();
+      values.push_back(change->second);
+    }
+    for (const std::string& value : values) {
       if (key == "beam_flags") {
         for_beam.push_back(value);
       } else if (option.at("kind") == "positional") {

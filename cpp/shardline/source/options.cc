@@ -120,7 +120,8 @@ std::vector<std::string> PlacesIn(const Options& options) {
 Options Following(const Suggestion& suggestion, const Options& options) {
   Json json = OptionsToJson(options);
   for (const auto& [key, value] : suggestion.options) {
-    json[key] = value.empty() ? Json() : Json(EscapeBytes(value));
+    Json& slot = key == "ignore" ? json[key].emplace_back() : json[key];
+    slot = value.empty() ? Json() : Json(EscapeBytes(value));
   }
   return OptionsFromJson(json);
 }
