@@ -8,10 +8,25 @@ import pytest
 import webdataset
 
 import shardline
-from support import archive, attempt, cli, cli_json, contents_of, encode, files_of, picture, rejections, unpacked
+from support import (
+    archive,
+    attempt,
+    cli,
+    cli_json,
+    contents_of,
+    encode,
+    files_of,
+    picture,
+    rejections,
+    unpacked,
+)
 
 KINDS = ["zip", "stored.zip", "tar", "tar.gz", "tar.bz2", "tar.xz"]
-PHOTOS = {f"{name}/{i}.jpg": encode(picture([len(name), i])) for name in ("cat", "犬", "café") for i in range(12)}
+PHOTOS = {
+    f"{name}/{i}.jpg": encode(picture([len(name), i]))
+    for name in ("cat", "犬", "café")
+    for i in range(12)
+}
 MESSY = PHOTOS | {
     "cat/no extension": encode(picture(1), "PNG"),
     "cat/empty.jpg": b"",
@@ -31,7 +46,9 @@ def packed(source, *flags):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_archive_gives_the_bytes_of_its_folder(kind, tmp_path):
-    assert packed(archive(tmp_path / f"a.{kind}", MESSY)) == packed(unpacked(tmp_path / "in", MESSY))
+    assert packed(archive(tmp_path / f"a.{kind}", MESSY)) == packed(
+        unpacked(tmp_path / "in", MESSY)
+    )
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar"])
@@ -49,7 +66,11 @@ def test_label_files_lie_inside_or_point_inside(kind, tmp_path):
     assert packed(source) == expected
     cli("pack", source / "metadata.csv", tmp_path / "inside")
     (tmp_path / "labels.csv").write_text(table)
-    assert files_of(tmp_path / "inside") == packed(tmp_path / "labels.csv", "--root", source) == expected
+    assert (
+        files_of(tmp_path / "inside")
+        == packed(tmp_path / "labels.csv", "--root", source)
+        == expected
+    )
 
 
 def test_several_archives_unpack_into_one_folder(tmp_path):
@@ -82,7 +103,10 @@ def test_on_beam(tmp_path):
 
 def test_names_and_links_stay_inside(tmp_path):
     (tmp_path / "secret.jpg").write_bytes(PHOTOS["cat/0.jpg"])
-    source = archive(tmp_path / "in/a.tar", {"../../a/1.jpg": PHOTOS["cat/1.jpg"], "/b/2.jpg": PHOTOS["cat/2.jpg"]})
+    source = archive(
+        tmp_path / "in/a.tar",
+        {"../../a/1.jpg": PHOTOS["cat/1.jpg"], "/b/2.jpg": PHOTOS["cat/2.jpg"]},
+    )
     with tarfile.open(source, "a") as tarred:
         for name, kind, target in [
             ("b/hard.jpg", tarfile.LNKTYPE, "/b/2.jpg"),
@@ -93,7 +117,12 @@ def test_names_and_links_stay_inside(tmp_path):
             member.type, member.linkname = kind, target
             tarred.addfile(member)
     cli("pack", source, tmp_path / "ds", "--split=train=1")
-    assert sorted(contents_of(tmp_path / "ds")) == ["a/1.jpg", "b/2.jpg", "b/hard.jpg", "b/soft.jpg"]
+    assert sorted(contents_of(tmp_path / "ds")) == [
+        "a/1.jpg",
+        "b/2.jpg",
+        "b/hard.jpg",
+        "b/soft.jpg",
+    ]
     assert rejections(tmp_path / "ds") == {"b/out.jpg": "missing"}
     assert sorted(os.listdir(tmp_path)) == ["ds", "in", "secret.jpg"]
 

@@ -35,7 +35,9 @@ def is_as_expected(case, dataset):
 
     def is_there(path, labels, split):
         return any(
-            f"/{path}".endswith(f"/{name}") and "+".join(sorted(its)) == labels and split in ("*", where)
+            f"/{path}".endswith(f"/{name}")
+            and "+".join(sorted(its)) == labels
+            and split in ("*", where)
             for name, (where, *its) in found.items()
         )
 
@@ -71,7 +73,10 @@ def test_pictures_survive(case, pack, tmp_path):
         assert np.ptp(pixels) > 150
         if case["case"] == "tiff-signed-ct":
             assert (np.diff(pixels[0, ::4].astype(int)) > 0).all()
-    assert sum(split["bytes"] for split in shardline.inspect(tmp_path / "ds")["splits"].values()) < 9000
+    assert (
+        sum(split["bytes"] for split in shardline.inspect(tmp_path / "ds")["splits"].values())
+        < 9000
+    )
 
 
 @pytest.mark.parametrize("case", cases("serving"))

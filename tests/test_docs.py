@@ -60,7 +60,10 @@ def files(tmp_path_factory):
         write(root / name, encode(picture(0)))
     write(root / "LOC_val_solution.csv", b"ImageId,PredictionString\nb,n01 1 2 3 4\n")
     class_folders(root / "download/training_set/x", {"cat": 2, "dog": 2})
-    archive(root / "photos.zip", {str(p.relative_to(photos)): p.read_bytes() for p in photos.glob("*/*")})
+    archive(
+        root / "photos.zip",
+        {str(p.relative_to(photos)): p.read_bytes() for p in photos.glob("*/*")},
+    )
     archive(root / "shards/train-000.tar", {"1.jpg": encode(picture(0)), "1.cls": b"0"})
     imagenet(root / "imagenet-shards")
     shutil.copytree(ROOT / "tests/fixtures/version1/model", root / "out/model")

@@ -67,7 +67,11 @@ def test_attributes_between_spaces_under_a_short_header(table):
 
 @pytest.mark.parametrize(
     ("heading", "splits"),
-    [("is_valid", ["train", "validation"]), ("is_test", ["train", "test"]), ("is_train", ["test", "train"])],
+    [
+        ("is_valid", ["train", "validation"]),
+        ("is_test", ["train", "test"]),
+        ("is_train", ["test", "train"]),
+    ],
 )
 def test_a_true_or_false_column_names_the_split(table, heading, splits):
     cli(*table(f"path,kind,{heading}; 1.jpg,a,False; 2.jpg,b,1"))
@@ -89,7 +93,9 @@ def test_uncertain_marks_need_a_choice(table, tmp_path):
 
 
 def test_no_confidence_means_absent(table):
-    command = table("path,label,confidence; 1.jpg,a,1; 1.jpg,b,0; 2.jpg,a,0.4; 2.jpg,b,1; 3.jpg,a,0")
+    command = table(
+        "path,label,confidence; 1.jpg,a,1; 1.jpg,b,0; 2.jpg,a,0.4; 2.jpg,b,1; 3.jpg,a,0"
+    )
     (command,) = attempt(*command)["try"]
     assert labels_after(*command) == {"1.jpg": "a", "2.jpg": "a+b", "3.jpg": ""}
     assert labels_after(*command, "--min-confidence", "0.5", "--overwrite")["2.jpg"] == "b"
@@ -142,7 +148,9 @@ def test_a_label_file_in_each_splits_folder(tmp_path):
 @pytest.mark.parametrize("kind", [int, float])
 def test_one_hot_records(kind, tmp_path):
     vectors = [[0, 0, 1], [1, 0, 0], [0, 1, 0]]
-    write_records(tmp_path / "train.tfrecord", [{"image": JPEG, "label": list(map(kind, v))} for v in vectors])
+    write_records(
+        tmp_path / "train.tfrecord", [{"image": JPEG, "label": list(map(kind, v))} for v in vectors]
+    )
     assert not cli_json("pack", tmp_path / "train.tfrecord", tmp_path / "ds")["multi_label"]
     assert [label for _, (_, label) in sorted(contents_of(tmp_path / "ds").items())] == list("201")
 

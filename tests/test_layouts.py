@@ -45,7 +45,10 @@ def random_pattern(rng):
             "{split}_{label}_{n}.jpg",
         ]
     )
-    return "".join(rng.choices(["data/", "pets v2/", "archive (1)/"], k=rng.choice([0, 0, 1, 2]))) + shape
+    return (
+        "".join(rng.choices(["data/", "pets v2/", "archive (1)/"], k=rng.choice([0, 0, 1, 2])))
+        + shape
+    )
 
 
 @pytest.mark.parametrize("seed", range(120))
@@ -66,7 +69,8 @@ def test_any_layout_packs_rightly_or_offers_a_command_that_does(seed, tmp_path):
     def is_right():
         found = contents_of(dataset) if (dataset / "manifest.json").exists() else {}
         return found.keys() == truth.keys() and all(
-            found[name] == (split or found[name][0], label) for name, (split, label) in truth.items()
+            found[name] == (split or found[name][0], label)
+            for name, (split, label) in truth.items()
         )
 
     answer = attempt("pack", source, dataset)
@@ -91,15 +95,26 @@ def test_a_pattern_places_the_class_the_split_and_the_group(tmp_path):
     assert "group 'p1'" in attempt("pack", source, tmp_path / "new", "--layout", layout)["error"]
 
 
-@pytest.mark.parametrize("typed", ["x/{class}", "./x/{class}/", "x\\{Class}\\*", "/**/{class}/*.JPG"])
+@pytest.mark.parametrize(
+    "typed", ["x/{class}", "./x/{class}/", "x\\{Class}\\*", "/**/{class}/*.JPG"]
+)
 def test_a_pattern_is_taken_as_people_type_it(typed, tmp_path):
     source = images_at(tmp_path / "in", "x/a/1.jpg", "x/b/2.jpg")
-    assert cli_json("pack", source, tmp_path / "ds", "--layout", typed, "--dry-run")["classes"] == ["a", "b"]
+    assert cli_json("pack", source, tmp_path / "ds", "--layout", typed, "--dry-run")["classes"] == [
+        "a",
+        "b",
+    ]
 
 
 @pytest.mark.parametrize(
     ("layout", "words"),
-    [("{clas}/*", "Did you mean class"), ("{class/*", "brace"), ("*/*", "needs a"), ("{split}/*", "needs a {class}"), ("*" * 40 + "{class}", "limit")],
+    [
+        ("{clas}/*", "Did you mean class"),
+        ("{class/*", "brace"),
+        ("*/*", "needs a"),
+        ("{split}/*", "needs a {class}"),
+        ("*" * 40 + "{class}", "limit"),
+    ],
 )
 def test_a_wrong_pattern_is_explained(layout, words, tmp_path):
     source = images_at(tmp_path / "in", "a/1.jpg")
@@ -122,7 +137,9 @@ def test_doubt_keeps_the_flags_and_offers_the_present_reading_last(tmp_path):
     source, dataset = images_at(tmp_path / "it's in", *names), tmp_path / "ds"
     failure = cli("pack", source, dataset, "--seed", "3", status=1).stderr
     assert "named like splits" in failure
-    assert "--layout '{split}_set/{class}/**'\n      2 classes: a, b; splits: train, test" in failure
+    assert (
+        "--layout '{split}_set/{class}/**'\n      2 classes: a, b; splits: train, test" in failure
+    )
     assert not dataset.exists()
     last = attempt("pack", source, dataset, "--seed", "3")["try"][-1]
     assert last == ["pack", str(source), str(dataset), "--seed", "3", "--as-read"]
@@ -168,12 +185,16 @@ def test_what_is_merely_odd_warns(odd, tmp_path):
     ],
 )
 def test_sound_folders_raise_no_doubt(names, tmp_path):
-    report = cli_json("pack", images_at(tmp_path / "in", *names), tmp_path / "ds", "--split=train=1")
+    report = cli_json(
+        "pack", images_at(tmp_path / "in", *names), tmp_path / "ds", "--split=train=1"
+    )
     assert (report["packed"], report["warnings"], report.get("try")) == (len(names), [], None)
 
 
 def test_a_label_file_beside_the_images_is_offered(tmp_path):
-    source = images_at(tmp_path / "in", *(f"{s}_images/{i}.jpg" for s in ("train", "test") for i in range(4)))
+    source = images_at(
+        tmp_path / "in", *(f"{s}_images/{i}.jpg" for s in ("train", "test") for i in range(4))
+    )
     (source / "train.csv").write_text("id,label\n0,a\n1,a\n2,b\n3,b\n")
     (source / "sample_submission.csv").write_text("id,label\n0,x\n1,y\n2,x\n3,x\n")
     commands = attempt("pack", source, tmp_path / "ds")["try"]

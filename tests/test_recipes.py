@@ -15,7 +15,9 @@ from foreign import write_records
 from support import ROOT, attempt, contents_of, encode, picture, pixels_of, unpacked, write
 
 RECIPES = dict(
-    re.findall(r"^## (.*?)\n+```python\n(.*?)^```", (ROOT / "docs/recipes.md").read_text(), re.M | re.S)
+    re.findall(
+        r"^## (.*?)\n+```python\n(.*?)^```", (ROOT / "docs/recipes.md").read_text(), re.M | re.S
+    )
 )
 LABELS = ["0", "1"] * 5
 IMAGES = {f"{i}.jpg": encode(picture(i)) for i in range(10)}
@@ -47,7 +49,9 @@ def label_studio():
 def parquet():
     images = [{"bytes": image, "path": name} for name, image in IMAGES.items()]
     info = {"info": {"features": {"label": {"names": ["1", "0"]}}}}
-    table = pa.table({"image": images, "label": [1, 0] * 5}, metadata={"huggingface": json.dumps(info)})
+    table = pa.table(
+        {"image": images, "label": [1, 0] * 5}, metadata={"huggingface": json.dumps(info)}
+    )
     path = write(Path("data/train-00000-of-00001.parquet"), b"")
     pq.write_table(table, path)
     return path
@@ -72,7 +76,11 @@ def dicom():
 def joined_tables():
     unpacked(Path("images"), IMAGES)
     Path("classes.txt").write_text("1 0\n2 1\n")
-    columns = {"images": IMAGES, "image_class_labels": [1, 2] * 5, "train_test_split": [1] * 8 + [0] * 2}
+    columns = {
+        "images": IMAGES,
+        "image_class_labels": [1, 2] * 5,
+        "train_test_split": [1] * 8 + [0] * 2,
+    }
     for name, cells in columns.items():
         Path(f"{name}.txt").write_text("".join(f"{i + 1} {cell}\n" for i, cell in enumerate(cells)))
     return "images.txt"

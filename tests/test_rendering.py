@@ -76,14 +76,26 @@ def test_a_faint_picture_leads_to_its_range(stored, tmp_path, kind, encoder):
 def test_floats_need_a_range(stored, tmp_path):
     samples = (RAMP * 2 - 0.5).astype("float32")
     assert (stored(tiff(samples), "--range=0,1") == scaled(samples, 0, 1)).all()
-    assert "needs --range" in attempt("pack", tmp_path / "in", tmp_path / "new", "--split=train=1")["error"]
+    assert (
+        "needs --range"
+        in attempt("pack", tmp_path / "in", tmp_path / "new", "--split=train=1")["error"]
+    )
 
 
-@pytest.mark.parametrize("options", [{}, {"tile": (16, 16)}, {"rowsperstrip": 5, "byteorder": ">"}, {"compression": "zlib"}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"tile": (16, 16)}, {"rowsperstrip": 5, "byteorder": ">"}, {"compression": "zlib"}],
+)
 @pytest.mark.parametrize("planar", [False, True])
 def test_bands_are_chosen(stored, options, planar):
-    file = tiff(BANDS.transpose(2, 0, 1), planarconfig="separate", **options) if planar else tiff(BANDS, **options)
-    assert (stored(file, "--bands=4,3,13", "--range=0,4000") == scaled(BANDS[..., [3, 2, 12]], 0, 4000)).all()
+    file = (
+        tiff(BANDS.transpose(2, 0, 1), planarconfig="separate", **options)
+        if planar
+        else tiff(BANDS, **options)
+    )
+    assert (
+        stored(file, "--bands=4,3,13", "--range=0,4000") == scaled(BANDS[..., [3, 2, 12]], 0, 4000)
+    ).all()
     assert stored.report["warnings"] == []
 
 
@@ -91,7 +103,12 @@ def test_lost_bands_are_named(stored, tmp_path):
     stored(tiff(BANDS))
     assert "lose bands, of which they have 13" in stored.report["warnings"][1]
     assert {"--bands", "--range"} < set(stored.report["try"][0])
-    assert "band 14" in attempt("pack", tmp_path / "in", tmp_path / "other", "--split=train=1", "--bands=14")["error"]
+    assert (
+        "band 14"
+        in attempt("pack", tmp_path / "in", tmp_path / "other", "--split=train=1", "--bands=14")[
+            "error"
+        ]
+    )
 
 
 @pytest.mark.parametrize("format", ["PNG", "TIFF", "WEBP"])
@@ -120,7 +137,9 @@ def test_a_motion_photos_video_is_left_out(stored, tmp_path):
     assert stored.report["converted_by_reason"] == {"trimmed": 1}
 
 
-@pytest.mark.parametrize("flag", ["--range=5,1", "--range=1", "--bands=0", "--bands=1,2", "--background=blau"])
+@pytest.mark.parametrize(
+    "flag", ["--range=5,1", "--range=1", "--bands=0", "--bands=1,2", "--background=blau"]
+)
 def test_wrong_values_are_explained(flag):
     assert "expected" in cli("pack", "a", "b", flag, status=2).stderr
 
@@ -145,7 +164,9 @@ SERVED = {
 }
 
 
-@pytest.mark.parametrize("rendering", [{}, {"range": [100, 3000], "bands": [3, 1, 2], "background": [9, 99, 199]}])
+@pytest.mark.parametrize(
+    "rendering", [{}, {"range": [100, 3000], "bands": [3, 1, 2], "background": [9, 99, 199]}]
+)
 @pytest.mark.parametrize("kind", SERVED)
 def test_serving_sees_what_was_packed(stored, kind, rendering):
     file = SERVED[kind]()
@@ -156,7 +177,9 @@ def test_serving_sees_what_was_packed(stored, kind, rendering):
 
 def test_serving_refuses_what_it_cannot_follow():
     clear = [transparent("P", "GIF", transparency=3)]
-    clear += [encode(Image.fromarray(RGBA), "WEBP", lossless=lossless) for lossless in (True, False)]
+    clear += [
+        encode(Image.fromarray(RGBA), "WEBP", lossless=lossless) for lossless in (True, False)
+    ]
     for file, rendering in [*((file, {}) for file in clear), (png(RGB), {"bands": [4, 3, 2]})]:
         with pytest.raises(tf.errors.InvalidArgumentError, match="shardline predict"):
             render(tf.constant(file), rendering)
@@ -174,6 +197,8 @@ def test_predict_and_the_export_follow_the_dataset(tmp_path):
     model = tf.saved_model.load(str(tmp_path / "out/model"))
     as_packed = png(pixels_of(tmp_path / "ds")["0/0.png"])
     expected = model.serve_packed([as_packed])["probabilities"].numpy().max()
-    assert model.serve([files[0]])["probabilities"].numpy().max() == pytest.approx(expected, abs=1e-4)
+    assert model.serve([files[0]])["probabilities"].numpy().max() == pytest.approx(
+        expected, abs=1e-4
+    )
     (answer,) = shardline.predict(tmp_path / "out", tmp_path / "in/0/0.png")["predictions"]
     assert answer["probability"] == pytest.approx(expected, abs=1e-5)

@@ -19,7 +19,11 @@ def test_a_frame_gives_what_its_csv_gives(tmp_path, monkeypatch):
     frame = pd.DataFrame({"path": paths, "label": [0, 1] * 10, "group": range(20), "age": 1.5})
     frame.to_csv("labels.csv", index=False)
     shardline.pack("labels.csv", "csv", group_by="group")
-    for name, rows in {"pandas": frame, "arrow": pa.table(frame), "tuples": frame.itertuples(index=False)}.items():
+    for name, rows in {
+        "pandas": frame,
+        "arrow": pa.table(frame),
+        "tuples": frame.itertuples(index=False),
+    }.items():
         shardline.pack(rows, name)
         assert files_of(tmp_path / name) == files_of(tmp_path / "csv")
     assert set(shardline.open("pandas").columns("train")["age"]) == {1.5}

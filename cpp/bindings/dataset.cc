@@ -78,7 +78,8 @@ nb::list ListShard(const dataset::Dataset& self, const std::string& split, std::
   return records;
 }
 
-nb::bytes ReadSources(const dataset::Dataset& self, const std::string& split, std::size_t number, double outage) {
+nb::bytes ReadSources(const dataset::Dataset& self, const std::string& split, std::size_t number,
+                      double outage) {
   return Bytes(WithStorage(ReadingOptions(outage), [&](storage::Storage& storage) {
     const dataset::Reader reader(storage, self);
     const std::string file = self.SplitNamed(split).shards.at(number).id.SourcesFile();

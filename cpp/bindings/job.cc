@@ -81,7 +81,8 @@ std::string Decide(const std::string& request, double outage) {
 void BindJob(nb::module_& module) {
   module.def("with_config", ArgumentsWithConfig);
   module.def("run_command", RunCommand);
-  module.def("version_of", [](const nb::bytes& image) { return source::VersionOfContent(View(image)); });
+  module.def("version_of",
+             [](const nb::bytes& image) { return source::VersionOfContent(View(image)); });
   module.def("spell_out", SpellOut);
   module.def("decide", Decide);
   module.def("declarations", [] { return CompactJson(job::Declarations()); });

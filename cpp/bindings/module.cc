@@ -18,7 +18,8 @@ void Raise(const char* type, const std::exception& error, const Suggestions& sug
   const std::string text = IsUtf8(message) ? std::string(message) : Printable(message);
   Json failure = {{"error", text}};
   AddSuggestions(failure, suggestions);
-  const nb::object fields = nb::module_::import_("json").attr("loads")(CompactJson(failure).c_str());
+  const nb::object fields =
+      nb::module_::import_("json").attr("loads")(CompactJson(failure).c_str());
   PyErr_SetObject(errors.attr(type).ptr(), errors.attr(type).attr("from_json")(fields).ptr());
 }
 

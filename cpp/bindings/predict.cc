@@ -17,7 +17,9 @@ class PythonImageFiles {
   // `paths` is a JSON list. What must be converted is converted without loss.
   PythonImageFiles(const std::string& paths, int resize, const std::string& rendering)
       : files_(*storage_, ReadJson(paths, "the list of images", NamesFromJson),
-               {.resize = resize, .format = image::Format::kPng, .rendering = pack::RenderingFromJson(ParseJson(rendering, "the model's card"))}) {}
+               {.resize = resize,
+                .format = image::Format::kPng,
+                .rendering = pack::RenderingFromJson(ParseJson(rendering, "the model's card"))}) {}
 
   // (path as JSON holds it, encoded, error)
   nb::tuple Next() {
@@ -35,7 +37,8 @@ class PythonImageFiles {
 
 void BindPredict(nb::module_& module) {
   nb::class_<PythonImageFiles>(module, "ImageFiles")
-      .def(nb::init<const std::string&, int, const std::string&>(), nb::arg("paths"), nb::arg("resize"), nb::arg("rendering") = "{}", nb::call_guard<GilRelease, EngineCall>())
+      .def(nb::init<const std::string&, int, const std::string&>(), nb::arg("paths"),
+           nb::arg("resize"), nb::arg("rendering") = "{}", nb::call_guard<GilRelease, EngineCall>())
       .def("__iter__", [](nb::handle self) { return self; })
       .def("__next__", &PythonImageFiles::Next);
 }

@@ -22,7 +22,9 @@ def read(sources: Iterable[bytes], expected: int, folder: str) -> dict[str, NDAr
         raise ShardlineError(damage) from error
     if records != expected:
         raise ShardlineError(damage)
-    return {name: _array(column + [None] * (records - len(column))) for name, column in cells.items()}
+    return {
+        name: _array(column + [None] * (records - len(column))) for name, column in cells.items()
+    }
 
 
 def _gather(sources: Iterable[bytes]) -> tuple[dict[str, list[Any]], int]:

@@ -46,7 +46,11 @@ def _spelled_out(function: _Function) -> _Function:
 
 @_spelled_out
 def pack(
-    source: Path | rows.Rows, dataset: Path, *, progress: bool = True, **flags: Unpack[options.PackArguments]
+    source: Path | rows.Rows,
+    dataset: Path,
+    *,
+    progress: bool = True,
+    **flags: Unpack[options.PackArguments],
 ) -> Result:
     """Checks images and writes them as sharded TFRecords.
 

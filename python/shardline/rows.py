@@ -134,7 +134,9 @@ def _move_image(cells: dict[str, Any], number: int, images: BinaryIO, path_key: 
 
 def _is_image(value: Any) -> bool:
     is_array = getattr(value, "ndim", 0) in (2, 3)
-    return isinstance(value, bytes | bytearray | memoryview) or is_array or hasattr(value, "getbands")
+    return (
+        isinstance(value, bytes | bytearray | memoryview) or is_array or hasattr(value, "getbands")
+    )
 
 
 def _encoded(image: Any) -> bytes:

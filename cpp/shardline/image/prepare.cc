@@ -94,7 +94,8 @@ Prepared Convert(Decoded decoded, Size source, int reduction, const StoredSize& 
 }
 
 // Finds out why a picture shows next to nothing, if it does.
-void ExplainFlatness(const Codec& codec, std::string_view file, Rendering rendering, Decoded& decoded) {
+void ExplainFlatness(const Codec& codec, std::string_view file, Rendering rendering,
+                     Decoded& decoded) {
   constexpr int kFaintest = 16;
   const auto is_flat = [](const Pixels& pixels) {
     for (std::size_t i = 0; i < pixels.data.size(); ++i) {

@@ -23,7 +23,8 @@ struct SampleRange {
 };
 
 struct Rendering {
-  // What becomes black and white, in images of more than 8 bits. By default, all that they can hold.
+  // What becomes black and white, in images of more than 8 bits. By default, all that they can
+  // hold.
   std::optional<SampleRange> range = {};
   std::vector<int> bands = {};  // One or three, counted from 1. By default, the file's colours.
   Colour background = kWhite;   // Behind transparency.
@@ -33,9 +34,9 @@ struct Rendering {
 
 // Counts images, so those of one image add up to a dataset's.
 struct Losses {
-  std::uint64_t faint = 0;  // They use little of their range: only from `low` to `high`.
-  std::uint64_t blank = 0;  // They match their background.
-  std::uint64_t dark = 0;   // They are nearly black in the file too.
+  std::uint64_t faint = 0;    // They use little of their range: only from `low` to `high`.
+  std::uint64_t blank = 0;    // They match their background.
+  std::uint64_t dark = 0;     // They are nearly black in the file too.
   std::uint64_t thinned = 0;  // They lost bands, of which each has at least `bands`.
   double low = std::numeric_limits<double>::max();
   double high = std::numeric_limits<double>::lowest();

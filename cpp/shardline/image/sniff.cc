@@ -56,7 +56,9 @@ const Codec* FindCodec(std::string_view file) {
   const auto has_one_of = [&](std::size_t at, std::string_view bytes) {
     return at < file.size() && bytes.find(file[at]) != std::string_view::npos;
   };
-  if (file.starts_with('P') && has_one_of(1, "2356") && has_one_of(2, " \t\r\n") && has_one_of(3, " \t\r\n#0123456789")) return &kPnmCodec;
+  if (file.starts_with('P') && has_one_of(1, "2356") && has_one_of(2, " \t\r\n") &&
+      has_one_of(3, " \t\r\n#0123456789"))
+    return &kPnmCodec;
   for (const std::string_view magic : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
     if (file.starts_with(magic)) return &kTiffCodec;
   }

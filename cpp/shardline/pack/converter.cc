@@ -124,12 +124,12 @@ Outcome Converter::MakeRecord(const source::Entry& entry, std::string file) {
   const image::Prepared prepared =
       image::Prepare(std::move(file), PixelOptions(plan_.options), decoding_);
   Outcome outcome = Label(entry,
-               {.encoded = prepared.encoded,
-                .format = prepared.format,
-                .size = prepared.size,
-                .channels = prepared.channels,
-                .jpeg_index = prepared.jpeg_index},
-               prepared.conversion);
+                          {.encoded = prepared.encoded,
+                           .format = prepared.format,
+                           .size = prepared.size,
+                           .channels = prepared.channels,
+                           .jpeg_index = prepared.jpeg_index},
+                          prepared.conversion);
   outcome.losses = prepared.losses;
   return outcome;
 }

@@ -103,7 +103,8 @@ Report Pack(storage::Storage& storage, const Options& options, Progress& progres
     WriteShards(storage, report.plan, entries, progress);
     try {
       Report done = Commit(storage, report.plan, progress);
-      for (const std::string& warning : done.plan.warnings | std::views::drop(report.plan.warnings.size())) {
+      for (const std::string& warning :
+           done.plan.warnings | std::views::drop(report.plan.warnings.size())) {
         progress.Note("warning: " + warning);
       }
       return done;

@@ -11,7 +11,7 @@ inline image::PrepareOptions PixelOptions(const Options& options) {
           .format = options.format,
           .quality = options.quality,
           .baseline = options.progressive == Progressive::kBaseline,
-.rendering = options.rendering};
+          .rendering = options.rendering};
 }
 
 }  // namespace shardline::pack

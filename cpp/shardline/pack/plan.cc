@@ -23,10 +23,11 @@ void RequireImages(storage::Storage& storage, const Summary& summary, const Opti
                    const source::Overview& overview) {
   if (summary.Images().images > 0) return;
   if (!summary.first_unread.empty()) {
-    throw Error(ErrorKind::kData,
-                "{} has only images in a format that is not read, such as {}. docs/recipes.md shows "
-                "how to pack them from Python",
-                Printable(options.source.source), Printable(summary.first_unread));
+    throw Error(
+        ErrorKind::kData,
+        "{} has only images in a format that is not read, such as {}. docs/recipes.md shows "
+        "how to pack them from Python",
+        Printable(options.source.source), Printable(summary.first_unread));
   }
   std::string seen = "It is empty";
   if (!summary.first_unusable.empty()) {
@@ -95,7 +96,8 @@ void WarnOfLostClasses(const Summary& summary, Plan& plan) {
   }
   if (lost.empty()) return;
   plan.warnings.push_back(fmt::format("{} lost, as every image was rejected: {}. {} says why",
-      Counted(lost.size(), "class is", "classes are"), dataset::ListNames(lost), dataset::kRejectedFile));
+                                      Counted(lost.size(), "class is", "classes are"),
+                                      dataset::ListNames(lost), dataset::kRejectedFile));
 }
 
 void WarnOfIdleExclusions(std::size_t named, Plan& plan) {
@@ -184,8 +186,9 @@ std::string Plan::PathOf(std::string_view file) const {
 Plan MakePlan(storage::Storage& storage, const Options& options, const source::Overview& overview,
               Summary summary) {
   RequireImages(storage, summary, options, overview);
-  source::Review review = source::ReviewListing(storage, options.source, {options.dataset},
-      {overview, summary.sample, summary.classes, summary.Images().images});
+  source::Review review =
+      source::ReviewListing(storage, options.source, {options.dataset},
+                            {overview, summary.sample, summary.classes, summary.Images().images});
   RequireResizeChoice(summary.Images(), options);
   Plan plan{.options = options,
             .layout = overview.description,
@@ -195,9 +198,9 @@ Plan MakePlan(storage::Storage& storage, const Options& options, const source::O
             .rejected = summary.rejected,
             .ignored = summary.ignored,
             .group_splits = std::move(summary.group_splits),
-.warnings = std::move(review.warnings),
-.suggestions = std::move(review.suggestions),
-.pattern = overview.pattern};
+            .warnings = std::move(review.warnings),
+            .suggestions = std::move(review.suggestions),
+            .pattern = overview.pattern};
   const bool balanced = Stratify(summary, plan);
   if (plan.volumes[Split::kTrain].images == 0) {
     throw Error(ErrorKind::kData,

@@ -27,8 +27,8 @@ std::string FormatPlan(const Plan& plan) {
                      {"classes", NamesToJson(plan.classes)},
                      {"reuses", plan.reuses},
                      {"warnings", plan.warnings},
-{"suggestions", SuggestionsToJson(plan.suggestions)},
-{"pattern", EscapeBytes(plan.pattern)},
+                     {"suggestions", SuggestionsToJson(plan.suggestions)},
+                     {"pattern", EscapeBytes(plan.pattern)},
                      {"cuts", NamedValuesToJson(plan.cuts)},
                      {"group_splits", NamedValuesToJson(plan.group_splits)}});
 }
@@ -49,8 +49,8 @@ Plan ParsePlan(std::string_view text, std::string_view path) {
               .group_splits = NamedValuesFromJson<dataset::Split>(json.at("group_splits")),
               .reuses = json.value("reuses", false),
               .warnings = json.value("warnings", std::vector<std::string>()),
-.suggestions = SuggestionsFromJson(json.value("suggestions", Json::array())),
-.pattern = UnescapeBytes(json.value("pattern", ""))};
+              .suggestions = SuggestionsFromJson(json.value("suggestions", Json::array())),
+              .pattern = UnescapeBytes(json.value("pattern", ""))};
     for (const dataset::Split split : dataset::kSplits) {
       const Json& entry = json.at("splits").at(std::string(dataset::SplitName(split)));
       plan.volumes[split] = {entry.at("images"), entry.at("bytes")};

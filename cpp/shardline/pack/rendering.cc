@@ -23,7 +23,8 @@ std::vector<double> NumbersIn(const std::string& text, const std::string& expect
 }
 
 bool AreWhole(const std::vector<double>& numbers, double low, double high) {
-  return std::ranges::all_of(numbers, [&](double n) { return n >= low && n <= high && n == std::floor(n); });
+  return std::ranges::all_of(numbers,
+                             [&](double n) { return n >= low && n <= high && n == std::floor(n); });
 }
 
 image::SampleRange ParseRange(const std::string& text) {
@@ -36,7 +37,8 @@ image::SampleRange ParseRange(const std::string& text) {
 std::vector<int> ParseBands(const std::string& text) {
   const std::string expected = "one band or three, counted from 1, such as 4,3,2";
   const std::vector<double> bands = NumbersIn(text, expected);
-  if ((bands.size() != 1 && bands.size() != 3) || !AreWhole(bands, 1, 1024)) throw options::BadValue(expected);
+  if ((bands.size() != 1 && bands.size() != 3) || !AreWhole(bands, 1, 1024))
+    throw options::BadValue(expected);
   return {bands.begin(), bands.end()};
 }
 
@@ -49,7 +51,9 @@ image::Colour ParseColour(const std::string& text) {
   if (hex.starts_with('#')) hex.erase(0, 1);
   if (hex.size() == 3) hex = {hex[0], hex[0], hex[1], hex[1], hex[2], hex[2]};
   std::vector<double> parts;
-  if (unsigned rgb = 0; hex.size() == 6 && std::from_chars(hex.data(), hex.data() + 6, rgb, 16).ptr == hex.data() + 6) {
+  if (unsigned rgb = 0;
+      hex.size() == 6 &&
+      std::from_chars(hex.data(), hex.data() + 6, rgb, 16).ptr == hex.data() + 6) {
     for (const int shift : {16, 8, 0}) parts.push_back((rgb >> shift) & 255);
   } else {
     parts = NumbersIn(text, expected);
@@ -64,21 +68,25 @@ image::Colour ParseColour(const std::string& text) {
 
 void DeclareRendering(options::OptionList& list, image::Rendering& rendering) {
   using options::ValueType;
-  list.Add("range", rendering.range, ValueType<image::SampleRange>{"LOW,HIGH", "str | Sequence[float]", ParseRange},
+  list.Add("range", rendering.range,
+           ValueType<image::SampleRange>{"LOW,HIGH", "str | Sequence[float]", ParseRange},
            "The values that become black and white, in images of more than 8 bits")
       .StoredAs([&rendering] {
-        return rendering.range ? Json::array({rendering.range->low, rendering.range->high}) : Json();
+        return rendering.range ? Json::array({rendering.range->low, rendering.range->high})
+                               : Json();
       })
       .Formerly(Json());
   // Its commas part the numbers of one value.
-  list.Borrow({.key = "bands",
-               .help = "The band that becomes grey, or the three that become red, green and blue",
-               .placeholder = "R,G,B",
-               .python_type = "str | int | Sequence[int]",
-               .read = [&rendering](const std::string& text) { rendering.bands = ParseBands(text); },
-               .write = [&rendering] { return Json(rendering.bands); }})
+  list.Borrow(
+          {.key = "bands",
+           .help = "The band that becomes grey, or the three that become red, green and blue",
+           .placeholder = "R,G,B",
+           .python_type = "str | int | Sequence[int]",
+           .read = [&rendering](const std::string& text) { rendering.bands = ParseBands(text); },
+           .write = [&rendering] { return Json(rendering.bands); }})
       .Formerly(Json::array());
-  list.Add("background", rendering.background, ValueType<image::Colour>{"COLOUR", "str | Sequence[int]", ParseColour},
+  list.Add("background", rendering.background,
+           ValueType<image::Colour>{"COLOUR", "str | Sequence[int]", ParseColour},
            "What transparent images are laid on (default white)")
       .StoredAs([&rendering] { return Json(rendering.background); })
       .Formerly(image::kWhite);
@@ -95,38 +103,54 @@ image::Rendering RenderingFromJson(const Json& options) {
 }
 
 Json LossesToJson(const image::Losses& losses) {
-  return {{"faint", losses.faint}, {"blank", losses.blank}, {"dark", losses.dark}, {"thinned", losses.thinned},
-          {"low", losses.low}, {"high", losses.high}, {"bands", losses.bands}};
+  return {{"faint", losses.faint},     {"blank", losses.blank}, {"dark", losses.dark},
+          {"thinned", losses.thinned}, {"low", losses.low},     {"high", losses.high},
+          {"bands", losses.bands}};
 }
 
 image::Losses LossesFromJson(const Json& json) {
-  return {json.at("faint"), json.at("blank"), json.at("dark"), json.at("thinned"), json.at("low"), json.at("high"), json.at("bands")};
+  return {json.at("faint"), json.at("blank"), json.at("dark"), json.at("thinned"),
+          json.at("low"),   json.at("high"),  json.at("bands")};
 }
 
 void WarnOfLosses(const image::Losses& losses, std::uint64_t packed, Plan& plan) {
   if (plan.options.source.as_read) return;
-  const std::string classes = fmt::format("{}: {}", Counted(plan.classes.size(), "class", "classes"), dataset::ListNames(plan.classes, 6));
+  const std::string classes =
+      fmt::format("{}: {}", Counted(plan.classes.size(), "class", "classes"),
+                  dataset::ListNames(plan.classes, 6));
   Suggestion mend{.outcome = "pictures that keep their detail, with " + classes};
   // An odd picture or two are for `audit` to find.
-  const auto warn = [&](std::uint64_t count, const std::string& loss, const std::string& key, const std::string& value) {
+  const auto warn = [&](std::uint64_t count, const std::string& loss, const std::string& key,
+                        const std::string& value) {
     if (count * 100 < packed) return;
-    plan.warnings.push_back(fmt::format("{} of {} {}", FormatCount(count), Counted(packed, "image"), loss));
+    plan.warnings.push_back(
+        fmt::format("{} of {} {}", FormatCount(count), Counted(packed, "image"), loss));
     if (!key.empty()) mend.options[key] = value;
   };
   warn(losses.faint,
-       fmt::format("come out nearly black or flat, as their samples run only from {} to {}; --range says "
-                   "what is black and white", losses.low, losses.high),
+       fmt::format(
+           "come out nearly black or flat, as their samples run only from {} to {}; --range says "
+           "what is black and white",
+           losses.low, losses.high),
        "range", fmt::format("{},{}", losses.low, losses.high));
-  warn(losses.blank, "come out blank, as they are transparent and match their background; --background sets another",
-       "background", image::ContrastTo(plan.options.rendering.background) == image::kWhite ? "white" : "black");
-  warn(losses.dark, "are nearly black, as masks and label maps are; check that they are the right files", "", "");
+  warn(losses.blank,
+       "come out blank, as they are transparent and match their background; --background sets "
+       "another",
+       "background",
+       image::ContrastTo(plan.options.rendering.background) == image::kWhite ? "white" : "black");
+  warn(losses.dark,
+       "are nearly black, as masks and label maps are; check that they are the right files", "",
+       "");
   // Satellites with many bands put blue, green and red after a first that shows haze.
   const char* const bands = losses.bands > 9 ? "4,3,2" : "1,2,3";
-  warn(losses.thinned, fmt::format("lose bands, of which they have {}; --bands chooses those to keep", losses.bands),
-       "bands", losses.bands < 3 ? "1" : bands);
+  warn(
+      losses.thinned,
+      fmt::format("lose bands, of which they have {}; --bands chooses those to keep", losses.bands),
+      "bands", losses.bands < 3 ? "1" : bands);
   if (mend.options.empty()) return;
   Suggestions& ways = plan.suggestions;
-  if (ways.empty()) ways.push_back(Giving("as_read", "true", "as it is packed now, with " + classes));
+  if (ways.empty())
+    ways.push_back(Giving("as_read", "true", "as it is packed now, with " + classes));
   if (ways.size() == kMostSuggestions) ways.erase(ways.end() - 2);
   ways.insert(ways.begin(), std::move(mend));
 }

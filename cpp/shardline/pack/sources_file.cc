@@ -46,7 +46,8 @@ std::string SourcesLine(const source::Entry& entry, const std::optional<Rejectio
   return fmt::format(R"({{"path":{},"size":{},"version":{}{},"outcome":"{}"{}{}}}{})",
                      Quoted(entry.name), entry.size, Quoted(entry.version),
                      if_any("origin", source::OriginOf(entry.split, options.source)), outcome,
-                     if_any("reason", rejection ? rejection->reason : conversion), entry.columns.empty() ? "" : R"(,"columns":)" + entry.columns, '\n');
+                     if_any("reason", rejection ? rejection->reason : conversion),
+                     entry.columns.empty() ? "" : R"(,"columns":)" + entry.columns, '\n');
 }
 
 void ReadSourcesLines(std::string_view text, std::string_view path,

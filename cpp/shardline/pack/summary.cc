@@ -47,7 +47,8 @@ void Summary::Add(const source::Entry& entry, const Options& options) {
   if (entry.kind != source::EntryKind::kImage) {
     ++(entry.kind == source::EntryKind::kIgnored ? ignored : rejected)[entry.reason];
     KeepLeast(first_unusable, entry.name);
-    if (entry.reason == image::reason::kUnsupported) KeepLeast(first_unread, entry.name + ": " + entry.detail);
+    if (entry.reason == image::reason::kUnsupported)
+      KeepLeast(first_unread, entry.name + ": " + entry.detail);
     if (entry.kind == source::EntryKind::kRejected) {
       for (const std::string& label : entry.lost_labels) ++lost_classes[label];
     }
@@ -116,9 +117,9 @@ std::string EncodeSummary(const Summary& summary) {
                       {"excluded_strata", NamedValuesToJson(summary.excluded_strata)},
                       {"class_numbers", NamedValuesToJson(summary.class_numbers)},
                       {"group_splits", NamedValuesToJson(summary.group_splits)},
-{"sample", summary.sample.ToJson()},
-{"lost_classes", NamedValuesToJson(summary.lost_classes)},
-{"first_unread", EscapeBytes(summary.first_unread)}});
+                      {"sample", summary.sample.ToJson()},
+                      {"lost_classes", NamedValuesToJson(summary.lost_classes)},
+                      {"first_unread", EscapeBytes(summary.first_unread)}});
 }
 
 Summary DecodeSummary(std::string_view bytes) {
@@ -140,9 +141,9 @@ Summary DecodeSummary(std::string_view bytes) {
                        NamedValuesFromJson<std::vector<std::uint64_t>>(json.at("excluded_strata")),
                    .class_numbers = NamedValuesFromJson<std::int64_t>(json.at("class_numbers")),
                    .group_splits = NamedValuesFromJson<dataset::Split>(json.at("group_splits")),
-.sample = source::Sample::FromJson(json.at("sample")),
-.lost_classes = NamedValuesFromJson<std::uint64_t>(json.at("lost_classes")),
-.first_unread = UnescapeBytes(json.at("first_unread").get<std::string>())};
+                   .sample = source::Sample::FromJson(json.at("sample")),
+                   .lost_classes = NamedValuesFromJson<std::uint64_t>(json.at("lost_classes")),
+                   .first_unread = UnescapeBytes(json.at("first_unread").get<std::string>())};
   });
 }
 

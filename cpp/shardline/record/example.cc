@@ -145,7 +145,8 @@ std::string ExampleWriter::Finish() && {
 
 std::vector<float> FloatsOf(const Feature& feature) {
   std::vector<float> floats;
-  for (protozero::pbf_reader reader(feature.float_list.data(), feature.float_list.size()); reader.next(kOnlyField);) {
+  for (protozero::pbf_reader reader(feature.float_list.data(), feature.float_list.size());
+       reader.next(kOnlyField);) {
     if (reader.wire_type() == protozero::pbf_wire_type::length_delimited) {
       for (const float value : reader.get_packed_float()) floats.push_back(value);
     } else if (reader.wire_type() == protozero::pbf_wire_type::fixed32) {

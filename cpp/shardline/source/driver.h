@@ -32,9 +32,9 @@ struct Context {
   const std::vector<Location> locations;  // The main source comes first.
   const std::string dataset;              // Ends in a slash, unless there is none.
   const int ways;
-  const ArchiveView& archives;  // It is `storage` too.
+  const ArchiveView& archives;    // It is `storage` too.
   const std::uint64_t most_rows;  // Of each label file.
-  std::string pattern = {};     // The main source's, if it is folders.
+  std::string pattern = {};       // The main source's, if it is folders.
   std::vector<std::string> notes = {};
   LabelSorter labels = {};
 

@@ -39,7 +39,9 @@ void List(storage::Storage& storage, const Part& part, const std::function<void(
   const auto exclusions = Exclusions::OfJob(storage, options, contents.job);
   const std::vector<Pattern> ignored(options.ignore.begin(), options.ignore.end());
   const auto finish = [&](Entry&& entry) {
-    const auto matches = [&](const Pattern& pattern) { return pattern.Match(entry.name).has_value(); };
+    const auto matches = [&](const Pattern& pattern) {
+      return pattern.Match(entry.name).has_value();
+    };
     if (entry.kind != EntryKind::kIgnored && std::ranges::any_of(ignored, matches)) {
       Ignore(entry, "left_out", "--ignore matches it");
     }
@@ -51,7 +53,8 @@ void List(storage::Storage& storage, const Part& part, const std::function<void(
     if (groups && entry.kind == EntryKind::kImage) SetGroup(*groups, entry);
     emit(std::move(entry));
   };
-  if (contents.kind == ArchiveRelay::kKind) return ArchiveRelay::List(storage, contents.slice, finish);
+  if (contents.kind == ArchiveRelay::kKind)
+    return ArchiveRelay::List(storage, contents.slice, finish);
   KindCalled(contents.kind).list(storage, options, contents.slice, finish);
 }
 

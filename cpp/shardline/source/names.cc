@@ -41,8 +41,8 @@ std::string ExtensionOf(std::string_view path) {
 
 bool HasImageExtension(std::string_view path) {
   static const std::unordered_set<std::string_view> kExtensions = {
-      "avif", "bmp",  "dib", "gif", "heic", "heif", "jfif",
-      "jpe",  "jpeg", "jpg", "pgm", "png", "pnm", "ppm", "tif",  "tiff", "webp"};
+      "avif", "bmp", "dib", "gif", "heic", "heif", "jfif", "jpe", "jpeg",
+      "jpg",  "pgm", "png", "pnm", "ppm",  "tif",  "tiff", "webp"};
   return kExtensions.contains(ExtensionOf(path));
 }
 
@@ -52,14 +52,36 @@ std::string_view WithoutImageExtension(std::string_view path) {
 
 std::optional<std::string_view> UnreadFormatOf(std::string_view path) {
   static const std::unordered_map<std::string_view, std::string_view> kFormats = {
-      {"arw", "camera raw files"}, {"cr2", "camera raw files"}, {"cr3", "camera raw files"},
-      {"dcm", "DICOM"}, {"dds", "DDS"}, {"dicom", "DICOM"}, {"dng", "camera raw files"},
-      {"exr", "OpenEXR"}, {"fit", "FITS"}, {"fits", "FITS"}, {"hdr", "Radiance HDR"},
-      {"ico", "Windows icons"}, {"j2k", "JPEG 2000"}, {"jp2", "JPEG 2000"}, {"jpx", "JPEG 2000"},
-      {"jxl", "JPEG XL"}, {"jxr", "JPEG XR"}, {"nef", "camera raw files"}, {"nii", "NIfTI"},
-      {"orf", "camera raw files"}, {"pam", "PAM"}, {"pbm", "PBM"}, {"pcx", "PCX"}, {"pfm", "PFM"},
-      {"psd", "Photoshop files"}, {"qoi", "QOI"}, {"raf", "camera raw files"},
-      {"rw2", "camera raw files"}, {"svg", "SVG"}, {"tga", "TGA"}};
+      {"arw", "camera raw files"},
+      {"cr2", "camera raw files"},
+      {"cr3", "camera raw files"},
+      {"dcm", "DICOM"},
+      {"dds", "DDS"},
+      {"dicom", "DICOM"},
+      {"dng", "camera raw files"},
+      {"exr", "OpenEXR"},
+      {"fit", "FITS"},
+      {"fits", "FITS"},
+      {"hdr", "Radiance HDR"},
+      {"ico", "Windows icons"},
+      {"j2k", "JPEG 2000"},
+      {"jp2", "JPEG 2000"},
+      {"jpx", "JPEG 2000"},
+      {"jxl", "JPEG XL"},
+      {"jxr", "JPEG XR"},
+      {"nef", "camera raw files"},
+      {"nii", "NIfTI"},
+      {"orf", "camera raw files"},
+      {"pam", "PAM"},
+      {"pbm", "PBM"},
+      {"pcx", "PCX"},
+      {"pfm", "PFM"},
+      {"psd", "Photoshop files"},
+      {"qoi", "QOI"},
+      {"raf", "camera raw files"},
+      {"rw2", "camera raw files"},
+      {"svg", "SVG"},
+      {"tga", "TGA"}};
   if (path.ends_with(".nii.gz")) path.remove_suffix(3);
   const auto format = kFormats.find(ExtensionOf(path));
   return format == kFormats.end() ? std::nullopt : std::optional(format->second);

@@ -15,9 +15,9 @@ options::OptionList ListWithSource(Options& options) {
 }
 
 void DeclareRoots(options::OptionList& list, Options& options) {
-  options::Option& root =
-      list.Add("root", options.root, options::Path("DIR"),
-               "What relative paths start from (default: the label file's folder); may be repeated");
+  options::Option& root = list.Add(
+      "root", options.root, options::Path("DIR"),
+      "What relative paths start from (default: the label file's folder); may be repeated");
   root.repeats = root.takes_commas = true;
   root.python_type = "Path | Sequence[Path]";
   root.read = [&options, parse = options::Path("").parse](const std::string& text) {

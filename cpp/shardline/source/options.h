@@ -40,9 +40,9 @@ struct Options {
   std::string group_by;       // A label file's column.
   std::string group_by_path;  // A regular expression on the entry's name.
 
-  std::string layout = {};  // A Pattern.
+  std::string layout = {};               // A Pattern.
   std::vector<std::string> ignore = {};  // Likewise.
-  bool as_read = false;     // No doubt stops the job.
+  bool as_read = false;                  // No doubt stops the job.
 
   std::vector<std::string> more_roots = {};  // After `root`.
   std::string confidence_column = {};

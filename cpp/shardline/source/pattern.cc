@@ -35,9 +35,10 @@ PathField FieldCalled(std::string_view typed, const std::string& name) {
   if (name == "class") return PathField::kClass;
   if (name == "split") return PathField::kSplit;
   if (name == "group") return PathField::kGroup;
-  throw Error(ErrorKind::kUsage,
-              "the pattern '{}' has {{{}}}, but the fields are {{class}}, {{split}} and {{group}}{}",
-              Printable(typed), Printable(name), DidYouMean({"class", "split", "group"}, name));
+  throw Error(
+      ErrorKind::kUsage,
+      "the pattern '{}' has {{{}}}, but the fields are {{class}}, {{split}} and {{group}}{}",
+      Printable(typed), Printable(name), DidYouMean({"class", "split", "group"}, name));
 }
 
 std::string Translate(std::string_view typed, std::vector<PathField>& fields) {
@@ -61,7 +62,8 @@ std::string Translate(std::string_view typed, std::vector<PathField>& fields) {
       if (fields.back() == PathField::kSplit && regex.ends_with('*')) regex += "(?<![a-z])";
       regex += fields.back() == PathField::kSplit ? kSplitWords : "([^/]+)";
     } else if (rest[0] == '{' || rest[0] == '}') {
-      throw Error(ErrorKind::kUsage, "the pattern '{}' has a brace without its pair; write * for it",
+      throw Error(ErrorKind::kUsage,
+                  "the pattern '{}' has a brace without its pair; write * for it",
                   Printable(typed));
     } else {
       regex += fmt::format("\\x{:02x}", static_cast<unsigned char>(rest[0]));
@@ -69,7 +71,8 @@ std::string Translate(std::string_view typed, std::vector<PathField>& fields) {
     rest.remove_prefix(length);
   }
   if (wildcards > kMostWildcards || text.size() > 1024) {
-    throw Error(ErrorKind::kUsage, "the pattern '{}' is past the limit of {} fields and stars, or "
+    throw Error(ErrorKind::kUsage,
+                "the pattern '{}' is past the limit of {} fields and stars, or "
                 "1,024 bytes; write ** for several folders",
                 Printable(typed), kMostWildcards);
   }
@@ -114,7 +117,9 @@ std::optional<Placement> Pattern::Match(std::string_view path) const {
   return placement;
 }
 
-bool NamesClasses(const std::string& layout) { return !layout.empty() && Pattern(layout).has_class(); }
+bool NamesClasses(const std::string& layout) {
+  return !layout.empty() && Pattern(layout).has_class();
+}
 
 std::optional<dataset::Split> SplitInPath(std::string_view word) {
   const std::string lower = AsciiLower(word);

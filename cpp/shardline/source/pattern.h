@@ -1,6 +1,7 @@
 #pragma once
 
-// For --layout and --ignore: the shape of a relative path, and where its class, split and group lie.
+// For --layout and --ignore: the shape of a relative path, and where its class, split and group
+// lie.
 
 #include <memory>
 #include <optional>

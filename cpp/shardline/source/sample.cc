@@ -8,7 +8,8 @@
 namespace shardline::source {
 
 void Sample::Add(const Entry& entry) {
-  if (entry.kind == EntryKind::kImage || entry.reason == "unlabelled") Add(entry.name, entry.labels);
+  if (entry.kind == EntryKind::kImage || entry.reason == "unlabelled")
+    Add(entry.name, entry.labels);
 }
 
 void Sample::Add(const std::string& name, const std::vector<std::string>& labels) {

@@ -49,7 +49,8 @@ std::vector<Location> LocationsIn(ArchiveView& storage, const Options& options) 
 void CheckPatterns(const Options& options) {
   for (const std::string& pattern : options.ignore) static_cast<void>(Pattern(pattern));
   if (!options.layout.empty() && !Pattern(options.layout).has_fields()) {
-    throw Error(ErrorKind::kUsage, "--layout '{}' needs a {{class}}, {{split}} or {{group}}, as in '{}'",
+    throw Error(ErrorKind::kUsage,
+                "--layout '{}' needs a {{class}}, {{split}} or {{group}}, as in '{}'",
                 Printable(options.layout), kSplitFolders);
   }
   if (options.group_by_path.empty()) return;
@@ -70,9 +71,13 @@ class Source::Impl {
  public:
   Impl(storage::Storage& storage, const Options& options, const Job& job)
       : archives_(storage, options),
-        context_{archives_, options, LocationsIn(archives_, options),
+        context_{archives_,
+                 options,
+                 LocationsIn(archives_, options),
                  job.dataset.empty() ? "" : storage::AsFolder(storage::Canonical(job.dataset)),
-                 job.ways, archives_, job.trial_rows.value_or(UINT64_MAX)} {
+                 job.ways,
+                 archives_,
+                 job.trial_rows.value_or(UINT64_MAX)} {
     exclusions_ = Exclusions::OfJob(storage, options, id_);
     context_.notes = exclusions_->notes();
     if (!job.classes.empty())
@@ -96,8 +101,10 @@ class Source::Impl {
     const std::scoped_lock lock(mutex_);
     for (const auto& [kind, driver] : drivers_) {
       while (std::optional<Slice> slice = driver->NextSlice()) {
-        if (archives_.empty() || !kind->may_lie_in_archives) return AsPart(kind->plural, *std::move(slice));
-        kind->list(archives_, context_.options, *slice, [&](Entry&& entry) { relay_.Add(std::move(entry)); });
+        if (archives_.empty() || !kind->may_lie_in_archives)
+          return AsPart(kind->plural, *std::move(slice));
+        kind->list(archives_, context_.options, *slice,
+                   [&](Entry&& entry) { relay_.Add(std::move(entry)); });
       }
     }
     std::optional<Slice> slice = relay_.NextSlice();
@@ -166,7 +173,8 @@ Source::Source(storage::Storage& storage, const Options& options, const Job& job
   } catch (const Error& error) {
     if (!error.invites_suggestions() || job.trial_rows) throw;
     const Suggestions ways = error.suggestions();
-    throw error.With(TryWays(storage, canonical, job, ways.empty() ? OtherWays(storage, canonical, {}) : ways));
+    throw error.With(
+        TryWays(storage, canonical, job, ways.empty() ? OtherWays(storage, canonical, {}) : ways));
   }
 }
 
@@ -177,22 +185,24 @@ const Overview& Source::overview() const { return impl_->overview(); }
 std::optional<Part> Source::NextPart() { return impl_->NextPart(); }
 
 std::string Overview::Announcement() const {
-  return fmt::format("Reading {}{}{}", description, pattern.empty() ? "" : ", as ", Printable(pattern));
+  return fmt::format("Reading {}{}{}", description, pattern.empty() ? "" : ", as ",
+                     Printable(pattern));
 }
 
 Json OverviewToJson(const Overview& overview) {
   return {{"description", overview.description},
           {"announcement", overview.Announcement()},
-{"notes", overview.notes},
+          {"notes", overview.notes},
           {"multi_label", overview.multi_label},
           {"parts_hold_rows", overview.parts_hold_rows},
           {"exclusions", overview.exclusions},
-{"pattern", EscapeBytes(overview.pattern)}};
+          {"pattern", EscapeBytes(overview.pattern)}};
 }
 
 Overview OverviewFromJson(const Json& json) {
-  return {json.at("description"), json.at("notes"), json.at("multi_label"),
-          json.at("parts_hold_rows"), json.at("exclusions"), UnescapeBytes(json.value("pattern", ""))};
+  return {json.at("description"), json.at("notes"),
+          json.at("multi_label"), json.at("parts_hold_rows"),
+          json.at("exclusions"),  UnescapeBytes(json.value("pattern", ""))};
 }
 
 }  // namespace shardline::source

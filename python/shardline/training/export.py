@@ -79,7 +79,9 @@ def _serving_module(classifier: Classifier, weights: Sequence[Array], card: Card
         def decode(encoded: tf.Tensor) -> tf.Tensor:
             image = render(encoded, rendering)
             return decode_upright(
-                encoded, sides(card.size), lambda size: crop_for_evaluation(image, size, card.eval_crop)
+                encoded,
+                sides(card.size),
+                lambda size: crop_for_evaluation(image, size, card.eval_crop),
             )
 
         images = tf.map_fn(decode, image_bytes, fn_output_signature=tf.TensorSpec(shape, tf.uint8))
@@ -93,7 +95,11 @@ def _serving_module(classifier: Classifier, weights: Sequence[Array], card: Card
 
     module.logits = tf.function(logits, [tf.TensorSpec((None, *shape), tf.uint8)], autograph=False)
     files = [tf.TensorSpec([None], tf.string, "image_bytes")]
-    module.serve = tf.function(lambda image_bytes: serve(image_bytes, card.rendering), files, autograph=False)
+    module.serve = tf.function(
+        lambda image_bytes: serve(image_bytes, card.rendering), files, autograph=False
+    )
     if card.rendering:  # For images that the engine has rendered already.
-        module.serve_packed = tf.function(lambda image_bytes: serve(image_bytes, {}), files, autograph=False)
+        module.serve_packed = tf.function(
+            lambda image_bytes: serve(image_bytes, {}), files, autograph=False
+        )
     return module

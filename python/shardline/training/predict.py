@@ -32,7 +32,9 @@ def run(description: dict[str, Any]) -> Result:
     named = dict.fromkeys(description["images"])
     # Shrinking huge photos in the engine bounds memory, and leaves plenty for the model's resize.
     images = _engine.native().ImageFiles(
-        json.dumps(description["images"]), max(1024, 4 * max(sides(card.size))), json.dumps(card.rendering)
+        json.dumps(description["images"]),
+        max(1024, 4 * max(sides(card.size))),
+        json.dumps(card.rendering),
     )
 
     load_tensorflow()

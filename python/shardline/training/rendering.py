@@ -14,7 +14,10 @@ def render(encoded: tf.Tensor, rendering: Mapping[str, Any]) -> tf.Tensor:
     background = tf.constant(rendering.get("background", _WHITE), tf.float32)
     image = tf.case(
         [
-            (tf.io.is_jpeg(encoded), lambda: tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE")),
+            (
+                tf.io.is_jpeg(encoded),
+                lambda: tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE"),
+            ),
             (_has(encoded, 0, b"\x89PNG"), lambda: _png(encoded, rendering, background)),
         ],
         default=lambda: _opaque(encoded),
@@ -55,7 +58,12 @@ def _opaque(encoded: tf.Tensor) -> tf.Tensor:
         (_has(encoded, 0, b"GIF") & (tf.size(control) > 1) & (_byte(control[-1], 0) % 2 == 1))
         | (_has(encoded, 12, b"VP8X") & (_byte(encoded, 20) // 16 % 2 == 1))
         | (_has(encoded, 12, b"VP8L") & (_byte(encoded, 24) // 16 % 2 == 1))
-        | (_has(encoded, 0, b"BM") & (_byte(encoded, 28) == 32) & (_byte(encoded, 14) >= 56) & (_byte(encoded, 69) > 0))
+        | (
+            _has(encoded, 0, b"BM")
+            & (_byte(encoded, 28) == 32)
+            & (_byte(encoded, 14) >= 56)
+            & (_byte(encoded, 69) > 0)
+        )
     )
     refusal = f"this model reads transparency only in PNG files. {_USE_PREDICT}"
     with tf.control_dependencies([tf.Assert(~is_clear, [refusal])]):

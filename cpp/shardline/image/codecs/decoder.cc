@@ -37,7 +37,8 @@ void LayOn(Colour background, Pixels& pixels, Alpha kind) {
   if (pixels.channels % 2 != 0) return;
   if (pixels.channels == 2 && std::ranges::count(background, background[0]) < 3) {
     Pixels rgba = BlankPixels(pixels.size, 4);
-    for (std::size_t i = 0; i < rgba.data.size(); ++i) rgba.data[i] = pixels.data[(i / 4 * 2) + (i % 4 / 3)];
+    for (std::size_t i = 0; i < rgba.data.size(); ++i)
+      rgba.data[i] = pixels.data[(i / 4 * 2) + (i % 4 / 3)];
     pixels = std::move(rgba);
   }
   const int colours = --pixels.channels;

@@ -38,7 +38,9 @@ template <typename Reader>
 constexpr Codec CodecOf(std::string_view name, std::string (*version)()) {
   return {name, [](std::string_view file) { return Reader(file).header(); },
           [](std::string_view file) { return Reader(file).Decode({}); }, version,
-          [](std::string_view file, const Rendering& rendering) { return Reader(file).Decode(rendering); }};
+          [](std::string_view file, const Rendering& rendering) {
+            return Reader(file).Decode(rendering);
+          }};
 }
 
 extern const Codec kJpegCodec;

@@ -144,7 +144,7 @@ class GifReader {
 
 }  // namespace
 
-const Codec kGifCodec = CodecOf<GifReader>("gif",
-    [] { return fmt::format("{}.{}.{}", GIFLIB_MAJOR, GIFLIB_MINOR, GIFLIB_RELEASE); });
+const Codec kGifCodec = CodecOf<GifReader>(
+    "gif", [] { return fmt::format("{}.{}.{}", GIFLIB_MAJOR, GIFLIB_MINOR, GIFLIB_RELEASE); });
 
 }  // namespace shardline::image

@@ -146,7 +146,9 @@ constexpr Codec HeifCodec(std::string_view name) {
   return {name, [](std::string_view file) { return HeifReader(file, kFormat).header(); },
           [](std::string_view file) { return HeifReader(file, kFormat).Decode({}); },
           [] { return VersionIfPresent([] { return std::string(Heif().heif_get_version()); }); },
-[](std::string_view file, const Rendering& rendering) { return HeifReader(file, kFormat).Decode(rendering); }};
+          [](std::string_view file, const Rendering& rendering) {
+            return HeifReader(file, kFormat).Decode(rendering);
+          }};
 }
 
 }  // namespace

@@ -79,7 +79,8 @@ class PngReader : PngState {
     }
     png_read_end(png, info);
     if (!IsWide()) LayOn(rendering.background, pixels);
-    Decoded decoded = IsWide() ? Narrow(pixels.data, channels, rendering) : Decoded{std::move(pixels)};
+    Decoded decoded =
+        IsWide() ? Narrow(pixels.data, channels, rendering) : Decoded{std::move(pixels)};
 
     png_uint_32 length = 0;
     png_bytep exif = nullptr;
@@ -91,14 +92,16 @@ class PngReader : PngState {
  private:
   bool IsWide() const { return png_get_bit_depth(png, info) == 16; }
 
-  Decoded Narrow(const std::vector<std::uint8_t>& bytes, int channels, const Rendering& rendering) const {
+  Decoded Narrow(const std::vector<std::uint8_t>& bytes, int channels,
+                 const Rendering& rendering) const {
     const Alpha alpha = channels % 2 == 0 ? Alpha::kStraight : Alpha::kIgnored;
     // Its bands are chosen afterwards, as an 8-bit picture's are.
     const Rendering all_bands{rendering.range, {}, rendering.background};
     Raster raster(size_, {channels, channels < 3 ? 1 : 3, alpha, {0, 65'535}}, all_bands);
     const std::uint8_t* in = bytes.data();
     for (std::size_t pixel = 0; pixel < Area(size_); ++pixel) {
-      for (int band = 0; band < channels; ++band, in += 2) raster.Set(pixel, band, (in[0] << 8) | in[1]);
+      for (int band = 0; band < channels; ++band, in += 2)
+        raster.Set(pixel, band, (in[0] << 8) | in[1]);
     }
     Decoded decoded = std::move(raster).Finish();
     decoded.has_its_bands = false;
@@ -123,7 +126,8 @@ void AppendPngBytes(png_structp png, png_bytep bytes, std::size_t length) {
 
 }  // namespace
 
-const Codec kPngCodec = CodecOf<PngReader>("png", [] { return std::string(png_get_libpng_ver(nullptr)) + " with zlib " + zlibVersion(); });
+const Codec kPngCodec = CodecOf<PngReader>(
+    "png", [] { return std::string(png_get_libpng_ver(nullptr)) + " with zlib " + zlibVersion(); });
 
 std::string EncodePng(const Pixels& pixels) {
   std::string file;

@@ -9,8 +9,9 @@ namespace {
 
 void RequireBands(const std::vector<int>& bands, int count) {
   if (bands.empty() || std::ranges::max(bands) <= count) return;
-  throw BadImage(reason::kUnsupported, fmt::format("--bands names band {}, but the image has no more than {}",
-                                                   std::ranges::max(bands), count));
+  throw BadImage(reason::kUnsupported,
+                 fmt::format("--bands names band {}, but the image has no more than {}",
+                             std::ranges::max(bands), count));
 }
 
 bool IsWide(const SampleLayout& layout) { return layout.range.high - layout.range.low > 255; }
@@ -25,7 +26,8 @@ Raster::Raster(Size size, const SampleLayout& layout, const Rendering& rendering
   const bool is_grey = layout.bands == (has_alpha ? 2 : 1);
   RequireBands(rendering.bands, is_grey ? 3 : layout.bands);
   for (const int band : rendering.bands) shown_.push_back(band - 1);
-  if (is_grey || shown_.empty()) shown_ = layout.colours == 1 ? std::vector{0} : std::vector{0, 1, 2};
+  if (is_grey || shown_.empty())
+    shown_ = layout.colours == 1 ? std::vector{0} : std::vector{0, 1, 2};
   if (has_alpha) shown_.push_back(layout.colours);
   pixels_ = BlankPixels(size, static_cast<int>(shown_.size()));
 }

@@ -12,11 +12,11 @@ namespace shardline::image {
 
 // How a file's samples are to be understood.
 struct SampleLayout {
-  int bands = 1;           // Alpha included.
-  int colours = 1;         // The first one or three are shown by default.
+  int bands = 1;                  // Alpha included.
+  int colours = 1;                // The first one or three are shown by default.
   Alpha alpha = Alpha::kIgnored;  // Otherwise it follows the colours.
-  SampleRange range = {};  // All that a sample can hold.
-  bool inverted = false;   // Zero is white.
+  SampleRange range = {};         // All that a sample can hold.
+  bool inverted = false;          // Zero is white.
 };
 
 // Takes samples of any depth, in any order, and keeps what the rendering shows of them.
@@ -31,7 +31,8 @@ class Raster {
     for (int channel = 0; channel < pixels_.channels; ++channel) {
       if (shown_[channel] != band) continue;
       const std::uint8_t byte = Scale(sample, is_alpha ? layout_.range : range_);
-      pixels_.data[(pixel * pixels_.channels) + channel] = layout_.inverted && !is_alpha ? 255 - byte : byte;
+      pixels_.data[(pixel * pixels_.channels) + channel] =
+          layout_.inverted && !is_alpha ? 255 - byte : byte;
     }
   }
 

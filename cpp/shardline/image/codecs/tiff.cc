@@ -62,8 +62,10 @@ class TiffReader {
                                     ? Tiff().TIFFTileSize64(file_.get())
                                     : Tiff().TIFFStripSize64(file_.get());
     constexpr std::uint64_t kSlack = 64 << 20;  // A small picture may sit in a large tile.
-    const std::uint64_t bands = std::clamp<int>(file_.Tag<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL), 2, 32);
-    if (piece > 8 * bands * Area(size_) + kSlack) throw Corrupt("TIFF", "a tile dwarfs the picture");
+    const std::uint64_t bands =
+        std::clamp<int>(file_.Tag<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL), 2, 32);
+    if (piece > 8 * bands * Area(size_) + kSlack)
+      throw Corrupt("TIFF", "a tile dwarfs the picture");
     const bool planar = file_.Tag<std::uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
     peak_bytes_ = Area(size_) * 4 + piece * (planar ? 4 : 1) + bytes.size();
   }
@@ -104,7 +106,8 @@ class TiffReader {
     if (ink) CmykToRgb(pixels, Ink::kPlain, ColourProfile());
     const bool has_alpha = AlphaOf(file_) != Alpha::kIgnored;
     LayOn(background, pixels, has_alpha ? Alpha::kPremultiplied : Alpha::kIgnored);
-    if (grey && (!has_alpha || std::ranges::count(background, background[0]) == 3)) KeepFirstChannel(pixels);
+    if (grey && (!has_alpha || std::ranges::count(background, background[0]) == 3))
+      KeepFirstChannel(pixels);
     return pixels;
   }
 

@@ -12,18 +12,21 @@ namespace {
 
 // Strips are tiles as wide as the picture. Each holds all the bands, or else one.
 template <typename Sample>
-Decoded ReadPieces(const TiffFile& file, Size size, SampleLayout layout, const Rendering& rendering) {
+Decoded ReadPieces(const TiffFile& file, Size size, SampleLayout layout,
+                   const Rendering& rendering) {
   using Limits = std::numeric_limits<Sample>;
   layout.range = {static_cast<double>(Limits::lowest()), static_cast<double>(Limits::max())};
   Raster raster(size, layout, rendering);
   const bool tiled = Tiff().TIFFIsTiled(file.get()) != 0;
   const std::size_t width = tiled ? file.Tag<std::uint32_t>(TIFFTAG_TILEWIDTH) : size.width;
-  const std::size_t height = file.Tag<std::uint32_t>(tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP);
+  const std::size_t height =
+      file.Tag<std::uint32_t>(tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP);
   const bool planar = file.Tag<std::uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
   const int together = planar ? 1 : layout.bands;
   if (width == 0 || height == 0) throw Corrupt("TIFF", "its strips or tiles have no size");
   const auto read = tiled ? Tiff().TIFFReadEncodedTile : Tiff().TIFFReadEncodedStrip;
-  const std::uint64_t bytes = tiled ? Tiff().TIFFTileSize64(file.get()) : Tiff().TIFFStripSize64(file.get());
+  const std::uint64_t bytes =
+      tiled ? Tiff().TIFFTileSize64(file.get()) : Tiff().TIFFStripSize64(file.get());
   std::vector<Sample> piece(bytes / sizeof(Sample));
 
   std::uint32_t number = 0;
@@ -32,8 +35,10 @@ Decoded ReadPieces(const TiffFile& file, Size size, SampleLayout layout, const R
       for (std::size_t left = 0; std::cmp_less(left, size.width); left += width) {
         const std::size_t rows = std::min(height, size.height - top);
         const std::size_t columns = std::min(width, size.width - left);
-        const tmsize_t got = read(file.get(), number++, piece.data(), piece.size() * sizeof(Sample));
-        file.Check(got >= 0 && std::cmp_greater_equal(got, rows * width * together * sizeof(Sample)));
+        const tmsize_t got =
+            read(file.get(), number++, piece.data(), piece.size() * sizeof(Sample));
+        file.Check(got >= 0 &&
+                   std::cmp_greater_equal(got, rows * width * together * sizeof(Sample)));
         for (std::size_t i = 0; i < rows * columns; ++i) {
           const std::size_t y = i / columns;
           const std::size_t x = i % columns;
@@ -69,13 +74,15 @@ std::optional<Decoded> DecodeSamples(const TiffFile& file, Size size, const Rend
                             .alpha = AlphaOf(file),
                             .inverted = photometric == PHOTOMETRIC_MINISWHITE};
   const int plain_bands = layout.colours + (layout.alpha == Alpha::kIgnored ? 0 : 1);
-  if (photometric > PHOTOMETRIC_RGB || layout.bands < plain_bands || layout.bands > kMostBands) return std::nullopt;
+  if (photometric > PHOTOMETRIC_RGB || layout.bands < plain_bands || layout.bands > kMostBands)
+    return std::nullopt;
   const bool is_signed = format == SAMPLEFORMAT_INT;
   const bool is_float = format == SAMPLEFORMAT_IEEEFP;
   if (format > SAMPLEFORMAT_IEEEFP) return std::nullopt;
   if (bits >= 32 && !rendering.range) {
-    throw BadImage(reason::kUnsupported,
-                   "a TIFF of 32-bit or floating-point samples needs --range, to say what is black and white");
+    throw BadImage(
+        reason::kUnsupported,
+        "a TIFF of 32-bit or floating-point samples needs --range, to say what is black and white");
   }
   if (is_float && bits == 32) return ReadPieces<float>(file, size, layout, rendering);
   if (is_float && bits == 64) return ReadPieces<double>(file, size, layout, rendering);

@@ -59,6 +59,7 @@ class WebpReader {
 
 }  // namespace
 
-const Codec kWebpCodec = CodecOf<WebpReader>("webp", [] { return fmt::format("{:06x}", WebPGetDecoderVersion()); });
+const Codec kWebpCodec =
+    CodecOf<WebpReader>("webp", [] { return fmt::format("{:06x}", WebPGetDecoderVersion()); });
 
 }  // namespace shardline::image

@@ -48,7 +48,8 @@ class RunCommand final : public Command {
  public:
   RunCommand() {
     options::OptionList& list = options();
-    AddPath("SOURCE", run_.job.pack.source.source, "Class folders, a label file, a zip or tar, or shards");
+    AddPath("SOURCE", run_.job.pack.source.source,
+            "Class folders, a label file, a zip or tar, or shards");
     AddPath("OUTPUT", run_.output, "For the dataset, the model and its metrics");
     list.Add("yes", run_.yes, "Do not ask before spending").letter = 'y';
     run_.job.Declare(list);

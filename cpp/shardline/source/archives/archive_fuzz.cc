@@ -20,7 +20,8 @@ void ListArchive(std::string_view bytes) {
   const auto check = [&](Entry&& entry) {
     if (entry.kind != EntryKind::kImage || entry.version.empty()) return;
     if (entry.path != options.source) return;  // A label file may point elsewhere.
-    const std::string_view image = entry.offset ? bytes.substr(*entry.offset, entry.size) : entry.content;
+    const std::string_view image =
+        entry.offset ? bytes.substr(*entry.offset, entry.size) : entry.content;
     if (VersionOfContent(image) != entry.version) std::abort();
   };
   try {

@@ -60,8 +60,8 @@ std::vector<storage::ObjectInfo> ArchivesInRange(storage::Storage& storage,
 std::optional<std::string_view> ArchiveStem(std::string_view path) {
   const std::string_view name = storage::NameOf(path);
   const std::string lower = AsciiLower(name);
-  for (const std::string_view end : {".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2",
-                                     ".tar.xz", ".tar.zst"}) {
+  for (const std::string_view end :
+       {".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst"}) {
     if (lower.ends_with(end)) return name.substr(0, name.size() - end.size());
   }
   return std::nullopt;
@@ -71,7 +71,8 @@ std::vector<storage::ObjectInfo> ArchivesAt(storage::Storage& storage, const std
   if (!ArchiveStem(path)) return {};
   if (const std::optional<storage::ObjectInfo> file = storage.Stat(path)) return {*file};
   static const Regex kRange(R"((?s)^(.*)\{(\d{1,9})\.\.(\d{1,9})\}(.*))", Regex::Text::kBytes, "");
-  if (const auto parts = kRange.Search(path); !parts.empty()) return ArchivesInRange(storage, parts);
+  if (const auto parts = kRange.Search(path); !parts.empty())
+    return ArchivesInRange(storage, parts);
   return storage::HasWildcard(path) ? storage::Glob(storage, path)
                                     : std::vector<storage::ObjectInfo>();
 }

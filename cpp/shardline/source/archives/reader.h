@@ -17,7 +17,8 @@ namespace shardline::source {
 // The name without its archive's extension, if it has one.
 std::optional<std::string_view> ArchiveStem(std::string_view path);
 
-// The archives that a path stands for: one, or those that fit a pattern or a range such as {00..15}.
+// The archives that a path stands for: one, or those that fit a pattern or a range such as
+// {00..15}.
 std::vector<storage::ObjectInfo> ArchivesAt(storage::Storage& storage, const std::string& path);
 
 struct Member {

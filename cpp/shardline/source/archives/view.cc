@@ -29,9 +29,10 @@ std::vector<ViewFile> ReadIndex(storage::Storage& storage, const storage::Object
   ArchiveReader reader(storage, archive);
   while (std::optional<Member> member = reader.Next()) {
     if (++count > kMostMembers) {
-      throw Error(ErrorKind::kData,
-                  "{} takes the archives past the limit of {} files; unpack them, and pack the folder",
-                  Printable(archive.path), FormatCount(kMostMembers));
+      throw Error(
+          ErrorKind::kData,
+          "{} takes the archives past the limit of {} files; unpack them, and pack the folder",
+          Printable(archive.path), FormatCount(kMostMembers));
     }
     ViewFile& file = files.emplace_back(&archive, *std::move(member));
     const std::string& name = file.member.name;
@@ -108,7 +109,8 @@ class ArchiveView::Pages final : public storage::Listing {
     std::size_t count = 0;
     for (; count < request_.page_size && next_ != mount_.files.end(); ++count) {
       const std::string path = mount_.folder + next_->member.name;
-      if (!path.starts_with(request_.prefix) || (!request_.end.empty() && path >= request_.end)) break;
+      if (!path.starts_with(request_.prefix) || (!request_.end.empty() && path >= request_.end))
+        break;
       const std::size_t slash = path.find('/', request_.prefix.size());
       if (!request_.recursive && slash != std::string::npos) {
         page.folders.push_back(path.substr(0, slash + 1));

@@ -98,8 +98,9 @@ class FolderDriver final : public Driver {
     if (const auto metadata = FindMetadata(storage_, folder)) return LabelFile{*metadata, folder};
     const std::optional<std::string> images = ClasslessFolder(storage_, source, folder);
     if (!images) return std::nullopt;
-    const auto with_classes = std::ranges::find_if(
-        splits, [&](const std::string& other) { return !ClasslessFolder(storage_, source, other); });
+    const auto with_classes = std::ranges::find_if(splits, [&](const std::string& other) {
+      return !ClasslessFolder(storage_, source, other);
+    });
     const auto is_class = [&](const std::string& label) {
       return with_classes == splits.end() ||
              Lister(storage_, {.prefix = *with_classes + label + "/", .page_size = 1}).Next();
@@ -123,7 +124,7 @@ class FolderDriver final : public Driver {
 
   // Moves the split folders that have a label file from `splits` to the label files.
   std::vector<std::string> AddSplitLabelFiles(FolderSource& source,
-                                            std::vector<std::string>& splits) {
+                                              std::vector<std::string>& splits) {
     std::vector<std::string> names;
     std::vector<std::string> described;
     for (const std::string& folder : splits) {
@@ -168,7 +169,7 @@ class FolderDriver final : public Driver {
 extern const Kind kFolders = {.singular = "a folder",
                               .plural = "folders",
                               .flags = {"layout"},
- .may_lie_in_archives = true,
+                              .may_lie_in_archives = true,
                               .open = OpenDriver<FolderDriver>,
                               .list = FolderDriver::List};
 

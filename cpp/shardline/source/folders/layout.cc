@@ -75,12 +75,13 @@ class Subfolders {
     throw Error(ErrorKind::kNotFound, "{} does not exist or is empty; check the path",
                 Printable(folder.substr(0, folder.size() - 1)));
   }
-  throw Error(ErrorKind::kData,
-              "{} has no images in class folders; it holds {}such as {}. Put each class in a "
-              "folder of its own, as in cats/1.jpg, say where it lies in the names with --layout, or "
-              "give a label file as the source. docs/recipes.md shows how to pack other files",
-              Printable(folder), look.SawLooseImages() ? "unlabelled images, in files " : "things ",
-              fmt::join(look.seen(), ", "))
+  throw Error(
+      ErrorKind::kData,
+      "{} has no images in class folders; it holds {}such as {}. Put each class in a "
+      "folder of its own, as in cats/1.jpg, say where it lies in the names with --layout, or "
+      "give a label file as the source. docs/recipes.md shows how to pack other files",
+      Printable(folder), look.SawLooseImages() ? "unlabelled images, in files " : "things ",
+      fmt::join(look.seen(), ", "))
       .With({});
 }
 

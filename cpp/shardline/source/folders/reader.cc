@@ -74,18 +74,16 @@ std::optional<Verdict> Judge(const FolderSource& source, const Found& found, boo
 }  // namespace
 
 Json ToJson(const FolderSource& source) {
-  return {{"root", EscapeBytes(source.root)},
-          {"split_folders", source.split_folders},
-          {"split", SplitToJson(source.split)},
-          {"unlabelled", NamesToJson(source.unlabelled)},
-          {"excluded", NamesToJson(source.excluded)},
-          {"layout", EscapeBytes(source.layout)}};
+  return {
+      {"root", EscapeBytes(source.root)},         {"split_folders", source.split_folders},
+      {"split", SplitToJson(source.split)},       {"unlabelled", NamesToJson(source.unlabelled)},
+      {"excluded", NamesToJson(source.excluded)}, {"layout", EscapeBytes(source.layout)}};
 }
 
 FolderSource FolderSourceFromJson(const Json& json) {
-  return {BytesFromJson(json.at("root")), json.at("split_folders"), SplitFromJson(json.at("split")),
-          NamesFromJson(json.at("unlabelled")), NamesFromJson(json.at("excluded")),
-          BytesFromJson(json.at("layout"))};
+  return {BytesFromJson(json.at("root")),     json.at("split_folders"),
+          SplitFromJson(json.at("split")),    NamesFromJson(json.at("unlabelled")),
+          NamesFromJson(json.at("excluded")), BytesFromJson(json.at("layout"))};
 }
 
 std::string_view FolderSource::PatternText() const {
@@ -171,7 +169,8 @@ void FolderReader::LookIntoClass(const Entry& entry) {
     ++tried;
     const auto fault = HasImageExtension(other.name) ? std::nullopt : FaultAtStart(storage_, other);
     has_images_ = !fault;
-    const bool is_unread = fault && fault->reason() == std::string_view(image::reason::kUnsupported);
+    const bool is_unread =
+        fault && fault->reason() == std::string_view(image::reason::kUnsupported);
     if (is_unread && !UnreadFormatOf(other.name)) unread_ = fault->what();
   }
 }

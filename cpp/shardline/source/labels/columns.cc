@@ -106,7 +106,8 @@ class ColumnFinder {
         if (!may_be_absent || Called(name)) columns.kept.push_back(Given("--keep-columns", name));
       }
     }
-    std::erase_if(columns.left_out, [&](std::size_t i) { return std::ranges::count(columns.kept, i); });
+    std::erase_if(columns.left_out,
+                  [&](std::size_t i) { return std::ranges::count(columns.kept, i); });
   }
 
   Indexes Labels(bool may_lack_labels, std::size_t path) {
@@ -125,7 +126,8 @@ class ColumnFinder {
       if (rest.size() == 1) throw RowNumbersAreNoClasses(rest[0]);
       rest.erase(rest.begin());
     }
-    if (sample_.header.empty() && rest.size() == 5 && std::ranges::all_of(sample_.rows, EndsInBox)) {
+    if (sample_.header.empty() && rest.size() == 5 &&
+        std::ranges::all_of(sample_.rows, EndsInBox)) {
       rest.resize(1);
     }
     return {Only(rest, "the labels", "--label-column")};
@@ -171,7 +173,8 @@ class ColumnFinder {
 
   Error RowNumbersAreNoClasses(std::size_t column) const {
     Suggestions ways = LayoutsForLists();
-    ways.push_back(Giving("label_column", Key(column), "as it is read now, with a class for each row"));
+    ways.push_back(
+        Giving("label_column", Key(column), "as it is read now, with a class for each row"));
     ways.back().options["as_read"] = "true";
     return lines_
         .Problem(sample_.line,
@@ -184,8 +187,10 @@ class ColumnFinder {
 
   // As a flag would name it.
   std::string Key(std::size_t column) const {
-    const bool is_clear = Called(Name(column)) == column && Name(column).find(',') == std::string::npos;
-    return !Name(column).empty() && is_clear ? std::string(Name(column)) : std::to_string(column + 1);
+    const bool is_clear =
+        Called(Name(column)) == column && Name(column).find(',') == std::string::npos;
+    return !Name(column).empty() && is_clear ? std::string(Name(column))
+                                             : std::to_string(column + 1);
   }
 
   // Empty cells count neither way.
@@ -230,12 +235,14 @@ class ColumnFinder {
     const std::string key = options::KeyOf(flag);
     Suggestions ways;
     if (key == "label_column") ways = found.empty() ? LayoutsForLists() : AsClassColumns(found);
-    for (const std::size_t column : found.empty() ? Free() : found) ways.push_back(Giving(key, Key(column)));
-    throw lines_.Problem(
-        sample_.line,
-        fmt::format("{} of the {} {} hold {}; name one with {}", found.empty() ? "none" : "any",
-                    Listed(found.empty() ? All() : found), found.empty() ? "seems to" : "could",
-                    what, flag)).With(std::move(ways));
+    for (const std::size_t column : found.empty() ? Free() : found)
+      ways.push_back(Giving(key, Key(column)));
+    throw lines_
+        .Problem(sample_.line,
+                 fmt::format("{} of the {} {} hold {}; name one with {}",
+                             found.empty() ? "none" : "any", Listed(found.empty() ? All() : found),
+                             found.empty() ? "seems to" : "could", what, flag))
+        .With(std::move(ways));
   }
 
   // Those of them that could each be a class, if there are several.
@@ -263,7 +270,8 @@ class ColumnFinder {
 
 Suggestions LayoutsForLists() {
   Suggestions ways;
-  for (const char* layout : {"{split}/{class}/**", "{class}/**", "**/{class}/*", "{class}.*.*", "**/{class}_*"}) {
+  for (const char* layout :
+       {"{split}/{class}/**", "{class}/**", "**/{class}/*", "{class}.*.*", "**/{class}_*"}) {
     ways.push_back(Giving("layout", layout));
   }
   return ways;
@@ -286,7 +294,8 @@ Columns FindColumns(const TableSample& sample, const Options& options, const Lin
                                              : finder.Given("--path-column", options.path_column);
   if (!columns.split) columns.split = finder.Split(!columns.labels.empty());
   if (options.split_column == "none") columns.split.reset();
-  if (columns.split && SplitOfFlagColumn(finder.Name(*columns.split)) && finder.HoldsFlags(*columns.split)) {
+  if (columns.split && SplitOfFlagColumn(finder.Name(*columns.split)) &&
+      finder.HoldsFlags(*columns.split)) {
     columns.split_flags = {*std::exchange(columns.split, {})};
   } else if (!columns.split) {
     columns.split_flags = finder.SplitFlags();

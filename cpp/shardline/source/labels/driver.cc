@@ -29,7 +29,8 @@ void RefuseNestedJson(storage::Storage& storage, const storage::ObjectInfo& file
   throw Error(ErrorKind::kData,
               "{} is {}, with no plain row for each image; docs/recipes.md has a few lines of "
               "Python that pack it",
-              Printable(file.path), from_label_studio ? "a Label Studio export" : "COCO JSON, or like it");
+              Printable(file.path),
+              from_label_studio ? "a Label Studio export" : "COCO JSON, or like it");
 }
 
 class LabelDriver final : public Driver {
@@ -84,7 +85,8 @@ class LabelDriver final : public Driver {
     // Beside class folders, a label file has labels of its own.
     if (context_.locations[0].file) file.layout = options.layout;
     if (NamesClasses(file.layout) && !options.label_column.empty()) {
-      throw Error(ErrorKind::kUsage, "--label-column and the {{class}} in --layout conflict; give one of them");
+      throw Error(ErrorKind::kUsage,
+                  "--label-column and the {{class}} in --layout conflict; give one of them");
     }
     try {
       ChooseRoot(file);
@@ -176,7 +178,8 @@ extern const Kind kLabelFiles = {
     .singular = "a label file",
     .plural = "label files",
     .flags = {"root", "validation_root", "test_root", "path_column", "label_column", "split_column",
-              "encoding", "delimiter", "label_separator", "confidence_column", "min_confidence", "uncertain", "negatives", "keep_columns", "layout"},
+              "encoding", "delimiter", "label_separator", "confidence_column", "min_confidence",
+              "uncertain", "negatives", "keep_columns", "layout"},
     .may_lie_in_archives = true,
     .open = OpenDriver<LabelDriver>,
     .list = LabelDriver::List};

@@ -103,7 +103,8 @@ void RefuseIfNoLabelFile(const std::string& path) {
   if (among(" xls xlsx ods numbers ")) {
     throw refusal("a spreadsheet; save it as CSV, or follow the Excel recipe in docs/recipes.md");
   }
-  if (among(" parquet arrow ")) throw refusal("a Parquet or Arrow table; docs/recipes.md shows how to pack its rows");
+  if (among(" parquet arrow "))
+    throw refusal("a Parquet or Arrow table; docs/recipes.md shows how to pack its rows");
   if (UnreadFormatOf(path) || among(" npy npz h5 hdf5 mat pkl ")) {
     throw refusal("not a label file; docs/recipes.md shows how to pack any images from Python");
   }
@@ -172,7 +173,8 @@ std::vector<storage::ObjectInfo> TablesIn(storage::Storage& storage, const std::
     const bool is_table = type == "csv" || type == "tsv" || type == "txt" || type == "jsonl";
     // A competition's sample of an answer labels every image, with nonsense.
     const bool is_sample = name.find("submission") != std::string::npos;
-    if (is_table && !is_sample && !found->oddity && !IsHidden(name)) tables.push_back(found->object);
+    if (is_table && !is_sample && !found->oddity && !IsHidden(name))
+      tables.push_back(found->object);
   }
   if (tables.size() > kMostTables) tables.clear();
   return tables;
@@ -225,16 +227,18 @@ LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, con
   if (summary.classes.empty() && !NamesClasses(file.layout)) {
     throw Error(ErrorKind::kData,
                 "{} labels no image (read as {}); add rows, or name the labels with --label-column",
-                Printable(file.object.path), summary.description).With(LayoutsForLists());
+                Printable(file.object.path), summary.description)
+        .With(LayoutsForLists());
   }
   if (search) {
     const std::uint64_t found = search->Finish(
         [&](const Row& row) { visit(KeyOf(ResolvePath(file.root, row.path).path), row); });
     const std::string folders = Printable(fmt::format("{}", fmt::join(file.searched, " and ")));
     summary.notes.push_back(
-        found > 0 ? fmt::format("the images of {} were found by name under {}", file_name, folders)
-                  : fmt::format("the first images of {} are not in {}; --root says where its paths start",
-                                file_name, folders));
+        found > 0
+            ? fmt::format("the images of {} were found by name under {}", file_name, folders)
+            : fmt::format("the first images of {} are not in {}; --root says where its paths start",
+                          file_name, folders));
   }
   if (negatives > 0 && !summary.multi_label && !declared && options.negatives.empty()) {
     summary.notes.push_back(fmt::format(
@@ -242,8 +246,9 @@ LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, con
         Counted(negatives, "row"), file_name));
   }
   if (const std::set<std::string>& names = reader->left_out(); !names.empty()) {
-    summary.notes.push_back(fmt::format("columns of {} that are left out: {}; --keep-columns carries them",
-                                        file_name, dataset::ListNames({names.begin(), names.end()})));
+    summary.notes.push_back(
+        fmt::format("columns of {} that are left out: {}; --keep-columns carries them", file_name,
+                    dataset::ListNames({names.begin(), names.end()})));
   }
   reader->lines().NoteEncoding(summary.notes);
   NoteOddClasses(file_name, summary);

@@ -20,8 +20,8 @@ LabelSummary LabelSorter::Add(storage::Storage& storage, LabelFile file, const O
       });
   file.split_folders &= summary.in_split_folders;
   source_.files.push_back(std::move(file));
-  source_.multi_label |=
-      summary.multi_label || options.multi_label || !options.label_separator.empty() || options.negatives == "keep";
+  source_.multi_label |= summary.multi_label || options.multi_label ||
+                         !options.label_separator.empty() || options.negatives == "keep";
   source_.negatives = options.negatives;
   return summary;
 }

@@ -104,8 +104,8 @@ void Merge(Claim& claim, const KeyedRow& keyed, const Entry& again, bool multi_l
     throw conflict("has two labels", again.labels[0], entry.labels[0],
                    "keep one, or pass --multi-label to keep both")
         .With({Giving("multi_label", "true",
-                fmt::format("several labels for an image, with classes such as {}, {}",
-                            Printable(entry.labels[0]), Printable(again.labels[0])))});
+                      fmt::format("several labels for an image, with classes such as {}, {}",
+                                  Printable(entry.labels[0]), Printable(again.labels[0])))});
   }
   if (!entry.split) entry.split = again.split;
   if (entry.group.empty()) entry.group = again.group;
@@ -161,7 +161,8 @@ void ListRows(storage::Storage& storage, const LabelSource& source, std::span<co
   }
   std::vector<Located> located = Locate(storage, references);
   Reserved reserved;
-  for (const FolderSource& folder : source.folders) reserved.emplace_back(&folder, folder.PatternText());
+  for (const FolderSource& folder : source.folders)
+    reserved.emplace_back(&folder, folder.PatternText());
   std::map<const LabelFile*, Pattern> layouts;
   for (const LabelFile& file : source.files) {
     if (!file.layout.empty()) layouts.emplace(&file, file.layout);
@@ -170,11 +171,13 @@ void ListRows(storage::Storage& storage, const LabelSource& source, std::span<co
   std::map<std::string, Claim> claims;  // For one key, by path.
   for (std::size_t i = 0, next = 0; i < rows.size(); ++i) {
     const Row& row = rows[i].row;
-    Entry entry = row.stored ? EntryForRow(rows[i], ResolvePath(rows[i].file->root, row.path), {})
-                             : EntryForRow(rows[i], std::move(references[next]), std::move(located[next]));
+    Entry entry = row.stored
+                      ? EntryForRow(rows[i], ResolvePath(rows[i].file->root, row.path), {})
+                      : EntryForRow(rows[i], std::move(references[next]), std::move(located[next]));
     next += row.stored ? 0 : 1;
     if (layouts.contains(rows[i].file)) ApplyLayout(layouts.at(rows[i].file), entry);
-    const auto [claim, is_new] = claims.try_emplace(row.stored ? entry.name + entry.version : entry.path);
+    const auto [claim, is_new] =
+        claims.try_emplace(row.stored ? entry.name + entry.version : entry.path);
     if (is_new) {
       claim->second = {std::move(entry), &rows[i]};
     } else {
@@ -205,15 +208,17 @@ void ListLabelled(storage::Storage& storage, const LabelSource& source, const Op
 }
 
 Json ToJson(const LabelSource& source) {
-  Json json = {
-      {"files", Json::array()}, {"folders", Json::array()}, {"multi_label", source.multi_label}, {"negatives", source.negatives}};
+  Json json = {{"files", Json::array()},
+               {"folders", Json::array()},
+               {"multi_label", source.multi_label},
+               {"negatives", source.negatives}};
   for (const LabelFile& file : source.files) {
     json["files"].push_back({{"object", ObjectToJson(file.object)},
                              {"root", EscapeBytes(file.root)},
                              {"base", EscapeBytes(file.base)},
                              {"split", SplitToJson(file.split)},
                              {"split_folders", file.split_folders},
-{"layout", EscapeBytes(file.layout)}});
+                             {"layout", EscapeBytes(file.layout)}});
   }
   for (const FolderSource& folder : source.folders) json["folders"].push_back(ToJson(folder));
   return json;

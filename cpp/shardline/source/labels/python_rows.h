@@ -1,7 +1,7 @@
 #pragma once
 
-// The rows that shardline.pack takes reach the engine as JSON Lines, in a temporary file. The images
-// that came as bytes lie end to end in another file beside it.
+// The rows that shardline.pack takes reach the engine as JSON Lines, in a temporary file. The
+// images that came as bytes lie end to end in another file beside it.
 
 #include <cstdint>
 #include <optional>

@@ -112,10 +112,12 @@ bool RowReader::AddFlag(std::string_view name, std::string_view cell, Row& row) 
     row.uncertain |= options_.uncertain == "reject";
   }
   if (saw_no_ && saw_minus_ && options_.uncertain.empty()) {
-    throw lines_->Problem(row.line,
-                          "the classes' columns mark some findings as uncertain, with -1 or ?; "
-                          "say what that means with --uncertain")
-        .With({Giving("uncertain", "absent"), Giving("uncertain", "present"), Giving("uncertain", "reject")});
+    throw lines_
+        ->Problem(row.line,
+                  "the classes' columns mark some findings as uncertain, with -1 or ?; "
+                  "say what that means with --uncertain")
+        .With({Giving("uncertain", "absent"), Giving("uncertain", "present"),
+               Giving("uncertain", "reject")});
   }
   row.negative |= flag == false && !MeansNoValue(cell);
   if (flag == true) AddLabels(name, row);
@@ -123,7 +125,8 @@ bool RowReader::AddFlag(std::string_view name, std::string_view cell, Row& row) 
 }
 
 void RowReader::ReadQualifiers(const Columns& columns, const Cells& header,
-                               const std::function<std::string(std::size_t)>& cell, Row& row) const {
+                               const std::function<std::string(std::size_t)>& cell,
+                               Row& row) const {
   using dataset::Split;
   for (const std::size_t column : columns.split_flags) {
     const std::string text = cell(column);
@@ -141,7 +144,8 @@ void RowReader::ReadQualifiers(const Columns& columns, const Cells& header,
   if (!confidence) confidence = ParseFlagCell(text);
   if (!confidence) {
     throw lines_->Problem(row.line, fmt::format("'{}' is no confidence; write a number, or pass "
-                                                "--confidence-column none", text));
+                                                "--confidence-column none",
+                                                text));
   }
   if (*confidence > 0 && *confidence >= options_.min_confidence) return;
   row.negative = true;

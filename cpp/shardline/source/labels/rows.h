@@ -26,8 +26,8 @@ struct Row {
   bool label_list = false;               // Written as a list, however short.
   std::optional<dataset::Split> split = {};
   std::string group = {};
-  bool negative = false;   // It says that classes are absent, as against saying nothing.
-  bool uncertain = false;  // --uncertain reject applies to it.
+  bool negative = false;     // It says that classes are absent, as against saying nothing.
+  bool uncertain = false;    // --uncertain reject applies to it.
   std::string columns = {};  // See Entry.
   std::optional<StoredImage> stored = {};
 

@@ -50,7 +50,8 @@ ImageSearch::ImageSearch(storage::Storage& storage, const LabelFile& file) : fil
     while (const std::optional<Found> found = lister.Next()) {
       const std::string& path = found->object.path;
       const std::string_view name = std::string_view(path).substr(root.size());
-      if (found->oddity || !HasImageExtension(name) || IsHidden(name) || IsSystemFile(name)) continue;
+      if (found->oddity || !HasImageExtension(name) || IsHidden(name) || IsSystemFile(name))
+        continue;
       sorter_.Add(KeyOf(name), kAtItsPath + path);
       if (storage::NameOf(name) != name) sorter_.Add(KeyOf(storage::NameOf(name)), kDeeper + path);
     }
@@ -76,7 +77,8 @@ std::uint64_t ImageSearch::Finish(const std::function<void(const Row&)>& visit) 
     }
     std::size_t unused = 0;
     Row row = DecodeRow(std::string_view(pair->value()).substr(1), unused);
-    const std::vector<std::string> paths = row.stored ? std::vector<std::string>() : files.Fitting(row.path);
+    const std::vector<std::string> paths =
+        row.stored ? std::vector<std::string>() : files.Fitting(row.path);
     if (paths.size() > 1) {
       throw Error(ErrorKind::kData,
                   "{}, line {}: '{}' could be {} or {}; give --root the folder that is meant, or "

@@ -100,7 +100,8 @@ class TableRows final : public RowReader {
     } else if (!columns.labels.empty()) {
       AddLabels(Cell(columns.labels[0]), row);
     }
-    ReadQualifiers(columns, shape_.header, [&](std::size_t i) { return std::string(Cell(i)); }, row);
+    ReadQualifiers(
+        columns, shape_.header, [&](std::size_t i) { return std::string(Cell(i)); }, row);
     for (const std::size_t column : columns.kept) Keep(column, row);
     if (!row.columns.empty()) row.columns += '}';
   }
@@ -112,7 +113,8 @@ class TableRows final : public RowReader {
                                   ? std::string(cell)
                                   : CompactJson(cell.empty() ? Json() : Json(cell));
     const std::string name = shape_.header.empty() ? Name(column) : shape_.header[column];
-    row.columns += fmt::format("{}{}:{}", row.columns.empty() ? '{' : ',', CompactJson(name), value);
+    row.columns +=
+        fmt::format("{}{}:{}", row.columns.empty() ? '{' : ',', CompactJson(name), value);
   }
 
   void ReadFlag(std::size_t column, Row& row) {
@@ -141,9 +143,10 @@ class TableRows final : public RowReader {
              label.find_first_not_of("0123456789.- ") == std::string::npos;
     };
     if (shape_.delimiter == kPathThenLabel && std::ranges::any_of(row.labels, several_numbers)) {
-      throw lines().Problem(row.line,
-                            "several numbers follow the image; if each is a label, pass "
-                            "--label-separator ' ', or else add a header that names the columns")
+      throw lines()
+          .Problem(row.line,
+                   "several numbers follow the image; if each is a label, pass "
+                   "--label-separator ' ', or else add a header that names the columns")
           .With({Giving("label_separator", " ")});
     }
   }

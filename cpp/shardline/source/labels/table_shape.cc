@@ -26,7 +26,8 @@ std::vector<char> DelimitersToTry(const std::deque<std::string>& head, const Opt
   if (given == "blanks") return {kBlanks};
   if (given.size() == 1) return {given[0]};
   if (!given.empty()) {
-    throw Error(ErrorKind::kUsage, "--delimiter '{}' must be one ASCII character, tab, space or blanks",
+    throw Error(ErrorKind::kUsage,
+                "--delimiter '{}' must be one ASCII character, tab, space or blanks",
                 Printable(given));
   }
   // Excel's way of saying which.
@@ -102,7 +103,9 @@ class Reading {
     if (image_rows_ == 0 || first_image_ == 0) return;
     const Cells& first = rows_[first_image_];
     Cells& above = rows_[first_image_ - 1];
-    const auto is_flag = [](const std::string& cell) { return ParseFlagCell(cell) || IsUncertainCell(cell); };
+    const auto is_flag = [](const std::string& cell) {
+      return ParseFlagCell(cell) || IsUncertainCell(cell);
+    };
     if (first.size() < 3 || !std::all_of(first.begin() + 1, first.end(), is_flag)) return;
     if (above.size() + 1 == first.size()) above.insert(above.begin(), "path");
     if (above.size() != first.size()) return;
@@ -180,8 +183,8 @@ class Reading {
 
 bool HasVertexRows(const TableSample& sample, const Options& options) {
   if (!sample.header.empty() || !options.path_column.empty() || !options.label_column.empty() ||
-      !options.group_by.empty() || !options.confidence_column.empty() || !options.keep_columns.empty() ||
-      std::ranges::all_of(sample.rows, EndsInBox) ||
+      !options.group_by.empty() || !options.confidence_column.empty() ||
+      !options.keep_columns.empty() || std::ranges::all_of(sample.rows, EndsInBox) ||
       (!options.split_column.empty() && options.split_column != "none")) {
     return false;
   }
@@ -200,17 +203,20 @@ bool HasVertexRows(const TableSample& sample, const Options& options) {
 }
 
 // A path on each line, which may hold spaces, perhaps under a heading.
-std::optional<TableShape> AsListOfPaths(const std::deque<std::string>& head, const Options& options) {
+std::optional<TableShape> AsListOfPaths(const std::deque<std::string>& head,
+                                        const Options& options) {
   if (!NamesClasses(options.layout) || !options.delimiter.empty()) return std::nullopt;
   const auto is_path = [](const std::string& line) {
     const std::string_view text = TrimBlank(line);
     const std::size_t blank = text.find(' ');
     return IsRemark(text) || (text.find_first_of(",;|\t") == std::string_view::npos &&
-           (blank == std::string_view::npos ||
-            (HasImageExtension(text) && !ParseUnsigned(text.substr(0, blank)))));
+                              (blank == std::string_view::npos ||
+                               (HasImageExtension(text) && !ParseUnsigned(text.substr(0, blank)))));
   };
   if (head.empty() || !std::ranges::all_of(head, is_path)) return std::nullopt;
-  return TableShape{.delimiter = '\t', .first_line = RankAs(Role::kPath, head[0]) ? 2U : 1U, .columns = Columns()};
+  return TableShape{.delimiter = '\t',
+                    .first_line = RankAs(Role::kPath, head[0]) ? 2U : 1U,
+                    .columns = Columns()};
 }
 
 }  // namespace
@@ -229,10 +235,12 @@ TableShape FindTableShape(LineReader& lines, const Options& options) {
   const Reading& best = *std::ranges::max_element(readings, {}, &Reading::Fit);
   const TableSample sample = best.Sample();
   if (sample.rows.empty() && sample.header.empty()) {
-    throw lines.Problem(1,
-                        "no row has both an image and a label; write rows such as "
-                        "cats/1.jpg,cat, name what separates them with --delimiter, or say where the "
-                        "class lies in each path with --layout").With(LayoutsForLists());
+    throw lines
+        .Problem(1,
+                 "no row has both an image and a label; write rows such as "
+                 "cats/1.jpg,cat, name what separates them with --delimiter, or say where the "
+                 "class lies in each path with --layout")
+        .With(LayoutsForLists());
   }
   TableShape shape{best.delimiter(), sample.line + (sample.header.empty() ? 0 : 1), sample.header};
   if (!HasVertexRows(sample, options)) shape.columns = FindColumns(sample, options, lines);

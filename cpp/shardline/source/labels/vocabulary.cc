@@ -51,7 +51,8 @@ bool IsSplitCell(std::string_view cell) {
 std::optional<bool> ParseFlagCell(std::string_view cell) {
   const std::string word = AsciiLower(cell);
   if (word == "1" || word == "1.0" || word == "1,0" || word == "true" || word == "yes") return true;
-  if (word.empty() || word == "0" || word == "0.0" || word == "0,0" || word == "false" || word == "no") {
+  if (word.empty() || word == "0" || word == "0.0" || word == "0,0" || word == "false" ||
+      word == "no") {
     return false;
   }
   return std::nullopt;
@@ -62,7 +63,8 @@ bool IsUncertainCell(std::string_view cell) {
 }
 
 bool EndsInBox(const Cells& row) {
-  return row.size() == 6 && !IsNumberCell(row[1]) && std::all_of(row.begin() + 2, row.end(), IsNumberCell);
+  return row.size() == 6 && !IsNumberCell(row[1]) &&
+         std::all_of(row.begin() + 2, row.end(), IsNumberCell);
 }
 
 std::optional<dataset::Split> SplitOfFlagColumn(std::string_view name) {

@@ -22,7 +22,8 @@ class RecordDriver final : public Driver {
     if (files.empty()) return std::nullopt;
     context_.RefuseIfInDataset(files.front().path);
     if (context_.archives.Holds(files.front().path)) {
-      throw Error(ErrorKind::kUsage, "{} is a TFRecord file inside an archive; unpack it first", Printable(files.front().path));
+      throw Error(ErrorKind::kUsage, "{} is a TFRecord file inside an archive; unpack it first",
+                  Printable(files.front().path));
     }
     const RecordKeys keys = FindRecordKeys(context_.storage, files, context_.options);
     for (const RecordSource& source : RecordSources(files, keys, location.split)) {

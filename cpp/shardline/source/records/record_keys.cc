@@ -56,13 +56,14 @@ class KeyFinder {
     keys.reserve(features_.size());
     for (const Feature& feature : features_) keys.emplace_back(feature.key);
     std::ranges::sort(keys);
-    return {ErrorKind::kUsage,
-            "the first record of {} has {}. Give {} one of its keys: {}{}",
-            Printable(path_),
-            lack,
-            flag,
-            dataset::ListNames(keys, 40),
- flag == "--image-key" ? ". For raw pixels, docs/recipes.md has a few lines of Python" : ""};
+    return {
+        ErrorKind::kUsage,
+        "the first record of {} has {}. Give {} one of its keys: {}{}",
+        Printable(path_),
+        lack,
+        flag,
+        dataset::ListNames(keys, 40),
+        flag == "--image-key" ? ". For raw pixels, docs/recipes.md has a few lines of Python" : ""};
   }
 
  private:
@@ -109,7 +110,8 @@ void ReadOn(dataset::RecordFile& file, const std::string& first, const KeyFinder
     sizes.insert(image::LooksLikeImage(feature.bytes[0]) ? 0 : feature.bytes[0].size());
   };
   int records = 0;
-  for (std::optional<std::string_view> example = first; example && records < kRecordsRead; example = file.Next(), ++records) {
+  for (std::optional<std::string_view> example = first; example && records < kRecordsRead;
+       example = file.Next(), ++records) {
     try {
       record::ForEachFeature(*example, look);
     } catch (const Error& error) {
@@ -117,18 +119,22 @@ void ReadOn(dataset::RecordFile& file, const std::string& first, const KeyFinder
     }
   }
   if (records > 1 && !sizes.empty() && !sizes.contains(0)) {
-    throw finder.Refusal(fmt::format("no encoded image under '{}'", Printable(keys.image)), "--image-key");
+    throw finder.Refusal(fmt::format("no encoded image under '{}'", Printable(keys.image)),
+                         "--image-key");
   }
   const auto is_vector = [&](const auto& flags) {
     return flags && flags->size() > 1 && flags->size() == (*labels.rbegin())->size();
   };
-  // Alone, [0, 1] may as well name two classes. If it does not, every image has both, which stops the job.
-  keys.one_hot = std::ranges::all_of(labels, is_vector) && labels != decltype(labels){std::vector{false, true}};
+  // Alone, [0, 1] may as well name two classes. If it does not, every image has both, which stops
+  // the job.
+  keys.one_hot = std::ranges::all_of(labels, is_vector) &&
+                 labels != decltype(labels){std::vector{false, true}};
   const auto has_several = [](const auto& flags) { return std::ranges::count(*flags, true) > 1; };
   keys.keeps_negatives = keys.one_hot && options.negatives != "reject" &&
                          (options.negatives == "keep" || std::ranges::any_of(labels, has_several));
   if (!keys.one_hot && finder.TypeOf(keys.label) == FeatureType::kFloat) {
-    throw finder.Refusal(fmt::format("floats under '{}', not a class", Printable(keys.label)), "--label-key");
+    throw finder.Refusal(fmt::format("floats under '{}', not a class", Printable(keys.label)),
+                         "--label-key");
   }
 }
 

@@ -19,7 +19,8 @@ namespace {
 
 std::vector<std::int64_t> PlacesOfOnes(const record::Feature& feature) {
   const std::optional<std::vector<bool>> flags = AsFlags(feature);
-  if (!flags) throw Error(ErrorKind::kData, "its label is not all 0 and 1, as the first records' are");
+  if (!flags)
+    throw Error(ErrorKind::kData, "its label is not all 0 and 1, as the first records' are");
   std::vector<std::int64_t> places;
   for (std::int64_t i = 0; i < std::ssize(*flags); ++i) {
     if ((*flags)[i]) places.push_back(i);
@@ -43,7 +44,8 @@ Example ReadExample(const dataset::RecordFile& file, std::string_view payload,
     if (feature.key == keys.name && !feature.bytes.empty()) example.name = feature.bytes[0];
     if (feature.key == keys.name && !feature.ints.empty())
       example.name = std::to_string(feature.ints[0]);
-    if (feature.key == keys.label) example.numbers = keys.one_hot ? PlacesOfOnes(feature) : feature.ints;
+    if (feature.key == keys.label)
+      example.numbers = keys.one_hot ? PlacesOfOnes(feature) : feature.ints;
     if ((feature.key == keys.label || feature.key == keys.class_name) && !feature.bytes.empty()) {
       example.class_names = feature.bytes;
     }
@@ -102,7 +104,8 @@ RecordSource RecordSourceFromJson(const Json& json) {
   const std::vector<std::string> keys = NamesFromJson(json.at("keys"));
   return {ObjectFromJson(json.at("file")),
           BytesFromJson(json.at("name")),
-          {keys.at(0), keys.at(1), keys.at(2), keys.at(3), keys.at(4), json.at("one_hot"), json.at("keeps_negatives")},
+          {keys.at(0), keys.at(1), keys.at(2), keys.at(3), keys.at(4), json.at("one_hot"),
+           json.at("keeps_negatives")},
           SplitFromJson(json.at("split"))};
 }
 
@@ -139,7 +142,8 @@ void ListRecords(storage::Storage& storage, const RecordSource& source,
         entry.path = source.file.path;
         entry.offset = file.offset() + record::kHeaderBytes + (image->data() - payload->data());
       }
-      if (!source.keys.keeps_negatives || !example.numbers.empty()) Label(example, listed_names, entry);
+      if (!source.keys.keeps_negatives || !example.numbers.empty())
+        Label(example, listed_names, entry);
     } else {
       Refuse(entry, EntryKind::kRejected, "missing",
              fmt::format("its record has no image under {}", Printable(source.keys.image)));

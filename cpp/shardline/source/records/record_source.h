@@ -20,8 +20,8 @@ struct RecordKeys {
   std::string label;       // Numbers or names.
   std::string class_name;  // Names for those numbers.
   std::string name;
-  std::string names_file;  // Otherwise TFDS's list of those names.
-  bool one_hot = false;    // The label is a 0 or a 1 for each class.
+  std::string names_file;        // Otherwise TFDS's list of those names.
+  bool one_hot = false;          // The label is a 0 or a 1 for each class.
   bool keeps_negatives = false;  // Such a label may then be all 0.
 };
 

@@ -30,7 +30,8 @@ bool IsAmong(std::string_view words, std::string_view name) {
 
 // What lies beside the images, and looks like them.
 bool IsSideFolder(std::string_view name) {
-  return IsAmong(" masks segmentation segmentations groundtruth annotations thumbnails thumbs ", name);
+  return IsAmong(" masks segmentation segmentations groundtruth annotations thumbnails thumbs ",
+                 name);
 }
 
 std::optional<dataset::Split> SplitAmongTokens(std::string_view name) {
@@ -61,8 +62,10 @@ class ClassTree {
         continue;
       }
       ++classes_[image.labels[0]][is_nested ? std::string(parts[depth + 1]) : ""];
-      folders_.emplace(storage::FolderOf(std::string_view(image.name).substr(parts[depth].data() - image.name.data())));
-      if (is_nested && SplitCalled(parts[depth + 1])) splits_below_.insert(*SplitCalled(parts[depth + 1]));
+      folders_.emplace(storage::FolderOf(
+          std::string_view(image.name).substr(parts[depth].data() - image.name.data())));
+      if (is_nested && SplitCalled(parts[depth + 1]))
+        splits_below_.insert(*SplitCalled(parts[depth + 1]));
       if (const auto split = SplitAmongTokens(parts.back())) ++splits_in_names_[*split];
     }
   }
@@ -76,23 +79,33 @@ class ClassTree {
       if (!split) continue;
       alike[name] = *split;
       splits.insert(*split);
-      holds_classes |= !folders.contains("") && folders.size() > 1 && dataset::Total(folders) * 3 >= total_;
+      holds_classes |=
+          !folders.contains("") && folders.size() > 1 && dataset::Total(folders) * 3 >= total_;
     }
     const bool are_most = splits.size() > 1 && alike.size() * 2 >= classes_.size();
     if (!holds_classes && !are_most) return std::nullopt;
-    return Doubt{fmt::format("it has classes that are named like splits: {}", KeysAsText(alike)), true, {}, true};
+    return Doubt{fmt::format("it has classes that are named like splits: {}", KeysAsText(alike)),
+                 true,
+                 {},
+                 true};
   }
 
   std::optional<Doubt> NamedLikeFolds() const {
     const auto is_fold = [](const auto& each) { return IsNamedLikeFold(each.first); };
     const std::size_t folds = std::ranges::count_if(classes_, is_fold);
     if (folds < 2 || folds * 2 < classes_.size()) return std::nullopt;
-    return Doubt{fmt::format("its classes are named like folds or parts: {}", KeysAsText(classes_)), true, {}, true};
+    return Doubt{fmt::format("its classes are named like folds or parts: {}", KeysAsText(classes_)),
+                 true,
+                 {},
+                 true};
   }
 
   std::optional<Doubt> Wrapper() const {
-    if (classes_.size() != 1 || classes_.begin()->second.contains("") || folders_.size() < 2) return std::nullopt;
-    return Doubt{fmt::format("all its images are in subfolders of one class, {}", KeysAsText(classes_)), true};
+    if (classes_.size() != 1 || classes_.begin()->second.contains("") || folders_.size() < 2)
+      return std::nullopt;
+    return Doubt{
+        fmt::format("all its images are in subfolders of one class, {}", KeysAsText(classes_)),
+        true};
   }
 
   std::optional<Doubt> SameSubfolders() const {
@@ -106,15 +119,21 @@ class ClassTree {
       for (const auto& [folder, count] : folders) shared += owners.contains(folder) ? count : 0;
     }
     if (splits_below_.size() < 2 && (owners.size() < 2 || shared * 2 < total_)) return std::nullopt;
-    if (owners.empty()) return Doubt{"its classes have subfolders that are named like splits", true};
-    return Doubt{fmt::format("its classes ({}) have the same subfolders: {}", KeysAsText(classes_), KeysAsText(owners)), true};
+    if (owners.empty())
+      return Doubt{"its classes have subfolders that are named like splits", true};
+    return Doubt{fmt::format("its classes ({}) have the same subfolders: {}", KeysAsText(classes_),
+                             KeysAsText(owners)),
+                 true};
   }
 
   std::optional<Doubt> SideFolders() const {
     if (side_folders_.empty()) return std::nullopt;
-    const auto most = std::ranges::max_element(side_folders_, {}, &dataset::Tally::value_type::second);
-    return Doubt{fmt::format("the pictures in {}/ are packed as images of their class", Printable(most->first)),
-                 false, {Giving("ignore", fmt::format("**/{}/**", most->first))}};
+    const auto most =
+        std::ranges::max_element(side_folders_, {}, &dataset::Tally::value_type::second);
+    return Doubt{fmt::format("the pictures in {}/ are packed as images of their class",
+                             Printable(most->first)),
+                 false,
+                 {Giving("ignore", fmt::format("**/{}/**", most->first))}};
   }
 
   std::optional<Doubt> SplitsInFileNames() const {
@@ -142,8 +161,9 @@ class ClassTree {
 
 std::optional<Doubt> DoubtFolders(const Images& images, std::size_t depth) {
   const ClassTree tree(images, depth);
-  for (const auto sign : {&ClassTree::NamedLikeSplits, &ClassTree::NamedLikeFolds, &ClassTree::Wrapper,
-                          &ClassTree::SameSubfolders, &ClassTree::SideFolders, &ClassTree::OneClass}) {
+  for (const auto sign :
+       {&ClassTree::NamedLikeSplits, &ClassTree::NamedLikeFolds, &ClassTree::Wrapper,
+        &ClassTree::SameSubfolders, &ClassTree::SideFolders, &ClassTree::OneClass}) {
     if (std::optional<Doubt> doubt = (tree.*sign)()) return doubt;
   }
   return depth == 0 ? tree.SplitsInFileNames() : std::nullopt;
@@ -158,34 +178,44 @@ std::optional<Doubt> DoubtLabels(const Images& images, const dataset::Tally& cla
     return Doubt{fmt::format("every image has every label: {}", KeysAsText(classes)), true};
   }
   const auto has_several = [](const Sample::Image& image) { return image.labels.size() > 1; };
-  if (count < kHandful || classes.size() * 10 < count * 9 || std::ranges::any_of(images, has_several)) {
+  if (count < kHandful || classes.size() * 10 < count * 9 ||
+      std::ranges::any_of(images, has_several)) {
     return std::nullopt;
   }
   return Doubt{fmt::format("it has {} for {}: {}", Counted(classes.size(), "class", "classes"),
-                           Counted(count, "image"), KeysAsText(classes)), true};
+                           Counted(count, "image"), KeysAsText(classes)),
+               true};
 }
 
 std::optional<Doubt> DoubtFolderNames(const dataset::Tally& classes, std::size_t depth) {
-  const auto is_images = [](const auto& each) { return IsAmong(" images image imgs ", each.first); };
+  const auto is_images = [](const auto& each) {
+    return IsAmong(" images image imgs ", each.first);
+  };
   for (const auto& [name, count] : classes) {
-    if (!IsAmong(" nolabel nolabels unlabeled unlabelled unsorted unclassified uncategorized ", name) &&
+    if (!IsAmong(" nolabel nolabels unlabeled unlabelled unsorted unclassified uncategorized ",
+                 name) &&
         !(IsSideFolder(name) && std::ranges::any_of(classes, is_images))) {
       continue;
     }
-    return Doubt{fmt::format("{}/ is read as a class", Printable(name)), false,
+    return Doubt{fmt::format("{}/ is read as a class", Printable(name)),
+                 false,
                  {Giving("ignore", fmt::format("{}{}/**", depth == 0 ? "" : "*/", name))}};
   }
   return std::nullopt;
 }
 
 std::optional<Doubt> DoubtLabelNames(const dataset::Tally& classes) {
-  const auto is_class = [&](std::string_view word) { return classes.contains(std::string(TrimSpace(word))); };
+  const auto is_class = [&](std::string_view word) {
+    return classes.contains(std::string(TrimSpace(word)));
+  };
   for (const char separator : {'|', ';', ',', ' '}) {
     for (const auto& [name, count] : classes) {
       const std::vector<std::string_view> words = SplitText(name, separator);
       if (words.size() < 2 || !std::ranges::all_of(words, is_class)) continue;
-      return Doubt{fmt::format("'{}' is read as one class, though each of its parts is a class too", Printable(name)),
-                   false, {Giving("label_separator", std::string(1, separator))}};
+      return Doubt{fmt::format("'{}' is read as one class, though each of its parts is a class too",
+                               Printable(name)),
+                   false,
+                   {Giving("label_separator", std::string(1, separator))}};
     }
   }
   return std::nullopt;

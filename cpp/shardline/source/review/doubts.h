@@ -37,7 +37,8 @@ std::optional<Doubt> DoubtFolderNames(const dataset::Tally& classes, std::size_t
 // Among the names of the classes that a label file gives, such as "cat dog" beside both.
 std::optional<Doubt> DoubtLabelNames(const dataset::Tally& classes);
 
-// The words of a name and what parts them, in turn. The first and the last are words, if empty ones.
+// The words of a name and what parts them, in turn. The first and the last are words, if empty
+// ones.
 std::vector<std::string_view> Tokens(std::string_view name);
 
 // The split that a word such as "val", "test1" or "trainset" stands for.

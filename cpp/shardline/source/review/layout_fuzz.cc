@@ -19,7 +19,8 @@ void Examine(std::string_view text) {
   std::vector<std::string_view> lines = SplitText(text, '\n');
   Sample sample;
   for (std::size_t i = 1; i < lines.size(); ++i) {
-    sample.Add({.name = std::string(lines[i]), .labels = {std::string(lines[i].substr(0, lines[i].find('/')))}});
+    sample.Add({.name = std::string(lines[i]),
+                .labels = {std::string(lines[i].substr(0, lines[i].find('/')))}});
   }
   DoubtFolders(sample.images(), text.size() % 2);
   for (const Suggestion& suggestion : LikelyLayouts(sample)) {

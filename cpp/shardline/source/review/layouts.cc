@@ -47,7 +47,9 @@ class Level {
   }
 
  private:
-  static bool IsLiteral(std::string_view text) { return text.find_first_of("*{}\\") == std::string_view::npos; }
+  static bool IsLiteral(std::string_view text) {
+    return text.find_first_of("*{}\\") == std::string_view::npos;
+  }
 
   // Follows the name with the fewest words, as a field takes any more that others have.
   std::string Template(std::optional<std::size_t> class_at, bool with_split) const {
@@ -58,17 +60,21 @@ class Level {
       if (model.empty() || tokens.size() < model.size()) model = std::move(tokens);
     }
     const std::size_t words_end = model.size() - (is_file_ && model.size() > 1 ? 2 : 0);
-    const std::size_t split_at = with_split ? std::ranges::find_if(model, IsSplitToken) - model.begin() : SIZE_MAX;
+    const std::size_t split_at =
+        with_split ? std::ranges::find_if(model, IsSplitToken) - model.begin() : SIZE_MAX;
     if (model.empty() || class_at >= words_end || class_at == split_at) return {};
     std::string text;
     for (std::size_t i = 0; i < model.size(); ++i) {
-      const auto has_it = [&](std::string_view name) { return name.find(model[i]) != std::string_view::npos; };
+      const auto has_it = [&](std::string_view name) {
+        return name.find(model[i]) != std::string_view::npos;
+      };
       if (i == class_at) {
         text += "{class}";
       } else if (i == split_at) {
         text += SplitInPath(model[i]) ? "{split}" : "{split}*";
       } else {
-        const bool is_fixed = i % 2 == 1 || (!is_file_ && IsLiteral(model[i]) && std::ranges::all_of(names_, has_it));
+        const bool is_fixed =
+            i % 2 == 1 || (!is_file_ && IsLiteral(model[i]) && std::ranges::all_of(names_, has_it));
         text += is_fixed ? model[i] : "*";
       }
     }
@@ -115,17 +121,22 @@ std::vector<Candidate> Candidates(const std::vector<Level>& levels) {
   const auto add = [&](const std::map<std::size_t, std::string>& fields, std::size_t class_at) {
     std::string text;
     const std::size_t last = fields.rbegin()->first;
-    for (std::size_t i = 0; i <= last; ++i) text += (fields.contains(i) ? fields.at(i) : levels[i].Plain()) + "/";
+    for (std::size_t i = 0; i <= last; ++i)
+      text += (fields.contains(i) ? fields.at(i) : levels[i].Plain()) + "/";
     text = last + 1 == levels.size() ? text.substr(0, text.size() - 1) : text + "**";
     const bool in_file_name = class_at + 1 == levels.size();
-    candidates.push_back({text, in_file_name ? std::nullopt : std::optional(class_at), in_file_name});
+    candidates.push_back(
+        {text, in_file_name ? std::nullopt : std::optional(class_at), in_file_name});
   };
-  const std::size_t split_at = std::ranges::find_if(levels, &Level::MentionsSplits) - levels.begin();
+  const std::size_t split_at =
+      std::ranges::find_if(levels, &Level::MentionsSplits) - levels.begin();
   for (std::size_t at = 0; at < levels.size() && levels.size() <= kDeepest; ++at) {
-    for (const std::string& form : at + 1 < levels.size() ? std::vector<std::string>{"{class}"} : levels[at].WithClassWord(false)) {
+    for (const std::string& form : at + 1 < levels.size() ? std::vector<std::string>{"{class}"}
+                                                          : levels[at].WithClassWord(false)) {
       add({{at, form}}, at);
       if (split_at == at || split_at == levels.size()) continue;
-      for (const std::string& split : levels[split_at].WithSplit()) add({{at, form}, {split_at, split}}, at);
+      for (const std::string& split : levels[split_at].WithSplit())
+        add({{at, form}, {split_at, split}}, at);
     }
     if (split_at != at) continue;
     for (const std::string& form : levels[at].WithClassWord(true)) add({{at, form}}, at);
@@ -153,18 +164,23 @@ bool MakesSense(const Images& images, Candidate& candidate) {
   candidate.classes = ClassesOf(placed);
   candidate.matched = placed.size();
   const std::size_t classes = candidate.classes.size();
-  if (classes < 2 || placed.size() * 3 < images.size() || candidate.splits.size() == 1) return false;
+  if (classes < 2 || placed.size() * 3 < images.size() || candidate.splits.size() == 1)
+    return false;
   if (candidate.in_file_name) {
     // A counter is no class.
-    const auto is_number = [](const auto& each) { return each.first.find_first_not_of("0123456789._- ") == std::string::npos; };
-    if (classes * (std::ranges::all_of(candidate.classes, is_number) ? 10 : 2) > placed.size()) return false;
+    const auto is_number = [](const auto& each) {
+      return each.first.find_first_not_of("0123456789._- ") == std::string::npos;
+    };
+    if (classes * (std::ranges::all_of(candidate.classes, is_number) ? 10 : 2) > placed.size())
+      return false;
   }
   if (!candidate.depth) {
     for (Sample::Image& image : placed) image.name = image.labels[0] + "/x";
   }
   const std::optional<Doubt> doubt = DoubtFolders(placed, candidate.depth.value_or(0));
   // Splits below the classes are no fault where the pattern names them.
-  const bool names_splits_below = candidate.text.find("{split}") > candidate.text.find("{class}") && !candidate.splits.empty();
+  const bool names_splits_below =
+      candidate.text.find("{split}") > candidate.text.find("{class}") && !candidate.splits.empty();
   return (!doubt || !doubt->stops || (names_splits_below && !doubt->in_names)) &&
          !DoubtLabels(placed, candidate.classes, placed.size());
 }
@@ -181,7 +197,8 @@ Suggestions LikelyLayouts(const Sample& sample) {
   // Among the words of a file's name, the fewest classes leave out the most that is not class.
   std::ranges::stable_sort(candidates, {}, [](const Candidate& each) {
     const std::size_t in_name = each.in_file_name ? 1 : 0;
-    return std::tuple(in_name, ~each.splits.size(), ~(in_name * each.matched), in_name * each.classes.size());
+    return std::tuple(in_name, ~each.splits.size(), ~(in_name * each.matched),
+                      in_name * each.classes.size());
   });
   Suggestions layouts;
   for (const Candidate& each : candidates) {

@@ -24,7 +24,8 @@ std::optional<Doubt> FirstDoubt(const Options& options, const Listed& listed) {
   if (in_folders && (ClassesOf(images).size() > 1 || listed.classes.size() == 1)) return in_folders;
   if (was_detected) return DoubtFolderNames(listed.classes, depth);
   const bool from_rows = pattern.empty() && listed.overview.parts_hold_rows;
-  return from_rows && options.label_separator.empty() ? DoubtLabelNames(listed.classes) : std::nullopt;
+  return from_rows && options.label_separator.empty() ? DoubtLabelNames(listed.classes)
+                                                      : std::nullopt;
 }
 
 }  // namespace
@@ -33,14 +34,18 @@ Review ReviewListing(storage::Storage& storage, const Options& options, const Jo
                      const Listed& listed) {
   const std::optional<Doubt> doubt = options.as_read ? std::nullopt : FirstDoubt(options, listed);
   if (!doubt) return {};
-  Suggestions ways = TryWays(storage, options, job, doubt->ways.empty() ? OtherWays(storage, options, listed.sample) : doubt->ways);
+  Suggestions ways =
+      TryWays(storage, options, job,
+              doubt->ways.empty() ? OtherWays(storage, options, listed.sample) : doubt->ways);
   // One class, or a split's name in every file's, may be just what is meant.
   if (ways.empty() && !doubt->stops && doubt->ways.empty()) return {};
   if (ways.size() == kMostSuggestions) ways.pop_back();
-  ways.push_back(Giving("as_read", "true", "as it is read now, with " + DescribeClasses(listed.classes, true)));
+  ways.push_back(Giving("as_read", "true",
+                        "as it is read now, with " + DescribeClasses(listed.classes, true)));
   if (!doubt->stops) return {{doubt->text}, std::move(ways)};
   throw Error(ErrorKind::kData, "{} looks misread, so nothing was packed: {}",
-              HoldsPythonRows(options.source) ? "the table of rows" : Printable(options.source), doubt->text)
+              HoldsPythonRows(options.source) ? "the table of rows" : Printable(options.source),
+              doubt->text)
       .With(std::move(ways));
 }
 

@@ -47,9 +47,11 @@ std::optional<std::string> Try(storage::Storage& storage, const Options& options
   }
   all_seen = all_seen && !overview.cut_short;
   Images as_folders = sample.images();
-  for (Sample::Image& image : as_folders) image.name = image.labels.empty() ? "" : image.labels[0] + "/x";
+  for (Sample::Image& image : as_folders)
+    image.name = image.labels.empty() ? "" : image.labels[0] + "/x";
   const std::optional<Doubt> doubt = DoubtFolders(as_folders, 0);
-  const bool has_repeats = std::ranges::any_of(classes, [](const auto& each) { return each.second > 1; });
+  const bool has_repeats =
+      std::ranges::any_of(classes, [](const auto& each) { return each.second > 1; });
   if (images * 2 < listed || classes.size() < (all_seen ? 2 : 1) || (images > 3 && !has_repeats) ||
       (doubt && doubt->stops) || DoubtLabels(sample.images(), classes, images)) {
     return std::nullopt;
@@ -68,8 +70,10 @@ Suggestions WaysForLabelFile(storage::Storage& storage, const storage::ObjectInf
     if (error.kind() != ErrorKind::kData && error.kind() != ErrorKind::kUsage) throw;
   }
   // Competitions ship train.csv beside train.zip.
-  const std::string archive = file.path.substr(0, file.path.size() - ExtensionOf(file.path).size()) + "zip";
-  if (options.root.empty() && storage.Stat(archive)) ways.insert(ways.begin(), Giving("root", archive));
+  const std::string archive =
+      file.path.substr(0, file.path.size() - ExtensionOf(file.path).size()) + "zip";
+  if (options.root.empty() && storage.Stat(archive))
+    ways.insert(ways.begin(), Giving("root", archive));
   return ways;
 }
 
@@ -92,7 +96,8 @@ Suggestions WaysForFolder(storage::Storage& storage, const std::string& root, Sa
     std::optional<Found> found;
     for (int seen = 0; seen < kMostSeen && (found = lister.Next()); ++seen) {
       const std::string name = found->object.path.substr(root.size());
-      if (HasImageExtension(name) && !IsHidden(name) && !IsSystemFile(name)) sample.Add({.name = name});
+      if (HasImageExtension(name) && !IsHidden(name) && !IsSystemFile(name))
+        sample.Add({.name = name});
       if (const auto glob = GlobOfShards(name)) globs.insert(root + *glob);
     }
   }
@@ -106,7 +111,8 @@ Suggestions WaysForFolder(storage::Storage& storage, const std::string& root, Sa
     const std::string folder = root + std::string(wrapper.substr(0, end));
     // Its own split folders may hold label files.
     if (end > 0 && ways.empty()) sources.push_back(Giving("source", folder));
-    for (const storage::ObjectInfo& table : TablesIn(storage, folder)) sources.push_back(Giving("source", table.path));
+    for (const storage::ObjectInfo& table : TablesIn(storage, folder))
+      sources.push_back(Giving("source", table.path));
     if (end == wrapper.size()) break;
   }
   for (const std::string& glob : globs) sources.push_back(Giving("source", glob));
@@ -138,7 +144,8 @@ Suggestions TryWays(storage::Storage& storage, const Options& options, const Job
       for (auto next = further.rbegin(); next != further.rend(); ++next) {
         Suggestion both{way.options};
         both.options.insert(next->options.begin(), next->options.end());
-        if (both.options != way.options && !both.options.contains("as_read")) waiting.push_front(std::move(both));
+        if (both.options != way.options && !both.options.contains("as_read"))
+          waiting.push_front(std::move(both));
       }
     }
     if (!way.outcome.empty() && std::ranges::count(found, way.outcome, &Suggestion::outcome) == 0) {
