@@ -162,8 +162,15 @@ def test_a_model_with_tensorflows_ops_is_told_where_to_go(dataset, tmp_path):
     assert "take --backend tensorflow" in refusal["error"]
 
 
+HIDE_TENSORFLOW = b"""
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name == "tensorflow" else find(name, *rest)
+"""
+
+
 def test_without_tensorflow_it_trains_and_another_machine_exports(dataset, tmp_path):
-    write(tmp_path / "hide/sitecustomize.py", b"import sys; sys.modules['tensorflow'] = None")
+    write(tmp_path / "hide/sitecustomize.py", HIDE_TENSORFLOW)
     environment = os.environ | ENVIRONMENT | {"PYTHONPATH": f"{tmp_path}/hide:{ROOT}/tests"}
     command = ("train", dataset, tmp_path / "out", *FLAGS, "--epochs", 1)
     said = cli(*command, "--backend=jax", env=environment, status=1).stderr

@@ -30,12 +30,17 @@ def finished(dataset, tmp_path_factory):
 
 
 def train_until(step, number, *arguments):
-    """Signals this process once it has taken `step`, if it gets that far."""
+    """Signals this process once it has taken `step`, if it gets that far.
+
+    SIGKILL comes as the step begins: after it, a peer might or might not have finished it too.
+    """
     from shardline.training.learner import Learner
 
     train = Learner.train
 
     def train_then_signal(self, *rest):
+        if number == signal.SIGKILL and self.step + 1 == step:
+            os.kill(os.getpid(), number)
         sums = train(self, *rest)
         if self.step == step:
             os.kill(os.getpid(), number)

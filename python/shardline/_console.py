@@ -8,6 +8,7 @@ import select
 import stat
 import sys
 import time
+from collections.abc import Iterator
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\udc80-\udcff]")
 _TERMINAL_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")  # Not tabs and line ends.
@@ -52,6 +53,18 @@ def say(message: str, passing: bool = False) -> None:
         else:
             sys.stderr.write(printable(message) + "\n")
         sys.stderr.flush()
+
+
+@contextlib.contextmanager
+def native_prints_on_stderr() -> Iterator[None]:
+    """Stdout is for the result alone, but libraries such as Gloo print there from C++."""
+    with contextlib.ExitStack() as undo:
+        with contextlib.suppress(OSError):  # Either may be closed.
+            stdout = os.dup(1)
+            undo.callback(os.close, stdout)
+            os.dup2(2, 1)
+            undo.callback(os.dup2, stdout, 1)
+        yield
 
 
 def reader_has_left() -> bool:

@@ -45,6 +45,14 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0].rstrip(".")
 
 
+def root_cause(error: BaseException) -> str:
+    """Keras wraps a layer's failure once for each model round it, and puts the cause in bold."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    text = str(error).rpartition("\x1b[1m")[2].partition("\x1b[0m")[0]
+    return text.strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+
+
 def install_line(extra: str) -> str:
     return f'pip install "shardline[{extra}]"'
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import keras
 
-from shardline.errors import ShardlineError
+from shardline.errors import ShardlineError, root_cause
 from shardline.training import models
 from shardline.training.card import Card
 from shardline.training.classifier import Classifier
@@ -49,7 +49,7 @@ class Architecture:
                 scaling = keras.saving.deserialize_keras_object(self.scaling)
                 return models.adopt(network, scaling or (lambda pixels: pixels), card)
             except Exception as error:  # A layer's own code may raise anything.
-                raise NotRebuiltError(_cause(error)) from error
+                raise NotRebuiltError(root_cause(error)) from error
 
         return build
 
@@ -100,10 +100,3 @@ def _objects_in(value: object) -> Iterator[Config]:
     if isinstance(value, list):
         for item in value:
             yield from _objects_in(item)
-
-
-def _cause(error: BaseException) -> str:
-    """Keras wraps a layer's failure once for each model round it, with the whole config."""
-    while inner := error.__cause__ or error.__context__:
-        error = inner
-    return str(error).strip().partition("\n")[0].partition(". ")[0]

@@ -11,7 +11,7 @@ import numpy as np
 from shardline._console import say
 from shardline._json import unescape
 from shardline.dataset import Dataset
-from shardline.errors import ShardlineError, UsageError, first_line
+from shardline.errors import ShardlineError, UsageError, first_line, root_cause
 from shardline.training import backends, models
 from shardline.training.arrays import Array
 from shardline.training.backends.base import Devices
@@ -112,7 +112,7 @@ def checked(card: Card, build: Callable[[], Classifier]) -> Classifier:
         trace(classifier.train, classifier.network.get_weights(), pixels, key)
     except Exception as error:
         raise UsageError(
-            f"{card.model} fails on JAX: {first_line(error)}. If it uses TensorFlow's own ops, "
+            f"{card.model} fails on JAX: {root_cause(error)}. If it uses TensorFlow's own ops, "
             "take --backend tensorflow, or write them with keras.ops"
         ) from error
     return classifier

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import shardline
-from shardline._console import printable, say
+from shardline._console import native_prints_on_stderr, printable, say
 from shardline._json import escape
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UnavailableError, UsageError
@@ -67,7 +67,8 @@ def _run_apart(description: dict[str, Any], job: Job) -> Result:
 @contextlib.contextmanager
 def _as_program() -> Iterator[None]:
     try:
-        yield
+        with native_prints_on_stderr():
+            yield
     except StoppedError as stop:
         say(str(stop))
         raise SystemExit(128 + (stop.number or signal.SIGTERM)) from None
