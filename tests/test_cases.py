@@ -69,9 +69,9 @@ def test_pictures_survive(case, pack, tmp_path):
     if case["case"] != "motion-photo":
         assert any("--" in warning for warning in answer["warnings"])
         assert "try" not in attempt(*answer["try"][0])
-    for pixels in pixels_of(tmp_path / "ds").values():
+    for name, pixels in pixels_of(tmp_path / "ds").items():
         assert np.ptp(pixels) > 150
-        if case["case"] == "tiff-signed-ct":
+        if case["case"] == "tiff-signed-ct" and name.startswith("a"):
             assert (np.diff(pixels[0, ::4].astype(int)) > 0).all()
     assert (
         sum(split["bytes"] for split in shardline.inspect(tmp_path / "ds")["splits"].values())
@@ -87,7 +87,8 @@ def test_the_exported_model_agrees_with_predict(case, pack, tmp_path):
     cli("train", tmp_path / "ds", tmp_path / "out", "--model=small", "--size=32", "--epochs=2")
     answers = shardline.predict(tmp_path / "out", CASES / case["case"] / "in")["predictions"]
     files = tf.stack([tf.io.read_file(answer["path"]) for answer in answers])
-    served = tf.saved_model.load(str(tmp_path / "out/model")).serve(files)
+    model = tf.saved_model.load(str(tmp_path / "out/model"))
+    served = model.serve(files)
     assert [name.decode() for name in served["class_name"].numpy()] == [a["class"] for a in answers]
     best = served["probabilities"].numpy().max(axis=1)
     assert best == pytest.approx([answer["probability"] for answer in answers], abs=1e-4)

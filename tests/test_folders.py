@@ -55,7 +55,7 @@ def test_numbered_folders_are_names_in_byte_order(tmp_path):
     names = [str(number) for number in range(1, 101)]
     for name in names:
         write(tmp_path / "in" / name / "a.jpg", IMAGE)
-    assert pack(tmp_path / "in", tmp_path / "ds")["classes"] == sorted(names)
+    assert pack(tmp_path / "in", tmp_path / "ds", "--as-read")["classes"] == sorted(names)
     assert contents_of(tmp_path / "ds") == {f"{name}/a.jpg": ("train", name) for name in names}
 
 

@@ -318,7 +318,7 @@ def test_real_files_of_every_format(shared_data, tmp_path, capfd, stored_as):
     with (shared_data / "formats-expected.csv").open() as file:
         rows = {row["path"]: row for row in csv.DictReader(file)}
     files = {path: (shared_data / "formats" / path).read_bytes() for path in rows}
-    packed = Packed(tmp_path, files, f"--format={stored_as}")
+    packed = Packed(tmp_path, files, f"--format={stored_as}", "--as-read")
 
     capfd.readouterr()  # TensorFlow's start-up notices
     scores = {}

@@ -28,6 +28,8 @@ def test_descriptions_are_those_of_the_first_release(recorded):
     described = describe(*arguments)
     chooses_batch = arguments[0] == "train" and "--batch-size" not in arguments
     assert described.pop("default_batch", False) == chooses_batch
+    assert ("typed" in described) == (described["command"] == "pack")
+    described.pop("typed", None)  # For the commands that it may suggest.
     assert described == recorded["description"]
 
 

@@ -143,7 +143,7 @@ def test_rows_beyond_memory_are_sorted_in_tmpdir(images, tmp_path):
 
     scratch.mkdir()
     assert "has two labels: 'c1' here and 'c0'" in cli(*command, env=env, status=1).stderr
-    report = cli_json(*command, "--multi-label", env=env)
+    report = cli_json(*command, "--multi-label", "--as-read", env=env)
     assert report["packed"] == 40
     assert not any(scratch.iterdir())
     assert not (tmp_path / "ds").exists()

@@ -176,7 +176,7 @@ def test_what_is_merely_odd_warns(odd, tmp_path):
     "names",
     [
         ["cats/1.jpg", "cats/2.jpg"],
-        ["cats/1.jpg", "cats/indoor/2.jpg", "cats/outdoor/3.jpg"],
+        ["cats/1.jpg", "cats/2.jpg", "cats/indoor/3.jpg"],
         ["train/1.jpg", "bus/2.jpg", "car/3.jpg"],
         ["bullet train/1.jpg", "test tube/2.jpg", "a/1.jpg", "b/1.jpg", "c/1.jpg"],
         ["a/images/1.jpg", "b/images/1.jpg"],

@@ -8,6 +8,7 @@ import tensorflow as tf
 from PIL import Image
 
 import shardline
+from shardline.training.exif import decode_upright
 from shardline.training.rendering import render
 from support import attempt, cli, cli_json, encode, picture, pixels_of, tiff, write
 
@@ -148,6 +149,10 @@ def transparent(mode, format="PNG", **options):
     return encode(picture(0).convert(mode), format, **options)
 
 
+def common_index():
+    return int(np.argmax(picture(0).convert("P").histogram()))
+
+
 SERVED = {
     "rgba": lambda: png(RGBA),
     "grey alpha": lambda: png(RGBA[..., 2:].copy()),
@@ -160,7 +165,11 @@ SERVED = {
     "16-bit alpha": lambda: wide_png(np.dstack([BANDS[..., :3], (RAMP * 65535).astype("uint16")])),
     "jpeg": lambda: encode(picture(0)),
     "gif": lambda: transparent("P", "GIF"),
+    "clear gif": lambda: transparent("P", "GIF", transparency=common_index(), comment=b"x" * 300),
     "bmp": lambda: transparent("RGB", "BMP"),
+    "palette bmp": lambda: transparent("P", "BMP"),
+    "webp": lambda: encode(Image.fromarray(RGBA), "WEBP", lossless=True),
+    "lossy webp": lambda: encode(Image.fromarray(RGBA), "WEBP"),
 }
 
 
@@ -175,14 +184,18 @@ def test_serving_sees_what_was_packed(stored, kind, rendering):
     assert np.abs(render(tf.constant(file), rendering).numpy() - expected).max() <= 1
 
 
-def test_serving_refuses_what_it_cannot_follow():
-    clear = [transparent("P", "GIF", transparency=3)]
-    clear += [
-        encode(Image.fromarray(RGBA), "WEBP", lossless=lossless) for lossless in (True, False)
-    ]
-    for file, rendering in [*((file, {}) for file in clear), (png(RGB), {"bands": [4, 3, 2]})]:
-        with pytest.raises(tf.errors.InvalidArgumentError, match="shardline predict"):
-            render(tf.constant(file), rendering)
+def test_serving_refuses_bands_that_it_cannot_have():
+    with pytest.raises(tf.errors.InvalidArgumentError, match="shardline predict"):
+        render(tf.constant(png(RGB)), {"bands": [4, 3, 2]})
+
+
+@pytest.mark.parametrize("format", ["PNG", "WEBP"])
+def test_serving_turns_any_format_upright(stored, format):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    file = tf.constant(encode(Image.fromarray(RGB), format, exif=exif, lossless=True))
+    upright = decode_upright(file, (40, 24), lambda _: render(file, {}))
+    assert (upright.numpy() == stored(file.numpy())).all()
 
 
 def test_predict_and_the_export_follow_the_dataset(tmp_path):

@@ -11,7 +11,7 @@ import numpy as np
 from shardline._console import say
 from shardline._json import unescape
 from shardline.dataset import Dataset
-from shardline.errors import ShardlineError, UsageError, first_line, root_cause
+from shardline.errors import ShardlineError, UsageError, root_cause
 from shardline.training import backends, models
 from shardline.training.arrays import Array
 from shardline.training.backends.base import Devices

@@ -1,4 +1,4 @@
-"""A JPEG's EXIF orientation in stock ops, so that a served model sees photos as pack did."""
+"""An image's EXIF orientation in stock ops, so that a served model sees photos as pack did."""
 
 from collections.abc import Callable
 
@@ -40,9 +40,21 @@ def decode_upright(
     return tf.where(invert, tf.reverse(image, [0]), image)
 
 
+def _as_jpeg_header(encoded: tf.Tensor) -> tf.Tensor:
+    """One that holds the EXIF chunk of a PNG or a WebP."""
+    is_png = tf.strings.substr(encoded + b"    ", 1, 3) == "PNG"
+    parts = tf.strings.split(encoded, tf.where(is_png, "eXIf", "EXIF"))
+    chunk = tf.where(tf.size(parts) > 1, parts[-1], "") + b" " * 10
+    chunk = tf.strings.substr(chunk, tf.where(is_png, 0, 4), -1)  # A WebP has its length there.
+    start = b"\xff\xd8\xff\xe1\xff\xff"
+    is_exif = tf.reduce_any(tf.strings.substr(chunk, 0, 4) == [b"II*\0", b"MM\0*"])
+    return tf.strings.join([start, tf.where(is_exif, b"Exif\0\0", b""), chunk])
+
+
 def _orientation(encoded: tf.Tensor) -> tf.Tensor:
     """From 1 to 8, or 0 where there is none. Any bytes are safe."""
-    header = tf.strings.substr(encoded, 0, _HEADER_BYTES)
+    header = tf.cond(tf.io.is_jpeg(encoded), lambda: encoded, lambda: _as_jpeg_header(encoded))
+    header = tf.strings.substr(header, 0, _HEADER_BYTES)
     data = tf.io.decode_raw(tf.strings.join([header, b"\0"]), tf.uint8)
 
     def byte(at: tf.Tensor) -> tf.Tensor:

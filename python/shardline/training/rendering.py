@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 _WHITE = (255, 255, 255)
+_EVERY_BYTE = [bytes([value]) for value in range(256)]
 _USE_PREDICT = "Convert it to PNG, or classify it with `shardline predict`"
 
 
@@ -18,10 +19,13 @@ def render(encoded: tf.Tensor, rendering: Mapping[str, Any]) -> tf.Tensor:
                 tf.io.is_jpeg(encoded),
                 lambda: tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE"),
             ),
-            (_has(encoded, 0, b"\x89PNG"), lambda: _png(encoded, rendering, background)),
+            (_has(encoded, b"\x89PNG"), lambda: _png(encoded, rendering, background)),
+            (_has(encoded, b"GIF8"), lambda: _gif(encoded, background)),
+            (_has(encoded, b"BM"), lambda: _bmp(encoded, background)),
         ],
-        default=lambda: _opaque(encoded),
+        default=lambda: _other(encoded, background),
     )
+    image = tf.ensure_shape(image, (None, None, 3))
     bands = rendering.get("bands")
     if not bands:
         return image
@@ -50,24 +54,69 @@ def _png(encoded: tf.Tensor, rendering: Mapping[str, Any], background: tf.Tensor
     return tf.cond(has_alpha, lambda: _laid_on(background, samples(4)), lambda: samples(3))
 
 
-def _opaque(encoded: tf.Tensor) -> tf.Tensor:
-    """TensorFlow drops the transparency of a GIF, a WebP or a BMP."""
-    before_frame = tf.strings.substr(encoded, 0, 2048)
-    control = tf.strings.split(before_frame, b"\x21\xf9\x04", maxsplit=1)
-    is_clear = (
-        (_has(encoded, 0, b"GIF") & (tf.size(control) > 1) & (_byte(control[-1], 0) % 2 == 1))
-        | (_has(encoded, 12, b"VP8X") & (_byte(encoded, 20) // 16 % 2 == 1))
-        | (_has(encoded, 12, b"VP8L") & (_byte(encoded, 24) // 16 % 2 == 1))
-        | (
-            _has(encoded, 0, b"BM")
-            & (_byte(encoded, 28) == 32)
-            & (_byte(encoded, 14) >= 56)
-            & (_byte(encoded, 69) > 0)
-        )
+def _gif(encoded: tf.Tensor, background: tf.Tensor) -> tf.Tensor:
+    """TensorFlow leaves black what is transparent, or lies outside the first frame."""
+
+    def table_size(flags: tf.Tensor) -> tf.Tensor:
+        return flags // 128 * 6 * 2 ** (flags % 8)
+
+    def past_block(at: tf.Tensor, inside: tf.Tensor, control: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        control = tf.where(~inside & (_byte(encoded, at + 1) == 0xF9), at, control)
+        length = _byte(encoded, at)
+        return at + tf.where(inside, length + 1, 2), ~inside | (length > 0), control
+
+    shared_table = table_size(_byte(encoded, 10))
+    frame, _, control = tf.while_loop(
+        lambda at, inside, _: inside | (_byte(encoded, at) == 0x21),
+        past_block,
+        (13 + shared_table, tf.constant(False), tf.constant(0)),
     )
-    refusal = f"this model reads transparency only in PNG files. {_USE_PREDICT}"
-    with tf.control_dependencies([tf.Assert(~is_clear, [refusal])]):
-        return tf.io.decode_image(encoded, channels=3, expand_animations=False)
+    is_clear = (control > 0) & (_byte(encoded, control + 3) % 2 == 1)
+    own_table = table_size(_byte(encoded, frame + 9))
+    index = 3 * _byte(encoded, control + 6)
+    entry = tf.where(own_table > 0, frame + 10, 13) + index
+    colour = tf.strings.reduce_join(tf.gather(_EVERY_BYTE, tf.cast(background, tf.int32)))
+    repainted = _replaced(_replaced(encoded, entry, colour), control + 3, b"\0")
+    is_listed = index < tf.where(own_table > 0, own_table, shared_table)
+    opaque = tf.where(is_clear & is_listed, repainted, encoded)
+    image = tf.io.decode_image(opaque, channels=3, expand_animations=False)
+
+    left, top, width, height = (_short(encoded, frame + at) for at in (1, 3, 5, 7))
+    y, x = tf.range(tf.shape(image)[0])[:, None, None], tf.range(tf.shape(image)[1])[:, None]
+    within = (y >= top) & (y < top + height) & (x >= left) & (x < left + width)
+    own = 3 * _byte(encoded, 11)
+    around = tf.where(
+        is_clear | (own >= shared_table), _to_bytes(background), _bytes(encoded, 13 + own, 3)
+    )
+    return tf.where(within, image, around)
+
+
+def _bmp(encoded: tf.Tensor, background: tf.Tensor) -> tf.Tensor:
+    """TensorFlow takes a palette's numbers for grey, and any packing for the plain one."""
+    header, bits, packing = (_byte(encoded, at) for at in (14, 28, 30))
+    has_plain_masks = tf.reduce_all(
+        _bytes(encoded, 54, 12) == [0, 0, 255, 0, 0, 255, 0, 0, 255, 0, 0, 0]
+    )
+    is_plain = (packing == 0) | ((packing == 3) & (bits == 32) & has_plain_masks)
+    refusal = f"TensorFlow cannot read this kind of BMP. {_USE_PREDICT}"
+    with tf.control_dependencies([tf.Assert(is_plain & (header >= 40), [refusal])]):
+        image = tf.io.decode_bmp(encoded)
+
+    def from_palette() -> tf.Tensor:
+        palette = tf.reshape(_bytes(encoded, 14 + header, 1024), (256, 4))[:, 2::-1]
+        return tf.gather(palette, tf.cast(image[..., 0], tf.int32))
+
+    # Many programs declare alpha and leave it all zero, meaning opaque.
+    has_alpha = (header >= 56) & (_byte(encoded, 69) > 0) & tf.reduce_any(image[..., 3:] > 0)
+    return tf.case(
+        [(bits == 8, from_palette), (has_alpha, lambda: _laid_on(background, image))],
+        default=lambda: image[..., :3],
+    )
+
+
+def _other(encoded: tf.Tensor, background: tf.Tensor) -> tf.Tensor:
+    image = tf.io.decode_image(encoded, expand_animations=False)
+    return tf.cond(tf.shape(image)[2] == 4, lambda: _laid_on(background, image), lambda: image)
 
 
 def _laid_on(background: tf.Tensor, rgba: tf.Tensor) -> tf.Tensor:
@@ -80,14 +129,26 @@ def _to_bytes(values: tf.Tensor) -> tf.Tensor:
     return tf.saturate_cast(values + 0.5, tf.uint8)
 
 
-def _from(encoded: tf.Tensor, at: int, length: int) -> tf.Tensor:
+def _from(encoded: tf.Tensor, at: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
     return tf.strings.substr(encoded, tf.minimum(at, tf.strings.length(encoded)), length)
 
 
-def _has(encoded: tf.Tensor, at: int, mark: bytes) -> tf.Tensor:
-    return _from(encoded, at, len(mark)) == mark
+def _replaced(encoded: tf.Tensor, at: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
+    return _from(encoded, 0, at) + new + _from(encoded, at + tf.strings.length(new), -1)
 
 
-def _byte(encoded: tf.Tensor, at: int) -> tf.Tensor:
-    """Zero past the end."""
-    return tf.cast(tf.io.decode_raw(_from(encoded, at, 1), tf.uint8, fixed_length=1)[0], tf.int32)
+def _has(encoded: tf.Tensor, mark: bytes) -> tf.Tensor:
+    return _from(encoded, 0, len(mark)) == mark
+
+
+def _bytes(encoded: tf.Tensor, at: tf.Tensor, count: int) -> tf.Tensor:
+    """Zeros past the end."""
+    return tf.io.decode_raw(_from(encoded, at, count), tf.uint8, fixed_length=count)
+
+
+def _byte(encoded: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
+    return tf.cast(_bytes(encoded, at, 1)[0], tf.int32)
+
+
+def _short(encoded: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
+    return _byte(encoded, at) + 256 * _byte(encoded, at + 1)

@@ -94,7 +94,8 @@ TEST_P(Folders, MistakesAreExplained) {
   EXPECT_THAT(Listing(Photos()), Fails(ErrorKind::kNotFound, "photos does not exist"));
   Touch({"photos/1.jpg", "photos/labels.csv", "photos.zip", "good/cat/a.jpg"});
   EXPECT_THAT(Listing(Photos()), Fails(ErrorKind::kData, "1.jpg, labels.csv"));
-  EXPECT_THAT(Listing({At("photos.zip")}), Fails(ErrorKind::kUsage, "unpack"));
+  EXPECT_THAT(Listing({At("photos.zip")}), Fails(ErrorKind::kData, "no zip or tar file"));
+  EXPECT_THAT(Listing({Write("photos.rar", "x")}), Fails(ErrorKind::kUsage, "unpack"));
   EXPECT_THAT(Listing({.source = At("good"), .label_column = "x"}),
               Fails(ErrorKind::kUsage, "--label-column is for label files"));
   EXPECT_THAT(Listing({.source = At("good"), .group_by = "x"}),

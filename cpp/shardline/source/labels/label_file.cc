@@ -234,7 +234,8 @@ LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, con
     const std::uint64_t found = search->Finish(
         [&](const Row& row) { visit(KeyOf(ResolvePath(file.root, row.path).path), row); });
     const std::string folders = Printable(fmt::format("{}", fmt::join(file.searched, " and ")));
-    summary.notes.push_back(
+    summary.notes.insert(
+        summary.notes.begin(),
         found > 0
             ? fmt::format("the images of {} were found by name under {}", file_name, folders)
             : fmt::format("the first images of {} are not in {}; --root says where its paths start",

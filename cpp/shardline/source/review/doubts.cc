@@ -101,11 +101,12 @@ class ClassTree {
   }
 
   std::optional<Doubt> Wrapper() const {
-    if (classes_.size() != 1 || classes_.begin()->second.contains("") || folders_.size() < 2)
-      return std::nullopt;
-    return Doubt{
-        fmt::format("all its images are in subfolders of one class, {}", KeysAsText(classes_)),
-        true};
+    if (classes_.size() != 1 || folders_.size() < 2) return std::nullopt;
+    // A cover picture may lie beside the folders.
+    const dataset::Tally& folders = classes_.begin()->second;
+    if (folders.contains("") && folders.at("") * 10 > total_) return std::nullopt;
+    return Doubt{fmt::format("its images are in subfolders of one class, {}", KeysAsText(classes_)),
+                 true};
   }
 
   std::optional<Doubt> SameSubfolders() const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <iterator>
 #include <set>
 #include <utility>
 
@@ -69,6 +70,7 @@ Suggestions WaysForLabelFile(storage::Storage& storage, const storage::ObjectInf
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kData && error.kind() != ErrorKind::kUsage) throw;
   }
+  std::ranges::copy(LayoutsForLists(), std::back_inserter(ways));
   // Competitions ship train.csv beside train.zip.
   const std::string archive =
       file.path.substr(0, file.path.size() - ExtensionOf(file.path).size()) + "zip";
