@@ -234,6 +234,7 @@ class ColumnFinder {
     if (found.size() == 1) return Take(found[0]);
     const std::string key = options::KeyOf(flag);
     Suggestions ways;
+    if (key == "path_column" && sample_.header.empty()) ways = LayoutsForLists();
     if (key == "label_column") ways = found.empty() ? LayoutsForLists() : AsClassColumns(found);
     for (const std::size_t column : found.empty() ? Free() : found)
       ways.push_back(Giving(key, Key(column)));

@@ -174,7 +174,12 @@ bool MakesSense(const Images& images, Candidate& candidate) {
     if (classes * (std::ranges::all_of(candidate.classes, is_number) ? 10 : 2) > placed.size())
       return false;
   }
+  const auto lies_in_a_class = [&](const Sample::Image& image) {
+    const std::vector<std::string_view> parts = SplitText(image.name, '/');
+    return parts.size() > 2 && candidate.classes.contains(std::string(parts[parts.size() - 3]));
+  };
   if (!candidate.depth) {
+    if (!candidate.in_file_name && std::ranges::any_of(placed, lies_in_a_class)) return false;
     for (Sample::Image& image : placed) image.name = image.labels[0] + "/x";
   }
   const std::optional<Doubt> doubt = DoubtFolders(placed, candidate.depth.value_or(0));
