@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -5,6 +6,8 @@ import pytest
 from support import SHARED_DATA
 
 pytest_plugins = ["buckets"]
+
+gc.set_threshold(200_000, 30)  # As the program has it.
 
 # Before any library loads: no test looks for credentials or a metadata server.
 os.environ.update(

@@ -5,6 +5,7 @@ this machine or on a cloud replica.
 """
 
 import contextlib
+import gc
 import importlib
 import json
 import os
@@ -124,7 +125,11 @@ def _drop_unwritable_output() -> None:
 
 
 if __name__ == "__main__":
+    # Importing and tracing make millions of objects that last, and the collector would go through
+    # them again and again.
+    gc.set_threshold(200_000, 30)
     try:
         sys.exit(main(sys.argv[1:]))
     finally:
         _drop_unwritable_output()
+        gc.freeze()

@@ -82,6 +82,13 @@ class _Problem:
         # A feature that hardly varies here might do so later, and must not then swamp the others.
         self._scale = 1 / np.maximum(deviation, 0.1 * deviation.mean() + 1e-12)
         self._correlation = covariance * np.outer(self._scale, self._scale)
+        self._block = functools.lru_cache(maxsize=2)(
+            self._standardised
+        )  # A small table has no more.
+
+    def _standardised(self, start: int, stop: int) -> tuple[Tensor, Array]:
+        features, truth = self._table.read(start, stop)
+        return ops.convert_to_tensor((features - self._mean) * self._scale), truth
 
     def solve(self, count: int, penalty: float) -> Fit:
         """Adam under a cosine, on the first `count` records."""
@@ -97,12 +104,11 @@ class _Problem:
         passes = max(_PASSES, -(-_LEAST_STEPS // len(spans)))
         order = np.concatenate([random.permutation(len(spans)) for _ in range(passes)])
         for step, number in enumerate(order.tolist(), 1):
-            features, truth = table.read(*spans[number])
-            inputs = ops.convert_to_tensor((features - self._mean) * self._scale)
+            inputs, truth = self._block(*spans[number])
             kernel = ops.matmul(whitening, weights[:-1])
             logits = np.asarray(ops.matmul(inputs, kernel)) + weights[-1]
-            errors = self._errors(logits, truth) / len(features)
-            for_kernel = ops.matmul(ops.transpose(inputs), errors) + strength * kernel
+            errors = self._errors(logits, truth) / len(truth)
+            for_kernel = np.asarray(ops.matmul(errors.T, inputs)).T + strength * np.asarray(kernel)
             gradient[:-1] = ops.matmul(transposed, for_kernel)
             gradient[-1] = errors.sum(axis=0)
             mean += 0.1 * (gradient - mean)
