@@ -1,6 +1,5 @@
 """Zip and tar files, and WebDataset shards."""
 
-import os
 import tarfile
 import zipfile
 
@@ -124,7 +123,7 @@ def test_names_and_links_stay_inside(tmp_path):
         "b/soft.jpg",
     ]
     assert rejections(tmp_path / "ds") == {"b/out.jpg": "missing"}
-    assert sorted(os.listdir(tmp_path)) == ["ds", "in", "secret.jpg"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["ds", "in", "secret.jpg"]
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar", "tar.gz"])

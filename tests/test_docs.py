@@ -34,7 +34,7 @@ def is_local(example):
 
 
 def runs_here(block):
-    """The README's Python runs in a notebook, in test_api.py, and the recipes in test_recipes.py."""
+    """The README's Python runs in test_api.py, and the recipes in test_recipes.py."""
     return is_local(block.values[0]) and not block.id.startswith(("README", "recipes"))
 
 

@@ -134,7 +134,7 @@ def run(
 ) -> Result:
     """Packs, then trains: here, or with `project` on Dataflow and Vertex AI.
 
-    `source` is as for `pack`, and `model` and `callbacks` as for `train`. In the cloud, see `submit`.
+    `source` is as for `pack`, and `model` and `callbacks` as for `train` or `submit`.
     """
     with rows.as_source(source, flags) as arguments:
         return _call_with_code("run", arguments, model, callbacks, output=output)

@@ -32,7 +32,7 @@ def as_source(source: Any, flags: Mapping[str, Any]) -> Iterator[dict[str, Any]]
         )
     with tempfile.TemporaryDirectory(prefix="shardline-") as folder:
         keys = _write(source, Path(folder, _FILE), flags)
-        defaults = {"root": os.getcwd(), "keep_columns": "all"}
+        defaults = {"root": Path.cwd(), "keep_columns": "all"}
         if "group" in keys and not flags.get("group_by_path"):
             defaults["group_by"] = "group"
         given = {key: value for key, value in flags.items() if value is not None}

@@ -101,9 +101,11 @@ def _on_a_thread(work: Callable[[], None]) -> Future[None]:
 
     def run() -> None:
         try:
-            result.set_result(work())
+            work()
         except Exception as error:
             result.set_exception(error)
+        else:
+            result.set_result(None)
 
     threading.Thread(target=run, daemon=True).start()
     return result

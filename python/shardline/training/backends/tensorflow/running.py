@@ -94,7 +94,7 @@ class Gathering:
     def __init__(self, summary: Summary, cells: int, hardware: "Hardware") -> None:
         self._summary = hardware.compiled(summary)
         self._strategy = hardware.strategy
-        (self._counts,) = hardware.replicate([np.zeros(cells, np.int64)]) if cells else (None,)
+        self._counts: Any = hardware.replicate([np.zeros(cells, np.int64)])[0] if cells else None
         self._gather = tf.function(self._gather_rows, autograph=False)
         self._take = tf.function(self._sum_counts, autograph=False)
 
