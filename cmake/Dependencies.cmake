@@ -34,7 +34,9 @@ shardline_dependency(protozero APT libprotozero-dev HEADER protozero/pbf_reader.
 shardline_dependency(cli11 APT libcli11-dev HEADER CLI/CLI.hpp)
 shardline_dependency(toml APT libtomlplusplus-dev HEADER toml++/toml.h LIBRARIES tomlplusplus)
 shardline_dependency(curl APT libcurl4-openssl-dev HEADER curl/curl.h LIBRARIES curl)
-shardline_dependency(archive APT libarchive-dev HEADER archive.h LIBRARIES archive)
+# Static, as the shared library would bring 35 MB of XML and Unicode tables into every wheel.
+shardline_dependency(archive APT "libarchive-dev libbz2-dev liblzma-dev libzstd-dev nettle-dev"
+                     HEADER archive.h LIBRARIES libarchive.a bz2 lzma zstd nettle z)
 shardline_dependency(zlib APT zlib1g-dev HEADER zlib.h LIBRARIES z)
 
 shardline_dependency(highway APT libhwy-dev HEADER hwy/highway.h LIBRARIES hwy)

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from support import SHARED_DATA
+from support import ROOT, SHARED_DATA
 
 pytest_plugins = ["buckets"]
 
@@ -27,3 +27,12 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("needs the real images in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """slow.txt has the starts of the names of the tests that .ci/run has no time for."""
+    starts = tuple((ROOT / "tests/slow.txt").read_text().split())
+    for item in items:
+        if item.nodeid.removeprefix("tests/").startswith(starts):
+            item.add_marker(pytest.mark.slow)

@@ -69,7 +69,7 @@ def test_values_may_be_numpys_or_pythons_own():
     ("call", "words"),
     [
         (lambda: shardline.pack(["a.jpg", "b.jpg"], "ds"), "SOURCE must be a path, not a list"),
-        (lambda: shardline.pack([object()], "ds"), "source= cannot take a object"),
+        (lambda: shardline.pack([object()], "ds"), "row 1 is a object"),
         (lambda: shardline.pack(None, "ds"), "pack needs SOURCE"),
         (lambda: shardline.pack("in\0other", "ds"), "NUL"),
         (lambda: shardline.train("ds", "out", epoch=3), r"Did you mean epochs\?"),

@@ -72,7 +72,7 @@ def test_twenty_thousand_classes_with_thousands_of_duplicates(open_page, tmp_pat
         folder = tmp_path / "in" / f"species {i:05} of a genus with a long name"
         folder.mkdir(parents=True)
         (folder / "a.jpg").hardlink_to(photos[i % len(photos)])
-    page = open_page(tmp_path / "in")
+    page = open_page(tmp_path / "in", "--as-read")
 
     expect(page.locator("#shown")).to_have_text("200 of 20,000 shown")
     expect(page.locator("body")).to_contain_text("more, which --json lists")

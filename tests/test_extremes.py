@@ -48,7 +48,10 @@ def test_one_class_and_one_image(tmp_path, count):
 
 def test_twenty_thousand_classes(tmp_path):
     source = linked_photos(tmp_path / "in", 20_000, 20_000)
-    assert len(cli_json("pack", source, tmp_path / "ds", "--split=train=1")["classes"]) == 20_000
+    assert (
+        len(cli_json("pack", source, tmp_path / "ds", "--split=train=1", "--as-read")["classes"])
+        == 20_000
+    )
     read_every_way(tmp_path / "ds", 20_000)
 
     # Evaluating costs images times classes, so this trains on a few under all the names.

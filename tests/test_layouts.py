@@ -51,7 +51,9 @@ def random_pattern(rng):
     )
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize(
+    "seed", [pytest.param(i, marks=[pytest.mark.slow] * (i >= 40)) for i in range(120)]
+)
 def test_any_layout_packs_rightly_or_offers_a_command_that_does(seed, tmp_path):
     rng = random.Random(seed)
     pattern, words, classes = random_pattern(rng), rng.choice(SPLIT_WORDS), rng.choice(CLASS_NAMES)

@@ -7,16 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-# Compiled into our own files.
-_HEADER_PACKAGES = ("libcli11-dev", "libprotozero-dev", "nlohmann-json3-dev")
+_COMPILED_IN = ("libarchive-dev", "libcli11-dev", "libprotozero-dev", "nlohmann-json3-dev")
 _COMMON = Path("/usr/share/common-licenses")
 
 
 def collect(libraries: list[str]) -> dict[str, str]:
     """File names and texts. `libraries` are named as auditwheel renames them."""
     texts, contents = {}, []
-    for library in [*sorted(libraries), *_HEADER_PACKAGES]:
-        package = library if library in _HEADER_PACKAGES else _package_of(library)
+    for library in [*sorted(libraries), *_COMPILED_IN]:
+        package = library if library in _COMPILED_IN else _package_of(library)
         notice = Path(f"/usr/share/doc/{package}/copyright")
         if not notice.is_file():
             print(f"warning: the wheel lacks the licence of {library}", file=sys.stderr)

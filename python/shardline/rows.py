@@ -94,7 +94,10 @@ def _cells(row: Any, number: int) -> dict[str, Any]:
     if isinstance(row, tuple | list) and 2 <= len(row) <= 3:
         row = dict(zip(("path", "label", "split"), row, strict=False))
     if isinstance(row, str | os.PathLike):
-        row = {"path": row}
+        raise UsageError(
+            "SOURCE must be a path, not a list of paths. To pack these images, give each as "
+            '{"path": ..., "label": ...}'
+        )
     if not isinstance(row, Mapping):
         raise UsageError(
             f"row {number} is a {type(row).__name__}. Give a dict with path or bytes, and label"
