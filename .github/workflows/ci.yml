@@ -13,7 +13,7 @@ jobs:
   checks:
     runs-on: ubuntu-24.04
     container: golang:bookworm
-    timeout-minutes: 40
+    timeout-minutes: 120
     env:
       CCACHE_DIR: /ccache
     steps:
@@ -25,6 +25,7 @@ jobs:
           restore-keys: ccache-
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run
+      - run: scripts/test -m slow
 
   wheels:
     strategy:

@@ -64,7 +64,7 @@ void Resizer::MakeStrip(InputLines rows, int y, OutputLines out) const {
 
   // Each step reads one half of the scratch space and writes the other.
   const std::size_t stride = Scratch::Stride(std::max(source_bytes, out_bytes));
-  thread_local std::vector<std::uint8_t> buffer;
+  static thread_local std::vector<std::uint8_t> buffer;
   const Scratch scratch(buffer, 2 * kStripRows * stride);
   std::uint8_t* const a = scratch.data();
   std::uint8_t* const b = a + kStripRows * stride;

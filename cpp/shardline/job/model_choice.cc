@@ -18,7 +18,7 @@ constexpr std::uint64_t kManyTinyImages = 10'000;
 
 bool IsTiny(int side) { return side > 0 && side < kLeastPhotoSide; }
 
-Choice ChooseSmall(TrainOptions options, const Circumstances& facts, std::string reason) {
+Choice ChooseSmall(TrainOptions options, const Circumstances& facts, const std::string& reason) {
   options.model = "small";
   if (!IsTiny(facts.shorter_side) || facts.images < kManyTinyImages) return {options, reason};
   // Such images are framed tightly already, and enlarging so many would only cost time.
@@ -123,7 +123,7 @@ std::optional<int> BegunBatchSize(storage::Storage& storage, const std::string& 
 }
 
 Json AsArguments(TrainOptions options) {
-  const Json values = StoredValues(options);
+  const Json values = StoredValues(std::move(options));
   Json arguments = Json::object();
   const Json defaults = StoredValues(TrainOptions());
   for (const auto& [key, value] : values.items()) {

@@ -92,7 +92,7 @@ TEST(EpochReader, SamplingOverManyWindowsGivesEachDrawItsRecordAndLetsGoOfIt) {
     const auto whole = read_from(0);
     EXPECT_EQ(std::set(whole.begin(), whole.end()).size(), kRecords);
     const auto is_rare = [](const auto& draw) { return draw.first % 25 == 0; };
-    EXPECT_NEAR(std::ranges::count_if(whole, is_rare), kRecords / 2, 1);
+    EXPECT_NEAR(std::ranges::count_if(whole, is_rare), kRecords / 2.0, 1);
     EXPECT_THAT(read_from(170), testing::ElementsAreArray(whole.begin() + 170, whole.end()));
   }
 }

@@ -32,8 +32,8 @@ bool MayBeImage(std::string_view name) {
 }  // namespace
 
 ImageFiles::ImageFiles(storage::Storage& storage, const std::vector<std::string>& paths,
-                       const image::PrepareOptions& options)
-    : storage_(storage), options_(options), budget_(kDecodeBytes), pool_(kFilesAhead) {
+                       image::PrepareOptions options)
+    : storage_(storage), options_(std::move(options)), budget_(kDecodeBytes), pool_(kFilesAhead) {
   for (const std::string& path : paths) {
     if (path.empty()) throw Error(ErrorKind::kUsage, "an image's path is empty");
     if (const auto object = path.ends_with('/') ? std::nullopt : storage_.Stat(path)) {

@@ -26,7 +26,7 @@ class ImageFiles {
  public:
   // Throws kNotFound for a path with nothing at it or below it.
   ImageFiles(storage::Storage& storage, const std::vector<std::string>& paths,
-             const image::PrepareOptions& options);
+             image::PrepareOptions options);
 
   std::optional<ImageFile> Next();
 

@@ -7,7 +7,7 @@ namespace shardline::source {
 std::optional<StoredImage> TakeStoredImage(Json& row) {
   const auto place = row.find("@stored");
   if (place == row.end()) return std::nullopt;
-  const StoredImage stored = ReadJson(place->dump(), "a row from Python", [](const Json& json) {
+  StoredImage stored = ReadJson(place->dump(), "a row from Python", [](const Json& json) {
     return StoredImage{json.at(0), json.at(1), json.at(2)};
   });
   row.erase(place);

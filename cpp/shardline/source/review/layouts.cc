@@ -210,6 +210,7 @@ Suggestions LikelyLayouts(const Sample& sample) {
     if (each.splits != candidates[0].splits || (each.in_file_name && !layouts.empty())) continue;
     std::string outcome = DescribeClasses(each.classes, sample.is_whole());
     std::vector<std::string_view> splits;
+    splits.reserve(each.splits.size());
     for (const dataset::Split split : each.splits) splits.push_back(dataset::SplitName(split));
     if (!splits.empty()) outcome += fmt::format("; splits: {}", fmt::join(splits, ", "));
     if (std::ranges::count(layouts, outcome, &Suggestion::outcome) > 0) continue;

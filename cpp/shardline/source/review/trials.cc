@@ -142,10 +142,11 @@ Suggestions TryWays(storage::Storage& storage, const Options& options, const Job
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kCancelled) throw;
       // It may be half of the way.
-      const Suggestions further = error.suggestions();
-      for (auto next = further.rbegin(); next != further.rend(); ++next) {
+      Suggestions further = error.suggestions();
+      std::ranges::reverse(further);
+      for (const Suggestion& next : further) {
         Suggestion both{way.options};
-        both.options.insert(next->options.begin(), next->options.end());
+        both.options.insert(next.options.begin(), next.options.end());
         if (both.options != way.options && !both.options.contains("as_read"))
           waiting.push_front(std::move(both));
       }
