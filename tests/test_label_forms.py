@@ -101,6 +101,13 @@ def test_no_confidence_means_absent(table):
     assert labels_after(*command, "--min-confidence", "0.5", "--overwrite")["2.jpg"] == "b"
 
 
+def test_confidence_as_a_spreadsheet_saves_it(table):
+    command = table("path;label;confidence; 1.jpg;a;0,9; 2.jpg;b;#N/A; 3.jpg;a;0,0")
+    assert labels_after(*command) == {"1.jpg": "a", "2.jpg": "b"}
+    table("path,label,confidence; 1.jpg,a,high; 2.jpg,b,0")
+    assert "line 2: 'high' is no confidence" in attempt(*command)["error"]
+
+
 def test_every_image_under_every_label_stops(table):
     rows = (f"{i}.jpg,{c},{int(i % 2 == n)}" for i in range(1, 7) for n, c in enumerate("ab"))
     answer = attempt(*table("; ".join(["path,label,seen", *rows])), "--multi-label")

@@ -82,7 +82,7 @@ class ColumnFinder {
   std::optional<std::size_t> Confidence() {
     const Indexes found = Free([&](std::size_t i) {
       const std::string name = PlainName(Name(i));
-      return (name == "confidence" || name == "conf") && Every(i, IsNumberCell);
+      return (name == "confidence" || name == "conf") && Any(i, IsNumberCell);
     });
     return found.size() == 1 ? std::optional(Take(found[0])) : std::nullopt;
   }

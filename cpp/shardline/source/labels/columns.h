@@ -27,6 +27,8 @@ std::optional<int> RankAs(Role role, std::string_view name);
 // A split's name, or Vertex AI's word for none.
 bool IsSplitCell(std::string_view cell);
 
+// With a decimal point or a decimal comma.
+std::optional<double> ParseNumberCell(std::string_view cell);
 bool IsNumberCell(std::string_view cell);
 
 // Whether the row is an image, its class, and the four coordinates of a box.

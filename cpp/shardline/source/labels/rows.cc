@@ -140,7 +140,7 @@ void RowReader::ReadQualifiers(const Columns& columns, const Cells& header,
   }
   const std::string text = columns.confidence ? cell(*columns.confidence) : "";
   if (MeansNoValue(text)) return;
-  std::optional<double> confidence = ParseDouble(text);
+  std::optional<double> confidence = ParseNumberCell(text);
   if (!confidence) confidence = ParseFlagCell(text);
   if (!confidence) {
     throw lines_->Problem(row.line, fmt::format("'{}' is no confidence; write a number, or pass "

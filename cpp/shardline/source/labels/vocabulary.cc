@@ -27,7 +27,13 @@ constexpr std::array<std::array<std::string_view, 3>, 3> kUsualNames = {{
 
 }  // namespace
 
-bool IsNumberCell(std::string_view cell) { return ParseDouble(cell).has_value(); }
+std::optional<double> ParseNumberCell(std::string_view cell) {
+  std::string text(cell);
+  std::ranges::replace(text, ',', '.');
+  return ParseDouble(text);
+}
+
+bool IsNumberCell(std::string_view cell) { return ParseNumberCell(cell).has_value(); }
 
 std::string PlainName(std::string_view name) {
   std::string plain = AsciiLower(ComposeAccents(name));
