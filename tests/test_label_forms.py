@@ -121,7 +121,7 @@ def test_negatives_are_kept_where_an_image_may_have_several_labels(table):
     dataset = shardline.open("ds")
     (batch,) = dataset.batches("train", 2, 8, sample=None)
     assert sorted(batch.labels.tolist()) == [[0, 0], [1, 1]]
-    (_, labels, *_), *_ = dataset.tf_dataset("train", 2, 8, engine="tf")
+    (_, labels, *_), *_ = dataset.tf_dataset("train", 2, 8, engine="tf", epoch=1)
     assert sorted(labels.numpy().tolist()) == [[0, 0], [1, 1]]
     assert shardline.verify("ds")["ok"]
     assert labels_after(*command, "--negatives=reject") == {"1.jpg": "a+b"}

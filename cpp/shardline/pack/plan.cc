@@ -187,7 +187,7 @@ Plan MakePlan(storage::Storage& storage, const Options& options, const source::O
               Summary summary) {
   RequireImages(storage, summary, options, overview);
   source::Review review =
-      source::ReviewListing(storage, options.source, {options.dataset},
+      source::ReviewListing(storage, options.source, {options.dataset, options.classes},
                             {overview, summary.sample, summary.classes, summary.Images().images});
   RequireResizeChoice(summary.Images(), options);
   Plan plan{.options = options,

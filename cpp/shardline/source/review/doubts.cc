@@ -185,6 +185,8 @@ std::optional<Doubt> DoubtLabels(const Images& images, const dataset::Tally& cla
   }
   return Doubt{fmt::format("it has {} for {}: {}", Counted(classes.size(), "class", "classes"),
                            Counted(count, "image"), KeysAsText(classes)),
+               true,
+               {},
                true};
 }
 

@@ -19,7 +19,7 @@ struct Doubt {
   std::string text;
   bool stops = false;     // Otherwise it is merely odd.
   Suggestions ways = {};  // Those that follow from this doubt alone. None has been tried.
-  bool in_names = false;  // It lies in what the classes are called.
+  bool in_names = false;  // It is only about which classes there are.
 };
 
 using Images = std::vector<Sample::Image>;

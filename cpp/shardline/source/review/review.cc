@@ -33,7 +33,8 @@ std::optional<Doubt> FirstDoubt(const Options& options, const Listed& listed) {
 Review ReviewListing(storage::Storage& storage, const Options& options, const Job& job,
                      const Listed& listed) {
   const std::optional<Doubt> doubt = options.as_read ? std::nullopt : FirstDoubt(options, listed);
-  if (!doubt) return {};
+  // A class list says that the classes are meant.
+  if (!doubt || (doubt->in_names && !job.classes.empty())) return {};
   Suggestions ways =
       TryWays(storage, options, job,
               doubt->ways.empty() ? OtherWays(storage, options, listed.sample) : doubt->ways);
