@@ -1,7 +1,5 @@
 #include "shardline/image/kernels.h"
 
-// These add compile time and no speed.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "shardline/image/kernels.cc"
 #include <hwy/foreach_target.h>

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-// These add compile time and no speed.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "shardline/image/augment/kernels.cc"
 #include <hwy/foreach_target.h>
