@@ -57,7 +57,7 @@ def test_twenty_thousand_classes(tmp_path):
     # Evaluating costs images times classes, so this trains on a few under all the names.
     few = linked_photos(tmp_path / "few", 500, 500)
     names = write(tmp_path / "names", "\n".join(path.name for path in source.iterdir()).encode())
-    cli("pack", few, tmp_path / "few-ds", "--split=train=1", "--classes", names)
+    cli("pack", few, tmp_path / "few-ds", "--split=train=1", "--classes", names, "--as-read")
     result = run("train", tmp_path / "few-ds", tmp_path / "out", *SMOOTH, "--epochs=1")
     assert len(result["metrics"]["train"]["per_class"]) == 20_000
     assert (tmp_path / "out/report.html").stat().st_size < 10_000_000
