@@ -51,9 +51,7 @@ class Dataset:
         self.splits = found.splits
         self.image_size = found.image_size  # The mean (width, height).
         self.fingerprint = found.fingerprint  # Changes with the content.
-        self.rendering = (
-            found.rendering
-        )  # Those of range, bands and background that pack was given.
+        self.rendering = found.rendering  # The range, bands and background that pack was given.
 
     def __repr__(self) -> str:
         splits = ", ".join(f"{name}: {split.records}" for name, split in self.splits.items())

@@ -13,6 +13,7 @@ namespace shardline::image {
 using Colour = std::array<std::uint8_t, 3>;
 inline constexpr Colour kWhite = {255, 255, 255};
 
+inline bool IsGrey(Colour colour) { return colour[0] == colour[1] && colour[1] == colour[2]; }
 inline Colour ContrastTo(Colour colour) { return colour[1] < 128 ? kWhite : Colour{}; }
 
 struct SampleRange {

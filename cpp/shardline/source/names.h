@@ -43,4 +43,8 @@ bool HasOtherExtension(std::string_view path);
 bool IsHidden(std::string_view name);
 bool IsSystemFile(std::string_view name);
 
+inline bool IsVisibleImage(std::string_view name) {
+  return HasImageExtension(name) && !IsHidden(name) && !IsSystemFile(name);
+}
+
 }  // namespace shardline::source

@@ -1,7 +1,5 @@
 #include "shardline/source/options.h"
 
-#include <cmath>
-
 #include "shardline/options/option_list.h"
 
 namespace shardline::source {
@@ -34,7 +32,7 @@ void DeclareRoots(options::OptionList& list, Options& options) {
 
 double ParseConfidence(const std::string& text) {
   const std::optional<double> number = ParseDouble(text);
-  if (!number || !std::isfinite(*number) || *number < 0) throw options::BadValue("0 or more");
+  if (!number || *number < 0) throw options::BadValue("0 or more");
   return *number;
 }
 

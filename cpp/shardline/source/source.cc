@@ -139,13 +139,14 @@ class Source::Impl {
     Options options = context_.options;
     if (!options.exclude.empty() || !job.classes.empty()) options.encoding.clear();  // They use it.
     Json given = OptionsToJson(options);
+    const Json defaults = OptionsToJson({});
     for (const auto& [kind, driver] : drivers_) {
       if (driver->empty()) continue;
       for (const std::string& flag : kind->flags) given.erase(flag);
     }
     for (const auto& [kind, driver] : drivers_) {
       for (std::string flag : kind->flags) {
-        if (!given.contains(flag) || given[flag] == OptionsToJson({}).value(flag, Json())) continue;
+        if (!given.contains(flag) || given[flag] == defaults.value(flag, Json())) continue;
         std::ranges::replace(flag, '_', '-');
         throw Error(ErrorKind::kUsage,
                     "--{} is for {}, but {} is {}; leave it out, or give those as the source", flag,

@@ -35,7 +35,7 @@ void Fill(Pixels& rgb, Colour colour) {
 
 void LayOn(Colour background, Pixels& pixels, Alpha kind) {
   if (pixels.channels % 2 != 0) return;
-  if (pixels.channels == 2 && std::ranges::count(background, background[0]) < 3) {
+  if (pixels.channels == 2 && !IsGrey(background)) {
     Pixels rgba = BlankPixels(pixels.size, 4);
     for (std::size_t i = 0; i < rgba.data.size(); ++i)
       rgba.data[i] = pixels.data[(i / 4 * 2) + (i % 4 / 3)];

@@ -106,8 +106,7 @@ class TiffReader {
     if (ink) CmykToRgb(pixels, Ink::kPlain, ColourProfile());
     const bool has_alpha = AlphaOf(file_) != Alpha::kIgnored;
     LayOn(background, pixels, has_alpha ? Alpha::kPremultiplied : Alpha::kIgnored);
-    if (grey && (!has_alpha || std::ranges::count(background, background[0]) == 3))
-      KeepFirstChannel(pixels);
+    if (grey && (!has_alpha || IsGrey(background))) KeepFirstChannel(pixels);
     return pixels;
   }
 

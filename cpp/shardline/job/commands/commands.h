@@ -13,9 +13,6 @@ CommandInfo DemoInfo();
 CommandInfo EmbedInfo();
 CommandInfo EvaluateInfo();
 CommandInfo InspectInfo();
-// In this process, for `pack` and `run`.
-Outcome PackHere(const Context& context, const pack::Options& options);
-
 CommandInfo PackInfo();
 CommandInfo PredictInfo();
 CommandInfo RunInfo();
@@ -23,5 +20,8 @@ CommandInfo StatusInfo();
 CommandInfo SubmitInfo();
 CommandInfo TrainInfo();
 CommandInfo VerifyInfo();
+
+// In this process, for `pack` and `run`.
+Outcome PackHere(const Context& context, const pack::Options& options);
 
 }  // namespace shardline::job

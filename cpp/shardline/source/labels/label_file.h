@@ -22,10 +22,9 @@ struct LabelFile {
   std::optional<dataset::Split> split = {};  // For every row, whatever the row says.
   bool split_folders = false;                // Otherwise, a path's first folder names its split.
   bool slash_is_root = false;                // A path that starts with / lies under the root.
-  std::vector<std::string> searched =
-      {};                                // Folders to list, as the paths do not lead to the images.
-  std::string layout = {};               // --layout, if it is for this file.
-  std::uint64_t most_rows = UINT64_MAX;  // A trial reads no more.
+  std::vector<std::string> searched = {};    // Folders to list for images that paths miss.
+  std::string layout = {};                   // --layout, if it is for this file.
+  std::uint64_t most_rows = UINT64_MAX;      // A trial reads no more.
 };
 
 // Groups only steer images into splits, so a file for validation or test needs none. Nor need

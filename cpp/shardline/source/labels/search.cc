@@ -50,8 +50,7 @@ ImageSearch::ImageSearch(storage::Storage& storage, const LabelFile& file) : fil
     while (const std::optional<Found> found = lister.Next()) {
       const std::string& path = found->object.path;
       const std::string_view name = std::string_view(path).substr(root.size());
-      if (found->oddity || !HasImageExtension(name) || IsHidden(name) || IsSystemFile(name))
-        continue;
+      if (found->oddity || !IsVisibleImage(name)) continue;
       sorter_.Add(KeyOf(name), kAtItsPath + path);
       if (storage::NameOf(name) != name) sorter_.Add(KeyOf(storage::NameOf(name)), kDeeper + path);
     }

@@ -178,9 +178,7 @@ std::optional<Doubt> DoubtLabels(const Images& images, const dataset::Tally& cla
   if (classes.size() > 1 && count > 2 && std::ranges::all_of(classes, has_all)) {
     return Doubt{fmt::format("every image has every label: {}", KeysAsText(classes)), true};
   }
-  const auto has_several = [](const Sample::Image& image) { return image.labels.size() > 1; };
-  if (count < kHandful || classes.size() * 10 < count * 9 ||
-      std::ranges::any_of(images, has_several)) {
+  if (count < kHandful || classes.size() * 10 < count * 9 || AnyHasSeveralLabels(images)) {
     return std::nullopt;
   }
   return Doubt{fmt::format("it has {} for {}: {}", Counted(classes.size(), "class", "classes"),
@@ -248,6 +246,16 @@ dataset::Tally ClassesOf(const Images& images) {
     for (const std::string& label : image.labels) ++classes[label];
   }
   return classes;
+}
+
+bool AnyHasSeveralLabels(const Images& images) {
+  return std::ranges::any_of(images, [](const auto& image) { return image.labels.size() > 1; });
+}
+
+Images InClassFolders(Images images) {
+  for (Sample::Image& image : images)
+    image.name = image.labels.empty() ? "" : image.labels[0] + "/x";
+  return images;
 }
 
 std::string DescribeClasses(const dataset::Tally& classes, bool all_seen) {

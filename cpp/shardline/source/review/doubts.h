@@ -45,6 +45,10 @@ std::vector<std::string_view> Tokens(std::string_view name);
 std::optional<dataset::Split> SplitInToken(std::string_view token);
 
 dataset::Tally ClassesOf(const Images& images);
+bool AnyHasSeveralLabels(const Images& images);
+
+// Each in a folder named after its first label, so that DoubtFolders can judge the classes alone.
+Images InClassFolders(Images images);
 
 // "2 classes: cat, dog", or "classes such as cat, dog" if there may be more.
 std::string DescribeClasses(const dataset::Tally& classes, bool all_seen);

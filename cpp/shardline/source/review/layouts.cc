@@ -180,7 +180,7 @@ bool MakesSense(const Images& images, Candidate& candidate) {
   };
   if (!candidate.depth) {
     if (!candidate.in_file_name && std::ranges::any_of(placed, lies_in_a_class)) return false;
-    for (Sample::Image& image : placed) image.name = image.labels[0] + "/x";
+    placed = InClassFolders(std::move(placed));
   }
   const std::optional<Doubt> doubt = DoubtFolders(placed, candidate.depth.value_or(0));
   // Splits below the classes are no fault where the pattern names them.

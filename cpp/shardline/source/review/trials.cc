@@ -47,18 +47,15 @@ std::optional<std::string> Try(storage::Storage& storage, const Options& options
     all_seen = false;
   }
   all_seen = all_seen && !overview.cut_short;
-  Images as_folders = sample.images();
-  for (Sample::Image& image : as_folders)
-    image.name = image.labels.empty() ? "" : image.labels[0] + "/x";
-  const std::optional<Doubt> doubt = DoubtFolders(as_folders, 0);
+  const Images sampled = sample.images();
+  const std::optional<Doubt> doubt = DoubtFolders(InClassFolders(sampled), 0);
   const bool has_repeats =
       std::ranges::any_of(classes, [](const auto& each) { return each.second > 1; });
   if (images * 2 < listed || classes.size() < (all_seen ? 2 : 1) || (images > 3 && !has_repeats) ||
-      (doubt && doubt->stops) || DoubtLabels(sample.images(), classes, images)) {
+      (doubt && doubt->stops) || DoubtLabels(sampled, classes, images)) {
     return std::nullopt;
   }
-  const auto has_several = [](const Sample::Image& image) { return image.labels.size() > 1; };
-  const bool multi_label = overview.multi_label || std::ranges::any_of(as_folders, has_several);
+  const bool multi_label = overview.multi_label || AnyHasSeveralLabels(sampled);
   return DescribeClasses(classes, all_seen) + (multi_label ? "; multi-label" : "");
 }
 
@@ -98,8 +95,7 @@ Suggestions WaysForFolder(storage::Storage& storage, const std::string& root, Sa
     std::optional<Found> found;
     for (int seen = 0; seen < kMostSeen && (found = lister.Next()); ++seen) {
       const std::string name = found->object.path.substr(root.size());
-      if (HasImageExtension(name) && !IsHidden(name) && !IsSystemFile(name))
-        sample.Add({.name = name});
+      if (IsVisibleImage(name)) sample.Add({.name = name});
       if (const auto glob = GlobOfShards(name)) globs.insert(root + *glob);
     }
   }

@@ -82,9 +82,8 @@ class _Problem:
         # A feature that hardly varies here might do so later, and must not then swamp the others.
         self._scale = 1 / np.maximum(deviation, 0.1 * deviation.mean() + 1e-12)
         self._correlation = covariance * np.outer(self._scale, self._scale)
-        self._block = functools.lru_cache(maxsize=2)(
-            self._standardised
-        )  # A small table has no more.
+        # A small table has no more than two blocks.
+        self._block = functools.lru_cache(maxsize=2)(self._standardised)
 
     def _standardised(self, start: int, stop: int) -> tuple[Tensor, Array]:
         features, truth = self._table.read(start, stop)
