@@ -19,7 +19,7 @@ import shardline
 from beam_support import PACK, PACK_FLAGS, messy_photos, wait_for, workers_of
 from shardline import _engine, job
 from shardline.beam import Pack, fleet
-from shardline.beam.worker import Failure, Worker
+from shardline.beam.worker import Failure, Settings, Worker
 from shardline.beam.worker_pool import worker_pool_of
 from shardline.packing import options_to_json
 from support import PROGRAM, class_folders, cli, cli_json, files_of, rejections, write
@@ -333,6 +333,7 @@ def test_flags_that_do_not_fit_the_runner(photos, tmp_path, flags, complaint):
 
 def test_the_first_releases_names_for_the_worker_pool_still_import():
     assert fleet.fleet_of(pipeline()) == fleet.Fleet(1, 1)
+    assert Settings("{}", fleet.Fleet(2, 3), 0, ()).fleet == fleet.Fleet(2, 3)
 
 
 def test_late_attempts_at_every_step_leave_the_dataset_alone(photos, tmp_path, monkeypatch):

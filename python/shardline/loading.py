@@ -14,6 +14,8 @@ from shardline.errors import UsageError
 LEAST_CROP_AREA = {"none": None, "light": 0.6, "imagenet": 0.08}
 ELASTIC_HOSTS = 64  # As kElasticHosts in the engine.
 
+require_choice = arguments.choice  # The first release's name.
+
 _POLL_SECONDS = 0.05  # How soon a wait notices Ctrl-C, or `close` on another thread.
 
 

@@ -73,6 +73,13 @@ class Files:
         return fresh.map(lambda _, numbered: numbered[1]).take(count)
 
 
+def read_run(folder: str, stem: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> tf.data.Dataset:
+    """The first release's form of `Files.read_run`."""
+    from shardline.dataset import Dataset
+
+    return Files(Dataset(folder)).read_run(stem, first, count)
+
+
 def fetch(dataset: "Dataset", split: Split, ids: list[int]) -> list[tuple[bytes, bytes, list[int]]]:
     """(encoded, filename, labels) of single records."""
     if not ids:

@@ -69,6 +69,11 @@ class Settings:
     max_reads_per_second: float
     environment: tuple[tuple[str, str], ...]
 
+    @property
+    def fleet(self) -> WorkerPool:
+        """The first release's name for `pool`."""
+        return self.pool
+
 
 def forwarded_environment() -> tuple[tuple[str, str], ...]:
     return tuple((name, os.environ[name]) for name in _FORWARDED if name in os.environ)

@@ -10,6 +10,8 @@ from shardline.vertex.request import Request
 
 # The wheel fits this Python alone, and Debian 13 loads one built on any system that we support.
 BASE_IMAGE = f"python:3.{sys.version_info.minor}-slim-trixie"
+# The first release started Pods from this. docker/trainer.Dockerfile still builds on it.
+POD_IMAGE = "us-docker.pkg.dev/vertex-ai/training/tf-tpu-pod-base-cp310:latest"
 
 _PJRT = {
     "NEXT_PLUGGABLE_DEVICE_USE_C_API": "true",
