@@ -17,6 +17,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
+
 import shardline
 from shardline import _engine
 from shardline.packing import options_to_json
@@ -53,7 +55,14 @@ def pack(folder):
 
 def predict(folder):
     paths = json.dumps([str(folder / "in")])
-    in_daemon(lambda: list(_engine.native().ImageFiles(paths, 32)))
+    native = _engine.native()
+    decoder = native.BatchDecoder(32, 32, native.EvalCrop.center, "{}", 0)
+
+    def decode():
+        files = native.InputListing(paths, "{}").next()
+        decoder.files(files, np.empty((len(files), 32, 32, 3), np.uint8))
+
+    in_daemon(decode)
 
 
 def beam_step(folder):

@@ -8,8 +8,9 @@ import tensorflow as tf
 from PIL import Image
 
 import shardline
-from shardline.training.exif import decode_upright
-from shardline.training.rendering import render
+from shardline.serving.exif import decode_upright
+from shardline.serving.rendering import render
+from shardline.tf_images import crop_for_evaluation
 from support import attempt, cli, cli_json, encode, picture, pixels_of, tiff, write
 
 RAMP = np.tile(np.linspace(0, 1, 40), (24, 1))
@@ -153,7 +154,15 @@ def common_index():
     return int(np.argmax(picture(0).convert("P").histogram()))
 
 
+def gif_on_a_larger_screen():
+    gif = bytearray(transparent("P", "GIF"))
+    frame = gif.index(b",\0\0\0\0")
+    gif[6:10], gif[frame + 1 : frame + 5] = (200, 0, 150, 0), (5, 0, 10, 0)
+    return bytes(gif)
+
+
 SERVED = {
+    "framed gif": gif_on_a_larger_screen,
     "rgba": lambda: png(RGBA),
     "grey alpha": lambda: png(RGBA[..., 2:].copy()),
     "palette": lambda: transparent("P", transparency=bytes(range(200))),
@@ -208,10 +217,12 @@ def test_predict_and_the_export_follow_the_dataset(tmp_path):
     card = json.loads((tmp_path / "out/model/assets.extra/shardline.json").read_text())
     assert card["rendering"] == {"range": [0, 4000], "bands": [3, 1, 2]}
     model = tf.saved_model.load(str(tmp_path / "out/model"))
-    as_packed = png(pixels_of(tmp_path / "ds")["0/0.png"])
-    expected = model.serve_packed([as_packed])["probabilities"].numpy().max()
+    as_packed = crop_for_evaluation(
+        tf.constant(pixels_of(tmp_path / "ds")["0/0.png"]), 16, card["eval_crop"]
+    )
+    expected = model.signatures["pixels"](as_packed[None])["probabilities"].numpy().max()
     assert model.serve([files[0]])["probabilities"].numpy().max() == pytest.approx(
         expected, abs=1e-4
     )
     (answer,) = shardline.predict(tmp_path / "out", tmp_path / "in/0/0.png")["predictions"]
-    assert answer["probability"] == pytest.approx(expected, abs=1e-5)
+    assert answer["probability"] == pytest.approx(expected, abs=1e-4)

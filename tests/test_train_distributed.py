@@ -144,7 +144,7 @@ def coordinate(description, addresses):
     from shardline.dataset import Dataset
     from shardline.training import hardware
 
-    def connect(name):
+    def connect(name, timeout):
         tf.config.experimental_connect_to_cluster(tf.train.ClusterSpec({"worker": addresses}))
         devices = [f"/job:worker/replica:0/task:{i}/device:CPU:0" for i in range(2)]
         # TPUStrategy is the only one that offers a pipeline a host; this one has the code for it.
@@ -159,7 +159,7 @@ def coordinate(description, addresses):
 
     tf_batches = Dataset.tf_batches
     Dataset.tf_batches = seen_from_the_hosts
-    hardware._connect_to_tpu = connect
+    hardware.connect_to_tpu = connect
     return job.run(description).json
 
 

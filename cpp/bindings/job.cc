@@ -8,6 +8,7 @@
 #include "shardline/base/console_progress.h"
 #include "shardline/base/spelling.h"
 #include "shardline/job/config.h"
+#include "shardline/job/run_folder.h"
 #include "shardline/job/suggestions.h"
 #include "shardline/job/train_job.h"
 #include "shardline/source/entry.h"
@@ -83,6 +84,13 @@ void BindJob(nb::module_& module) {
   module.def("run_command", RunCommand);
   module.def("version_of",
              [](const nb::bytes& image) { return source::VersionOfContent(View(image)); });
+  module.def("run_named_by", [](const nb::bytes& output) {
+    const job::NamedRun run =
+        WithStorage({}, [path = std::string(View(output))](storage::Storage& storage) {
+          return job::RunNamedBy(storage, path);
+        });
+    return nb::make_tuple(Bytes(run.path), run.note);
+  });
   module.def("spell_out", SpellOut);
   module.def("decide", Decide);
   module.def("declarations", [] { return CompactJson(job::Declarations()); });

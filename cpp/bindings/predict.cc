@@ -1,4 +1,6 @@
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <optional>
 #include <string>
@@ -7,40 +9,101 @@
 #include "shardline/base/json.h"
 #include "shardline/base/text.h"
 #include "shardline/pack/rendering.h"
-#include "shardline/predict/image_files.h"
+#include "shardline/predict/batch_decoder.h"
+#include "shardline/predict/input_listing.h"
 
 namespace shardline::bindings {
 namespace {
 
-class PythonImageFiles {
+// Paths cross as JSON holds them.
+class PythonInputListing {
  public:
-  // `paths` is a JSON list. What must be converted is converted without loss.
-  PythonImageFiles(const std::string& paths, int resize, const std::string& rendering)
-      : files_(*storage_, ReadJson(paths, "the list of images", NamesFromJson),
-               {.resize = resize,
-                .format = image::Format::kPng,
-                .rendering = pack::RenderingFromJson(ParseJson(rendering, "the model's card"))}) {}
+  PythonInputListing(const std::string& paths, const std::string& label_file_options)
+      : listing_(*storage_, ReadJson(paths, "the list of images", NamesFromJson),
+                 source::OptionsFromJson(ParseJson(label_file_options, "the options"))) {}
 
-  // (path as JSON holds it, encoded, error)
-  nb::tuple Next() {
-    const std::optional<predict::ImageFile> file = WithoutGil([this] { return files_.Next(); });
-    if (!file) throw nb::stop_iteration();
-    return nb::make_tuple(EscapeBytes(file->path), Bytes(file->encoded), Printable(file->error));
+  // A few hundred, or none at the end.
+  std::vector<std::string> Next() {
+    constexpr std::size_t kMostPaths = 512;
+    return WithoutGil([this] {
+      std::vector<std::string> paths;
+      for (std::optional<std::string> path;
+           paths.size() < kMostPaths && (path = listing_.Next());) {
+        paths.push_back(EscapeBytes(*path));
+      }
+      return paths;
+    });
   }
 
  private:
   const StoppableStorage storage_;
-  predict::ImageFiles files_;
+  predict::InputListing listing_;
+};
+
+using Pictures = nb::ndarray<std::uint8_t, nb::shape<-1, -1, -1, 3>, nb::c_contig, nb::device::cpu>;
+
+class PythonBatchDecoder {
+ public:
+  PythonBatchDecoder(int height, int width, loader::EvalCrop crop, const std::string& rendering,
+                     int threads)
+      : bytes_each_(3 * image::Area({width, height})),
+        decoder_(*storage_,
+                 {{width, height},
+                  crop,
+                  pack::RenderingFromJson(ParseJson(rendering, "the model's card"))},
+                 threads) {}
+
+  std::vector<std::string> Files(std::vector<std::string> paths, const Pictures& out) {
+    for (std::string& path : paths) path = UnescapeBytes(path);
+    const std::span rgb = Room(out, paths.size());
+    return Shown(WithoutGil([&] { return decoder_.DecodeFiles(paths, rgb); }));
+  }
+
+  std::vector<std::string> Records(const std::vector<nb::bytes>& encoded, const Pictures& out) {
+    std::vector<std::string> images;
+    images.reserve(encoded.size());
+    for (const nb::bytes& each : encoded) images.emplace_back(View(each));
+    const std::span rgb = Room(out, images.size());
+    return Shown(WithoutGil([&] { return decoder_.DecodeRecords(std::move(images), rgb); }));
+  }
+
+ private:
+  std::span<std::uint8_t> Room(const Pictures& out, std::size_t count) const {
+    if (out.size() != count * bytes_each_)
+      throw nb::value_error("the array does not fit the batch");
+    return {out.data(), out.size()};
+  }
+
+  static std::vector<std::string> Shown(std::vector<std::string> errors) {
+    for (std::string& error : errors) error = Printable(error);
+    return errors;
+  }
+
+  const std::size_t bytes_each_;
+  const StoppableStorage storage_;
+  predict::BatchDecoder decoder_;
 };
 
 }  // namespace
 
 void BindPredict(nb::module_& module) {
-  nb::class_<PythonImageFiles>(module, "ImageFiles")
-      .def(nb::init<const std::string&, int, const std::string&>(), nb::arg("paths"),
-           nb::arg("resize"), nb::arg("rendering") = "{}", nb::call_guard<GilRelease, EngineCall>())
-      .def("__iter__", [](nb::handle self) { return self; })
-      .def("__next__", &PythonImageFiles::Next);
+  nb::class_<PythonInputListing>(module, "InputListing")
+      .def(nb::init<const std::string&, const std::string&>(),
+           nb::call_guard<GilRelease, EngineCall>())
+      .def("next", &PythonInputListing::Next);
+  nb::class_<PythonBatchDecoder>(module, "BatchDecoder")
+      .def(nb::init<int, int, loader::EvalCrop, const std::string&, int>())
+      .def("files", &PythonBatchDecoder::Files)
+      .def("records", &PythonBatchDecoder::Records);
+  module.def("are_datasets", [](const std::vector<std::string>& paths) {
+    return WithStorage({}, [&](storage::Storage& storage) {
+      std::vector<bool> answers;
+      answers.reserve(paths.size());
+      for (const std::string& path : paths)
+        answers.push_back(predict::IsPackedDataset(storage, UnescapeBytes(path)));
+      return answers;
+    });
+  });
 }
 
 }  // namespace shardline::bindings

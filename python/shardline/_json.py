@@ -17,6 +17,10 @@ from shardline.errors import UsageError
 _ESCAPE = r"x(5[cC]|[89a-fA-F][0-9a-fA-F])"
 
 
+class Number(str):
+    """As it was typed, since its column may turn out to be text."""
+
+
 def escape(name: str | os.PathLike[str]) -> str:
     text = re.sub(rf"\\(?={_ESCAPE})", r"\\x5c", os.fspath(name))
     return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")

@@ -7,46 +7,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardline.errors import ShardlineError
+from shardline._json import Number
 
 
-class _Number(str):
-    """As it was typed, since its column may turn out to be text."""
-
-
-def read(sources: Iterable[bytes], expected: int, folder: str) -> dict[str, NDArray[Any]]:
-    damage = f"the files in {folder} are damaged. `shardline verify` says which"
-    try:
-        cells, records = _gather(sources)
-    except (KeyError, TypeError, ValueError) as error:
-        raise ShardlineError(damage) from error
-    if records != expected:
-        raise ShardlineError(damage)
+def read(sources: Iterable[dict[str, Any]]) -> dict[str, NDArray[Any]]:
+    cells: dict[str, list[Any]] = {}
+    records = 0
+    for records, source in enumerate(sources, start=1):
+        for name, value in source.get("columns", {}).items():
+            column = cells.setdefault(name, [])
+            column += [None] * (records - 1 - len(column)) + [value]
     return {
         name: _array(column + [None] * (records - len(column))) for name, column in cells.items()
     }
-
-
-def _gather(sources: Iterable[bytes]) -> tuple[dict[str, list[Any]], int]:
-    cells: dict[str, list[Any]] = {}
-    records = 0
-    for text in sources:
-        for line in text.splitlines():
-            fields = json.loads(line, parse_int=_Number, parse_float=_Number)
-            if fields["outcome"] == "rejected":
-                continue
-            for name, value in fields.get("columns", {}).items():
-                column = cells.setdefault(name, [])
-                column += [None] * (records - len(column)) + [value]
-            records += 1
-    return cells, records
 
 
 def _array(cells: list[Any]) -> NDArray[Any]:
     kinds = {type(cell) for cell in cells}
     if kinds == {bool}:
         return np.array(cells)
-    if kinds - {type(None)} == {_Number}:
+    if kinds - {type(None)} == {Number}:
         whole = [int(cell) for cell in cells if cell and cell.lstrip("-").isdigit()]
         if len(whole) == len(cells) and max(map(abs, whole)) < 2**63:
             return np.array(whole, np.int64)
@@ -63,4 +43,4 @@ def _with_numbers(value: Any) -> Any:
         return [_with_numbers(item) for item in value]
     if isinstance(value, dict):
         return {key: _with_numbers(item) for key, item in value.items()}
-    return json.loads(value) if isinstance(value, _Number) else value
+    return json.loads(value) if isinstance(value, Number) else value

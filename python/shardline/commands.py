@@ -174,8 +174,18 @@ def evaluate(output: Path, dataset: Path, **flags: Unpack[options.EvaluateArgume
 def predict(
     output: Path, images: Path | Iterable[Path], **flags: Unpack[options.PredictArguments]
 ) -> Result:
-    """Classifies files, folders or gs:// prefixes. A file that cannot be read gets an "error"."""
-    return _call("predict", flags, output=output, image=images, format="text").json
+    """Classifies files, folders, label files or datasets. An unreadable file gets an "error".
+
+    With `out` the rows are written there, and are not returned.
+    """
+    printed: dict[str, Any] = {} if flags.get("out") else {"format": "text"}
+    return _call("predict", flags, output=output, image=images, **printed).json
+
+
+@_spelled_out
+def export(output: Path, file: Path, **flags: Unpack[options.ExportArguments]) -> Result:
+    """Converts a trained model to ONNX, LiteRT, Keras, or a numbered SavedModel, and checks it."""
+    return _call("export", flags, output=output, file=file).json
 
 
 @_spelled_out
@@ -252,7 +262,7 @@ def _call(
         if outcome.job["command"] in ("train", "embed"):
             return _engine.Outcome(job.run({**outcome.job, **(code or {})}).json)
         _refuse_local_code(arguments.get("model") or "", code or {})
-        run_job = job.run_in_subprocess if outcome.job["command"] == "pack" else job.run
+        run_job = job.run_in_subprocess if "beam" in outcome.job else job.run
         return _engine.Outcome(run_job(outcome.job).json)
 
 

@@ -2,13 +2,14 @@
 
 import dataclasses
 import importlib
+import json
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from shardline import _engine, arguments, loading, manifest
-from shardline.errors import UsageError, did_you_mean, missing_package
+from shardline import _engine, _json, arguments, loading, manifest
+from shardline.errors import ShardlineError, UsageError, did_you_mean, missing_package
 
 DEFAULT_OUTAGE = 900
 
@@ -189,10 +190,28 @@ class Dataset:
         """
         from shardline import columns  # NumPy is slow to import.
 
-        wanted = self._split(split)
+        return columns.read(self._sources(split))
+
+    def filenames(self, split: str = "train") -> list[str]:
+        """Each record's image/filename, indexed by `Batch.ids`. It reads no image."""
+        return [_json.unescape(source["path"]) for source in self._sources(split)]
+
+    def _sources(self, split: str) -> Iterator[dict[str, Any]]:
+        """What sources/ says about each record. Its numbers are `_json.Number`s."""
+        wanted, records = self._split(split), 0
         native = self._native or _engine.native()  # Which says what is missing.
-        sources = (native.sources(split, i, self.outage) for i in range(wanted.shards))
-        return columns.read(sources, wanted.records, f"{self.path}/sources")
+        damage = f"the files in {self.path}/sources are damaged. `shardline verify` says which"
+        for shard in range(wanted.shards):
+            for line in native.sources(split, shard, self.outage).splitlines():
+                try:
+                    source = json.loads(line, parse_int=_json.Number, parse_float=_json.Number)
+                except ValueError as error:
+                    raise ShardlineError(damage) from error
+                if source["outcome"] != "rejected":
+                    records += 1
+                    yield source
+        if records != wanted.records:
+            raise ShardlineError(damage)
 
     def records(self, split: str, ids: Iterable[int]) -> list[Record]:
         """The stored records with these numbers, as in `Batch.ids`."""

@@ -36,9 +36,10 @@ class _Command(NamedTuple):
 _COMMANDS = {
     "pack": _Command("shardline.beam.launch", "beam"),
     "train": _Command("shardline.training.train", "train"),
-    "evaluate": _Command("shardline.training.evaluate", "train"),
+    "evaluate": _Command("shardline.serving.evaluate", "train"),
     "embed": _Command("shardline.training.embed", "train"),
-    "predict": _Command("shardline.training.predict", "train"),
+    "predict": _Command("shardline.serving.predict", "train"),
+    "export": _Command("shardline.serving.export", "train"),
     "submit": _Command("shardline.vertex.submit", "vertex"),
     "status": _Command("shardline.vertex.status", "vertex"),
     "cancel": _Command("shardline.vertex.status", "vertex"),

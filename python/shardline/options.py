@@ -232,11 +232,34 @@ class EvaluateArguments(TypedDict, total=False):
     config: Annotated[Path | None, "Take options from a TOML file"]
     split: Annotated[Literal["train", "validation", "test"] | None, "Default: validation and test, or train without them"]
     batch_size: Annotated[int | None, "Images a step (default 64)"]
+    by: Annotated[str | None, "Also give figures for each value of this kept column"]
+    per_image: Annotated[Path | None, "Write every image's answer, as CSV or .jsonl"]
 
 
 class PredictArguments(TypedDict, total=False):
     config: Annotated[Path | None, "Take options from a TOML file"]
+    format: Annotated[Literal["text", "jsonl", "csv"] | None, "A line for each image (default text; with --out, jsonl)"]
     top: Annotated[int | None, "How many classes JSON lists for an image (default 5)"]
+    out: Annotated[Path | None, "Write the answers there, in shards; the same command resumes"]
+    batch_size: Annotated[int | None, "Images a step (default 64)"]
+    device: Annotated[Literal["auto", "cpu", "gpu", "tpu"] | None, "Default: a GPU if there is one"]
+    threads: Annotated[int | None, "Default: every core this process may use"]
+    split: Annotated[Literal["train", "validation", "test"] | None, "Of a packed dataset (default: all)"]
+    root: Annotated[Path | None, "What a label file's paths start from (default: its folder)"]
+    path_column: Annotated[str | int | None, "A label file's column of paths"]
+    runner: Annotated[Literal["local", "beam", "dataflow"] | None, "This process (default), Apache Beam, or Google Cloud Dataflow"]
+    project: Annotated[str | None, "The Google Cloud project that runs the job"]
+    region: Annotated[str | None, "Where it runs; choose the bucket's"]
+    wheel: Annotated[Path | None, "Shardline for the workers (default: made from this one); none if their image has it"]
+    beam_flag: Annotated[Sequence[str] | None, "One of Beam's own options, as in --beam-flag=--num_workers=4; may be repeated"]
+
+
+class ExportArguments(TypedDict, total=False):
+    config: Annotated[Path | None, "Take options from a TOML file"]
+    format: Annotated[Literal["onnx", "litert", "keras", "savedmodel"] | None, "Default: as FILE's ending says"]
+    int8: Annotated[bool | None, "For litert: quantise, on the dataset's own images"]
+    top: Annotated[int | None, "For savedmodel: answer with only the N likeliest classes by default"]
+    dataset: Annotated[Path | None, "Images to check and quantise with (default: those it was trained on)"]
 
 
 class EmbedArguments(TypedDict, total=False):

@@ -63,9 +63,19 @@ std::uint64_t ConversionBytes(std::uint64_t decoding, Size source, Size target, 
 }
 
 // `pixels` have their stored size.
-Prepared Store(Pixels pixels, int orientation, std::string_view conversion,
+Prepared Store(Pixels pixels, Size source, int orientation, std::string_view conversion,
                const PrepareOptions& options) {
   pixels = TurnUpright(std::move(pixels), orientation);
+  if (options.as_pixels) {
+    constexpr int kFirstSideways = 5;
+    if (orientation >= kFirstSideways) std::swap(source.width, source.height);
+    return {.format = options.format,
+            .size = pixels.size,
+            .channels = pixels.channels,
+            .conversion = conversion,
+            .pixels = std::move(pixels),
+            .unreduced = source};
+  }
   const bool as_jpeg = options.format == Format::kJpeg;
   std::string encoded = as_jpeg ? EncodeJpeg(pixels, options.quality) : EncodePng(pixels);
   if (encoded.size() > kMaxStoredBytes) {
@@ -88,7 +98,8 @@ Prepared Convert(Decoded decoded, Size source, int reduction, const StoredSize& 
     Resize({RowsOf(pixels), pixels.channels, whole, stored.size}, resized.data.data());
     pixels = std::move(resized);
   }
-  Prepared prepared = Store(std::move(pixels), decoded.orientation, stored.conversion, options);
+  Prepared prepared =
+      Store(std::move(pixels), source, decoded.orientation, stored.conversion, options);
   prepared.losses = decoded.losses;
   return prepared;
 }
@@ -120,7 +131,7 @@ Prepared PrepareOther(const Codec& codec, std::string_view file, const PrepareOp
   const MemoryBudget::Lease lease(
       budget, ConversionBytes(header.peak_bytes, header.size, expected, options.format));
   Decoded decoded = codec.render(file, options.rendering);
-  ExplainFlatness(codec, file, options.rendering, decoded);
+  if (!options.as_pixels) ExplainFlatness(codec, file, options.rendering, decoded);
   const Size size = decoded.pixels.size;  // A HEIF's header may differ.
   StoredSize stored = ChooseSize(size, options);
   if (stored.conversion.empty()) stored.conversion = codec.name;
@@ -178,7 +189,7 @@ Prepared PrepareJpeg(std::string& file, const PrepareOptions& options, MemoryBud
       stored.conversion = "cmyk";
     } else if (header.Orientation() != kUpright) {
       stored.conversion = "rotated";
-    } else if (!as_it_is) {
+    } else if (!as_it_is || options.as_pixels) {
       stored.conversion = "bands";
     } else if (std::optional<Prepared> kept = KeepJpeg(file, header, options, budget)) {
       if (had_video && kept->conversion.empty()) kept->conversion = "trimmed";
@@ -199,7 +210,8 @@ Prepared PrepareJpeg(std::string& file, const PrepareOptions& options, MemoryBud
         options.format == Format::kPng || KeepsFullColour(stored.size, options.quality);
     const jpeg::Detail detail = is_fine ? jpeg::Detail::kFine : jpeg::Detail::kAsJpegKeeps;
     if (std::optional<Pixels> shrunk = jpeg::Shrink(header, stored.size, detail)) {
-      return Store(*std::move(shrunk), header.Orientation(), stored.conversion, options);
+      return Store(*std::move(shrunk), header.size(), header.Orientation(), stored.conversion,
+                   options);
     }
   }
   return Convert(DecodeJpeg(file, reduction), header.size(), reduction, stored, options);

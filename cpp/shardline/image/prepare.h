@@ -15,6 +15,7 @@ struct PrepareOptions {
   int quality = 90;
   bool baseline = false;  // Recode progressive, arithmetic and multi-scan JPEGs, losslessly.
   Rendering rendering = {};
+  bool as_pixels = false;  // Stop short of encoding.
 
   bool operator==(const PrepareOptions&) const = default;
 };
@@ -30,6 +31,8 @@ struct Prepared {
   std::string_view conversion;
   std::string jpeg_index;  // Empty unless `encoded` is a JPEG that can have one.
   Losses losses = {};
+  Pixels pixels = {};   // In place of `encoded`, if they were asked for.
+  Size unreduced = {};  // With `pixels`: the upright picture's size before any resizing.
 };
 
 // Checks a file through to its last byte, and converts it if it must. Holds a lease on `budget`

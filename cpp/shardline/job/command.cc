@@ -51,9 +51,9 @@ void Command::AddThreads(int& threads) {
 
 const std::vector<CommandInfo>& Commands() {
   static const std::vector<CommandInfo> commands = {
-      PackInfo(),  VerifyInfo(),   InspectInfo(), AuditInfo(), AdviseInfo(),
-      TrainInfo(), EvaluateInfo(), PredictInfo(), EmbedInfo(), RunInfo(),
-      DemoInfo(),  SubmitInfo(),   StatusInfo(),  CancelInfo()};
+      PackInfo(),  VerifyInfo(),   InspectInfo(), AuditInfo(),  AdviseInfo(),
+      TrainInfo(), EvaluateInfo(), PredictInfo(), ExportInfo(), EmbedInfo(),
+      RunInfo(),   DemoInfo(),     SubmitInfo(),  StatusInfo(), CancelInfo()};
   return commands;
 }
 

@@ -3,6 +3,7 @@
 // A run's dataset and model never change with its source. The first run is in OUTPUT itself, and
 // later ones are in OUTPUT/run-0002 and so on.
 
+#include <climits>
 #include <functional>
 #include <optional>
 #include <string>
@@ -32,6 +33,20 @@ struct RunFolder {
 
 // The one with the highest number, even if earlier ones were deleted.
 RunFolder LatestRun(storage::Storage& storage, const std::string& output);
+
+// The last one that has a model, among those numbered under `before`.
+std::optional<RunFolder> LatestFinishedRun(storage::Storage& storage, const std::string& output,
+                                           int before = INT_MAX);
+
+struct NamedRun {
+  std::string path;       // Where the model is, or its run's folder.
+  std::string note = {};  // For the user, if there was a choice.
+};
+
+// What OUTPUT stands for: its latest finished run, or the first if it ends in /run-0001 or /model.
+// If a job is `writing` one of those runs, that and later ones do not count.
+NamedRun RunNamedBy(storage::Storage& storage, const std::string& output,
+                    const std::string& writing = "");
 
 // The run that `shardline run` goes on with, here and in the cloud: `latest`, unless that was made
 // from other images or packed another way, and then the next. `plan` lists the source, so it is

@@ -41,6 +41,11 @@ struct RunJob {
   RunJob ReusingIn(storage::Storage& storage, const RunFolder& folder) const {
     RunJob job = ContinuingIn(storage, folder);
     if (job.pack.reuse.empty()) job.pack.reuse = folder.DatasetToReuse(storage);
+    if (const auto previous = folder.number > 1
+                                  ? LatestFinishedRun(storage, folder.output, folder.number)
+                                  : std::nullopt) {
+      job.train.previous = previous->Path();
+    }
     return job;
   }
 };

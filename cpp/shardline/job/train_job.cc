@@ -5,6 +5,7 @@
 
 #include "shardline/advise/advise.h"
 #include "shardline/advise/names.h"
+#include "shardline/job/run_folder.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/path.h"
 
@@ -43,9 +44,11 @@ Recipe RecipeFor(std::string_view name, const std::string& model) {
 }
 
 // A run that starts from an earlier one takes its model and size, unless options say otherwise.
-void InheritModel(storage::Storage& storage, TrainOptions& options) {
+void InheritModel(storage::Storage& storage, const std::string& run, TrainOptions& options) {
   if (!IsAuto(options) && options.size != InputSize()) return;
-  const std::string path = storage::Join(options.weights, "model/assets.extra/shardline.json");
+  constexpr std::string_view kCard = "assets.extra/shardline.json";
+  std::string path = storage::Join(storage::Join(run, "model"), kCard);
+  if (!storage.Stat(path)) path = storage::Join(run, kCard);
   const std::optional<std::string> card = storage::ReadIfPresent(storage, path);
   if (!card) {
     throw Error(ErrorKind::kUsage,
@@ -124,8 +127,10 @@ TrainJob Resolve(storage::Storage& storage, TrainJob job) {
   job.dataset = storage::Canonical(job.dataset);
   job.output = storage::Canonical(job.output);
   if (NamesEarlierRun(job.options.weights)) {
-    InheritModel(storage, job.options);
+    const NamedRun run = RunNamedBy(storage, job.options.weights, job.output);
+    InheritModel(storage, run.path, job.options);
     job.options.weights = storage::Canonical(job.options.weights);
+    if (run.path != job.options.weights || !run.note.empty()) job.weights_run = run.path;
   }
   if (IsAuto(job.options) && job.recipe.empty()) job.undecided = job.options;
   job.default_batch = job.options.batch_size == 0;
@@ -191,6 +196,8 @@ Json DescribeTraining(const Context& context, TrainJob job) {
                                {"runtime", StoredValues(std::move(job.runtime))}});
   if (job.undecided) description["undecided"] = AsArguments(*job.undecided);
   if (job.default_batch) description["default_batch"] = true;
+  if (!job.weights_run.empty()) description["weights_run"] = EscapeBytes(job.weights_run);
+  if (!job.previous.empty()) description["previous"] = EscapeBytes(job.previous);
   return description;
 }
 

@@ -21,6 +21,8 @@ struct TrainJob {
   std::optional<TrainOptions> undecided = {};
   // After Resolve: the batch size is a default for one device, which several may raise.
   bool default_batch = false;
+  std::string weights_run = {};  // After Resolve: the run that --weights means, if it has several.
+  std::string previous = {};     // The run to compare this one with.
 
   // All but the two paths, which commands take by position.
   void Declare(options::OptionList& list);

@@ -1,1 +1,1 @@
-shardline_library(predict USES shardline::source shardline::image)
+shardline_library(predict USES shardline::source shardline::loader)

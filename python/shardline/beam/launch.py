@@ -56,11 +56,8 @@ def _launch(description: dict[str, Any]) -> Result:
     request, pack = description["beam"], description["options"]
     with beam_log() as log, tempfile.TemporaryDirectory(prefix="shardline-") as scratch:
         options = pipeline_options(request, pack)
-        try:
-            pipeline = beam.Pipeline(options=options)
-        except ValueError as error:
-            raise UsageError(" ".join(str(error).split())) from error
-        wheel = _ship_if_needed(pipeline.options, request)
+        pipeline = new_pipeline(options)
+        wheel = ship_if_needed(pipeline.options, request)
 
         folder = options.view_as(GoogleCloudOptions).temp_location or scratch
         outcome_path = f"{folder.rstrip('/')}/outcome-{uuid.uuid4().hex}.json"
@@ -70,11 +67,11 @@ def _launch(description: dict[str, Any]) -> Result:
         steps = Steps(json.dumps(pack), reads, outcome_path if awaited else None)
         outcome = pipeline | "Pack" >> steps
         if request["runner"] == "beam":
-            return _await_report(lambda: _run_to_end(pipeline, log), outcome_path, log)
+            return _await_report(lambda: run_to_end(pipeline, log), outcome_path, log)
 
         _ = outcome | RaiseFailure()  # So that the console shows a failed job as one.
-        result = _submit(pipeline)
-        job = _describe_job(pipeline, result) | {"dataset": pack["dataset"], "wheel": wheel}
+        result = submit(pipeline)
+        job = describe_job(pipeline, result) | {"dataset": pack["dataset"], "wheel": wheel}
         if not job["id"]:
             return _translation(pipeline, job)
         running = f"Dataflow is running {job['name']}: {job['console']}\n"
@@ -85,11 +82,18 @@ def _launch(description: dict[str, Any]) -> Result:
         return Result(report.json | {"job": job}, report.text)
 
 
+def new_pipeline(options: PipelineOptions) -> beam.Pipeline:
+    try:
+        return beam.Pipeline(options=options)
+    except ValueError as error:
+        raise UsageError(" ".join(str(error).split())) from error
+
+
 def _say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def _ship_if_needed(options: PipelineOptions, request: dict[str, Any]) -> str | None:
+def ship_if_needed(options: PipelineOptions, request: dict[str, Any]) -> str | None:
     """Returns the wheel's name."""
     given = _json.unescape(request["wheel"])
     portable = options.view_as(PortableOptions)
@@ -102,9 +106,9 @@ def _ship_if_needed(options: PipelineOptions, request: dict[str, Any]) -> str | 
     return ship(options, given or None).name
 
 
-def _run_to_end(pipeline: beam.Pipeline, log: Path) -> None:
+def run_to_end(pipeline: beam.Pipeline, log: Path, work: str = "Packing") -> None:
     runner = type(pipeline.runner).__name__
-    _say(f"Packing on Beam's {runner}")
+    _say(f"{work} on Beam's {runner}")
     with stderr_to(log):
         if runner == "FnApiRunner":
             run_watched(pipeline.run)
@@ -112,7 +116,7 @@ def _run_to_end(pipeline: beam.Pipeline, log: Path) -> None:
             pipeline.run().wait_until_finish()
 
 
-def _submit(pipeline: beam.Pipeline) -> Any:
+def submit(pipeline: beam.Pipeline) -> Any:
     try:
         return pipeline.run()
     except Exception as error:  # Google's clients share no base class.
@@ -122,7 +126,7 @@ def _submit(pipeline: beam.Pipeline) -> Any:
         ) from error
 
 
-def _describe_job(pipeline: beam.Pipeline, result: Any) -> dict[str, Any]:
+def describe_job(pipeline: beam.Pipeline, result: Any) -> dict[str, Any]:
     cloud = pipeline.options.view_as(GoogleCloudOptions)
     name = pipeline.runner.job.proto.name
     job = {"name": name, "project": cloud.project, "region": cloud.region, "id": None}
@@ -159,7 +163,7 @@ def _await_report(wait: Callable[[], object], outcome_path: str, log: Path) -> R
         crash = error
     text = _engine.native().steps.Storage.open(0).take(os.fsencode(outcome_path))
     if text is None and crash:
-        raise _explain(crash, log) from crash
+        raise explain(crash, log) from crash
     if text is None:
         raise ShardlineError(
             f"the pipeline ended, but its report is not at {outcome_path}. If the workers are on "
@@ -174,7 +178,7 @@ def _await_report(wait: Callable[[], object], outcome_path: str, log: Path) -> R
     return Result(report.json, report.text)
 
 
-def _explain(crash: Exception, log: Path) -> ShardlineError:
+def explain(crash: Exception, log: Path) -> ShardlineError:
     ours = re.findall(r"(?:Retryable|Shardline)Error: (.+)", f"{type(crash).__name__}: {crash}")
     if ours:
         return ShardlineError(f"{ours[-1].partition(' [while running')[0]}. {_RESUME}")

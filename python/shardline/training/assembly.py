@@ -171,7 +171,9 @@ def _resized(classifier: Classifier, card: Card, build: Callable[[], Classifier]
 
 
 def _earlier_run(output: str, job: Job) -> Exported:
-    folder, card = find_model(open_folder(unescape(output)))
+    folder, card = find_model(open_folder(unescape(job.weights_run or output)))
+    if job.weights_run:
+        say(f"Starting from {folder}")
     # A function may have moved or be a lambda, so its weights' names and shapes are the check.
     functions = models.is_function(card.model) and (
         job.model_function or models.is_function(job.options.model)
@@ -210,12 +212,12 @@ def make_learner(step: Step, hardware: Devices, saved: Mapping[str, Array] | Non
 def export_model(
     model: Model,
     weights: Sequence[Array],
-    temperature: float,
+    calibrated: Card,
     locations: Sequence[str],
     outage: float,
 ) -> None:
     """In float32, since whatever serves it may lack 16-bit floats."""
-    card, build = dataclasses.replace(model.card, temperature=temperature), model.build
+    card, build = calibrated, model.build
     named = dict(zip(model.classifier.names, weights, strict=True))
     serves = model.precision == "float32" and loaded_backend() == "tensorflow"
     at_hand = model.classifier if serves else None
@@ -223,7 +225,7 @@ def export_model(
     def export() -> None:
         classifier = at_hand or build("float32", card.size)
         folders = [open_folder(location, Outage(outage)) for location in locations]
-        write = importlib.import_module("shardline.training.export").export
+        write = importlib.import_module("shardline.serving.saved_model").export
         write(classifier, classifier.in_order(named), card, folders)
 
     in_tensorflow(export)

@@ -24,11 +24,14 @@ class Card:
     multi_label: bool
     temperature: float = 1.0  # The network's logits are divided by it.
     rendering: dict[str, Any] = field(default_factory=dict)  # The dataset's.
+    # With several labels: above what probability each class counts as present. Otherwise 0.5.
+    thresholds: list[float] = field(default_factory=list)
 
     def to_json(self) -> str:
         fields = {"version": _VERSION, **asdict(self), "classes": list(map(escape, self.classes))}
-        if not self.rendering:
-            del fields["rendering"]
+        for newer in ("rendering", "thresholds"):
+            if not fields[newer]:
+                del fields[newer]
         return json.dumps(fields, indent=2)
 
 

@@ -79,7 +79,7 @@ class Exported:
 
     @functools.cached_property
     def _saved_model(self) -> Any:
-        return importlib.import_module("shardline.training.export").load(self.folder)
+        return importlib.import_module("shardline.serving.saved_model").load(self.folder)
 
     def _saved_weights(self) -> list[Array]:
         return [weight.numpy() for weight in self._saved_model.weights]

@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import os
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -46,8 +47,11 @@ class Folder(abc.ABC):
             path.write_text(text, encoding="utf-8")
 
 
-def open_folder(location: str, outage: Outage | None = None) -> Folder:
-    """A bucket's folder rides out `outage`, which is two minutes unless given."""
+def open_folder(location: str, outage: Outage | None = None, shared: bool = False) -> Folder:
+    """A bucket's folder rides out `outage`, which is two minutes unless given.
+
+    A `shared` one may have several writers at once.
+    """
     if location.startswith("gs://"):
         try:
             from shardline.training.bucket import BucketFolder
@@ -56,19 +60,25 @@ def open_folder(location: str, outage: Outage | None = None) -> Folder:
         return BucketFolder(location, outage or Outage(120))
     if "://" in location:
         raise UsageError(f"cannot use {location}: give a folder or a gs:// prefix")
-    return _DiskFolder(location)
+    return _DiskFolder(location, shared)
 
 
 class _DiskFolder(Folder):
-    _PARTIAL = ".partial"  # One name, so that a killed run's leftover is overwritten.
+    _PARTIAL = ".partial"  # Always the same, so that a killed run's leftover is overwritten.
+
+    def __init__(self, location: str, shared: bool = False) -> None:
+        super().__init__(location)
+        self._shared = shared
 
     def __truediv__(self, name: str) -> Folder:
-        return _DiskFolder(f"{self}/{name}")
+        return _DiskFolder(f"{self}/{name}", self._shared)
 
     def names(self) -> list[str]:
         root = Path(self.location)
         with self._explained("list", ""):
-            files = [p for p in root.rglob("*") if p.is_file() and p.name != self._PARTIAL]
+            files = [
+                p for p in root.rglob("*") if p.is_file() and not p.name.startswith(self._PARTIAL)
+            ]
         return sorted(str(path.relative_to(root)) for path in files)
 
     def has(self, name: str) -> bool:
@@ -84,7 +94,9 @@ class _DiskFolder(Folder):
     def create(self, name: str) -> Iterator[Path]:
         with self._explained("write", name) as path:
             path.parent.mkdir(parents=True, exist_ok=True)
-            partial = path.with_name(self._PARTIAL)
+            partial = path.with_name(
+                self._PARTIAL + (f"-{uuid.uuid4().hex}" if self._shared else "")
+            )
             try:
                 yield partial
                 with partial.open("rb") as file:

@@ -100,6 +100,9 @@ class Tally:
         """How often each was labelled, predicted, and both."""
         return self._histograms.by_class() if self._histograms else self._by_class
 
+    def best_thresholds(self) -> list[float]:
+        return self._histograms.best_thresholds() if self._histograms else []
+
     def check_count(self, split: str, records: int) -> None:
         if self.count != records:
             raise ShardlineError(

@@ -24,6 +24,8 @@ class Job:
     # The options that were given, if --model auto has yet to choose. `options` are then stand-ins.
     undecided: dict[str, Any] | None = None
     default_batch: bool = False  # The batch size was not given, and suits one device.
+    weights_run: str = ""  # The run that `options.weights` stands for, if it has several.
+    previous: str = ""  # The run to compare this one with. Both are as JSON holds them.
 
     @classmethod
     def from_description(cls, description: dict[str, Any]) -> "Job":
@@ -37,6 +39,8 @@ class Job:
                 description.get("callbacks", ()),
                 description.get("undecided"),
                 description.get("default_batch", False),
+                description.get("weights_run", ""),
+                description.get("previous", ""),
             )
         except (KeyError, TypeError) as error:
             raise UsageError(f"the job description is malformed: {error}") from error

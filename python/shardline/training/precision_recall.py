@@ -6,6 +6,7 @@ from shardline.training.arrays import Array
 
 _MOST_CELLS = 1 << 23
 _MOST_BINS = 1 << 16
+_FEWEST_POSITIVES = 5  # With fewer, a threshold would fit their accidents.
 REACH = 5.0  # Of asinh(logit), which is 5 at 74.
 
 
@@ -39,6 +40,21 @@ class Histograms:
                 precision = found / (found + absent.cumsum()[at])
                 precisions[i] = (precision * present[at]).sum() / found[-1]
         return precisions
+
+    def best_thresholds(self) -> list[float]:
+        """For each class, the probability above which its F1 is highest."""
+        probabilities, thresholds = self.pooled()[0], []
+        for absent, present in self._counts.swapaxes(0, 1):
+            found = present.cumsum()
+            f1 = 2 * found / np.maximum(found + absent.cumsum() + found[-1], 1)
+            if found[-1] < _FEWEST_POSITIVES or f1[self._bins // 2 - 1] == f1.max():
+                thresholds.append(0.5)
+                continue
+            # Half way from the last answer that is taken to the next.
+            last = int(f1.argmax())
+            below = probabilities[last + 1 :][(absent + present)[last + 1 :] > 0]
+            thresholds.append(float(probabilities[last] + (below[0] if below.size else 0)) / 2)
+        return thresholds
 
     def pooled(self) -> tuple[Array, Array, Array]:
         """For each bin, over all classes: its probability, its answers, and those that are true."""

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from shardline import _engine
+from shardline._console import say
 from shardline.training.card import find_model
 from shardline.training.folders import open_folder
 from shardline.training.startup import load_tensorflow
@@ -22,7 +24,10 @@ def load_model(
     function that the run was trained from. It is needed only if that cannot be imported, and its
     model has classes or lambdas of its own.
     """
-    folder, card = find_model(open_folder(os.fspath(output)))
+    run, note = _engine.native().run_named_by(os.fsencode(output))
+    if note:
+        say(note)
+    folder, card = find_model(open_folder(os.fsdecode(run)))
     load_tensorflow()
     from shardline.training.exported import Exported
 

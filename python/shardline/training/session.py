@@ -147,13 +147,17 @@ class Session:
         # Cached features are right as long as the backbone has not changed.
         cached = self._features.replaces_images or (not epoch and not self._hardware.has_peers)
         temperature = self._calibrate(cached)
+
+        @functools.cache
+        def tally_of(split: str) -> Tally:
+            return self._evaluate(monitor, split, lambda: None, temperature, cached)
+
+        has_thresholds = self._dataset.multi_label and "validation" in self._dataset.splits
+        thresholds = tally_of("validation").best_thresholds() if has_thresholds else []
         if is_chief:
-            self._export(temperature)
-        self._hardware.barrier()  # The first evaluation's exchange might not wait so long.
-        tallies = {
-            split: self._evaluate(monitor, split, lambda: None, temperature, cached)
-            for split in self._dataset.splits
-        }
+            self._export(temperature, thresholds)
+        self._hardware.barrier()  # The next evaluation's exchange might not wait so long.
+        tallies = {split: tally_of(split) for split in self._dataset.splits}
         result = {
             "output": escape(job.output),
             "model": job.options.model,
@@ -261,14 +265,23 @@ class Session:
         records = self._inputs.records(split)
         return tally.to_json() | ({"sampled_from": records} if tally.count < records else {})
 
-    def _export(self, temperature: float) -> None:
+    def _export(self, temperature: float, thresholds: list[float]) -> None:
         self._lock.confirm()
-        for name in ("metrics.json", "report.html"):  # They would describe an earlier model.
+        for name in (
+            "metrics.json",
+            "report.html",
+            "comparison.json",
+        ):  # They would describe an earlier model.
             self._output.delete(name)
         folders = self._output / "model", self._folder("model", "AIP_MODEL_DIR", self._outage)
         weights, locations = self._learner.get_weights(), list(dict.fromkeys(map(str, folders)))
         with self._hardware.on_this_machine():
-            assembly.export_model(self._model, weights, temperature, locations, self._outage.limit)
+            card = dataclasses.replace(
+                self._model.card, temperature=temperature, thresholds=thresholds
+            )
+            assembly.export_model(self._model, weights, card, locations, self._outage.limit)
+        source = {"path": escape(self._dataset.path), "fingerprint": self._dataset.fingerprint}
+        self._output.write_text("dataset.json", _pretty(source))
 
     def _publish(self, result: dict[str, Any], tallies: dict[str, Tally]) -> None:
         self._lock.confirm()

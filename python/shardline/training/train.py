@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import functools
+import importlib
 import os
 import signal
 import sys
@@ -11,7 +12,7 @@ from typing import Any
 
 import shardline
 from shardline._console import native_prints_on_stderr, printable, say
-from shardline._json import escape
+from shardline._json import escape, unescape
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UnavailableError, UsageError
 from shardline.job import Result
@@ -47,9 +48,12 @@ def run(description: dict[str, Any]) -> Result:
     if "pack" in description:
         result["pack"] = description["pack"]
     output = printable(job.output)
-    text = (
-        f"{summary_table(result['metrics'])}\nModel: {output}/model\nReport: {output}/report.html\n"
-    )
+    text = summary_table(result["metrics"])
+    if result.get("comparison"):
+        text += "\n" + importlib.import_module("shardline.serving.comparison").as_text(
+            result["comparison"]
+        )
+    text += f"\nModel: {output}/model\nReport: {output}/report.html\n"
     return Result(result, text)
 
 
@@ -123,12 +127,27 @@ def _train(job: Job, backend: str, interrupts: Interrupts) -> dict[str, Any]:
                     begun = begin(job)
                 except presets.NoWeightsError as error:
                     begun = begin(choice.fall_back(job, dataset, devices, error))
-                return begun.run(interrupts)
+                result = begun.run(interrupts)
+            if job.previous and devices.is_chief:
+                compare = functools.partial(_compare, unescape(job.previous), job.output, dataset)
+                with devices.on_this_machine():
+                    result["comparison"] = startup.in_tensorflow(compare)
+            return result
         except StoppedError:
             raise
         except BaseException:
             devices.leave_cluster()
             raise
+
+
+def _compare(previous: str, output: str, dataset: Dataset) -> Any:
+    try:
+        return importlib.import_module("shardline.serving.comparison").compare(
+            previous, output, dataset
+        )
+    except ShardlineError as error:  # The new model is sound all the same.
+        say(f"warning: this run is not compared with {previous}: {error}")
+        return None
 
 
 def check_job(job: Job, dataset: Dataset) -> None:

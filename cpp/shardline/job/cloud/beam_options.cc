@@ -7,9 +7,7 @@
 #include "shardline/storage/path.h"
 
 namespace shardline::job {
-namespace {
 
-// --project and --region pass, as a --config file may set them for every command.
 void RefuseIdleOptions(const BeamOptions& beam) {
   const auto refuse = [](bool given, std::string_view flag, std::string_view runners) {
     if (given) throw Error(ErrorKind::kUsage, "{} needs --runner {}", flag, runners);
@@ -27,19 +25,14 @@ void RefuseIdleOptions(const BeamOptions& beam) {
   refuse(!beam.flags.empty(), "a flag after --", "beam or dataflow");
 }
 
-void RequireBuckets(const pack::Options& options) {
-  const source::Options& from = options.source;
-  std::vector<std::string> paths = source::PlacesIn(from);
-  paths.insert(paths.end(), {from.exclude, options.classes, options.reuse, options.dataset});
+void RequireBuckets(const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
     if (path.empty() || storage::Scheme(path) == "gs") continue;
     throw Error(ErrorKind::kUsage,
-                "Dataflow's workers cannot reach {}. Give a gs:// path, or pack on this machine",
+                "Dataflow's workers cannot reach {}. Give a gs:// path, or work on this machine",
                 Printable(path));
   }
 }
-
-}  // namespace
 
 void BeamOptions::Declare(options::OptionList& list) {
   using options::Text;
@@ -61,24 +54,28 @@ void BeamOptions::Declare(options::OptionList& list) {
 
 void Check(const BeamOptions& beam, const pack::Options& options) {
   RefuseIdleOptions(beam);
-  if (beam.runner == "dataflow") RequireBuckets(options);
+  if (beam.runner != "dataflow") return;
+  std::vector<std::string> paths = source::PlacesIn(options.source);
+  paths.insert(paths.end(),
+               {options.source.exclude, options.classes, options.reuse, options.dataset});
+  RequireBuckets(paths);
+}
+
+Json ToJson(const BeamOptions& beam) {
+  const Json reads = beam.max_reads_per_second ? Json(*beam.max_reads_per_second) : Json();
+  return {{"runner", beam.runner},           {"project", beam.project},
+          {"region", beam.region},           {"wheel", EscapeBytes(beam.wheel)},
+          {"wait", !beam.no_wait},           {"max_reads_per_second", reads},
+          {"flags", NamesToJson(beam.flags)}};
 }
 
 std::optional<Json> DescribeBeamJob(const Context& context, const BeamOptions& beam,
                                     const pack::Options& options) {
   if (beam.runner == "local") return std::nullopt;
-  const Json reads = beam.max_reads_per_second ? Json(*beam.max_reads_per_second) : Json();
   return Describe(context, "pack",
                   {{"options", pack::OptionsToJson(options)},
                    {"typed", context.typed},
-                   {"beam",
-                    {{"runner", beam.runner},
-                     {"project", beam.project},
-                     {"region", beam.region},
-                     {"wheel", EscapeBytes(beam.wheel)},
-                     {"wait", !beam.no_wait},
-                     {"max_reads_per_second", reads},
-                     {"flags", NamesToJson(beam.flags)}}}});
+                   {"beam", ToJson(beam)}});
 }
 
 }  // namespace shardline::job

@@ -31,4 +31,11 @@ void Check(const BeamOptions& beam, const pack::Options& options);
 std::optional<Json> DescribeBeamJob(const Context& context, const BeamOptions& beam,
                                     const pack::Options& options);
 
+// Two parts of Check. --project and --region are never idle, as a --config file may set them for
+// all.
+void RefuseIdleOptions(const BeamOptions& beam);
+void RequireBuckets(const std::vector<std::string>& paths);
+
+Json ToJson(const BeamOptions& beam);
+
 }  // namespace shardline::job

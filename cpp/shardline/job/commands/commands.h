@@ -1,6 +1,7 @@
 #pragma once
 
 #include "shardline/job/command.h"
+#include "shardline/job/run_folder.h"
 #include "shardline/pack/options.h"
 
 namespace shardline::job {
@@ -12,6 +13,7 @@ CommandInfo CancelInfo();
 CommandInfo DemoInfo();
 CommandInfo EmbedInfo();
 CommandInfo EvaluateInfo();
+CommandInfo ExportInfo();
 CommandInfo InspectInfo();
 CommandInfo PackInfo();
 CommandInfo PredictInfo();
@@ -23,5 +25,13 @@ CommandInfo VerifyInfo();
 
 // In this process, for `pack` and `run`.
 Outcome PackHere(const Context& context, const pack::Options& options);
+
+// The run that OUTPUT stands for, as a job description holds it. It says which, if there are
+// several.
+inline std::string TrainedRun(const Context& context, const std::string& output) {
+  const NamedRun run = RunNamedBy(context.storage, output);
+  if (!run.note.empty()) context.progress.Note(run.note);
+  return EscapeBytes(run.path);
+}
 
 }  // namespace shardline::job

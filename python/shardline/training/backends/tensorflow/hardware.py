@@ -112,7 +112,7 @@ class Hardware(Devices):
 def detect(runtime: Runtime) -> Hardware:
     """Call this before any other TensorFlow operation: a cluster cannot be joined later."""
     if runtime.tpu:
-        return configure(_connect_to_tpu(runtime), runtime)
+        return configure(connect_to_tpu(runtime.tpu, runtime.connect_timeout), runtime)
     kind = _local_kind(runtime.device)
     if cluster := cluster_from_environment():
         return configure(_join(cluster, kind, communication(kind, runtime)), runtime)
@@ -163,12 +163,11 @@ def tpu_resolver(name: str) -> Any:
     return tf.distribute.cluster_resolver.TPUClusterResolver(tpu=None if described else name)
 
 
-def _connect_to_tpu(runtime: Runtime) -> Hardware:
-    name = runtime.tpu
+def connect_to_tpu(name: str, timeout: float = 0) -> Hardware:
     try:
         resolver = tpu_resolver(name)
         if name != "local":
-            _await_hosts(resolver.cluster_spec().as_dict(), runtime.connect_timeout)
+            _await_hosts(resolver.cluster_spec().as_dict(), timeout)
         tf.config.experimental_connect_to_cluster(resolver)
         tf.tpu.experimental.initialize_tpu_system(resolver)
         strategy = tf.distribute.TPUStrategy(resolver)

@@ -6,8 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 _WHITE = (255, 255, 255)
+_MOST_PIXELS = 1 << 28  # As in pack.
 _EVERY_BYTE = [bytes([value]) for value in range(256)]
-_USE_PREDICT = "Convert it to PNG, or classify it with `shardline predict`"
+_USE_PREDICT = "Send a JPEG or a PNG, or classify it with `shardline predict`"
 
 
 def render(encoded: tf.Tensor, rendering: Mapping[str, Any]) -> tf.Tensor:
@@ -29,12 +30,19 @@ def render(encoded: tf.Tensor, rendering: Mapping[str, Any]) -> tf.Tensor:
     bands = rendering.get("bands")
     if not bands:
         return image
-    refusal = (
-        f"this model was trained on bands {bands} of images that TensorFlow cannot read. "
-        "Classify them with `shardline predict`"
-    )
+    refusal = why_unreadable(rendering)
     with tf.control_dependencies([tf.Assert((max(bands) <= 3) & (tf.size(image) > 0), [refusal])]):
         return tf.gather(image, [min(band, 3) - 1 for band in (bands * 3)[:3]], axis=2)
+
+
+def why_unreadable(rendering: Mapping[str, Any]) -> str:
+    """For an image that `render` fails on."""
+    if max(bands := rendering.get("bands") or [1]) > 3:
+        return (
+            f"this model was trained on bands {bands} of images that TensorFlow cannot read. "
+            "Classify them with `shardline predict`"
+        )
+    return f"this is no image that TensorFlow can decode, or it is damaged. {_USE_PREDICT}"
 
 
 def _png(encoded: tf.Tensor, rendering: Mapping[str, Any], background: tf.Tensor) -> tf.Tensor:
@@ -55,7 +63,7 @@ def _png(encoded: tf.Tensor, rendering: Mapping[str, Any], background: tf.Tensor
 
 
 def _gif(encoded: tf.Tensor, background: tf.Tensor) -> tf.Tensor:
-    """TensorFlow leaves black what is transparent, or lies outside the first frame."""
+    """The first frame. TensorFlow would leave black what is transparent."""
 
     def table_size(flags: tf.Tensor) -> tf.Tensor:
         return flags // 128 * 6 * 2 ** (flags % 8)
@@ -79,11 +87,15 @@ def _gif(encoded: tf.Tensor, background: tf.Tensor) -> tf.Tensor:
     repainted = _replaced(_replaced(encoded, entry, colour), control + 3, b"\0")
     is_listed = index < tf.where(own_table > 0, own_table, shared_table)
     opaque = tf.where(is_clear & is_listed, repainted, encoded)
-    image = tf.io.decode_image(opaque, channels=3, expand_animations=False)
-
+    # TensorFlow takes the largest frame for the whole picture, so we place the frame ourselves.
     left, top, width, height = (_short(encoded, frame + at) for at in (1, 3, 5, 7))
-    y, x = tf.range(tf.shape(image)[0])[:, None, None], tf.range(tf.shape(image)[1])[:, None]
-    within = (y >= top) & (y < top + height) & (x >= left) & (x < left + width)
+    cornered = _replaced(opaque, frame + 1, bytes(4))
+    first = tf.io.decode_image(cornered, channels=3, expand_animations=False)[:height, :width]
+    below, beside = _short(encoded, 8) - top - height, _short(encoded, 6) - left - width
+    margins = tf.maximum([[top, below], [left, beside], [0, 0]], 0)
+    pixels = tf.reduce_prod(tf.cast(tf.reduce_sum(margins[:2], axis=1) + (height, width), tf.int64))
+    with tf.control_dependencies([tf.Assert(pixels <= _MOST_PIXELS, [_USE_PREDICT])]):
+        image, within = (tf.pad(x, margins) for x in (first, tf.ones_like(first, tf.bool)))
     own = 3 * _byte(encoded, 11)
     around = tf.where(
         is_clear | (own >= shared_table), _to_bytes(background), _bytes(encoded, 13 + own, 3)

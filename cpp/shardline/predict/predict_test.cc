@@ -1,5 +1,3 @@
-#include "shardline/predict/image_files.h"
-
 #include <gmock/gmock.h>
 
 #include <filesystem>
@@ -7,6 +5,8 @@
 #include <vector>
 
 #include "shardline/image/encode.h"
+#include "shardline/predict/batch_decoder.h"
+#include "shardline/predict/input_listing.h"
 #include "shardline/storage/open.h"
 #include "shardline/testing/helpers.h"
 
@@ -17,12 +17,15 @@ class ImageFilesTest : public testing::Test {
  protected:
   // Each file's name, then the reason if it failed.
   std::vector<std::string> Read(const std::vector<std::string>& paths) {
-    ImageFiles files(*storage_, paths, {});
+    InputListing listing(*storage_, paths, std::nullopt);
+    BatchDecoder decoder(*storage_, {{2, 1}, loader::EvalCrop::kFull}, 2);
     std::vector<std::string> seen;
-    while (const auto file = files.Next()) {
-      EXPECT_EQ(file->encoded, file->error.empty() ? jpeg_ : "");
-      seen.push_back(file->path.substr(folder_.path().size() + 1) + " " +
-                     file->error.substr(0, file->error.find(':')));
+    while (const auto path = listing.Next()) {
+      std::vector<std::uint8_t> rgb(6);
+      const std::string error = decoder.DecodeFiles({*path}, rgb)[0];
+      EXPECT_EQ(rgb[2] < 20 && rgb[3] > 235, error.empty());
+      seen.push_back(path->substr(folder_.path().size() + 1) + " " +
+                     error.substr(0, error.find(':')));
     }
     return seen;
   }
@@ -54,7 +57,7 @@ TEST_F(ImageFilesTest, KeepsTheOrderOverManyPages) {
 
 TEST_F(ImageFilesTest, RefusesAMissingPathBeforeReadingAnything) {
   const std::vector<std::string> paths = {folder_.Write("a.jpg", jpeg_), folder_ / "typo"};
-  EXPECT_THAT([&] { ImageFiles(*storage_, paths, {}); }, Fails(ErrorKind::kNotFound, "typo"));
+  EXPECT_THAT([&] { InputListing(*storage_, paths, {}); }, Fails(ErrorKind::kNotFound, "typo"));
 }
 
 }  // namespace

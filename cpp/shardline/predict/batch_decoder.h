@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "shardline/base/memory_budget.h"
+#include "shardline/image/prepare.h"
+#include "shardline/loader/augment.h"
+#include "shardline/storage/storage.h"
+
+namespace shardline::predict {
+
+// How a model sees an image.
+struct View {
+  image::Size size;
+  loader::EvalCrop crop = loader::EvalCrop::kCenter;
+  image::Rendering rendering = {};
+};
+
+// From files to a model's pixels, on several threads. Thread-safe.
+class BatchDecoder {
+ public:
+  BatchDecoder(storage::Storage& storage, View view, int threads);
+
+  // Both fill `rgb` with a picture for each, and return for each "" or why it has none.
+  std::vector<std::string> DecodeFiles(const std::vector<std::string>& paths,
+                                       std::span<std::uint8_t> rgb);
+  // Of images as a dataset stores them, which have been rendered already.
+  std::vector<std::string> DecodeRecords(std::vector<std::string> images,
+                                         std::span<std::uint8_t> rgb);
+
+ private:
+  void Decode(std::string file, const image::Rendering& rendering, std::span<std::uint8_t> rgb);
+  std::span<std::uint8_t> Slot(std::span<std::uint8_t> rgb, std::size_t i) const;
+
+  storage::Storage& storage_;
+  const View view_;
+  const int threads_;
+  MemoryBudget budget_{std::uint64_t{1} << 30};
+};
+
+// Calls `use` with the file's bytes. Returns "", or a stable word, a colon and a sentence if the
+// file cannot be read or `use` throws BadImage.
+std::string WithImageFile(storage::Storage& storage, const std::string& path,
+                          const std::function<void(std::string)>& use);
+
+}  // namespace shardline::predict

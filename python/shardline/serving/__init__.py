@@ -1,0 +1,1 @@
+"""What follows training: the SavedModel, other exports, prediction and evaluation."""
