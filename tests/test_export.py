@@ -29,7 +29,7 @@ def grouped(num_classes, size):
     body = [
         layers.Rescaling(1 / 128, -1),
         layers.Conv2D(8, 3),
-        layers.Conv2D(8, 3, groups=2, activation="relu"),
+        layers.Conv2D(8, 3, groups=2, activation="gelu"),
     ]
     return keras.Sequential(
         [

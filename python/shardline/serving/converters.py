@@ -66,12 +66,25 @@ def to_onnx(original: Original, path: Path) -> Runner:
     tf2onnx, onnx, runtime = _needed("tf2onnx.convert", "onnx", "onnxruntime")
     function = original.function()
     with _without_log("tf2onnx"):
-        model, _ = tf2onnx.from_function(function, function.input_signature, opset=_ONNX_OPSET)
+        model, _ = tf2onnx.from_function(
+            function,
+            function.input_signature,
+            opset=_ONNX_OPSET,
+            custom_op_handlers={"Erfc": (_erfc_in_onnx, [])},
+        )
     classes = json.dumps([escape(name) for name in original.card.classes])
     onnx.helper.set_model_props(model, {"classes": classes, "shardline": original.metadata()})
     onnx.save(model, path)
     session = runtime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
     return lambda pixels: session.run(None, {"pixels": pixels})[0]
+
+
+def _erfc_in_onnx(graph: Any, node: Any, name: str, _: object) -> None:
+    """GELU is written with erfc, and ONNX has only erf."""
+    one = graph.make_const(f"{name}/one", np.ones((), np.float32))
+    erf = graph.make_node("Erf", node.input)
+    node.type, node.domain = "Sub", ""
+    graph.replace_inputs(node, [one.output[0], erf.output[0]])
 
 
 def to_litert(original: Original, path: Path, examples: Array | None = None) -> Runner:

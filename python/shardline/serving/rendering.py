@@ -93,7 +93,8 @@ def _gif(encoded: tf.Tensor, background: tf.Tensor) -> tf.Tensor:
     first = tf.io.decode_image(cornered, channels=3, expand_animations=False)[:height, :width]
     below, beside = _short(encoded, 8) - top - height, _short(encoded, 6) - left - width
     margins = tf.maximum([[top, below], [left, beside], [0, 0]], 0)
-    pixels = tf.reduce_prod(tf.cast(tf.reduce_sum(margins[:2], axis=1) + (height, width), tf.int64))
+    sides = tf.add(tf.reduce_sum(margins[:2], axis=1), (height, width))
+    pixels = tf.reduce_prod(tf.cast(sides, tf.int64))
     with tf.control_dependencies([tf.Assert(pixels <= _MOST_PIXELS, [_USE_PREDICT])]):
         image, within = (tf.pad(x, margins) for x in (first, tf.ones_like(first, tf.bool)))
     own = 3 * _byte(encoded, 11)
