@@ -13,7 +13,9 @@ COPY python/shardline /opt/shardline/shardline
 RUN cd /opt/shardline/shardline/vertex/requirements && \
     python3 -m pip install --no-cache-dir -r common.txt -r tpu.txt && \
     ln -sf "$(python3 -c 'import libtpu; print(libtpu.get_library_path())')" /lib/libtpu.so
-ENV PYTHONPATH=/opt/shardline
+ENV PYTHONPATH=/opt/shardline \
+    NEXT_PLUGGABLE_DEVICE_USE_C_API=true \
+    TF_PLUGGABLE_DEVICE_LIBRARY_PATH=/lib/libtpu.so
 
 FROM python:${PYTHON}-slim-trixie AS trainer
 ARG HARDWARE=gpu

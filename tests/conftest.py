@@ -5,7 +5,7 @@ import pytest
 
 from support import ROOT, SHARED_DATA
 
-pytest_plugins = ["buckets"]
+pytest_plugins = ["buckets", "cloud_fixtures"]
 
 gc.set_threshold(200_000, 30)  # As the program has it.
 

@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import shlex
 import statistics
 
 import pytest
 
-from support import class_folders, cli, cli_json, write
+from support import ROOT, class_folders, cli, cli_json, write
 
 PHOTOS = ("--images", "2M", "--image-size", "341x256", "--model", "ResNet50", "--epochs", 30)
 
@@ -171,3 +172,26 @@ def test_a_finished_run_calibrates_its_machine(tmp_path, wait, bottleneck):
 )
 def test_wrong_usage_is_explained(flags, message):
     assert message in advise(*flags, status=2)["error"]
+
+
+def test_every_documented_model_is_known():
+    pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    names = set(re.findall(r"hf://\w+/[\w.-]*\w|\b\w+_(?:imagenet|patch16(?:_224)?)\b", pages))
+    assert len(names) > 4
+    for name in [*names, "auto"]:
+        assert advise("--model", name)["recommended"]["usd"]["low"] > 0
+
+
+def test_spot_costs_less_takes_longer_and_has_no_pods():
+    usual, spot = advise(), advise("--spot")
+    assert row(spot, "v100:1")["usd"]["typical"] < 0.6 * row(usual, "v100:1")["usd"]["typical"]
+    assert row(spot, "v100:1")["hours"]["high"] > row(usual, "v100:1")["hours"]["high"]
+    assert not any(estimate["machine"]["pod"] for estimate in spot["estimates"])
+    assert "--spot" in spot["submit"]
+
+
+def test_a_recommendation_beyond_a_new_projects_quota_says_so():
+    assert re.search(
+        r"quota \S+tpu\w+, which a new project lacks. Without that, take (t4|v100|a100):",
+        " ".join(advise()["reasons"]),
+    )

@@ -9,12 +9,7 @@ import sys
 import apache_beam as beam
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.portability import python_urns
-from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.dataflow.internal import apiclient
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-from google.api_core.exceptions import PermissionDenied
-from google.cloud import dataflow
 
 import shardline
 from beam_support import PACK, PACK_FLAGS, PYTHON_TAG, messy_photos, wheel_named, without_network
@@ -23,65 +18,12 @@ from shardline.beam import Pack, ship
 from shardline.beam.worker_pool import worker_pool_of
 from support import PROGRAM, ROOT, cli, files_of, write
 
-CLOUD = ["--runner", "dataflow", "--project", "my-project", "--region", "us-central1"]
-
-
-class Service:
-    """Stands in for Dataflow's API clients, and runs the graph that was staged for it."""
-
-    api_endpoint = "the stand-in"
-
-    def __init__(self):
-        self.bucket = None
-        self.requests = []
-        self.refusal = None
-        self.state = None
-
-    def create_job(self, request):
-        if self.refusal:
-            raise self.refusal
-        self.requests.append(request)
-        return dataflow.Job(id="job-1", current_state="JOB_STATE_PENDING")
-
-    def get_job(self, request):
-        self.state = self.state or self._run()
-        return dataflow.Job(id=request.job_id, current_state=self.state)
-
-    def list_job_messages(self, request):
-        error = dataflow.JobMessage(
-            message_text="Traceback", message_importance="JOB_MESSAGE_ERROR"
-        )
-        return dataflow.ListJobMessagesResponse(job_messages=[error])
-
-    def staged(self):
-        files = self.bucket.files(".shardline-temp")
-        return {name.rpartition("/")[2]: data for name, data in files.items()}
-
-    def _run(self):
-        graph = beam_runner_api_pb2.Pipeline.FromString(self.staged()["pipeline.pb"])
-        for environment in graph.components.environments.values():
-            environment.urn, environment.payload = python_urns.EMBEDDED_PYTHON, b""
-        try:
-            FnApiRunner().run_via_runner_api(graph, PipelineOptions([]))
-        except Exception:
-            return "JOB_STATE_FAILED"
-        return "JOB_STATE_DONE"
+CLOUD = ["--runner", "dataflow", "--project", "demo", "--region", "us-central1"]
 
 
 @pytest.fixture(autouse=True)
-def service(monkeypatch):
-    stand_in = Service()
-    for client in ("JobsV1Beta3Client", "MessagesV1Beta3Client", "MetricsV1Beta3Client"):
-        monkeypatch.setattr(apiclient.dataflow, client, lambda **_: stand_in)
-    # Validating the options makes a storage client, which looks for credentials despite --no_auth.
+def _no_credentials(monkeypatch):
     monkeypatch.setattr("apache_beam.internal.gcp.auth.get_service_credentials", lambda _: None)
-    monkeypatch.setenv("SHARDLINE_PYTHON", "python3")
-    # It runs `pip freeze`, which takes longer than all the rest.
-    monkeypatch.setattr(
-        "apache_beam.runners.portability.stager.Stager._create_stage_submission_env_dependencies",
-        lambda _: [],
-    )
-    return stand_in
 
 
 @pytest.fixture
@@ -133,43 +75,72 @@ def test_the_request_is_the_same_size_for_a_thousand_images_as_for_a_million(str
 
 
 def test_a_job_is_staged_submitted_awaited_and_reported(fake_gcs, service, launch, wheel, tmp_path):
-    service.bucket = fake_gcs
+    service.dataflow.bucket = fake_gcs
     photos = messy_photos(tmp_path / "photos")
     report, said = launch(fake_gcs.upload(photos, "raw"), fake_gcs / "ds", *PACK_FLAGS)
 
-    link = "https://console.cloud.google.com/dataflow/jobs/us-central1/job-1?project=my-project"
+    link = "https://console.cloud.google.com/dataflow/jobs/us-central1/1?project=demo"
     assert link in said
     assert report.pop("job")["console"] == link
     local = shardline.pack(photos, tmp_path / "local", **PACK, progress=False)
     assert report == local | {"dataset": fake_gcs / "ds"}
     assert fake_gcs.files_of("ds") == files_of(tmp_path / "local")
 
-    (request,) = service.requests
-    assert (request.project_id, request.location) == ("my-project", "us-central1")
-    (pool,) = request.job.environment.worker_pools
-    assert (pool.machine_type, pool.autoscaling_settings.max_num_workers) == ("n2-standard-4", 8)
-    assert service.staged()[wheel.name] == wheel.read_bytes()
-    assert service.staged()["extra_packages.txt"].split() == [wheel.name.encode()]
+    (made,) = service.dataflow.jobs
+    (pool,) = made["environment"]["workerPools"]
+    assert (pool["machineType"], pool["autoscalingSettings"]["maxNumWorkers"]) == (
+        "n2-standard-4",
+        8,
+    )
+    assert service.dataflow.staged()[wheel.name] == wheel.read_bytes()
+    assert service.dataflow.staged()["extra_packages.txt"].split() == [wheel.name.encode()]
 
 
 def test_a_failed_job_fails_in_the_console_and_says_why(fake_gcs, service, launch):
-    service.bucket = fake_gcs
+    service.dataflow.bucket = fake_gcs
     report, _ = launch(fake_gcs / "absent", fake_gcs / "ds", status=1)
     local = cli("pack", fake_gcs / "absent", fake_gcs / "ds", "--json", status=1)
     assert report == json.loads(local.stdout)
-    assert service.state == "JOB_STATE_FAILED"
+    assert service.dataflow.jobs[0]["currentState"] == "JOB_STATE_FAILED"
 
 
 def test_no_wait(fake_gcs, service, launch):
     submitted, _ = launch(fake_gcs / "raw", fake_gcs / "ds", "--no-wait")
-    assert submitted["id"] == "job-1"
-    assert service.state is None
+    assert submitted["id"] == "1"
+    assert service.dataflow.jobs[0]["currentState"] == "JOB_STATE_PENDING"
 
 
 def test_a_refused_submission(fake_gcs, service, launch):
-    service.refusal = PermissionDenied("Dataflow API has not been used in this project")
+    service.project.apis.remove("compute")
     _, said = launch(fake_gcs / "raw", fake_gcs / "ds", status=1)
-    assert said.splitlines()[-1].startswith("error: the Dataflow job was not started: 403 Dataflow")
+    assert "\n    gcloud services enable compute.googleapis.com --project=demo\n" in said
+    _, said = launch(fake_gcs / "raw", fake_gcs / "ds", "--skip-checks", status=1)
+    assert said.splitlines()[-1].startswith("error: the Dataflow job was not started: 403")
+    assert not service.dataflow.jobs
+
+
+def test_repeating_it_joins_the_running_job(fake_gcs, service, launch, tmp_path):
+    paths = fake_gcs.upload(messy_photos(tmp_path / "photos"), "raw"), fake_gcs / "ds"
+    for flags in [], [], ["--region", "europe-west4"]:
+        assert launch(*paths, *PACK_FLAGS, "--no-wait", *flags)[0]["id"] == "1"
+    service.dataflow.bucket = fake_gcs
+    report, said = launch(*paths, *PACK_FLAGS)
+    assert "already packing" in said
+    assert (
+        report["packed"] == shardline.pack(tmp_path / "photos", tmp_path / "ds", **PACK)["packed"]
+    )
+    assert len(service.dataflow.jobs) == 1
+
+
+@pytest.mark.parametrize("joins", [False, True])
+def test_dataflows_own_cause_is_told(fake_gcs, service, launch, joins):
+    if joins:
+        launch(fake_gcs / "raw", fake_gcs / "ds", "--no-wait")
+    cause = "Startup of the worker pool failed: ZONE_RESOURCE_POOL_EXHAUSTED"
+    service.dataflow.bucket, service.dataflow.errors = fake_gcs, [cause, "Workflow failed."]
+    report, said = launch(fake_gcs / "raw", fake_gcs / "ds", status=1)
+    assert f"{cause}. For other machines, add: -- --machine_type=" in report["error"]
+    assert joins or said.count(cause) == 2
 
 
 @pytest.mark.parametrize(

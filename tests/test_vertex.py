@@ -3,10 +3,12 @@
 Loading Google's SDKs takes seconds, so most tests run the program's Python half in this process.
 """
 
+import base64
 import contextlib
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -52,8 +54,8 @@ def shardline_here(command, *arguments, status=0):
     else:
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             returned = job.main([native.stdout.removeprefix("-m shardline.job ")])
-    assert returned == status, native.stderr + err.getvalue()
-    return Ended(json.loads(out.getvalue()), native.stderr + err.getvalue())
+    assert status in (returned, None), native.stderr + err.getvalue()
+    return Ended(json.loads(out.getvalue() or "{}"), native.stderr + err.getvalue())
 
 
 def dry_run(*flags, status=0):
@@ -76,17 +78,6 @@ def leave_model(bucket, service, folder="out"):
     bucket.put(f"{folder}/model/saved_model.pb", b"graph")
     bucket.put(f"{folder}/metrics.json", json.dumps(metrics).encode())
     service.end("SUCCEEDED")
-
-
-@pytest.fixture
-def service(tmp_path, monkeypatch):
-    from vertex_service import VertexService
-
-    with VertexService(tmp_path) as server:
-        monkeypatch.setenv("SHARDLINE_VERTEX_ENDPOINT", server.url)
-        yield server
-    if server.log.exists():
-        print(server.log.read_text())
 
 
 @pytest.fixture
@@ -128,6 +119,8 @@ def gpu_counts(machine_type, accelerator):
         "a2-ultragpu": "NVIDIA_A100_80GB",
         "a3-highgpu": "NVIDIA_H100_80GB",
         "a3-megagpu": "NVIDIA_H100_MEGA_80GB",
+        "a3-ultragpu": "NVIDIA_H200_141GB",
+        "a4-highgpu": "NVIDIA_B200",
     }
     return [int(size.removesuffix("g"))] if built_in[series] == accelerator else []
 
@@ -180,6 +173,8 @@ def test_tensorflow_on_a_pod_keeps_the_images_entry_point_and_gets_pjrt():
     (pool,) = dry_run("--accelerator=tpu-v5e:16", "--image=i")["job"]["jobSpec"]["workerPoolSpecs"]
     container = pool["containerSpec"]
     assert "command" not in container
+    assert all(re.fullmatch(r"[\w.+/=-]+", word) for word in container["args"])
+    assert json.loads(base64.b64decode(container["args"][-1]))["run"][1] == "shardline.job"
     variables = {variable["name"]: variable["value"] for variable in container["env"]}
     assert variables["NEXT_PLUGGABLE_DEVICE_USE_C_API"] == "true"
     assert variables["TF_PLUGGABLE_DEVICE_LIBRARY_PATH"] == "/lib/libtpu.so"
@@ -316,58 +311,65 @@ def test_a_model_that_cannot_be_imported_starts_nothing(submit, service, tmp_pat
 
 
 def test_run_checks_and_asks_before_it_spends(run, service, photos, monkeypatch):
-    assert "europe-west4" in run("--region", "europe-west4", "--runner=local", status=1).stderr
-    service.denied = {"dataflow.jobs.create"}
-    assert "lack the permission dataflow.jobs.create" in run("--yes", status=1).json["error"]
-    service.denied = set()
+    assert (
+        "where the job runs, europe-west4"
+        in run("--region", "europe-west4", "--runner=local", status=1).stderr
+    )
     monkeypatch.setattr(sys, "stdin", io.StringIO("n\n"))
     asked = run(status=1).stderr
-    for part in "48 images", "--resize 10", "--runner dataflow", "hours, $", "Start, and pay":
+    for part in (
+        "48 images",
+        "--resize 11",
+        "--runner dataflow",
+        "hours, $",
+        "at most $",
+        "Start, and pay",
+    ):
         assert part in asked
     assert not service.jobs
     assert not photos.files("out")
 
 
 def test_run_chooses_a_machine(run):
-    planned = run("--accelerator", "auto", "--model", "resnet50", "--size", 224, "--dry-run").json
+    planned = run(
+        "--accelerator", "auto", "--model", "resnet50_v1.5", "--size", 224, "--dry-run"
+    ).json
     machine = planned["job"]["jobSpec"]["workerPoolSpecs"][0]["machineSpec"]
     assert machine["machineType"] == planned["machine"]["machine_type"]
     assert planned["estimate"]["usd"]["low"] > 0
-    assert planned["pack"]["options"]["resize"] == 256
+    assert planned["pack"]["options"]["resize"] == 290
 
 
-def test_run_packs_on_dataflow_under_a_name_that_it_can_find(run, photos, monkeypatch):
-    from shardline.beam import launch
-    from shardline.beam.options import pipeline_options
-    from shardline.vertex.dataflow import job_name
-
-    def in_place_of_dataflow(description):
-        asked.update(
-            pipeline_options(description["beam"], description["options"]).get_all_options()
-        )
-        return job.Result(shardline.pack(**description["options"], progress=False), "")
-
-    asked = {}
-    monkeypatch.setattr(launch, "run", in_place_of_dataflow)
-    assert run("--yes", "--stage", "pack").json["pack"]["packed"] == 48
-    assert (asked["runner"], asked["project"]) == ("DataflowRunner", "demo")
-    assert asked["job_name"] == job_name(photos / "out/dataset")
+def test_run_packs_on_dataflow_as_the_account_and_with_the_labels(run, service, photos, tmp_path):
+    service.dataflow.bucket = photos
+    service.project.bindings.add(("serviceAccount:a@b.c", "owner", "demo"))
+    spec = write(tmp_path / "spec.yaml", b"encryptionSpec: {kmsKeyName: key}")
+    flags = ("--service-account", "a@b.c", "--label", "team=maps", "--job-spec", spec)
+    assert run("--yes", "--stage", "pack", *flags).json["pack"]["packed"] == 48
+    (made,) = service.dataflow.jobs
+    assert made["labels"] == {"team": "maps"}
+    assert (
+        made["environment"].items()
+        > {
+            "serviceAccountEmail": "a@b.c",
+            "serviceKmsKeyName": "key",
+        }.items()
+    )
+    assert "max_workflow_runtime_walltime_seconds=7200" in json.dumps(made["environment"])
 
 
 def test_run_reattaches_to_dataflow_and_then_to_vertex(run, service, photos, monkeypatch):
-    from shardline.vertex.dataflow import job_name
+    def interrupt(*_):
+        raise KeyboardInterrupt
 
-    def finish_packing():
-        if next(polls) == 1:
-            shardline.pack(photos / "raw", photos / "out/dataset", resize=10, progress=False)
-            service.dataflow_jobs.clear()
-
-    polls = iter(range(100))
-    monkeypatch.setitem(sys.modules, "shardline.beam.launch", None)  # It would go to Google.
-    service.dataflow_jobs.append({"id": "7", "name": job_name(photos / "out/dataset")})
-    service.on_poll = finish_packing
+    with monkeypatch.context() as patch:
+        patch.setattr("shardline.beam.launch.describe_job", interrupt)
+        run("--yes", status=130)
+    assert shardline_here("status", photos / "out").json["service"] == "dataflow"
+    service.dataflow.bucket = photos
     assert "already packing" in run("--yes", "--no-wait").stderr
     assert "already on it" in run("--no-wait").stderr
+    assert len(service.dataflow.jobs) == 1
 
     add_class(photos, "green")
     assert "still pending" in run("--yes", status=1).json["error"]

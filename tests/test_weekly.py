@@ -106,3 +106,9 @@ def test_a_run_compares_itself_on_images_that_neither_trained_on(weeks):
         c for c, row in now["per_class"].items() if row["recall"] < before["per_class"][c]["recall"]
     }
     assert {row["class"] for row in third["comparison"]["worse"]} == worse
+
+
+def test_advise_takes_a_runs_metrics(weeks):
+    _, out, _ = weeks
+    flags = {"model": "trainer:smooth", "gflops": 0.01, "calibrate": out / "run-0003/metrics.json"}
+    assert shardline.advise(out / "dataset", **flags)["calibrated"]

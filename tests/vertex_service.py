@@ -1,4 +1,4 @@
-"""A stand-in for Vertex AI's job service and Model Registry, and Dataflow's list of jobs.
+"""A stand-in for Vertex AI's job service and Model Registry, in a project with Dataflow.
 
 With `execute` set it starts each replica's command as a process, with Vertex AI's variables.
 Otherwise a job stays as it is until the test calls `end`.
@@ -17,6 +17,9 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from google.cloud.aiplatform_v1 import CustomJob
+
+from cloud_project import Project, RefusalError
+from dataflow_service import Dataflow
 
 PARENT = "projects/demo/locations/us-central1"
 LOST_REPLY = "lost reply"
@@ -60,12 +63,13 @@ def replicas_of(spec):
 class VertexService(ThreadingHTTPServer):
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"http://localhost:{self.server_port}"  # Beam speaks REST to that name alone.
         self.log = folder / "replicas.log"
-        self.jobs, self.models, self.dataflow_jobs = [], [], []
-        self.denied = set()  # Permissions.
+        self.project = Project()
+        self.dataflow = Dataflow(self.project)
+        self.jobs, self.models, self.operations = [], [], {}
         self.next_create = None  # A (status, message) to refuse it with, or LOST_REPLY.
-        self.on_poll = lambda: None  # Called before a job or Dataflow's list is read.
+        self.on_poll = lambda: None  # Called before a job is read.
         self.execute = False
         self.python_folder = Path(sys.executable).parent  # Stands for the image.
         self.preempt_when = None  # Once this returns true, the replicas are killed, once.
@@ -85,6 +89,7 @@ class VertexService(ThreadingHTTPServer):
 
     def create(self, body):
         job = json.loads(CustomJob.to_json(CustomJob.from_json(body), use_integers_for_enums=False))
+        self.project.require_quota(job["jobSpec"])
         number = len(self.jobs) + 1
         job.update(
             name=f"{PARENT}/customJobs/{number}",
@@ -102,7 +107,10 @@ class VertexService(ThreadingHTTPServer):
         self.models.append(request["model"] | {"name": name, "versionId": version})
         kind = "type.googleapis.com/google.cloud.aiplatform.v1.UploadModelResponse"
         response = {"@type": kind, "model": name, "modelVersionId": version}
-        return {"name": f"{name}/operations/1", "done": True, "response": response}
+        operation = {"name": f"{name}/operations/{version}"}
+        done = operation | {"done": True, "response": response}
+        self.operations[f"/v1/{operation['name']}"] = iter([operation, operation, done])
+        return operation
 
     def _run(self, job):
         job["state"] = "JOB_STATE_RUNNING"
@@ -144,53 +152,56 @@ class VertexService(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        service, url = self.server, urlsplit(self.path)
-        if url.path == f"/v1/{PARENT}/customJobs":
-            return self._reply({"customJobs": self._filtered(service.jobs)})
-        if url.path == f"/v1/{PARENT}/models":
-            latest = {model["name"]: model for model in service.models}
-            return self._reply({"models": self._filtered(latest.values())})
-        if url.path == f"/v1b3/{PARENT}/jobs":
-            service.on_poll()
-            return self._reply({"jobs": service.dataflow_jobs})
-        if job := self._job(url.path):
-            service.on_poll()
-            return self._reply(job)
-        return self._refuse(404, "The CustomJob does not exist.")
+        url, service = urlsplit(self.path), self.server
+        query, text = parse_qs(url.query), self.rfile.read(int(self.headers["Content-Length"] or 0))
+        body = json.loads(text or "{}")
+        try:
+            answer = service.project.answer(url.path, query, body)
+            if answer is None:
+                answer = service.dataflow.answer(self.command, url.path, query, body)
+            if answer is None:
+                answer = self._vertex(url.path, query, text)
+        except RefusalError as refusal:
+            status, message = refusal.args
+            return self._reply({"error": {"code": status, "message": message}}, status)
+        return None if answer == LOST_REPLY else self._reply(answer)
 
-    def do_POST(self):
-        service, path = self.server, urlsplit(self.path).path
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        if path == "/v3/projects/demo:testIamPermissions":
-            return self._reply(
-                {"permissions": [*{*json.loads(body)["permissions"]} - service.denied]}
-            )
-        if path == f"/v1/{PARENT}/models:upload":
-            return self._reply(service.upload(json.loads(body)))
-        if path == f"/v1/{PARENT}/customJobs":
-            fault, service.next_create = service.next_create, None
-            if isinstance(fault, tuple):
-                return self._refuse(*fault)
-            job = service.create(body)
-            return None if fault == LOST_REPLY else self._reply(job)
-        if job := self._job(path.removesuffix(":cancel")):
-            job["state"] = "JOB_STATE_CANCELLED"
-            return self._reply({})
-        return self._refuse(404, "Not found.")
+    do_POST = do_PUT = do_GET
 
     def log_message(self, *_):
         pass
 
-    def _job(self, path):
-        return next((job for job in self.server.jobs if path == f"/v1/{job['name']}"), None)
+    def _vertex(self, path, query, text):
+        service = self.server
+        service.project.require("aiplatform", "aiplatform.customJobs.get")
+        if path in service.operations:
+            return next(service.operations[path])
+        if path == f"/v1/{PARENT}/models:upload":
+            return service.upload(json.loads(text))
+        if path == f"/v1/{PARENT}/models":
+            latest = {model["name"]: model for model in service.models}
+            return {"models": self._filtered(latest.values(), query)}
+        if path.endswith("/customJobs") and self.command == "GET":
+            here = [job for job in service.jobs if f"/v1/{job['name']}".startswith(path)]
+            return {"customJobs": self._filtered(here, query)}
+        if path == f"/v1/{PARENT}/customJobs":
+            fault, service.next_create = service.next_create, None
+            if isinstance(fault, tuple):
+                raise RefusalError(*fault)
+            job = service.create(text)
+            return fault or job
+        for job in service.jobs:
+            if path == f"/v1/{job['name']}:cancel":
+                job["state"] = "JOB_STATE_CANCELLED"
+                return {}
+            if path == f"/v1/{job['name']}":
+                service.on_poll()
+                return job
+        raise RefusalError(404, "The CustomJob does not exist.")
 
-    def _filtered(self, resources):
-        (text,) = parse_qs(urlsplit(self.path).query)["filter"]
-        key, value = re.fullmatch(r"labels\.([\w-]+)=(\w+)", text).groups()
+    def _filtered(self, resources, query):
+        key, value = re.fullmatch(r'labels\.([\w-]+)="(\w+)"', query["filter"][0]).groups()
         return [resource for resource in resources if resource["labels"].get(key) == value]
-
-    def _refuse(self, status, message):
-        self._reply({"error": {"code": status, "message": message}}, status)
 
     def _reply(self, value, status=200):
         body = json.dumps(value).encode()

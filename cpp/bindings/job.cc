@@ -7,6 +7,7 @@
 #include "bindings/bindings.h"
 #include "shardline/base/console_progress.h"
 #include "shardline/base/spelling.h"
+#include "shardline/job/cloud/replan.h"
 #include "shardline/job/config.h"
 #include "shardline/job/run_folder.h"
 #include "shardline/job/suggestions.h"
@@ -71,6 +72,14 @@ std::string SpellOut(const std::string& typed, const std::string& answer) {
   return CompactJson(Json::array({result, text}));
 }
 
+std::string Replan(const std::string& choice, const std::string& quota) {
+  return WithStorage({}, [&](storage::Storage& storage) {
+    Progress silent;
+    return CompactJson(job::Replan({storage, silent}, ParseJson(choice, "the choice"),
+                                   ParseJson(quota, "the quota").get<advise::Quota>()));
+  });
+}
+
 std::string Decide(const std::string& request, double outage) {
   return WithStorage(ReadingOptions(outage), [&](storage::Storage& storage) {
     return CompactJson(job::Decide(storage, ParseJson(request, "the request")));
@@ -93,6 +102,7 @@ void BindJob(nb::module_& module) {
   });
   module.def("spell_out", SpellOut);
   module.def("decide", Decide);
+  module.def("replan", Replan);
   module.def("declarations", [] { return CompactJson(job::Declarations()); });
   module.def("did_you_mean", [](const std::vector<std::string>& names, const std::string& typed) {
     return DidYouMean(names, typed);

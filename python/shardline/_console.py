@@ -8,7 +8,10 @@ import select
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+_T = TypeVar("_T")
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\udc80-\udcff]")
 _TERMINAL_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")  # Not tabs and line ends.
@@ -31,6 +34,18 @@ def duration(seconds: float) -> str:
     return str(datetime.timedelta(seconds=round(seconds)))
 
 
+class _Pulse:
+    """The last sign of progress. Whatever takes long says something, or asks a `Ticker`."""
+
+    def __init__(self) -> None:
+        self.time = time.monotonic()
+        self.message = ""
+        self.is_waiting = False  # For the chief, which may be busy on its own.
+
+
+pulse = _Pulse()
+
+
 class Ticker:
     """Paces a progress line, which is first due at once."""
 
@@ -39,14 +54,27 @@ class Ticker:
         self._next = 0.0
 
     def due(self) -> bool:
+        pulse.time = time.monotonic()
         if time.monotonic() < self._next:
             return False
         self._next = time.monotonic() + self._interval
         return True
 
 
+def with_progress(items: Iterable[_T], total: int, work: str) -> Iterator[_T]:
+    """Shows how far `work` is, if it takes more than a few seconds."""
+    ticker, started = Ticker(), time.monotonic()
+    for done, item in enumerate(items):
+        seconds = time.monotonic() - started
+        if done and seconds > 3 and ticker.due():
+            left = duration(seconds * (total - done) / done)
+            say(f"{work}, {done / total:.0%}: {left} left", passing=True)
+        yield item
+
+
 def say(message: str, passing: bool = False) -> None:
     """On a terminal, the next message overwrites a passing one. One that is lost is no error."""
+    pulse.time, pulse.message = time.monotonic(), message
     with contextlib.suppress(OSError):
         if sys.stderr.isatty():
             sys.stderr.write(_CLEAR_LINE + printable(message) + ("" if passing else "\n"))

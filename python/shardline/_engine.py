@@ -3,6 +3,8 @@
 import importlib
 import importlib.util
 import json
+import os
+import sys
 from typing import Any, NamedTuple
 
 from shardline.errors import ShardlineError
@@ -19,6 +21,8 @@ def native() -> Any:
             "this needs Shardline's native module, which is not installed. Install the whole "
             'package, or read datasets with tf_dataset(engine="tf")'
         )
+    # The engine asks a Python for credentials, and the one on PATH may lack google-auth.
+    os.environ.setdefault("SHARDLINE_PYTHON", sys.executable)
     return importlib.import_module("shardline._native")
 
 

@@ -154,13 +154,13 @@ def submit(
 
 @_spelled_out
 def status(job: str | int, **flags: Unpack[options.StatusArguments]) -> Result:
-    """Shows a Vertex AI job, named by its output, its full name or its number."""
+    """Shows a Vertex AI or Dataflow job, named by its output, its full name or its number."""
     return _call("status", flags, job=job).json
 
 
 @_spelled_out
 def cancel(job: str | int, **flags: Unpack[options.CancelArguments]) -> Result:
-    """Stops a Vertex AI job, keeping its checkpoints."""
+    """Stops such a job, keeping its checkpoints or shards."""
     return _call("cancel", flags, job=job).json
 
 

@@ -12,21 +12,29 @@ class ShardlineError(Exception):
     Attributes:
         suggestions: Ways forward, each with the "options" to pass and their "outcome".
         commands: The same as lists of the program's arguments.
+        problems: What the checks before a cloud job found, each a "problem" with its "commands".
     """
 
     exit_status = 1  # Of the program.
     suggestions: Sequence[Mapping[str, Any]] = ()
     commands: Sequence[Sequence[str]] = ()
+    problems: Sequence[Mapping[str, Any]] = ()
 
     @classmethod
     def from_json(cls, failure: Mapping[str, Any]) -> "ShardlineError":
         error = cls(failure["error"])
         error.suggestions, error.commands = failure.get("suggestions", ()), failure.get("try", ())
+        error.problems = failure.get("problems", ())
         return error
+
+    def for_terminal(self) -> str:
+        """Only a list of commands or problems has several lines."""
+        lines = str(self).split("\n") if self.commands or self.problems else [str(self)]
+        return "\n".join(map(printable, lines))
 
     def to_json(self) -> dict[str, Any]:
         """What `--json` prints."""
-        ways = {"suggestions": self.suggestions, "try": self.commands}
+        ways = {"suggestions": self.suggestions, "try": self.commands, "problems": self.problems}
         return {"error": str(self)} | {key: value for key, value in ways.items() if value}
 
 

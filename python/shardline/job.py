@@ -14,7 +14,6 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from shardline._console import printable
 from shardline.errors import ShardlineError, UsageError, missing_package, unwritable_result
 
 VERSION = 1
@@ -98,7 +97,7 @@ def main(arguments: list[str]) -> int:
         _print(json.dumps(result.json, indent=2) + "\n" if description.get("json") else result.text)
     except ShardlineError as error:
         with contextlib.suppress(OSError):
-            print(f"error: {printable(str(error))}", file=sys.stderr)
+            print(f"error: {error.for_terminal()}", file=sys.stderr)
         if description.get("json"):
             with contextlib.suppress(ShardlineError):
                 _print(json.dumps(error.to_json(), indent=2) + "\n")

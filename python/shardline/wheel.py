@@ -1,8 +1,11 @@
 """Makes a self-contained wheel of the running Shardline: `python -m shardline.wheel DIR`."""
 
+import atexit
+import functools
 import importlib.metadata
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -14,9 +17,13 @@ from packaging import tags
 
 import shardline
 from shardline import licences
+from shardline._console import say
 from shardline.errors import ShardlineError
 
-BUILD_IN_DOCKER = "Build one for the workers with `scripts/wheel --docker`, and pass it as --wheel"
+BUILD_IN_DOCKER = (
+    "Pass as --wheel a release's, or one from `scripts/wheel --docker`. "
+    "Or pack on this machine, with --runner local"
+)
 
 _PACKAGE = Path(shardline.__file__).parent
 _BUNDLED = _PACKAGE.with_name("shardline.libs")  # Where auditwheel puts our libraries.
@@ -34,6 +41,15 @@ def build(folder: Path) -> Path:
         plain = _zip_up(Path(scratch), [f"{best.interpreter}-{best.abi}-{platform}"])
         repaired = _repair(plain, Path(scratch, "repaired"))
         return _with_licences(repaired, folder)
+
+
+@functools.cache
+def for_this_process() -> Path:
+    """Built once, for Dataflow and Vertex AI alike, and deleted at exit."""
+    say("Making a wheel of this Shardline")
+    folder = tempfile.mkdtemp(prefix="shardline-wheel-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return build(Path(folder))
 
 
 def _zip_up(folder: Path, wheel_tags: list[str]) -> Path:

@@ -23,6 +23,8 @@ std::vector<Estimate> EstimateAll(const Catalogue& catalogue, const Workload& wo
   const auto add = [&](const Machine& machine, int workers) {
     if (!OfferedIn(machine, workload.region)) return;
     if (workload.tensorflow_only && !machine.runs_tensorflow) return;
+    if (workload.spot && !machine.spot_allowed) return;
+    if (workload.flex_start && machine.flex_start == FlexStart::kRefused) return;
     estimates.push_back(EstimateOn(catalogue, workload,
                                    Resolve(catalogue, machine.name, workers, workload.region)));
   };
@@ -44,8 +46,20 @@ std::vector<Estimate> Those(const std::vector<Estimate>& estimates, Keep keep) {
 std::vector<Estimate> ThoseAble(const std::vector<Estimate>& estimates, const Workload& workload) {
   const bool preset = IsPreset(workload.model);
   return Those(estimates, [&](const Estimate& e) {
-    return e.fits && e.batch_divides && (!preset || e.machine.kind != Kind::kTpu);
+    // TensorFlow's TPU build has no KerasHub.
+    const bool on_jax = !workload.tensorflow_only && (e.machine.pod || !e.machine.runs_tensorflow);
+    return e.fits && e.batch_divides && (!preset || e.machine.kind != Kind::kTpu || on_jax);
   });
+}
+
+std::optional<QuotaUse> LackOf(const Machine& machine, const Workload& workload) {
+  const std::string region = workload.region.empty() ? "us-central1" : workload.region;
+  return Shortfall(QuotaUses(machine, region, IsPreemptible(workload, machine)),
+                   workload.quota.value_or(Quota()));
+}
+
+std::vector<Estimate> ThoseInQuota(const std::vector<Estimate>& able, const Workload& workload) {
+  return Those(able, [&](const Estimate& e) { return !LackOf(e.machine, workload); });
 }
 
 Estimate Cheapest(const std::vector<Estimate>& estimates) {
@@ -132,9 +146,30 @@ void AddCaveats(const Catalogue& catalogue, const Workload& workload,
   }
   if (!machine.price_listed) advice.reasons.emplace_back("Its price is derived, not listed.");
   if (IsPreset(workload.model)) {
-    advice.reasons.emplace_back("TPUs were passed over: there a preset needs --backend jax.");
+    advice.reasons.emplace_back(
+        "Single TPUs before v6e were passed over: there a preset needs --backend jax.");
   }
   if (!family.note.empty()) advice.reasons.push_back(family.note);
+}
+
+// Sets the choice within quota beside the one that more quota would allow.
+void AddQuotaHint(const std::vector<Estimate>& able, const Workload& workload, Advice& advice) {
+  const Estimate best = Choose(able, workload).estimate;
+  const std::optional<QuotaUse> lack = LackOf(best.machine, workload);
+  const std::vector<Estimate> allowed = ThoseInQuota(able, workload);
+  if (!lack || allowed.empty()) return;
+  const Estimate usual = Choose(allowed, workload).estimate;
+  const std::string ask = fmt::format("{} of the quota {}", lack->amount, lack->metric);
+  if (!workload.quota) {
+    advice.reasons.push_back(fmt::format(
+        "It needs {}, which a new project lacks. Without that, take {}.", ask, Summarise(usual)));
+    return;
+  }
+  const auto share = [](double part, double whole) { return 100 * part / whole; };
+  advice.reasons.push_back(
+      fmt::format("{} would take about {:.0f}% of the time, for {:.0f}% of the cost. It needs {}.",
+                  Summarise(best), share(best.hours.typical, usual.hours.typical),
+                  share(best.usd.typical, usual.usd.typical), ask));
 }
 
 // Looks at the choice both before and after, since a machine may lose only for want of input.
@@ -167,7 +202,13 @@ std::string Summarise(const Estimate& estimate) {
 }
 
 Advice Advise(const Catalogue& catalogue, const Workload& workload) {
+  RefuseZone(workload.region);
   Advice advice{.estimates = EstimateAll(catalogue, workload)};
+  if (advice.estimates.empty()) {
+    throw Error(ErrorKind::kUsage,
+                "Vertex AI has no such machine in {}. `shardline advise --list` shows the regions",
+                Printable(workload.region));
+  }
   const std::vector<Estimate> able = ThoseAble(advice.estimates, workload);
   if (able.empty()) {
     throw Error(ErrorKind::kUsage,
@@ -175,11 +216,15 @@ Advice Advise(const Catalogue& catalogue, const Workload& workload) {
                 Printable(workload.model), workload.size,
                 workload.region.empty() ? "" : " in " + Printable(workload.region));
   }
-  const Choice choice = Choose(able, workload);
+  // With quota for none, the checks before a job say what the best one needs.
+  std::vector<Estimate> allowed = workload.quota ? ThoseInQuota(able, workload) : able;
+  if (allowed.empty()) allowed = able;
+  const Choice choice = Choose(allowed, workload);
   advice.recommended = choice.estimate;
   advice.meets_limits = choice.meets_limits;
   advice.reasons = {choice.why, BottleneckReason(choice.estimate)};
-  AddCaveats(catalogue, workload, able, advice);
+  AddCaveats(catalogue, workload, allowed, advice);
+  AddQuotaHint(able, workload, advice);
   AddResizeHint(catalogue, workload, advice);
   return advice;
 }

@@ -28,13 +28,15 @@ void ReadRunFile(storage::Storage& storage, const std::string& path, Read read) 
 FinishedRun ReadFinishedRun(storage::Storage& storage, const std::string& path) {
   FinishedRun run;
   std::string output(storage::FolderOf(storage::Canonical(path)));
-  ReadRunFile(storage, path, [&](const Json& json) {
+  // A run's metrics are the same whenever it is repeated, so its speed lies beside them.
+  const std::string beside = storage::Join(output, "speed.json");
+  const bool has_speed = path.ends_with("metrics.json") && storage.Stat(beside);
+  ReadRunFile(storage, has_speed ? beside : path, [&](const Json& json) {
     const Json& speed = json.contains("train") ? json.at("train") : json;
     if (!speed.contains("images_per_second")) {
-      throw Error(
-          ErrorKind::kData,
-          "{} records no speed. Give what `train --json` printed for a run of several steps",
-          Printable(path));
+      throw Error(ErrorKind::kData,
+                  "{} records no speed. Calibrate with a run that trained for some --epochs",
+                  Printable(path));
     }
     run.images_per_second = speed.at("images_per_second").get<double>();
     run.input_wait = speed.value("input_wait", 0.0);

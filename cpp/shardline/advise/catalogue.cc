@@ -114,7 +114,18 @@ class CatalogueReader {
             .devices = devices,
             .vcpus = Count(json, "vcpus"),
             .usd_per_hour = Number(json, "usd_per_hour"),
-            .runs_tensorflow = json.value("runs_tensorflow", true)};
+            .runs_tensorflow = json.value("runs_tensorflow", true),
+            .quota = Printable(json.value("quota", "")),
+            .default_quota = json.value("default_quota", std::map<std::string, int>()),
+            .flex_start = ReadFlexStart(json.value("flex_start", "")),
+            .boot_disk = json.value("boot_disk", "")};
+  }
+
+  FlexStart ReadFlexStart(const std::string& text) const {
+    if (text.empty()) return FlexStart::kRefused;
+    if (text == "allowed") return FlexStart::kAllowed;
+    if (text == "default") return FlexStart::kDefault;
+    throw Malformed("flex_start", "must be allowed or default");
   }
 
   Figure ReadFigure(const Json& json, const Catalogue& catalogue) const {
@@ -133,6 +144,10 @@ class CatalogueReader {
   }
 
   Assumptions ReadAssumptions(const Json& json) const {
+    // A catalogue from the first release has no figures for Spot.
+    const auto optional = [&](const char* key) {
+      return json.contains(key) ? Spread(json, key) : Exactly(1);
+    };
     return {.published_spread = Spread(json, "published_spread"),
             .unpublished_spread = Spread(json, "unpublished_spread"),
             .other_model_spread = Spread(json, "other_model_spread"),
@@ -150,7 +165,9 @@ class CatalogueReader {
             .tf_engine_slowdown = Number(json, "tf_engine_slowdown"),
             .cores_per_vcpu = Spread(json, "cores_per_vcpu"),
             .read_mb_per_second_per_vcpu = Spread(json, "read_mb_per_second_per_vcpu"),
-            .read_mb_per_second_per_host = Spread(json, "read_mb_per_second_per_host")};
+            .read_mb_per_second_per_host = Spread(json, "read_mb_per_second_per_host"),
+            .spot_price_share = optional("spot_price_share"),
+            .spot_time_spread = optional("spot_time_spread")};
   }
 
   PackingRates ReadPacking(const Json& json) const {

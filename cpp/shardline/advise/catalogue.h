@@ -4,6 +4,7 @@
 // every figure, and explains each.
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,6 +16,8 @@
 namespace shardline::advise {
 
 enum class Kind : std::uint8_t { kCpu, kGpu, kTpu };
+
+enum class FlexStart : std::uint8_t { kRefused, kAllowed, kDefault };
 
 // One --accelerator value, on `workers` replicas.
 struct Machine {
@@ -38,6 +41,10 @@ struct Machine {
   double usd_per_hour = 0;
 
   bool runs_tensorflow = true;
+  std::string quota = {};  // Such as nvidia_t4_gpus. Empty if the catalogue names none.
+  std::map<std::string, int> default_quota = {};  // A new project's, by region.
+  FlexStart flex_start = FlexStart::kRefused;
+  std::string boot_disk = {};  // Empty for Vertex AI's default.
 };
 
 // A kind of device, and the machines that hold it, smallest first. Figures are for one device.
@@ -88,6 +95,8 @@ struct Assumptions {
   Range cores_per_vcpu;
   Range read_mb_per_second_per_vcpu;
   Range read_mb_per_second_per_host;
+  Range spot_price_share = {1, 1, 1};
+  Range spot_time_spread = {1, 1, 1};
 };
 
 struct PackingRates {
@@ -117,6 +126,9 @@ std::string_view BuiltInCatalogue();
 
 // Throws kUsage if there is no such family.
 const Family& FamilyNamed(const Catalogue& catalogue, std::string_view name);
+
+// Throws kUsage for us-central1-a and the like.
+void RefuseZone(std::string_view region);
 
 // An empty region is anywhere.
 bool OfferedIn(const Machine& machine, std::string_view region);

@@ -186,13 +186,16 @@ Estimate EstimateOn(const Catalogue& catalogue, const Workload& workload, const 
   const Range validating = Min(accelerator * kTrainingPasses, input);
   const Range epoch_seconds = static_cast<double>(workload.images) / training +
                               static_cast<double>(workload.validation_images) / validating;
-  const Range hours = assumed.startup_hours + epoch_seconds * (workload.epochs / kSecondsPerHour);
+  Range hours = assumed.startup_hours + epoch_seconds * (workload.epochs / kSecondsPerHour);
+  if (workload.spot) hours = hours * assumed.spot_time_spread;
+  const Range price =
+      (workload.spot ? assumed.spot_price_share : Exactly(1)) * machine.usd_per_hour;
   const double needed_gb = MemoryGb(assumed, model, std::ceil(1.0 * batch / machine.devices));
   return {.machine = machine,
           .batch_size = batch,
           .images_per_second = training,
           .hours = hours,
-          .usd = hours * machine.usd_per_hour,
+          .usd = hours * price,
           .bottleneck =
               accelerator.typical <= input.typical ? Bottleneck::kAccelerator : input_bottleneck,
           .accelerator_limit = accelerator,
@@ -238,7 +241,11 @@ PackingEstimate EstimatePacking(const Catalogue& catalogue, std::uint64_t images
   // Dataflow adds workers until the work would take about as long as starting them.
   const double vcpus =
       std::min(rates.most_vcpus, std::max(2.0, vcpu_hours.typical / rates.startup_hours.typical));
-  const Range hours = rates.startup_hours + vcpu_hours * (1 / vcpus);
+  constexpr double kReadsAnHour = 4000 * kSecondsPerHour;  // The default budget.
+  const Range working = vcpu_hours * (1 / vcpus);
+  const auto paced = [&](double each) { return std::max(each, count / kReadsAnHour); };
+  const Range hours =
+      rates.startup_hours + Range{paced(working.low), paced(working.typical), paced(working.high)};
   const double reads_usd = count / 1000 * rates.usd_per_thousand_reads;
   return {hours, hours * (vcpus * rates.usd_per_vcpu_hour) + Exactly(reads_usd)};
 }

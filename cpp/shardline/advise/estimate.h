@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "shardline/advise/catalogue.h"
+#include "shardline/advise/quota.h"
 #include "shardline/advise/range.h"
 #include "shardline/base/json_fwd.h"
 #include "shardline/dataset/manifest.h"
@@ -40,7 +41,16 @@ struct Workload {
 
   bool tensorflow_only = false;  // Which rules out some TPUs, and puts Pods on the tf engine.
   bool tf_engine = false;        // On every machine.
+
+  bool spot = false;
+  bool flex_start = false;
+  std::optional<Quota> quota = {};  // To choose only what it allows. It needs a region.
 };
+
+// Whether the machine would come from Spot's or Flex-start's quota.
+inline bool IsPreemptible(const Workload& workload, const Machine& machine) {
+  return workload.spot || workload.flex_start || machine.flex_start == FlexStart::kDefault;
+}
 
 // Fills in the images; the rest is the caller's.
 Workload WorkloadOf(const dataset::Manifest& manifest);

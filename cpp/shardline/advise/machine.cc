@@ -64,11 +64,7 @@ void CheckWorkers(const Family& family, const Machine& machine, int workers) {
 }
 
 void CheckRegion(const Family& family, const Machine& machine, std::string_view region) {
-  const bool is_zone = region.size() > 2 && region[region.size() - 2] == '-';
-  if (is_zone) {
-    throw Error(ErrorKind::kUsage, "--region {} is a zone. Use --region {}", Printable(region),
-                Printable(region.substr(0, region.size() - 2)));
-  }
+  RefuseZone(region);
   if (OfferedIn(machine, region)) return;
   std::string instead;
   for (const Machine& other : family.machines) {
@@ -100,6 +96,12 @@ const Family& FamilyNamed(const Catalogue& catalogue, std::string_view name) {
               "there is no accelerator called \"{}\". The nearest is {}; the choices are {}, with "
               "a count such as :8. See `shardline advise --list`",
               Printable(name), NearestName(names, name), fmt::join(names, ", "));
+}
+
+void RefuseZone(std::string_view region) {
+  if (region.size() <= 2 || region[region.size() - 2] != '-') return;
+  throw Error(ErrorKind::kUsage, "--region {} is a zone. Use --region {}", Printable(region),
+              Printable(region.substr(0, region.size() - 2)));
 }
 
 bool OfferedIn(const Machine& machine, std::string_view region) {
@@ -135,7 +137,8 @@ Json MachineToJson(const Machine& machine) {
           {"devices", machine.devices},
           {"vcpus", machine.vcpus},
           {"usd_per_hour", machine.usd_per_hour},
-          {"price_listed", machine.price_listed}};
+          {"price_listed", machine.price_listed},
+          {"boot_disk", NullIfUnset(machine.boot_disk)}};
 }
 
 }  // namespace shardline::advise

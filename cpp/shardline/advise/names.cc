@@ -26,7 +26,7 @@ bool IsOwnModel(std::string_view model) {
 bool IsPreset(std::string_view model) {
   if (model.find("://") != std::string_view::npos) return true;
   return model.find('_') != std::string_view::npos && !IsOwnModel(model) &&
-         std::ranges::count(BuiltInModels(), model) == 0;
+         model != "resnet50_v1.5";
 }
 
 std::optional<std::string> IntendedModel(std::string_view model) {

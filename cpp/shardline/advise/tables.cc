@@ -77,8 +77,9 @@ std::string AdviceAsText(const Catalogue& catalogue, const Workload& workload, c
       workload.image_height, Table(rows, "lrrrrll"));
   text += fmt::format(
       "* No published measurement. All rows are estimates from ResNet-50 in other frameworks,\n"
-      "  at on-demand prices of {}.{}\n",
-      catalogue.date, all ? "" : fmt::format(" --all shows all {}.", advice.estimates.size()));
+      "  at {}on-demand prices of {}.{}\n",
+      workload.spot ? "Spot's usual share of the " : "", catalogue.date,
+      all ? "" : fmt::format(" --all shows all {}.", advice.estimates.size()));
   if (workload.calibration) text += CalibrationText(*workload.calibration);
   text += fmt::format("\nRecommended: {}\n", Summarise(advice.recommended));
   for (const std::string& reason : advice.reasons) text += fmt::format("- {}\n", reason);
@@ -111,8 +112,8 @@ std::string MachinesAsText(const Catalogue& catalogue) {
            fmt::format("{}", fmt::join(machine.regions, " "))});
     }
   }
-  return fmt::format("{}\nPrices of {}; ~ marks a derived one. Blank regions are not checked.\n",
-                     Table(rows, "llrrl"), catalogue.date);
+  return fmt::format("{}\nPrices of {}; ~ marks a derived one.\n", Table(rows, "llrrl"),
+                     catalogue.date);
 }
 
 Json MachinesAsJson(const Catalogue& catalogue) {

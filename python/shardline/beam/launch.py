@@ -10,7 +10,6 @@ import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import (
@@ -20,12 +19,14 @@ from apache_beam.options.pipeline_options import (
 )
 
 from shardline import _engine, _json
-from shardline.beam.logs import beam_log, stderr_to
+from shardline.beam.logs import beam_log, first_cause, stderr_to
+from shardline.beam.on_dataflow import Launch, join, places_read_by
 from shardline.beam.options import pipeline_options
 from shardline.beam.transform import DEFAULT_READS_PER_SECOND, RaiseFailure, Steps
 from shardline.beam.watchdog import run_watched
 from shardline.beam.wheel import ship
 from shardline.beam.worker import Failure, Report
+from shardline.cloud.dataflow import DataflowJob, with_remedy
 from shardline.errors import ShardlineError, UsageError
 from shardline.job import Result
 
@@ -56,7 +57,14 @@ def _launch(description: dict[str, Any]) -> Result:
     request, pack = description["beam"], description["options"]
     with beam_log() as log, tempfile.TemporaryDirectory(prefix="shardline-") as scratch:
         options = pipeline_options(request, pack)
+        launch = None
+        if request["runner"] == "dataflow":
+            launch = Launch(options, request, _json.unescape(pack["dataset"]))
+            if not pack["dry_run"] and (running := launch.running()):
+                return _joined(running, request, pack)
         pipeline = new_pipeline(options)
+        if launch:
+            launch.check(places_read_by(pack), pack["dry_run"])
         wheel = ship_if_needed(pipeline.options, request)
 
         folder = options.view_as(GoogleCloudOptions).temp_location or scratch
@@ -66,20 +74,33 @@ def _launch(description: dict[str, Any]) -> Result:
         awaited = request["runner"] == "beam" or (request["wait"] and not pack["dry_run"])
         steps = Steps(json.dumps(pack), reads, outcome_path if awaited else None)
         outcome = pipeline | "Pack" >> steps
-        if request["runner"] == "beam":
+        if not launch:
             return _await_report(lambda: run_to_end(pipeline, log), outcome_path, log)
 
         _ = outcome | RaiseFailure()  # So that the console shows a failed job as one.
-        result = submit(pipeline)
+        result = submit(pipeline) if pack["dry_run"] else submit_once(pipeline, launch)
+        if isinstance(result, DataflowJob):
+            return _joined(result, request, pack)
         job = describe_job(pipeline, result) | {"dataset": pack["dataset"], "wheel": wheel}
         if not job["id"]:
             return _translation(pipeline, job)
-        running = f"Dataflow is running {job['name']}: {job['console']}\n"
+        started = f"Dataflow is running {job['name']}: {job['console']}\n"
         if not awaited:
-            return Result(job, running)
-        _say(f"{running}Ctrl-C stops waiting, and leaves the job running.")
+            return Result(job, started)
+        _say(f"{started}Ctrl-C stops waiting, and leaves the job running.")
         report = _await_report(result.wait_until_finish, outcome_path, log)
         return Result(report.json | {"job": job}, report.text)
+
+
+def _joined(job: DataflowJob, request: dict[str, Any], pack: dict[str, Any]) -> Result:
+    said = f"Dataflow is already packing {pack['dataset']}: {job.console}\n"
+    if not request["wait"]:
+        return Result(job.to_json() | {"dataset": pack["dataset"]}, said)
+    _say(said.rstrip())
+    join(job)
+    # On a finished dataset this only reports, or says that the job had other options.
+    outcome = _engine.run_command("pack", pack | {"overwrite": False})
+    return Result(outcome.json | {"job": job.to_json()}, f"Dataset: {pack['dataset']}\n")
 
 
 def new_pipeline(options: PipelineOptions) -> beam.Pipeline:
@@ -101,8 +122,6 @@ def ship_if_needed(options: PipelineOptions, request: dict[str, Any]) -> str | N
     in_containers = (portable.environment_type or default_environment) == "DOCKER"
     if given == "none" or not (given or in_containers or request["runner"] == "dataflow"):
         return None
-    if not given:
-        _say("Making a wheel for the workers")
     return ship(options, given or None).name
 
 
@@ -121,9 +140,20 @@ def submit(pipeline: beam.Pipeline) -> Any:
         return pipeline.run()
     except Exception as error:  # Google's clients share no base class.
         raise ShardlineError(
-            f"the Dataflow job was not started: {_last_line(error)}. docs/dataflow.md lists the "
+            f"the Dataflow job was not started: {_last_line(error)}. docs/cloud-setup.md lists the "
             "APIs and roles that it needs"
         ) from error
+
+
+def submit_once(pipeline: beam.Pipeline, launch: Launch) -> Any:
+    """Beam's result, or the job of a launcher that was quicker or whose reply was lost."""
+    launch.record()
+    try:
+        return submit(pipeline)
+    except ShardlineError:
+        if running := launch.running():
+            return running
+        raise
 
 
 def describe_job(pipeline: beam.Pipeline, result: Any) -> dict[str, Any]:
@@ -131,11 +161,7 @@ def describe_job(pipeline: beam.Pipeline, result: Any) -> dict[str, Any]:
     name = pipeline.runner.job.proto.name
     job = {"name": name, "project": cloud.project, "region": cloud.region, "id": None}
     if getattr(result, "has_job", False):
-        job["id"] = result.job_id()
-        job["console"] = (
-            f"https://console.cloud.google.com/dataflow/jobs/{cloud.region}/{job['id']}"
-            f"?project={quote(cloud.project)}"
-        )
+        job |= DataflowJob(name, cloud.project, cloud.region, result.job_id()).to_json()
     return job
 
 
@@ -182,7 +208,8 @@ def explain(crash: Exception, log: Path) -> ShardlineError:
     ours = re.findall(r"(?:Retryable|Shardline)Error: (.+)", f"{type(crash).__name__}: {crash}")
     if ours:
         return ShardlineError(f"{ours[-1].partition(' [while running')[0]}. {_RESUME}")
-    return ShardlineError(f"the pipeline failed: {_last_line(crash)}. See {log}. {_RESUME}")
+    cause = with_remedy(first_cause(log) or _last_line(crash))
+    return ShardlineError(f"the pipeline failed: {cause}. See {log}. {_RESUME}")
 
 
 def _last_line(error: Exception) -> str:

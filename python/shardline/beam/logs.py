@@ -10,9 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
+from shardline.cloud.dataflow import is_cause
 from shardline.errors import ShardlineError
 
 _STDERR = 2
+_ERROR = "JOB_MESSAGE_ERROR: "
 
 
 @contextlib.contextmanager
@@ -79,4 +81,15 @@ class _MainThreadOnly:
 
 
 def _is_job_news(record: logging.LogRecord) -> bool:
-    return record.funcName == "poll_for_job_completion" and record.levelno < logging.ERROR
+    is_readable = record.levelno < logging.ERROR or is_cause(_text_of(record.getMessage()))
+    return record.funcName == "poll_for_job_completion" and is_readable
+
+
+def first_cause(log: Path) -> str | None:
+    """Dataflow sends the cause and then "Workflow failed", and Beam raises only the last."""
+    lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
+    return next(filter(is_cause, (_text_of(line) for line in lines if _ERROR in line)), None)
+
+
+def _text_of(message: str) -> str:
+    return message.partition(_ERROR)[2]

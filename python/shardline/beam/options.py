@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import os
 import re
 from typing import Any
 
@@ -15,6 +16,8 @@ from apache_beam.options.pipeline_options import (
 )
 
 from shardline import _engine, _json
+from shardline.cloud.connection import STAND_IN
+from shardline.cloud.dataflow import TEMP_FOLDER, job_name
 from shardline.errors import UsageError
 
 # 32 processes: enough to use a new bucket's reads on photos that take 8 ms each.
@@ -22,7 +25,9 @@ _MACHINES = 8
 _MACHINE_TYPE = "n2-standard-4"
 
 
-def pipeline_options(request: dict[str, Any], pack: dict[str, Any]) -> PipelineOptions:
+def pipeline_options(
+    request: dict[str, Any], pack: dict[str, Any], work: str = "pack"
+) -> PipelineOptions:
     """`request` and `pack` are the job description's "beam" and "options"."""
     flags = [_json.unescape(flag) for flag in request["flags"]]
     named = _parse(flags).view_as(StandardOptions).runner
@@ -34,7 +39,10 @@ def pipeline_options(request: dict[str, Any], pack: dict[str, Any]) -> PipelineO
     # Of two flags with one name Beam takes the later, so defaults go first.
     defaults = [f"--{key}={request[key]}" for key in ("project", "region") if request[key]]
     if on_dataflow:
-        defaults.append("--runner=DataflowRunner")
+        name = job_name(_json.unescape(pack["dataset"]), work)
+        defaults += ["--runner=DataflowRunner", f"--job_name={name}"]
+        if stand_in := os.environ.get(STAND_IN):
+            defaults += [f"--dataflow_endpoint={stand_in}", "--no_auth"]
     elif not named:
         # Beam's own default downloads Prism, and falls back to something else in silence.
         processes = _engine.native().steps.usable_cores()
@@ -107,4 +115,4 @@ def _temp_location(pack: dict[str, Any]) -> str:
             f"Dataflow needs a folder for its own files, and all of {bucket} is the source or the "
             "dataset. Name one elsewhere, by adding: -- --temp_location=gs://BUCKET/FOLDER"
         )
-    return f"{bucket}/.shardline-temp"
+    return f"{bucket}/{TEMP_FOLDER}"

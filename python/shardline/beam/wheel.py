@@ -3,12 +3,9 @@
 The wheel is made of the files that are running, so launcher and workers cannot differ.
 """
 
-import atexit
 import os
 import re
-import shutil
 import sysconfig
-import tempfile
 import zipfile
 from pathlib import Path
 
@@ -18,7 +15,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 import shardline
 from shardline.errors import UsageError
-from shardline.wheel import BUILD_IN_DOCKER, build
+from shardline.wheel import BUILD_IN_DOCKER, for_this_process
 
 _WORKER_GLIBC_MINOR = 36  # Beam's images are Debian 12.
 _ARM_MACHINES = re.compile(r"(t2a|c4a|n4a|a4x)-")
@@ -30,11 +27,7 @@ def ship(options: PipelineOptions, wheel: str | os.PathLike[str] | None = None) 
     Call it before making the pipeline. A wheel that they could not install is refused here, since
     Dataflow would try for ever.
     """
-    if wheel is None:
-        folder = tempfile.mkdtemp(prefix="shardline-wheel-")
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        wheel = build(Path(folder))
-    path = Path(wheel).absolute()
+    path = Path(for_this_process() if wheel is None else wheel).absolute()
     arm = _ARM_MACHINES.match(options.view_as(WorkerOptions).machine_type or "")
     check(path, "aarch64" if arm else "x86_64")
     setup = options.view_as(SetupOptions)

@@ -16,19 +16,14 @@ from typing import Any, ParamSpec, TypeVar
 
 from shardline import _engine
 from shardline.beam.worker_pool import WorkerPool
+from shardline.cloud import buckets
 from shardline.errors import ShardlineError, UsageError
 
 _Arguments = ParamSpec("_Arguments")
 _Value = TypeVar("_Value")
 
 # The launcher's settings that hold on its workers too.
-_FORWARDED = (
-    "SHARDLINE_BILLING_PROJECT",
-    "SHARDLINE_GCS_ENDPOINT",
-    "SHARDLINE_GCS_RETRY_SECONDS",
-    "SHARDLINE_GCS_STALL_SECONDS",
-    "STORAGE_EMULATOR_HOST",
-)
+_FORWARDED = (*buckets.SETTINGS, "STORAGE_EMULATOR_HOST")
 
 
 @dataclass(frozen=True)

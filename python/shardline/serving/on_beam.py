@@ -12,10 +12,12 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import SetupOptions
 
 from shardline._console import say
-from shardline.beam import launch
+from shardline._json import unescape
+from shardline.beam import launch, on_dataflow
 from shardline.beam.logs import beam_log
 from shardline.beam.options import pipeline_options
 from shardline.beam.worker import forwarded_environment
+from shardline.cloud.dataflow import DataflowJob
 from shardline.serving import shards
 from shardline.serving.predictor import Predictor, Settings
 from shardline.training.folders import Folder, open_folder
@@ -31,7 +33,13 @@ def run(
 ) -> None:
     places = {"dataset": str(out), "source": "", "validation": "", "test": "", "dry_run": False}
     with beam_log() as log, tempfile.TemporaryDirectory(prefix="shardline-") as scratch:
-        pipeline = launch.new_pipeline(pipeline_options(request, places))
+        options, once = pipeline_options(request, places, "predict"), None
+        if request["runner"] == "dataflow":
+            once = on_dataflow.Launch(options, request, str(out))
+            if running := once.running():
+                return _join(running)
+            once.check([unescape(path) for path in (settings.output, *plan.request.places)])
+        pipeline = launch.new_pipeline(options)
         setup = pipeline.options.view_as(SetupOptions)
         if launch.ship_if_needed(pipeline.options, request) and not setup.requirements_file:
             pins = Path(scratch, "requirements.txt")
@@ -41,10 +49,12 @@ def run(
             setup.requirements_file, setup.requirements_cache = str(pins), "skip"
         write = functools.partial(_write_shard, settings, str(out), plan, forwarded_environment())
         _ = pipeline | "Shards" >> beam.Create(left) | "Predict" >> beam.Map(write)
-        if request["runner"] == "beam":
+        if not once:
             wait = functools.partial(launch.run_to_end, pipeline, log, "Predicting")
         else:
-            started = launch.submit(pipeline)
+            started = launch.submit_once(pipeline, once)
+            if isinstance(started, DataflowJob):
+                return _join(started)
             job = launch.describe_job(pipeline, started)
             say(f"Dataflow is running {job['name']}: {job.get('console')}")
             say("Ctrl-C stops waiting, and leaves the job running.")
@@ -53,6 +63,12 @@ def run(
             wait()
         except Exception as error:  # Each runner has its own, and puts the worker's in its text.
             raise launch.explain(error, log) from error
+    return None
+
+
+def _join(job: DataflowJob) -> None:
+    say(f"Dataflow is already on it: {job.console}")
+    on_dataflow.join(job)
 
 
 def _write_shard(

@@ -8,6 +8,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from shardline._console import say
 from shardline.errors import ShardlineError
@@ -27,9 +28,14 @@ class Request:
     """What decides the rows."""
 
     model: str  # A fingerprint.
-    inputs: list[object]
+    inputs: list[Any]  # The paths, and then --split, --root and --path-column.
     format: str
     top: int
+
+    @property
+    def places(self) -> list[str]:
+        paths, _, root, _ = self.inputs
+        return [*paths, root] if root else list(paths)
 
 
 @dataclass(frozen=True)

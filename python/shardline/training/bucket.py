@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-import google.cloud.storage
 import requests
 from google.api_core import exceptions
 from google.auth.exceptions import GoogleAuthError, RefreshError, TransportError
 from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 from google.cloud.storage.retry import DEFAULT_RETRY
 
+from shardline.cloud.buckets import open_bucket
 from shardline.errors import ShardlineError, UnavailableError, UsageError
 from shardline.training.folders import Folder
 from shardline.training.outage import Outage
@@ -118,7 +118,7 @@ class BucketFolder(Folder):
 
 def _connect(name: str) -> Any:
     try:
-        return google.cloud.storage.Client(project=None).bucket(name)
+        return open_bucket(name)
     except (IndexError, ValueError) as error:
         raise UsageError(f"gs://{name} does not name a bucket: {error}") from error
 

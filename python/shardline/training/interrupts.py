@@ -12,6 +12,8 @@ from shardline._console import reader_has_left, say
 from shardline.errors import ShardlineError
 
 STOPPED = "Stopped. The same command resumes"
+# Vertex AI retries a job that ends with this status, and gives up on one that ends with 1.
+RETRY_STATUS = 128 + signal.SIGABRT
 
 # How long the main thread has to end its step and stop by itself. A Spot VM gives 30 seconds.
 _GRACE_SECONDS = {signal.SIGINT: 0.5, signal.SIGTERM: 10, signal.SIGHUP: 10}
@@ -119,7 +121,13 @@ class Interrupts:
         except ShardlineError as error:
             say(f"error: {error}")
         finally:
-            os._exit(128 + number)
+            os._exit(exit_status(number))
+
+
+def exit_status(number: int) -> int:
+    """After that signal. Vertex AI may take SIGTERM's own for a fault of ours, and not retry."""
+    is_preempted = number == signal.SIGTERM and "CLOUD_ML_PROJECT_ID" in os.environ
+    return RETRY_STATUS if is_preempted else 128 + number
 
 
 def _on_main_thread() -> bool:

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import json
+import os
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from shardline.training import backbones
 from shardline.training.card import Card
 from shardline.training.classifier import Scaling, standardise
 from shardline.training.sizes import as_flag, image_shape, sides
+from shardline.training.startup import STAGED
 
 _NO_SUBCLASS = "Unable to find a subclass"  # KerasHub has no other sign that a task does not exist.
 _KNOWN = (
@@ -43,7 +45,7 @@ def names() -> list[str]:
 
 def load(card: Card, load_weights: bool, features: int | None) -> Preset:
     """`features` is how many inputs the last layer had, where saved weights will be loaded."""
-    hub, preset = _keras_hub(), unescape(card.model)
+    hub, preset = _keras_hub(), os.environ.get(STAGED) or unescape(card.model)
     try:
         if task := _classifier(hub, preset, card, load_weights, features):
             _check_size(task.input_shape, card)

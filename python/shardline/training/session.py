@@ -285,6 +285,8 @@ class Session:
 
     def _publish(self, result: dict[str, Any], tallies: dict[str, Tally]) -> None:
         self._lock.confirm()
+        if self._history.speed:  # For `advise --calibrate`.
+            self._output.write_text("speed.json", _pretty(self._history.speed))
         self._output.write_text("metrics.json", _pretty(result["metrics"]))
         options, seconds = dataclasses.asdict(self._job.options), time.monotonic() - self._started
         render = functools.partial(_report, result, tallies, self._dataset, options, seconds)

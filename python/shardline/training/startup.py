@@ -16,6 +16,8 @@ from shardline.training.options import Runtime
 
 _T = TypeVar("_T")
 
+STAGED = "SHARDLINE_STAGED_PRESET"  # On a replica: the folder that holds a copy of --model.
+
 _GOOGLE = "0x1ae0"
 _TPUS_WITHOUT_TENSORFLOW = ("0x006f", "0x0076")  # The PCI ids of v6e and 7x.
 _PCI_DEVICES = Path("/sys/bus/pci/devices")

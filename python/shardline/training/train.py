@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import shardline
-from shardline._console import native_prints_on_stderr, printable, say
+from shardline._console import native_prints_on_stderr, printable, pulse, say
 from shardline._json import escape, unescape
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UnavailableError, UsageError
@@ -19,14 +19,11 @@ from shardline.job import Result
 from shardline.training import backends, startup
 from shardline.training.cluster import cluster_from_environment
 from shardline.training.folders import open_folder
-from shardline.training.interrupts import Interrupts, StoppedError
+from shardline.training.interrupts import RETRY_STATUS, Interrupts, StoppedError, exit_status
 from shardline.training.lock import lock_output
 from shardline.training.metrics import summary_table
 from shardline.training.options import Job
 from shardline.training.outage import Outage
-
-# Vertex AI retries a job that ends with this status, and gives up on one that ends with 1.
-_RETRY_STATUS = 128 + signal.SIGABRT
 
 
 def run(description: dict[str, Any]) -> Result:
@@ -75,9 +72,9 @@ def _as_program() -> Iterator[None]:
             yield
     except StoppedError as stop:
         say(str(stop))
-        raise SystemExit(128 + (stop.number or signal.SIGTERM)) from None
+        raise SystemExit(exit_status(stop.number or signal.SIGTERM)) from None
     except UnavailableError as error:
-        error.exit_status = _RETRY_STATUS
+        error.exit_status = RETRY_STATUS
         raise
     finally:
         jax, failure = sys.modules.get("jax"), sys.exc_info()[1]
@@ -118,6 +115,7 @@ def _train(job: Job, backend: str, interrupts: Interrupts) -> dict[str, Any]:
         explained = backends.current().explained
         with explained(job.dataset):
             devices = backends.current().detect(job.runtime)
+        pulse.is_waiting = not devices.is_chief
         try:
             with explained(job.dataset):
                 if devices.is_chief and not lock:

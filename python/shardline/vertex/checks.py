@@ -3,29 +3,85 @@
 import importlib.util
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from shardline._console import say
-from shardline.errors import ShardlineError, UsageError
+from shardline._json import unescape
+from shardline.cloud import roles
+from shardline.cloud.problems import Problems
+from shardline.cloud.roles import CALLER, Grant, Resource
+from shardline.errors import ShardlineError, UsageError, install_line
 from shardline.training.defaults import SETTLED
 from shardline.training.folders import Folder, open_folder
 from shardline.training.options import option_changes
+from shardline.vertex.custom_job import custom_job
 from shardline.vertex.jobs import read_text
 from shardline.vertex.request import Request
 from shardline.vertex.staging import Staging
+from shardline.vertex.trial import COMPLETE
 
-_BUILD_MODEL = """
-import json, sys
-from shardline.training.startup import load
-model, size, classes, backend = sys.argv[1:]
-load(backend)
-from shardline.training import assembly, card, models
-own = card.Card(model, False, json.loads(size), "center", ["c"] * int(classes), False)
-assembly.checked(own, lambda: models.build(own, seed=0))
-"""
+if TYPE_CHECKING:
+    from shardline.cloud.preflight import Preflight
+
+
+def check_here(
+    request: Request, staging: Staging, classes: int, problems: Problems, whole: bool
+) -> None:
+    """What needs no project. Unless `whole`, what is slow or needs the network is left out."""
+    with problems.catching():
+        custom_job(request, staging.folder)
+    with problems.catching():
+        if whole:
+            staging.check_wheel()
+    with problems.catching():
+        if whole or request.has_own_model or Path(request.model, "config.json").is_file():
+            check_model(request, staging, classes)
+
+
+def check_project(
+    request: Request, quota: list[Any], inputs: list[str], preflight: "Preflight"
+) -> None:
+    """`inputs` are what this machine reads."""
+    cloud, output = request.cloud, request.output
+    preflight.check_regions(output, inputs)
+    preflight.check_quota(str(request.machine), quota)
+    registers = ("aiplatform.models.upload",) if cloud.register else ()
+    grants = [
+        Grant(CALLER, "aiplatform.user", Resource("project", cloud.project), registers),
+        *roles.for_storage(CALLER, inputs, [output]),
+    ]
+    preflight.need(("aiplatform", "storage"), grants + _replicas_grants(request, preflight))
+    with preflight.problems.catching():
+        check_resumable(request, open_folder(output))
+
+
+def _replicas_grants(request: Request, preflight: "Preflight") -> list[Grant]:
+    reads, writes = (
+        [request.dataset, unescape(request.train["options"]["weights"])],
+        [request.output],
+    )
+    if account := request.cloud.service_account:
+        acting = Grant(CALLER, "iam.serviceAccountUser", Resource("account", account))
+        return [acting, *roles.for_storage(account, reads, writes)]
+    agent = "service-{}@gcp-sa-aiplatform-cc.iam.gserviceaccount.com"
+    if not (account := preflight.default_account(agent, "the replicas' permissions")):
+        return []
+
+    def is_foreign(resource: Resource) -> bool:
+        """Vertex AI makes that account with its first job. It may use the project's buckets."""
+        if resource.kind != "bucket":
+            return resource.name != request.cloud.project
+        owner = preflight.bucket_fact(resource.name, "projectNumber")
+        return owner not in (None, preflight.project.number)
+
+    return [
+        grant for grant in roles.for_storage(account, reads, writes) if is_foreign(grant.resource)
+    ]
 
 
 def check_model(request: Request, staging: Staging, classes: int = 2) -> None:
@@ -34,19 +90,28 @@ def check_model(request: Request, staging: Staging, classes: int = 2) -> None:
         return
     if Path(request.model, "config.json").is_file():
         raise UsageError(f"Vertex AI cannot reach {request.model}. Give the preset's hf:// address")
-    cloud = request.cloud
-    if request.has_own_model and not cloud.package:
+    if request.has_own_model and not request.cloud.package:
         return  # It comes with the image or the requirements.
     builder = "keras_hub" if request.has_preset else "tensorflow"
-    if not request.has_own_model and (cloud.dry_run or not importlib.util.find_spec(builder)):
+    if not request.has_own_model and not importlib.util.find_spec(builder):
+        say(
+            f"warning: {request.model} is not tried here, and the job will have to download it. "
+            f"To stage it instead: {install_line('train')}"
+        )
         return
     say(f"Building {request.model} once, here")
-    arguments = [request.model, json.dumps(request.train["options"]["size"]), str(classes)]
-    arguments.append("jax" if request.on_jax and request.has_own_model else "tensorflow")
+    arguments = [
+        request.model,
+        json.dumps(request.train["options"]["size"]),
+        str(classes),
+        "jax" if request.on_jax and request.has_own_model else "tensorflow",
+        "pretrained" if request.staged_model and request.starts_pretrained else "",
+        staging.model_files.name,
+    ]
     with tempfile.TemporaryDirectory() as code:
         staging.unpack_code(Path(code))
         built = subprocess.run(
-            [sys.executable, "-c", _BUILD_MODEL, *arguments],
+            [sys.executable, "-m", "shardline.vertex.trial", *arguments],
             cwd=code,
             env=os.environ | {"PYTHONPATH": code, "JAX_PLATFORMS": "cpu"},
             stdin=subprocess.DEVNULL,
@@ -54,23 +119,27 @@ def check_model(request: Request, staging: Staging, classes: int = 2) -> None:
             text=True,
             errors="replace",
         )
-    if built.returncode:
-        cause = built.stderr.strip().rpartition("\n")[2].removeprefix("shardline.errors.")
-        raise UsageError(f"{request.model} cannot be built, so nothing was started: {cause}")
+    if not built.returncode:
+        if request.staged_model and not Path(staging.model_files.name, COMPLETE).exists():
+            say(
+                "warning: the weights cannot be fetched here, so the job will have to download them"
+            )
+        return
+    cause = built.stderr.strip().rpartition("\n")[2]
+    cause = re.sub(r"^shardline\.[\w.]+: ", "", cause)
+    if not request.cloud.skip_checks:
+        raise UsageError(f"{request.model} cannot be built: {cause}")
+    say(f"warning: {request.model} cannot be built here: {cause}")
 
 
 def check_buckets(region: str, output: str, inputs: list[str]) -> None:
-    if (location := _location_of(output)) not in (None, region):
-        raise ShardlineError(
-            f"{output} is in {location}, but Vertex AI needs its output in a regional bucket where "
-            f"the job runs, {region}. Use such a bucket, or another --region"
-        )
-    for path in inputs:
-        if (location := _location_of(path)) not in (None, region):
-            say(f"warning: {path} is in {location}. Reading it from {region} is slower, and billed")
-    folder = open_folder(output)
-    folder.write_text(".shardline-probe", "")
-    folder.delete(".shardline-probe")
+    """The first release's check, by itself."""
+    from shardline.cloud.preflight import Preflight
+    from shardline.cloud.project import Project
+
+    problems = Problems()
+    Preflight(Project("PROJECT", region), problems).check_regions(output, inputs)
+    problems.conclude()
 
 
 def check_resumable(request: Request, output: Folder) -> None:
@@ -91,19 +160,3 @@ def check_resumable(request: Request, output: Folder) -> None:
             f"{output} holds a run with other options ({'; '.join(changes)}). Use the same ones, "
             "choose another OUTPUT, or add --restart to discard its checkpoints"
         )
-
-
-def _location_of(path: str) -> str | None:
-    """Nothing if we may not ask: the roles for objects do not cover their bucket."""
-    import google.cloud.storage
-    from google.api_core import exceptions
-
-    from shardline.vertex.connection import explained
-
-    name = path.removeprefix("gs://").partition("/")[0]
-    with explained(f"open the bucket gs://{name}"):
-        try:
-            location = google.cloud.storage.Client(project=None).get_bucket(name).location
-        except (exceptions.Forbidden, exceptions.BadRequest):  # The latter if the requester pays.
-            return None
-    return str(location).lower() if location else None

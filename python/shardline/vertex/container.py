@@ -1,11 +1,14 @@
 """The image that a replica starts from, and the command that it runs."""
 
+import base64
 import json
 import sys
 from pathlib import Path
 from typing import Any
 
+from shardline.cloud import buckets
 from shardline.errors import UsageError
+from shardline.vertex.jobs import FAILURE_FILE
 from shardline.vertex.request import Request
 
 # The wheel fits this Python alone, and Debian 13 loads one built on any system that we support.
@@ -29,31 +32,50 @@ def pins(*names: str) -> list[str]:
     return [line for text in texts for line in text.splitlines() if not line.startswith("#")]
 
 
-def start_up(install: list[str], staging: str | None, run: list[str]) -> list[str]:
-    """A command that installs `install` and the files in `staging`, and gives Python `run`."""
-    plan = {"pins": install, "staging": staging, "run": run}
+def start_up(
+    install: list[str], staging: str | None, run: list[str], failure: str = ""
+) -> list[str]:
+    """A command that installs `install` and the files in `staging`, and gives Python `run`.
+
+    If it cannot, it writes why to the gs:// path `failure`.
+    """
+    plan = {"pins": install, "staging": staging, "run": run, "failure": failure}
     return ["python3", "-c", (_HERE / "bootstrap.py").read_text(), _argument(plan)]
+
+
+def variables(request: Request) -> dict[str, str]:
+    index = request.cloud.pip_index_url
+    return buckets.settings() | ({"PIP_INDEX_URL": index} if index else {})
 
 
 def replica_spec(request: Request, staging: str | None) -> dict[str, Any]:
     """A ContainerSpec. Every replica has the same, and learns its role from TF_CONFIG."""
     machine, image = request.machine, request.cloud.image
-    # The launcher acts on --restart. A replica would do so again after each preemption.
-    runtime = request.train["runtime"] | {"restart": False}
-    description = request.train | {"command": "replica", "json": False, "runtime": runtime}
+    description = request.train | {
+        "command": "replica",
+        "json": False,
+        # The launcher acts on --restart. A replica would do so again after each preemption.
+        "runtime": request.train["runtime"] | {"restart": False},
+        "stall_limit": request.cloud.stall_limit,
+        "staged_model": request.staged_model,
+    }
     run = ["-m", "shardline.job", _argument(description)]
     command = ["python3", *run]
-    if staging:
-        command = start_up([] if image else _pins_for(request), staging, run)
+    if staging or request.needs_servers:
+        install = [] if image else _pins_for(request)
+        command = start_up(install, staging, run, f"{request.output}/{FAILURE_FILE}")
 
-    environment = {"PYTHONUNBUFFERED": "1"}
+    environment = {"PYTHONUNBUFFERED": "1"} | variables(request)
     if machine.kind == "gpu" and not image:
         environment["LD_LIBRARY_PATH"] = "/usr/local/nvidia/lib64"  # The host's driver.
     if request.needs_servers and not machine.accelerator_type:
         environment |= _PJRT  # From v5e on.
     env = [{"name": name, "value": value} for name, value in environment.items()]
-    if request.needs_servers:  # A command would replace the entry point that starts them.
-        return {"imageUri": image, "args": command, "env": env}
+    if request.needs_servers:
+        # A command would replace the entry point that starts them. That may split its arguments.
+        plan = base64.b64encode(command[-1].encode()).decode()
+        args = ["python3", "-m", "shardline.vertex.bootstrap", plan]
+        return {"imageUri": image, "args": args, "env": env}
     return {
         "imageUri": image or BASE_IMAGE,
         "command": command[:1],

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from shardline.vertex import job_spec
 from shardline.vertex.container import replica_spec
 from shardline.vertex.request import Machine, Request, digest
 
@@ -11,7 +12,12 @@ WORK_LABEL = "shardline-work"  # The same for jobs that would train the same mod
 
 def custom_job(request: Request, staging: str | None) -> dict[str, Any]:
     machine, cloud = request.machine, request.cloud
-    pool = {"machineSpec": _machine_spec(machine), "containerSpec": replica_spec(request, staging)}
+    pool = {
+        "machineSpec": _machine_spec(machine) | _reservation(cloud.reservation),
+        "containerSpec": replica_spec(request, staging),
+    }
+    if machine.boot_disk:
+        pool["diskSpec"] = {"bootDiskType": machine.boot_disk, "bootDiskSizeGb": 100}
     # The first pool is the chief alone. A TPU slice is one replica, however many hosts it has.
     counts = [1, machine.workers - 1] if machine.workers > 1 else [1]
     spec: dict[str, Any] = {
@@ -22,11 +28,12 @@ def custom_job(request: Request, staging: str | None) -> dict[str, Any]:
     }
     if cloud.service_account:
         spec["serviceAccount"] = cloud.service_account
-    return {
+    job = {
         "displayName": display_name(request.output),
         "labels": cloud.labels | {OUTPUT_LABEL: digest(request.output)},
         "jobSpec": spec,
     }
+    return job_spec.merge(job, job_spec.read(cloud.job_spec)) if cloud.job_spec else job
 
 
 def display_name(output: str) -> str:
@@ -43,8 +50,20 @@ def _machine_spec(machine: Machine) -> dict[str, Any]:
     return {key: value for key, value in spec.items() if value}
 
 
+def _reservation(name: str) -> dict[str, Any]:
+    affinity: dict[str, Any] = {"reservationAffinityType": "ANY_RESERVATION"}
+    if name != "any":
+        affinity = {
+            "reservationAffinityType": "SPECIFIC_RESERVATION",
+            "key": "compute.googleapis.com/reservation-name",
+            "values": [name],
+        }
+    return {"reservationAffinity": affinity} if name else {}
+
+
 def _scheduling(request: Request) -> dict[str, Any]:
-    scheduling: dict[str, Any] = {"strategy": "SPOT" if request.cloud.spot else "STANDARD"}
+    strategy = "FLEX_START" if request.cloud.flex_start else "STANDARD"
+    scheduling: dict[str, Any] = {"strategy": "SPOT" if request.cloud.spot else strategy}
     if request.machine.workers > 1 or (request.machine.pod and request.on_jax):
         # A worker cannot rejoin the others' collectives.
         scheduling["restartJobOnWorkerRestart"] = True

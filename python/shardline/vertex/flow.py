@@ -1,39 +1,47 @@
 """`shardline run --project`: pack, then train, doing only what is still to be done."""
 
 import contextlib
+import importlib
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shardline import _engine, job
 from shardline._console import printable, say
-from shardline._json import unescape
+from shardline._json import escape, unescape
 from shardline.errors import ShardlineError
 from shardline.job import Result
-from shardline.training.folders import open_folder
-from shardline.vertex import submit
+from shardline.vertex import job_spec
+from shardline.vertex.launcher import Launcher
 from shardline.vertex.request import Request
+
+if TYPE_CHECKING:
+    from shardline.cloud.preflight import Preflight
 
 
 def run(description: dict[str, Any]) -> Result:
-    request, flow = Request.from_description(description), description["run"]
-    facts = {"run": flow["number"], "output": request.train["output"]}
-    if request.cloud.dry_run:
-        planned = submit.dry_run(description) | facts | {"pack": flow["listing"]}
-        return Result(planned, description["plan"])
-
-    submission = submit.connect(request)
+    launcher, flow = Launcher(description), description["run"]
+    request = launcher.request
     packing = _Packing(request, flow, description.get("standalone", False))
-    if flow["previous"]:
-        submission.require_idle(unescape(flow["previous"]))
-        packing.require_idle(unescape(flow["previous"]) + "/dataset")
-    existing = submission.existing() if flow["packed"] else None
-    if not existing:
-        if not flow["packed"]:
+    facts = {"run": flow["number"], "output": request.train["output"]}
+    sources = [unescape(flow["options"][key]) for key in ("source", "validation", "test")]
+    buckets = [path for path in sources if path.startswith("gs://")]
+    classes = len(flow["listing"]["classes"])
+    if request.cloud.dry_run:
+        launcher.check(buckets, classes, packing.add_needs)
+        planned = launcher.dry_run() | facts | {"pack": flow["listing"]}
+        return Result(planned, launcher.description["plan"])
+
+    submission, existing = launcher.submission, None
+    with launcher.problems.deferring_refusal():
+        if flow["previous"]:
+            submission.require_idle(unescape(flow["previous"]))
+            packing.require_idle(unescape(flow["previous"]) + "/dataset")
+        if flow["packed"]:
+            existing = submission.existing()
+        else:
             submission.require_idle(request.output)
-        sources = [unescape(flow["options"][key]) for key in ("source", "validation", "test")]
-        buckets = [path for path in sources if path.startswith("gs://")]
-        submission.check(buckets, len(flow["listing"]["classes"]), packing.permissions)
-        submit.show_plan(description)
+    if not existing:
+        launcher.check(buckets, classes, packing.add_needs)
         if not flow["yes"]:
             _ask()
         if not flow["packed"]:
@@ -57,36 +65,48 @@ def _ask() -> None:
 class _Packing:
     def __init__(self, request: Request, flow: dict[str, Any], standalone: bool) -> None:
         self._run_job = job.run if standalone else job.run_in_subprocess
-        self._dataset = request.dataset
+        self._request = request
         self._options = flow["options"]
         self._beam_job = flow["beam_job"]  # None packs in this process.
-        self._dataflow = None
-        self.permissions = []
-        if self._beam_job and self._beam_job["beam"]["runner"] == "dataflow" and not flow["packed"]:
-            from shardline.vertex.dataflow import PackingJobs, job_name
+        self._beam = self._beam_job["beam"] if self._beam_job else {}
+        self._on_dataflow = self._beam.get("runner") == "dataflow" and not flow["packed"]
+        spec = job_spec.read(request.cloud.job_spec) if request.cloud.job_spec else {}
+        if self._on_dataflow and (key := spec.get("encryptionSpec", {}).get("kmsKeyName")):
+            self._beam["flags"].insert(0, f"--dataflow_kms_key={key}")
 
-            self._dataflow = PackingJobs(request.cloud)
-            self._beam_job["beam"]["flags"].append(f"--job_name={job_name(self._dataset)}")
-            self.permissions = ["dataflow.jobs.create"]
+    def add_needs(self, preflight: "Preflight") -> None:
+        if not self._on_dataflow:
+            return
+        from shardline.beam.on_dataflow import Launch, places_read_by
+        from shardline.beam.options import pipeline_options
+
+        with preflight.problems.catching():
+            options = pipeline_options(self._beam, self._options)
+            launch = Launch(options, self._beam, self._request.dataset)
+            launch.add_needs(preflight, places_read_by(self._options))
 
     def require_idle(self, dataset: str) -> None:
-        if self._dataflow and (active := self._dataflow.active(dataset)):
+        if not self._on_dataflow:
+            return
+        from shardline.cloud.dataflow import DataflowJobs, job_name
+
+        cloud = self._request.cloud
+        if active := DataflowJobs(cloud.project, cloud.region).active(job_name(dataset)):
             raise ShardlineError(
                 f"the Dataflow job {active.id} is still packing {dataset}, from before the source "
-                "or the options changed. Wait for it or cancel it, and then run this again"
+                "or the options changed. Wait for it, or stop it with `shardline cancel`, and then "
+                "run this again"
             )
 
     def finish(self) -> Any:
-        """Returns pack's report, unless a job that was running already did the work."""
-        if self._dataflow and (console := self._dataflow.wait(self._dataset)):
-            if open_folder(self._dataset).has("manifest.json"):
-                return None
-            raise ShardlineError(
-                f"the Dataflow job ended without finishing {self._dataset}. Its shards are kept, "
-                f"and the same command resumes. Logs: {console}"
-            )
+        """Returns pack's report."""
         if not self._beam_job:
             return _engine.run_command("pack", self._options).json
+        if self._on_dataflow:
+            self._beam["checked"] = True
+            if not self._beam["wheel"]:  # The one that was checked.
+                wheel = importlib.import_module("shardline.wheel").for_this_process()
+                self._beam["wheel"] = escape(str(wheel))
         result = self._run_job(self._beam_job)
         print(result.text, end="", file=sys.stderr)
         return result.json

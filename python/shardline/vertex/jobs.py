@@ -1,16 +1,17 @@
 """A job that Vertex AI has accepted, and what OUTPUT records of it."""
 
 import contextlib
-import time
-from collections.abc import Iterator
+import re
 from dataclasses import dataclass
 from typing import Any
 
+from shardline.cloud.jobs import polls as polls
 from shardline.errors import ShardlineError
 from shardline.training.folders import Folder, open_folder
 
 JOB_FILE = "vertex-job.txt"  # The latest job's full name.
 FAILURE_FILE = "failure.txt"  # Why its trainer stopped.
+JOB_NAME = re.compile(r"projects/([\w.:-]+)/locations/([a-z0-9-]+)/customJobs/[\w-]+", re.ASCII)
 _ENDED = ("succeeded", "failed", "cancelled", "expired", "partially_succeeded")
 
 
@@ -29,6 +30,18 @@ class Job:
     @property
     def ended(self) -> bool:
         return self.state in _ENDED
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.state in ("queued", "pending")
+
+    @property
+    def why_waiting(self) -> str:
+        return (
+            "A job that stays queued is usually short of quota, which other jobs are using. Or "
+            "the region is short of these machines. Waiting costs nothing. See https://console."
+            f"cloud.google.com/iam-admin/quotas?project={self.name.split('/')[1]}"
+        )
 
     @property
     def console(self) -> str:
@@ -67,12 +80,3 @@ def read_text(folder: Folder, name: str) -> str | None:
         return None
     with folder.read(name) as path:
         return path.read_text(encoding="utf-8", errors="replace")
-
-
-def polls() -> Iterator[None]:
-    """Endless. Quick at first, when a job is most likely to be refused, then twice a minute."""
-    pause = 0.1
-    while True:
-        yield
-        time.sleep(pause)
-        pause = min(pause * 1.2, 30)

@@ -8,18 +8,19 @@ from shardline._console import printable
 from shardline._json import unescape
 from shardline.errors import ShardlineError
 from shardline.job import Result
-from shardline.vertex.container import BASE_IMAGE, pins, start_up
+from shardline.vertex.container import BASE_IMAGE, pins, start_up, variables
 from shardline.vertex.request import Request
-from shardline.vertex.staging import CODE, REQUIREMENTS, Staging
+from shardline.vertex.staging import CODE, JOB_SPEC, REQUIREMENTS, Staging
 
 _STAGES = {"pack": [], "train": ["pack"]}  # Each with those that it follows.
 
 
 def run(description: dict[str, Any]) -> Result:
     request = Request.from_description(description)
-    staging = Staging(request, for_pipeline=True)
+    image = description.get("image", "")
+    staging = Staging(request, for_pipeline=True, has_shardline=bool(image))
     arguments = [unescape(argument) for argument in description["arguments"]]
-    definition = _definition(request, staging.folder, arguments)
+    definition = _definition(request, staging.folder, arguments, image)
     path = Path(unescape(description["file"]))
     try:
         path.write_text(json.dumps(definition, indent=2) + "\n")  # It is YAML too.
@@ -30,21 +31,32 @@ def run(description: dict[str, Any]) -> Result:
         text += "Its steps install a wheel, which a dry run does not stage.\n"
     else:
         staging.upload()
-        text += f"Its steps install the files in {staging.folder}, so keep those.\n"
+        if staging.folder:
+            text += f"Its steps install the files in {staging.folder}, so keep those.\n"
     return Result({"pipeline": description["file"], "staging": staging.folder}, text)
 
 
-def _definition(request: Request, staging: str | None, arguments: list[str]) -> dict[str, Any]:
+def _definition(
+    request: Request, staging: str | None, arguments: list[str], image: str
+) -> dict[str, Any]:
     install, own = pins("pipeline"), []
     if request.cloud.package:  # The step builds the model once, as any run does.
         install += pins("common", "cpu")
         own.append(f"--package={CODE}")
+    if request.cloud.job_spec:
+        own.append(f"--job-spec={JOB_SPEC}")
     if request.cloud.requirements:
         own.append(f"--requirements={REQUIREMENTS}")
 
     def executor(stage: str) -> dict[str, Any]:
         run = ["-m", "shardline", "run", "--yes", f"--stage={stage}", *own, *arguments]
-        return {"container": {"image": BASE_IMAGE, "command": start_up(install, staging, run)}}
+        container: dict[str, Any] = {
+            "image": image or BASE_IMAGE,
+            "command": start_up([] if image else install, staging, run),
+        }
+        if environment := variables(request):
+            container["env"] = [{"name": n, "value": v} for n, v in environment.items()]
+        return {"container": container}
 
     tasks = {
         stage: {

@@ -1,28 +1,62 @@
 """`train`, as a Vertex AI replica runs it."""
 
 import contextlib
+import functools
 import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from shardline._console import printable
+from shardline._environment import environment
 from shardline._json import unescape
-from shardline.errors import ShardlineError
+from shardline.errors import ShardlineError, first_line
 from shardline.job import Result
-from shardline.training import train
+from shardline.training import startup, train
 from shardline.training.folders import open_folder
 from shardline.vertex.jobs import FAILURE_FILE
+from shardline.vertex.stall import failing_when_stalled
+from shardline.vertex.trial import COMPLETE
 
 
 def run(description: dict[str, Any]) -> Result:
     runtime = description["runtime"]
     if runtime["tpu"] == "pod":  # It has no name until Vertex AI has made it.
         runtime["tpu"] = os.environ.get("TPU_NODE_NAME", "pod")
+    report = functools.partial(_report, unescape(description["output"]))
     try:
-        return train.run(description)
-    except ShardlineError as error:
-        # Vertex AI reports only the exit status. The first replica to fail knows the cause.
-        with contextlib.suppress(ShardlineError):
-            output = open_folder(unescape(description["output"]))
-            if not output.has(FAILURE_FILE):
-                output.write_text(FAILURE_FILE, printable(str(error)))
+        with (
+            failing_when_stalled(description.get("stall_limit", 0), report),
+            _with_staged_model(description.get("staged_model")),
+        ):
+            return train.run(description)
+    except Exception as error:
+        is_ours = isinstance(error, ShardlineError)
+        report(str(error) if is_ours else f"{type(error).__name__}: {first_line(error)}")
         raise
+
+
+def _report(output: str, cause: str) -> None:
+    """Vertex AI reports only the exit status. The first replica to fail knows the cause."""
+    with contextlib.suppress(ShardlineError):
+        folder = open_folder(output)
+        if not folder.has(FAILURE_FILE):
+            folder.write_text(FAILURE_FILE, printable(cause))
+
+
+@contextlib.contextmanager
+def _with_staged_model(location: str | None) -> Iterator[None]:
+    """Makes Keras and KerasHub take the launcher's copy, so that no model hub is needed."""
+    names = open_folder(location).names() if location else []
+    if not location or COMPLETE not in names:
+        yield
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in names:
+            Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+            with open_folder(location).read(name) as path:
+                shutil.copyfile(path, Path(scratch, name))
+        with environment(KERAS_HOME=scratch, **{startup.STAGED: f"{scratch}/preset"}):
+            yield

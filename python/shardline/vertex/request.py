@@ -1,12 +1,11 @@
 """A training job for Vertex AI, as cpp/shardline/job/cloud describes it."""
 
-import hashlib
-import json
 import re
 from dataclasses import dataclass, fields
 from typing import Any
 
 from shardline._json import unescape
+from shardline.cloud.jobs import digest as digest
 
 
 @dataclass(frozen=True)
@@ -19,6 +18,7 @@ class Machine:
     tpu_topology: str | None
     pod: bool
     workers: int
+    boot_disk: str | None = None
 
     def __str__(self) -> str:
         return f"{self.workers} x {self.name}" if self.workers > 1 else self.name
@@ -42,6 +42,12 @@ class Cloud:
     serving_image: str
     wait: bool
     dry_run: bool
+    flex_start: bool = False
+    reservation: str = ""
+    stall_limit: float = 0  # Seconds; 0 for none.
+    job_spec: str = ""
+    pip_index_url: str = ""
+    skip_checks: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,7 @@ class Request:
 
     @classmethod
     def from_description(cls, description: dict[str, Any]) -> "Request":
-        machine = {field.name: description["machine"][field.name] for field in fields(Machine)}
+        machine = {field.name: description["machine"].get(field.name) for field in fields(Machine)}
         return cls(description["train"], Machine(**machine), Cloud(**description["cloud"]))
 
     @property
@@ -89,12 +95,18 @@ class Request:
         return self.model in ("small", "resnet50_v1.5")
 
     @property
+    def starts_pretrained(self) -> bool:
+        return self.train["options"]["weights"] in ("auto", "pretrained")
+
+    @property
+    def staged_model(self) -> str | None:
+        """Where the files go that a replica would otherwise fetch from a model hub."""
+        if self.has_built_in_model or self.has_own_model:
+            return None
+        return f"{self.output}/staging/model-{digest(self.model, self.starts_pretrained)}"
+
+    @property
     def has_preset(self) -> bool:
         """An address, or a name such as resnet_18_imagenet. No Keras Application's has a _."""
         named = "_" in self.model and not self.has_built_in_model and not self.has_own_model
         return named or "://" in self.model
-
-
-def digest(*values: Any) -> str:
-    """A short name for JSON values, fit for a label."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:20]

@@ -1,19 +1,21 @@
 """Vertex AI's job service, through the official SDK."""
 
 import json
+import math
 import time
 from typing import Any
 
 from google.cloud.aiplatform_v1 import CustomJob, JobServiceClient
 
 from shardline._console import say
+from shardline.cloud.connection import TIMEOUT, UNCERTAIN, connect, explained, reading, words_of
+from shardline.cloud.jobs import digest, polls
 from shardline.errors import ShardlineError
-from shardline.vertex.connection import TIMEOUT, UNCERTAIN, connect, explained, reading, words_of
 from shardline.vertex.custom_job import OUTPUT_LABEL
-from shardline.vertex.jobs import Job, polls
-from shardline.vertex.request import digest
+from shardline.vertex.jobs import Job
 
 _PAUSES_AFTER_LOST_REPLY = (0, 1, 2, 4, 8)
+USUAL_WAIT = 600  # Seconds, for machines.
 _LONGEST_OUTAGE = 900  # Seconds, while following a job.
 
 
@@ -22,10 +24,16 @@ class JobService:
         self._parent = f"projects/{project}/locations/{region}"
         self._client = connect(JobServiceClient, f"{region}-aiplatform.googleapis.com")
 
+    @classmethod
+    def of(cls, name: str) -> "JobService":
+        """The one that has the job of this full name."""
+        _, project, _, region, *_ = name.split("/")
+        return cls(project, region)
+
     def jobs_writing_to(self, output: str) -> list[Job]:
         """Newest first."""
         label = digest(output)
-        request = {"parent": self._parent, "filter": f"labels.{OUTPUT_LABEL}={label}"}
+        request = {"parent": self._parent, "filter": f'labels.{OUTPUT_LABEL}="{label}"'}
         with explained(f"list the Vertex AI jobs of {self._parent}"):
             found = list(self._client.list_custom_jobs(request, **reading()))
         found.sort(key=lambda job: CustomJob.pb(job).create_time.ToNanoseconds(), reverse=True)
@@ -64,11 +72,14 @@ class JobService:
     def follow(self, job: Job) -> Job:
         """Prints each change of state until the job has ended."""
         say("Ctrl-C stops following, and leaves the job running")
-        shown, ticks = None, polls()
+        shown, ticks, explain_at = None, polls(), time.monotonic() + USUAL_WAIT
         while not job.ended:
             if job.state != shown:
                 say(f"{time.strftime('%H:%M:%S')} {job.state}")
                 shown = job.state
+            if job.is_waiting and time.monotonic() > explain_at:
+                say(job.why_waiting)
+                explain_at = math.inf
             next(ticks)
             job = self.get(job.name, _LONGEST_OUTAGE)
         return job

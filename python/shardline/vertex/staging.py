@@ -2,7 +2,9 @@
 
 import hashlib
 import io
+import json
 import os
+import shutil
 import sys
 import tempfile
 import zipfile
@@ -14,10 +16,13 @@ from shardline._console import say
 from shardline._json import unescape
 from shardline.errors import UsageError
 from shardline.training.folders import open_folder
+from shardline.vertex import job_spec
 from shardline.vertex.request import Request, digest
+from shardline.vertex.trial import COMPLETE
 
 CODE = "code"  # Where the start-up command unpacks --package.
 REQUIREMENTS = "requirements.txt"
+JOB_SPEC = "job-spec.json"
 _LARGEST_PACKAGE = 100 * 10**6
 _LARGEST_REQUIREMENTS = 10**6
 _LOCAL_REQUIREMENTS = ("-r", "-c", "-e", "--requirement", "--constraint", "--editable", ".", "/")
@@ -26,7 +31,10 @@ _LOCAL_REQUIREMENTS = ("-r", "-c", "-e", "--requirement", "--constraint", "--edi
 class Staging:
     """Reads the user's files at once. Only `upload` needs the network."""
 
-    def __init__(self, request: Request, for_pipeline: bool = False) -> None:
+    def __init__(
+        self, request: Request, for_pipeline: bool = False, has_shardline: bool = False
+    ) -> None:
+        """A pipeline's image `has_shardline`, or else needs the wheel."""
         cloud = request.cloud
         self._files: dict[str, bytes] = {}
         if cloud.package:
@@ -39,13 +47,22 @@ class Staging:
             {n: hashlib.sha256(b).hexdigest() for n, b in self._files.items()}
         )
 
+        if for_pipeline and cloud.job_spec:
+            self._files[JOB_SPEC] = json.dumps(job_spec.read(cloud.job_spec)).encode()
         self._wheel = unescape(cloud.wheel)
-        self._needs_wheel = for_pipeline or not cloud.image
+        self._needs_wheel = not (has_shardline if for_pipeline else cloud.image)
         if self._needs_wheel and self._wheel:
             _check_wheel(Path(self._wheel))
         name = digest(
-            self.fingerprint, self._needs_wheel, shardline.__version__, sys.version_info[1]
+            self.fingerprint,
+            list(self._files),
+            self._needs_wheel,
+            shardline.__version__,
+            sys.version_info[1],
         )
+        # The model's files from a hub, once it has been built here.
+        self.model_files = tempfile.TemporaryDirectory(prefix="shardline-model-")
+        self._staged_model = None if for_pipeline else request.staged_model
         self.folder = None
         if self._files or self._needs_wheel:
             self.folder = f"{request.output}/staging/{name}"
@@ -55,10 +72,17 @@ class Staging:
             with zipfile.ZipFile(io.BytesIO(archive)) as files:
                 files.extractall(folder)
 
+    def check_wheel(self) -> None:
+        if self._needs_wheel:
+            self._wheel_path()
+
     def upload(self) -> None:
+        self._upload_model()
         if self.folder is None:
             return
-        files = self._files | (self._read_wheel() if self._needs_wheel else {})
+        files = dict(self._files)
+        if self._needs_wheel:
+            files[self._wheel_path().name] = self._wheel_path().read_bytes()
         folder = open_folder(self.folder)
         for name, content in files.items():
             with folder.create(name) as path:
@@ -66,18 +90,25 @@ class Staging:
         for stale in set(folder.names()) - files.keys():  # The job installs whatever is there.
             folder.delete(stale)
 
-    def _read_wheel(self) -> dict[str, bytes]:
-        with tempfile.TemporaryDirectory() as scratch:
-            path = Path(self._wheel) if self._wheel else _build_wheel(Path(scratch))
-            _check_wheel(path)
-            return {path.name: path.read_bytes()}
+    def _upload_model(self) -> None:
+        root = Path(self.model_files.name)
+        if not self._staged_model or not (root / COMPLETE).exists():
+            return
+        folder = open_folder(self._staged_model)
+        if folder.has(COMPLETE):
+            return
+        say(f"Copying the model's files to {folder}")
+        files = (path for path in root.rglob("*") if path.is_file())
+        for file in sorted(files, key=lambda path: path.name == COMPLETE):
+            with folder.create(str(file.relative_to(root))) as path:
+                shutil.copyfile(file, path)
 
+    def _wheel_path(self) -> Path:
+        from shardline.wheel import for_this_process
 
-def _build_wheel(folder: Path) -> Path:
-    from shardline.wheel import build
-
-    say("Making a wheel for Vertex AI")
-    return build(folder)
+        path = Path(self._wheel) if self._wheel else for_this_process()
+        _check_wheel(path)
+        return path
 
 
 def _check_wheel(path: Path) -> None:

@@ -1,47 +1,97 @@
 """`shardline status` and `shardline cancel`."""
 
-import re
+import contextlib
 from typing import Any
 
 from shardline._console import printable
-from shardline._json import unescape
+from shardline._json import escape, unescape
+from shardline.cloud.dataflow import DataflowJob, DataflowJobs, job_name
 from shardline.errors import ShardlineError, UsageError
 from shardline.job import Result
 from shardline.training.folders import open_folder
-from shardline.vertex.jobs import JOB_FILE, read_text
+from shardline.vertex.jobs import JOB_FILE, JOB_NAME, read_text
 from shardline.vertex.service import JobService
-
-_JOB_NAME = re.compile(r"projects/([\w.:-]+)/locations/([a-z0-9-]+)/customJobs/[\w-]+", re.ASCII)
 
 
 def run(description: dict[str, Any]) -> Result:
-    name = _name_of(unescape(description["job"]))
-    if not (parts := _JOB_NAME.fullmatch(name)):
+    name, cancels = unescape(description["job"]), description["command"] == "cancel"
+    if name.startswith("gs://"):
+        on_dataflow, training = _dataflow_jobs(description), _training_job(name, description)
+        running = [(folder, job) for folder, job in on_dataflow if not job.ended]
+        if running or (on_dataflow and not training):
+            return _of_dataflow(*(running or on_dataflow)[0], cancels, description["wait"])
+        if not training:
+            raise ShardlineError(
+                f"no job is recorded in {name}. Give the OUTPUT of a submit or a run, or the "
+                "DATASET of a pack, and add its --project and --region"
+            )
+        name = training
+    if not JOB_NAME.fullmatch(name):
         raise UsageError(
             f"{printable(name)} names no job. Give its gs:// OUTPUT, its full name, or its number "
             "with --project and --region"
         )
-    service = JobService(parts[1], parts[2])
+    return _of_training(name, cancels, description["wait"])
+
+
+def _of_training(name: str, cancels: bool, waits: bool) -> Result:
+    service = JobService.of(name)
     job = service.get(name)
-    cancelling = description["command"] == "cancel"
-    if cancelling and not job.ended:
+    if cancels and not job.ended:
         job = service.cancel(job)
-    if description["wait"] and not job.ended:
+    if waits and not job.ended:
         job = service.follow(job)
 
     text = f"{job.name}: {job.state}\nOutput: {printable(job.output)}\nConsole: {job.console}\n"
-    if cancelling or not job.ended or job.state == "succeeded":
-        return Result(job.to_json(), text)
-    failure = job.failure()
-    return Result(job.to_json() | {"error": failure}, f"{text}Error: {printable(failure)}\n", 1)
+    if job.is_waiting and not cancels:
+        text += f"{job.why_waiting}\n"
+    has_failed = job.ended and job.state != "succeeded" and not cancels
+    return _result(job.to_json(), text, job.failure() if has_failed else "")
 
 
-def _name_of(job: str) -> str:
-    if not job.startswith("gs://"):
-        return job
-    if name := read_text(open_folder(job), JOB_FILE):
-        return name.strip()
-    raise ShardlineError(
-        f"no training job is recorded in {job}. Give the OUTPUT of a submit, or of a run that has "
-        "finished packing"
+def _of_dataflow(folder: str, job: DataflowJob, cancels: bool, waits: bool) -> Result:
+    jobs = DataflowJobs(job.project, job.region)
+    if cancels and not job.ended:
+        job = jobs.cancel(job)
+    if waits and not job.ended:
+        job = jobs.follow(job)
+
+    text = (
+        f"Dataflow job {job.id}: {job.state}\nOutput: {printable(folder)}\nConsole: {job.console}\n"
     )
+    has_failed = job.ended and job.state != "done" and not cancels
+    facts = job.to_json() | {"service": "dataflow", "output": escape(folder)}
+    return _result(facts, text, jobs.failure(job) if has_failed else "")
+
+
+def _result(facts: dict[str, Any], text: str, failure: str) -> Result:
+    if not failure:
+        return Result(facts, text)
+    return Result(facts | {"error": failure}, f"{text}Error: {printable(failure)}\n", 1)
+
+
+def _training_job(output: str, description: dict[str, Any]) -> str | None:
+    if parent := description.get(
+        "parent"
+    ):  # Its launcher may have been killed before recording it.
+        jobs = JobService.of(parent).jobs_writing_to(output)
+        if job := next((job for job in jobs if not job.ended), jobs[0] if jobs else None):
+            return job.name
+    return (read_text(open_folder(output), JOB_FILE) or "").strip()
+
+
+def _dataflow_jobs(description: dict[str, Any]) -> list[tuple[str, DataflowJob]]:
+    """The latest for each folder that the user may mean."""
+    datasets = [unescape(path) for path in description.get("datasets", ())]
+    names = {job_name(path): path for path in datasets}
+    names |= {job_name(path, "predict"): path for path in datasets[-1:]}
+    found = []
+    for name, folder in names.items():
+        jobs = DataflowJobs.recorded(folder, name)
+        job = jobs.latest(name) if jobs else None
+        if not jobs and (parent := description.get("parent")):
+            with contextlib.suppress(ShardlineError):  # Someone who only trains may not list these.
+                job = DataflowJobs(*parent.split("/")[1::2]).latest(name)
+        if job:
+            found.append((folder, job))
+    return found

@@ -1,11 +1,16 @@
 """One model's training on Vertex AI, which is paid for once however often it is asked for."""
 
+import contextlib
 import json
 import shlex
 from typing import Any
 
 import shardline
 from shardline._console import printable, say
+from shardline.cloud.preflight import Preflight
+from shardline.cloud.problems import Problems
+from shardline.cloud.project import Project
+from shardline.cloud.roles import CALLER, Grant, Resource
 from shardline.errors import ShardlineError
 from shardline.job import Result
 from shardline.training.folders import open_folder
@@ -13,26 +18,24 @@ from shardline.training.metrics import summary_table
 from shardline.training.options import Job as TrainingJob
 from shardline.training.train import check_job
 from shardline.vertex import checks
-from shardline.vertex.connection import missing_permissions
 from shardline.vertex.custom_job import WORK_LABEL, custom_job
-from shardline.vertex.jobs import FAILURE_FILE, JOB_FILE, Job, read_text
-from shardline.vertex.registry import register
+from shardline.vertex.jobs import FAILURE_FILE, JOB_FILE, JOB_NAME, Job, read_text
+from shardline.vertex.registry import deploy_commands, register
 from shardline.vertex.request import Request, digest
 from shardline.vertex.service import JobService
 from shardline.vertex.staging import Staging
 
 
 class Submission:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, staging: Staging | None = None) -> None:
         self._request = request
-        self._staging = Staging(request)
-        self._custom_job = custom_job(request, self._staging.folder)
+        self._staging = staging or Staging(request)
         self._service = JobService(request.cloud.project, request.cloud.region)
         self._output = open_folder(request.output)
 
     def existing(self) -> Job | None:
         """The job that is doing this work or has done it. The dataset must be complete."""
-        jobs = self._service.jobs_writing_to(self._request.output)
+        jobs = self._jobs_in(self._request.output)
         work = self._work()
         for job in jobs:
             if not job.ended and job.labels.get(WORK_LABEL) == work and job.state != "cancelling":
@@ -43,21 +46,23 @@ class Submission:
         return jobs[0] if jobs[0].state == "succeeded" and self._has_model() else None
 
     def require_idle(self, output: str) -> None:
-        _refuse_running(self._service.jobs_writing_to(output))
+        _refuse_running(self._jobs_in(output))
 
     def check(self, inputs: list[str], classes: int, permissions: list[str]) -> None:
-        """`permissions` are those needed in the project, beside training's own."""
-        cloud = self._request.cloud
-        checks.check_buckets(cloud.region, self._request.output, inputs)
-        wanted = ["aiplatform.customJobs.create", *permissions]
-        wanted += ["aiplatform.models.upload"] if cloud.register else []
-        if missing := missing_permissions(cloud.project, wanted):
-            raise ShardlineError(
-                f"you lack the permission {', '.join(missing)} in the project {cloud.project}. "
-                "Ask for roles/aiplatform.user, and roles/dataflow.developer to pack"
-            )
-        checks.check_resumable(self._request, self._output)
-        checks.check_model(self._request, self._staging, classes)
+        """The first release's checks. `permissions` are further ones that the caller needs."""
+        cloud, problems = self._request.cloud, Problems()
+        preflight = Preflight(Project(cloud.project, cloud.region), problems)
+        checks.check_here(self._request, self._staging, classes, problems, whole=True)
+        checks.check_project(self._request, [], inputs, preflight)
+        here = Resource("project", cloud.project)
+        preflight.need((), [Grant(CALLER, "aiplatform.user", here, tuple(permissions))])
+        preflight.finish()
+        problems.conclude()
+
+    def probe(self) -> None:
+        """Permissions are not all that can stop a write."""
+        self._output.write_text(".shardline-probe", "")
+        self._output.delete(".shardline-probe")
 
     def start(self) -> Job:
         request = self._request
@@ -69,8 +74,10 @@ class Submission:
             for name in (self._output / "checkpoints").names():
                 self._output.delete(f"checkpoints/{name}")
         self._output.delete(FAILURE_FILE)
-        labels = self._custom_job["labels"] | {WORK_LABEL: self._work()}
-        job = self._service.create(self._custom_job | {"labels": labels})
+        wanted = custom_job(request, self._staging.folder)
+        job = self._service.create(
+            wanted | {"labels": wanted["labels"] | {WORK_LABEL: self._work()}}
+        )
         say(f"Started the Vertex AI job {job.id} on {request.machine}: {job.console}")
         return self._give_way(job)
 
@@ -86,19 +93,36 @@ class Submission:
         if not job.ended and not cloud.wait:
             hint = f"shardline status {shlex.quote(printable(job.output))} --wait"
             return Result(job.to_json(), f"The job {job.name} is {job.state}. Follow it: {hint}\n")
-        job = job if job.ended else self._service.follow(job)
+        job = job if job.ended else JobService.of(job.name).follow(job)
         if job.state != "succeeded":
             raise ShardlineError(job.failure())
 
         model = f"{job.output}/model"
         metrics = self._metrics(job)
-        result = job.to_json() | {"model": model, "metrics": metrics, "up_to_date": up_to_date}
+        result: dict[str, Any] = job.to_json() | {
+            "model": model,
+            "metrics": metrics,
+            "up_to_date": up_to_date,
+        }
         text = f"Already trained, by the job {job.id}. Nothing is new.\n" if up_to_date else ""
         text += f"{summary_table(metrics)}\nModel: {printable(model)}\n"
         if cloud.register:
             result["registered"] = register(cloud, job, series)
+            result["deploy"] = deploy_commands(cloud, result["registered"], series)
             text += f"Registered: {result['registered']}\n"
+            text += "To deploy it, on a machine that is billed by the hour:\n"
+            text += "".join(f"  {line}\n" for line in result["deploy"])
         return Result(result, text)
+
+    def _jobs_in(self, output: str) -> list[Job]:
+        """Newest first, with one that is still running there from another project or region."""
+        jobs = self._service.jobs_writing_to(output)
+        name = (read_text(open_folder(output), JOB_FILE) or "").strip()
+        if JOB_NAME.fullmatch(name) and all(job.name != name for job in jobs):
+            with contextlib.suppress(ShardlineError):  # It may have been deleted.
+                if not (other := JobService.of(name).get(name)).ended:
+                    return [other, *jobs]
+        return jobs
 
     def _give_way(self, job: Job) -> Job:
         """Vertex AI accepts duplicates. Of launchers that raced, all but the first withdraw."""

@@ -46,6 +46,7 @@ void BeamOptions::Declare(options::OptionList& list) {
   list.Add("max_reads_per_second", max_reads_per_second, options::WholeNumber(0, 10'000'000),
            "For all workers together, from Cloud Storage (default 4000; 0 for no limit)");
   list.Add("no_wait", no_wait, "Return once Dataflow has accepted the job");
+  list.Add("skip_checks", skip_checks, "Start although the checks of the project find problems");
   list.Add("billing_project", billing_project, Text("ID"),
            "The project that pays for a requester-pays bucket");
   list.Add("beam_flags", flags, Text("", "Sequence[str]"), "After --, Beam's own pipeline options")
@@ -63,10 +64,12 @@ void Check(const BeamOptions& beam, const pack::Options& options) {
 
 Json ToJson(const BeamOptions& beam) {
   const Json reads = beam.max_reads_per_second ? Json(*beam.max_reads_per_second) : Json();
-  return {{"runner", beam.runner},           {"project", beam.project},
-          {"region", beam.region},           {"wheel", EscapeBytes(beam.wheel)},
-          {"wait", !beam.no_wait},           {"max_reads_per_second", reads},
-          {"flags", NamesToJson(beam.flags)}};
+  Json json = {{"runner", beam.runner},           {"project", beam.project},
+               {"region", beam.region},           {"wheel", EscapeBytes(beam.wheel)},
+               {"wait", !beam.no_wait},           {"max_reads_per_second", reads},
+               {"flags", NamesToJson(beam.flags)}};
+  if (beam.skip_checks) json["skip_checks"] = true;
+  return json;
 }
 
 std::optional<Json> DescribeBeamJob(const Context& context, const BeamOptions& beam,

@@ -19,6 +19,7 @@ struct BeamOptions {
   std::optional<int> max_reads_per_second;
   std::string billing_project;     // A front puts it in the environment, which workers inherit.
   std::vector<std::string> flags;  // Beam's own.
+  bool skip_checks = false;
 
   // Call this after the command's positionals, as Beam's own flags follow them.
   void Declare(options::OptionList& list);

@@ -18,6 +18,7 @@ struct CloudRun {
   bool yes = false;
   // --resize follows from --model auto, so an earlier run's still stands.
   bool keeps_resize = false;
+  int former_resize = 0;  // What release 0.1.0 chose in its place, which stands too.
 };
 
 // Fills in --resize, and leaves Beam only the options that it has a use for. Throws kUsage for
@@ -33,12 +34,14 @@ struct RunPlan {
   pack::Plan listing;
   bool packed = false;
   TrainingPlan training;
+  TrainJob asked = {};  // What `training` was planned from.
 };
 
 // `run` has been through Prepare. Lists the source.
 RunPlan PlanRun(const Context& context, const advise::Catalogue& catalogue, CloudRun run);
 
+// With the command's options as `given`, Python can plan again for the project's real quota.
 Json DescribeRun(const Context& context, const advise::Catalogue& catalogue, const CloudRun& run,
-                 const RunPlan& plan);
+                 const RunPlan& plan, const options::OptionList& given = {});
 
 }  // namespace shardline::job

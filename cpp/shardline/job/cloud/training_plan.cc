@@ -9,6 +9,9 @@
 namespace shardline::job {
 namespace {
 
+constexpr double kHour = 3600;
+constexpr double kVertexTimeLimit = 7 * 24 * kHour;
+
 advise::Workload WithTraining(advise::Workload workload, const TrainingPlan& plan) {
   const TrainOptions& options = plan.train.options;
   workload.model = options.model;
@@ -21,6 +24,8 @@ advise::Workload WithTraining(advise::Workload workload, const TrainingPlan& pla
   workload.tensorflow_only =
       runtime.backend == "tensorflow" || (runtime.backend == "auto" && !plan.vertex.image.empty());
   workload.tf_engine = runtime.engine == "tf";
+  workload.spot = plan.vertex.spot;
+  workload.flex_start = plan.vertex.flex_start;
   return workload;
 }
 
@@ -29,6 +34,9 @@ void ChooseMachine(const advise::Catalogue& catalogue, advise::Workload workload
                    TrainingPlan& plan) {
   if (plan.vertex.workers != 0) {
     throw Error(ErrorKind::kUsage, "--workers needs a named --accelerator, such as v100:8");
+  }
+  if (!plan.vertex.reservation.empty()) {
+    throw Error(ErrorKind::kUsage, "--reservation needs the --accelerator that it holds");
   }
   if (!advise::KnowsModel(catalogue, workload.model)) {
     throw Error(ErrorKind::kUsage,
@@ -86,6 +94,43 @@ void FitRuntime(const advise::Machine& machine, bool spot, Runtime& runtime) {
   if (tpu) runtime.tpu = machine.pod ? "pod" : "local";
 }
 
+// Settles how the machines are obtained, and what quota that takes.
+void FitProvisioning(TrainingPlan& plan) {
+  VertexOptions& vertex = plan.vertex;
+  const advise::Machine& machine = plan.machine;
+  if (vertex.flex_start && machine.flex_start == advise::FlexStart::kRefused) {
+    throw Error(ErrorKind::kUsage,
+                "--flex-start is for the L4, A100 and later GPUs, not {}. Leave it out",
+                machine.name);
+  }
+  if (!vertex.reservation.empty()) return;  // It was counted when it was made.
+  vertex.flex_start |= !vertex.spot && machine.flex_start == advise::FlexStart::kDefault;
+  if (vertex.flex_start && vertex.time_limit > kVertexTimeLimit) {
+    throw Error(ErrorKind::kUsage, "Flex-start lends {} for 7 days at most. Lower --time-limit",
+                machine.name);
+  }
+  plan.quota = QuotaUses(machine, vertex.place.region, vertex.spot || vertex.flex_start);
+}
+
+double LimitInHours(const VertexOptions& vertex) {
+  return (vertex.time_limit > 0 ? vertex.time_limit : kVertexTimeLimit) / kHour;
+}
+
+// At the price on demand, since Spot's changes daily.
+double MostUsd(const TrainingPlan& plan) {
+  return std::ceil(100 * LimitInHours(plan.vertex) * plan.machine.usd_per_hour) / 100;
+}
+
+Json QuotaToJson(const std::vector<advise::QuotaUse>& uses) {
+  Json json = Json::array();
+  for (const advise::QuotaUse& use : uses) {
+    json.push_back({{"metric", use.metric},
+                    {"amount", use.amount},
+                    {"default_limit", use.default_limit ? Json(*use.default_limit) : Json()}});
+  }
+  return json;
+}
+
 void CheckPaths(const TrainJob& train) {
   RequireBucket(train.output, "OUTPUT");
   RequireBucket(train.dataset, "DATASET");
@@ -109,11 +154,15 @@ std::string PlanAsText(const TrainingPlan& plan) {
                                      FormatRange(plan.estimate->usd)));
     if (!plan.estimate->fits) text += PlanLine("warning", "this batch may not fit in memory");
   }
+  text +=
+      PlanLine("", fmt::format("at most ${:.2f}: it is stopped after {:.3g} hours (--time-limit)",
+                               MostUsd(plan), LimitInHours(plan.vertex)));
   text += PlanLine("machine",
                    fmt::format("{} ({}) in {}, ${:.2f} an hour{}", advise::Label(machine),
                                machine.machine_type, plan.vertex.place.region, machine.usd_per_hour,
                                plan.vertex.spot ? " before Spot's discount" : ""));
   if (plan.train.runtime.backend == "jax") text += PlanLine("", "on JAX");
+  if (plan.vertex.flex_start) text += PlanLine("", "by Flex-start, which may wait a day for it");
   for (const std::string& reason : plan.reasons) text += PlanLine("", reason);
   return text + PlanLine("output", Printable(plan.train.output));
 }
@@ -122,7 +171,8 @@ std::string PlanAsText(const TrainingPlan& plan) {
 
 TrainingPlan PlanTraining(storage::Storage& storage, const advise::Catalogue& catalogue,
                           const TrainJob& train, const VertexOptions& vertex,
-                          const std::optional<advise::Workload>& images) {
+                          const std::optional<advise::Workload>& images,
+                          const advise::Quota& quota) {
   TrainingPlan plan{Resolve(storage, train), vertex};
   Check(vertex);
   CheckPaths(plan.train);
@@ -144,16 +194,32 @@ TrainingPlan PlanTraining(storage::Storage& storage, const advise::Catalogue& ca
   }
   const auto workload = [&] { return WithTraining(images.value_or(advise::Workload()), plan); };
   if (vertex.ChoosesAccelerator()) {
-    ChooseMachine(catalogue, workload(), plan);
+    advise::Workload within = workload();
+    within.quota = quota;
+    ChooseMachine(catalogue, within, plan);
+    if (plan.machine.kind == advise::Kind::kCpu && !plan.model_reason.empty()) {
+      // The model was chosen for an accelerator.
+      VertexOptions named = vertex;
+      named.accelerator = plan.machine.name;
+      TrainingPlan on_cpu = PlanTraining(storage, catalogue, train, named, images);
+      on_cpu.reasons = std::move(plan.reasons);
+      return on_cpu;
+    }
   } else {
     FitBatchSize(plan.machine, plan.train);
   }
   FitBackend(plan);
   FitRuntime(plan.machine, vertex.spot, plan.train.runtime);
+  FitProvisioning(plan);
   if (images && advise::KnowsModel(catalogue, plan.train.options.model)) {
     plan.estimate = advise::EstimateOn(catalogue, workload(), plan.machine);
+    FillIn(plan.vertex.time_limit, TimeLimitFor(plan.estimate->hours));
   }
   return plan;
+}
+
+double TimeLimitFor(advise::Range hours) {
+  return std::clamp(std::ceil(3 * hours.high) * kHour, 2 * kHour, kVertexTimeLimit);
 }
 
 Json DescribePlan(const Context& context, std::string_view command, const TrainingPlan& plan,
@@ -163,6 +229,8 @@ Json DescribePlan(const Context& context, std::string_view command, const Traini
                    {"cloud", VertexOptionsToJson(plan.vertex)},
                    {"machine", advise::MachineToJson(plan.machine)},
                    {"estimate", plan.estimate ? advise::EstimateToJson(*plan.estimate) : Json()},
+                   {"quota", QuotaToJson(plan.quota)},
+                   {"most_usd", MostUsd(plan)},
                    {"plan", preface + PlanAsText(plan)}});
 }
 

@@ -20,19 +20,24 @@ struct TrainingPlan {
   std::vector<std::string> reasons = {};  // For the machine, if we chose it.
   // None without the images, or for an unknown model.
   std::optional<advise::Estimate> estimate = {};
+  std::vector<advise::QuotaUse> quota = {};
 };
 
 // `images` is what is known of the dataset, and only --accelerator auto needs it. Without it
 // nothing is read but an earlier run's model card, and --model auto takes the images for photos.
-// Throws kUsage for a job that could not run.
+// It chooses within `quota`. Throws kUsage for a job that could not run.
 TrainingPlan PlanTraining(storage::Storage& storage, const advise::Catalogue& catalogue,
                           const TrainJob& train, const VertexOptions& vertex,
-                          const std::optional<advise::Workload>& images);
+                          const std::optional<advise::Workload>& images,
+                          const advise::Quota& quota = {});
 
-// A job description with "train", "cloud", "machine", "estimate" and, for the user, "plan".
-// `preface` goes before the plan's own lines.
+// A job description with "train", "cloud", "machine", "estimate", "quota", "most_usd" and, for the
+// user, "plan". `preface` goes before the plan's own lines.
 Json DescribePlan(const Context& context, std::string_view command, const TrainingPlan& plan,
                   const std::string& preface = "");
+
+// After how many seconds to stop a job that should take `hours`.
+double TimeLimitFor(advise::Range hours);
 
 // A line of a plan.
 std::string PlanLine(std::string_view title, std::string_view text);

@@ -1,6 +1,7 @@
 #include "shardline/job/cloud/vertex_options.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <string_view>
 
@@ -66,7 +67,8 @@ void VertexOptions::Declare(options::OptionList& list) {
   constexpr double kYear = 365 * 86'400;
 
   place.Declare(list);
-  list.Add("dry_run", dry_run, "Print the CustomJob, and start nothing");
+  list.Add("dry_run", dry_run, "Check the project, print the CustomJob, and start nothing");
+  list.Add("skip_checks", skip_checks, "Start although the checks of the project find problems");
   list.Add("no_wait", no_wait, "Return once Vertex AI has accepted the job");
   list.Add("wheel", wheel, TypedPath("FILE"),
            "Shardline for the job (default: made from this one)");
@@ -78,15 +80,23 @@ void VertexOptions::Declare(options::OptionList& list) {
   list.Add("catalogue", catalogue, TypedPath("FILE"),
            "Machines and prices, in place of the built-in ones");
   list.Add("spot", spot, "Cheaper machines that may be taken back; training resumes");
+  list.Add("flex_start", flex_start, "Wait up to a day for scarce GPUs, at no cost while waiting");
+  list.Add("reservation", reservation, Text("NAME"),
+           "Take the machines from projects/P/zones/Z/reservations/R, or from any");
   list.Add("time_limit", time_limit, options::Duration(0, 1, kYear),
-           "Stop the job after 90m, 12h, 2d... (default 7d)");
-  list.Add("service_account", service_account, Text("EMAIL"), "Whom the training job runs as");
+           "Stop the job after 90m, 12h, 2d... (default: 3 times the slowest estimate)");
+  list.Add("stall_limit", stall_limit, options::Duration(0, 0, kYear),
+           "Fail after this long without progress (default 30m; 0s for never)");
+  list.Add("service_account", service_account, Text("EMAIL"), "Whom the jobs run as");
   list.Add("label", labels, Text("KEY=VALUE", "str | Sequence[str] | Mapping[str, str]"),
-           "For the job and its bill; may be repeated");
+           "For the jobs and their bills; may be repeated");
   list.Add("image", image, Text("URI"),
            "An image that has Shardline and TensorFlow (default: install them at start)");
   list.Add("package", package, TypedPath("DIR"), "The code of --model package.module:function");
   list.Add("requirements", requirements, TypedPath("FILE"), "More packages to install at start");
+  list.Add("pip_index_url", pip_index_url, Text("URL"), "Where those come from (default: PyPI)");
+  list.Add("job_spec", job_spec, TypedPath("FILE"),
+           "YAML or JSON to add to the CustomJob, such as a network or an encryption key");
   list.Add("register", register_model, "Upload the model to the Model Registry");
   list.Add("serving_image", serving_image, Text("URI"), "What serves a registered model");
 }
@@ -114,6 +124,19 @@ std::string Place::Parent() const {
 void Check(const VertexOptions& vertex) {
   vertex.place.Parent();
   ParseLabels(vertex.labels);
+  if (std::ranges::count(std::array{vertex.spot, vertex.flex_start, !vertex.reservation.empty()},
+                         true) > 1) {
+    throw Error(ErrorKind::kUsage,
+                "--spot, --flex-start and --reservation exclude each other. Give one");
+  }
+  if (const auto parts = SplitText(vertex.reservation, '/');
+      !vertex.reservation.empty() && vertex.reservation != "any" &&
+      (parts.size() != 6 || !parts[3].starts_with(vertex.place.region + "-"))) {
+    throw Error(ErrorKind::kUsage,
+                "--reservation {}: expected any, or projects/PROJECT/zones/ZONE/reservations/NAME "
+                "with a zone of {}",
+                Printable(vertex.reservation), vertex.place.region);
+  }
   if (vertex.register_model && vertex.no_wait) {
     throw Error(ErrorKind::kUsage,
                 "--register waits for the model. Leave out --no-wait, or add --register to the "
@@ -139,7 +162,13 @@ Json VertexOptionsToJson(const VertexOptions& vertex) {
           {"register", vertex.register_model},
           {"serving_image", vertex.serving_image},
           {"wait", !vertex.no_wait},
-          {"dry_run", vertex.dry_run}};
+          {"dry_run", vertex.dry_run},
+          {"flex_start", vertex.flex_start},
+          {"reservation", vertex.reservation},
+          {"stall_limit", vertex.stall_limit},
+          {"job_spec", OptionalPath(vertex.job_spec)},
+          {"pip_index_url", vertex.pip_index_url},
+          {"skip_checks", vertex.skip_checks}};
 }
 
 void RequireBucket(const std::string& path, const std::string& what) {

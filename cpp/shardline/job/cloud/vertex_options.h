@@ -42,6 +42,13 @@ struct VertexOptions {
   bool register_model = false;
   std::string serving_image;
 
+  bool flex_start = false;
+  std::string reservation = {};
+  double stall_limit = 1800;  // Seconds; 0 for none.
+  std::string job_spec = {};
+  std::string pip_index_url = {};
+  bool skip_checks = false;
+
   void Declare(options::OptionList& list);
 
   bool ChoosesAccelerator() const;

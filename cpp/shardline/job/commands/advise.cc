@@ -58,13 +58,14 @@ class AdviseCommand final : public Command {
              "In place of a DATASET: their usual size");
     list.Add("model", train_.model, Text("NAME"), "As for train");
     list.Add("gflops", gflops_, Amount("X", {}, "4.1"),
-             "For a preset or your own model: billions of multiply-adds an image, at --size");
+             "For a model that the catalogue lacks: billions of multiply-adds an image, at --size");
     list.Add("recipe", recipe_, options::Choice({"imagenet"}), "As for train");
     list.Add("size", train_.size, InputSizeValue(1), "As for train");
     list.Add("epochs", train_.epochs, WholeNumber(1, 1'000'000), "As for train");
     list.Add("batch_size", train_.batch_size, WholeNumber(1, 1'000'000),
              "Over all devices (default: chosen for each machine)");
     list.Add("backend", backend_, options::Choice({"auto", "tensorflow", "jax"}), "As for submit");
+    list.Add("spot", spot_, "On Spot machines, which cost less and may be taken back");
     list.Add("deadline", deadline_, options::Duration(kHour, 1e-3, 1e12 * kHour),
              "The cheapest that is done in 90m, 8h or 2d");
     list.Add("budget", budget_, Amount("USD", {{"$", 1}, {"usd", 1}, {"k", 1e3}}, "200"),
@@ -144,6 +145,7 @@ class AdviseCommand final : public Command {
     workload.region = AsciiLower(TrimSpace(region_));
     workload.gflops = gflops_;
     workload.tensorflow_only = backend_ == "tensorflow";
+    workload.spot = spot_;
     workload.budget_usd = budget_;
     if (deadline_) workload.deadline_hours = *deadline_ / kHour;
     return workload;
@@ -175,6 +177,7 @@ class AdviseCommand final : public Command {
     add("--region", region);
     add("--accelerator", machine.name);
     if (machine.workers > 1) add("--workers", std::to_string(machine.workers));
+    if (spot_) line += " --spot";
     add("--backend", backend_);
     if (workload.tensorflow_only && machine.pod) add("--image", "IMAGE");
     add("--recipe", recipe_);
@@ -202,6 +205,7 @@ class AdviseCommand final : public Command {
   std::optional<std::string> calibrate_;
   std::string ran_on_;
   std::string catalogue_;
+  bool spot_ = false;
   bool all_ = false;
   bool list_ = false;
   bool accuracy_ = false;

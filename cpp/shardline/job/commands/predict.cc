@@ -30,8 +30,9 @@ class PredictCommand final : public Command {
              "A label file's column of paths");
     list.Heading("Beam and Dataflow");
     beam_.Declare(for_packing_);
-    for (const char* key : {"runner", "project", "region", "wheel"})
+    for (const char* key : {"runner", "project", "region", "wheel", "skip_checks"}) {
       list.Borrow(for_packing_.At(key));
+    }
     list.Add("beam_flag", beam_.flags, options::Text("FLAG", "Sequence[str]"),
              "One of Beam's own options, as in --beam-flag=--num_workers=4; may be repeated")
         .takes_commas = true;

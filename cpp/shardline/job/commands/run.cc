@@ -20,9 +20,9 @@ Outcome PackAndTrain(const Context& context, const RunJob& job) {
 
 // The command as typed or configured, for a pipeline's steps.
 std::vector<std::string> ArgumentsForPipeline(const options::OptionList& list) {
-  const std::set<std::string> launchers_own = {"config",  "dry_run", "emit_pipeline", "json",
-                                               "no_wait", "package", "requirements",  "stage",
-                                               "wheel",   "yes"};
+  const std::set<std::string> launchers_own = {
+      "config",       "dry_run", "emit_pipeline", "json", "no_wait",  "package",
+      "requirements", "stage",   "wheel",         "yes",  "job_spec", "pipeline_image"};
   const std::set<std::string> refused = {"catalogue", "overwrite", "restart"};
   std::vector<std::string> arguments;
   std::vector<std::string> positionals = {"--"};
@@ -59,6 +59,9 @@ class RunCommand final : public Command {
              "Only pack, or only train on what was packed last");
     list.Add("emit_pipeline", pipeline_, options::TypedPath("FILE"),
              "Write this run as a Vertex AI Pipelines definition, and start nothing");
+    list.Add(
+        "pipeline_image", pipeline_image_, options::Text("URI"),
+        "For that pipeline's steps: an image that has Shardline (default: install it at start)");
     list.At("project").help = "Run in this Google Cloud project, not here";
     list.At("runner").help = "What packs, with --project (default dataflow)";
     list.At("no_wait").help = "Return once the training job has been accepted";
@@ -90,11 +93,13 @@ class RunCommand final : public Command {
     const advise::Catalogue catalogue = advise::LoadCatalogue(run_.vertex.catalogue);
     const TrainingPlan provisional = Prepare(context, catalogue, run_);
     if (pipeline_.empty()) {
-      return HandOver(DescribeRun(context, catalogue, run_, PlanRun(context, catalogue, run_)));
+      return HandOver(
+          DescribeRun(context, catalogue, run_, PlanRun(context, catalogue, run_), options()));
     }
     RequireBucket(run_.job.pack.source.source, "A pipeline's SOURCE");
     Json description = DescribePlan(context, "pipeline", provisional);
     description["file"] = JobPath(pipeline_);
+    description["image"] = pipeline_image_;
     description["arguments"] = NamesToJson(ArgumentsForPipeline(options()));
     return HandOver(description);
   }
@@ -117,6 +122,7 @@ class RunCommand final : public Command {
 
   CloudRun run_;
   std::string pipeline_;  // The file to write in place of running.
+  std::string pipeline_image_;
 };
 
 class DemoCommand final : public Command {

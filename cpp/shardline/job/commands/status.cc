@@ -10,23 +10,26 @@ namespace {
 class VertexJobCommand : public Command {
  public:
   explicit VertexJobCommand(std::string_view name) : name_(name) {
-    AddPath("JOB", job_, "Its OUTPUT, its full name, or its number with --project and --region");
+    AddPath("JOB", job_,
+            "Its OUTPUT or DATASET, its full name, or its number with --project and --region");
     place_.Declare(options());
     options().Add("wait", wait_, "Follow the job until it has ended");
   }
 
   Outcome Run(const Context& context) override {
-    const Json job = {{"job", EscapeBytes(Reference(context.storage))}, {"wait", wait_}};
+    Json job = {{"job", EscapeBytes(job_)}, {"wait", wait_}};
+    if (ParseUnsigned(job_)) job["job"] = fmt::format("{}/customJobs/{}", place_.Parent(), job_);
+    if (storage::Scheme(job_) != "gs") return HandOver(Describe(context, name_, job));
+
+    const RunFolder latest = LatestRun(context.storage, storage::Canonical(job_));
+    job["job"] = EscapeBytes(latest.Path());
+    // A run has no folder until its Dataflow job has listed the source.
+    job["datasets"] = NamesToJson({latest.Next().Dataset(), latest.Dataset(), latest.output});
+    if (!place_.project.empty() && !place_.region.empty()) job["parent"] = place_.Parent();
     return HandOver(Describe(context, name_, job));
   }
 
  private:
-  // A full name, or the folder that records one.
-  std::string Reference(storage::Storage& storage) const {
-    if (storage::Scheme(job_) == "gs") return LatestRun(storage, storage::Canonical(job_)).Path();
-    return ParseUnsigned(job_) ? fmt::format("{}/customJobs/{}", place_.Parent(), job_) : job_;
-  }
-
   std::string_view name_;
   std::string job_;
   Place place_;
@@ -44,12 +47,12 @@ struct CancelCommand final : VertexJobCommand {
 }  // namespace
 
 CommandInfo StatusInfo() {
-  return {"status", "Show a Vertex AI job", "shardline status gs://photos/out",
+  return {"status", "Show a job on Vertex AI or Dataflow", "shardline status gs://photos/out",
           Make<StatusCommand>};
 }
 
 CommandInfo CancelInfo() {
-  return {"cancel", "Stop a Vertex AI job, keeping its checkpoints",
+  return {"cancel", "Stop such a job, keeping its checkpoints or shards",
           "shardline cancel gs://photos/out", Make<CancelCommand>};
 }
 

@@ -1,5 +1,5 @@
 #include "shardline/dataset/dataset.h"
-#include "shardline/job/cloud/training_plan.h"
+#include "shardline/job/cloud/replan.h"
 #include "shardline/job/commands/commands.h"
 
 namespace shardline::job {
@@ -18,15 +18,19 @@ class SubmitCommand final : public Command {
   Outcome Run(const Context& context) override {
     const advise::Catalogue catalogue = advise::LoadCatalogue(vertex_.catalogue);
     const auto plan = [&](const std::optional<advise::Workload>& images) {
-      return HandOver(DescribePlan(
-          context, "submit", PlanTraining(context.storage, catalogue, train_, vertex_, images)));
+      return DescribePlan(context, "submit",
+                          PlanTraining(context.storage, catalogue, train_, vertex_, images));
     };
-    // Wrong options are refused, and a dry run is answered, before any request is made.
+    // Wrong options are refused, and a dry run is planned, before any request is made.
     if (!vertex_.ChoosesAccelerator()) {
-      Outcome offline = plan(std::nullopt);
-      if (vertex_.dry_run) return offline;
+      Json offline = plan(std::nullopt);
+      if (vertex_.dry_run) return HandOver(std::move(offline));
     }
-    return plan(advise::WorkloadOf(dataset::Open(context.storage, train_.dataset).manifest));
+    const advise::Workload images =
+        advise::WorkloadOf(dataset::Open(context.storage, train_.dataset).manifest);
+    Json description = plan(images);
+    AllowReplanning(description, options(), catalogue, train_, images);
+    return HandOver(std::move(description));
   }
 
  private:

@@ -34,7 +34,9 @@ try:
 except ImportError:
     fail(os.EX_UNAVAILABLE, "it lacks google-auth (pip install 'google-auth[requests]')")
 try:
-    credentials, _ = google.auth.default(scopes=["https://www.googleapis.com/auth/cloud-platform"])
+    # A Vertex AI replica's account cannot be given a wider scope.
+    scope = "https://www.googleapis.com/auth/devstorage.read_write"
+    credentials, _ = google.auth.default(scopes=[scope])
     credentials.refresh(transport.Request())
 except errors.DefaultCredentialsError as error:
     fail(1 if os.environ.get("GOOGLE_APPLICATION_CREDENTIALS") else os.EX_UNAVAILABLE, error)

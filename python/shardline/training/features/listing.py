@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shardline._console import with_progress
 from shardline.dataset import Dataset
 from shardline.training.arrays import Array
 
@@ -45,7 +46,8 @@ def by_shard(dataset: Dataset, split: str, count: int) -> Iterator[list[Listed]]
         return listed[: count - firsts[number]]
 
     with ThreadPoolExecutor(min(_SHARDS_AT_ONCE, os.cpu_count() or 1)) as pool:
-        for group in range(0, len(firsts), _SHARDS_AT_ONCE):
+        groups = range(0, len(firsts), _SHARDS_AT_ONCE)
+        for group in with_progress(groups, len(groups), f"Listing {split}"):
             yield from pool.map(read, range(len(firsts))[group : group + _SHARDS_AT_ONCE])
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
+from shardline._console import with_progress
 from shardline.training import calibration
 from shardline.training.arrays import Array, Tensor
 from shardline.training.features.table import Table, blocks
@@ -102,7 +103,9 @@ class _Problem:
         spans, random = [*blocks(range(count))], np.random.default_rng(self._seed)
         passes = max(_PASSES, -(-_LEAST_STEPS // len(spans)))
         order = np.concatenate([random.permutation(len(spans)) for _ in range(passes)])
-        for step, number in enumerate(order.tolist(), 1):
+        for step, number in enumerate(
+            with_progress(order.tolist(), len(order), "Fitting a head"), 1
+        ):
             inputs, truth = self._block(*spans[number])
             kernel = ops.matmul(whitening, weights[:-1])
             logits = np.asarray(ops.matmul(inputs, kernel)) + weights[-1]

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from shardline._console import say
+from shardline._console import say, with_progress
 from shardline.training.arrays import Array
 from shardline.training.folders import Folder
 
@@ -38,7 +38,8 @@ class Store:
 
     def parts(self) -> Iterator[tuple[Array, Array]]:
         """The hashes and features of each."""
-        for name in self._folder.names():
+        names = self._folder.names()
+        for name in with_progress(names, len(names), "Reading features"):
             if not name.endswith(".npz"):
                 continue
             try:

@@ -1,0 +1,51 @@
+"""Ends a replica that has stopped making progress, since its machines are paid for all the same."""
+
+import contextlib
+import faulthandler
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+
+from shardline._console import duration, pulse, say
+
+_TIME_TO_REPORT = 300  # Seconds.
+
+
+@contextlib.contextmanager
+def failing_when_stalled(limit: float, report: Callable[[str], None]) -> Iterator[None]:
+    """After `limit` seconds without progress, or never if that is 0."""
+    if not limit:
+        yield
+        return
+    watched, closed = threading.get_ident(), threading.Event()
+
+    def watch() -> None:
+        while pulse.is_waiting or time.monotonic() - pulse.time < limit:
+            # If native code hangs with the GIL, this thread stops too. This timer needs none.
+            faulthandler.dump_traceback_later(limit + _TIME_TO_REPORT, exit=True, file=2)
+            if closed.wait(min(limit / 4, 30)):
+                faulthandler.cancel_dump_traceback_later()
+                return
+        frame = traceback.extract_stack(sys._current_frames()[watched])[-1]
+        cause = (
+            f"it made no progress for {duration(limit)}, in {frame.name} ({frame.filename}:"
+            f"{frame.lineno}). Its last words were: {pulse.message or 'none'}. If the work is only "
+            "slow, raise --stall-limit"
+        )
+        try:
+            say(f"error: {cause}")
+            report(cause)
+        finally:
+            os._exit(1)
+
+    pulse.time = time.monotonic()
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        closed.set()
+        watcher.join()
