@@ -100,6 +100,22 @@ void WarnOfLostClasses(const Summary& summary, Plan& plan) {
                                       dataset::ListNames(lost), dataset::kRejectedFile));
 }
 
+void WarnOfOddRelabelling(std::size_t named, const Summary& summary, Plan& plan) {
+  if (summary.relabelled < named) {
+    plan.warnings.push_back(
+        fmt::format("--relabel names {}, but only {} matched. Paths are relative to the source, as "
+                    "audit shows them",
+                    Counted(named, "path"), FormatCount(summary.relabelled)));
+  }
+  std::vector<std::string> made;
+  for (const auto& [name, count] : summary.new_labels) {
+    if (summary.classes.at(name) == count) made.push_back(name);
+  }
+  if (made.empty()) return;
+  plan.warnings.push_back(fmt::format("only --relabel has the class {}. Check its spelling",
+                                      dataset::ListNames(made, 5)));
+}
+
 void WarnOfIdleExclusions(std::size_t named, Plan& plan) {
   const auto tally = plan.ignored.find(std::string(source::kExcludedReason));
   const std::uint64_t excluded = tally == plan.ignored.end() ? 0 : tally->second;
@@ -218,6 +234,7 @@ Plan MakePlan(storage::Storage& storage, const Options& options, const source::O
   WarnOfLostClasses(summary, plan);
   WarnOfRenumbering(summary, plan);
   WarnOfIdleExclusions(overview.exclusions, plan);
+  WarnOfOddRelabelling(overview.relabelled, summary, plan);
   PlanReuse(storage, plan);
   return plan;
 }

@@ -59,6 +59,10 @@ void Summary::Add(const source::Entry& entry, const Options& options) {
     return;
   }
   for (const std::string& label : entry.labels) ++classes[label];
+  if (entry.relabelled) {
+    ++relabelled;
+    for (const std::string& label : entry.labels) ++new_labels[label];
+  }
   for (const auto& [name, number] : entry.class_numbers) NumberClass(*this, name, number);
   multi_label |= entry.labels.size() != 1;
 
@@ -85,6 +89,8 @@ void Summary::Merge(const Summary& other) {
   KeepLeast(first_unread, other.first_unread);
   sample.Merge(other.sample);
   dataset::AddTally(lost_classes, other.lost_classes);
+  relabelled += other.relabelled;
+  dataset::AddTally(new_labels, other.new_labels);
   stratified.Add(other.stratified);
   for (const auto member : {&Summary::strata, &Summary::excluded_strata}) {
     for (const auto& [stratum, hashes] : other.*member) {
@@ -119,7 +125,9 @@ std::string EncodeSummary(const Summary& summary) {
                       {"group_splits", NamedValuesToJson(summary.group_splits)},
                       {"sample", summary.sample.ToJson()},
                       {"lost_classes", NamedValuesToJson(summary.lost_classes)},
-                      {"first_unread", EscapeBytes(summary.first_unread)}});
+                      {"first_unread", EscapeBytes(summary.first_unread)},
+                      {"relabelled", summary.relabelled},
+                      {"new_labels", NamedValuesToJson(summary.new_labels)}});
 }
 
 Summary DecodeSummary(std::string_view bytes) {
@@ -143,7 +151,9 @@ Summary DecodeSummary(std::string_view bytes) {
                    .group_splits = NamedValuesFromJson<dataset::Split>(json.at("group_splits")),
                    .sample = source::Sample::FromJson(json.at("sample")),
                    .lost_classes = NamedValuesFromJson<std::uint64_t>(json.at("lost_classes")),
-                   .first_unread = UnescapeBytes(json.at("first_unread").get<std::string>())};
+                   .first_unread = UnescapeBytes(json.at("first_unread").get<std::string>()),
+                   .relabelled = json.at("relabelled"),
+                   .new_labels = NamedValuesFromJson<std::uint64_t>(json.at("new_labels"))};
   });
 }
 

@@ -52,6 +52,8 @@ struct Summary {
   source::Sample sample;        // Of the main source.
   dataset::Tally lost_classes;  // Those that rejected entries were meant for.
   std::string first_unread;     // The least name of an image in a format that is not read, and why.
+  std::uint64_t relabelled = 0;
+  dataset::Tally new_labels = {};  // Those that --relabel gave.
 
   // Both throw kData when the source puts one group in two splits.
   void Add(const source::Entry& entry, const Options& options);

@@ -47,6 +47,7 @@ struct Entry {
   std::string columns = {};  // What --keep-columns carries: a JSON object, or nothing.
   // The classes that a rejected entry was meant for. Only a listing's summary uses them.
   std::vector<std::string> lost_labels = {};
+  bool relabelled = false;  // By --relabel. Likewise only for the summary.
 
   bool operator==(const Entry&) const = default;
 };

@@ -1,25 +1,20 @@
 #include "shardline/source/exclusions.h"
 
 #include <algorithm>
-#include <map>
-#include <mutex>
 
 #include "shardline/base/json.h"
 #include "shardline/source/encoding.h"
 #include "shardline/source/lines.h"
 #include "shardline/source/names.h"
+#include "shardline/source/per_job.h"
 
 namespace shardline::source {
-namespace {
 
-// As a label file's paths are read: ./a\b.jpg is a/b.jpg.
 std::string NameAsListed(std::string_view typed) {
   std::string name = ComposeAccents(typed);
   std::ranges::replace(name, '\\', '/');
   return name.starts_with("./") ? name.substr(2) : name;
 }
-
-}  // namespace
 
 std::string_view OriginOf(std::optional<dataset::Split> split, const Options& options) {
   const bool is_apart = (split == dataset::Split::kValidation && !options.validation.empty()) ||
@@ -48,15 +43,7 @@ Exclusions::Exclusions(storage::Storage& storage, Options options) : options_(st
 std::shared_ptr<const Exclusions> Exclusions::OfJob(storage::Storage& storage,
                                                     const Options& options, std::uint64_t job) {
   if (options.exclude.empty()) return std::make_shared<Exclusions>(storage, options);
-  static std::mutex mutex;
-  static std::map<std::uint64_t, std::weak_ptr<const Exclusions>> in_use;
-  static std::shared_ptr<const Exclusions>
-      latest;  // Lasts from one of a worker's parts to the next.
-  const std::scoped_lock lock(mutex);
-  std::erase_if(in_use, [](const auto& pair) { return pair.second.expired(); });
-  latest = in_use[job].lock();
-  if (!latest) in_use[job] = latest = std::make_shared<Exclusions>(storage, options);
-  return latest;
+  return ReadOncePerJob<Exclusions>(storage, options, job);
 }
 
 void Exclusions::Add(std::string_view line) {

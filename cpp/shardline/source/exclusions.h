@@ -25,6 +25,9 @@ inline constexpr std::string_view kExcludedReason = "excluded";
 // for the main one.
 std::string_view OriginOf(std::optional<dataset::Split> split, const Options& options);
 
+// As a label file's paths are read: ./a\b.jpg is a/b.jpg.
+std::string NameAsListed(std::string_view typed);
+
 class Exclusions {
  public:
   // Reads `options.exclude`, if there is one.

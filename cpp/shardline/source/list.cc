@@ -9,6 +9,8 @@
 #include "shardline/source/exclusions.h"
 #include "shardline/source/path_group.h"
 #include "shardline/source/pattern.h"
+#include "shardline/source/per_job.h"
+#include "shardline/source/relabelling.h"
 #include "shardline/source/source.h"
 
 namespace shardline::source {
@@ -37,6 +39,9 @@ void List(storage::Storage& storage, const Part& part, const std::function<void(
   std::optional<PathGroup> groups;
   if (!options.group_by_path.empty()) groups.emplace(options.group_by_path);
   const auto exclusions = Exclusions::OfJob(storage, options, contents.job);
+  const auto relabelling = options.relabel.empty()
+                               ? nullptr
+                               : ReadOncePerJob<Relabelling>(storage, options, contents.job);
   const std::vector<Pattern> ignored(options.ignore.begin(), options.ignore.end());
   const auto finish = [&](Entry&& entry) {
     const auto matches = [&](const Pattern& pattern) {
@@ -50,6 +55,7 @@ void List(storage::Storage& storage, const Part& part, const std::function<void(
       entry.reason = kExcludedReason;
       entry.detail = "--exclude names it";
     }
+    if (relabelling) relabelling->Apply(entry);
     if (groups && entry.kind == EntryKind::kImage) SetGroup(*groups, entry);
     emit(std::move(entry));
   };

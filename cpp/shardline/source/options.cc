@@ -59,6 +59,9 @@ void Declare(options::OptionList& list, Options& options) {
   list.Add("test", options.test, Path("SOURCE"), "Likewise for the test split");
   list.Add("exclude", options.exclude, Path("FILE"),
            "Leave out the images named in this file, such as audit --write-exclusions makes");
+  list.Add("relabel", options.relabel, Path("FILE"),
+           "Take these images' labels from this label file, such as audit's page saves")
+      .Formerly("");
   list.Add("group_by", options.group_by, column,
            "Keep images with the same value in this column, such as a patient, in one split");
   list.Add("group_by_path", options.group_by_path, Text("REGEX"),

@@ -50,6 +50,7 @@ struct Options {
   std::string uncertain = {};  // What a mark such as -1 means: absent, present or reject.
   std::string negatives = {};  // What becomes of an image that has no label: keep or reject.
   std::string keep_columns = {};
+  std::string relabel = {};  // A file of labels that replace the source's.
 };
 
 // Every file or folder that images or labels may come from.

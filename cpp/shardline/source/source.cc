@@ -15,6 +15,8 @@
 #include "shardline/source/exclusions.h"
 #include "shardline/source/path_group.h"
 #include "shardline/source/pattern.h"
+#include "shardline/source/per_job.h"
+#include "shardline/source/relabelling.h"
 #include "shardline/source/review/trials.h"
 #include "shardline/storage/path.h"
 
@@ -80,6 +82,7 @@ class Source::Impl {
                  job.trial_rows.value_or(UINT64_MAX)} {
     exclusions_ = Exclusions::OfJob(storage, options, id_);
     context_.notes = exclusions_->notes();
+    if (!options.relabel.empty()) relabelling_ = ReadOncePerJob<Relabelling>(storage, options, id_);
     if (!job.classes.empty())
       ReadClassList(storage, job.classes, options.encoding, &context_.notes);
 
@@ -92,7 +95,8 @@ class Source::Impl {
                  .parts_hold_rows = !context_.labels.source().files.empty(),
                  .exclusions = exclusions_->size(),
                  .pattern = context_.pattern,
-                 .cut_short = context_.labels.rows() >= context_.most_rows};
+                 .cut_short = context_.labels.rows() >= context_.most_rows,
+                 .relabelled = relabelling_ ? relabelling_->size() : 0};
   }
 
   const Overview& overview() const { return overview_; }
@@ -137,7 +141,9 @@ class Source::Impl {
 
   void RefuseIdleFlags(const Job& job) const {
     Options options = context_.options;
-    if (!options.exclude.empty() || !job.classes.empty()) options.encoding.clear();  // They use it.
+    if (!options.exclude.empty() || !options.relabel.empty() || !job.classes.empty()) {
+      options.encoding.clear();  // They use it.
+    }
     Json given = OptionsToJson(options);
     const Json defaults = OptionsToJson({});
     for (const auto& [kind, driver] : drivers_) {
@@ -159,7 +165,8 @@ class Source::Impl {
   ArchiveView archives_;
   ArchiveRelay relay_{archives_};
   Context context_;
-  std::shared_ptr<const Exclusions> exclusions_;  // Held for the parts that are listed here.
+  std::shared_ptr<const Exclusions> exclusions_;    // Held for the parts that are listed here.
+  std::shared_ptr<const Relabelling> relabelling_;  // Likewise.
   std::vector<std::pair<const Kind*, std::unique_ptr<Driver>>> drivers_;
   const Kind* main_kind_ = nullptr;
   Overview overview_;
@@ -197,13 +204,18 @@ Json OverviewToJson(const Overview& overview) {
           {"multi_label", overview.multi_label},
           {"parts_hold_rows", overview.parts_hold_rows},
           {"exclusions", overview.exclusions},
-          {"pattern", EscapeBytes(overview.pattern)}};
+          {"pattern", EscapeBytes(overview.pattern)},
+          {"relabelled", overview.relabelled}};
 }
 
 Overview OverviewFromJson(const Json& json) {
-  return {json.at("description"), json.at("notes"),
-          json.at("multi_label"), json.at("parts_hold_rows"),
-          json.at("exclusions"),  UnescapeBytes(json.value("pattern", ""))};
+  return {.description = json.at("description"),
+          .notes = json.at("notes"),
+          .multi_label = json.at("multi_label"),
+          .parts_hold_rows = json.at("parts_hold_rows"),
+          .exclusions = json.at("exclusions"),
+          .pattern = UnescapeBytes(json.value("pattern", "")),
+          .relabelled = json.value("relabelled", std::size_t{0})};
 }
 
 }  // namespace shardline::source

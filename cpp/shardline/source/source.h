@@ -33,6 +33,7 @@ struct Overview {
   std::size_t exclusions = 0;           // How many names the --exclude file has.
   std::string pattern = {};             // Where the main source's paths have the class, if they do.
   bool cut_short = false;               // By `Job::trial_rows`.
+  std::size_t relabelled = 0;           // How many names the --relabel file has.
 
   std::string Announcement() const;  // "Reading class folders, as {class}/**"
 };

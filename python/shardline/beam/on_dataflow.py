@@ -14,7 +14,7 @@ from shardline.errors import ShardlineError
 
 
 def places_read_by(pack: dict[str, Any]) -> list[str]:
-    keys = ("source", "validation", "test", "root", "exclude", "classes", "reuse")
+    keys = ("source", "validation", "test", "root", "exclude", "relabel", "classes", "reuse")
     values = (pack.get(key) or [] for key in keys)
     return [unescape(p) for value in values for p in ([value] if isinstance(value, str) else value)]
 

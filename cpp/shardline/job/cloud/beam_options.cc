@@ -57,8 +57,8 @@ void Check(const BeamOptions& beam, const pack::Options& options) {
   RefuseIdleOptions(beam);
   if (beam.runner != "dataflow") return;
   std::vector<std::string> paths = source::PlacesIn(options.source);
-  paths.insert(paths.end(),
-               {options.source.exclude, options.classes, options.reuse, options.dataset});
+  paths.insert(paths.end(), {options.source.exclude, options.source.relabel, options.classes,
+                             options.reuse, options.dataset});
   RequireBuckets(paths);
 }
 
