@@ -1,3 +1,4 @@
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -9,6 +10,7 @@
 #include "shardline/base/spelling.h"
 #include "shardline/job/cloud/replan.h"
 #include "shardline/job/config.h"
+#include "shardline/job/deep_audit.h"
 #include "shardline/job/run_folder.h"
 #include "shardline/job/suggestions.h"
 #include "shardline/job/train_job.h"
@@ -49,19 +51,39 @@ std::string ArgumentsWithConfig(const std::string& name, const std::string& argu
   });
 }
 
-std::string RunCommand(const std::string& name, const std::string& arguments, bool show_progress) {
+template <typename Work>
+std::string OutcomeOf(bool show_progress, Work work) {
   CancellableProgress progress(show_progress);
   StoppableStorage storage;
-  const auto work = [&] {
-    const job::Outcome outcome =
-        job::Run(CommandNamed(name), ParseJson(arguments, "the arguments"), *storage, progress);
+  const auto run = [&] {
+    const job::Outcome outcome = work(*storage, progress);
     return CompactJson({{"json", outcome.json},
                         {"failure", outcome.failure},
-                        {"job", outcome.job.value_or(Json())}});
+                        {"job", outcome.job.value_or(Json())},
+                        {"text", EscapeBytes(outcome.text)}});
   };
-  return Interruptibly(work, [&] {
+  return Interruptibly(run, [&] {
     progress.Cancel();
     storage.Stop();
+  });
+}
+
+std::string RunCommand(const std::string& name, const std::string& arguments, bool show_progress) {
+  return OutcomeOf(show_progress, [&](storage::Storage& storage, Progress& progress) {
+    return job::Run(CommandNamed(name), ParseJson(arguments, "the arguments"), storage, progress);
+  });
+}
+
+using Pairs = nb::ndarray<const std::uint32_t, nb::shape<-1, 2>, nb::c_contig, nb::device::cpu>;
+
+std::string FinishDeepAudit(const dataset::Dataset& dataset, const std::string& request,
+                            const std::string& leads, const Pairs& candidates, bool show_progress) {
+  const std::span pairs(reinterpret_cast<const audit::Pair*>(candidates.data()),
+                        candidates.shape(0));
+  return OutcomeOf(show_progress, [&](storage::Storage& storage, Progress& progress) {
+    return job::FinishDeepAudit({storage, progress, true}, dataset,
+                                ParseJson(request, "the request"), ParseJson(leads, "the leads"),
+                                pairs);
   });
 }
 
@@ -103,6 +125,7 @@ void BindJob(nb::module_& module) {
   module.def("spell_out", SpellOut);
   module.def("decide", Decide);
   module.def("replan", Replan);
+  module.def("finish_deep_audit", FinishDeepAudit);
   module.def("declarations", [] { return CompactJson(job::Declarations()); });
   module.def("did_you_mean", [](const std::vector<std::string>& names, const std::string& typed) {
     return DidYouMean(names, typed);

@@ -32,6 +32,7 @@ class Outcome(NamedTuple):
     json: dict[str, Any]
     failure: str = ""
     job: dict[str, Any] | None = None
+    text: str = ""
 
 
 def run_command(name: str, arguments: dict[str, Any], progress: bool = True) -> Outcome:

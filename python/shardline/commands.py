@@ -91,7 +91,10 @@ def inspect(
 def audit(
     dataset: Path, *, progress: bool = True, **flags: Unpack[options.AuditArguments]
 ) -> Result:
-    """Finds duplicates, leaks, label conflicts and odd images. It raises for those in `fail_on`."""
+    """Finds duplicates, leaks, label conflicts and odd images. It raises for those in `fail_on`.
+
+    With `deep`, a pretrained model also finds wrong labels, edited copies and outliers.
+    """
     outcome = _call("audit", flags, progress, dataset=dataset)
     if outcome.failure:
         raise ShardlineError(outcome.failure)
@@ -263,7 +266,8 @@ def _call(
             return _engine.Outcome(job.run({**outcome.job, **(code or {})}).json)
         _refuse_local_code(arguments.get("model") or "", code or {})
         run_job = job.run_in_subprocess if "beam" in outcome.job else job.run
-        return _engine.Outcome(run_job(outcome.job).json)
+        result = run_job(outcome.job)
+        return _engine.Outcome(result.json, result.failure)
 
 
 def _refuse_local_code(model: str, code: Mapping[str, Any]) -> None:

@@ -14,6 +14,7 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from shardline._console import say
 from shardline.errors import ShardlineError, UsageError, missing_package, unwritable_result
 
 VERSION = 1
@@ -25,6 +26,7 @@ class Result(NamedTuple):
     json: dict[str, Any]
     text: str
     status: int = 0  # 1 when there is a result to print although part of the work failed.
+    failure: str = ""  # With that status: what to say of it.
 
 
 class _Command(NamedTuple):
@@ -37,6 +39,7 @@ _COMMANDS = {
     "train": _Command("shardline.training.train", "train"),
     "evaluate": _Command("shardline.serving.evaluate", "train"),
     "embed": _Command("shardline.training.embed", "train"),
+    "audit": _Command("shardline.training.audit.command", "train"),
     "predict": _Command("shardline.serving.predict", "train"),
     "export": _Command("shardline.serving.export", "train"),
     "submit": _Command("shardline.vertex.submit", "vertex"),
@@ -105,6 +108,8 @@ def main(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         print("Interrupted. The same command goes on from what is finished.", file=sys.stderr)
         return 130
+    if result.failure:
+        say(f"error: {result.failure}")
     return result.status
 
 

@@ -98,6 +98,7 @@ class PackArguments(TypedDict, total=False):
     validation: Annotated[Path | None, "Another source, for validation; SOURCE then goes wholly to train"]
     test: Annotated[Path | None, "Likewise for the test split"]
     exclude: Annotated[Path | None, "Leave out the images named in this file, such as audit --write-exclusions makes"]
+    relabel: Annotated[Path | None, "Take these images' labels from this label file, such as audit's page saves"]
     group_by: Annotated[str | int | None, "Keep images with the same value in this column, such as a patient, in one split"]
     group_by_path: Annotated[str | None, "Likewise for what this captures, or else matches, in each relative path"]
     encoding: Annotated[str | None, "Of label, class and exclusion files, such as cp1251 (default: Unicode or Windows-1252, as found)"]
@@ -142,10 +143,17 @@ class InspectArguments(TypedDict, total=False):
 
 class AuditArguments(TypedDict, total=False):
     config: Annotated[Path | None, "Take options from a TOML file"]
+    deep: Annotated[bool | None, "Also find wrong labels, edited copies and outliers, with a pretrained model"]
     html: Annotated[Path | None, "Write a page with pictures"]
-    write_exclusions: Annotated[Path | None, "List the copies to drop, for pack --exclude"]
+    write_exclusions: Annotated[Path | None, "List the images to drop, for pack --exclude"]
     fail_on: Annotated[str | Sequence[str] | None, "Fail if there are any; join several with commas"]
     threads: Annotated[int | None, "Default: every core this process may use"]
+    features: Annotated[Path | None, "Where features are kept (default: the run's, or else in ~/.cache/shardline)"]
+    model: Annotated[str | None, "auto (default), small, a Keras Application such as ResNet50, a KerasHub preset such as hf://timm/resnet18.a1_in1k, or package.module:function"]
+    weights: Annotated[Path | None, "pretrained, none, or an earlier run's OUTPUT (default: pretrained if there are any)"]
+    size: Annotated[int | str | tuple[int, int] | None, "Image side in pixels, or height and width as 224x160 (default 224; small: 64)"]
+    batch_size: Annotated[int | None, "Images a step, over all devices (default 64; small: 32; at least 32 a device)"]
+    device: Annotated[Literal["auto", "cpu", "gpu"] | None, "gpu fails when there is none; auto then takes the CPU"]
 
 
 class AdviseArguments(TypedDict, total=False):
@@ -305,6 +313,7 @@ class RunArguments(TypedDict, total=False):
     validation: Annotated[Path | None, "Another source, for validation; SOURCE then goes wholly to train"]
     test: Annotated[Path | None, "Likewise for the test split"]
     exclude: Annotated[Path | None, "Leave out the images named in this file, such as audit --write-exclusions makes"]
+    relabel: Annotated[Path | None, "Take these images' labels from this label file, such as audit's page saves"]
     group_by: Annotated[str | int | None, "Keep images with the same value in this column, such as a patient, in one split"]
     group_by_path: Annotated[str | None, "Likewise for what this captures, or else matches, in each relative path"]
     encoding: Annotated[str | None, "Of label, class and exclusion files, such as cp1251 (default: Unicode or Windows-1252, as found)"]

@@ -1,10 +1,12 @@
 #include "shardline/audit/audit.h"
 
 #include <algorithm>
+#include <functional>
 #include <tuple>
 #include <utility>
 
 #include "shardline/base/cores.h"
+#include "shardline/base/thread_pool.h"
 
 namespace shardline::audit {
 namespace {
@@ -70,9 +72,57 @@ void FindOddClasses(const dataset::Manifest& manifest, Findings& findings) {
   }
 }
 
+std::vector<Similar> Confirm(std::span<const Pair> candidates, const std::vector<Sketch>& sketches,
+                             int threads, Progress& progress) {
+  constexpr std::size_t kPairsAtOnce = 256;
+  progress.Begin("Comparing", candidates.size());
+  std::vector<float> scores(candidates.size());
+  ParallelFor((scores.size() + kPairsAtOnce - 1) / kPairsAtOnce, threads, [&](std::size_t block) {
+    const std::size_t first = block * kPairsAtOnce;
+    const std::size_t end = std::min(first + kPairsAtOnce, scores.size());
+    for (std::size_t i = first; i < end; ++i) {
+      scores[i] = Agreement(sketches.at(candidates[i][0]), sketches.at(candidates[i][1]));
+    }
+    progress.Advance(end - first);
+  });
+  std::vector<Similar> similar;
+  for (std::size_t i = 0; i < scores.size(); ++i) {
+    if (scores[i] >= kLeastAgreement) similar.push_back({candidates[i], scores[i]});
+  }
+  std::ranges::stable_sort(similar, std::greater(), &Similar::score);
+  return similar;
+}
+
+void JudgeSimilar(Findings& findings) {
+  const std::vector<Picture>& pictures = findings.pictures;
+  std::vector<const Duplicates*> group_of(pictures.size());
+  for (const Duplicates& group : findings.duplicates) {
+    for (const std::uint32_t i : group.members) group_of[i] = &group;
+  }
+  for (Similar& pair : findings.similar) {
+    auto& [first, second] = pair.members;
+    if (pictures[second].name < pictures[first].name) std::swap(first, second);
+    pair.leak = pictures[first].split() != pictures[second].split();
+    pair.is_duplicate = group_of[first] != nullptr && group_of[first] == group_of[second];
+  }
+}
+
+Findings FindingsIn(Pictures pictures, const dataset::Dataset& dataset, int threads) {
+  Findings findings{.dataset = &dataset};
+  findings.duplicates = JudgeCopies(FindCopies(pictures.likenesses, threads), pictures);
+  FindOddPictures(pictures, findings);
+  FindOddClasses(dataset.manifest, findings);
+  findings.pictures = std::move(pictures.records);
+  return findings;
+}
+
 }  // namespace
 
-std::size_t Findings::Leaks() const { return std::ranges::count_if(duplicates, &Duplicates::leak); }
+std::size_t Findings::Leaks() const {
+  const auto is_new_leak = [](const Similar& pair) { return pair.leak && !pair.is_duplicate; };
+  return std::ranges::count_if(duplicates, &Duplicates::leak) +
+         std::ranges::count_if(similar, is_new_leak);
+}
 
 std::size_t Findings::Conflicts() const {
   return std::ranges::count_if(duplicates, &Duplicates::conflict);
@@ -93,13 +143,19 @@ std::vector<std::string> Findings::LabelsOf(const Picture& picture) const {
 
 Findings Audit(storage::Storage& storage, const dataset::Dataset& dataset, int threads,
                Progress& progress) {
-  Pictures pictures = ReadPictures(storage, dataset, ThreadCount(threads), progress);
-  Findings findings{.dataset = &dataset};
-  findings.duplicates =
-      JudgeCopies(FindCopies(pictures.likenesses, ThreadCount(threads)), pictures);
-  FindOddPictures(pictures, findings);
-  FindOddClasses(dataset.manifest, findings);
-  findings.pictures = std::move(pictures.records);
+  const int workers = ThreadCount(threads);
+  return FindingsIn(ReadPictures(storage, dataset, workers, progress), dataset, workers);
+}
+
+Findings AuditDeeply(storage::Storage& storage, const dataset::Dataset& dataset, Leads leads,
+                     std::span<const Pair> candidates, int threads, Progress& progress) {
+  const int workers = ThreadCount(threads);
+  Pictures pictures = ReadPictures(storage, dataset, workers, progress, true);
+  std::vector<Similar> similar = Confirm(candidates, pictures.sketches, workers, progress);
+  Findings findings = FindingsIn(std::move(pictures), dataset, workers);
+  findings.leads = std::move(leads);
+  findings.similar = std::move(similar);
+  JudgeSimilar(findings);
   return findings;
 }
 

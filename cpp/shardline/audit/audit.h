@@ -2,7 +2,10 @@
 
 // What is wrong with a dataset. docs/audit.md gives the rules.
 
+#include <array>
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,6 +27,41 @@ struct Duplicates {
   bool conflict = false;  // Their labels differ.
 };
 
+// A label that a model doubts.
+struct Suspect {
+  std::uint32_t picture = 0;
+  std::vector<std::int64_t> suggested;
+  double score = 0;
+};
+
+struct Outlier {
+  std::uint32_t picture = 0;
+  double score = 0;
+};
+
+struct AlikeClasses {
+  std::array<std::size_t, 2> classes = {};
+  double confused = 0;  // 0.5 if nothing tells them apart.
+};
+
+// What a model's features say, each list with the likeliest first. Pictures are numbered split by
+// split, in the order stored.
+struct Leads {
+  std::string model;
+  std::vector<Suspect> mislabelled;
+  std::vector<AlikeClasses> alike_classes;
+  std::vector<Outlier> outliers;
+};
+
+using Pair = std::array<std::uint32_t, 2>;
+
+struct Similar {
+  Pair members = {};
+  float score = 0;
+  bool leak = false;
+  bool is_duplicate = false;  // One group of `duplicates` holds both.
+};
+
 struct Findings {
   const dataset::Dataset* dataset = nullptr;
   std::vector<Picture> pictures;
@@ -33,6 +71,9 @@ struct Findings {
   Selection thin;
   std::vector<std::size_t> tiny_classes;
   dataset::PerSplit<std::vector<std::size_t>> missing_classes;
+  // These two are for --deep.
+  std::optional<Leads> leads = {};
+  std::vector<Similar> similar = {};  // The best first.
 
   std::size_t Leaks() const;
   std::size_t Conflicts() const;
@@ -43,5 +84,9 @@ struct Findings {
 // `dataset` must outlive the result. `threads` is 0 for every usable core.
 Findings Audit(storage::Storage& storage, const dataset::Dataset& dataset, int threads,
                Progress& progress);
+
+// The same, with `leads`, and with those of the `candidates` whose pixels show them to be copies.
+Findings AuditDeeply(storage::Storage& storage, const dataset::Dataset& dataset, Leads leads,
+                     std::span<const Pair> candidates, int threads, Progress& progress);
 
 }  // namespace shardline::audit

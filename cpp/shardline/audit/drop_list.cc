@@ -5,6 +5,7 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "shardline/audit/disjoint_sets.h"
 #include "shardline/source/exclusions.h"
 
 namespace shardline::audit {
@@ -24,12 +25,39 @@ Selection CopiesToDrop(const Duplicates& group, const std::vector<Picture>& pict
   return dropped;
 }
 
+std::set<std::uint32_t> PicturesToDrop(const Findings& findings) {
+  const std::vector<Picture>& pictures = findings.pictures;
+  DisjointSets copies(pictures.size());
+  std::set<std::uint32_t> copied;
+  const auto join = [&](std::span<const std::uint32_t> members) {
+    for (const std::uint32_t i : members) copies.Join(members[0], i);
+    copied.insert(members.begin(), members.end());
+  };
+  for (const Duplicates& group : findings.duplicates) join(group.members);
+  for (const Similar& pair : findings.similar) join(pair.members);
+  std::map<std::uint32_t, Duplicates> groups;
+  for (const std::uint32_t i : copied) groups[copies.Find(i)].members.push_back(i);
+
+  std::set<std::uint32_t> dropped;
+  for (auto& [root, group] : groups) {
+    std::ranges::stable_sort(group.members, {},
+                             [&](std::uint32_t i) -> auto& { return pictures[i].name; });
+    std::ranges::copy(CopiesToDrop(group, pictures), std::inserter(dropped, dropped.end()));
+  }
+  if (!findings.leads) return dropped;
+  for (const Outlier& outlier : findings.leads->outliers) dropped.insert(outlier.picture);
+  // Dropping what a model gets wrong from an evaluation split would flatter it.
+  for (const Suspect& suspect : findings.leads->mislabelled) {
+    if (pictures[suspect.picture].split() == dataset::Split::kTrain)
+      dropped.insert(suspect.picture);
+  }
+  return dropped;
+}
+
 std::string ExclusionLines(const Findings& findings) {
   std::map<std::string_view, std::vector<dataset::Split>> dropped;
-  for (const Duplicates& group : findings.duplicates) {
-    for (const std::uint32_t i : CopiesToDrop(group, findings.pictures)) {
-      dropped[findings.pictures[i].name].push_back(findings.pictures[i].split());
-    }
+  for (const std::uint32_t i : PicturesToDrop(findings)) {
+    dropped[findings.pictures[i].name].push_back(findings.pictures[i].split());
   }
   // Sources given apart may share a name, and then a line must say which it means.
   std::unordered_map<std::string_view, std::size_t> bearers;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "shardline/audit/audit.h"
@@ -13,7 +14,10 @@ inline constexpr std::string_view kDropRule =
 // The members that kDropRule drops.
 Selection CopiesToDrop(const Duplicates& group, const std::vector<Picture>& pictures);
 
-// Those of every group, as the lines of a file for `pack --exclude`.
+// Those of every group and similar pair. After --deep, also outliers, and the suspects in train.
+std::set<std::uint32_t> PicturesToDrop(const Findings& findings);
+
+// The same, as the lines of a file for `pack --exclude`.
 std::string ExclusionLines(const Findings& findings);
 
 }  // namespace shardline::audit

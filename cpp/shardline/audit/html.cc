@@ -24,9 +24,11 @@ std::string Shortened(std::string text) {
 
 }  // namespace
 
-std::string HtmlText(std::string_view bytes) {
+std::string HtmlText(std::string_view bytes) { return HtmlEscaped(Shortened(Printable(bytes))); }
+
+std::string HtmlEscaped(std::string_view text) {
   std::string html;
-  for (const char c : Shortened(Printable(bytes))) {
+  for (const char c : text) {
     if (std::string_view("&<>\"'").find(c) == std::string_view::npos) {
       html += c;
     } else {

@@ -10,6 +10,9 @@ namespace shardline::audit {
 // Any bytes as HTML text, fit for an attribute too. A very long name loses its middle.
 std::string HtmlText(std::string_view bytes);
 
+// The same for UTF-8 that must stay whole.
+std::string HtmlEscaped(std::string_view text);
+
 // An <img> that holds `jpeg`.
 std::string HtmlImage(std::string_view jpeg, std::string_view title);
 

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <utility>
 
+#include "shardline/audit/disjoint_sets.h"
 #include "shardline/base/random.h"
 #include "shardline/base/thread_pool.h"
 
@@ -23,28 +24,6 @@ constexpr int kKeyBits = 32;  // The rest put the likest side by side in a crowd
 constexpr int kMostKeyDifference = 2;
 constexpr std::size_t kMostNeighbours = 16;
 constexpr int kMostRoundsAtOnce = 8;  // Each holds 32 bytes a picture.
-
-class DisjointSets {
- public:
-  explicit DisjointSets(std::size_t count) : parents_(count) {
-    std::iota(parents_.begin(), parents_.end(), 0);
-  }
-
-  // The set's least member.
-  std::uint32_t Find(std::uint32_t member) {
-    while (parents_[member] != member) member = parents_[member] = parents_[parents_[member]];
-    return member;
-  }
-
-  void Join(std::uint32_t a, std::uint32_t b) {
-    const std::uint32_t first = Find(a);
-    const std::uint32_t second = Find(b);
-    parents_[std::max(first, second)] = std::min(first, second);
-  }
-
- private:
-  std::vector<std::uint32_t> parents_;
-};
 
 // Gathers one round's choice of signs, a byte at a time.
 class SignPicker {

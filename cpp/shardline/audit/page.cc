@@ -9,9 +9,12 @@
 #include "shardline/audit/class_table.h"
 #include "shardline/audit/drop_list.h"
 #include "shardline/audit/html.h"
+#include "shardline/audit/leads.h"
 #include "shardline/audit/report.h"
 #include "shardline/base/json.h"
 #include "shardline/dataset/image_record.h"
+#include "shardline/pack/plan.h"
+#include "shardline/source/relabelling.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/path.h"
 
@@ -25,6 +28,10 @@ constexpr std::string_view kPageFrame =
 // These sections' shares of 10 MB. Each may go over by one item.
 constexpr std::size_t kDuplicateBytes = 2'000'000;
 constexpr std::size_t kOddBytes = 150'000;
+// --deep adds these.
+constexpr std::size_t kSuspectBytes = 5'000'000;
+constexpr std::size_t kSimilarBytes = 2'000'000;
+constexpr std::size_t kOutlierBytes = 1'000'000;
 
 constexpr int kFigureSide = 112;
 constexpr std::size_t kMostMembers = 6;
@@ -55,10 +62,12 @@ class PageWriter {
       : storage_(storage),
         findings_(findings),
         dataset_(*findings.dataset),
-        manifest_(dataset_.manifest) {}
+        manifest_(dataset_.manifest),
+        dropped_(PicturesToDrop(findings)) {}
 
   std::string Sections() const {
-    return Heading() + DuplicateSection() + OddSection() + ClassTable(storage_, findings_) +
+    return Heading() + (findings_.leads ? SuspectSection(*findings_.leads) : "") +
+           DuplicateSection() + SimilarSection() + OddSection() + ClassTable(storage_, findings_) +
            SizeSection() + RejectionSection();
   }
 
@@ -94,13 +103,12 @@ class PageWriter {
   }
 
   std::string Group(const Duplicates& group) const {
-    const Selection dropped = CopiesToDrop(group, findings_.pictures);
     std::string html = fmt::format(
         R"(<div class="group"><b class="grave">{}{}</b>{}<div class="cards">)",
         group.leak ? "Leak · " : "", group.conflict ? "Conflict · " : "",
         Counted(group.members.size(), "", group.exact ? "exact copies" : "near copies"));
     for (std::size_t i = 0; i < std::min(group.members.size(), kMostMembers); ++i) {
-      html += Figure(group.members[i], std::ranges::count(dropped, group.members[i]) > 0);
+      html += Figure(group.members[i], dropped_.contains(group.members[i]));
     }
     return html + "</div></div>";
   }
@@ -114,8 +122,81 @@ class PageWriter {
                        kDropRule, Cards(cards, groups.size()));
   }
 
+  std::string SimilarSection() const {
+    std::vector<Similar> pairs = findings_.similar;
+    std::erase_if(pairs, [](const Similar& pair) { return pair.is_duplicate; });
+    if (pairs.empty()) return "";
+    std::ranges::stable_partition(pairs, &Similar::leak);
+    const auto cards = AsManyAsFit(pairs.size(), kSimilarBytes, [&](std::size_t i) {
+      const auto [first, second] = pairs[i].members;
+      return fmt::format(
+          R"(<div class="group"><b class="grave">{}</b>agreement {:.2f}<div class="cards">{}{}</div></div>)",
+          pairs[i].leak ? "Leak · " : "", pairs[i].score, Figure(first, dropped_.contains(first)),
+          Figure(second, dropped_.contains(second)));
+    });
+    return "<h2>Edited copies</h2><p>✕ marks what --write-exclusions drops.</p>" +
+           Cards(cards, pairs.size());
+  }
+
+  std::string SuspectCard(const Suspect& suspect) const {
+    const Picture& picture = findings_.pictures[suspect.picture];
+    const Json row = {{"path", EscapeBytes(picture.name)},
+                      {"split", dataset::SplitName(picture.split())},
+                      {"label", LabelsAsJson(suspect.suggested, manifest_)}};
+    return fmt::format(
+        R"(<div class="group suspect" data-row="{}">{}<p>Suggested: <b><bdi>{}</bdi></b> · {:.2f}</p>)"
+        R"(<button value="accepted">Accept</button> <button value="dismissed">Dismiss</button></div>)",
+        HtmlEscaped(CompactJson(row)), Figure(suspect.picture),
+        HtmlText(LabelsAsText(suspect.suggested, manifest_)), suspect.score);
+  }
+
+  // The source still has the old labels, so a new file must hold the changes made so far.
+  std::string EarlierRelabelling() const {
+    const std::optional<pack::Plan> plan = pack::ReadSavedPlan(storage_, dataset_.folder);
+    if (!plan || plan->options.source.relabel.empty() ||
+        !storage_.Stat(plan->options.source.relabel))
+      return "";
+    std::string lines;
+    for (const source::Row& row : source::ReadNewLabels(storage_, plan->options.source)) {
+      const Json labels = NamesToJson(row.labels);
+      Json line = {{"path", EscapeBytes(row.path)},
+                   {"label", manifest_.multi_label ? labels : labels.at(0)}};
+      if (row.split) line["split"] = dataset::SplitName(*row.split);
+      lines += CompactJson(line) + '\n';
+    }
+    return lines;
+  }
+
+  std::string SuspectSection(const Leads& leads) const {
+    std::string html = fmt::format(
+        "<h2>Doubtful labels</h2><p>These suggestions come from a model, <bdi>{}</bdi>, and some "
+        "are "
+        "wrong. No label changes until you save those that you accept, and pack with --relabel "
+        "that file.</p>",
+        HtmlText(leads.model));
+    for (const std::string& pair : DeepExamples("alike-classes", findings_, 100)) {
+      html += fmt::format(R"(<p class="grave"><bdi>{}</bdi> seem to be one class.</p>)",
+                          HtmlText(pair));
+    }
+    const std::vector<Suspect>& suspects = leads.mislabelled;
+    if (suspects.empty()) return html + "<p>It doubts none.</p>";
+    const auto cards = AsManyAsFit(suspects.size(), kSuspectBytes,
+                                   [&](std::size_t i) { return SuspectCard(suspects[i]); });
+    return html +
+           fmt::format(
+               R"(<p id="saving"><button id="save" data-earlier="{}">Save relabel.jsonl</button> <span id="chosen"></span></p>{})",
+               HtmlEscaped(EarlierRelabelling()), Cards(cards, suspects.size()));
+  }
+
   std::string OddSection() const {
     std::string html;
+    if (findings_.leads && !findings_.leads->outliers.empty()) {
+      const std::vector<Outlier>& outliers = findings_.leads->outliers;
+      const auto cards = AsManyAsFit(outliers.size(), kOutlierBytes, [&](std::size_t i) {
+        return Figure(outliers[i].picture, true);
+      });
+      html = fmt::format("<div><h3>Like no class</h3>{}</div>", Cards(cards, outliers.size()));
+    }
     for (const auto& kind : {std::pair("Blank", &findings_.blank),
                              {"Tiny", &findings_.tiny},
                              {"Thin", &findings_.thin}}) {
@@ -176,6 +257,7 @@ class PageWriter {
   const Findings& findings_;
   const dataset::Dataset& dataset_;
   const dataset::Manifest& manifest_;
+  const std::set<std::uint32_t> dropped_;
 };
 
 }  // namespace

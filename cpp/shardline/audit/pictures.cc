@@ -68,7 +68,8 @@ void VisitRun(storage::Storage& storage, const dataset::Dataset& dataset,
   }
 }
 
-void Describe(const dataset::ImageRecord& record, Picture& picture, Likeness& likeness) {
+void Describe(const dataset::ImageRecord& record, std::size_t number, Pictures& pictures) {
+  Picture& picture = pictures.records[number];
   picture.name = record.filename;
   picture.labels = record.labels;
   picture.size = record.size;
@@ -76,16 +77,18 @@ void Describe(const dataset::ImageRecord& record, Picture& picture, Likeness& li
   picture.grey = record.channels == 1;
   Glimpse glimpse;
   dataset::DecodeWhole(record, {kGlimpseSide, kGlimpseSide}, glimpse);
-  likeness = {SignatureOf(glimpse), Hash(record.encoded), IsBlank(glimpse)};
+  pictures.likenesses[number] = {SignatureOf(glimpse), Hash(record.encoded), IsBlank(glimpse)};
+  if (!pictures.sketches.empty()) pictures.sketches[number] = SketchOf(glimpse);
 }
 
 }  // namespace
 
 Pictures ReadPictures(storage::Storage& storage, const dataset::Dataset& dataset, int threads,
-                      Progress& progress) {
+                      Progress& progress, bool with_sketches) {
   progress.Begin("Looking", dataset.manifest.Packed());
   Pictures pictures{Locate(storage, dataset)};
   pictures.likenesses.resize(pictures.records.size());
+  if (with_sketches) pictures.sketches.resize(pictures.records.size());
   const std::vector<std::size_t> starts = CutIntoRuns(pictures.records);
   // With a bucket, some decode while others wait.
   const int workers = storage::Scheme(dataset.folder).empty() ? threads : 3 * threads;
@@ -93,8 +96,7 @@ Pictures ReadPictures(storage::Storage& storage, const dataset::Dataset& dataset
     std::size_t next = starts[run];
     const auto records = std::span(pictures.records).subspan(next, starts[run + 1] - next);
     VisitRun(storage, dataset, records, [&](const dataset::ImageRecord& record, std::uint64_t) {
-      Describe(record, pictures.records[next], pictures.likenesses[next]);
-      ++next;
+      Describe(record, next++, pictures);
     });
     progress.Advance(records.size());
   });

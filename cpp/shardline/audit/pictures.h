@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "shardline/audit/alignment.h"
 #include "shardline/audit/matching.h"
 #include "shardline/base/progress.h"
 #include "shardline/dataset/dataset.h"
@@ -27,15 +28,16 @@ struct Picture {
   dataset::Split split() const { return shard->id.split; }
 };
 
-// Both lists have every record, split by split in the order stored.
+// Each list has every record, split by split in the order stored.
 struct Pictures {
   std::vector<Picture> records;
   std::vector<Likeness> likenesses;
+  std::vector<Sketch> sketches = {};  // If they were asked for.
 };
 
 // The result points into `dataset`. Throws kData for damage, naming the file and offset.
 Pictures ReadPictures(storage::Storage& storage, const dataset::Dataset& dataset, int threads,
-                      Progress& progress);
+                      Progress& progress, bool with_sketches = false);
 
 // Reads one picture again, as a JPEG whose longer side is at most `side`.
 std::string Thumbnail(storage::Storage& storage, const dataset::Dataset& dataset,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shardline/audit/leads.h"
 #include "shardline/base/json.h"
 #include "shardline/dataset/describe.h"
 
@@ -57,7 +58,7 @@ std::vector<std::string> ExamplesOf(std::string_view key, const Findings& findin
   if (key == "tiny") return {list(NamesOf(findings.tiny, findings))};
   if (key == "thin") return {list(NamesOf(findings.thin, findings))};
   if (key == "tiny-classes") return {list(ClassNames(findings.tiny_classes, findings))};
-  std::vector<std::string> lines;
+  std::vector<std::string> lines = DeepExamples(key, findings, kExamplesShown);
   if (key == "missing-classes") {
     for (const dataset::Split split : dataset::kSplits) {
       const auto names = ClassNames(findings.missing_classes[split], findings);
@@ -79,7 +80,7 @@ std::vector<std::string> ExamplesOf(std::string_view key, const Findings& findin
 }  // namespace
 
 std::vector<Total> Totals(const Findings& findings) {
-  return {
+  std::vector<Total> totals = {
       {"leaks", findings.Leaks(), "with copies in several splits"},
       {"conflicts", findings.Conflicts(), "with copies under different labels"},
       {"duplicates", findings.duplicates.size(), "with copies of any kind"},
@@ -89,6 +90,8 @@ std::vector<Total> Totals(const Findings& findings) {
       {"tiny-classes", findings.tiny_classes.size(),
        fmt::format("with under {} training images", kTinyClass)},
       {"missing-classes", findings.MissingClasses(), "absent from a split"}};
+  if (findings.leads) std::ranges::copy(DeepTotals(findings), std::back_inserter(totals));
+  return totals;
 }
 
 Json FindingsAsJson(const Findings& findings) {
@@ -103,15 +106,17 @@ Json FindingsAsJson(const Findings& findings) {
     missing[std::string(dataset::SplitName(split))] =
         NamesToJson(ClassNames(findings.missing_classes[split], findings));
   }
-  return {{"dataset", EscapeBytes(findings.dataset->folder)},
-          {"records", findings.pictures.size()},
-          {"totals", totals},
-          {"duplicates", groups},
-          {"blank", NamesToJson(NamesOf(findings.blank, findings))},
-          {"tiny", NamesToJson(NamesOf(findings.tiny, findings))},
-          {"thin", NamesToJson(NamesOf(findings.thin, findings))},
-          {"tiny_classes", NamesToJson(ClassNames(findings.tiny_classes, findings))},
-          {"missing_classes", missing}};
+  Json json = {{"dataset", EscapeBytes(findings.dataset->folder)},
+               {"records", findings.pictures.size()},
+               {"totals", totals},
+               {"duplicates", groups},
+               {"blank", NamesToJson(NamesOf(findings.blank, findings))},
+               {"tiny", NamesToJson(NamesOf(findings.tiny, findings))},
+               {"thin", NamesToJson(NamesOf(findings.thin, findings))},
+               {"tiny_classes", NamesToJson(ClassNames(findings.tiny_classes, findings))},
+               {"missing_classes", missing}};
+  if (findings.leads) json.update(DeepFindingsAsJson(findings));
+  return json;
 }
 
 std::string FindingsAsText(const Findings& findings) {

@@ -32,8 +32,6 @@ const std::array<Spectrum, kGlimpseSide>& Cosines() {
   return cosines;
 }
 
-int Brightness(const std::uint8_t* rgb) { return 77 * rgb[0] + 150 * rgb[1] + 29 * rgb[2]; }
-
 std::array<std::uint64_t, 4> SignsOf(const Glimpse& glimpse) {
   const auto& cosines = Cosines();
   std::array<Spectrum, kFrequencies> spectrum{};

@@ -19,6 +19,9 @@ struct Signature {
   std::array<std::array<std::array<std::uint8_t, 3>, 4>, 4> colours{};
 };
 
+// In 256ths of a level.
+inline int Brightness(const std::uint8_t* rgb) { return 77 * rgb[0] + 150 * rgb[1] + 29 * rgb[2]; }
+
 Signature SignatureOf(const Glimpse& glimpse);
 
 // Mirroring a picture negates its odd horizontal frequencies.

@@ -40,6 +40,7 @@ struct RunJob {
   // Unless --reuse names another, unchanged images come from the run before `folder`.
   RunJob ReusingIn(storage::Storage& storage, const RunFolder& folder) const {
     RunJob job = ContinuingIn(storage, folder);
+    job.train.audits = true;
     if (job.pack.reuse.empty()) job.pack.reuse = folder.DatasetToReuse(storage);
     if (const auto previous = folder.number > 1
                                   ? LatestFinishedRun(storage, folder.output, folder.number)

@@ -198,6 +198,7 @@ Json DescribeTraining(const Context& context, TrainJob job) {
   if (job.default_batch) description["default_batch"] = true;
   if (!job.weights_run.empty()) description["weights_run"] = EscapeBytes(job.weights_run);
   if (!job.previous.empty()) description["previous"] = EscapeBytes(job.previous);
+  if (job.audits) description["audits"] = true;
   return description;
 }
 

@@ -23,6 +23,7 @@ struct TrainJob {
   bool default_batch = false;
   std::string weights_run = {};  // After Resolve: the run that --weights means, if it has several.
   std::string previous = {};     // The run to compare this one with.
+  bool audits = false;  // Whether to look for leaks and wrong labels, if it has the features.
 
   // All but the two paths, which commands take by position.
   void Declare(options::OptionList& list);

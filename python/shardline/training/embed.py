@@ -33,7 +33,7 @@ def run(description: dict[str, Any]) -> Result:
     folder = open_folder(job.output, Outage(job.runtime.outage))
 
     load_tensorflow()
-    job, features = _extract(job, dataset, counts, folder)
+    job, features = extract(job, dataset, counts, folder)
     text = ""
     for split, table in features.tables.items():
         _write_array(folder, split, table)
@@ -50,7 +50,7 @@ def run(description: dict[str, Any]) -> Result:
     return Result(result, text)
 
 
-def _extract(
+def extract(
     job: Job, dataset: Dataset, counts: dict[str, int], folder: Folder
 ) -> tuple[Job, "Features"]:
     from shardline.training import assembly, choice, inputs
@@ -64,7 +64,7 @@ def _extract(
         head = linear_head.LinearHead.find(model.classifier, job.options.size)
         if model.weights_from == "none" or not head:
             raise UsageError(
-                f"{job.options.model} has no features to write. They need a model that ends in "
+                f"{job.options.model} has no features to give. They need a model that ends in "
                 "Dense(num_classes), and pretrained weights or an earlier run's --weights"
             )
         batches = inputs.Inputs(dataset, job, devices)

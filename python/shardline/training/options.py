@@ -26,6 +26,7 @@ class Job:
     default_batch: bool = False  # The batch size was not given, and suits one device.
     weights_run: str = ""  # The run that `options.weights` stands for, if it has several.
     previous: str = ""  # The run to compare this one with. Both are as JSON holds them.
+    audits: bool = False  # Look for leaks and wrong labels, if every image's features are at hand.
 
     @classmethod
     def from_description(cls, description: dict[str, Any]) -> "Job":
@@ -41,6 +42,7 @@ class Job:
                 description.get("default_batch", False),
                 description.get("weights_run", ""),
                 description.get("previous", ""),
+                description.get("audits", False),
             )
         except (KeyError, TypeError) as error:
             raise UsageError(f"the job description is malformed: {error}") from error

@@ -10,8 +10,10 @@ from typing import Any
 import tensorflow as tf
 
 from shardline._console import duration, printable
+from shardline._json import unescape
 from shardline.dataset import Dataset
 from shardline.tf_images import decode_for_evaluation
+from shardline.training.audit import summary
 from shardline.training.metrics import Tally, headline, sample_notes
 
 _MATRIX_CLASSES = 30
@@ -48,6 +50,7 @@ def render(
         f"<style>{_STYLE}</style><h1>{title}</h1>",
         _summary(result, seconds),
         _splits_table(result["metrics"]),
+        _audit(result["audit"]) if "audit" in result else "",
         _curves(result["history"], "map" if tally.multi_label else "accuracy"),
         f"<h2>Calibration, {split}</h2>{_calibration(tally, result, split)}",
         "" if tally.multi_label else f"<h2>Confusion matrix, {split}</h2>{_matrix(tally)}",
@@ -57,6 +60,22 @@ def render(
         "</html>\n",
     ]
     return "\n".join(parts)
+
+
+def _audit(found: dict[str, Any]) -> str:
+    def named(label: str | list[str]) -> str:
+        return label if isinstance(label, str) else ", ".join(label) or "no class"
+
+    lines = [" and ".join(paths) + " are copies" for paths in found["first_leaks"]]
+    lines += [
+        f"{row['path']} may be {named(row['suggested'])}, not {named(row['label'])}"
+        for row in found["first_mislabelled"]
+    ]
+    items = "".join(f"<li>{_text(unescape(line))}" for line in lines)
+    return (
+        f"<h2>The dataset</h2><p>{summary.sentence(found)} A leak flatters the figures above. "
+        f"<code>shardline audit --deep</code> shows them all, with pictures.</p><ul>{items}</ul>"
+    )
 
 
 def _text(name: str) -> str:

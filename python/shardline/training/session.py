@@ -13,8 +13,10 @@ from typing import Any
 from shardline._console import say
 from shardline._json import escape, unescape
 from shardline.dataset import Dataset
+from shardline.errors import ShardlineError
 from shardline.training import assembly, calibration, defaults
 from shardline.training.arrays import Array
+from shardline.training.audit import summary
 from shardline.training.backends.base import Devices
 from shardline.training.checkpoints import Checkpoint, Checkpoints, History
 from shardline.training.classifier import Classifier
@@ -172,6 +174,7 @@ class Session:
             "history": history.epochs or [history.head],
         }
         if is_chief:
+            self._audit(result)
             self._publish(result, tallies)
         self._hardware.barrier()  # A worker that left now would look lost to the chief.
         return result
@@ -282,6 +285,19 @@ class Session:
             assembly.export_model(self._model, weights, card, locations, self._outage.limit)
         source = {"path": escape(self._dataset.path), "fingerprint": self._dataset.fingerprint}
         self._output.write_text("dataset.json", _pretty(source))
+
+    def _audit(self, result: dict[str, Any]) -> None:
+        if not self._job.audits:
+            return
+        tables, penalty = self._features.tables, self._history.head.get("penalty")
+        try:
+            with self._hardware.on_this_machine():
+                found = summary.look(self._dataset, tables, self._job.options.model, penalty)
+        except ShardlineError as error:  # The model is sound all the same.
+            say(f"warning: the dataset is not audited: {error}")
+            return
+        if found:
+            result["audit"] = found
 
     def _publish(self, result: dict[str, Any], tallies: dict[str, Tally]) -> None:
         self._lock.confirm()

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import importlib
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UnavailableError, UsageError
 from shardline.job import Result
 from shardline.training import backends, startup
+from shardline.training.audit import summary
 from shardline.training.cluster import cluster_from_environment
 from shardline.training.folders import open_folder
 from shardline.training.interrupts import RETRY_STATUS, Interrupts, StoppedError, exit_status
@@ -46,6 +48,11 @@ def run(description: dict[str, Any]) -> Result:
         result["pack"] = description["pack"]
     output = printable(job.output)
     text = summary_table(result["metrics"])
+    if found := result.get("audit"):
+        text += f"\n{summary.sentence(found)}\n"
+        if found["leaks"] or found["mislabelled"]:
+            dataset = shlex.quote(printable(job.dataset))
+            text += f"To see them: shardline audit {dataset} --deep --html audit.html\n"
     if result.get("comparison"):
         text += "\n" + importlib.import_module("shardline.serving.comparison").as_text(
             result["comparison"]

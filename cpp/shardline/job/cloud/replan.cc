@@ -55,6 +55,7 @@ void AllowReplanning(Json& description, const options::OptionList& given,
                            {"dataset", EscapeBytes(train.dataset)},
                            {"output", EscapeBytes(train.output)},
                            {"previous", EscapeBytes(train.previous)},
+                           {"audits", train.audits},
                            {"images", images.images},
                            {"validation_images", images.validation_images},
                            {"image_width", images.image_width},
@@ -72,6 +73,7 @@ Json Replan(const Context& context, const Json& choice, const advise::Quota& quo
   asked.train.dataset = path("dataset");
   asked.train.output = path("output");
   asked.train.previous = path("previous");
+  asked.train.audits = choice.at("audits");
   const advise::Workload images = {.images = choice.at("images"),
                                    .validation_images = choice.at("validation_images"),
                                    .image_width = choice.at("image_width"),

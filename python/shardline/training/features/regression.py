@@ -14,7 +14,7 @@ from keras import ops
 from shardline._console import with_progress
 from shardline.training import calibration
 from shardline.training.arrays import Array, Tensor
-from shardline.training.features.table import Table, blocks
+from shardline.training.features.table import Rows, blocks
 
 _LEAST_STEPS = 200
 _PASSES = 4
@@ -31,9 +31,13 @@ class Fit(NamedTuple):
 
 
 def fit_head(
-    train: Table, validation: Table | None, class_weights: Array | None = None, seed: int = 0
+    train: Rows,
+    validation: Rows | None,
+    class_weights: Array | None = None,
+    seed: int = 0,
+    penalty: float | None = None,
 ) -> Fit:
-    """Chooses the penalty and the temperature on `validation`, or else on a fifth of `train`."""
+    """Chooses the temperature and an open `penalty` on `validation`, or on a fifth of `train`."""
     classes, multi_label = train.labels.classes, train.labels.multi_label
     weights = np.ones(classes, np.float32) if class_weights is None else class_weights
     problem = _Problem(train, weights, seed)
@@ -44,12 +48,12 @@ def fit_head(
         end = train.count - min(train.count // 5, most)
         held_out = range(end, train.count)
     if not held_out:
-        return problem.solve(train.count, _FIRST_PENALTY)
+        return problem.solve(train.count, penalty or _FIRST_PENALTY)
     searched = min(end, max(_SEARCH_RECORDS, 10 * classes))
 
     @functools.lru_cache(maxsize=3)
     def trial(step: int) -> tuple[float, float, Fit]:
-        fit = problem.solve(searched, _FIRST_PENALTY * 10 ** (step / 2))
+        fit = problem.solve(searched, (penalty or _FIRST_PENALTY) * 10 ** (step / 2))
         parts = [(validation or train).read(*block) for block in blocks(held_out)]
         logits = np.concatenate([features @ fit.kernel + fit.bias for features, _ in parts])
         labels = np.concatenate([labels for _, labels in parts])
@@ -58,7 +62,7 @@ def fit_head(
         return loss, temperature, fit
 
     best = 0
-    for direction in (-1, 1):
+    for direction in () if penalty else (-1, 1):
         while best + direction in _PENALTY_STEPS and trial(best + direction)[0] < trial(best)[0]:
             best += direction
         if best:
@@ -72,7 +76,7 @@ def fit_head(
 class _Problem:
     """Products are the framework's. NumPy's threads spin, which on a busy machine costs minutes."""
 
-    def __init__(self, table: Table, class_weights: Array, seed: int) -> None:
+    def __init__(self, table: Rows, class_weights: Array, seed: int) -> None:
         self._table, self._class_weights, self._seed = table, class_weights, seed
         count = min(table.count, _SEARCH_RECORDS)
         sample = [*blocks(range(count))]

@@ -4,7 +4,9 @@ import itertools
 import os
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -13,6 +15,15 @@ from shardline.training.arrays import Array
 from shardline.training.features.listing import Labels
 
 _BLOCK = 1024
+
+
+class Rows(Protocol):
+    labels: Labels
+    count: int
+    width: int
+
+    def read(self, start: int, stop: int) -> tuple[Array, Array]:
+        """Features and labels."""
 
 
 class Table:
@@ -41,13 +52,34 @@ class Table:
             os.pwrite(self._file.fileno(), row.tobytes(), 4 * self.width * record)
 
     def read(self, start: int, stop: int) -> tuple[Array, Array]:
-        """Features and labels."""
         return self.features(start, stop), self.labels.of(np.arange(start, stop))
 
     def features(self, start: int, stop: int) -> Array:
         features = np.empty((stop - start, self.width), np.float32)
         os.preadv(self._file.fileno(), [features.data], 4 * self.width * start)
         return features
+
+
+class Joined:
+    """Runs of other tables' records, as one table."""
+
+    def __init__(self, runs: Sequence[tuple[Rows, range]]) -> None:
+        self._runs = runs
+        first = runs[0][0]
+        self.count, self.width = sum(len(run) for _, run in runs), first.width
+        starts = [table.labels.starts[run.start : run.stop + 1] for table, run in runs]
+        ids = [t.labels.ids[at[0] : at[-1]] for (t, _), at in zip(runs, starts, strict=True)]
+        lengths = np.concatenate([[0], *map(np.diff, starts)])
+        self.labels = replace(first.labels, ids=np.concatenate(ids), starts=lengths.cumsum())
+
+    def read(self, start: int, stop: int) -> tuple[Array, Array]:
+        parts, passed = [], 0
+        for table, run in self._runs:
+            if wanted := run[max(start - passed, 0) : max(stop - passed, 0)]:
+                parts.append(table.read(wanted.start, wanted.stop))
+            passed += len(run)
+        features, labels = map(np.concatenate, zip(*parts, strict=True))
+        return features, labels
 
 
 def blocks(records: range) -> Iterator[tuple[int, int]]:

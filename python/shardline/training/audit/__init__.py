@@ -1,0 +1,1 @@
+"""What a backbone's features say is wrong with a dataset."""
