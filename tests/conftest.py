@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 
@@ -8,6 +9,10 @@ from support import ROOT, SHARED_DATA
 pytest_plugins = ["buckets", "cloud_fixtures"]
 
 gc.set_threshold(200_000, 30)  # As the program has it.
+
+# A background job ignores Ctrl-C, and nohup a hang-up. The tests that send those need them back.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 # Before any library loads: no test looks for credentials or a metadata server.
 os.environ.update(

@@ -18,11 +18,10 @@ class Dataflow:
         self.jobs = []
         self.bucket = None  # Where jobs are staged. Without it, they stay pending.
         self.errors = []  # With these, a job fails.
-        self.on_create = lambda: None
 
-    def staged(self):
-        files = sorted(self.bucket.files(".shardline-temp").items())
-        return {name.rpartition("/")[2]: data for name, data in files}
+    def staged(self, job):
+        url = job["environment"]["sdkPipelineOptions"]["options"]["pipelineUrl"]
+        return self.bucket.files(url.removeprefix(self.bucket / "").rpartition("/")[0])
 
     def answer(self, method, path, query, body):
         found = re.fullmatch(r"/v1b3/projects/\w+/locations/([\w-]+)/jobs(?:/(\d+)(/\w+)?)?", path)
@@ -57,7 +56,6 @@ class Dataflow:
             raise RefusalError(400, "The name is too long.")
         job |= {"id": str(len(self.jobs) + 1), "location": region, "currentState": ACTIVE[0]}
         self.jobs.append(job)
-        self.on_create()
         return job
 
     def _run(self, job):
@@ -68,7 +66,7 @@ class Dataflow:
             self.errors = ["The workers may not do their work.", "Workflow failed."]
         if self.errors:
             return "JOB_STATE_FAILED"
-        graph = beam_runner_api_pb2.Pipeline.FromString(self.staged()["pipeline.pb"])
+        graph = beam_runner_api_pb2.Pipeline.FromString(self.staged(job)["pipeline.pb"])
         for environment in graph.components.environments.values():
             environment.urn, environment.payload = python_urns.EMBEDDED_PYTHON, b""
         try:

@@ -92,8 +92,8 @@ def test_a_job_is_staged_submitted_awaited_and_reported(fake_gcs, service, launc
         "n2-standard-4",
         8,
     )
-    assert service.dataflow.staged()[wheel.name] == wheel.read_bytes()
-    assert service.dataflow.staged()["extra_packages.txt"].split() == [wheel.name.encode()]
+    assert service.dataflow.staged(made)[wheel.name] == wheel.read_bytes()
+    assert service.dataflow.staged(made)["extra_packages.txt"].split() == [wheel.name.encode()]
 
 
 def test_a_failed_job_fails_in_the_console_and_says_why(fake_gcs, service, launch):

@@ -91,4 +91,5 @@ def test_the_exported_model_agrees_with_predict(case, pack, tmp_path):
     served = model.serve(files)
     assert [name.decode() for name in served["class_name"].numpy()] == [a["class"] for a in answers]
     best = served["probabilities"].numpy().max(axis=1)
-    assert best == pytest.approx([answer["probability"] for answer in answers], abs=1e-4)
+    # predict resizes in fixed point, as training did, so a pixel may be a level from TensorFlow's.
+    assert best == pytest.approx([answer["probability"] for answer in answers], abs=2e-3)

@@ -17,11 +17,14 @@ from trainer import describe
 
 FIRST = ROOT / "tests/fixtures/version1"
 RECORDED = [json.loads(line) for line in (FIRST / "descriptions.jsonl").read_text().splitlines()]
-COMMANDS = "pack verify inspect audit advise train evaluate predict embed run submit status cancel"
+COMMANDS = (
+    "pack verify inspect audit advise train evaluate predict export embed run submit status cancel"
+)
 
 
 @pytest.mark.parametrize("recorded", RECORDED, ids=lambda r: r["arguments"][:40])
-def test_descriptions_are_those_of_the_first_release(recorded):
+def test_descriptions_are_those_of_the_first_release(recorded, strict_gcs):
+    strict_gcs.server.buckets["b"] = {}  # OUTPUT is searched for later runs.
     arguments = shlex.split(recorded["arguments"])
     if arguments == ["train", "gs://b/ds", "gs://b/out"]:
         arguments += ["--model", "small"]  # Which was the default.
@@ -30,6 +33,9 @@ def test_descriptions_are_those_of_the_first_release(recorded):
     assert described.pop("default_batch", False) == chooses_batch
     assert ("typed" in described) == (described["command"] == "pack")
     described.pop("typed", None)  # For the commands that it may suggest.
+    if described["command"] == "submit":  # These serve its checks.
+        del described["quota"], described["most_usd"]
+        described["plan"] = re.sub(r" +at most .*\n", "", described["plan"])
     assert described == recorded["description"]
 
 
@@ -47,7 +53,7 @@ def test_python_flags_and_a_config_file_describe_the_same_job(tmp_path):
 
 @pytest.mark.parametrize("command", COMMANDS.split())
 def test_every_flag_is_a_keyword(command):
-    flags = set(re.findall(r"^  (?:-\w,)?--([a-z-]+)", cli(command, "--help").stdout, re.M))
+    flags = set(re.findall(r"^  (?:-\w,)?--([a-z0-9-]+)", cli(command, "--help").stdout, re.M))
     programs_own = {"help", "json", *(["format"] if command == "predict" else [])}
     function = getattr(shardline, command)
     for flag in flags - programs_own:

@@ -26,6 +26,7 @@ jobs:
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run
       - run: scripts/test -m slow
+      - run: scripts/sanitize
 
   wheels:
     strategy:

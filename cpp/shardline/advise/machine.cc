@@ -124,21 +124,22 @@ Machine Resolve(const Catalogue& catalogue, std::string_view accelerator, int wo
 }
 
 Json MachineToJson(const Machine& machine) {
-  return {{"name", machine.name},
-          {"kind", KindName(machine.kind)},
-          {"family", machine.family},
-          {"machine_type", machine.machine_type},
-          {"accelerator_type", NullIfUnset(machine.accelerator_type)},
-          {"accelerator_count", NullIfUnset(machine.accelerator_count)},
-          {"tpu_topology", NullIfUnset(machine.tpu_topology)},
-          {"pod", machine.pod},
-          {"spot_allowed", machine.spot_allowed},
-          {"workers", machine.workers},
-          {"devices", machine.devices},
-          {"vcpus", machine.vcpus},
-          {"usd_per_hour", machine.usd_per_hour},
-          {"price_listed", machine.price_listed},
-          {"boot_disk", NullIfUnset(machine.boot_disk)}};
+  Json json = {{"name", machine.name},
+               {"kind", KindName(machine.kind)},
+               {"family", machine.family},
+               {"machine_type", machine.machine_type},
+               {"accelerator_type", NullIfUnset(machine.accelerator_type)},
+               {"accelerator_count", NullIfUnset(machine.accelerator_count)},
+               {"tpu_topology", NullIfUnset(machine.tpu_topology)},
+               {"pod", machine.pod},
+               {"spot_allowed", machine.spot_allowed},
+               {"workers", machine.workers},
+               {"devices", machine.devices},
+               {"vcpus", machine.vcpus},
+               {"usd_per_hour", machine.usd_per_hour},
+               {"price_listed", machine.price_listed}};
+  if (!machine.boot_disk.empty()) json["boot_disk"] = machine.boot_disk;
+  return json;
 }
 
 }  // namespace shardline::advise

@@ -71,7 +71,7 @@ RunFolder LatestRun(storage::Storage& storage, const std::string& output) {
 std::optional<RunFolder> LatestFinishedRun(storage::Storage& storage, const std::string& output,
                                            int before) {
   for (const int number : RunNumbers(storage, output)) {
-    const RunFolder run{output, number};
+    RunFolder run{output, number};
     if (number < before && run.IsTrained(storage)) return run;
   }
   return std::nullopt;

@@ -44,7 +44,7 @@ class Cloud:
     dry_run: bool
     flex_start: bool = False
     reservation: str = ""
-    stall_limit: float = 0  # Seconds; 0 for none.
+    stall_limit: float = 1800  # Seconds; 0 for none.
     job_spec: str = ""
     pip_index_url: str = ""
     skip_checks: bool = False

@@ -149,26 +149,32 @@ void Check(const VertexOptions& vertex) {
 }
 
 Json VertexOptionsToJson(const VertexOptions& vertex) {
-  return {{"project", vertex.place.project},
-          {"region", vertex.place.region},
-          {"image", vertex.image},
-          {"wheel", vertex.wheel == "none" ? "" : OptionalPath(vertex.wheel)},
-          {"package", OptionalPath(vertex.package)},
-          {"requirements", OptionalPath(vertex.requirements)},
-          {"spot", vertex.spot},
-          {"service_account", vertex.service_account},
-          {"labels", ParseLabels(vertex.labels)},
-          {"time_limit", std::llround(vertex.time_limit)},
-          {"register", vertex.register_model},
-          {"serving_image", vertex.serving_image},
-          {"wait", !vertex.no_wait},
-          {"dry_run", vertex.dry_run},
-          {"flex_start", vertex.flex_start},
-          {"reservation", vertex.reservation},
-          {"stall_limit", vertex.stall_limit},
-          {"job_spec", OptionalPath(vertex.job_spec)},
-          {"pip_index_url", vertex.pip_index_url},
-          {"skip_checks", vertex.skip_checks}};
+  Json json = {{"project", vertex.place.project},
+               {"region", vertex.place.region},
+               {"image", vertex.image},
+               {"wheel", vertex.wheel == "none" ? "" : OptionalPath(vertex.wheel)},
+               {"package", OptionalPath(vertex.package)},
+               {"requirements", OptionalPath(vertex.requirements)},
+               {"spot", vertex.spot},
+               {"service_account", vertex.service_account},
+               {"labels", ParseLabels(vertex.labels)},
+               {"time_limit", std::llround(vertex.time_limit)},
+               {"register", vertex.register_model},
+               {"serving_image", vertex.serving_image},
+               {"wait", !vertex.no_wait},
+               {"dry_run", vertex.dry_run}};
+  // What the first release lacked is written only where it is not the default.
+  const auto newer = [](const VertexOptions& options) -> Json {
+    return {{"flex_start", options.flex_start},       {"reservation", options.reservation},
+            {"stall_limit", options.stall_limit},     {"job_spec", OptionalPath(options.job_spec)},
+            {"pip_index_url", options.pip_index_url}, {"skip_checks", options.skip_checks}};
+  };
+  const Json given = newer(vertex);
+  const Json defaults = newer({});
+  for (const auto& [key, value] : given.items()) {
+    if (value != defaults.at(key)) json[key] = value;
+  }
+  return json;
 }
 
 void RequireBucket(const std::string& path, const std::string& what) {

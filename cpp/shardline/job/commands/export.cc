@@ -38,7 +38,7 @@ class ExportCommand final : public Command {
 
  private:
   std::string FormatOfFile() const {
-    const std::string ending = source::ExtensionOf(file_);
+    std::string ending = source::ExtensionOf(file_);
     if (ending == "onnx" || ending == "keras") return ending;
     if (ending == "tflite") return "litert";
     throw Error(ErrorKind::kUsage,
