@@ -171,6 +171,8 @@ def test_relabelling_warns_of_slips(root, tmp_path):
     )
     assert "names 2 paths, but only 1 matched" in warnings
     assert "only --relabel has the class gren" in warnings
+    for nothing in (b"", b"path,label\n"):
+        cli("pack", root / "in", tmp_path / "ds", "--relabel", write(file, nothing), status=1)
     write(file, b"path,label\ntrain/blue/wrong.png,\ntrain/blue/4.png,blue\n")
     assert (
         "use --exclude"

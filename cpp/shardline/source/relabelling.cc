@@ -12,7 +12,6 @@ std::vector<Row> ReadNewLabels(storage::Storage& storage, const Options& options
                 Printable(options.relabel));
   }
   std::vector<Row> rows;
-  if (file->size == 0) return rows;
   // The source's columns are not this file's, and the audit page writes UTF-8.
   const bool is_json = options.relabel.ends_with(".jsonl");
   const auto reader =
@@ -22,6 +21,11 @@ std::vector<Row> ReadNewLabels(storage::Storage& storage, const Options& options
       throw reader->lines().Problem(row.line, "it has no label. To drop an image, use --exclude");
     }
     rows.push_back(row);
+  }
+  if (rows.empty()) {
+    throw Error(ErrorKind::kData,
+                "the --relabel file {} names no image. Leave it out, or save it again",
+                Printable(options.relabel));
   }
   return rows;
 }
