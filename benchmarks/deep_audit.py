@@ -8,7 +8,7 @@
 import argparse
 import importlib.util
 import multiprocessing
-import resource
+import re
 import statistics
 import sys
 import time
@@ -185,7 +185,8 @@ def search(count: int) -> tuple[float, float, float]:
     first, second = nearest_pairs(table).T
     seconds = time.monotonic() - started - table.seconds
     recall = ((second % 100 == 50) & (second - first == 1)).sum() / (count / 100)
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, recall
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return seconds, int(peak[1]) / 2**20, recall
 
 
 def scale(*_: object) -> bool:

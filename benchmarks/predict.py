@@ -6,7 +6,6 @@ The photos come with benchmarks/setup. Exits with status 1 if a goal is missed.
 """
 
 import argparse
-import os
 import statistics
 import subprocess
 import sys
@@ -21,8 +20,8 @@ from PIL import Image
 
 import shardline
 
-PHOTOS = 680
-TURNS = 5
+PHOTOS = 2040
+TURNS = 3
 FILES_IN_A_FOLDER = 10_000
 
 
@@ -57,11 +56,10 @@ def speed(flowers: Path, scratch: Path) -> bool:
     corpora = Corpora(flowers, scratch)
     folder = corpora.repeated(corpora.large(), PHOTOS)
     paths = [str(path) for path in sorted(folder.rglob("*.jpg"))]
-    script = tf_data_script(output / "model")
-    # Ours lists the folder and loads the model in each turn. The script has done both.
+    # Each loads the model in each turn.
     contenders = {
         "predict": lambda: shardline.predict(output, folder),
-        "tf.data": lambda: script(paths),
+        "tf.data": lambda: tf_data_script(output / "model")(paths),
     }
     speeds: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(TURNS):
@@ -87,11 +85,10 @@ def memory(flowers: Path, scratch: Path) -> bool:
                     (folder / f"{i}.jpg").hardlink_to(folder / "0.jpg")
         command = ["predict", output, source, "--batch-size=512", "--out", scratch / str(count)]
         started = time.monotonic()
-        process = subprocess.Popen([sys.executable, "-m", "shardline", *command])
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            return False
-        peaks.append(usage.ru_maxrss / 1024)
+        # Through `time`, since a child of ours would report this process's peak as its own.
+        measured = ["time", "--format=%M", "--output", scratch / "peak", sys.executable]
+        subprocess.run([*measured, "-m", "shardline", *command], check=True)
+        peaks.append(int((scratch / "peak").read_text()) / 1024)
         print(f"{count:,} files: {peaks[-1]:.0f} MiB, {time.monotonic() - started:.0f} s")
     return peaks[1] <= 1.1 * peaks[0]
 
