@@ -32,6 +32,7 @@ class Pod(VertexService):
     def __init__(self, folder, bucket, gateways):
         super().__init__(folder)
         self.execute = True
+        self.project.quota["tpu_v5e"] = 16
         self._bucket, self._gateways = bucket, gateways
         self.exits = []  # Of each attempt, each host's status, and whether the run was whole then.
 

@@ -64,7 +64,7 @@ def extract(
         head = linear_head.LinearHead.find(model.classifier, job.options.size)
         if model.weights_from == "none" or not head:
             raise UsageError(
-                f"{job.options.model} has no features to give. They need a model that ends in "
+                f"{job.options.model} has no features to write. They need a model that ends in "
                 "Dense(num_classes), and pretrained weights or an earlier run's --weights"
             )
         batches = inputs.Inputs(dataset, job, devices)
