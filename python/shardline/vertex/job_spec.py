@@ -1,6 +1,5 @@
 """--job-spec: a user's additions to the CustomJob."""
 
-import functools
 import json
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ _LARGEST = 10**6
 _FLAGS = {"timeout": "--time-limit", "serviceAccount": "--service-account"}
 
 
-@functools.cache
 def read(file: str) -> dict[str, Any]:
     """A CustomJob in the API's spelling. The file may hold only its spec, as gcloud's does."""
     try:
