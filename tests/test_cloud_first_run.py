@@ -31,6 +31,11 @@ def submit(photos):
     )
 
 
+def planned_run(photos, *flags):
+    common = (*PLACE, *INSTALLED, "--model=resnet50_v1.5", "--dry-run")
+    return shardline_here("run", photos / "raw", photos / "out", *common, *flags).json
+
+
 def mend(service, ended):
     for line in re.findall(r"^    (gcloud .*)", ended.stderr, re.M):
         service.project.gcloud(line)
@@ -424,30 +429,12 @@ def test_an_applications_weights_are_staged_where_keras_looks(tmp_path, monkeypa
     [("--augment=none", 256), ("--augment=imagenet", 403), ("--train-size=160", 256)],
 )
 def test_run_packs_large_enough_for_its_crops(photos, flags, resize):
-    arguments = [
-        "run",
-        photos / "raw",
-        photos / "out",
-        *PLACE,
-        *INSTALLED,
-        "--model=resnet50_v1.5",
-        "--dry-run",
-    ]
-    assert shardline_here(*arguments, flags).json["pack"]["options"]["resize"] == resize
+    assert planned_run(photos, flags)["pack"]["options"]["resize"] == resize
 
 
 def test_a_run_that_the_first_release_packed_keeps_its_size(photos):
     shardline.pack(photos / "raw", photos / "out/dataset", resize=256, progress=False)
-    arguments = [
-        "run",
-        photos / "raw",
-        photos / "out",
-        *PLACE,
-        *INSTALLED,
-        "--model=resnet50_v1.5",
-        "--dry-run",
-    ]
-    assert shardline_here(*arguments).json["run"] == 1
+    assert planned_run(photos)["run"] == 1
 
 
 def test_a_project_number_is_refused_before_the_listing():

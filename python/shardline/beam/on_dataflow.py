@@ -37,11 +37,11 @@ class Launch:
         return None
 
     def add_needs(self, preflight: Preflight, reads: list[str]) -> None:
-        preflight.need_dataflow(self._options.get_all_options(), reads, [self._folder])
+        options = self._options.get_all_options()
+        preflight.need_dataflow(options, reads, [self._folder])
         if (wheel := unescape(self._request["wheel"])) != "none":
             with preflight.problems.catching():
-                machine = self._options.get_all_options()["machine_type"]
-                ship(PipelineOptions([], machine_type=machine), wheel or None)
+                ship(PipelineOptions([], machine_type=options["machine_type"]), wheel or None)
 
     def check(self, reads: list[str], dry_run: bool = False) -> None:
         if self._request.get("checked"):

@@ -11,13 +11,12 @@ from google.cloud.dataflow_v1beta3 import JobsV1Beta3Client, MessagesV1Beta3Clie
 from shardline._console import say
 from shardline.cloud.buckets import bucket_of, open_bucket
 from shardline.cloud.connection import connect, explained, reading
-from shardline.cloud.jobs import digest, polls
+from shardline.cloud.jobs import LONGEST_OUTAGE, digest, polls
 
 TEMP_FOLDER = ".shardline-temp"
 
 _HOST = "dataflow.googleapis.com"
 _ENDED = ("done", "failed", "cancelled", "updated", "drained")
-_LONGEST_OUTAGE = 900  # Seconds, while following a job.
 
 
 def job_name(folder: str, work: str = "pack") -> str:
@@ -124,7 +123,7 @@ class DataflowJobs:
     def _get(self, job: DataflowJob) -> DataflowJob:
         with explained(f"read the Dataflow job {job.id}"):
             request = self._place | {"job_id": job.id}
-            return self._job(self._client.get_job(request, **reading(_LONGEST_OUTAGE)))
+            return self._job(self._client.get_job(request, **reading(LONGEST_OUTAGE)))
 
     def _job(self, job: Any) -> DataflowJob:
         state = job.current_state.name.removeprefix("JOB_STATE_").lower()

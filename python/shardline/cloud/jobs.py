@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+LONGEST_OUTAGE = 900  # Seconds, while following a job.
+
 
 def digest(*values: Any) -> str:
     """A short name for JSON values, fit for a label."""

@@ -3,8 +3,9 @@
 import abc
 import contextlib
 import os
+import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from shardline.errors import ShardlineError, UsageError, missing_package
@@ -45,6 +46,12 @@ class Folder(abc.ABC):
     def write_text(self, name: str, text: str) -> None:
         with self.create(name) as path:
             path.write_text(text, encoding="utf-8")
+
+    def copy_to(self, target: "Folder", names: Iterable[str]) -> None:
+        """In the order given."""
+        for name in names:
+            with self.read(name) as source, target.create(name) as path:
+                shutil.copyfile(source, path)
 
 
 def open_folder(location: str, outage: Outage | None = None, shared: bool = False) -> Folder:

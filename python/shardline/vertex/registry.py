@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 from typing import Any
 
 from google.cloud.aiplatform_v1 import ModelServiceClient
@@ -82,8 +81,6 @@ def _served(cloud: Cloud, output: str) -> dict[str, Any]:
     container = {"image_uri": cloud.serving_image or _SERVING_IMAGE.format(nearest)}
     if _PREBUILT.match(container["image_uri"]):
         return {"artifact_uri": f"{output}/model", "container_spec": container}
-    model, numbered = open_folder(f"{output}/model"), open_folder(f"{output}/serving/1")
-    for name in model.names():
-        with model.read(name) as source, numbered.create(name) as target:
-            shutil.copyfile(source, target)
+    model = open_folder(f"{output}/model")
+    model.copy_to(open_folder(f"{output}/serving/1"), model.names())
     return {"artifact_uri": f"{output}/serving", "container_spec": container | _TENSORFLOW_SERVING}

@@ -3,10 +3,8 @@
 import contextlib
 import functools
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from shardline._console import printable
@@ -49,14 +47,11 @@ def _report(output: str, cause: str) -> None:
 @contextlib.contextmanager
 def _with_staged_model(location: str | None) -> Iterator[None]:
     """Makes Keras and KerasHub take the launcher's copy, so that no model hub is needed."""
-    names = open_folder(location).names() if location else []
-    if not location or COMPLETE not in names:
+    staged = open_folder(location) if location else None
+    if not staged or COMPLETE not in (names := staged.names()):
         yield
         return
     with tempfile.TemporaryDirectory() as scratch:
-        for name in names:
-            Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
-            with open_folder(location).read(name) as path:
-                shutil.copyfile(path, Path(scratch, name))
+        staged.copy_to(open_folder(scratch), names)
         with environment(KERAS_HOME=scratch, **{startup.STAGED: f"{scratch}/preset"}):
             yield

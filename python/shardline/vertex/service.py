@@ -9,14 +9,13 @@ from google.cloud.aiplatform_v1 import CustomJob, JobServiceClient
 
 from shardline._console import say
 from shardline.cloud.connection import TIMEOUT, UNCERTAIN, connect, explained, reading, words_of
-from shardline.cloud.jobs import digest, polls
+from shardline.cloud.jobs import LONGEST_OUTAGE, digest, polls
 from shardline.errors import ShardlineError
 from shardline.vertex.custom_job import OUTPUT_LABEL
 from shardline.vertex.jobs import Job
 
 _PAUSES_AFTER_LOST_REPLY = (0, 1, 2, 4, 8)
 USUAL_WAIT = 600  # Seconds, for machines.
-_LONGEST_OUTAGE = 900  # Seconds, while following a job.
 
 
 class JobService:
@@ -81,7 +80,7 @@ class JobService:
                 say(job.why_waiting)
                 explain_at = math.inf
             next(ticks)
-            job = self.get(job.name, _LONGEST_OUTAGE)
+            job = self.get(job.name, LONGEST_OUTAGE)
         return job
 
 

@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import os
-import shutil
 import sys
 import tempfile
 import zipfile
@@ -91,17 +90,14 @@ class Staging:
             folder.delete(stale)
 
     def _upload_model(self) -> None:
-        root = Path(self.model_files.name)
-        if not self._staged_model or not (root / COMPLETE).exists():
+        here = open_folder(self.model_files.name)
+        if not self._staged_model or not here.has(COMPLETE):
             return
         folder = open_folder(self._staged_model)
         if folder.has(COMPLETE):
             return
         say(f"Copying the model's files to {folder}")
-        files = (path for path in root.rglob("*") if path.is_file())
-        for file in sorted(files, key=lambda path: path.name == COMPLETE):
-            with folder.create(str(file.relative_to(root))) as path:
-                shutil.copyfile(file, path)
+        here.copy_to(folder, sorted(here.names(), key=lambda name: name == COMPLETE))
 
     def _wheel_path(self) -> Path:
         from shardline.wheel import for_this_process

@@ -71,9 +71,8 @@ def _result(facts: dict[str, Any], text: str, failure: str) -> Result:
 
 
 def _training_job(output: str, description: dict[str, Any]) -> str | None:
-    if parent := description.get(
-        "parent"
-    ):  # Its launcher may have been killed before recording it.
+    # Its launcher may have been killed before recording it.
+    if parent := description.get("parent"):
         jobs = JobService.of(parent).jobs_writing_to(output)
         if job := next((job for job in jobs if not job.ended), jobs[0] if jobs else None):
             return job.name
