@@ -62,12 +62,12 @@ def race(model: str, size: int, batch_size: int, steps: int) -> float:
 
     def theirs() -> None:
         """From its first batch to its last, so that starting `fit` is not counted."""
-        network.fit(pairs, verbose=0, callbacks=[clock])
+        network.fit(pairs, shuffle=False, verbose=0, callbacks=[clock])
 
     marks: list[float] = []
     clock = keras.callbacks.LambdaCallback(
-        on_train_batch_begin=lambda *_: marks.append(time.monotonic()),
-        on_train_batch_end=lambda *_: marks.append(time.monotonic()),
+        on_train_batch_begin=lambda *_, **__: marks.append(time.monotonic()),
+        on_train_batch_end=lambda *_, **__: marks.append(time.monotonic()),
     )
     ratios = []
     for _ in range(TURNS + 1):  # The first traces.
