@@ -6,10 +6,10 @@
 #include <cstdio>
 #include <exception>
 
-#include "shardline/audit/matching.h"
-#include "shardline/base/cores.h"
+#include "shardline/audit/copies/matching.h"
 #include "shardline/base/random.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
+#include "shardline/base/threads/cores.h"
 
 namespace shardline::audit {
 namespace {

@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <exception>
 
-#include "shardline/base/text.h"
-#include "shardline/pack/entry_store.h"
+#include "shardline/base/text/text.h"
+#include "shardline/pack/listing/entry_store.h"
 #include "shardline/storage/memory.h"
 
 namespace shardline::pack {

@@ -1,9 +1,14 @@
 # Runs at install time. Writes into `to` each header that cpp/installed_headers.txt lists: its text
 # in cpp/shardline, followed by its old names from cpp/compat. Either may be absent.
+# The old path of a header that has moved only includes the new one.
 function(shardline_assemble_headers from to)
   file(REMOVE_RECURSE "${to}")
   file(STRINGS "${from}/installed_headers.txt" headers REGEX "^[^#]")
   foreach(header IN LISTS headers)
+    if(header MATCHES "^(.+) -> (.+)$")
+      file(WRITE "${to}/shardline/${CMAKE_MATCH_1}" "#include \"shardline/${CMAKE_MATCH_2}\"\n")
+      continue()
+    endif()
     if(NOT EXISTS "${from}/shardline/${header}" AND NOT EXISTS "${from}/compat/${header}")
       message(FATAL_ERROR "${header} is gone. Keep its names in cpp/compat/${header}")
     endif()

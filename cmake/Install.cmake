@@ -12,7 +12,7 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/shardline)
-write_basic_package_version_file(shardline-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(shardline-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT shardline NAMESPACE shardline:: FILE shardline-targets.cmake
         DESTINATION ${package_folder})
 install(FILES cmake/shardline-config.cmake ${PROJECT_BINARY_DIR}/shardline-config-version.cmake

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "shardline/base/json.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/open.h"
 

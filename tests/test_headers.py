@@ -62,7 +62,7 @@ def test_only_listed_headers_are_installed_and_they_need_no_others(prefix):
     folder = prefix / "include/shardline"
     texts = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*.h")}
     lines = (ROOT / "cpp/installed_headers.txt").read_text().splitlines()
-    assert sorted(texts) == sorted(line for line in lines if not line.startswith("#"))
+    assert sorted(texts) == sorted(line.split()[0] for line in lines if not line.startswith("#"))
     assert set(re.findall(r'#include "shardline/(.+)"', "".join(texts.values()))) <= set(texts)
 
     compat = ROOT / "cpp/compat"

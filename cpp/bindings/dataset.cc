@@ -7,9 +7,9 @@
 
 #include "bindings/bindings.h"
 #include "shardline/base/hash.h"
-#include "shardline/base/text.h"
-#include "shardline/dataset/pin.h"
-#include "shardline/dataset/reader.h"
+#include "shardline/base/text/text.h"
+#include "shardline/dataset/reading/pin.h"
+#include "shardline/dataset/reading/reader.h"
 #include "shardline/dataset/scan.h"
 
 namespace shardline::bindings {

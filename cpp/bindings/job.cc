@@ -7,13 +7,13 @@
 
 #include "bindings/bindings.h"
 #include "shardline/base/console_progress.h"
-#include "shardline/base/spelling.h"
+#include "shardline/base/text/spelling.h"
 #include "shardline/job/cloud/replan.h"
 #include "shardline/job/config.h"
 #include "shardline/job/deep_audit.h"
-#include "shardline/job/run_folder.h"
 #include "shardline/job/suggestions.h"
-#include "shardline/job/train_job.h"
+#include "shardline/job/training/run_folder.h"
+#include "shardline/job/training/train_job.h"
 #include "shardline/source/entry.h"
 
 namespace shardline::bindings {

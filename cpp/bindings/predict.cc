@@ -7,8 +7,8 @@
 
 #include "bindings/bindings.h"
 #include "shardline/base/json.h"
-#include "shardline/base/text.h"
-#include "shardline/pack/rendering.h"
+#include "shardline/base/text/text.h"
+#include "shardline/pack/writing/rendering.h"
 #include "shardline/predict/batch_decoder.h"
 #include "shardline/predict/input_listing.h"
 

@@ -13,13 +13,13 @@
 #include <vector>
 
 #include "bindings/bindings.h"
-#include "shardline/base/cores.h"
 #include "shardline/base/json.h"
-#include "shardline/pack/batches.h"
-#include "shardline/pack/claim.h"
-#include "shardline/pack/commit.h"
+#include "shardline/base/threads/cores.h"
+#include "shardline/pack/committing/claim.h"
+#include "shardline/pack/committing/commit.h"
+#include "shardline/pack/listing/batches.h"
 #include "shardline/pack/report.h"
-#include "shardline/pack/shard_writer.h"
+#include "shardline/pack/writing/shard_writer.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/open.h"
 

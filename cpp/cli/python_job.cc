@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 
 namespace shardline::cli {
 namespace {

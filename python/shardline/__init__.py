@@ -26,7 +26,7 @@ from shardline.errors import ShardlineError, UnavailableError, UsageError
 from shardline.loading import Batch
 from shardline.manifest import Split
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Batch",
     "Dataset",

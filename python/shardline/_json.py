@@ -1,6 +1,6 @@
 r"""Paths and class names in JSON, where each byte that is not UTF-8 is written \xNN.
 
-The twin of EscapeBytes in cpp/shardline/base/text.h, for hosts without the native module.
+The twin of EscapeBytes in cpp/shardline/base/text/text.h, for hosts without the native module.
 In Python such bytes are lone surrogates, as `os.fsdecode` gives them.
 """
 

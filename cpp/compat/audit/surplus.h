@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shardline/audit/drop_list.h"
+#include "shardline/audit/report/drop_list.h"
 
 namespace shardline::audit {
 

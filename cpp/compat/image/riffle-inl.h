@@ -5,7 +5,7 @@
 #define SHARDLINE_RIFFLE_INL_H
 #endif
 
-#include "shardline/image/shuffle-inl.h"
+#include "shardline/image/simd/shuffle-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace shardline::image::HWY_NAMESPACE {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shardline/source/entry_codec.h"
+#include "shardline/source/listing/entry_codec.h"
 
 namespace shardline::pack {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/dataset/foreign/record_file.h"
 #include "shardline/source/labels/label_file.h"
 

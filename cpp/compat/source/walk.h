@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shardline/source/lister.h"
+#include "shardline/source/listing/lister.h"
 
 namespace shardline::source {
 

@@ -5,10 +5,10 @@
 #include <cmath>
 #include <iterator>
 
+#include "shardline/advise/hardware/reference.h"
 #include "shardline/advise/names.h"
-#include "shardline/advise/reference.h"
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 
 namespace shardline::advise {
 namespace {

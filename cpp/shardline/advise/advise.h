@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "shardline/advise/catalogue.h"
 #include "shardline/advise/estimate.h"
+#include "shardline/advise/hardware/catalogue.h"
 
 namespace shardline::advise {
 

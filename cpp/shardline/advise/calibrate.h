@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "shardline/advise/catalogue.h"
 #include "shardline/advise/estimate.h"
+#include "shardline/advise/hardware/catalogue.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::advise {

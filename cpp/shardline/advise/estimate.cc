@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "shardline/advise/hardware/reference.h"
 #include "shardline/advise/names.h"
-#include "shardline/advise/reference.h"
 #include "shardline/base/json.h"
 
 namespace shardline::advise {

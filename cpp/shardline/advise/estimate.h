@@ -5,11 +5,11 @@
 #include <string>
 #include <string_view>
 
-#include "shardline/advise/catalogue.h"
-#include "shardline/advise/quota.h"
+#include "shardline/advise/hardware/catalogue.h"
+#include "shardline/advise/hardware/quota.h"
 #include "shardline/advise/range.h"
 #include "shardline/base/json_fwd.h"
-#include "shardline/dataset/manifest.h"
+#include "shardline/dataset/format/manifest.h"
 
 namespace shardline::advise {
 

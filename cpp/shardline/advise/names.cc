@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "shardline/advise/catalogue.h"
+#include "shardline/advise/hardware/catalogue.h"
 #include "shardline/base/json.h"
-#include "shardline/base/spelling.h"
+#include "shardline/base/text/spelling.h"
 
 namespace shardline::advise {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "shardline/advise/advise.h"
-#include "shardline/advise/catalogue.h"
-#include "shardline/advise/reference.h"
+#include "shardline/advise/hardware/catalogue.h"
+#include "shardline/advise/hardware/reference.h"
 #include "shardline/base/json_fwd.h"
 
 namespace shardline::advise {

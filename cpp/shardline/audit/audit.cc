@@ -5,8 +5,8 @@
 #include <tuple>
 #include <utility>
 
-#include "shardline/base/cores.h"
-#include "shardline/base/thread_pool.h"
+#include "shardline/base/threads/cores.h"
+#include "shardline/base/threads/thread_pool.h"
 
 namespace shardline::audit {
 namespace {

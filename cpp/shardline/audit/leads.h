@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shardline/audit/report.h"
+#include "shardline/audit/report/report.h"
 
 namespace shardline::audit {
 

@@ -4,9 +4,9 @@
 #include <span>
 
 #include "shardline/base/hash.h"
-#include "shardline/base/thread_pool.h"
-#include "shardline/dataset/decode.h"
-#include "shardline/dataset/reader.h"
+#include "shardline/base/threads/thread_pool.h"
+#include "shardline/dataset/reading/decode.h"
+#include "shardline/dataset/reading/reader.h"
 #include "shardline/dataset/scan.h"
 #include "shardline/image/encode.h"
 #include "shardline/storage/path.h"

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "shardline/audit/alignment.h"
-#include "shardline/audit/matching.h"
+#include "shardline/audit/copies/alignment.h"
+#include "shardline/audit/copies/matching.h"
 #include "shardline/base/progress.h"
 #include "shardline/dataset/dataset.h"
 #include "shardline/image/image.h"

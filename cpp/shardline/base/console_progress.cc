@@ -5,7 +5,7 @@
 
 #include <cstdio>
 
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 
 namespace shardline {
 namespace {

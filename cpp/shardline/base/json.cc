@@ -1,6 +1,6 @@
 #include "shardline/base/json.h"
 
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 
 namespace shardline {
 

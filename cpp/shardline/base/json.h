@@ -11,7 +11,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/json_fwd.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 
 namespace shardline {
 

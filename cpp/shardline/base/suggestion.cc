@@ -1,7 +1,7 @@
 #include "shardline/base/suggestion.h"
 
 #include "shardline/base/json.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 
 namespace shardline {
 

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "shardline/base/spelling.h"
-#include "shardline/base/text.h"
-#include "shardline/dataset/pin.h"
-#include "shardline/dataset/reader.h"
+#include "shardline/base/text/spelling.h"
+#include "shardline/base/text/text.h"
+#include "shardline/dataset/reading/pin.h"
+#include "shardline/dataset/reading/reader.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::dataset {

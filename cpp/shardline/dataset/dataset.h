@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "shardline/base/error.h"
-#include "shardline/dataset/manifest.h"
+#include "shardline/dataset/format/manifest.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::dataset {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "shardline/base/json.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 
 namespace shardline::dataset {
 namespace {

@@ -5,8 +5,8 @@
 #include <unordered_map>
 
 #include "shardline/base/hash.h"
-#include "shardline/base/text.h"
-#include "shardline/base/thread_pool.h"
+#include "shardline/base/text/text.h"
+#include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/scan.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/path.h"

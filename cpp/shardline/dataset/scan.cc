@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "shardline/base/hash.h"
-#include "shardline/base/text.h"
-#include "shardline/dataset/frame_stream.h"
-#include "shardline/dataset/reader.h"
+#include "shardline/base/text/text.h"
+#include "shardline/dataset/reading/frame_stream.h"
+#include "shardline/dataset/reading/reader.h"
 #include "shardline/record/framing.h"
 
 namespace shardline::dataset {

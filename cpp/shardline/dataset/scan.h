@@ -5,7 +5,7 @@
 #include <span>
 
 #include "shardline/dataset/dataset.h"
-#include "shardline/dataset/image_record.h"
+#include "shardline/dataset/format/image_record.h"
 
 namespace shardline::dataset {
 

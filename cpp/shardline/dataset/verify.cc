@@ -4,13 +4,13 @@
 #include <array>
 #include <mutex>
 
-#include "shardline/base/cores.h"
-#include "shardline/base/text.h"
-#include "shardline/base/thread_pool.h"
-#include "shardline/dataset/decode.h"
-#include "shardline/dataset/reader.h"
+#include "shardline/base/text/text.h"
+#include "shardline/base/threads/cores.h"
+#include "shardline/base/threads/thread_pool.h"
+#include "shardline/dataset/format/tfds.h"
+#include "shardline/dataset/reading/decode.h"
+#include "shardline/dataset/reading/reader.h"
 #include "shardline/dataset/scan.h"
-#include "shardline/dataset/tfds.h"
 #include "shardline/image/crop.h"
 
 namespace shardline::dataset {

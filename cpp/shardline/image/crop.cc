@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "shardline/base/error.h"
-#include "shardline/image/codecs/jpeg_reader.h"
+#include "shardline/image/codecs/jpeg/jpeg_reader.h"
 #include "shardline/image/jpeg/index.h"
 #include "shardline/image/jpeg/indexed_crop.h"
-#include "shardline/image/resize.h"
+#include "shardline/image/prepare/sniff.h"
+#include "shardline/image/resize/resize.h"
 #include "shardline/image/scratch.h"
-#include "shardline/image/sniff.h"
 
 namespace shardline::image {
 namespace {

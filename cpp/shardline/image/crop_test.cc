@@ -5,7 +5,7 @@
 #include "shardline/image/decode.h"
 #include "shardline/image/encode.h"
 #include "shardline/image/jpeg/index.h"
-#include "shardline/image/resize.h"
+#include "shardline/image/resize/resize.h"
 #include "shardline/image/test_jpegs.h"
 #include "shardline/image/test_pictures.h"
 #include "shardline/testing/helpers.h"

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "shardline/image/sniff.h"
+#include "shardline/image/prepare/sniff.h"
 
 namespace shardline::image {
 

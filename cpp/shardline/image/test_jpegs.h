@@ -13,8 +13,8 @@
 #include <string>
 #include <vector>
 
-#include "shardline/image/codecs/jpeg_reader.h"
-#include "shardline/image/resize.h"
+#include "shardline/image/codecs/jpeg/jpeg_reader.h"
+#include "shardline/image/resize/resize.h"
 
 namespace shardline::image {
 

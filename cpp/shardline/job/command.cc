@@ -4,7 +4,7 @@
 
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/suggestions.h"
-#include "shardline/job/train_job.h"
+#include "shardline/job/training/train_job.h"
 
 namespace shardline::job {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "shardline/base/spelling.h"
+#include "shardline/base/text/spelling.h"
 #include "shardline/options/small_file.h"
 
 namespace shardline::job {

@@ -1,6 +1,6 @@
 #include "shardline/job/cloud/training_plan.h"
 #include "shardline/job/config.h"
-#include "shardline/job/run_folder.h"
+#include "shardline/job/training/run_folder.h"
 #include "shardline/storage/memory.h"
 #include "shardline/storage/objects.h"
 #include "shardline/testing/datasets.h"

@@ -5,14 +5,14 @@
 #include <span>
 #include <utility>
 
-#include "shardline/base/cores.h"
-#include "shardline/base/thread_name.h"
-#include "shardline/dataset/frame_stream.h"
-#include "shardline/dataset/reader.h"
+#include "shardline/base/threads/cores.h"
+#include "shardline/base/threads/thread_name.h"
+#include "shardline/dataset/reading/frame_stream.h"
+#include "shardline/dataset/reading/reader.h"
 #include "shardline/dataset/scan.h"
-#include "shardline/loader/lanes.h"
+#include "shardline/loader/order/lanes.h"
+#include "shardline/loader/order/selection.h"
 #include "shardline/loader/render.h"
-#include "shardline/loader/selection.h"
 #include "shardline/record/framing.h"
 
 namespace shardline::loader {

@@ -13,12 +13,12 @@
 #include <thread>
 #include <vector>
 
-#include "shardline/base/memory_budget.h"
-#include "shardline/base/thread_pool.h"
+#include "shardline/base/threads/memory_budget.h"
+#include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/dataset.h"
 #include "shardline/loader/augment.h"
 #include "shardline/loader/buffer_pool.h"
-#include "shardline/loader/epoch_reader.h"
+#include "shardline/loader/reading/epoch_reader.h"
 
 namespace shardline::loader {
 

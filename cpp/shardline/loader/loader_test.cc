@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "shardline/loader/lanes.h"
+#include "shardline/loader/order/lanes.h"
 #include "shardline/storage/memory.h"
 #include "shardline/testing/datasets.h"
 #include "shardline/testing/helpers.h"

@@ -5,7 +5,7 @@
 
 #include "shardline/image/augment/policy.h"
 #include "shardline/image/crop.h"
-#include "shardline/loader/plan.h"
+#include "shardline/loader/order/plan.h"
 
 namespace shardline::loader {
 namespace {

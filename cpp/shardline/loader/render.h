@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "shardline/dataset/image_record.h"
+#include "shardline/dataset/format/image_record.h"
 #include "shardline/loader/loader.h"
 
 namespace shardline::loader {

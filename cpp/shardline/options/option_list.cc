@@ -4,7 +4,7 @@
 #include <iterator>
 #include <utility>
 
-#include "shardline/base/spelling.h"
+#include "shardline/base/text/spelling.h"
 
 namespace shardline::options {
 namespace {

@@ -1,7 +1,7 @@
 #include "shardline/options/small_file.h"
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/storage/objects.h"
 
 namespace shardline::options {

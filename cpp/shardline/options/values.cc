@@ -7,8 +7,8 @@
 #include <cmath>
 #include <utility>
 
-#include "shardline/base/spelling.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/spelling.h"
+#include "shardline/base/text/text.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::options {

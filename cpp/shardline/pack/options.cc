@@ -3,11 +3,11 @@
 #include <cmath>
 #include <limits>
 
-#include "shardline/base/spelling.h"
-#include "shardline/dataset/image_record.h"
-#include "shardline/dataset/layout.h"
+#include "shardline/base/text/spelling.h"
+#include "shardline/dataset/format/image_record.h"
+#include "shardline/dataset/format/layout.h"
 #include "shardline/options/option_list.h"
-#include "shardline/pack/rendering.h"
+#include "shardline/pack/writing/rendering.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::pack {

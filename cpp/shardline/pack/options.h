@@ -5,9 +5,9 @@
 #include <string>
 
 #include "shardline/base/json_fwd.h"
-#include "shardline/dataset/split.h"
+#include "shardline/dataset/format/split.h"
 #include "shardline/image/image.h"
-#include "shardline/image/rendering.h"
+#include "shardline/image/prepare/rendering.h"
 #include "shardline/source/options.h"
 
 namespace shardline::pack {

@@ -5,14 +5,14 @@
 #include <mutex>
 #include <ranges>
 
-#include "shardline/base/cores.h"
 #include "shardline/base/error.h"
-#include "shardline/base/thread_pool.h"
-#include "shardline/pack/claim.h"
-#include "shardline/pack/commit.h"
-#include "shardline/pack/entry_store.h"
-#include "shardline/pack/shard_writer.h"
-#include "shardline/pack/sources_file.h"
+#include "shardline/base/threads/cores.h"
+#include "shardline/base/threads/thread_pool.h"
+#include "shardline/pack/committing/claim.h"
+#include "shardline/pack/committing/commit.h"
+#include "shardline/pack/listing/entry_store.h"
+#include "shardline/pack/writing/shard_writer.h"
+#include "shardline/pack/writing/sources_file.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::pack {

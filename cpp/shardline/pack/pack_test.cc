@@ -3,11 +3,11 @@
 #include <atomic>
 #include <map>
 
-#include "shardline/pack/claim.h"
-#include "shardline/pack/commit.h"
-#include "shardline/pack/journal.h"
-#include "shardline/pack/shard_writer.h"
-#include "shardline/storage/local.h"
+#include "shardline/pack/committing/claim.h"
+#include "shardline/pack/committing/commit.h"
+#include "shardline/pack/committing/journal.h"
+#include "shardline/pack/writing/shard_writer.h"
+#include "shardline/storage/local/local.h"
 #include "shardline/storage/memory.h"
 #include "shardline/storage/retry.h"
 #include "shardline/testing/datasets.h"

@@ -5,7 +5,7 @@
 
 #include "shardline/base/json_fwd.h"
 #include "shardline/dataset/dataset.h"
-#include "shardline/pack/plan.h"
+#include "shardline/pack/planning/plan.h"
 
 namespace shardline::pack {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "shardline/base/cores.h"
 #include "shardline/base/error.h"
-#include "shardline/base/thread_pool.h"
-#include "shardline/image/resize.h"
+#include "shardline/base/threads/cores.h"
+#include "shardline/base/threads/thread_pool.h"
+#include "shardline/image/resize/resize.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::predict {

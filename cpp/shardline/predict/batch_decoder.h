@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "shardline/base/memory_budget.h"
-#include "shardline/image/prepare.h"
+#include "shardline/base/threads/memory_budget.h"
+#include "shardline/image/prepare/prepare.h"
 #include "shardline/loader/augment.h"
 #include "shardline/storage/storage.h"
 

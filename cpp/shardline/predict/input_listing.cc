@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
-#include "shardline/dataset/layout.h"
-#include "shardline/source/names.h"
+#include "shardline/base/text/text.h"
+#include "shardline/dataset/format/layout.h"
+#include "shardline/source/selection/names.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::predict {

@@ -1,9 +1,9 @@
 #include <unordered_map>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
-#include "shardline/source/lines.h"
+#include "shardline/base/text/text.h"
 #include "shardline/source/source.h"
+#include "shardline/source/text/lines.h"
 
 namespace shardline::source {
 

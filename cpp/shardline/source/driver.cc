@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::source {

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "shardline/source/archives/view.h"
-#include "shardline/source/labels/label_sorter.h"
+#include "shardline/source/labels/matching/label_sorter.h"
 #include "shardline/source/part.h"
 #include "shardline/source/source.h"
 

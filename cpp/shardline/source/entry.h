@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "shardline/dataset/split.h"
+#include "shardline/dataset/format/split.h"
 
 namespace shardline::source {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "shardline/base/text.h"
-#include "shardline/source/names.h"
+#include "shardline/base/text/text.h"
+#include "shardline/source/selection/names.h"
 
 namespace shardline::source {
 

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "shardline/base/json.h"
+#include "shardline/source/listing/ranges.h"
 #include "shardline/source/options.h"
-#include "shardline/source/ranges.h"
 #include "shardline/source/source.h"
 
 namespace shardline::source {

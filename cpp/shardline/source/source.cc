@@ -9,15 +9,15 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/json.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/source/archives/relay.h"
 #include "shardline/source/driver.h"
-#include "shardline/source/exclusions.h"
-#include "shardline/source/path_group.h"
-#include "shardline/source/pattern.h"
 #include "shardline/source/per_job.h"
-#include "shardline/source/relabelling.h"
 #include "shardline/source/review/trials.h"
+#include "shardline/source/selection/exclusions.h"
+#include "shardline/source/selection/path_group.h"
+#include "shardline/source/selection/pattern.h"
+#include "shardline/source/selection/relabelling.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::source {

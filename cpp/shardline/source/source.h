@@ -15,8 +15,8 @@
 
 #include "shardline/base/json_fwd.h"
 #include "shardline/source/entry.h"
+#include "shardline/source/listing/sample.h"
 #include "shardline/source/options.h"
-#include "shardline/source/sample.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::source {

@@ -4,7 +4,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/hash.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 
 namespace shardline::storage {
 

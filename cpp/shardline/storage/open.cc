@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/storage/gcs/gcs.h"
-#include "shardline/storage/local.h"
+#include "shardline/storage/local/local.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::storage {

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 
 namespace shardline::storage {
 

@@ -11,8 +11,8 @@
 
 #include "shardline/base/hash.h"
 #include "shardline/base/random.h"
-#include "shardline/base/text.h"
-#include "shardline/base/thread_pool.h"
+#include "shardline/base/text/text.h"
+#include "shardline/base/threads/thread_pool.h"
 #include "shardline/storage/memory.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/open.h"

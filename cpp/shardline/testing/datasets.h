@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "shardline/dataset/dataset.h"
-#include "shardline/dataset/image_record.h"
-#include "shardline/dataset/index.h"
+#include "shardline/dataset/format/image_record.h"
+#include "shardline/dataset/format/index.h"
 #include "shardline/image/encode.h"
 #include "shardline/record/framing.h"
 #include "shardline/storage/objects.h"

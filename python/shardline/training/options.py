@@ -1,4 +1,4 @@
-"""A training job. Its options and their defaults are in cpp/shardline/job/train_options.h."""
+"""A training job. Its options and their defaults are in cpp/shardline/job/training/train_options.h."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shardline/image/jpeg/segments.h"
+#include "shardline/image/jpeg/entropy/segments.h"
 
 namespace shardline::image::jpeg {
 

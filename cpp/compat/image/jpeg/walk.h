@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shardline/image/jpeg/parse.h"
+#include "shardline/image/jpeg/entropy/parse.h"
 
 namespace shardline::image::jpeg {
 

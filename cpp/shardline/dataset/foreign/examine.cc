@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <mutex>
 
-#include "shardline/base/cores.h"
 #include "shardline/base/json.h"
-#include "shardline/base/thread_pool.h"
+#include "shardline/base/threads/cores.h"
+#include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/foreign/record_file.h"
-#include "shardline/image/sniff.h"
+#include "shardline/image/prepare/sniff.h"
 
 namespace shardline::dataset {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "shardline/base/text.h"
-#include "shardline/dataset/frame_stream.h"
-#include "shardline/dataset/layout.h"
+#include "shardline/base/text/text.h"
+#include "shardline/dataset/format/layout.h"
+#include "shardline/dataset/reading/frame_stream.h"
 #include "shardline/record/framing.h"
 #include "shardline/storage/glob.h"
 #include "shardline/storage/path.h"

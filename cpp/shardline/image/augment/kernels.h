@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "shardline/image/kernels.h"
+#include "shardline/image/simd/kernels.h"
 
 namespace shardline::image::augment {
 

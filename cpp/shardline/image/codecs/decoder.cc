@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 
 namespace shardline::image {
 

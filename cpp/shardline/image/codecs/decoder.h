@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "shardline/image/image.h"
-#include "shardline/image/orientation.h"
-#include "shardline/image/rendering.h"
+#include "shardline/image/prepare/orientation.h"
+#include "shardline/image/prepare/rendering.h"
 
 namespace shardline::image {
 

@@ -5,7 +5,7 @@
 #include <new>
 #include <utility>
 
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/image/bytes.h"
 #include "shardline/image/codecs/decoder.h"
 #include "shardline/image/codecs/shared_library.h"

@@ -7,7 +7,7 @@
 #include "shardline/image/bytes.h"
 #include "shardline/image/codecs/raster.h"
 #include "shardline/image/encode.h"
-#include "shardline/image/resize.h"
+#include "shardline/image/resize/resize.h"
 
 namespace shardline::image {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 
 namespace shardline::image {
 

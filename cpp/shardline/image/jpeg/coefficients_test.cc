@@ -4,8 +4,8 @@
 #include <random>
 #include <utility>
 
-#include "shardline/image/codecs/jpeg.h"
-#include "shardline/image/jpeg/spans.h"
+#include "shardline/image/codecs/jpeg/jpeg.h"
+#include "shardline/image/jpeg/entropy/spans.h"
 #include "shardline/image/test_jpegs.h"
 #include "shardline/image/test_pictures.h"
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shardline/image/jpeg/parse.h"
+#include "shardline/image/jpeg/entropy/parse.h"
 
 namespace shardline::image::jpeg {
 

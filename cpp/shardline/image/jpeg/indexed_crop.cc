@@ -1,7 +1,7 @@
 #include "shardline/image/jpeg/indexed_crop.h"
 
-#include "shardline/image/jpeg/compose.h"
-#include "shardline/image/jpeg/spans.h"
+#include "shardline/image/jpeg/entropy/spans.h"
+#include "shardline/image/jpeg/pixels/compose.h"
 
 namespace shardline::image::jpeg {
 

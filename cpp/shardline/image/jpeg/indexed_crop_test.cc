@@ -3,7 +3,7 @@
 #include <numeric>
 #include <random>
 
-#include "shardline/image/codecs/jpeg.h"
+#include "shardline/image/codecs/jpeg/jpeg.h"
 #include "shardline/image/decode.h"
 #include "shardline/image/encode.h"
 #include "shardline/image/jpeg/index.h"

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "shardline/image/bytes.h"
-#include "shardline/image/codecs/jpeg.h"
+#include "shardline/image/codecs/jpeg/jpeg.h"
 #include "shardline/image/jpeg/index.h"
 #include "shardline/image/jpeg/indexed_crop.h"
 #include "shardline/image/jpeg/shrink.h"

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shardline/image/codecs/jpeg_reader.h"
+#include "shardline/image/codecs/jpeg/jpeg_reader.h"
 
 namespace shardline::image::jpeg {
 

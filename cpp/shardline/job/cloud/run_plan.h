@@ -4,7 +4,7 @@
 
 #include "shardline/job/cloud/beam_options.h"
 #include "shardline/job/cloud/training_plan.h"
-#include "shardline/job/run_job.h"
+#include "shardline/job/training/run_job.h"
 
 namespace shardline::job {
 

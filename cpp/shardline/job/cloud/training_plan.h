@@ -7,7 +7,7 @@
 
 #include "shardline/advise/estimate.h"
 #include "shardline/job/cloud/vertex_options.h"
-#include "shardline/job/train_job.h"
+#include "shardline/job/training/train_job.h"
 
 namespace shardline::job {
 

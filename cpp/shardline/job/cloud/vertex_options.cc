@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
-#include "shardline/job/train_job.h"
+#include "shardline/base/text/text.h"
+#include "shardline/job/training/train_job.h"
 
 namespace shardline::job {
 namespace {

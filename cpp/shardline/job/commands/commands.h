@@ -1,7 +1,7 @@
 #pragma once
 
 #include "shardline/job/command.h"
-#include "shardline/job/run_folder.h"
+#include "shardline/job/training/run_folder.h"
 #include "shardline/pack/options.h"
 
 namespace shardline::job {

@@ -7,9 +7,9 @@
 #include <cmath>
 
 #include "shardline/base/random.h"
-#include "shardline/base/thread_pool.h"
+#include "shardline/base/threads/thread_pool.h"
 #include "shardline/image/encode.h"
-#include "shardline/image/orientation.h"
+#include "shardline/image/prepare/orientation.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/path.h"
 

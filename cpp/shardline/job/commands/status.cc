@@ -1,6 +1,6 @@
 #include "shardline/job/cloud/vertex_options.h"
 #include "shardline/job/commands/commands.h"
-#include "shardline/job/run_folder.h"
+#include "shardline/job/training/run_folder.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::job {

@@ -9,10 +9,10 @@
 #include <utility>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/image/image.h"
 #include "shardline/source/archives/seekable_object.h"
-#include "shardline/source/regex.h"
+#include "shardline/source/text/regex.h"
 #include "shardline/storage/glob.h"
 #include "shardline/storage/path.h"
 

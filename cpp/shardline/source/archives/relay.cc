@@ -6,9 +6,9 @@
 #include <algorithm>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/image/image.h"
-#include "shardline/source/entry_codec.h"
+#include "shardline/source/listing/entry_codec.h"
 
 namespace shardline::source {
 namespace {

@@ -5,13 +5,13 @@
 #include <iterator>
 #include <utility>
 
-#include "shardline/base/cores.h"
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
-#include "shardline/base/thread_pool.h"
+#include "shardline/base/text/text.h"
+#include "shardline/base/threads/cores.h"
+#include "shardline/base/threads/thread_pool.h"
 #include "shardline/source/archives/webdataset.h"
-#include "shardline/source/names.h"
-#include "shardline/source/pattern.h"
+#include "shardline/source/selection/names.h"
+#include "shardline/source/selection/pattern.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::source {

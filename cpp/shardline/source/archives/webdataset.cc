@@ -6,13 +6,13 @@
 #include <deque>
 #include <utility>
 
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/source/archives/reader.h"
 #include "shardline/source/driver.h"
-#include "shardline/source/labels/columns.h"
-#include "shardline/source/lines.h"
-#include "shardline/source/names.h"
-#include "shardline/source/pattern.h"
+#include "shardline/source/labels/parsing/columns.h"
+#include "shardline/source/selection/names.h"
+#include "shardline/source/selection/pattern.h"
+#include "shardline/source/text/lines.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::source {

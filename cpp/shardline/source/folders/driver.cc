@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/source/folders/layout.h"
-#include "shardline/source/names.h"
+#include "shardline/source/selection/names.h"
 
 namespace shardline::source {
 namespace {

@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
-#include "shardline/dataset/layout.h"
+#include "shardline/base/text/text.h"
+#include "shardline/dataset/format/layout.h"
 #include "shardline/image/image.h"
-#include "shardline/image/sniff.h"
-#include "shardline/source/names.h"
+#include "shardline/image/prepare/sniff.h"
 #include "shardline/source/part.h"
+#include "shardline/source/selection/names.h"
 
 namespace shardline::source {
 namespace {

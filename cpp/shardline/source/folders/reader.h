@@ -9,9 +9,9 @@
 
 #include "shardline/base/json_fwd.h"
 #include "shardline/source/entry.h"
-#include "shardline/source/lister.h"
-#include "shardline/source/pattern.h"
-#include "shardline/source/ranges.h"
+#include "shardline/source/listing/lister.h"
+#include "shardline/source/listing/ranges.h"
+#include "shardline/source/selection/pattern.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::source {

@@ -7,13 +7,13 @@
 #include <utility>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/dataset/describe.h"
-#include "shardline/source/labels/locate.h"
-#include "shardline/source/labels/search.h"
-#include "shardline/source/lister.h"
-#include "shardline/source/names.h"
-#include "shardline/source/pattern.h"
+#include "shardline/source/labels/matching/locate.h"
+#include "shardline/source/labels/matching/search.h"
+#include "shardline/source/listing/lister.h"
+#include "shardline/source/selection/names.h"
+#include "shardline/source/selection/pattern.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::source {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "shardline/source/labels/rows.h"
+#include "shardline/source/labels/parsing/rows.h"
 #include "shardline/source/options.h"
 #include "shardline/storage/storage.h"
 

@@ -10,11 +10,11 @@
 #include <utility>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
-#include "shardline/source/labels/label_sorter.h"
-#include "shardline/source/labels/locate.h"
-#include "shardline/source/names.h"
+#include "shardline/base/text/text.h"
+#include "shardline/source/labels/matching/label_sorter.h"
+#include "shardline/source/labels/matching/locate.h"
 #include "shardline/source/part.h"
+#include "shardline/source/selection/names.h"
 
 namespace shardline::source {
 namespace {

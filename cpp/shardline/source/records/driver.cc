@@ -6,7 +6,7 @@
 
 #include <deque>
 
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/dataset/foreign/record_file.h"
 #include "shardline/source/records/record_source.h"
 

@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <utility>
 
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/dataset/foreign/record_file.h"
 #include "shardline/record/example.h"
 #include "shardline/record/framing.h"
-#include "shardline/source/lines.h"
-#include "shardline/source/names.h"
 #include "shardline/source/part.h"
 #include "shardline/source/records/one_hot.h"
+#include "shardline/source/selection/names.h"
 #include "shardline/source/source.h"
+#include "shardline/source/text/lines.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::source {

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <map>
 
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/dataset/describe.h"
-#include "shardline/source/labels/columns.h"
-#include "shardline/source/names.h"
-#include "shardline/source/pattern.h"
-#include "shardline/source/regex.h"
+#include "shardline/source/labels/parsing/columns.h"
+#include "shardline/source/selection/names.h"
+#include "shardline/source/selection/pattern.h"
+#include "shardline/source/text/regex.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::source {

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "shardline/base/suggestion.h"
-#include "shardline/dataset/manifest.h"
-#include "shardline/source/sample.h"
+#include "shardline/dataset/format/manifest.h"
+#include "shardline/source/listing/sample.h"
 
 namespace shardline::source {
 

@@ -6,10 +6,10 @@
 #include <string_view>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
-#include "shardline/source/pattern.h"
+#include "shardline/base/text/text.h"
 #include "shardline/source/review/doubts.h"
 #include "shardline/source/review/layouts.h"
+#include "shardline/source/selection/pattern.h"
 
 namespace shardline::source {
 namespace {

@@ -9,9 +9,9 @@
 #include <tuple>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
-#include "shardline/source/pattern.h"
+#include "shardline/base/text/text.h"
 #include "shardline/source/review/doubts.h"
+#include "shardline/source/selection/pattern.h"
 
 namespace shardline::source {
 namespace {

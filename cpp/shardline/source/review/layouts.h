@@ -1,7 +1,7 @@
 #pragma once
 
 #include "shardline/base/suggestion.h"
-#include "shardline/source/sample.h"
+#include "shardline/source/listing/sample.h"
 
 namespace shardline::source {
 

@@ -3,11 +3,11 @@
 #include <utility>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/source/labels/python_rows.h"
-#include "shardline/source/pattern.h"
 #include "shardline/source/review/doubts.h"
 #include "shardline/source/review/trials.h"
+#include "shardline/source/selection/pattern.h"
 
 namespace shardline::source {
 namespace {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "shardline/base/suggestion.h"
-#include "shardline/dataset/manifest.h"
-#include "shardline/source/sample.h"
+#include "shardline/dataset/format/manifest.h"
+#include "shardline/source/listing/sample.h"
 #include "shardline/source/source.h"
 
 namespace shardline::source {

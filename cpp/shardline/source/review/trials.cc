@@ -7,13 +7,13 @@
 #include <utility>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/source/archives/view.h"
 #include "shardline/source/folders/reader.h"
 #include "shardline/source/labels/label_file.h"
-#include "shardline/source/names.h"
 #include "shardline/source/review/doubts.h"
 #include "shardline/source/review/layouts.h"
+#include "shardline/source/selection/names.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::source {

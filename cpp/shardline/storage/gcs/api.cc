@@ -8,9 +8,9 @@
 #include <memory>
 #include <new>
 
-#include "shardline/base/base64.h"
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/base64.h"
+#include "shardline/base/text/text.h"
 
 namespace shardline::storage::gcs {
 namespace {

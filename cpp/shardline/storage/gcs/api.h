@@ -9,7 +9,7 @@
 
 #include "shardline/base/json.h"
 #include "shardline/storage/gcs/failure.h"
-#include "shardline/storage/gcs/http.h"
+#include "shardline/storage/gcs/http/http.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::storage::gcs {

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "shardline/base/error.h"
-#include "shardline/storage/gcs/http.h"
+#include "shardline/storage/gcs/http/http.h"
 
 namespace shardline::storage::gcs {
 

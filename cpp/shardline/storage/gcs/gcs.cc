@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "shardline/storage/gcs/api.h"
-#include "shardline/storage/gcs/client.h"
 #include "shardline/storage/gcs/failure.h"
+#include "shardline/storage/gcs/http/client.h"
 #include "shardline/storage/gcs/listing.h"
-#include "shardline/storage/gcs/reader.h"
+#include "shardline/storage/gcs/reading/reader.h"
 #include "shardline/storage/gcs/upload.h"
 
 namespace shardline::storage::gcs {

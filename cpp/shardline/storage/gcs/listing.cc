@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/storage/gcs/api.h"
 
 namespace shardline::storage::gcs {

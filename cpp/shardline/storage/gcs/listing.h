@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "shardline/storage/gcs/client.h"
-#include "shardline/storage/gcs/reader.h"
+#include "shardline/storage/gcs/http/client.h"
+#include "shardline/storage/gcs/reading/reader.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::storage::gcs {

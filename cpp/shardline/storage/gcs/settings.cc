@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::storage::gcs {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "shardline/base/hash.h"
-#include "shardline/base/text.h"
+#include "shardline/base/text/text.h"
 #include "shardline/storage/gcs/api.h"
 #include "shardline/storage/gcs/failure.h"
 #include "shardline/storage/objects.h"

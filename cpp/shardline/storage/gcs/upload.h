@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "shardline/storage/gcs/client.h"
+#include "shardline/storage/gcs/http/client.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::storage::gcs {

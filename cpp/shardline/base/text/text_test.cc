@@ -1,0 +1,40 @@
+#include "shardline/base/text/text.h"
+
+#include <rapidcheck.h>
+
+#include "shardline/base/json.h"
+#include "shardline/testing/helpers.h"
+
+namespace shardline {
+namespace {
+
+TEST(Text, AnyBytesSurviveJson) {
+  EXPECT_TRUE(rc::check([] {
+    const auto bytes = *rc::gen::container<std::string>(
+        rc::gen::elementOf(std::string("\\\\xx5cC8f\xc3\xa9\xff\x80\"\n ")));
+    const std::string json = CompactJson(NamesToJson({bytes}));
+    RC_ASSERT(NamesFromJson(ParseJson(json, "names")).front() == bytes);
+  }));
+}
+
+TEST(Text, OrdinaryNamesAreNotEscaped) {
+  EXPECT_EQ(EscapeBytes("caf\xc3\xa9\\x41\\a.jpg"), "caf\xc3\xa9\\x41\\a.jpg");
+  EXPECT_EQ(EscapeBytes("caf\xe9"), "caf\\xe9");
+}
+
+TEST(Text, NamesCannotDriveATerminal) { EXPECT_EQ(Printable("a\x1b[2J\n"), "a\\x1b[2J\\x0a"); }
+
+TEST(Text, AccentsCompose) { EXPECT_EQ(ComposeAccents("e\xcc\x81"), "\xc3\xa9"); }
+
+TEST(Text, NumbersReadWell) {
+  EXPECT_EQ(Counted(1'281'067, "image"), "1,281,067 images");
+  EXPECT_EQ(FormatBytes(999'999), "1.0 MB");
+  EXPECT_EQ(FormatDuration(3900), "1h 05m");
+}
+
+TEST(Json, DeepNestingIsRefused) {
+  EXPECT_THAT([] { ParseJson(std::string(100'000, '['), "x"); }, Fails(ErrorKind::kData, "nested"));
+}
+
+}  // namespace
+}  // namespace shardline

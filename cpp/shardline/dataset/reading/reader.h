@@ -1,0 +1,84 @@
+#pragma once
+
+// The way to a dataset's files. It tells apart three causes of unexpected bytes: the dataset was
+// replaced (kChanged), a read went wrong (it is repeated), or the file is damaged (kData).
+//
+// A replacement removes the manifest before it touches another file. So whatever was read between
+// two sightings of one version of the manifest belongs to that manifest, and one empty read of it
+// vouches for any number of shards.
+
+#include <cstdint>
+#include <functional>
+#include <future>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "shardline/dataset/dataset.h"
+#include "shardline/dataset/format/index.h"
+
+namespace shardline::dataset {
+
+// Bytes that fail a checksum are read this many times before they count as damaged.
+inline constexpr int kReadAttempts = 4;
+
+struct Extent {
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+};
+
+// Cheap to make, and thread-safe. The references must outlive it.
+class Reader {
+ public:
+  // Waiting ends with kCancelled once `stop` is requested.
+  Reader(storage::Storage& storage, const Dataset& dataset, std::stop_token stop = {});
+
+  // These give only what belongs to the dataset that was opened.
+
+  // Whole neighbouring frames, each of which passes its checksums.
+  std::string ReadFrames(const ShardInfo& shard, Extent extent) const;
+  // Reads of this version need no further guard.
+  storage::ObjectInfo Stat(std::string_view file) const;
+  // `started` is a read of the file that the caller began earlier.
+  Offsets ReadIndex(const ShardInfo& shard, std::future<std::string> started = {}) const;
+
+  // These are the parts, for callers that read ahead or in bulk.
+
+  std::future<std::string> Start(std::string_view file) const;
+  std::future<std::string> Start(const ShardInfo& shard, Extent extent,
+                                 std::shared_ptr<std::string> memory = {}) const;
+  // Reports a missing file as damage.
+  std::string Await(std::future<std::string> read, std::string_view file,
+                    std::uint64_t offset) const;
+  // As ReadFrames, but only Pinned can say whose they are.
+  std::string AwaitFrames(std::future<std::string> read, const ShardInfo& shard,
+                          Extent extent) const;
+
+  // Calls `reads`, and makes sure that the dataset stood throughout. If an identical one took its
+  // place meanwhile, `reads` is called again.
+  void Pinned(const std::function<void()>& reads) const { Pinned(Mark(), reads); }
+  // The same for reads that were started earlier, after `mark` was taken.
+  void Pinned(std::string mark, const std::function<void()>& reads) const;
+  std::string Mark() const;
+
+  // Calls `read` again while it throws kData, up to kReadAttempts times.
+  void Retrying(const std::function<void()>& read) const;
+
+  // Throws kChanged, saying that the dataset was replaced, if it was.
+  void RequireUnchanged() const { Confirm(Mark()); }
+
+ private:
+  void Wait(const std::future<std::string>& read) const;
+  bool Confirm(const std::string& mark) const;
+  std::optional<std::string> ReadManifest(const std::string& version,
+                                          std::optional<std::uint64_t> length) const;
+  Error Replaced(std::string_view sign) const;
+
+  storage::Storage& storage_;
+  const Dataset& dataset_;
+  const std::stop_token stop_;
+};
+
+}  // namespace shardline::dataset

@@ -1,0 +1,65 @@
+#include "shardline/job/commands/commands.h"
+#include "shardline/job/training/train_job.h"
+#include "shardline/source/selection/names.h"
+
+namespace shardline::job {
+namespace {
+
+class ExportCommand final : public Command {
+ public:
+  ExportCommand() {
+    AddPath("OUTPUT", output_, "What train or run wrote");
+    AddPath("FILE", file_, "Where the export goes; for savedmodel, a folder of numbered versions");
+    options().Add("format", format_, options::Choice({"onnx", "litert", "keras", "savedmodel"}),
+                  "Default: as FILE's ending says");
+    options().Add("int8", int8_, "For litert: quantise, on the dataset's own images");
+    options().Add("top", top_, options::WholeNumber(1, 1 << 30),
+                  "For savedmodel: answer with only the N likeliest classes by default");
+    options().Add("dataset", dataset_, options::Path("DATASET"),
+                  "Images to check and quantise with (default: those it was trained on)");
+  }
+
+  Outcome Run(const Context& context) override {
+    if (format_.empty()) format_ = FormatOfFile();
+    const auto require = [&](bool given, std::string_view flag, std::string_view format) {
+      if (given && format_ != format)
+        throw Error(ErrorKind::kUsage, "{} needs --format {}", flag, format);
+    };
+    require(int8_, "--int8", "litert");
+    require(top_ > 0, "--top", "savedmodel");
+    return HandOver(Describe(context, "export",
+                             {{"output", TrainedRun(context, output_)},
+                              {"file", JobPath(file_)},
+                              {"format", format_},
+                              {"int8", int8_},
+                              {"top", top_},
+                              {"dataset", EscapeBytes(dataset_)}}));
+  }
+
+ private:
+  std::string FormatOfFile() const {
+    std::string ending = source::ExtensionOf(file_);
+    if (ending == "onnx" || ending == "keras") return ending;
+    if (ending == "tflite") return "litert";
+    throw Error(ErrorKind::kUsage,
+                "{} does not end in .onnx, .tflite or .keras. Give --format onnx, litert, keras or "
+                "savedmodel",
+                Printable(file_));
+  }
+
+  std::string output_;
+  std::string file_;
+  std::string format_;
+  std::string dataset_;
+  bool int8_ = false;
+  int top_ = 0;
+};
+
+}  // namespace
+
+CommandInfo ExportInfo() {
+  return {"export", "Convert a trained model for a server, a phone or Keras",
+          "shardline export out/ model.tflite --int8", Make<ExportCommand>};
+}
+
+}  // namespace shardline::job

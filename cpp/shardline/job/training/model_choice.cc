@@ -1,0 +1,144 @@
+#include "shardline/job/training/model_choice.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "shardline/base/text/text.h"
+#include "shardline/storage/objects.h"
+#include "shardline/storage/path.h"
+
+namespace shardline::job {
+namespace {
+
+using advise::Kind;
+
+// Backbones were pretrained on photos of at least twice this side.
+constexpr int kLeastPhotoSide = 96;
+constexpr std::uint64_t kManyTinyImages = 10'000;
+
+bool IsTiny(int side) { return side > 0 && side < kLeastPhotoSide; }
+
+Choice ChooseSmall(TrainOptions options, const Circumstances& facts, const std::string& reason) {
+  options.model = "small";
+  if (!IsTiny(facts.shorter_side) || facts.images < kManyTinyImages) return {options, reason};
+  // Such images are framed tightly already, and enlarging so many would only cost time.
+  FillIn(options.size, InputSize{std::max(facts.shorter_side, 8)});
+  FillIn(options.augment, "none");
+  FillIn(options.eval_crop, "full");
+  FillIn(options.epochs, 6);
+  FillIn(options.batch_size, 128);
+  FillIn(options.label_smoothing, 0.1);
+  return {options, reason};
+}
+
+Choice ChooseBackbone(TrainOptions options, const Circumstances& facts) {
+  const auto take = [&](const char* model, const char* reason) {
+    options.model = model;
+    return Choice{options, reason};
+  };
+  if (facts.device == Kind::kTpu && !facts.on_jax) {
+    return take("efficientnetv2s", "it is pretrained, and TensorFlow's TPU build has no KerasHub");
+  }
+  if (options.size.height != options.size.width || options.train_size != InputSize()) {
+    return take("hf://timm/resnet50.a1_in1k", "it is pretrained, and takes images of any shape");
+  }
+  if (facts.device != Kind::kCpu) {
+    return take("hf://facebook/dinov2-base",
+                "its features suit most photos, and there is an accelerator");
+  }
+  FillIn(options.size, InputSize{112});
+  return take("hf://facebook/dinov2-small",
+              "its features suit most photos, and a CPU computes them quickly");
+}
+
+// The more images, the fewer passes they need.
+int FineTuningEpochs(std::uint64_t images) {
+  if (images > 1'000'000) return 3;
+  return images > 100'000 ? 5 : 10;
+}
+
+}  // namespace
+
+Circumstances CircumstancesOf(Kind device, const advise::Workload& images) {
+  return {device, images.images, std::min(images.image_width, images.image_height)};
+}
+
+bool IsAuto(const TrainOptions& options) {
+  return options.model.empty() || options.model == "auto";
+}
+
+Choice ChooseModel(TrainOptions given, const Circumstances& circumstances) {
+  if (!IsAuto(given)) return {given, ""};
+  if (given.weights == "none") {
+    return ChooseSmall(given, circumstances, "it learns quickly from scratch");
+  }
+  if (IsTiny(circumstances.shorter_side)) {
+    return ChooseSmall(given, circumstances, "the images are too small for a pretrained backbone");
+  }
+  if (IsTiny(given.size.EquivalentSide())) {
+    return ChooseSmall(given, circumstances, "--size is too small for a pretrained backbone");
+  }
+  const bool only_head = circumstances.device == Kind::kCpu || given.freeze_backbone;
+  given.head_only |= only_head && given.epochs == 0;
+  if (!given.head_only) {
+    FillIn(given.epochs, FineTuningEpochs(circumstances.images));
+    given.keep_head = true;
+  }
+  return ChooseBackbone(std::move(given), circumstances);
+}
+
+std::optional<Choice> BegunChoice(storage::Storage& storage, const std::string& output,
+                                  TrainOptions given) {
+  const std::string path = storage::Join(output, "options.json");
+  const std::optional<std::string> text = storage::ReadIfPresent(storage, path);
+  if (!text) return std::nullopt;
+  bool has_begun = false;
+  ReadJson(*text, Printable(path), [&](const Json& begun) {
+    has_begun = begun.contains("model");
+    if (!has_begun) return;
+    given.model = UnescapeBytes(begun.at("model").get<std::string>());
+    FillIn(given.size, InputSize::FromJson(begun.at("size")));
+    FillIn(given.batch_size, begun.at("batch_size").get<int>());
+    FillIn(given.augment, begun.at("augment").get<std::string>());
+    FillIn(given.eval_crop, begun.at("eval_crop").get<std::string>());
+    FillIn(given.label_smoothing, begun.at("label_smoothing").get<double>());
+    const bool had_only_head = begun.value("head_only", false);
+    given.head_only |= had_only_head && given.epochs == 0;
+    given.keep_head |= !given.head_only && (had_only_head || begun.value("keep_head", false));
+    FillIn(given.epochs, begun.at("epochs").get<int>());
+  });
+  if (!has_begun) return std::nullopt;
+  return Choice{std::move(given), "the run in this OUTPUT began with it"};
+}
+
+std::optional<int> BegunBatchSize(storage::Storage& storage, const std::string& output) {
+  const std::string path = storage::Join(output, "options.json");
+  std::optional<int> size;
+  if (const std::optional<std::string> text = storage::ReadIfPresent(storage, path)) {
+    ReadJson(*text, Printable(path), [&](const Json& begun) {
+      if (begun.contains("batch_size")) size = begun.at("batch_size").get<int>();
+    });
+  }
+  return size;
+}
+
+Json AsArguments(TrainOptions options) {
+  const Json values = StoredValues(std::move(options));
+  Json arguments = Json::object();
+  const Json defaults = StoredValues(TrainOptions());
+  for (const auto& [key, value] : values.items()) {
+    if (value != defaults.value(key, Json())) arguments[key] = value;
+  }
+  if (arguments.erase("flip") > 0) arguments["no_flip"] = true;
+  return arguments;
+}
+
+TrainOptions FromArguments(const Json& arguments) {
+  TrainOptions options;
+  options::OptionList list;
+  options.Declare(list);
+  list.Read(arguments, "train");
+  return options;
+}
+
+}  // namespace shardline::job

@@ -1,0 +1,114 @@
+#include "shardline/job/training/run_folder.h"
+
+#include <algorithm>
+
+#include "shardline/base/error.h"
+#include "shardline/base/text/text.h"
+#include "shardline/pack/pack.h"
+#include "shardline/storage/path.h"
+
+namespace shardline::job {
+namespace {
+
+constexpr std::string_view kRunPrefix = "run-";
+constexpr std::uint64_t kMostRuns = 1'000'000;
+
+// If `folder`, which ends in a slash, is that of a run after the first.
+std::optional<int> NumberOfRun(const std::string& output, std::string_view folder) {
+  const std::string_view name = storage::NameOf(folder.substr(0, folder.size() - 1));
+  if (!name.starts_with(kRunPrefix)) return std::nullopt;
+  const std::uint64_t number = ParseUnsigned(name.substr(kRunPrefix.size())).value_or(0);
+  const RunFolder run{output, static_cast<int>(std::min(number, kMostRuns))};
+  return run.number > 1 && storage::AsFolder(run.Path()) == folder ? std::optional(run.number)
+                                                                   : std::nullopt;
+}
+
+// The highest first, and 1 last.
+std::vector<int> RunNumbers(storage::Storage& storage, const std::string& output) {
+  std::vector<int> numbers = {1};
+  const auto listing =
+      storage.List({.prefix = storage::Join(output, kRunPrefix), .recursive = false});
+  while (const auto page = listing->Next()) {
+    for (const std::string_view folder : page->folders) {
+      if (const std::optional<int> number = NumberOfRun(output, folder)) numbers.push_back(*number);
+    }
+  }
+  std::ranges::sort(numbers, std::greater());
+  return numbers;
+}
+
+}  // namespace
+
+std::string RunFolder::Path() const {
+  return number == 1 ? output : storage::Join(output, fmt::format("{}{:04}", kRunPrefix, number));
+}
+
+std::string RunFolder::Dataset() const { return storage::Join(Path(), "dataset"); }
+
+std::string RunFolder::Features() const { return storage::Join(output, "features"); }
+
+std::optional<pack::Plan> RunFolder::SavedPlan(storage::Storage& storage) const {
+  return pack::ReadSavedPlan(storage, Dataset());
+}
+
+bool RunFolder::IsPacked(storage::Storage& storage) const {
+  return storage.Stat(storage::Join(Dataset(), dataset::kManifestFile)).has_value();
+}
+
+bool RunFolder::IsTrained(storage::Storage& storage) const {
+  return storage.Stat(storage::Join(Path(), "metrics.json")).has_value();
+}
+
+std::string RunFolder::DatasetToReuse(storage::Storage& storage) const {
+  const RunFolder previous{output, number - 1};
+  return number > 1 && previous.IsPacked(storage) ? previous.Dataset() : "";
+}
+
+RunFolder LatestRun(storage::Storage& storage, const std::string& output) {
+  return {output, RunNumbers(storage, output).front()};
+}
+
+std::optional<RunFolder> LatestFinishedRun(storage::Storage& storage, const std::string& output,
+                                           int before) {
+  for (const int number : RunNumbers(storage, output)) {
+    RunFolder run{output, number};
+    if (number < before && run.IsTrained(storage)) return run;
+  }
+  return std::nullopt;
+}
+
+NamedRun RunNamedBy(storage::Storage& storage, const std::string& output,
+                    const std::string& writing) {
+  const std::string path = storage::Canonical(output);
+  if (storage::NameOf(path) == "run-0001" && !RunFolder{path}.IsTrained(storage)) {
+    return {storage::Join(storage::FolderOf(path), "model")};
+  }
+  const RunFolder latest = LatestRun(storage, path);
+  if (latest.number == 1) return {path};
+  const int before = NumberOfRun(path, storage::AsFolder(writing)).value_or(INT_MAX);
+  const std::optional<RunFolder> finished = LatestFinishedRun(storage, path, before);
+  if (!finished) return {path};
+  std::string note = fmt::format("Taking the latest finished run: {}",
+                                 Printable(storage::Join(finished->Path(), "model")));
+  if (finished->number < latest.number && before == INT_MAX) {
+    note += fmt::format(". {} has not finished", Printable(latest.Path()));
+  }
+  return {finished->Path(), note};
+}
+
+RunFolder ChooseRun(storage::Storage& storage, const RunFolder& latest, bool overwrite,
+                    const std::function<pack::Plan()>& plan) {
+  if (overwrite) return latest;
+  if (const std::optional<pack::Plan> saved = latest.SavedPlan(storage)) {
+    return saved->fingerprint == plan().fingerprint ? latest : latest.Next();
+  }
+  // A model whose dataset was deleted is an earlier run too.
+  return latest.IsTrained(storage) ? latest.Next() : latest;
+}
+
+pack::Plan PlanPacking(const Context& context, pack::Options options) {
+  options.dry_run = true;
+  return pack::Pack(context.storage, options, context.progress).plan;
+}
+
+}  // namespace shardline::job

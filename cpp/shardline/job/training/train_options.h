@@ -1,0 +1,252 @@
+#pragma once
+
+// The trainer's options. To add one, give it a field and a declaration here, ending in
+// .Formerly(the value that was in force before it), and use it in Python.
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+
+#include "shardline/base/text/text.h"
+#include "shardline/job/training/input_size.h"
+#include "shardline/options/option_list.h"
+
+namespace shardline::job {
+
+inline constexpr const char* kKindsOfModel =
+    "auto (default), small, a Keras Application such as ResNet50, a KerasHub preset such as "
+    "hf://timm/resnet18.a1_in1k, or package.module:function";
+
+inline double ParseSubset(const std::string& text) {
+  if (const double share = options::ParseShare(text).value_or(0); share > 0) return share;
+  throw options::BadValue("a share above 0, such as 1% or 0.01");
+}
+
+// 0 for all.
+inline std::uint64_t ParseImageLimit(const std::string& text) {
+  if (text == "all") return 0;
+  if (const std::uint64_t count = ParseUnsigned(text).value_or(0); count > 0) return count;
+  throw options::BadValue("a number of images, or all");
+}
+
+template <typename Field, typename T>
+void FillIn(Field& field, const T& fallback) {
+  if (field == Field{}) field = fallback;
+}
+
+// TrainOptions or Runtime, as a job description holds them.
+template <typename Options>
+Json StoredValues(Options fields) {
+  options::OptionList list;
+  fields.Declare(list);
+  return list.ToJson();
+}
+
+// What is learnt. A checkpoint resumes only under the same values.
+// Those that are zero, empty or absent here are filled in from a recipe.
+struct TrainOptions {
+  std::string model;
+  std::string weights;
+  bool freeze_backbone = false;
+  int epochs = 0;
+  InputSize size = {};
+  int batch_size = 0;
+  std::uint64_t seed = 0;
+  std::string augment;
+  bool no_flip = false;
+  std::string eval_crop;
+  double mixup = 0;
+  double cutmix = 0;
+  std::string optimizer;
+  // Stays absent: its default depends on whether Python finds pretrained weights.
+  std::optional<double> learning_rate;
+  std::optional<double> warmup_epochs;
+  std::optional<double> weight_decay;
+  std::optional<double> label_smoothing;
+  std::string class_weights = "none";
+  int patience = 0;
+  std::string policy = "none";
+  double erase = 0;
+  std::string sample = "none";
+  double subset = 1;
+  bool head_only = false;
+  bool keep_head = false;
+  InputSize train_size = {};
+  int accumulate = 1;
+  double ema = 0;
+  int validate_every = 1;
+  // These stay absent, as learning_rate does.
+  std::optional<double> head_learning_rate;
+  std::optional<double> layer_decay;
+  std::optional<double> clip_norm;
+  std::optional<std::string> batch_statistics;
+  std::optional<std::string> select_by;
+
+  void Declare(options::OptionList& list) {
+    using options::Choice, options::Number, options::Text, options::WholeNumber;
+
+    list.Heading("Model");
+    list.Add("model", model, Text("NAME"), kKindsOfModel);
+    list.Add("weights", weights, options::TypedPath("FROM"),
+             "pretrained, none, or an earlier run's OUTPUT (default: pretrained if there are any)");
+    list.Add("freeze_backbone", freeze_backbone, "Train only the last layer");
+
+    list.Heading("Training");
+    list.Add("epochs", epochs, WholeNumber(1, 1'000'000),
+             "Passes over the train split (default 10; small: 20)");
+    list.Add("size", size, InputSizeValue(8),
+             "Image side in pixels, or height and width as 224x160 (default 224; small: 64)")
+        .StoredAs([this] { return size.ToJson(); });
+    list.Add("batch_size", batch_size, WholeNumber(1, 1 << 20),
+             "Images a step, over all devices (default 64; small: 32; at least 32 a device)");
+    list.Add("seed", seed, WholeNumber(0, std::numeric_limits<std::uint64_t>::max()),
+             "For weights, order and augmentation (default 0)");
+
+    list.Heading("Augmentation");
+    list.Add("augment", augment, Choice({"none", "light", "imagenet"}),
+             "How bold the random crops are (default light)");
+    list.Add("no_flip", no_flip, "Never mirror an image").StoredAs("flip", [this] {
+      return !no_flip;
+    });
+    list.Add("eval_crop", eval_crop, Choice({"center", "full", "pad"}),
+             "What evaluation and the exported model look at (default center)");
+    list.Add("mixup", mixup, Number(0, 100), "Blend pairs of images, with this alpha (try 0.2)");
+    list.Add("cutmix", cutmix, Number(0, 100), "Swap patches of images, with this alpha (try 1)");
+
+    list.Heading("Optimization");
+    list.Add("optimizer", optimizer, Choice({"adamw", "sgd"}), "Default adamw");
+    list.Add("learning_rate", learning_rate, Number(0, 1e30),
+             "The peak rate (default: scaled to the batch size, and printed)");
+    list.Add("warmup_epochs", warmup_epochs, Number(0, 1e6),
+             "Before the cosine decay (default: a tenth of the run, at most 5)");
+    list.Add("weight_decay", weight_decay, Number(0, 10),
+             "Spares biases and normalisation (default 0.05; sgd: 0.0001)");
+    list.Add("label_smoothing", label_smoothing, Number(0, 0.99), "Default 0");
+    list.Add("class_weights", class_weights, Choice({"none", "balanced"}),
+             "balanced gives rare classes as much say as common ones");
+    list.Add("patience", patience, WholeNumber(1, 1'000'000),
+             "Stop after this many epochs with no better validation result");
+
+    list.Heading("Augmentation");
+    list.Add("policy", policy, Choice({"none", "trivial", "rand"}),
+             "TrivialAugment or RandAugment, after the crop (default none)")
+        .Formerly("none");
+    list.Add("erase", erase, Number(0, 1), "The chance of erasing a random rectangle (try 0.1)")
+        .Formerly(0);
+
+    list.Heading("Training");
+    list.Add("sample", sample, Choice({"none", "balanced", "sqrt"}),
+             "Draw each class equally often, or by the square root of its count")
+        .Formerly("none");
+    list.Add("subset", subset, options::ValueType<double>{"SHARE", "float | str", ParseSubset},
+             "Train on this share of the images, such as 1%")
+        .Formerly(1);
+    list.Add("train_size", train_size, InputSizeValue(8),
+             "Train at this size, while evaluation and the exported model keep --size")
+        .StoredAs([this] { return train_size == InputSize() ? Json() : train_size.ToJson(); })
+        .Formerly(nullptr);
+    list.Add("select_by", select_by, Choice({"accuracy", "balanced_accuracy", "map", "loss"}),
+             "What picks the exported epoch on validation (default accuracy; multi-label: map)")
+        .Formerly(nullptr);
+    list.Add("validate_every", validate_every, WholeNumber(1, 1'000'000),
+             "Epochs between validations; the last always has one (default 1)")
+        .Formerly(1);
+
+    list.Heading("Model");
+    list.Add("head_only", head_only, "Fit the last layer to features computed once, and stop")
+        .Formerly(false);
+    list.Add("keep_head", keep_head, "Export that fit, unless an epoch validates better")
+        .Formerly(false);
+
+    list.Heading("Optimization");
+    list.Add("head_learning_rate", head_learning_rate, Number(0, 1e30),
+             "The last layer's peak rate")
+        .Formerly(nullptr);
+    list.Add("layer_decay", layer_decay, Number(0.01, 1),
+             "Each twelfth of the network learns this much slower than the next (pretrained: 0.8)")
+        .Formerly(nullptr);
+    list.Add("clip_norm", clip_norm, Number(0, 1e30),
+             "The gradient's largest norm, or 0 for any (default 0; pretrained: 1)")
+        .Formerly(nullptr);
+    list.Add("accumulate", accumulate, WholeNumber(1, 4096),
+             "Batches whose gradients make one step (default 1)")
+        .Formerly(1);
+    list.Add("ema", ema, Number(0, 0.999999),
+             "Validate and export a moving average of the weights, with this decay (try 0.999)")
+        .Formerly(0);
+    list.Add(
+            "batch_statistics", batch_statistics, Choice({"update", "keep"}),
+            "Of batch normalisation (default update; in a short run from pretrained weights, keep)")
+        .Formerly(nullptr);
+  }
+};
+
+// Where and how it runs. These may change between a checkpoint and its resumption.
+struct Runtime {
+  std::string device = "auto";
+  std::string tpu;
+  std::string engine = "auto";
+  std::string precision = "auto";
+  std::string xla = "auto";
+  int threads = 0;
+  int steps_per_call = 0;
+  double checkpoint_every = 600;  // Seconds, as is the next.
+  double outage = 900;
+  bool restart = false;
+  std::string features;
+  std::string backend = "auto";
+  std::string collectives = "auto";
+  double connect_timeout = 900;
+  std::uint64_t score_train = 50'000;
+  bool profile = false;
+
+  void Declare(options::OptionList& list) {
+    using options::Choice, options::Duration, options::Text, options::WholeNumber;
+
+    list.Heading("Hardware");
+    list.Add("device", device, Choice({"auto", "cpu", "gpu"}),
+             "gpu fails when there is none; auto then takes the CPU");
+    list.Add("tpu", tpu, Text("local|NAME"), "This TPU VM, or the TPU Pod of that name");
+    list.Add("engine", engine, Choice({"auto", "native", "tf"}),
+             "The input pipeline (default native; with TensorFlow on a Pod, tf)");
+    list.Add("precision", precision, Choice({"auto", "float32", "float16", "bfloat16"}),
+             "Default: the fastest that the device supports");
+    list.Add("xla", xla, Choice({"auto", "on", "off"}), "Default: on for accelerators");
+    list.Add("threads", threads, WholeNumber(0, 4096), "For decoding images (default: every core)");
+    list.Add("steps_per_call", steps_per_call, WholeNumber(1, 100'000),
+             "Steps run without waiting for their results (default 1; GPU: 10; TPU: 50)");
+
+    list.Heading("Checkpoints");
+    list.Add("checkpoint_every", checkpoint_every, Duration(1, 0, 1e9),
+             "Seconds between checkpoints, or a time such as 5m (default 600)");
+    list.Add("outage", outage, Duration(1, 0, 1e9),
+             "Seconds to wait for a bucket that stops answering, or a time (default 15m)")
+        .Formerly(900);
+    list.Add("restart", restart, "Discard OUTPUT's checkpoints instead of resuming");
+    list.Add("features", features, options::Path("FOLDER"),
+             "Where a backbone's features are kept and reused (default OUTPUT/features)")
+        .Formerly("");
+
+    list.Heading("Hardware");
+    list.Add("backend", backend, Choice({"auto", "tensorflow", "jax"}),
+             "What runs the steps (default tensorflow, unless a TPU is better served by jax)")
+        .Formerly("auto");
+    list.Add("collectives", collectives, Choice({"auto", "ring"}),
+             "ring keeps TensorFlow's GPU workers from using NCCL")
+        .Formerly("auto");
+    list.Add("connect_timeout", connect_timeout, Duration(1, 1, 1e9),
+             "Seconds to wait for a Pod's hosts or JAX's workers to start, or a time (default 15m)")
+        .Formerly(900);
+    list.Add("profile", profile, "Write a trace of some steps to OUTPUT/logs, for TensorBoard")
+        .Formerly(false);
+
+    list.Heading("Training");
+    list.Add("score_train", score_train,
+             options::ValueType<std::uint64_t>{"N|all", "int | str", ParseImageLimit},
+             "How many images of the train split the final figures cover (default 50000)")
+        .Formerly(50'000);
+  }
+};
+
+}  // namespace shardline::job

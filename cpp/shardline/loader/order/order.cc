@@ -1,0 +1,85 @@
+#include "shardline/loader/order/order.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "shardline/base/random.h"
+#include "shardline/loader/order/plan.h"
+
+namespace shardline::loader {
+namespace {
+
+std::uint64_t MeanRecordBytes(const dataset::ShardInfo& shard) {
+  return shard.size / shard.records;
+}
+
+// The host's run of records, from the shards laid in a ring.
+std::vector<Block> HostBlocks(const dataset::SplitInfo& split, const OrderKey& key) {
+  const std::uint64_t records = split.Records();
+  std::vector<std::uint32_t> ring(split.shards.size());
+  std::iota(ring.begin(), ring.end(), 0);
+  std::uint64_t skip = (key.host * (records / key.hosts)) + std::min(key.host, records % key.hosts);
+  std::uint64_t wanted = (records / key.hosts) + (key.host < records % key.hosts ? 1 : 0);
+  if (key.shuffle) {
+    Random random{kShardStream, key.seed, key.epoch};
+    random.Shuffle(ring);
+    // Turning the ring gives each host other records each epoch, even from a single shard.
+    skip += random.Below(records);
+  }
+
+  std::vector<Block> blocks;
+  for (std::size_t i = 0; wanted > 0; i = (i + 1) % ring.size()) {
+    const dataset::ShardInfo& shard = split.shards[ring[i]];
+    std::uint64_t first = std::min(skip, shard.records);
+    skip -= first;
+    while (first < shard.records && wanted > 0) {
+      const std::uint64_t full = std::max<std::uint64_t>(1, kBlockBytes / MeanRecordBytes(shard));
+      const auto count =
+          static_cast<std::uint32_t>(std::min({full, shard.records - first, wanted}));
+      blocks.push_back({ring[i], count, first});
+      first += count;
+      wanted -= count;
+    }
+  }
+  return blocks;
+}
+
+}  // namespace
+
+std::vector<Window> PlanEpoch(const dataset::SplitInfo& split, const OrderKey& key) {
+  std::vector<Block> blocks = HostBlocks(split, key);
+  if (key.shuffle) Random{kBlockStream, key.seed, key.epoch, key.host}.Shuffle(blocks);
+
+  // Windows of equal size, so that the last one mixes as well as the others.
+  const auto bytes_of = [&](const Block& block) {
+    return block.count * MeanRecordBytes(split.shards[block.shard]);
+  };
+  std::uint64_t total = 0;
+  for (const Block& block : blocks) total += bytes_of(block);
+  if (total == 0) return {};
+  const std::uint64_t target = DivideUp(total, DivideUp(total, kWindowBytes));
+
+  std::vector<Window> windows;
+  std::uint64_t placed = 0;
+  for (const Block& block : blocks) {
+    if (placed >= windows.size() * target) windows.emplace_back();
+    windows.back().blocks.push_back(block);
+    windows.back().records += block.count;
+    placed += bytes_of(block);
+  }
+  return windows;
+}
+
+std::vector<std::uint32_t> MixWindow(const Window& window, std::size_t number,
+                                     const OrderKey& key) {
+  std::vector<std::uint32_t> places(window.records);
+  std::iota(places.begin(), places.end(), 0);
+  if (key.shuffle) Random{kWindowStream, key.seed, key.epoch, key.host, number}.Shuffle(places);
+  return places;
+}
+
+std::uint64_t StepsPerEpoch(std::uint64_t records, std::uint64_t batch_size, std::uint64_t hosts) {
+  return DivideUp(DivideUp(records, hosts), batch_size);
+}
+
+}  // namespace shardline::loader

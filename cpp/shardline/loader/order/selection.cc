@@ -1,0 +1,161 @@
+#include "shardline/loader/order/selection.h"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+#include <utility>
+
+#include "shardline/loader/order/plan.h"
+#include "shardline/loader/reading/labels.h"
+
+namespace shardline::loader {
+namespace {
+
+bool Samples(const Options& options) {
+  return options.sample != Sample::kNone || !options.weights.empty();
+}
+
+std::uint64_t CountSubset(std::uint64_t records, const Options& options) {
+  const std::vector<std::int64_t>& ids = options.ids;
+  if (std::isnan(options.share) || options.share <= 0 || options.share > 1) {
+    throw Error(ErrorKind::kUsage, "the subset's share is {}, and must be over 0 and at most 1",
+                options.share);
+  }
+  if (ids.empty()) {
+    return std::max<std::uint64_t>(1, std::llround(options.share * static_cast<double>(records)));
+  }
+  if (options.share != 1) throw Error(ErrorKind::kUsage, "a subset is a share or ids, not both");
+  if (ids.front() < 0 || std::cmp_greater_equal(ids.back(), records)) {
+    throw Error(ErrorKind::kUsage, "the subset's ids must be from 0 to {}", records - 1);
+  }
+  if (const auto twice = std::ranges::adjacent_find(ids); twice != ids.end()) {
+    throw Error(ErrorKind::kUsage, "the subset names record {} twice. To repeat it, use weights",
+                *twice);
+  }
+  return ids.size();
+}
+
+void CheckWeights(std::uint64_t records, std::uint64_t selected, const Options& options) {
+  const std::vector<double>& weights = options.weights;
+  if (options.sample != Sample::kNone) {
+    throw Error(ErrorKind::kUsage, "sampling goes by class or by weights, not both");
+  }
+  const auto usable = [](double weight) { return std::isfinite(weight) && weight >= 0; };
+  if (weights.size() != records || !std::ranges::all_of(weights, usable)) {
+    throw Error(ErrorKind::kUsage,
+                "sample needs a finite weight, 0 or more, for each of the split's {} records",
+                records);
+  }
+  for (std::uint64_t i = 0; i < selected; ++i) {
+    if (weights[options.ids.empty() ? i : options.ids[i]] > 0) return;
+  }
+  throw Error(ErrorKind::kUsage, "sample gives every record in use a weight of 0");
+}
+
+}  // namespace
+
+std::uint64_t CountSelected(const dataset::SplitInfo& split, const Options& options) {
+  const std::uint64_t selected = CountSubset(split.Records(), options);
+  if (Samples(options) && !options.training) {
+    throw Error(ErrorKind::kUsage, "sample is for training; evaluation counts every record once");
+  }
+  if (!options.weights.empty()) CheckWeights(split.Records(), selected, options);
+  return selected;
+}
+
+Selection::Selection(storage::Storage& storage, const dataset::Dataset& dataset,
+                     const dataset::SplitInfo& split, const Options& options,
+                     const std::stop_token& stop)
+    : options_(options),
+      size_(CountSelected(split, options)),
+      is_whole_split_(size_ == split.Records() && !Samples(options)) {
+  if (!options.weights.empty()) StratifyByWeight();
+  if (options.sample != Sample::kNone) StratifyByClass(storage, dataset, split, stop);
+}
+
+std::int64_t Selection::Id(std::uint64_t position) const {
+  return options_.ids.empty() ? static_cast<std::int64_t>(position) : options_.ids[position];
+}
+
+void Selection::StratifyByWeight() {
+  const auto weight = [&](std::int64_t id) { return options_.weights[id]; };
+  for (std::uint64_t i = 0; i < size_; ++i) {
+    if (weight(Id(i)) > 0) members_.push_back(Id(i));
+  }
+  std::ranges::stable_sort(members_, {}, weight);
+  const double largest = weight(members_.back());  // So that their sum is finite.
+  for (std::size_t end = 1; end <= members_.size(); ++end) {
+    if (end < members_.size() && weight(members_[end]) == weight(members_[end - 1])) continue;
+    strata_.push_back({weight(members_[end - 1]) / largest, end});
+  }
+}
+
+void Selection::StratifyByClass(storage::Storage& storage, const dataset::Dataset& dataset,
+                                const dataset::SplitInfo& split, const std::stop_token& stop) {
+  const std::int64_t last = Id(size_ - 1);
+  std::vector<dataset::ShardInfo> shards;
+  for (std::uint64_t first = 0; std::cmp_less_equal(first, last); first += shards.back().records) {
+    shards.push_back(split.shards[shards.size()]);
+  }
+  const auto labels = ReadLabels(storage, dataset, std::move(shards), stop);
+
+  // Records without a label make a class of their own.
+  const auto unlabelled = static_cast<std::uint32_t>(dataset.manifest.classes.size());
+  const auto for_each_record = [&](const auto& visit) {
+    auto shard = labels->begin();
+    for (std::uint64_t i = 0, first = 0; i < size_; ++i) {
+      while (Id(i) - first >= shard->records()) first += (shard++)->records();
+      const std::span<const std::uint32_t> own = shard->Of(Id(i) - first);
+      visit(Id(i), own.empty() ? std::span(&unlabelled, 1) : own);
+    }
+  };
+  std::vector<std::uint64_t> counts(unlabelled + 1);
+  for_each_record([&](std::int64_t /*id*/, std::span<const std::uint32_t> own) {
+    for (const std::uint32_t label : own) ++counts[label];
+  });
+  std::vector<std::vector<std::int64_t>> classes(counts.size());
+  for_each_record([&](std::int64_t id, std::span<const std::uint32_t> own) {
+    const auto count_of = [&](std::uint32_t label) { return counts[label]; };
+    classes[std::ranges::min(own, {}, count_of)].push_back(id);
+  });
+
+  for (std::size_t label = 0; label < classes.size(); ++label) {
+    if (classes[label].empty()) continue;
+    members_.insert(members_.end(), classes[label].begin(), classes[label].end());
+    const auto count = static_cast<double>(counts[label]);
+    strata_.push_back(
+        {1 / (options_.sample == Sample::kSqrt ? std::sqrt(count) : count), members_.size()});
+  }
+}
+
+// Systematic sampling: the weights lie end to end, and evenly spaced marks fall on them.
+Tape Selection::ForEpoch(const OrderKey& key) const {
+  if (strata_.empty()) return {size_, options_.ids};
+  Random random{kSampleStream, key.seed, key.epoch};
+  std::vector<std::int64_t> members = members_;
+  double total = 0;
+  std::size_t first = 0;
+  for (const auto& [weight, end] : strata_) {
+    const std::span stratum(&members[first], end - first);
+    random.Shuffle(stratum);
+    // Fused, so that hosts agree whatever their CPU.
+    total = std::fma(weight, static_cast<double>(stratum.size()), total);
+    first = end;
+  }
+
+  Tape tape{.size = size_, .sampled = true};
+  tape.ids.reserve(size_);
+  double reach = random.Uniform(0, 1);
+  first = 0;
+  for (const auto& [weight, end] : strata_) {
+    const double draws = weight * static_cast<double>(size_) / total;
+    for (; first < end; ++first) {
+      for (reach += draws; reach >= 1; reach -= 1) tape.ids.push_back(members[first]);
+    }
+  }
+  tape.ids.resize(size_, members.back());  // Rounding may leave it one short or over.
+  std::ranges::sort(tape.ids);
+  return tape;
+}
+
+}  // namespace shardline::loader

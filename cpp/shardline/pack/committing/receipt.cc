@@ -1,0 +1,96 @@
+#include "shardline/pack/committing/receipt.h"
+
+#include "shardline/base/json.h"
+#include "shardline/base/version.h"
+#include "shardline/dataset/describe.h"
+#include "shardline/image/prepare/prepare.h"
+#include "shardline/pack/writing/rendering.h"
+
+namespace shardline::pack {
+namespace {
+
+Json RejectionToJson(const Rejection& rejection) {
+  return {{"path", EscapeBytes(rejection.name)},
+          {"reason", rejection.reason},
+          {"detail", rejection.detail}};
+}
+
+}  // namespace
+
+std::string FormatRejection(const Rejection& rejection) {
+  return CompactJson(RejectionToJson(rejection)) + "\n";
+}
+
+std::string Build() { return fmt::format("shardline {}, {}", Version(), image::CodecVersions()); }
+
+std::string FormatReceipt(const Receipt& receipt) {
+  Json rejections = Json::array();
+  for (const Rejection& each : receipt.rejections) rejections.push_back(RejectionToJson(each));
+  Json json = {{"fingerprint", receipt.fingerprint},
+               {"build", receipt.build},
+               {"records", receipt.shard.records},
+               {"size", receipt.shard.size},
+               {"crc32c", receipt.shard.crc32c},
+               {"index_crc32c", receipt.shard.index_crc32c},
+               {"class_counts", receipt.class_counts},
+               {"converted", receipt.converted},
+               {"total_width", receipt.total_width},
+               {"total_height", receipt.total_height},
+               {"rejections", rejections},
+               {"reused", receipt.reused},
+               {"labels", receipt.labels}};
+  if (receipt.sources_crc32c) json["sources_crc32c"] = *receipt.sources_crc32c;
+  if (receipt.version) json["version"] = *receipt.version;
+  if (receipt.unindexed > 0) json["unindexed"] = receipt.unindexed;
+  if (receipt.losses != image::Losses()) json["losses"] = LossesToJson(receipt.losses);
+  return CompactJson(json) + "\n";
+}
+
+Receipt ParseReceipt(std::string_view text, const dataset::ShardId& shard) {
+  return ReadJson(text, shard.ReceiptFile(), [&](const Json& json) {
+    Receipt receipt{.fingerprint = json.at("fingerprint"),
+                    .build = json.at("build"),
+                    .shard = {shard, json.at("records"), json.at("size"), json.at("crc32c"),
+                              json.at("index_crc32c")},
+                    .class_counts = json.at("class_counts"),
+                    .converted = json.at("converted"),
+                    .total_width = json.at("total_width"),
+                    .total_height = json.at("total_height"),
+                    .reused = json.value("reused", std::uint64_t{0}),
+                    .unindexed = json.value("unindexed", std::uint64_t{0})};
+    if (json.contains("sources_crc32c")) {
+      receipt.sources_crc32c = json.at("sources_crc32c").get<std::uint32_t>();
+    }
+    if (json.contains("losses")) receipt.losses = LossesFromJson(json.at("losses"));
+    if (json.contains("version")) receipt.version = json.at("version").get<std::string>();
+    for (const Json& each : json.at("rejections")) {
+      receipt.rejections.push_back({UnescapeBytes(each.at("path").get<std::string>()),
+                                    each.at("reason"), each.at("detail")});
+    }
+    return receipt;
+  });
+}
+
+void RejectionLimit::Count(const Rejection& rejection) {
+  constexpr std::uint64_t kAlwaysAllowed = 20;
+  constexpr std::uint64_t kExamples = 5;
+  ++tally_[rejection.reason];
+  const std::uint64_t count = dataset::Total(tally_);
+  if (count <= kExamples) {
+    examples_ += fmt::format("\n  {}: {}", Printable(rejection.name), Printable(rejection.detail));
+  }
+  if (count <= kAlwaysAllowed ||
+      static_cast<double>(count) / static_cast<double>(inputs_) <= share_) {
+    return;
+  }
+  throw Error(ErrorKind::kData,
+              "stopped after rejecting {} of {}, which is over --max-rejected {:g}%. Raise that to "
+              "go on without them, or mend the files and pack with --overwrite.{}",
+              FormatCount(count), Counted(inputs_, "image"), share_ * 100, Details());
+}
+
+std::string RejectionLimit::Details() const {
+  return fmt::format("\nRejected: {}. For example:{}", dataset::ListTally(tally_), examples_);
+}
+
+}  // namespace shardline::pack

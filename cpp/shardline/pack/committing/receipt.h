@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shardline/dataset/format/manifest.h"
+#include "shardline/pack/planning/plan.h"
+
+namespace shardline::pack {
+
+struct Rejection {
+  std::string name;
+  std::string reason;
+  std::string detail;
+};
+
+// A line of rejected.jsonl.
+std::string FormatRejection(const Rejection& rejection);
+
+// What one shard task did. Written after the shard's other files, so it vouches for them.
+struct Receipt {
+  std::string fingerprint;  // The plan's.
+  std::string build;
+  dataset::ShardInfo shard;
+  std::map<std::int64_t, std::uint64_t> class_counts;
+  dataset::Tally converted;
+  std::uint64_t total_width = 0;
+  std::uint64_t total_height = 0;
+  std::vector<Rejection> rejections;
+  std::uint64_t reused = 0;  // Of the records.
+
+  // The first release recorded none of these.
+  std::optional<std::uint32_t> sources_crc32c;
+  std::optional<std::string> version;  // Of the records' file.
+  std::uint64_t unindexed = 0;         // JPEGs without an index.
+  // Each record's class ids and then a space, as in "0 2 0,1 ". Only the loader reads them back.
+  std::string labels = {};
+  image::Losses losses = {};
+};
+
+// The versions of Shardline and its codecs. Shards of different builds are never mixed.
+std::string Build();
+
+std::string FormatReceipt(const Receipt& receipt);
+Receipt ParseReceipt(std::string_view text, const dataset::ShardId& shard);
+
+// Counts a job's rejections against --max-rejected.
+class RejectionLimit {
+ public:
+  explicit RejectionLimit(const Plan& plan)
+      : share_(plan.options.max_rejected), inputs_(plan.Inputs()) {}
+
+  // Throws kData, with the reasons and a few names, once there are too many.
+  void Count(const Rejection& rejection);
+
+  const dataset::Tally& tally() const { return tally_; }
+
+  // Those reasons and names, on lines of their own.
+  std::string Details() const;
+
+ private:
+  double share_;
+  std::uint64_t inputs_;
+  dataset::Tally tally_;
+  std::string examples_;
+};
+
+}  // namespace shardline::pack

@@ -1,0 +1,87 @@
+#include "shardline/pack/listing/batches.h"
+
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
+
+#include <utility>
+
+#include "shardline/base/error.h"
+#include "shardline/source/listing/entry_codec.h"
+
+namespace shardline::pack {
+namespace {
+
+void AddToBatch(std::string& batch, const source::Entry& entry) {
+  protozero::pbf_writer(batch).add_bytes(1, EncodeEntry(entry));
+}
+
+std::uint32_t PositionOf(const dataset::ShardId& shard, const Plan& plan) {
+  std::uint32_t position = shard.index;
+  for (const auto split : dataset::kSplits) {
+    if (split < shard.split) position += plan.shards[split];
+  }
+  return position;
+}
+
+}  // namespace
+
+std::vector<source::Entry> DecodeBatch(std::string_view batch) {
+  std::vector<source::Entry> entries;
+  for (protozero::pbf_reader reader(batch.data(), batch.size()); reader.next();) {
+    const protozero::data_view entry = reader.get_view();
+    entries.push_back(source::DecodeEntry({entry.data(), entry.size()}));
+  }
+  return entries;
+}
+
+std::map<std::uint32_t, std::string> SplitByShard(std::string_view batch, const Plan& plan) {
+  std::map<std::uint32_t, std::string> batches;
+  for (const source::Entry& entry : DecodeBatch(batch)) {
+    AddToBatch(batches[PositionOf(Assign(entry, plan), plan)], entry);
+  }
+  return batches;
+}
+
+PartListing::PartListing(storage::Storage& storage, source::Part part, Options options)
+    : thread_([this, &storage, part = std::move(part), options = std::move(options)](
+                  const std::stop_token& stop) { Run(stop, storage, part, options); }) {}
+
+std::optional<std::string> PartListing::Next() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return ready_ || finished_; });
+  if (failure_) std::rethrow_exception(failure_);
+  changed_.notify_all();
+  return std::exchange(ready_, std::nullopt);
+}
+
+void PartListing::Run(const std::stop_token& stop, storage::Storage& storage,
+                      const source::Part& part, const Options& options) {
+  constexpr std::size_t kBatchBytes = 256 << 10;
+  std::exception_ptr failure;
+  try {
+    std::string batch;
+    source::List(storage, part, [&](source::Entry&& entry) {
+      summary_.Add(entry, options);
+      if (entry.kind != source::EntryKind::kIgnored) AddToBatch(batch, entry);
+      if (batch.size() >= kBatchBytes) Offer(stop, std::exchange(batch, {}));
+    });
+    if (!batch.empty()) Offer(stop, std::move(batch));
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  const std::scoped_lock lock(mutex_);
+  failure_ = failure;
+  finished_ = true;
+  changed_.notify_all();
+}
+
+void PartListing::Offer(const std::stop_token& stop, std::string batch) {
+  std::unique_lock lock(mutex_);
+  if (!changed_.wait(lock, stop, [&] { return !ready_; })) {
+    throw Error(ErrorKind::kCancelled, "the listing was abandoned");
+  }
+  ready_ = std::move(batch);
+  changed_.notify_all();
+}
+
+}  // namespace shardline::pack

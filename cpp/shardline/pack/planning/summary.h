@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shardline/dataset/format/manifest.h"
+#include "shardline/pack/options.h"
+#include "shardline/source/entry.h"
+#include "shardline/source/listing/sample.h"
+
+namespace shardline::pack {
+
+struct Volume {
+  std::uint64_t images = 0;
+  std::uint64_t bytes = 0;
+
+  void Add(const Volume& more) {
+    images += more.images;
+    bytes += more.bytes;
+  }
+  bool operator==(const Volume&) const = default;
+};
+
+// All that planning needs from a listing. Summaries of its parts merge, in any order, to one that
+// gives the same plan. Only --stratify (8 bytes an image) and groups within named splits make it
+// grow with the listing.
+struct Summary {
+  std::uint64_t fingerprint = 0;  // Of every entry that is not ignored.
+  dataset::PerSplit<Volume> splits;
+  dataset::Tally classes;
+  bool multi_label = false;
+  dataset::Tally rejected;
+  dataset::Tally ignored;
+  std::string first_unusable;  // The least name among rejected and ignored, for messages.
+
+  // Images whose split must wait for the whole listing, and their split hashes by stratum.
+  Volume stratified;
+  std::map<std::string, std::vector<std::uint64_t>> strata;
+
+  // Those of excluded images too, so that excluding some moves no others between splits.
+  std::map<std::string, std::vector<std::uint64_t>> excluded_strata;
+
+  // The least id that the source gives each class, where it gives any.
+  std::map<std::string, std::int64_t> class_numbers;
+
+  // Groups that the source itself puts in a split.
+  std::map<std::string, dataset::Split> group_splits;
+
+  source::Sample sample;        // Of the main source.
+  dataset::Tally lost_classes;  // Those that rejected entries were meant for.
+  std::string first_unread;     // The least name of an image in a format that is not read, and why.
+  std::uint64_t relabelled = 0;
+  dataset::Tally new_labels = {};  // Those that --relabel gave.
+
+  // Both throw kData when the source puts one group in two splits.
+  void Add(const source::Entry& entry, const Options& options);
+  void Merge(const Summary& other);
+
+  Volume Images() const;
+  bool operator==(const Summary&) const = default;
+};
+
+// For sending between workers. Not a stored format.
+std::string EncodeSummary(const Summary& summary);
+Summary DecodeSummary(std::string_view bytes);
+
+}  // namespace shardline::pack

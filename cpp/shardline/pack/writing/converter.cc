@@ -1,0 +1,158 @@
+#include "shardline/pack/writing/converter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "shardline/base/error.h"
+#include "shardline/base/text/text.h"
+#include "shardline/base/threads/cores.h"
+#include "shardline/dataset/format/image_record.h"
+#include "shardline/image/prepare/prepare.h"
+#include "shardline/pack/writing/pixel_options.h"
+#include "shardline/pack/writing/sources_file.h"
+#include "shardline/record/framing.h"
+#include "shardline/storage/path.h"
+
+namespace shardline::pack {
+namespace {
+
+Outcome Rejected(const source::Entry& entry, std::string_view reason, std::string detail) {
+  return {.rejection = Rejection{entry.name, std::string(reason), std::move(detail)}};
+}
+
+Outcome Changed(const source::Entry& entry) {
+  return Rejected(entry, kChangedReason, "it was changed or removed after it was listed");
+}
+
+// A failure that concerns this image alone is a rejection. Any other stops the job.
+Outcome RejectedOrThrow(const source::Entry& entry, const Error& error) {
+  if (error.kind() == ErrorKind::kChanged || error.kind() == ErrorKind::kNotFound) {
+    return Changed(entry);
+  }
+  // Only an object stored gzip-encoded can be malformed before we have its bytes.
+  if (error.kind() == ErrorKind::kData) {
+    return Rejected(entry, image::reason::kCorrupt, "its gzip encoding is damaged or too large");
+  }
+  // A bucket's refusal is about our credentials, not about this image.
+  if (error.kind() == ErrorKind::kPermission && storage::Scheme(entry.path).empty()) {
+    return Rejected(entry, kUnreadableReason, "permission to read it was denied");
+  }
+  throw Error(error.kind(), "while packing {}: {}", Printable(entry.name), error.what());
+}
+
+bool WorthReading(const source::Entry& entry) {
+  return entry.kind == source::EntryKind::kImage && entry.size <= image::kMaxFileBytes;
+}
+
+bool IsUnindexed(const dataset::ImageRecord& record) {
+  return record.format == image::Format::kJpeg && record.jpeg_index.empty();
+}
+
+}  // namespace
+
+Converter::Converter(storage::Storage& storage, const Plan& plan)
+    : storage_(storage), plan_(plan), threads_(ThreadCount(plan.options.threads)), pool_(threads_) {
+  for (std::int64_t id = 0; id < std::ssize(plan.classes); ++id) class_ids_[plan.classes[id]] = id;
+  if (plan.reuses) earlier_.emplace(storage, plan);
+}
+
+std::future<Outcome> Converter::Start(source::Entry entry) {
+  std::optional<EarlierOutcome> earlier;
+  if (earlier_ && WorthReading(entry)) earlier = earlier_->Find(entry);
+  std::future<std::string> read;
+  if (!earlier) {
+    read = Fetch(entry);
+  } else if (earlier->rejection == nullptr) {
+    read = storage_.Read(
+        {*earlier->records_file, *earlier->records_version, earlier->offset, earlier->size});
+  }
+  return pool_.Submit([this, earlier, entry = std::move(entry), read = std::move(read)]() mutable {
+    Outcome outcome =
+        earlier ? Reuse(entry, *earlier, std::move(read)) : Convert(entry, std::move(read));
+    outcome.sources_line = SourcesLine(entry, outcome.rejection, outcome.conversion, plan_.options);
+    return outcome;
+  });
+}
+
+// No future for an entry that needs no read.
+std::future<std::string> Converter::Fetch(const source::Entry& entry) {
+  if (!WorthReading(entry) || !entry.content.empty()) return {};
+  if (!entry.offset) return storage_.Read({entry.path, entry.version});
+  return storage_.Read({.path = entry.path, .offset = *entry.offset, .length = entry.size});
+}
+
+Outcome Converter::Reuse(source::Entry& entry, const EarlierOutcome& earlier,
+                         std::future<std::string> read) {
+  if (earlier.rejection != nullptr) return {.rejection = *earlier.rejection};
+  try {
+    const std::string frame = read.get();
+    const dataset::ImageRecord record =
+        dataset::ParseRecord(record::Payload(frame), earlier_->manifest());
+    const bool may_recode = PixelOptions(plan_.options).baseline && IsUnindexed(record);
+    if (record.filename == entry.name && !may_recode) {
+      Outcome outcome = Label(entry, record, *earlier.conversion);
+      outcome.reused = true;
+      return outcome;
+    }
+  } catch (const Error& error) {
+    const bool is_gone =
+        error.kind() == ErrorKind::kNotFound || error.kind() == ErrorKind::kChanged;
+    if (!is_gone && error.kind() != ErrorKind::kData) throw;
+    earlier_->RequireUnchanged();
+  }
+  return Convert(entry, Fetch(entry));  // The earlier record is damaged, or may be bettered.
+}
+
+Outcome Converter::Convert(source::Entry& entry, std::future<std::string> read) {
+  if (entry.kind != source::EntryKind::kImage) return Rejected(entry, entry.reason, entry.detail);
+  if (!WorthReading(entry)) {
+    return Rejected(entry, "too_large",
+                    fmt::format("the file has {}; the limit is 256 MB", FormatBytes(entry.size)));
+  }
+  try {
+    std::string file = read.valid() ? read.get() : std::move(entry.content);
+    if (entry.offset && source::VersionOfContent(file) != entry.version) return Changed(entry);
+    return MakeRecord(entry, std::move(file));
+  } catch (const image::BadImage& bad) {
+    return Rejected(entry, bad.reason(), bad.what());
+  } catch (const Error& error) {
+    return RejectedOrThrow(entry, error);
+  }
+}
+
+Outcome Converter::MakeRecord(const source::Entry& entry, std::string file) {
+  const image::Prepared prepared =
+      image::Prepare(std::move(file), PixelOptions(plan_.options), decoding_);
+  Outcome outcome = Label(entry,
+                          {.encoded = prepared.encoded,
+                           .format = prepared.format,
+                           .size = prepared.size,
+                           .channels = prepared.channels,
+                           .jpeg_index = prepared.jpeg_index},
+                          prepared.conversion);
+  outcome.losses = prepared.losses;
+  return outcome;
+}
+
+// Frames the record's image under the entry's name and labels.
+Outcome Converter::Label(const source::Entry& entry, dataset::ImageRecord record,
+                         std::string_view conversion) const {
+  record.filename = entry.name;
+  record.labels.clear();
+  record.label_names.clear();
+  for (const std::string& label : entry.labels) record.labels.push_back(class_ids_.at(label));
+  std::ranges::sort(record.labels);
+  for (const std::int64_t id : record.labels) record.label_names.emplace_back(plan_.classes[id]);
+
+  const std::string example = dataset::EncodeRecord(record);
+  if (example.size() > record::kMaxPayloadBytes) {
+    return Rejected(entry, "too_large", "its record would pass the limit of 512 MB; use --resize");
+  }
+  return {.frame = record::Frame(example),
+          .labels = std::move(record.labels),
+          .size = record.size,
+          .conversion = conversion,
+          .unindexed = IsUnindexed(record)};
+}
+
+}  // namespace shardline::pack

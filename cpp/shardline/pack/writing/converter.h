@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <future>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "shardline/base/threads/memory_budget.h"
+#include "shardline/base/threads/thread_pool.h"
+#include "shardline/dataset/format/image_record.h"
+#include "shardline/pack/committing/receipt.h"
+#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/writing/reuse.h"
+
+namespace shardline::pack {
+
+// Reasons that lie in the moment rather than in the file, so that a later run may do better.
+inline constexpr std::string_view kChangedReason = "changed";
+inline constexpr std::string_view kUnreadableReason = "unreadable";
+
+// A framed record, or why there is none.
+struct Outcome {
+  std::optional<Rejection> rejection;
+  std::string frame;
+  std::vector<std::int64_t> labels;
+  image::Size size;
+  std::string_view conversion;
+  std::string sources_line;
+  bool reused = false;
+  bool unindexed = false;  // A JPEG without an index.
+  image::Losses losses = {};
+};
+
+// Turns entries into records on its own threads, within a memory budget. Thread-safe.
+class Converter {
+ public:
+  // Both must outlive it.
+  Converter(storage::Storage& storage, const Plan& plan);
+
+  // Starts fetching at once. The future throws what must stop the job, such as a failed read.
+  std::future<Outcome> Start(source::Entry entry);
+
+  int threads() const { return threads_; }
+
+ private:
+  std::future<std::string> Fetch(const source::Entry& entry);
+  Outcome Convert(source::Entry& entry, std::future<std::string> read);
+  Outcome MakeRecord(const source::Entry& entry, std::string file);
+  Outcome Reuse(source::Entry& entry, const EarlierOutcome& earlier, std::future<std::string> read);
+  Outcome Label(const source::Entry& entry, dataset::ImageRecord record,
+                std::string_view conversion) const;
+
+  storage::Storage& storage_;
+  const Plan& plan_;
+  const int threads_;
+  std::unordered_map<std::string_view, std::int64_t> class_ids_;
+  std::optional<EarlierDataset> earlier_;
+  MemoryBudget decoding_{std::uint64_t{1} << 30};
+  ThreadPool pool_;
+};
+
+}  // namespace shardline::pack

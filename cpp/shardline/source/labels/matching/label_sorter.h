@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shardline/source/labels/label_source.h"
+#include "shardline/source/listing/sorter.h"
+
+namespace shardline::source {
+
+// All the rows whose keys are in `range`.
+struct SortedRows {
+  NameRange range;
+  std::string block;
+};
+
+// Reads each of a job's label files once, and gives their rows back in blocks, in order of key. So
+// the rows for one image meet in one block, wherever they were written.
+class LabelSorter {
+ public:
+  // Keeps the file's rows in `range`. It stays `split_folders` only if all its paths bear that out.
+  LabelSummary Add(storage::Storage& storage, LabelFile file, const Options& options,
+                   const NameRange& range = {});
+
+  // Class folders, which no row may point into.
+  void Reserve(FolderSource folder) { source_.folders.push_back(std::move(folder)); }
+
+  const LabelSource& source() const { return source_; }
+  std::uint64_t rows() const { return rows_; }
+
+  // The next of about `ways` blocks or more; nothing at the end. No file may be added after it.
+  std::optional<SortedRows> Next(int ways);
+
+ private:
+  LabelSource source_;
+  Sorter sorter_;
+  std::uint64_t rows_ = 0;
+  const BlockCursor* next_ = nullptr;  // The first row that is in no block yet.
+};
+
+struct KeyedRow {
+  std::string key;
+  const LabelFile* file = nullptr;
+  Row row = {};
+};
+
+// In order of key, file and line. They point into `source`.
+std::vector<KeyedRow> DecodeRows(std::string block, const LabelSource& source);
+
+}  // namespace shardline::source

@@ -1,0 +1,314 @@
+#include "shardline/source/labels/parsing/columns.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+#include <utility>
+
+#include "shardline/base/text/text.h"
+#include "shardline/options/option_list.h"
+#include "shardline/source/selection/names.h"
+#include "shardline/source/selection/pattern.h"
+
+namespace shardline::source {
+namespace {
+
+using Indexes = std::vector<std::size_t>;
+
+class ColumnFinder {
+ public:
+  ColumnFinder(const TableSample& sample, const LineReader& lines)
+      : sample_(sample), lines_(lines), width_(sample.header.size()) {
+    for (const Cells& row : sample.rows) {
+      if (sample.header.empty()) width_ = std::max(width_, row.size());
+    }
+    taken_.resize(width_);
+  }
+
+  // The column that a flag names.
+  std::size_t Given(std::string_view flag, std::string_view name) {
+    const std::optional<std::size_t> column = Called(name);
+    if (column) return Take(*column);
+    throw Error(
+        ErrorKind::kUsage, "{} ({})",
+        lines_.Problem(sample_.line, fmt::format("there is no column '{}' for {}", name, flag))
+            .what(),
+        Printable(Listed(All())));
+  }
+
+  Indexes GivenLabels(std::string_view names) {
+    if (Called(names)) return {Given("--label-column", names)};
+    Indexes columns;
+    for (const std::string_view name : SplitText(names, ',')) {
+      columns.push_back(Given("--label-column", name));
+    }
+    return columns;
+  }
+
+  std::size_t Path() {
+    Indexes found = Named(Role::kPath, 0);
+    if (found.empty()) found = Free([&](std::size_t i) { return Any(i, HasImageExtension); });
+    if (found.empty()) found = Named(Role::kPath, 1);
+    if (found.empty()) found = Named(Role::kPath, 2);
+    return Only(found, "the images' paths", "--path-column");
+  }
+
+  std::optional<std::size_t> Split(bool labels_known) {
+    Indexes found = Named(Role::kSplit, 0);
+    // A class may be called train, so going by the values needs another column for the labels.
+    if (found.empty() && (labels_known || Free().size() > 1)) {
+      found = Free([&](std::size_t i) {
+        const bool usual = RankAs(Role::kSplit, Name(i)) || sample_.header.empty();
+        return usual && Every(i, IsSplitCell);
+      });
+    }
+    if (found.empty()) return std::nullopt;
+    return Only(found, "the split", "--split-column");
+  }
+
+  // Such as is_valid. Where it is always true, it says that the images are sound.
+  Indexes SplitFlags() {
+    const auto is_false = [](std::string_view cell) { return ParseFlagCell(cell) == false; };
+    const Indexes found = Free([&](std::size_t i) {
+      return PlainName(Name(i)).starts_with("is") && SplitOfFlagColumn(Name(i)) && HoldsFlags(i) &&
+             (sample_.rows.size() == 1 || Any(i, is_false));
+    });
+    for (const std::size_t column : found) Take(column);
+    return found;
+  }
+
+  std::optional<std::size_t> Confidence() {
+    const Indexes found = Free([&](std::size_t i) {
+      const std::string name = PlainName(Name(i));
+      return (name == "confidence" || name == "conf") && Any(i, IsNumberCell);
+    });
+    return found.size() == 1 ? std::optional(Take(found[0])) : std::nullopt;
+  }
+
+  bool HoldsFlags(std::size_t column) const {
+    return Every(column, [](std::string_view cell) {
+      return ParseFlagCell(cell).has_value() || IsUncertainCell(cell);
+    });
+  }
+
+  // Divides the columns that have no part in the reading.
+  void Keep(const std::string& names, bool may_be_absent, Columns& columns) {
+    columns.left_out = Free([&](std::size_t i) { return !PlainName(Name(i)).empty(); });
+    if (Called(names)) {
+      columns.kept = {*Called(names)};
+    } else if (names == "all") {
+      columns.kept = columns.left_out;
+      if (columns.group) columns.kept.push_back(*columns.group);
+    } else if (!names.empty() && names != "none") {
+      for (const std::string_view name : SplitText(names, ',')) {
+        if (!may_be_absent || Called(name)) columns.kept.push_back(Given("--keep-columns", name));
+      }
+    }
+    std::erase_if(columns.left_out,
+                  [&](std::size_t i) { return std::ranges::count(columns.kept, i); });
+  }
+
+  Indexes Labels(bool may_lack_labels, std::size_t path) {
+    for (int rank = 0; rank < 3; ++rank) {
+      const Indexes found = Named(Role::kLabel, rank);
+      if (!found.empty()) return {Only(found, "the labels", "--label-column")};
+    }
+    if (may_lack_labels) return {};
+    Indexes rest = Free([&](std::size_t i) { return MayHoldLabels(i); });
+    const auto holds_flags = [&](std::size_t i) { return HoldsFlags(i); };
+    if (rest.size() > 1 && !sample_.header.empty() && std::ranges::all_of(rest, holds_flags)) {
+      for (const std::size_t column : rest) Take(column);
+      return rest;
+    }
+    if (!rest.empty() && rest[0] < path && CountsRows(rest[0])) {
+      if (rest.size() == 1) throw RowNumbersAreNoClasses(rest[0]);
+      rest.erase(rest.begin());
+    }
+    if (sample_.header.empty() && rest.size() == 5 &&
+        std::ranges::all_of(sample_.rows, EndsInBox)) {
+      rest.resize(1);
+    }
+    return {Only(rest, "the labels", "--label-column")};
+  }
+
+  std::string_view Name(std::size_t column) const {
+    return sample_.header.empty() ? std::string_view() : sample_.header[column];
+  }
+
+ private:
+  using CellTest = bool (*)(std::string_view);
+
+  std::optional<std::size_t> Called(std::string_view name) const {
+    const auto exact = std::ranges::find(sample_.header, name);
+    if (exact != sample_.header.end()) return exact - sample_.header.begin();
+    const std::string plain = PlainName(name);
+    for (std::size_t i = 0; i < width_ && !plain.empty(); ++i) {
+      if (PlainName(Name(i)) == plain) return i;
+    }
+    const std::uint64_t number = ParseUnsigned(name).value_or(0);
+    return number >= 1 && number <= width_ ? std::optional(number - 1) : std::nullopt;
+  }
+
+  // Not the index that pandas adds, another id, or a caption.
+  bool MayHoldLabels(std::size_t column) const {
+    if (sample_.header.empty()) return Any(column, [](std::string_view) { return true; });
+    const std::string name = PlainName(Name(column));
+    return !name.empty() && !RankAs(Role::kPath, name) && name != "unnamed0" && name != "index" &&
+           name != "text" && name != "caption" && name != "prompt";
+  }
+
+  bool CountsRows(std::size_t column) const {
+    const std::vector<Cells>& rows = sample_.rows;
+    const auto number = [&](std::size_t i) {
+      return column < rows[i].size() ? ParseUnsigned(rows[i][column]) : std::nullopt;
+    };
+    if (!sample_.header.empty() || rows.size() < 4 || !number(0)) return false;
+    for (std::size_t i = 1; i < rows.size(); ++i) {
+      if (number(i) != *number(0) + i) return false;
+    }
+    return true;
+  }
+
+  Error RowNumbersAreNoClasses(std::size_t column) const {
+    Suggestions ways = LayoutsForLists();
+    ways.push_back(
+        Giving("label_column", Key(column), "as it is read now, with a class for each row"));
+    ways.back().options["as_read"] = "true";
+    return lines_
+        .Problem(sample_.line,
+                 fmt::format("column {} numbers the rows, and no other holds labels. If they lie "
+                             "in other files, docs/recipes.md shows how to join the tables; if in "
+                             "the paths, give --layout",
+                             column + 1))
+        .With(std::move(ways));
+  }
+
+  // As a flag would name it.
+  std::string Key(std::size_t column) const {
+    const bool is_clear =
+        Called(Name(column)) == column && Name(column).find(',') == std::string::npos;
+    return !Name(column).empty() && is_clear ? std::string(Name(column))
+                                             : std::to_string(column + 1);
+  }
+
+  // Empty cells count neither way.
+  bool Any(std::size_t column, const std::function<bool(std::string_view)>& test) const {
+    return std::ranges::any_of(sample_.rows, [&](const Cells& row) {
+      return column < row.size() && !row[column].empty() && test(row[column]);
+    });
+  }
+  bool Every(std::size_t column, CellTest test) const {
+    return Any(column, test) && !Any(column, std::not_fn(test));
+  }
+
+  Indexes Free(const std::function<bool(std::size_t)>& test = nullptr) const {
+    Indexes columns = All();
+    std::erase_if(columns, [&](std::size_t i) { return taken_[i] || (test && !test(i)); });
+    return columns;
+  }
+
+  Indexes All() const {
+    Indexes columns(width_);
+    std::iota(columns.begin(), columns.end(), 0);
+    return columns;
+  }
+
+  Indexes Named(Role role, int rank) const {
+    return Free([&](std::size_t i) { return RankAs(role, Name(i)) == rank; });
+  }
+
+  std::string Listed(const Indexes& columns) const {
+    constexpr std::size_t kMostShown = 12;
+    std::vector<std::string> names;
+    for (const std::size_t i : columns) {
+      if (names.size() == kMostShown) break;
+      names.push_back(Name(i).empty() ? std::to_string(i + 1) : fmt::format("'{}'", Name(i)));
+    }
+    return fmt::format("columns {}{}", fmt::join(names, ", "),
+                       columns.size() > kMostShown ? ", ..." : "");
+  }
+
+  std::size_t Only(const Indexes& found, std::string_view what, std::string_view flag) {
+    if (found.size() == 1) return Take(found[0]);
+    const std::string key = options::KeyOf(flag);
+    Suggestions ways;
+    if (key == "path_column" && sample_.header.empty()) ways = LayoutsForLists();
+    if (key == "label_column") ways = found.empty() ? LayoutsForLists() : AsClassColumns(found);
+    for (const std::size_t column : found.empty() ? Free() : found)
+      ways.push_back(Giving(key, Key(column)));
+    throw lines_
+        .Problem(sample_.line,
+                 fmt::format("{} of the {} {} hold {}; name one with {}",
+                             found.empty() ? "none" : "any", Listed(found.empty() ? All() : found),
+                             found.empty() ? "seems to" : "could", what, flag))
+        .With(std::move(ways));
+  }
+
+  // Those of them that could each be a class, if there are several.
+  Suggestions AsClassColumns(const Indexes& columns) const {
+    std::vector<std::string> names;
+    for (const std::size_t i : columns) {
+      if (HoldsFlags(i)) names.push_back(Key(i));
+    }
+    if (names.size() < 2 || sample_.header.empty()) return {};
+    return {Giving("label_column", fmt::format("{}", fmt::join(names, ",")))};
+  }
+
+  std::size_t Take(std::size_t column) {
+    taken_[column] = true;
+    return column;
+  }
+
+  const TableSample& sample_;
+  const LineReader& lines_;
+  std::size_t width_;
+  std::vector<bool> taken_;
+};
+
+}  // namespace
+
+Suggestions LayoutsForLists() {
+  Suggestions ways;
+  for (const char* layout :
+       {"{split}/{class}/**", "{class}/**", "**/{class}/*", "{class}.*.*", "**/{class}_*"}) {
+    ways.push_back(Giving("layout", layout));
+  }
+  return ways;
+}
+
+Columns FindColumns(const TableSample& sample, const Options& options, const LineReader& lines,
+                    bool may_lack_labels) {
+  ColumnFinder finder(sample, lines);
+  Columns columns;
+  // Flags come first, so that what they name is not taken for something else.
+  if (!options.label_column.empty()) columns.labels = finder.GivenLabels(options.label_column);
+  if (!options.split_column.empty() && options.split_column != "none") {
+    columns.split = finder.Given("--split-column", options.split_column);
+  }
+  if (!options.group_by.empty()) columns.group = finder.Given("--group-by", options.group_by);
+  if (!options.confidence_column.empty() && options.confidence_column != "none") {
+    columns.confidence = finder.Given("--confidence-column", options.confidence_column);
+  }
+  columns.path = options.path_column.empty() ? finder.Path()
+                                             : finder.Given("--path-column", options.path_column);
+  if (!columns.split) columns.split = finder.Split(!columns.labels.empty());
+  if (options.split_column == "none") columns.split.reset();
+  if (columns.split && SplitOfFlagColumn(finder.Name(*columns.split)) &&
+      finder.HoldsFlags(*columns.split)) {
+    columns.split_flags = {*std::exchange(columns.split, {})};
+  } else if (!columns.split) {
+    columns.split_flags = finder.SplitFlags();
+  }
+  if (options.split_column == "none") columns.split_flags.clear();
+  if (!columns.confidence) columns.confidence = finder.Confidence();
+  if (options.confidence_column == "none") columns.confidence.reset();
+  if (columns.labels.empty() && !NamesClasses(options.layout)) {
+    columns.labels = finder.Labels(may_lack_labels, columns.path);
+  }
+  finder.Keep(options.keep_columns, may_lack_labels, columns);
+  return columns;
+}
+
+}  // namespace shardline::source

@@ -1,0 +1,53 @@
+#include "shardline/source/selection/relabelling.h"
+
+#include "shardline/base/json.h"
+#include "shardline/source/selection/exclusions.h"
+
+namespace shardline::source {
+
+std::vector<Row> ReadNewLabels(storage::Storage& storage, const Options& options) {
+  const std::optional<storage::ObjectInfo> file = storage.Stat(options.relabel);
+  if (!file) {
+    throw Error(ErrorKind::kNotFound, "the --relabel file {} does not exist; check the path",
+                Printable(options.relabel));
+  }
+  std::vector<Row> rows;
+  // The source's columns are not this file's, and the audit page writes UTF-8.
+  const bool is_json = options.relabel.ends_with(".jsonl");
+  const auto reader =
+      RowReader::Open(storage, *file, {.encoding = is_json ? "" : options.encoding});
+  for (Row row; reader->Next(row);) {
+    if (row.labels.empty() && !row.label_list) {
+      throw reader->lines().Problem(row.line, "it has no label. To drop an image, use --exclude");
+    }
+    rows.push_back(row);
+  }
+  if (rows.empty()) {
+    throw Error(ErrorKind::kData,
+                "the --relabel file {} names no image. Leave it out, or save it again",
+                Printable(options.relabel));
+  }
+  return rows;
+}
+
+Relabelling::Relabelling(storage::Storage& storage, const Options& options) : options_(options) {
+  for (Row& row : ReadNewLabels(storage, options)) {
+    const auto origin = row.split ? std::optional(OriginOf(row.split, options)) : std::nullopt;
+    labels_[{NameAsListed(row.path), origin}] = std::move(row.labels);
+  }
+}
+
+void Relabelling::Apply(Entry& entry) const {
+  if (entry.kind != EntryKind::kImage) return;
+  const std::string name = NameAsListed(entry.name);
+  for (const Key& key : {Key(name, OriginOf(entry.split, options_)), Key(name, std::nullopt),
+                         Key(NameAsListed(entry.path), std::nullopt)}) {
+    if (const auto found = labels_.find(key); found != labels_.end()) {
+      entry.labels = found->second;
+      entry.relabelled = true;
+      return;
+    }
+  }
+}
+
+}  // namespace shardline::source

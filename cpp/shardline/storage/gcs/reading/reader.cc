@@ -1,0 +1,174 @@
+#include "shardline/storage/gcs/reading/reader.h"
+
+#include <exception>
+#include <memory>
+#include <utility>
+
+#include "shardline/base/text/text.h"
+#include "shardline/storage/gcs/api.h"
+#include "shardline/storage/gcs/failure.h"
+#include "shardline/storage/gcs/reading/gzip.h"
+
+namespace shardline::storage::gcs {
+namespace {
+
+// An object that is damaged or gone keeps its stored size: reading it will say what is wrong.
+void Measure(ObjectInfo& object, std::future<Download>& pending) {
+  try {
+    const Download download = pending.get();
+    if (download.kind == Download::Kind::kContent) object.size = download.bytes.size();
+    if (download.kind == Download::Kind::kGzip) {
+      object.size = InflatedSize(download.bytes, object.path);
+    }
+  } catch (const Error& error) {
+    const ErrorKind kind = error.kind();
+    if (kind != ErrorKind::kData && kind != ErrorKind::kChanged && kind != ErrorKind::kPermission) {
+      throw;
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<ObjectInfo> Reader::Stat(const std::string& path) {
+  std::optional<ObjectInfo> object = Describe(path);
+  if (object) MeasureGzipped({&*object, 1});
+  return object;
+}
+
+std::optional<ObjectInfo> Reader::Describe(const std::string& path) {
+  const Location location = Locate(path);
+  std::pair<std::optional<ObjectInfo>, std::string> answer;
+  if (location.CanExist()) {
+    Request request{.action = Action::kRead, .path = path, .target = location.Object()};
+    AddParameter(request.target, "fields", kObjectFields);
+    const auto parse = [location](const Request& sent, Response&& response) -> decltype(answer) {
+      if (response.status == 404) return {std::nullopt, std::move(response.body)};
+      return {ReadReply(sent, response, [&](const Json& it) { return ParseObject(location, it); }),
+              ""};
+    };
+    answer = client_.Send(std::move(request), parse).get();
+  }
+  if (!answer.first) RequireBucket(Action::kRead, path, answer.second);
+  return answer.first;
+}
+
+std::future<std::string> Reader::Read(const ReadRequest& read) {
+  const Revision version = Revision::Parse(read.version);
+  if (!Locate(read.path).CanExist() ||
+      !(read.version.empty() || ParseUnsigned(version.generation))) {
+    return helpers_.Submit([this, read] { return Finish(read, {Download::Kind::kMissing}); });
+  }
+  // A read of nothing asks whether the version is current, which no cache can say.
+  if (version.gzip && read.length != 0 && (read.offset > 0 || read.length)) {
+    return helpers_.Submit(
+        [this, read, whole = WholeGzipped(read)] { return PartOf(whole, read); });
+  }
+
+  const auto promise = std::make_shared<std::promise<std::string>>();
+  std::future<std::string> content = promise->get_future();
+  const auto succeed = [this, read, promise](const Request& sent, Response&& response) {
+    Download download = ParseDownload(read, sent, std::move(response));
+    if (download.kind == Download::Kind::kContent)
+      return promise->set_value(std::move(download.bytes));
+    helpers_.Submit([this, read, promise, rest = std::move(download)]() mutable {
+      try {
+        promise->set_value(Finish(read, std::move(rest)));
+      } catch (...) {
+        promise->set_exception(std::current_exception());
+      }
+    });
+  };
+  client_.Submit({DownloadRequest(read), succeed, [promise](const std::exception_ptr& failure) {
+                    promise->set_exception(failure);
+                  }});
+  return content;
+}
+
+std::string Reader::Finish(const ReadRequest& read, Download download) {
+  if (download.kind == Download::Kind::kContent) return std::move(download.bytes);
+  if (download.kind == Download::Kind::kGzip) {
+    std::string content = Inflate(std::move(download.bytes), read.path);
+    const std::string_view wanted = Slice(content, read);
+    return wanted.size() == content.size() ? std::move(content) : std::string(wanted);
+  }
+  if (download.kind == Download::Kind::kMissing) {
+    RequireBucket(Action::kRead, read.path, download.bytes);
+    if (!read.version.empty()) throw Changed(read.path);
+    throw Failure(ErrorKind::kNotFound, Action::kRead, read.path, "no such object");
+  }
+
+  // The range was applied to the stored bytes, which may not be the content.
+  const bool past_the_end = download.kind == Download::Kind::kPastTheEnd;
+  if (past_the_end && !read.version.empty()) return {};
+  const std::optional<ObjectInfo> object = Describe(read.path);
+  if (!object) return Finish(read, {Download::Kind::kMissing});
+  if (past_the_end && !Revision::Parse(object->version).gzip) return {};
+  ReadRequest pinned = read;
+  if (pinned.version.empty()) pinned.version = object->version;
+  return PartOf(WholeGzipped(pinned), read);
+}
+
+std::string Reader::PartOf(const std::shared_future<std::string>& content,
+                           const ReadRequest& read) {
+  try {
+    return std::string(Slice(content.get(), read));
+  } catch (const Error&) {
+    const std::scoped_lock lock(mutex_);
+    recent_.clear();  // A later read gets a fresh try.
+    throw;
+  }
+}
+
+std::shared_future<std::string> Reader::WholeGzipped(const ReadRequest& read) {
+  constexpr std::size_t kObjectsKept = 4;
+  const std::scoped_lock lock(mutex_);
+  for (const Inflated& object : recent_) {
+    if (object.path == read.path && object.version == read.version) return object.content;
+  }
+  if (recent_.size() == kObjectsKept) recent_.pop_front();
+  const ReadRequest whole{read.path, read.version};
+  // The first helper to want it inflates it.
+  auto content = std::async(std::launch::deferred,
+                            [this, whole, pending = StartDownload(client_, whole)]() mutable {
+                              return Finish(whole, pending.get());
+                            });
+  recent_.push_back({read.path, read.version, content.share()});
+  return recent_.back().content;
+}
+
+void Reader::MeasureGzipped(std::span<ObjectInfo> objects) {
+  constexpr std::size_t kMostInFlight = 128;
+  constexpr std::uint64_t kMostBytesInFlight = 128 << 20;
+  std::deque<std::pair<ObjectInfo*, std::future<Download>>> in_flight;
+  std::uint64_t bytes = 0;
+  const auto finish_one = [&] {
+    auto& [object, pending] = in_flight.front();
+    bytes -= object->size;
+    Measure(*object, pending);
+    in_flight.pop_front();
+  };
+  for (ObjectInfo& object : objects) {
+    if (!Revision::Parse(object.version).gzip || object.size > kLargestInflated) continue;
+    while (in_flight.size() >= kMostInFlight || bytes >= kMostBytesInFlight) finish_one();
+    bytes += object.size;
+    in_flight.emplace_back(&object, StartDownload(client_, {object.path, object.version}));
+  }
+  while (!in_flight.empty()) finish_one();
+}
+
+void Reader::RequireBucket(Action action, const std::string& path, std::string_view reply) {
+  if (reply.find("The specified bucket does not exist") != std::string_view::npos) {
+    throw MissingBucket(action, path);
+  }
+  // That wording is not a promise, so each bucket is also asked once.
+  const Location location = Locate(path);
+  if (const std::scoped_lock lock(mutex_); known_buckets_.contains(location.bucket)) return;
+  // A listing, because the roles for objects may not get a bucket. Even a 403 shows it is there.
+  Request probe{.action = action, .path = path, .target = location.Collection() + "?maxResults=1"};
+  if (client_.Send(std::move(probe)).get().status == 404) throw MissingBucket(action, path);
+  const std::scoped_lock lock(mutex_);
+  known_buckets_.insert(location.bucket);
+}
+
+}  // namespace shardline::storage::gcs
