@@ -1,8 +1,8 @@
-add_executable(plan_benchmark plan_benchmark.cc)
+add_executable(plan_benchmark packing/plan_benchmark.cc)
 target_link_libraries(plan_benchmark PRIVATE shardline::pack)
 
-add_executable(match_benchmark match_benchmark.cc)
+add_executable(match_benchmark auditing/match_benchmark.cc)
 target_link_libraries(match_benchmark PRIVATE shardline::audit)
 
-add_executable(augment_benchmark augment_benchmark.cc)
+add_executable(augment_benchmark loading/augment_benchmark.cc)
 target_link_libraries(augment_benchmark PRIVATE shardline::image)

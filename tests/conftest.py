@@ -39,5 +39,5 @@ def pytest_collection_modifyitems(items):
     """slow.txt has the starts of the names of the tests that .ci/run has no time for."""
     starts = tuple((ROOT / "tests/slow.txt").read_text().split())
     for item in items:
-        if item.nodeid.removeprefix("tests/").startswith(starts):
+        if f"{item.path.name}::{item.name}".startswith(starts):
             item.add_marker(pytest.mark.slow)

@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +12,7 @@ from .bench import OURS, PEERS, Bench, names
 from .contenders.common import CORES
 from .contenders.downloads import BUCKET, object_name
 from .results import Goal, Table
-from .timing import ROOT, Contender
+from .timing import Contender
 
 BATCH_SIZE = 64
 LARGE_BATCH_SIZE = 8  # A turn should hold many batches.
@@ -230,7 +229,6 @@ def _time(
 @contextmanager
 def _slow_bucket(*folders: Path) -> Iterator[str]:
     """Serves copies of the folders on loopback, and points Shardline there."""
-    sys.path.append(str(ROOT / "tests"))
     with importlib.import_module("strict_gcs").StrictGcs(latency=LATENCY) as server:
         server.empty_pages = False
         server.buckets[BUCKET] = {}

@@ -3,6 +3,9 @@
 Importing this package loads neither TensorFlow nor Beam.
 """
 
+import sys
+
+from shardline._compat import MovedModules
 from shardline.commands import (
     advise,
     audit,
@@ -25,6 +28,8 @@ from shardline.dataset import Dataset, Record, open
 from shardline.errors import ShardlineError, UnavailableError, UsageError
 from shardline.loading import Batch
 from shardline.manifest import Split
+
+sys.meta_path.append(MovedModules())
 
 __version__ = "0.2.0"
 __all__ = [

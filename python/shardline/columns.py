@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardline._json import Number
+from shardline._base.escapes import Number
 
 
 def read(sources: Iterable[dict[str, Any]]) -> dict[str, NDArray[Any]]:

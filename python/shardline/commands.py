@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterable, Mapping
 from inspect import Parameter, cleandoc, signature
 from typing import Any, TypeVar, get_args
 
-from shardline import _engine, _json, options, rows
-from shardline._environment import environment
+from shardline import _engine, options, rows
+from shardline._base import escapes
+from shardline._base.environment import environment
 from shardline.errors import ShardlineError, UsageError
 from shardline.options import Path
 
@@ -61,7 +62,7 @@ def pack(
     with rows.as_source(source, flags) as arguments:
         report = _call("pack", arguments, progress, dataset=dataset).json
     if "classes" in report:  # A Dataflow job that is not awaited has none yet.
-        report["classes"] = [_json.unescape(name) for name in report["classes"]]
+        report["classes"] = [escapes.unescape(name) for name in report["classes"]]
     return report
 
 
@@ -209,7 +210,7 @@ def load(output: Path, model: ModelFunction | None = None) -> Any:
     Args:
         model: The function that it was trained from, if Keras could not save its architecture.
     """
-    return importlib.import_module("shardline.training.restore").load_model(output, model)
+    return importlib.import_module("shardline.training.commands.restore").load_model(output, model)
 
 
 def pretrained(function: _Function) -> _Function:
@@ -255,7 +256,7 @@ def _call(
     """`code` is what a job description cannot hold."""
     from shardline import job  # Not with the package, or `python -m shardline.job` would warn.
 
-    arguments = _json.plain_arguments({**flags, **named, "json": True})
+    arguments = escapes.plain_arguments({**flags, **named, "json": True})
     arguments = json.loads(_engine.native().with_config(command, json.dumps(arguments)))
     payer = arguments.get("billing_project")
     with environment(**({"SHARDLINE_BILLING_PROJECT": str(payer)} if payer else {})):

@@ -8,7 +8,8 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from shardline import _engine, _json, arguments, loading, manifest
+from shardline import _engine, arguments, loading, manifest
+from shardline._base import escapes
 from shardline.errors import ShardlineError, UsageError, did_you_mean, missing_package
 
 DEFAULT_OUTAGE = 900
@@ -194,17 +195,17 @@ class Dataset:
 
     def filenames(self, split: str = "train") -> list[str]:
         """Each record's image/filename, indexed by `Batch.ids`. It reads no image."""
-        return [_json.unescape(source["path"]) for source in self._sources(split)]
+        return [escapes.unescape(source["path"]) for source in self._sources(split)]
 
     def _sources(self, split: str) -> Iterator[dict[str, Any]]:
-        """What sources/ says about each record. Its numbers are `_json.Number`s."""
+        """What sources/ says about each record. Its numbers are `escapes.Number`s."""
         wanted, records = self._split(split), 0
         native = self._native or _engine.native()  # Which says what is missing.
         damage = f"the files in {self.path}/sources are damaged. `shardline verify` says which"
         for shard in range(wanted.shards):
             for line in native.sources(split, shard, self.outage).splitlines():
                 try:
-                    source = json.loads(line, parse_int=_json.Number, parse_float=_json.Number)
+                    source = json.loads(line, parse_int=escapes.Number, parse_float=escapes.Number)
                 except ValueError as error:
                     raise ShardlineError(damage) from error
                 if source["outcome"] != "rejected":

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from shardline._console import printable
+from shardline._base.console import printable
 
 
 class ShardlineError(Exception):

@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from shardline._console import say
+from shardline._base.console import say
 from shardline.errors import ShardlineError, UsageError, missing_package, unwritable_result
 
 VERSION = 1
@@ -36,11 +36,11 @@ class _Command(NamedTuple):
 
 _COMMANDS = {
     "pack": _Command("shardline.beam.launch", "beam"),
-    "train": _Command("shardline.training.train", "train"),
-    "evaluate": _Command("shardline.serving.evaluate", "train"),
-    "embed": _Command("shardline.training.embed", "train"),
+    "train": _Command("shardline.training.commands.train", "train"),
+    "evaluate": _Command("shardline.serving.evaluation.evaluate", "train"),
+    "embed": _Command("shardline.training.commands.embed", "train"),
     "audit": _Command("shardline.training.audit.command", "train"),
-    "predict": _Command("shardline.serving.predict", "train"),
+    "predict": _Command("shardline.serving.prediction.predict", "train"),
     "export": _Command("shardline.serving.export", "train"),
     "submit": _Command("shardline.vertex.submit", "vertex"),
     "status": _Command("shardline.vertex.status", "vertex"),

@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from shardline import _json
+from shardline._base import escapes
 from shardline.errors import ShardlineError
 
 FORMAT_VERSION = 1
@@ -51,7 +51,7 @@ def parse(text: str | bytes, folder: str) -> Manifest:
             )
         content = json.dumps([fields["classes"], fields["splits"]], sort_keys=True)
         return Manifest(
-            classes=[_json.unescape(name) for name in fields["classes"]],
+            classes=[escapes.unescape(name) for name in fields["classes"]],
             multi_label=fields["multi_label"],
             splits={name: _split(name, split) for name, split in fields["splits"].items()},
             image_size=(fields["mean_width"], fields["mean_height"]),

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from shardline import _engine, _json
+from shardline import _engine
+from shardline._base import escapes
 from shardline.errors import ShardlineError, UsageError
 
 Rows = Iterable[Any]
@@ -167,9 +168,9 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, str | os.PathLike):
-        return _json.escape(value)
+        return escapes.escape(value)
     if isinstance(value, Mapping):
-        return {_json.escape(str(key)): _plain(item) for key, item in value.items()}
+        return {escapes.escape(str(key)): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         return [_plain(item) for item in value]
     if _is_missing(value):

@@ -16,7 +16,7 @@ set_source_files_properties(simd/kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSIO
 set_source_files_properties(augment/kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(SHARDLINE_TESTS)
-  add_executable(augment_driver ${PROJECT_SOURCE_DIR}/tests/augment_driver.cc)
+  add_executable(augment_driver ${PROJECT_SOURCE_DIR}/tests/helpers/drivers/augment_driver.cc)
   target_link_libraries(augment_driver PRIVATE shardline::image)
   target_compile_options(augment_driver PRIVATE -O0)
 endif()

@@ -1,4 +1,4 @@
-// What every back end must do. tests/test_storage.py runs it against buckets as well.
+// What every back end must do. tests/storage/test_storage.py runs it against buckets as well.
 
 #include "shardline/storage/storage.h"
 

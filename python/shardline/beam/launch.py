@@ -18,7 +18,8 @@ from apache_beam.options.pipeline_options import (
     PortableOptions,
 )
 
-from shardline import _engine, _json
+from shardline import _engine
+from shardline._base import escapes
 from shardline.beam.logs import beam_log, first_cause, stderr_to
 from shardline.beam.on_dataflow import Launch, join, places_read_by
 from shardline.beam.options import pipeline_options
@@ -59,7 +60,7 @@ def _launch(description: dict[str, Any]) -> Result:
         options = pipeline_options(request, pack)
         launch = None
         if request["runner"] == "dataflow":
-            launch = Launch(options, request, _json.unescape(pack["dataset"]))
+            launch = Launch(options, request, escapes.unescape(pack["dataset"]))
             if not pack["dry_run"] and (running := launch.running()):
                 return _joined(running, request, pack)
         pipeline = new_pipeline(options)
@@ -116,7 +117,7 @@ def _say(message: str) -> None:
 
 def ship_if_needed(options: PipelineOptions, request: dict[str, Any]) -> str | None:
     """Returns the wheel's name."""
-    given = _json.unescape(request["wheel"])
+    given = escapes.unescape(request["wheel"])
     portable = options.view_as(PortableOptions)
     default_environment = "DOCKER" if portable.job_endpoint else None
     in_containers = (portable.environment_type or default_environment) == "DOCKER"

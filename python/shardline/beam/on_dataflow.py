@@ -4,7 +4,7 @@ from typing import Any
 
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 
-from shardline._json import unescape
+from shardline._base.escapes import unescape
 from shardline.beam.wheel import ship
 from shardline.cloud.buckets import bucket_of
 from shardline.cloud.dataflow import TEMP_FOLDER, DataflowJob, DataflowJobs

@@ -15,7 +15,8 @@ from apache_beam.options.pipeline_options import (
     WorkerOptions,
 )
 
-from shardline import _engine, _json
+from shardline import _engine
+from shardline._base import escapes
 from shardline.cloud.connection import STAND_IN
 from shardline.cloud.dataflow import TEMP_FOLDER, job_name
 from shardline.errors import UsageError
@@ -29,7 +30,7 @@ def pipeline_options(
     request: dict[str, Any], pack: dict[str, Any], work: str = "pack"
 ) -> PipelineOptions:
     """`request` and `pack` are the job description's "beam" and "options"."""
-    flags = [_json.unescape(flag) for flag in request["flags"]]
+    flags = [escapes.unescape(flag) for flag in request["flags"]]
     named = _parse(flags).view_as(StandardOptions).runner
     on_dataflow = request["runner"] == "dataflow"
     if named and ("dataflow" in named.lower()) != on_dataflow:
@@ -39,7 +40,7 @@ def pipeline_options(
     # Of two flags with one name Beam takes the later, so defaults go first.
     defaults = [f"--{key}={request[key]}" for key in ("project", "region") if request[key]]
     if on_dataflow:
-        name = job_name(_json.unescape(pack["dataset"]), work)
+        name = job_name(escapes.unescape(pack["dataset"]), work)
         defaults += ["--runner=DataflowRunner", f"--job_name={name}"]
         if stand_in := os.environ.get(STAND_IN):
             defaults += [f"--dataflow_endpoint={stand_in}", "--no_auth"]

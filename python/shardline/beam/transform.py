@@ -10,7 +10,9 @@ import apache_beam as beam
 from apache_beam.metrics import Metrics
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 
-from shardline import _engine, _json
+from shardline import _engine
+from shardline._base import escapes
+from shardline._compat.packing import options_to_json
 from shardline.beam.worker import (
     Failure,
     Plan,
@@ -23,7 +25,6 @@ from shardline.beam.worker import (
 )
 from shardline.beam.worker_pool import worker_pool_of
 from shardline.errors import UsageError
-from shardline.packing import options_to_json
 
 # A new bucket serves about 5,000; the rest is left to its other users.
 DEFAULT_READS_PER_SECOND = 4000
@@ -207,4 +208,4 @@ def _raise_failure(outcome: Any) -> Any:
 
 
 def _as_returned_by_pack(report: Any) -> Any:
-    return report.json | {"classes": [_json.unescape(name) for name in report.json["classes"]]}
+    return report.json | {"classes": [escapes.unescape(name) for name in report.json["classes"]]}

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from google.api_core import exceptions
 from google.cloud.dataflow_v1beta3 import JobsV1Beta3Client, MessagesV1Beta3Client
 
-from shardline._console import say
+from shardline._base.console import say
 from shardline.cloud.buckets import bucket_of, open_bucket
 from shardline.cloud.connection import connect, explained, reading
 from shardline.cloud.jobs import LONGEST_OUTAGE, digest, polls

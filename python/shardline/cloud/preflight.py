@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 from typing import Any
 
-from shardline._console import say
+from shardline._base.console import say
 from shardline.cloud import roles
 from shardline.cloud.buckets import bucket_of
 from shardline.cloud.problems import Problems

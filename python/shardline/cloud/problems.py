@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from http import HTTPStatus
 
-from shardline._console import printable, say
+from shardline._base.console import printable, say
 from shardline.errors import ShardlineError, UsageError
 
 

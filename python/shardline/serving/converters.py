@@ -15,17 +15,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from shardline._console import printable
-from shardline._json import escape
+from shardline._base.console import printable
+from shardline._base.escapes import escape
 from shardline.errors import missing_package
-from shardline.serving import saved_model, signatures
-from shardline.training import architecture
-from shardline.training import card as cards
+from shardline.serving.graph import saved_model, signatures
 from shardline.training.arrays import Array
-from shardline.training.card import Card
-from shardline.training.exported import Exported
-from shardline.training.folders import Folder
+from shardline.training.model import architecture
+from shardline.training.model import card as cards
+from shardline.training.model.card import Card
+from shardline.training.model.exported import Exported
 from shardline.training.sizes import image_shape, sides
+from shardline.training.storage.folders import Folder
 
 Runner = Callable[[Array], Array]  # From uint8 pixels to probabilities.
 

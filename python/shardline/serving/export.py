@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 import shardline
-from shardline._console import native_prints_on_stderr, printable, say
-from shardline._json import escape, unescape
+from shardline._base.console import native_prints_on_stderr, printable, say
+from shardline._base.escapes import escape, unescape
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UsageError, root_cause
 from shardline.job import Result
-from shardline.serving.answers import is_present
+from shardline.serving.prediction.answers import is_present
 from shardline.training.arrays import Array
-from shardline.training.card import Card, find_model
-from shardline.training.folders import Folder, open_folder
+from shardline.training.model.card import Card, find_model
 from shardline.training.sizes import image_shape, sides
 from shardline.training.startup import load_tensorflow
+from shardline.training.storage.folders import Folder, open_folder
 
 if TYPE_CHECKING:
     from shardline.serving.converters import Original, Runner
@@ -49,7 +49,8 @@ def run(description: dict[str, Any]) -> Result:
     sample = _sample(dataset, card, _IMAGES_SCORED if int8 else _IMAGES_CHECKED)
 
     load_tensorflow()
-    from shardline.serving import converters, saved_model
+    from shardline.serving import converters
+    from shardline.serving.graph import saved_model
 
     original = converters.Original(folder, card, saved_model.load(folder))
     examples = _sample(dataset, card, _IMAGES_FOR_RANGES, "train").pixels if int8 else None
@@ -166,7 +167,7 @@ def _publish(made: Path, target: str) -> str:
         with open_folder(parent or "/").create(name) as path:
             shutil.copyfile(made, path)
         return target
-    from shardline.serving import saved_model
+    from shardline.serving.graph import saved_model
 
     versions = open_folder(target)
     numbers = (

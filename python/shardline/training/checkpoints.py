@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from shardline._console import say
+from shardline._base.console import say
 from shardline.errors import ShardlineError
 from shardline.training.arrays import Array, Weights
-from shardline.training.card import holds_model
-from shardline.training.folders import Folder, open_folder
+from shardline.training.model.card import holds_model
 from shardline.training.options import option_changes
+from shardline.training.storage.folders import Folder, open_folder
 
 VERSION = 2
 _NAME = re.compile(r"step-\d{12}\.npz")

@@ -1,10 +1,10 @@
-"""A training job. Its options and their defaults are in cpp/shardline/job/training/train_options.h."""
+"""A training job. The engine declares its options, in job/training/train_options.h."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shardline._json import unescape
+from shardline._base.escapes import unescape
 from shardline.commands import Callback, ModelFunction
 from shardline.errors import UsageError
 from shardline.options import Options, Runtime

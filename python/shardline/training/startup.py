@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from shardline._environment import environment
+from shardline._base.environment import environment
 from shardline.errors import UsageError, missing_package
 from shardline.training.options import Runtime
 

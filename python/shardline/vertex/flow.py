@@ -6,13 +6,13 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from shardline import _engine, job
-from shardline._console import printable, say
-from shardline._json import escape, unescape
+from shardline._base.console import printable, say
+from shardline._base.escapes import escape, unescape
 from shardline.errors import ShardlineError
 from shardline.job import Result
-from shardline.vertex import job_spec
-from shardline.vertex.launcher import Launcher
+from shardline.vertex.launch.launcher import Launcher
 from shardline.vertex.request import Request
+from shardline.vertex.spec import job_spec
 
 if TYPE_CHECKING:
     from shardline.cloud.preflight import Preflight

@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
-from shardline._console import printable
-from shardline._json import unescape
+from shardline._base.console import printable
+from shardline._base.escapes import unescape
 from shardline.errors import ShardlineError
 from shardline.job import Result
-from shardline.vertex.container import BASE_IMAGE, pins, start_up, variables
 from shardline.vertex.request import Request
-from shardline.vertex.staging import CODE, JOB_SPEC, REQUIREMENTS, Staging
+from shardline.vertex.spec.container import BASE_IMAGE, pins, start_up, variables
+from shardline.vertex.spec.staging import CODE, JOB_SPEC, REQUIREMENTS, Staging
 
 _STAGES = {"pack": [], "train": ["pack"]}  # Each with those that it follows.
 

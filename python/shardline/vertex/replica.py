@@ -7,16 +7,17 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-from shardline._console import printable
-from shardline._environment import environment
-from shardline._json import unescape
+from shardline._base.console import printable
+from shardline._base.environment import environment
+from shardline._base.escapes import unescape
 from shardline.errors import ShardlineError, first_line
 from shardline.job import Result
-from shardline.training import startup, train
-from shardline.training.folders import open_folder
-from shardline.vertex.jobs import FAILURE_FILE
+from shardline.training import startup
+from shardline.training.commands import train
+from shardline.training.storage.folders import open_folder
+from shardline.vertex.launch.jobs import FAILURE_FILE
+from shardline.vertex.launch.trial import COMPLETE
 from shardline.vertex.stall import failing_when_stalled
-from shardline.vertex.trial import COMPLETE
 
 
 def run(description: dict[str, Any]) -> Result:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, fields
 from typing import Any
 
-from shardline._json import unescape
+from shardline._base.escapes import unescape
 from shardline.cloud.jobs import digest as digest
 
 

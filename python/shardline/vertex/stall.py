@@ -9,7 +9,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 
-from shardline._console import duration, pulse, say
+from shardline._base.console import duration, pulse, say
 
 _TIME_TO_REPORT = 300  # Seconds.
 

@@ -3,14 +3,14 @@
 import contextlib
 from typing import Any
 
-from shardline._console import printable
-from shardline._json import escape, unescape
+from shardline._base.console import printable
+from shardline._base.escapes import escape, unescape
 from shardline.cloud.dataflow import DataflowJob, DataflowJobs, job_name
 from shardline.errors import ShardlineError, UsageError
 from shardline.job import Result
-from shardline.training.folders import open_folder
-from shardline.vertex.jobs import JOB_FILE, JOB_NAME, read_text
-from shardline.vertex.service import JobService
+from shardline.training.storage.folders import open_folder
+from shardline.vertex.launch.jobs import JOB_FILE, JOB_NAME, read_text
+from shardline.vertex.launch.service import JobService
 
 
 def run(description: dict[str, Any]) -> Result:

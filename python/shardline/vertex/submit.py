@@ -5,7 +5,7 @@ from typing import Any
 
 import shardline
 from shardline.job import Result
-from shardline.vertex.launcher import Launcher, connect, show_plan
+from shardline.vertex.launch.launcher import Launcher, connect, show_plan
 
 __all__ = ["connect", "dry_run", "run", "show_plan"]
 

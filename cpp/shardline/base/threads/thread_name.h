@@ -6,7 +6,7 @@
 
 namespace shardline {
 
-// For `top -H`, profilers and benchmarks/threads.py. `name` is a literal of up to 15 characters.
+// For `top -H`, profilers and benchmarks/loading/threads.py. `name` is a literal of up to 15 characters.
 // Repeating it costs nothing, so a pool's tasks may call this.
 inline void NameThisThread(const char* name) {
   thread_local const char* current = nullptr;

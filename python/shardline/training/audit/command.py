@@ -7,16 +7,16 @@ from typing import Any
 
 import shardline
 from shardline import _engine
-from shardline._json import unescape
+from shardline._base.escapes import unescape
 from shardline.dataset import Dataset
 from shardline.errors import missing_package
 from shardline.job import Result
-from shardline.training import embed
+from shardline.training.commands import embed
 from shardline.training.features.table import Joined, Table
-from shardline.training.folders import open_folder
 from shardline.training.options import Job
-from shardline.training.outage import Outage
 from shardline.training.startup import load_tensorflow
+from shardline.training.storage.folders import open_folder
+from shardline.training.storage.outage import Outage
 
 
 def run(description: dict[str, Any]) -> Result:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardline._console import with_progress
-from shardline.training import calibration
+from shardline._base.console import with_progress
 from shardline.training.arrays import Array
+from shardline.training.evaluation import calibration
 from shardline.training.features import regression
 from shardline.training.features.table import Joined, Rows, blocks
 

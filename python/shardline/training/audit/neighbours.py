@@ -5,7 +5,7 @@ from collections.abc import Callable
 import faiss
 import numpy as np
 
-from shardline._console import with_progress
+from shardline._base.console import with_progress
 from shardline.training.arrays import Array
 from shardline.training.features.table import Rows, blocks
 

@@ -11,9 +11,9 @@ import numpy as np
 from shardline.errors import ShardlineError, UnavailableError, UsageError, first_line
 from shardline.loading import Batch
 from shardline.training.arrays import Array, Tensor
-from shardline.training.classifier import Classifier
+from shardline.training.model.classifier import Classifier
+from shardline.training.optimization.step import Step, Totals
 from shardline.training.options import Runtime
-from shardline.training.step import Step, Totals
 
 _STEPS_PER_CALL = {"CPU": 1, "GPU": 10, "TPU": 50}
 _TOO_LARGE = "Lower --batch-size or --size"

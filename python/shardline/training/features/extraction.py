@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardline._console import Ticker, duration, say
+from shardline._base.console import Ticker, duration, say
 from shardline.dataset import Dataset
 from shardline.training.arrays import Array
 from shardline.training.backends.base import Devices
-from shardline.training.evaluator import Evaluator
+from shardline.training.evaluation.evaluator import Evaluator
 from shardline.training.features.linear_head import LinearHead
 from shardline.training.features.listing import hashes_and_labels
 from shardline.training.features.store import Store
 from shardline.training.features.table import Table
-from shardline.training.folders import Folder
-from shardline.training.inputs import Inputs
 from shardline.training.options import Options
+from shardline.training.run.inputs import Inputs
+from shardline.training.storage.folders import Folder
 
 
 class Features(NamedTuple):

@@ -46,5 +46,5 @@ class _Source:
                     yield Batch(features[rows], labels, real, np.where(real, start + rows, -1))
 
     def tf_batches(self, **arguments: int) -> Any:
-        tf_generator = importlib.import_module("shardline.tf_generator")
+        tf_generator = importlib.import_module("shardline.tf.generator")
         return tf_generator.never_waiting(lambda: self.batches(**arguments))

@@ -6,8 +6,8 @@ import numpy as np
 from keras import ops
 
 from shardline.training.arrays import Array, Tensor
-from shardline.training.classifier import Classifier
-from shardline.training.patching import recording
+from shardline.training.model.classifier import Classifier
+from shardline.training.model.patching import recording
 from shardline.training.sizes import Size, image_shape
 
 _WIDEST = 8192  # Beyond it, features are no smaller than the images, and slow to whiten.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shardline._console import with_progress
+from shardline._base.console import with_progress
 from shardline.dataset import Dataset
 from shardline.training.arrays import Array
 

@@ -4,21 +4,21 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from shardline._console import say
+from shardline._base.console import say
 from shardline.dataset import Dataset
 from shardline.errors import UsageError
-from shardline.training import calibration
 from shardline.training.arrays import Array
-from shardline.training.assembly import Model
 from shardline.training.backends.base import Devices
+from shardline.training.evaluation import calibration
+from shardline.training.evaluation.metrics import Tally
 from shardline.training.features import extraction, regression
 from shardline.training.features.linear_head import LinearHead
 from shardline.training.features.table import Table, blocks
-from shardline.training.folders import Folder
-from shardline.training.inputs import Inputs
-from shardline.training.metrics import Tally
-from shardline.training.objective import balanced_weights
+from shardline.training.optimization.objective import balanced_weights
 from shardline.training.options import Options
+from shardline.training.run.assembly import Model
+from shardline.training.run.inputs import Inputs
+from shardline.training.storage.folders import Folder
 
 # A head that fine-tuning only starts from is fitted to a sample of the images.
 _LEAST_SAMPLE = 20_000

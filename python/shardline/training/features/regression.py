@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from shardline._console import with_progress
-from shardline.training import calibration
+from shardline._base.console import with_progress
 from shardline.training.arrays import Array, Tensor
+from shardline.training.evaluation import calibration
 from shardline.training.features.table import Rows, blocks
 
 _LEAST_STEPS = 200

@@ -12,9 +12,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from shardline._console import say, with_progress
+from shardline._base.console import say, with_progress
 from shardline.training.arrays import Array
-from shardline.training.folders import Folder
+from shardline.training.storage.folders import Folder
 
 _PART_BYTES = 64 << 20
 _PART_SECONDS = 60

@@ -13,9 +13,9 @@ from shardline.errors import ShardlineError, first_line, install_line
 from shardline.loading import Batch
 from shardline.training.backends.base import Summary
 from shardline.training.backends.jax.hardware import Hardware
-from shardline.training.classifier import Classifier
+from shardline.training.model.classifier import Classifier
+from shardline.training.optimization.step import Step, Totals
 from shardline.training.options import Runtime
-from shardline.training.step import Step, Totals
 
 _USED = re.compile(r"Used ([\d.]+)([KMGT]) of [\d.]+[KMGT] hbm|Allocation \(size=(\d+)\)")
 

@@ -10,17 +10,17 @@ import keras
 import numpy as np
 from jax.experimental import multihost_utils
 
-from shardline._console import say
+from shardline._base.console import say
 from shardline.errors import ShardlineError
 from shardline.loading import Batch
 from shardline.training import saver
 from shardline.training.arrays import Array
 from shardline.training.backends.base import Devices, Source, Summary, unusable_tpu
+from shardline.training.backends.cluster import cluster_from_environment
 from shardline.training.backends.jax import running
-from shardline.training.classifier import Classifier
-from shardline.training.cluster import cluster_from_environment
+from shardline.training.model.classifier import Classifier
+from shardline.training.optimization.step import Step
 from shardline.training.options import Runtime
-from shardline.training.step import Step
 
 
 class Hardware(Devices):

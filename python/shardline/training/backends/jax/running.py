@@ -14,8 +14,8 @@ from jax.sharding import NamedSharding, PartitionSpec
 from shardline.loading import Batch
 from shardline.training.arrays import Array, Tensor
 from shardline.training.backends.base import Summary
-from shardline.training.classifier import Classifier
-from shardline.training.step import State, Step, Totals
+from shardline.training.model.classifier import Classifier
+from shardline.training.optimization.step import State, Step, Totals
 
 _AXIS = "replica"
 _COPIED, _SPLIT = PartitionSpec(), PartitionSpec(_AXIS)

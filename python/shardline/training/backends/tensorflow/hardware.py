@@ -15,11 +15,11 @@ from shardline.errors import ShardlineError, install_line
 from shardline.loading import Batch
 from shardline.training.arrays import Array
 from shardline.training.backends.base import Devices, Source, Summary, unusable_tpu
+from shardline.training.backends.cluster import Cluster, cluster_from_environment, listens
 from shardline.training.backends.tensorflow import running
-from shardline.training.classifier import Classifier
-from shardline.training.cluster import Cluster, cluster_from_environment, listens
+from shardline.training.model.classifier import Classifier
+from shardline.training.optimization.step import Step
 from shardline.training.options import Runtime
-from shardline.training.step import Step
 
 
 @dataclass

@@ -10,8 +10,8 @@ import tensorflow as tf
 from shardline.loading import Batch
 from shardline.training.arrays import Array
 from shardline.training.backends.base import Summary
-from shardline.training.classifier import Classifier
-from shardline.training.step import Loss, State, Step, Totals
+from shardline.training.model.classifier import Classifier
+from shardline.training.optimization.step import Loss, State, Step, Totals
 
 if TYPE_CHECKING:
     from shardline.training.backends.tensorflow.hardware import Hardware

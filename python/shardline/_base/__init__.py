@@ -1,0 +1,1 @@
+"""What the whole package shares. Nothing here needs more than the standard library."""

@@ -1,0 +1,140 @@
+"""`evaluate --by` and `--per-image`."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from shardline._base.console import printable
+from shardline._base.escapes import escape
+from shardline.serving.prediction.answers import answers, csv_line, is_present
+from shardline.training.arrays import Array
+from shardline.training.model.card import Card
+from shardline.training.storage.folders import open_folder
+
+_MOST_NUMBERS = 20  # A column with more is cut into quarters.
+_MOST_SHOWN = 30
+_EMPTY = "(empty)"
+
+# Takes a split, and its images' names, logits, labels, and whether each answer is right.
+WriteAnswers = Callable[[str, list[str], Array, Array, Array], None]
+
+
+def to_probabilities(logits: Array, card: Card) -> Array:
+    rivals = (
+        np.logaddexp(0, logits)
+        if card.multi_label
+        else np.logaddexp.reduce(logits, 1, keepdims=True)
+    )
+    return np.asarray(np.exp(logits - rivals))
+
+
+class ImageScores:
+    """A few numbers for each record of a split, from which any slice's figures follow."""
+
+    def __init__(self, card: Card, records: int) -> None:
+        self._card = card
+        self.right = np.zeros(records, bool)
+        self._label = np.zeros(records, np.int32)
+        self._found, self._either = np.zeros((2, records), np.int32)  # Of its classes, for F1.
+
+    def add(self, logits: Array, labels: Array, ids: Array) -> None:
+        if not self._card.multi_label:
+            self._label[ids], self.right[ids] = labels, logits.argmax(axis=1) == labels
+            return
+        present = is_present(to_probabilities(logits, self._card), self._card)
+        self.right[ids] = (present == labels).all(axis=1)
+        self._found[ids] = (present & labels).sum(axis=1)
+        self._either[ids] = present.sum(axis=1) + labels.sum(axis=1)
+
+    def figures(self, ids: Array | slice) -> dict[str, float]:
+        right = self.right[ids]
+        figures = {"count": len(right), "accuracy": float(right.mean())}
+        if self._card.multi_label:
+            return figures | {
+                "f1": float(2 * self._found[ids].sum() / max(self._either[ids].sum(), 1))
+            }
+        _, classes, counts = np.unique(self._label[ids], return_inverse=True, return_counts=True)
+        return figures | {"balanced_accuracy": float((np.bincount(classes, right) / counts).mean())}
+
+    def by(self, column: Array) -> dict[str, dict[str, float]]:
+        slices: dict[str, list[int]] = {}
+        order = np.argsort(column) if column.dtype != object else range(len(column))
+        names = _slice_names(column)
+        for i in order:
+            slices.setdefault(names[i], []).append(i)
+        keys = sorted(slices) if column.dtype == object else slices
+        return {name: self.figures(np.array(slices[name])) for name in keys}
+
+
+def _slice_names(column: Array) -> list[str]:
+    if column.dtype.kind not in "if":
+        return [_EMPTY if cell is None else str(cell) for cell in column]
+    known = column[~np.isnan(column)]
+    names = [f"{cell:.15g}" if column.dtype.kind == "f" else str(cell) for cell in column]
+    if len(np.unique(known)) > _MOST_NUMBERS:
+        starts = np.unique(np.quantile(known, [0, 0.25, 0.5, 0.75], method="higher"))
+        ends = [*(known[known < start].max() for start in starts[1:]), known.max()]
+        quarters = [f"{start:g} to {end:g}" for start, end in zip(starts, ends, strict=True)]
+        names = [quarters[i - 1] for i in np.searchsorted(starts, column, side="right")]
+    return [
+        _EMPTY if is_gap else name for name, is_gap in zip(names, np.isnan(column), strict=True)
+    ]
+
+
+def slices_table(title: str, slices: dict[str, dict[str, float]]) -> str:
+    shown = list(slices)
+    if len(shown) > _MOST_SHOWN:
+        shown = sorted(shown, key=lambda name: slices[name]["accuracy"])[:_MOST_SHOWN]
+        title += f": the worst {_MOST_SHOWN} of {len(slices):,}"
+    key, heading = ("f1", "F1") if "f1" in slices[shown[0]] else ("balanced_accuracy", "balanced")
+    width = max(map(len, [title, *shown])) + 2
+    lines = [f"{title:<{width}}{'images':>8}{'accuracy':>10}{heading:>10}"]
+    for name in shown:
+        row = slices[name]
+        lines.append(f"{name:<{width}}{row['count']:>8,}{row['accuracy']:>10.4f}{row[key]:>10.4f}")
+    return "\n" + "\n".join(map(printable, lines)) + "\n"
+
+
+@contextlib.contextmanager
+def answer_file(location: str, card: Card) -> Iterator[WriteAnswers | None]:
+    if not location:
+        yield None
+        return
+    folder, _, name = location.rpartition("/")
+    as_json = name.endswith((".jsonl", ".json"))
+    with open_folder(folder or "/").create(name) as path, path.open("w", encoding="utf-8") as file:
+
+        def write(split: str, names: list[str], logits: Array, labels: Array, right: Array) -> None:
+            found = answers(to_probabilities(logits, card), card, top=5)
+            for image, answer, label, correct in zip(
+                names, found, labels, right.tolist(), strict=True
+            ):
+                truth = [
+                    escape(card.classes[i])
+                    for i in (np.flatnonzero(label) if card.multi_label else [label])
+                ]
+                row: dict[str, Any] = {
+                    "path": escape(image),
+                    "split": split,
+                    "label": truth if card.multi_label else truth[0],
+                }
+                classes = ";".join(answer.get("labels", [answer["class"]]))
+                file.write(
+                    json.dumps(row | answer | {"correct": correct}) + "\n"
+                    if as_json
+                    else csv_line(
+                        row["path"],
+                        split,
+                        ";".join(truth),
+                        classes,
+                        answer["probability"],
+                        int(correct),
+                    )
+                )
+
+        if not as_json:
+            file.write("path,split,label,class,probability,correct\n")
+        yield write

@@ -1,0 +1,1 @@
+"""The SavedModel, in stock TensorFlow ops."""

@@ -1,0 +1,1 @@
+"""`shardline predict`, here or on Beam."""

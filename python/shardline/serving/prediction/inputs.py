@@ -1,0 +1,50 @@
+"""What `predict` is given, as a stream of images in a fixed order."""
+
+import itertools
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+import shardline
+from shardline import _engine
+from shardline._base.escapes import unescape
+from shardline.errors import UsageError
+
+# A file's path, or a record's dataset, split and id. Paths are as JSON holds them.
+Input = str | list[Any]
+
+_T = TypeVar("_T")
+
+
+def list_inputs(description: dict[str, Any]) -> Iterator[Input]:
+    """A path with nothing at it fails at once."""
+    native, paths, split = _engine.native(), description["images"], description.get("split")
+    options = json.dumps({key: description.get(key) for key in ("root", "path_column")})
+    packed = native.are_datasets(paths)
+    if split and not any(packed):
+        raise UsageError("--split is for a packed dataset, and none is given. Leave it out")
+    streams: list[Iterable[Input]] = []
+    for is_packed, group in itertools.groupby(
+        zip(paths, packed, strict=True), lambda pair: pair[1]
+    ):
+        alike = [path for path, _ in group]
+        if is_packed:
+            streams += [_records(path, split) for path in alike]
+        else:
+            streams.append(
+                itertools.chain.from_iterable(
+                    iter(native.InputListing(json.dumps(alike), options).next, [])
+                )
+            )
+    return itertools.chain.from_iterable(streams)
+
+
+def _records(path: str, split: str | None) -> Iterable[Input]:
+    dataset = shardline.open(unescape(path))
+    splits = {split: dataset._split(split)} if split else dataset.splits
+    return ([path, name, i] for name, each in splits.items() for i in range(each.records))
+
+
+def batched(items: Iterable[_T], size: int) -> Iterator[list[_T]]:
+    rest = iter(items)
+    return iter(lambda: list(itertools.islice(rest, size)), [])

@@ -1,0 +1,120 @@
+"""`shardline predict`."""
+
+import importlib
+import signal
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from shardline._base.console import Ticker, duration, printable, say
+from shardline._base.escapes import escape, unescape
+from shardline.errors import ShardlineError, missing_package, unwritable_result
+from shardline.job import Result
+from shardline.serving.prediction import shards
+from shardline.serving.prediction.answers import CSV_HEADER, LINE_OF, Row
+from shardline.serving.prediction.inputs import list_inputs
+from shardline.serving.prediction.predictor import Predictor, Settings
+from shardline.training.storage.folders import open_folder
+
+__all__ = ["Row", "run"]
+
+
+def run(description: dict[str, Any]) -> Result:
+    settings = Settings(**{key: description[key] for key in Settings._fields if key in description})
+    if description.get("out"):
+        return _into_folder(description, settings)
+    predictor, inputs = Predictor(settings), list_inputs(description)
+    kept: list[Row] = []
+    emit = kept.extend if description["json"] else _printer(description["format"])
+    named, progress = set(description["images"]), _Progress()
+    failed = status = 0
+    for rows in predictor.rows(inputs):
+        emit(rows)
+        progress.advance(len(rows))
+        failures = [row["path"] for row in rows if "error" in row]
+        failed += len(failures)
+        # As in pack, a bad file in a folder is a result. One asked for by name is a failure.
+        status |= not named.isdisjoint(failures)
+    _conclude(description, progress.done, failed)
+    return Result({"predictions": kept}, "", status if failed < progress.done else 1)
+
+
+def _into_folder(description: dict[str, Any], settings: Settings) -> Result:
+    out = open_folder(unescape(description["out"]), shared=True)
+    request = shards.Request(
+        shards.fingerprint(Predictor(settings)),
+        [description.get(key) for key in ("images", "split", "root", "path_column")],
+        "csv" if description["format"] == "csv" else "jsonl",
+        settings.top,
+    )
+    plan = shards.begin(out, request, settings.batch_size, lambda: list_inputs(description))
+    # The last digits of an answer may depend on the batch that it is in.
+    settings, left = settings._replace(batch_size=plan.batch_size), shards.unfinished(out, plan)
+    if left and "beam" in description:
+        try:
+            on_beam = importlib.import_module("shardline.serving.prediction.on_beam")
+        except ModuleNotFoundError as error:
+            raise missing_package(error, "beam") from error
+        on_beam.run(description["beam"], settings, out, plan, left)
+    else:
+        done = (plan.shards - len(left)) * shards.IMAGES_IN_A_SHARD
+        predictor, progress = Predictor(settings), _Progress(max(plan.images - done, 1))
+        for shard in left:
+            shards.write(out, plan, shard, predictor, progress.advance)
+    failed = shards.failures(out)
+    _conclude(description, plan.images, failed)
+    files = [escape(f"{out}/{plan.file(shard)}") for shard in range(plan.shards)]
+    report = {"out": escape(str(out)), "images": plan.images, "failed": failed, "files": files}
+    text = f"{plan.images:,} rows are in {printable(str(out))}/predictions-*.{request.format}\n"
+    return Result(report, text, int(failed == plan.images))
+
+
+def _conclude(description: dict[str, Any], images: int, failed: int) -> None:
+    if not images:
+        raise ShardlineError(
+            f"there are no images in {printable(', '.join(description['images']))}"
+        )
+    if failed:
+        say(f"warning: {failed:,} of {images:,} images could not be read")
+
+
+class _Progress:
+    """Silent for the first few seconds."""
+
+    def __init__(self, total: int | None = None) -> None:
+        self.done, self._total, self._ticker = 0, total, Ticker()
+        self._warm: tuple[int, float] | None = None  # The first batch loads the model.
+
+    def advance(self, count: int) -> None:
+        self.done += count
+        self._warm = self._warm or (self.done, time.monotonic())
+        seconds = time.monotonic() - self._warm[1]
+        if seconds > 2 and self._ticker.due():
+            speed = (self.done - self._warm[0]) / seconds
+            left = (
+                f"; {duration(max(self._total - self.done, 0) / speed)} left" if self._total else ""
+            )
+            # Answers that go to the same terminal would run into a passing line.
+            say(
+                f"Predicting: {self.done:,} images, {speed:,.0f} a second{left}",
+                passing=bool(self._total),
+            )
+
+
+def _printer(format: str) -> Callable[[list[Row]], None]:
+    """Prints rows as they come, since there may be millions."""
+
+    def write(text: str) -> None:
+        assert sys.__stdout__  # While a job runs, sys.stdout leads to stderr.
+        try:
+            sys.__stdout__.buffer.write(text.encode())
+            sys.__stdout__.flush()
+        except BrokenPipeError:
+            raise SystemExit(128 + signal.SIGPIPE) from None
+        except OSError as error:
+            raise unwritable_result(error) from error
+
+    if format == "csv":
+        write(CSV_HEADER)
+    return lambda rows: write("".join(map(LINE_OF[format], rows)))

@@ -1,0 +1,139 @@
+"""The engine decodes the next batches while the SavedModel's network answers."""
+
+import collections
+import contextlib
+import functools
+import itertools
+import json
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import shardline
+from shardline import _engine
+from shardline._base.escapes import escape, unescape
+from shardline.errors import UsageError
+from shardline.serving.prediction.answers import Row, answers
+from shardline.serving.prediction.inputs import Input, batched
+from shardline.training.arrays import Array
+from shardline.training.model.card import find_model
+from shardline.training.sizes import image_shape, sides
+from shardline.training.startup import load_tensorflow
+from shardline.training.storage.folders import open_folder
+
+_BATCHES_AHEAD = 3
+
+
+class Settings(NamedTuple):
+    output: str
+    top: int
+    batch_size: int = 64
+    device: str = "auto"
+    threads: int = 0
+
+
+class _Decoded(NamedTuple):
+    rows: list[Row]
+    images: Array  # Of the rows that have no error.
+
+
+class Predictor:
+    """It loads TensorFlow and the model on first use."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.folder, self.card = find_model(open_folder(unescape(settings.output)))
+        native, card = _engine.native(), self.card
+        self._decoder = native.BatchDecoder(
+            *sides(card.size),
+            native.EvalCrop[card.eval_crop],
+            json.dumps(card.rendering),
+            settings.threads,
+        )
+        self._open_dataset = functools.cache(shardline.open)
+
+    def rows(self, inputs: Iterable[Input]) -> Iterator[list[Row]]:
+        """A row for each, a batch at a time. The same inputs make the same batches."""
+        with contextlib.closing(self._decoded(inputs)) as batches:
+            for rows, images in batches:
+                sound = [row for row in rows if "error" not in row]
+                found = (
+                    answers(self._network(images).numpy(), self.card, self._settings.top)
+                    if sound
+                    else ()
+                )
+                for row, answer in zip(sound, found, strict=True):
+                    row |= answer
+                yield rows
+
+    def _decoded(self, inputs: Iterable[Input]) -> Generator[_Decoded, None, None]:
+        # With two at work, the cores stay busy as one batch runs out.
+        pool = ThreadPoolExecutor(2)
+        ahead: collections.deque[Future[_Decoded]] = collections.deque()
+        try:
+            for batch in batched(inputs, self._settings.batch_size):
+                ahead.append(pool.submit(self._decode, batch))
+                if len(ahead) > _BATCHES_AHEAD:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _decode(self, batch: list[Input]) -> _Decoded:
+        images = np.empty((len(batch), *image_shape(self.card.size)), np.uint8)
+        rows: list[Row] = []
+        for source, group in itertools.groupby(
+            batch, lambda each: each[:2] if isinstance(each, list) else None
+        ):
+            alike = list(group)
+            room = images[len(rows) : len(rows) + len(alike)]
+            if source:
+                records = self._open_dataset(unescape(source[0])).records(
+                    source[1], [int(each[2]) for each in alike]
+                )
+                named = [
+                    {"path": escape(record.filename), "split": source[1]} for record in records
+                ]
+                errors = self._decoder.records([record.encoded for record in records], room)
+            else:
+                named, errors = [{"path": path} for path in alike], self._decoder.files(alike, room)
+            rows += [
+                row | ({"error": error} if error else {})
+                for row, error in zip(named, errors, strict=True)
+            ]
+        sound = ["error" not in row for row in rows]
+        return _Decoded(rows, images if all(sound) else images[sound])
+
+    @functools.cached_property
+    def _network(self) -> Any:
+        wanted = self._settings.device
+        load_tensorflow("local" if wanted == "tpu" else "")
+        import tensorflow as tf
+
+        from shardline.serving.graph import saved_model, signatures
+
+        if wanted == "tpu":
+            from shardline.training.backends.tensorflow.hardware import connect_to_tpu
+
+            connect_to_tpu("local")
+        kinds = ("GPU", "CPU") if wanted == "auto" else (wanted.upper(),)
+        devices = [device for kind in kinds for device in tf.config.list_logical_devices(kind)]
+        if not devices:
+            raise UsageError(f"TensorFlow finds no {wanted.upper()} here. Leave out --device")
+        with tf.device(devices[0]):
+            model = saved_model.load(self.folder)
+        answer = tf.function(
+            lambda images: signatures.probabilities(model.logits(images), self.card),
+            [tf.TensorSpec((None, *image_shape(self.card.size)), tf.uint8)],
+            autograph=False,
+            jit_compile=wanted == "tpu",
+        )
+
+        def on_device(images: Array) -> Any:
+            with tf.device(devices[0]):
+                return answer(images)
+
+        return on_device

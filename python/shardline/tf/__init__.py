@@ -1,0 +1,1 @@
+"""The loader in TensorFlow: either engine as a `tf.data.Dataset`, and the tf engine itself."""

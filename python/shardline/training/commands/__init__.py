@@ -1,0 +1,1 @@
+"""The trainer's entry points."""

@@ -1,0 +1,65 @@
+"""What an exported model says about itself, in a file that TensorFlow ignores."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from shardline._base.escapes import escape, unescape
+from shardline.errors import ShardlineError
+from shardline.training.sizes import Size
+from shardline.training.storage.folders import Folder
+
+FILE = "assets.extra/shardline.json"
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Card:
+    model: str
+    # Built around downloaded weights. That can change the layers too, as in EfficientNet.
+    pretrained: bool
+    size: Size
+    eval_crop: str
+    classes: list[str]
+    multi_label: bool
+    temperature: float = 1.0  # The network's logits are divided by it.
+    rendering: dict[str, Any] = field(default_factory=dict)  # The dataset's.
+    # With several labels: above what probability each class counts as present. Otherwise 0.5.
+    thresholds: list[float] = field(default_factory=list)
+
+    def to_json(self) -> str:
+        fields = {"version": _VERSION, **asdict(self), "classes": list(map(escape, self.classes))}
+        for newer in ("rendering", "thresholds"):
+            if not fields[newer]:
+                del fields[newer]
+        return json.dumps(fields, indent=2)
+
+
+def holds_model(folder: Folder) -> bool:
+    return folder.has("saved_model.pb") and folder.has(FILE)
+
+
+def find_model(output: Folder) -> tuple[Folder, Card]:
+    """The model in a run's OUTPUT, which may also be the model's own folder."""
+    for folder in (output / "model", output):
+        if holds_model(folder):
+            return folder, _read(folder)
+    raise ShardlineError(
+        f"{output} holds no trained model. Give the OUTPUT of a `shardline train` that has finished"
+    )
+
+
+def _read(folder: Folder) -> Card:
+    try:
+        with folder.read(FILE) as path:
+            fields = json.loads(path.read_bytes())
+        if (version := fields.pop("version")) != _VERSION:
+            raise ShardlineError(
+                f"the model in {folder} has version {version}, but this Shardline reads version "
+                f"{_VERSION}. Upgrade Shardline"
+            )
+        return Card(**{**fields, "classes": [unescape(name) for name in fields["classes"]]})
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise ShardlineError(
+            f"{folder / FILE} is damaged ({error}). Repeat the train command to export it again"
+        ) from error

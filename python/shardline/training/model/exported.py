@@ -1,0 +1,108 @@
+"""An earlier run's model, read back for `--weights` and `shardline.load`."""
+
+import functools
+import importlib
+from typing import Any
+
+import keras
+import numpy as np
+
+from shardline.errors import ShardlineError, UsageError
+from shardline.training.arrays import Array, Weights
+from shardline.training.model import architecture, models
+from shardline.training.model.architecture import NotRebuiltError
+from shardline.training.model.card import Card
+from shardline.training.model.classifier import Classifier
+from shardline.training.model.head import SQUASHINGS
+from shardline.training.sizes import image_shape
+from shardline.training.startup import in_tensorflow
+from shardline.training.storage.folders import Folder, open_folder
+
+_GIVE_FUNCTION = "Give the function that it was trained from, as model= or --model module:function"
+
+
+class Exported:
+    def __init__(self, folder: Folder, card: Card) -> None:
+        self.folder = folder
+        self.card = card
+        self._architecture = architecture.read(folder)
+        values = in_tensorflow(self._saved_weights)
+        self.weights: Weights = values
+        if self._architecture:
+            if len(self._architecture.weights) != len(values):
+                raise ShardlineError(
+                    f"{folder / architecture.FILE} describes another model. "
+                    "Repeat the train command to export it again"
+                )
+            self.weights = dict(zip(self._architecture.weights, values, strict=True))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"folder": str(self.folder)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, folder=open_folder(state["folder"]))
+
+    def builder(self, model: str, function: models.ModelFunction | None) -> models.Builder:
+        """For more training. Code comes before the stored config, which is fixed at float32."""
+        if function:
+            return models.from_function(function)
+        try:
+            return self._named_builder(model)
+        except UsageError as error:
+            if not self._architecture or model != self.card.model:
+                raise
+            return functools.partial(self._build_stored, error)
+
+    def keras_model(self, function: models.ModelFunction | None) -> keras.Model:
+        """From the first source that gives the SavedModel's answers."""
+        stored = self._architecture and self._architecture.builder(len(self.card.classes))
+        builders: list[models.Builder] = [lambda card: self._named_builder(card.model)(card)]
+        if function:
+            builders = [models.from_function(function)]
+        elif stored:
+            builders.insert(0, stored)
+
+        causes = []
+        for builder in builders:
+            try:
+                classifier = models.build(self.card, seed=0, builder=builder)
+                models.inherit(classifier, self.card, self.card, self.weights)
+                self._check_agrees(classifier)
+            except ShardlineError as error:
+                causes.append(error)
+            else:
+                return classifier.as_keras_model(self.card.size, self.card.temperature)
+        message = f"cannot rebuild {self.card.model} from {self.folder}: {causes[0]}"
+        if function or models.is_function(self.card.model):
+            message += f". {_GIVE_FUNCTION}"
+        raise ShardlineError(message) from causes[0]
+
+    @functools.cached_property
+    def _saved_model(self) -> Any:
+        return importlib.import_module("shardline.serving.graph.saved_model").load(self.folder)
+
+    def _saved_weights(self) -> list[Array]:
+        return [weight.numpy() for weight in self._saved_model.weights]
+
+    def _named_builder(self, model: str) -> models.Builder:
+        return models.builder_for(model, self.weights, download=False)
+
+    def _build_stored(self, not_found: UsageError, card: Card) -> models.Network:
+        assert self._architecture
+        try:
+            return self._architecture.builder(len(self.card.classes))(card)
+        except NotRebuiltError as error:
+            raise UsageError(
+                f"cannot rebuild {card.model} from {self.folder}: {error}. {_GIVE_FUNCTION}"
+            ) from not_found
+
+    def _check_agrees(self, classifier: Classifier) -> None:
+        shape = (1, *image_shape(self.card.size))
+        image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+        expected = self._saved_model.logits(image).numpy() * self.card.temperature
+        logits = classifier.infer(classifier.network.get_weights(), image)
+        # The first release left some final squashings in what it took for logits.
+        answers = [logits, *(squash(logits) for squash in SQUASHINGS if not self._architecture)]
+        tolerance = 1e-3 * (1 + np.abs(expected).max())
+        if not any(np.allclose(answer, expected, atol=tolerance) for answer in answers):
+            raise NotRebuiltError("it does not give the SavedModel's answers")

@@ -1,0 +1,232 @@
+"""Puts together the model, the learner and the export that a job asks for."""
+
+import dataclasses
+import importlib
+import importlib.util
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from shardline._base.console import say
+from shardline._base.escapes import unescape
+from shardline.dataset import Dataset
+from shardline.errors import ShardlineError, UsageError, root_cause
+from shardline.training import backends
+from shardline.training.arrays import Array
+from shardline.training.backends.base import Devices
+from shardline.training.checkpoints import under
+from shardline.training.model import models
+from shardline.training.model.card import Card, find_model
+from shardline.training.model.classifier import Classifier
+from shardline.training.model.exported import Exported
+from shardline.training.optimization.objective import Objective, prior_logits
+from shardline.training.optimization.optimizer import Optimizer
+from shardline.training.optimization.step import Step
+from shardline.training.options import Job, Options
+from shardline.training.run.inputs import Inputs
+from shardline.training.run.learner import Learner
+from shardline.training.sizes import Size, as_flag, image_shape
+from shardline.training.startup import in_tensorflow, loaded_backend
+from shardline.training.storage.folders import open_folder
+from shardline.training.storage.outage import Outage
+
+
+class Model(NamedTuple):
+    card: Card
+    classifier: Classifier
+    weights_from: str  # none, pretrained, or an earlier run's folder.
+    precision: str
+    build: Callable[[str, Size], Classifier]  # It can go to another process.
+
+    def to_train(self, options: Options) -> Classifier:
+        """It takes the same weights as `classifier`."""
+        classifier, size = self.classifier, options.train_size
+        if size and options.epochs:
+            classifier = _resized(classifier, self.card, lambda: self.build(self.precision, size))
+        return classifier.keeping_statistics() if options.batch_statistics == "keep" else classifier
+
+
+def build_model(
+    job: Job, dataset: Dataset, hardware: Devices, saved: Mapping[str, Array] | None = None
+) -> Model:
+    """`saved` is the state of a checkpoint that the run will resume from."""
+    options, function = job.options, job.model_function
+    origin = options.weights
+    if function or models.is_function(options.model):
+        available = origin == "pretrained" or (
+            origin == "auto"
+            and models.declares_pretrained(function or models.import_function(options.model))
+        )
+    else:
+        available = models.has_pretrained_weights(options.model)
+    if origin == "auto":
+        origin = "pretrained" if available else "none"
+    if origin == "pretrained" and not available:
+        raise UsageError(f"{options.model} has no pretrained weights. Leave out --weights")
+    say(f"Model: {options.model} at {as_flag(options.size)} px; weights: {origin}")
+    card = Card(
+        options.model,
+        origin == "pretrained",
+        options.size,
+        options.eval_crop,
+        dataset.classes,
+        dataset.multi_label,
+        rendering=dataset.rendering,
+    )
+
+    earlier = None
+    if origin not in ("none", "pretrained"):
+        earlier = _earlier_run(origin, job)
+        card = dataclasses.replace(card, pretrained=earlier.card.pretrained)
+        builder = earlier.builder(card.model, function)
+        known = len(set(card.classes) & set(earlier.card.classes))
+        say(f"The earlier run knows {known} of these {len(card.classes)} classes")
+    elif function:
+        builder = models.from_function(function)
+    else:
+        builder = models.builder_for(card.model, under("weight/", saved or {}))
+
+    def build(precision: str, size: Size) -> Classifier:
+        frozen = options.freeze_backbone or options.head_only
+        with backends.current().seeded(options.seed % 2**32):
+            sized = dataclasses.replace(card, size=size)
+            built = models.build(sized, options.seed, precision, frozen, builder)
+        if dataset.multi_label and (train := dataset.splits.get("train")):
+            _start_from_prior(built, prior_logits(options, train.class_counts, train.records))
+        if earlier and size == card.size:
+            models.inherit(built, card, earlier.card, earlier.weights)
+        return built
+
+    classifier = checked(card, lambda: build(hardware.precision, card.size))
+    return Model(card, classifier, origin, hardware.precision, build)
+
+
+def checked(card: Card, build: Callable[[], Classifier]) -> Classifier:
+    """On JAX, traces a model of the user's. TensorFlow's ops only fail then, and in many ways."""
+    if loaded_backend() != "jax" or not models.is_function(card.model):
+        return build()
+    try:
+        classifier = build()
+        pixels, key = np.zeros((1, *image_shape(card.size)), np.uint8), np.zeros(2, np.int32)
+        trace = importlib.import_module("jax").eval_shape
+        trace(classifier.train, classifier.network.get_weights(), pixels, key)
+    except Exception as error:
+        raise UsageError(
+            f"{card.model} fails on JAX: {root_cause(error)}. If it uses TensorFlow's own ops, "
+            "take --backend tensorflow, or write them with keras.ops"
+        ) from error
+    return classifier
+
+
+def start_as_on_tensorflow(model: Model) -> None:
+    """Gives a model on JAX the first weights that TensorFlow draws from the same seed.
+
+    That also shows, before any training, that TensorFlow will be able to export it.
+    """
+    if not importlib.util.find_spec("tensorflow"):
+        say("warning: TensorFlow is not installed, so this run will end without an exported model")
+        return
+    build, size = model.build, model.card.size
+
+    def first_weights() -> dict[str, Array]:
+        built = build("float32", size)
+        return dict(zip(built.names, built.network.get_weights(), strict=True))
+
+    try:
+        weights = model.classifier.in_order(in_tensorflow(first_weights))
+        if weights is None:
+            raise ShardlineError("it has other weights there")
+    except (RuntimeError, ShardlineError) as error:
+        raise UsageError(
+            f"TensorFlow cannot build {model.card.model}, and so could not export it. Write it "
+            f"with keras.ops alone. The cause: {error}"
+        ) from error
+    model.classifier.assign(weights)
+
+
+def _start_from_prior(classifier: Classifier, logits: Array) -> None:
+    """Unless the model's author has given the bias values of their own."""
+    head = (classifier.network.weights[i] for i in classifier.head)
+    biases = [
+        weight for weight in head if weight.shape == logits.shape and not weight.numpy().any()
+    ]
+    if biases:
+        biases[-1].assign(logits)
+
+
+def _resized(classifier: Classifier, card: Card, build: Callable[[], Classifier]) -> Classifier:
+    """A classifier with the same weights, for images of another size."""
+    try:
+        other = build()
+        weights = classifier.network.get_weights()
+        if [w.shape for w in weights] == [w.shape for w in other.network.weights]:
+            other.assign(weights)
+            return other
+    except UsageError:
+        pass
+    raise UsageError(
+        f"{card.model} cannot take that --train-size with the weights that it has at --size. "
+        "Leave it out, or choose a convolutional model"
+    )
+
+
+def _earlier_run(output: str, job: Job) -> Exported:
+    folder, card = find_model(open_folder(unescape(job.weights_run or output)))
+    if job.weights_run:
+        say(f"Starting from {folder}")
+    # A function may have moved or be a lambda, so its weights' names and shapes are the check.
+    functions = models.is_function(card.model) and (
+        job.model_function or models.is_function(job.options.model)
+    )
+    if not functions and card.model.lower() != job.options.model.lower():
+        raise UsageError(f"{folder} holds {card.model}, not {job.options.model}. Leave out --model")
+    return Exported(folder, card)
+
+
+def make_step(
+    classifier: Classifier,
+    options: Options,
+    dataset: Dataset,
+    inputs: Inputs,
+    first_release: bool = False,
+) -> Step:
+    """`options` are settled. A run that the `first_release` began keeps its objective."""
+    train, records, steps = dataset.splits["train"], inputs.records("train"), inputs.steps_per_epoch
+    optimizer, step_size = Optimizer.plan(options, steps), options.batch_size * options.accumulate
+    if options.epochs:
+        say(
+            f"{records:,} images in {len(dataset.classes):,} classes; {steps:,} steps "
+            f"of {step_size:,} an epoch; {optimizer.name} at up to {optimizer.peak_rate:.3g}"
+        )
+    objective = Objective(
+        options, dataset.multi_label, train.class_counts, train.records, not first_release
+    )
+    return Step(classifier, objective, optimizer, min(step_size, records), options.seed)
+
+
+def make_learner(step: Step, hardware: Devices, saved: Mapping[str, Array] | None) -> Learner:
+    parts = step.classifier, step.objective, step.optimizer
+    return Learner(*parts, hardware, full_batch=step.full_batch, seed=step.seed, saved=saved)
+
+
+def export_model(
+    model: Model,
+    weights: Sequence[Array],
+    calibrated: Card,
+    locations: Sequence[str],
+    outage: float,
+) -> None:
+    """In float32, since whatever serves it may lack 16-bit floats."""
+    card, build = calibrated, model.build
+    named = dict(zip(model.classifier.names, weights, strict=True))
+    serves = model.precision == "float32" and loaded_backend() == "tensorflow"
+    at_hand = model.classifier if serves else None
+
+    def export() -> None:
+        classifier = at_hand or build("float32", card.size)
+        folders = [open_folder(location, Outage(outage)) for location in locations]
+        write = importlib.import_module("shardline.serving.graph.saved_model").export
+        write(classifier, classifier.in_order(named), card, folders)
+
+    in_tensorflow(export)

@@ -1,0 +1,98 @@
+"""Settles what only this machine can: the facts for --model auto, and the default batch."""
+
+import contextlib
+import dataclasses
+import json
+from typing import Any
+
+from shardline import _engine
+from shardline._base.console import say
+from shardline._base.escapes import escape
+from shardline.dataset import Dataset
+from shardline.errors import ShardlineError
+from shardline.training.backends.base import Devices
+from shardline.training.options import Job, Options
+from shardline.training.sizes import as_flag
+from shardline.training.storage.folders import open_folder
+from shardline.training.storage.outage import Outage
+
+_DEVICE_BATCH = 32  # As in FitBatchSize, which does this for Vertex AI.
+_NOISY_DEVICE_BATCH = 16
+_FOR_STEPS = {
+    *("augment", "no_flip", "mixup", "cutmix", "policy", "erase", "train_size", "optimizer"),
+    *("learning_rate", "head_learning_rate", "warmup_epochs", "weight_decay", "layer_decay"),
+    *("label_smoothing", "clip_norm", "accumulate", "ema", "patience", "select_by"),
+    "validate_every",
+}
+
+
+def decide(job: Job, dataset: Dataset | None, hardware: Devices) -> Job:
+    """The job with a model. Every worker must call it, and gets the chief's choice.
+
+    With no dataset to train on, it chooses the backbone that it would for photos.
+    """
+    if job.undecided is None:
+        return job
+    may_resume = dataset and hardware.is_chief and not job.runtime.restart
+    resumed = {"output": escape(job.output)} if may_resume else {}
+    choice = hardware.broadcast(_ask(job, dataset, hardware, given=job.undecided, **resumed))
+    options = Options(**choice["options"])
+    say(f"Chose {options.model} at {as_flag(options.size)} px, because {choice['reason']}")
+    if options.keep_head:
+        say(f"A head is fitted to its features, and then fine-tuned with --epochs {options.epochs}")
+    if options.head_only and not job.undecided.get("head_only"):
+        say("A head is fitted to its features. --epochs N would go on to fine-tune all of it")
+        if unused := [f"--{key.replace('_', '-')}" for key in job.undecided if key in _FOR_STEPS]:
+            say(f"warning: without --epochs, these have no effect: {', '.join(unused)}")
+    return dataclasses.replace(job, options=options)
+
+
+def fall_back(job: Job, dataset: Dataset, hardware: Devices, error: ShardlineError) -> Job:
+    """The job with `small`, after the chosen weights could not be had. Else it raises `error`."""
+    given = job.undecided
+    if given is None or given.get("weights") or given.get("head_only") or hardware.has_peers:
+        raise error
+    if not job.runtime.restart and open_folder(job.output).has("options.json"):
+        raise error  # A run that has begun keeps its model.
+    say(f"warning: {error}")
+    say(
+        "warning: training small from scratch instead, which is usually much less accurate. "
+        "Once the weights can be fetched, add --restart"
+    )
+    choice = _ask(job, dataset, hardware, given=given | {"model": "small"})
+    return dataclasses.replace(job, options=Options(**choice["options"]))
+
+
+def fit_batch(job: Job, hardware: Devices) -> Job:
+    """Every worker must call it. A run keeps its batch size on any other hardware."""
+    size, devices = job.options.batch_size, hardware.replicas
+    if job.default_batch:
+        begun = _begun_batch_size(job) if hardware.is_chief and not job.runtime.restart else 0
+        fitted = max(-(-size // devices), _DEVICE_BATCH) * devices
+        size = hardware.broadcast(max(begun, size) if begun else fitted)
+    if devices > 1 and size < _NOISY_DEVICE_BATCH * devices and job.options.epochs:
+        say(
+            f"warning: each device gets {size / devices:g} images a step. Under "
+            f"{_NOISY_DEVICE_BATCH}, it is poorly used and batch normalisation loses accuracy. "
+            f"Try --batch-size {_DEVICE_BATCH * devices}"
+        )
+    return dataclasses.replace(job, options=dataclasses.replace(job.options, batch_size=size))
+
+
+def _begun_batch_size(job: Job) -> int:
+    output = open_folder(job.output, Outage(job.runtime.outage))
+    if not output.has("options.json"):
+        return 0
+    with output.read("options.json") as path, contextlib.suppress(KeyError, TypeError, ValueError):
+        return int(json.loads(path.read_bytes())["batch_size"])
+    return 0
+
+
+def _ask(job: Job, dataset: Dataset | None, hardware: Devices, **request: Any) -> Any:
+    request |= {
+        "device": hardware.kind,
+        "backend": hardware.backend,
+        "images": dataset.steps("train", 1) if dataset else 0,
+        "shorter_side": min(dataset.image_size) if dataset else 0,
+    }
+    return json.loads(_engine.native().decide(json.dumps(request), job.runtime.outage))

@@ -1,0 +1,247 @@
+"""report.html: one page, with no script and nothing to fetch."""
+
+import base64
+import html
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from shardline._base.console import duration, printable
+from shardline._base.escapes import unescape
+from shardline.dataset import Dataset
+from shardline.tf.images import decode_for_evaluation
+from shardline.training.audit import summary
+from shardline.training.evaluation.metrics import Tally, headline, sample_notes
+
+_MATRIX_CLASSES = 30
+_TABLE_CLASSES = 200
+_THUMBNAIL = 160
+_COLOURS = {"train": "#2563eb", "validation": "#ea580c"}
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 68em; margin: 2em auto; padding: 0 1em }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .2em .7em; text-align: right; border-bottom: 1px solid #ddd }
+th:first-child { text-align: left }
+.matrix thead th { writing-mode: vertical-rl; text-align: right }
+.matrix td { text-align: center; padding: .2em .4em }
+svg { width: 32em; max-width: 100%; font-size: 12px }
+figure { display: inline-block; vertical-align: top; width: 160px; margin: 0 1em 1em 0 }
+figcaption { font-size: 12px; overflow-wrap: anywhere }
+"""
+
+
+def render(
+    result: dict[str, Any],
+    tallies: dict[str, Tally],
+    dataset: Dataset,
+    options: dict[str, Any] | None = None,
+    seconds: float | None = None,
+) -> str:
+    """`result` is what `train --json` prints."""
+    # Studying the test split's mistakes would spoil it, so validation comes first.
+    split = next(name for name in ("validation", "test", "train") if name in tallies)
+    tally = tallies[split]
+    title = f"{_text(result['model'])} on {_text(dataset.path)}"
+    parts = [
+        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
+        f"<style>{_STYLE}</style><h1>{title}</h1>",
+        _summary(result, seconds),
+        _splits_table(result["metrics"]),
+        _audit(result["audit"]) if "audit" in result else "",
+        _curves(result["history"], "map" if tally.multi_label else "accuracy"),
+        f"<h2>Calibration, {split}</h2>{_calibration(tally, result, split)}",
+        "" if tally.multi_label else f"<h2>Confusion matrix, {split}</h2>{_matrix(tally)}",
+        f"<h2>Classes by recall, {split}</h2>{_classes_table(result['metrics'][split])}",
+        f"<h2>Worst mistakes, {split}</h2>{_mistakes(tally, dataset, split)}",
+        f"<h2>Options</h2>{_options_table(options)}" if options else "",
+        "</html>\n",
+    ]
+    return "\n".join(parts)
+
+
+def _audit(found: dict[str, Any]) -> str:
+    def named(label: str | list[str]) -> str:
+        return label if isinstance(label, str) else ", ".join(label) or "no class"
+
+    lines = [" and ".join(paths) + " are copies" for paths in found["first_leaks"]]
+    lines += [
+        f"{row['path']} may be {named(row['suggested'])}, not {named(row['label'])}"
+        for row in found["first_mislabelled"]
+    ]
+    items = "".join(f"<li>{_text(unescape(line))}" for line in lines)
+    return (
+        f"<h2>The dataset</h2><p>{summary.sentence(found)} A leak flatters the figures above. "
+        f"<code>shardline audit --deep</code> shows them all, with pictures.</p><ul>{items}</ul>"
+    )
+
+
+def _text(name: str) -> str:
+    return html.escape(printable(name))
+
+
+def _table(columns: Sequence[str], rows: Iterable[tuple[str, str]], kind: str = "plain") -> str:
+    """A row is a name, and its cells as HTML."""
+    head = "".join(f"<th>{_text(column)}</th>" for column in columns)
+    body = "".join(f"<tr><th>{_text(name)}</th>{cells}</tr>" for name, cells in rows)
+    return f'<table class="{kind}"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+
+
+def _cells(row: dict[str, Any], keys: Sequence[str]) -> str:
+    shares = ("" if row[key] is None else f"{row[key]:.3f}" for key in keys)
+    return "".join(f"<td>{cell}</td>" for cell in (f"{row['count']:,}", *shares))
+
+
+def _splits_table(metrics: dict[str, Any]) -> str:
+    titles = headline(metrics)
+    rows = (
+        (split, f"{_cells(row, list(titles))}<td>{_interval(row['accuracy'], row['count'])}</td>")
+        for split, row in metrics.items()
+    )
+    notes = "".join(f"<p>{_text(note)}</p>" for note in sample_notes(metrics))
+    return _table(("split", "images", *titles.values(), "95% interval of accuracy"), rows) + notes
+
+
+def _interval(share: float, count: int) -> str:
+    """Wilson's, which holds for few images and for shares near 1."""
+    z = 1.959964
+    centre = share + z**2 / (2 * count)
+    reach = z * math.sqrt(share * (1 - share) / count + (z / (2 * count)) ** 2)
+    low, high = (abs(centre + side * reach) / (1 + z**2 / count) for side in (-1, 1))
+    return f"{low:.3f} to {high:.3f}"
+
+
+def _summary(result: dict[str, Any], seconds: float | None) -> str:
+    exported = f"Epoch {result['exported_epoch']} of {len(result['history'])}"
+    if not result["exported_epoch"]:
+        exported = "A head fitted to the frozen backbone's features"
+    took = "" if seconds is None else f" Time taken: {duration(seconds)}."
+    return (
+        f"<p>{exported} was exported. Initial weights: {_text(result['weights'])}. "
+        f"Trained on {result['hardware']}.{took}</p>"
+    )
+
+
+def _options_table(options: dict[str, Any]) -> str:
+    shown = {
+        name: f"{value:.4g}" if isinstance(value, float) else str(value)
+        for name, value in options.items()
+        if value is not None
+    }
+    return _table(("option", "value"), ((n, f"<td>{_text(v)}</td>") for n, v in shown.items()))
+
+
+def _classes_table(metrics: dict[str, Any]) -> str:
+    keys = ("precision", "recall")
+    present = [(name, row) for name, row in metrics["per_class"].items() if row["count"]]
+    worst = sorted(present, key=lambda item: item[1]["recall"])[:_TABLE_CLASSES]
+    note = "<p>metrics.json has the other classes.</p>" if len(worst) < len(present) else ""
+    rows = (
+        (name, f"{_cells(row, keys)}<td>{_interval(row['recall'], row['count'])}</td>")
+        for name, row in worst
+    )
+    return _table(("class", "images", *keys, "95% interval of recall"), rows) + note
+
+
+def _curves(history: list[dict[str, float]], measure: str) -> str:
+    if not history[0]["epoch"]:
+        return ""
+    measure = measure if f"validation/{measure}" in history[-1] else "accuracy"
+    return f"<h2>Curves</h2>{_chart(history, 'loss')}{_chart(history, measure)}"
+
+
+def _grid(title: str, top: float, left: str, right: str) -> list[str]:
+    parts = [f'<text x="50" y="14" font-weight="bold">{title}</text>']
+    for quarter in range(5):
+        y = 230 - 50 * quarter
+        parts.append(f'<path d="M50 {y}H470" stroke="#ddd"/>')
+        parts.append(f'<text x="44" y="{y + 4}" text-anchor="end">{top * quarter / 4:.3g}</text>')
+    parts.append(f'<text x="50" y="248">{left}</text>')
+    return [*parts, f'<text x="470" y="248" text-anchor="end">{right}</text>']
+
+
+def _svg(label: str, parts: list[str]) -> str:
+    return f'<svg viewBox="0 0 480 256" role="img" aria-label="{label}">{"".join(parts)}</svg>'
+
+
+def _calibration(tally: Tally, result: dict[str, Any], split: str) -> str:
+    parts = _grid("share that was right", 1, "confidence 0", "1")
+    parts.append('<path d="M50 230L470 30" stroke="#888" stroke-dasharray="4"/>')
+    bins = tally.reliability()
+    for answers, confidence, right in bins.T[bins[0] > 0]:
+        x, y = 50 + 420 * confidence / answers, 230 - 200 * right / answers
+        radius = 2 + 6 * math.sqrt(answers / bins[0].max())
+        parts.append(
+            f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}" '
+            f'fill="{_COLOURS["validation"]}"><title>{answers:,.0f} answers</title></circle>'
+        )
+    temperature = result.get("temperature", 1)
+    scaled = "" if temperature == 1 else f" Logits are divided by {temperature:.3g}."
+    return (
+        "<p>On the dashed line, a probability is as often right as it claims. The mean distance "
+        f"from it is {result['metrics'][split]['calibration_error']:.3f}.{scaled}</p>"
+        + _svg("calibration", parts)
+    )
+
+
+def _chart(history: list[dict[str, float]], measure: str) -> str:
+    series = {
+        split: {i: row[key] for i, row in enumerate(history) if key in row}
+        for split in _COLOURS
+        if (key := f"{split}/{measure}") in history[-1]
+    }
+    top = (measure == "loss" and max(max(values.values()) for values in series.values())) or 1.0
+    parts = _grid(measure, top, "epoch 1", str(len(history)))
+    for number, (split, values) in enumerate(series.items()):
+        colour, stride = _COLOURS[split], 420 / max(len(history) - 1, 1)
+        points = [f"{50 + i * stride:.1f},{230 - 200 * v / top:.1f}" for i, v in values.items()]
+        parts.append(f'<text x="{350 + 50 * number}" y="14" fill="{colour}">{split}</text>')
+        # The first point comes twice, so that a single epoch shows as a dot.
+        parts.append(
+            f'<polyline points="{points[0]} {" ".join(points)}" fill="none" stroke="{colour}" '
+            'stroke-width="3" stroke-linecap="round" stroke-linejoin="round"/>'
+        )
+    return _svg(measure, parts)
+
+
+def _matrix(tally: Tally) -> str:
+    totals: Counter[int] = Counter()
+    errors = Counter(dict.fromkeys(range(len(tally.classes)), 0))
+    for (label, predicted), count in tally.confusion.items():
+        totals[label] += count
+        if label != predicted:
+            errors.update({label: count, predicted: count})
+    shown = sorted(i for i, _ in errors.most_common(_MATRIX_CLASSES))
+
+    def cell(label: int, predicted: int) -> str:
+        count = tally.confusion[label, predicted]
+        if not count:
+            return "<td></td>"
+        hue = 140 if label == predicted else 10
+        lightness = 96 - 40 * count / totals[label]
+        return f'<td style="background:hsl({hue},70%,{lightness:.0f}%)">{count}</td>'
+
+    rows = ((tally.classes[i], "".join(cell(i, j) for j in shown)) for i in shown)
+    note = "Rows are labels, and columns are predictions."
+    if len(shown) < len(tally.classes):
+        note += f" These are the {len(shown)} classes with the most mistakes."
+    return f"<p>{note}</p>" + _table(["", *(tally.classes[i] for i in shown)], rows, "matrix")
+
+
+def _mistakes(tally: Tally, dataset: Dataset, split: str) -> str:
+    def names(ids: Iterable[int]) -> str:
+        return _text(", ".join(tally.classes[i] for i in ids) or "nothing")
+
+    figures = []
+    records = dataset.records(split, [mistake.record for mistake in tally.mistakes])
+    for mistake, record in zip(tally.mistakes, records, strict=True):
+        pixels = decode_for_evaluation(tf.constant(record.encoded), _THUMBNAIL, "full")
+        jpeg = base64.b64encode(tf.io.encode_jpeg(pixels, quality=80).numpy()).decode()
+        figures.append(
+            f'<figure><img alt="" src="data:image/jpeg;base64,{jpeg}"><figcaption>'
+            f"<b>{names(record.labels)}</b> taken for <b>{names(mistake.predicted)}</b> "
+            f"({mistake.confidence:.0%})<br>{_text(record.filename)}</figcaption></figure>"
+        )
+    return "\n".join(figures) or "<p>There are none.</p>"

@@ -1,0 +1,1 @@
+"""Checks a job, submits it and follows it."""

@@ -1,0 +1,95 @@
+"""Vertex AI's job service, through the official SDK."""
+
+import json
+import math
+import time
+from typing import Any
+
+from google.cloud.aiplatform_v1 import CustomJob, JobServiceClient
+
+from shardline._base.console import say
+from shardline.cloud.connection import TIMEOUT, UNCERTAIN, connect, explained, reading, words_of
+from shardline.cloud.jobs import LONGEST_OUTAGE, digest, polls
+from shardline.errors import ShardlineError
+from shardline.vertex.launch.jobs import Job
+from shardline.vertex.spec.custom_job import OUTPUT_LABEL
+
+_PAUSES_AFTER_LOST_REPLY = (0, 1, 2, 4, 8)
+USUAL_WAIT = 600  # Seconds, for machines.
+
+
+class JobService:
+    def __init__(self, project: str, region: str) -> None:
+        self._parent = f"projects/{project}/locations/{region}"
+        self._client = connect(JobServiceClient, f"{region}-aiplatform.googleapis.com")
+
+    @classmethod
+    def of(cls, name: str) -> "JobService":
+        """The one that has the job of this full name."""
+        _, project, _, region, *_ = name.split("/")
+        return cls(project, region)
+
+    def jobs_writing_to(self, output: str) -> list[Job]:
+        """Newest first."""
+        label = digest(output)
+        request = {"parent": self._parent, "filter": f'labels.{OUTPUT_LABEL}="{label}"'}
+        with explained(f"list the Vertex AI jobs of {self._parent}"):
+            found = list(self._client.list_custom_jobs(request, **reading()))
+        found.sort(key=lambda job: CustomJob.pb(job).create_time.ToNanoseconds(), reverse=True)
+        return [_job(job) for job in found if job.labels.get(OUTPUT_LABEL) == label]
+
+    def get(self, name: str, patience: float = 30) -> Job:
+        with explained(f"read the Vertex AI job {name}"):
+            return _job(self._client.get_custom_job(name=name, **reading(patience)))
+
+    def create(self, custom_job: dict[str, Any]) -> Job:
+        """Asks once. The API has no request id, so asking again could start a second job."""
+        message = CustomJob.from_json(json.dumps(custom_job))
+        request = {"parent": self._parent, "custom_job": message}
+        output = message.job_spec.base_output_directory.output_uri_prefix
+        earlier = {job.name for job in self.jobs_writing_to(output)}
+        with explained(f"start a Vertex AI job in {self._parent}"):
+            try:
+                return _job(self._client.create_custom_job(request, retry=None, timeout=TIMEOUT))
+            except UNCERTAIN as error:
+                cause = words_of(error)
+        say("Vertex AI's reply was lost. Looking for the job")
+        for pause in _PAUSES_AFTER_LOST_REPLY:
+            time.sleep(pause)
+            if new := [job for job in self.jobs_writing_to(output) if job.name not in earlier]:
+                return new[0]
+        raise ShardlineError(
+            f"Vertex AI did not confirm the job ({cause}), and does not list it. "
+            "Run the same command again: it looks for the job before starting one"
+        )
+
+    def cancel(self, job: Job) -> Job:
+        with explained(f"cancel the Vertex AI job {job.name}"):
+            self._client.cancel_custom_job(name=job.name, **reading())
+        return self.get(job.name)
+
+    def follow(self, job: Job) -> Job:
+        """Prints each change of state until the job has ended."""
+        say("Ctrl-C stops following, and leaves the job running")
+        shown, ticks, explain_at = None, polls(), time.monotonic() + USUAL_WAIT
+        while not job.ended:
+            if job.state != shown:
+                say(f"{time.strftime('%H:%M:%S')} {job.state}")
+                shown = job.state
+            if job.is_waiting and time.monotonic() > explain_at:
+                say(job.why_waiting)
+                explain_at = math.inf
+            next(ticks)
+            job = self.get(job.name, LONGEST_OUTAGE)
+        return job
+
+
+def _job(job: Any) -> Job:
+    state = getattr(job.state, "name", str(job.state))  # A number, if the SDK does not know it.
+    return Job(
+        name=job.name,
+        state=state.removeprefix("JOB_STATE_").lower(),
+        error=job.error.message,
+        output=job.job_spec.base_output_directory.output_uri_prefix,
+        labels=dict(job.labels),
+    )

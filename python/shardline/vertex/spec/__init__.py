@@ -1,0 +1,1 @@
+"""What a CustomJob says, and the files that it needs."""

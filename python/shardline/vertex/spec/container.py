@@ -1,0 +1,113 @@
+"""The image that a replica starts from, and the command that it runs."""
+
+import base64
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from shardline.cloud import buckets
+from shardline.errors import UsageError
+from shardline.vertex.launch.jobs import FAILURE_FILE
+from shardline.vertex.request import Request
+
+# The wheel fits this Python alone, and Debian 13 loads one built on any system that we support.
+BASE_IMAGE = f"python:3.{sys.version_info.minor}-slim-trixie"
+# The first release started Pods from this. docker/trainer.Dockerfile still builds on it.
+POD_IMAGE = "us-docker.pkg.dev/vertex-ai/training/tf-tpu-pod-base-cp310:latest"
+
+_PJRT = {
+    "NEXT_PLUGGABLE_DEVICE_USE_C_API": "true",
+    "TF_PLUGGABLE_DEVICE_LIBRARY_PATH": "/lib/libtpu.so",
+}
+# The minor versions of Python that these files' pins have wheels for.
+PYTHONS = {"tpu": range(10, 13), "jax": range(11, 14)}
+
+_VERTEX = Path(__file__).parents[1]
+
+
+def pins(*names: str) -> list[str]:
+    """The lines of these files in requirements/."""
+    texts = [(_VERTEX / "requirements" / f"{name}.txt").read_text() for name in names]
+    return [line for text in texts for line in text.splitlines() if not line.startswith("#")]
+
+
+def start_up(
+    install: list[str], staging: str | None, run: list[str], failure: str = ""
+) -> list[str]:
+    """A command that installs `install` and the files in `staging`, and gives Python `run`.
+
+    If it cannot, it writes why to the gs:// path `failure`.
+    """
+    plan = {"pins": install, "staging": staging, "run": run, "failure": failure}
+    return ["python3", "-c", (_VERTEX / "bootstrap.py").read_text(), _argument(plan)]
+
+
+def variables(request: Request) -> dict[str, str]:
+    index = request.cloud.pip_index_url
+    return buckets.settings() | ({"PIP_INDEX_URL": index} if index else {})
+
+
+def replica_spec(request: Request, staging: str | None) -> dict[str, Any]:
+    """A ContainerSpec. Every replica has the same, and learns its role from TF_CONFIG."""
+    machine, image = request.machine, request.cloud.image
+    description = request.train | {
+        "command": "replica",
+        "json": False,
+        # The launcher acts on --restart. A replica would do so again after each preemption.
+        "runtime": request.train["runtime"] | {"restart": False},
+        "stall_limit": request.cloud.stall_limit,
+        "staged_model": request.staged_model,
+    }
+    run = ["-m", "shardline.job", _argument(description)]
+    command = ["python3", *run]
+    if staging or request.needs_servers:
+        install = [] if image else _pins_for(request)
+        command = start_up(install, staging, run, f"{request.output}/{FAILURE_FILE}")
+
+    environment = {"PYTHONUNBUFFERED": "1"} | variables(request)
+    if machine.kind == "gpu" and not image:
+        environment["LD_LIBRARY_PATH"] = "/usr/local/nvidia/lib64"  # The host's driver.
+    if request.needs_servers and not machine.accelerator_type:
+        environment |= _PJRT  # From v5e on.
+    env = [{"name": name, "value": value} for name, value in environment.items()]
+    if request.needs_servers:
+        # A command would replace the entry point that starts them. That may split its arguments.
+        plan = base64.b64encode(command[-1].encode()).decode()
+        args = ["python3", "-m", "shardline.vertex.bootstrap", plan]
+        return {"imageUri": image, "args": args, "env": env}
+    return {
+        "imageUri": image or BASE_IMAGE,
+        "command": command[:1],
+        "args": command[1:],
+        "env": env,
+    }
+
+
+def _pins_for(request: Request) -> list[str]:
+    kind, presets = request.machine.kind, ["presets"] if request.has_preset else []
+    if request.on_jax:
+        _check_python("jax", "JAX")
+        return pins("common", "cpu", "jax", *([] if kind == "cpu" else [f"jax-{kind}"]), *presets)
+    if kind == "tpu":
+        _check_python("tpu", "TensorFlow's TPU build")
+        if presets:
+            raise UsageError(
+                f"{request.model} needs KerasHub, whose installation would replace TensorFlow's "
+                "TPU build. Add --backend jax, choose a GPU, or give an --image that has both"
+            )
+    return pins("common", kind, *presets)
+
+
+def _check_python(file: str, what: str) -> None:
+    minors = PYTHONS[file]
+    if sys.version_info.minor not in minors:
+        raise UsageError(
+            f"the job would run this Python, 3.{sys.version_info.minor}, but {what} needs "
+            f"3.{minors[0]} to 3.{minors[-1]}. Launch it from one of those, or give an --image"
+        )
+
+
+def _argument(value: Any) -> str:
+    """JSON without a $, since the service expands $(NAME) and $$ in arguments."""
+    return json.dumps(value).replace("$", "\\u0024")

@@ -1,0 +1,174 @@
+"""`predict` for many images, and `evaluate` image by image."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+from sklearn.metrics import balanced_accuracy_score, f1_score, precision_recall_curve
+
+import shardline
+from shardline.serving.prediction import shards
+from support import cli, cli_json, encode, picture, write
+from trainer import COLOURS, SMOOTH, colour_dataset, run, tinted
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("predict")
+    dataset = colour_dataset(root, train=12, test=6)
+    run("train", dataset, root / "out", *SMOOTH, "--epochs", 2, "--batch-size", 8)
+    write(root / "images/test/red/empty.jpg", b"")
+    return root
+
+
+def rows_in(folder):
+    files = sorted(folder.glob("predictions-*"))
+    return [json.loads(line) for file in files for line in file.read_text().splitlines()]
+
+
+def test_a_label_file_and_a_dataset_give_the_answers_of_the_files(root):
+    def by_name(*arguments):
+        rows = run("predict", root / "out", *arguments)["predictions"]
+        return {row["path"].rpartition("test/")[2]: row.get("probability") for row in rows}
+
+    expected = by_name(root / "images/test")
+    names = [name.removesuffix(".jpg") for name in expected]
+    table = write(
+        root / "list.csv", "\n".join(["id,note", *(f"{name},x" for name in names)]).encode()
+    )
+    assert by_name(table, "--root", root / "images/test") == pytest.approx(expected, abs=1e-5)
+    del expected["red/empty.jpg"]
+    assert by_name(root / "dataset", "--split=test") == pytest.approx(expected, abs=1e-5)
+    assert len(run("predict", root / "out", root / "dataset")["predictions"]) == 54
+
+
+def test_a_large_photo_gets_the_saved_models_answer(root, tmp_path):
+    import tensorflow as tf
+
+    photo = write(tmp_path / "large.jpg", encode(picture(3, (2000, 1200))))
+    model = tf.saved_model.load(str(root / "out/model"))
+    (row,) = run("predict", root / "out", photo)["predictions"]
+    assert row["probability"] == pytest.approx(
+        model.serve([photo.read_bytes()])["probabilities"].numpy().max(), abs=0.003
+    )
+
+
+def test_a_killed_job_resumes_to_the_same_rows(root, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "IMAGES_IN_A_SHARD", 10)
+    images = shutil.copytree(root / "images", tmp_path / "images")
+    command = ("predict", root / "out", images, "--batch-size", 4, "--out")
+    report = run(*command, tmp_path / "whole")
+    assert (report["images"], report["failed"], len(report["files"])) == (55, 1, 6)
+    assert sorted(row["path"] for row in rows_in(tmp_path / "whole")) == sorted(
+        map(str, images.glob("*/*/*"))
+    )
+
+    write_shard, written = shards.write, []
+
+    def write_two(*arguments):
+        if len(written) == 2:
+            raise KeyboardInterrupt
+        written.append(write_shard(*arguments))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(shards, "write", write_two)
+        with pytest.raises(KeyboardInterrupt):
+            run(*command, tmp_path / "broken")
+    first = (tmp_path / "broken/predictions-00000-of-00006.jsonl").stat().st_mtime_ns
+    write(images / "added.jpg", tinted(0, COLOURS["red"]))
+    shutil.copytree(tmp_path / "broken", tmp_path / "on beam")
+    run("predict", root / "out", images, "--out", tmp_path / "broken")
+    assert rows_in(tmp_path / "broken") == rows_in(tmp_path / "whole")
+    assert (tmp_path / "broken/predictions-00000-of-00006.jsonl").stat().st_mtime_ns == first
+
+    assert cli_json(*command, tmp_path / "on beam", "--runner", "beam")["failed"] == 1
+    assert rows_in(tmp_path / "on beam") == rows_in(tmp_path / "whole")
+
+
+def test_a_folder_of_other_answers_is_left_alone(root, tmp_path):
+    shardline.predict(root / "out", root / "images/test", out=tmp_path / "a", format="csv")
+    with (tmp_path / "a/predictions-00000-of-00001.csv").open() as file:
+        assert len(list(csv.DictReader(file))) == 19
+    with pytest.raises(shardline.ShardlineError, match="change of inputs and format"):
+        shardline.predict(root / "out", root / "images/train", out=tmp_path / "a")
+    with pytest.raises(shardline.ShardlineError, match="holds other files"):
+        shardline.predict(root / "out", root / "images/train", out=tmp_path)
+    assert "needs --out" in cli("predict", "out", "a.jpg", "--runner=beam", status=2).stderr
+
+
+def test_from_a_bucket_to_a_bucket(root, fake_gcs):
+    fake_gcs.upload(root / "images/test", "new")
+    assert (
+        shardline.predict(root / "out", fake_gcs / "new", out=fake_gcs / "answers")["images"] == 19
+    )
+    assert len(fake_gcs.files("answers")["predictions-00000-of-00001.jsonl"].splitlines()) == 19
+
+
+def test_slices_and_every_answer(root, tmp_path):
+    names = list(COLOURS)
+    rows = [
+        {
+            "bytes": tinted(i, COLOURS[names[i % 3]]),
+            "path": f"={i}",
+            "label": names[i % 7 % 3],
+            "site": "ab"[i % 2],
+            "age": i,
+        }
+        for i in range(40)
+    ]
+    shardline.pack(rows, tmp_path / "ds", split="train=1")
+    figures = shardline.evaluate(
+        root / "out", tmp_path / "ds", by="site", per_image=tmp_path / "each.csv"
+    )["train"]
+    with (tmp_path / "each.csv").open() as file:
+        answers = {int(row["path"].removeprefix("'=")): row for row in csv.DictReader(file)}
+    assert [answers[i]["label"] for i in range(40)] == [row["label"] for row in rows]
+    assert np.mean([row["correct"] == "1" for row in answers.values()]) == figures["accuracy"]
+    for start, site in enumerate("ab"):
+        truth, given = (
+            [answers[i][key] for i in range(start, 40, 2)] for key in ("label", "class")
+        )
+        assert figures["slices"][site]["balanced_accuracy"] == pytest.approx(
+            balanced_accuracy_score(truth, given)
+        )
+    ages = shardline.evaluate(root / "out", tmp_path / "ds", by="age")["train"]["slices"]
+    assert {name: row["count"] for name, row in ages.items()} == dict.fromkeys(
+        ["0 to 9", "10 to 19", "20 to 29", "30 to 39"], 10
+    )
+    with pytest.raises(shardline.UsageError, match="Did you mean site"):
+        shardline.evaluate(root / "out", tmp_path / "ds", by="sitte")
+
+
+def test_thresholds_give_each_class_its_best_f1_on_validation(tmp_path):
+    random = np.random.default_rng(0)
+    rows = []
+    for i in range(120):
+        present = [
+            name
+            for name, share in zip(COLOURS, (0.5, 0.3, 0.15), strict=True)
+            if random.random() < share
+        ]
+        image = tinted(i, *(COLOURS[name] for name in present), (0, 0, 0))
+        rows.append(
+            {"bytes": image, "label": present, "split": "train" if i < 40 else "validation"}
+        )
+    shardline.pack(rows, tmp_path / "ds")
+    run("train", tmp_path / "ds", tmp_path / "out", *SMOOTH, "--epochs", 1, "--batch-size", 8)
+    answers = run("predict", tmp_path / "out", tmp_path / "ds", "--split=validation")["predictions"]
+    truths = [rows[int(answer["path"][4:]) - 1]["label"] for answer in answers]
+    for name in COLOURS:
+        truth = [name in labels for labels in truths]
+        scores = [next(c["probability"] for c in a["top"] if c["class"] == name) for a in answers]
+        precision, recall, _ = precision_recall_curve(truth, scores)
+        best = np.max(2 * precision * recall / np.maximum(precision + recall, 1e-9))
+        assert f1_score(truth, [name in answer["labels"] for answer in answers]) == pytest.approx(
+            best, abs=0.02
+        )
+    figures = shardline.evaluate(tmp_path / "out", tmp_path / "ds")["validation"]
+    truth, given = (
+        [[name in labels for name in COLOURS] for labels in each]
+        for each in (truths, [answer["labels"] for answer in answers])
+    )
+    assert figures["f1_at_thresholds"] == pytest.approx(f1_score(truth, given, average="micro"))
