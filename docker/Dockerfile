@@ -1,4 +1,4 @@
-# Images for Dataflow. Build from the repository's root; docs/dataflow.md has the commands.
+# Images for Dataflow. Build from the repository's root; docs/cloud/dataflow.md has the commands.
 #   --target worker     Beam's image with Shardline and the HEIC, AVIF and TIFF codecs (default)
 #   --target launcher   a Flex Template's launcher
 #   --target wheel      only the wheel, with --output DIR

@@ -1,5 +1,5 @@
 # Images for Vertex AI's --image. Build from the repository's root, after scripts/wheel;
-# docs/vertex.md has the commands.
+# docs/cloud/vertex.md has the commands.
 #   --target trainer --build-arg HARDWARE=cpu|gpu|tpu   TensorFlow (default, gpu)
 #   --target trainer --build-arg HARDWARE=jax-gpu|jax-tpu   JAX, also on a Pod
 #   --target pod                                        TensorFlow on a Pod

@@ -175,7 +175,7 @@ def test_wrong_usage_is_explained(flags, message):
 
 
 def test_every_documented_model_is_known():
-    pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
     names = set(re.findall(r"hf://\w+/[\w.-]*\w|\b\w+_(?:imagenet|patch16(?:_224)?)\b", pages))
     assert len(names) > 4
     for name in [*names, "auto"]:

@@ -70,7 +70,7 @@ def test_the_readmes_command_names_every_problem_and_its_lines_mend_them(
 
 
 def documented_roles():
-    page = (ROOT / "docs/cloud-setup.md").read_text()
+    page = (ROOT / "docs/cloud/setup.md").read_text()
     return re.findall(
         r"^\| (You|The workers|The replicas) \| `roles/([\w.]+)` \| ([^|]+?) \|", page, re.M
     )

@@ -18,7 +18,7 @@ import shardline
 from foreign import imagenet
 from support import ROOT, archive, class_folders, cli, encode, picture, write
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PROGRAMS = Path(shardline.__file__).parent / "bin"
 
 

@@ -67,7 +67,7 @@ def test_only_listed_headers_are_installed_and_they_need_no_others(prefix):
 
     compat = ROOT / "cpp/compat"
     assert {str(path.relative_to(compat)) for path in compat.rglob("*.h")} <= set(texts)
-    documented = re.findall(r"`(\w+/\w+\.h)`", (ROOT / "docs/cpp.md").read_text())
+    documented = re.findall(r"`(\w+/\w+\.h)`", (ROOT / "docs/api/cpp.md").read_text())
     assert documented
     assert set(documented) <= set(texts)
 

@@ -58,7 +58,7 @@ def test_labels_and_splits(case, pack, tmp_path):
     assert len(outcomes) <= 4
     if case["outcome"] == "stop" and not outcomes[0]:
         assert not packed_at_once
-        assert "docs/recipes.md" in answer["error"]
+        assert "docs/data/recipes.md" in answer["error"]
     else:
         assert outcomes[0] if case["outcome"] == "right" else any(outcomes), answer
 

@@ -16,7 +16,9 @@ from support import ROOT, attempt, contents_of, encode, picture, pixels_of, unpa
 
 RECIPES = dict(
     re.findall(
-        r"^## (.*?)\n+```python\n(.*?)^```", (ROOT / "docs/recipes.md").read_text(), re.M | re.S
+        r"^## (.*?)\n+```python\n(.*?)^```",
+        (ROOT / "docs/data/recipes.md").read_text(),
+        re.M | re.S,
     )
 )
 LABELS = ["0", "1"] * 5
@@ -105,7 +107,7 @@ MAKERS = {
 @pytest.mark.parametrize("title", RECIPES)
 def test_recipe(title, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert "docs/recipes.md" in attempt("pack", MAKERS[title](), "refused")["error"]
+    assert "docs/data/recipes.md" in attempt("pack", MAKERS[title](), "refused")["error"]
     exec(RECIPES[title], {})
     found = contents_of("packed")
     in_order = sorted(found, key=lambda name: int(re.findall(r"\d+", name)[-1]))

@@ -1,6 +1,6 @@
 #pragma once
 
-// What is wrong with a dataset. docs/audit.md gives the rules.
+// What is wrong with a dataset. docs/data/audit.md gives the rules.
 
 #include <array>
 #include <cstdint>

@@ -141,7 +141,7 @@ def submit(pipeline: beam.Pipeline) -> Any:
         return pipeline.run()
     except Exception as error:  # Google's clients share no base class.
         raise ShardlineError(
-            f"the Dataflow job was not started: {_last_line(error)}. docs/cloud-setup.md lists the "
+            f"the Dataflow job was not started: {_last_line(error)}. docs/cloud/setup.md lists the "
             "APIs and roles that it needs"
         ) from error
 

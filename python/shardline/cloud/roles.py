@@ -1,4 +1,4 @@
-"""Who needs which role, and the gcloud line that grants it. docs/cloud-setup.md has the table."""
+"""Who needs which role, and the gcloud line that grants it. docs/cloud/setup.md has the table."""
 
 import os
 import re

@@ -1,6 +1,6 @@
 #pragma once
 
-// The stage after decoding. docs/augmentation.md describes it.
+// The stage after decoding. docs/data/augmentation.md describes it.
 
 #include <cstdint>
 #include <span>

@@ -1,6 +1,6 @@
 #pragma once
 
-// The JPEG index: where each span starts. docs/jpeg-index.md gives the format.
+// The JPEG index: where each span starts. docs/data/jpeg-index.md gives the format.
 
 #include <cstdint>
 #include <optional>

@@ -25,7 +25,7 @@ void RequireImages(storage::Storage& storage, const Summary& summary, const Opti
   if (!summary.first_unread.empty()) {
     throw Error(
         ErrorKind::kData,
-        "{} has only images in a format that is not read, such as {}. docs/recipes.md shows "
+        "{} has only images in a format that is not read, such as {}. docs/data/recipes.md shows "
         "how to pack them from Python",
         Printable(options.source.source), Printable(summary.first_unread));
   }

@@ -79,7 +79,7 @@ class Subfolders {
       ErrorKind::kData,
       "{} has no images in class folders; it holds {}such as {}. Put each class in a "
       "folder of its own, as in cats/1.jpg, say where it lies in the names with --layout, or "
-      "give a label file as the source. docs/recipes.md shows how to pack other files",
+      "give a label file as the source. docs/data/recipes.md shows how to pack other files",
       Printable(folder), look.SawLooseImages() ? "unlabelled images, in files " : "things ",
       fmt::join(look.seen(), ", "))
       .With({});

@@ -27,7 +27,7 @@ void RefuseNestedJson(storage::Storage& storage, const storage::ObjectInfo& file
   const bool from_label_studio = has("annotations") && has("result");
   if (!from_label_studio && !has("annotations") && !has("categories") && !has("images")) return;
   throw Error(ErrorKind::kData,
-              "{} is {}, with no plain row for each image; docs/recipes.md has a few lines of "
+              "{} is {}, with no plain row for each image; docs/data/recipes.md has a few lines of "
               "Python that pack it",
               Printable(file.path),
               from_label_studio ? "a Label Studio export" : "COCO JSON, or like it");

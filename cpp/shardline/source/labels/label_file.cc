@@ -101,12 +101,14 @@ void RefuseIfNoLabelFile(const std::string& path) {
     throw refusal("neither a zip nor a tar file, or lies inside one; unpack it first");
   }
   if (among(" xls xlsx ods numbers ")) {
-    throw refusal("a spreadsheet; save it as CSV, or follow the Excel recipe in docs/recipes.md");
+    throw refusal(
+        "a spreadsheet; save it as CSV, or follow the Excel recipe in docs/data/recipes.md");
   }
   if (among(" parquet arrow "))
-    throw refusal("a Parquet or Arrow table; docs/recipes.md shows how to pack its rows");
+    throw refusal("a Parquet or Arrow table; docs/data/recipes.md shows how to pack its rows");
   if (UnreadFormatOf(path) || among(" npy npz h5 hdf5 mat pkl ")) {
-    throw refusal("not a label file; docs/recipes.md shows how to pack any images from Python");
+    throw refusal(
+        "not a label file; docs/data/recipes.md shows how to pack any images from Python");
   }
 }
 

@@ -56,14 +56,15 @@ class KeyFinder {
     keys.reserve(features_.size());
     for (const Feature& feature : features_) keys.emplace_back(feature.key);
     std::ranges::sort(keys);
-    return {
-        ErrorKind::kUsage,
-        "the first record of {} has {}. Give {} one of its keys: {}{}",
-        Printable(path_),
-        lack,
-        flag,
-        dataset::ListNames(keys, 40),
-        flag == "--image-key" ? ". For raw pixels, docs/recipes.md has a few lines of Python" : ""};
+    return {ErrorKind::kUsage,
+            "the first record of {} has {}. Give {} one of its keys: {}{}",
+            Printable(path_),
+            lack,
+            flag,
+            dataset::ListNames(keys, 40),
+            flag == "--image-key"
+                ? ". For raw pixels, docs/data/recipes.md has a few lines of Python"
+                : ""};
   }
 
  private:

@@ -33,7 +33,7 @@ struct Settings {
   std::stop_token stop = {};
 };
 
-// The variables are listed in docs/cloud-storage.md. A value that makes no sense is kUsage.
+// The variables are listed in docs/cloud/storage.md. A value that makes no sense is kUsage.
 Settings SettingsFromEnvironment();
 
 }  // namespace shardline::storage::gcs

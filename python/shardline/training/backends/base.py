@@ -179,5 +179,6 @@ def out_of_memory(cause: str = "there is not enough memory") -> ShardlineError:
 
 def unusable_tpu(name: str, error: Exception) -> ShardlineError:
     return ShardlineError(
-        f"cannot use the TPU {name}: {first_line(error)}. docs/training-at-scale.md has the steps"
+        f"cannot use the TPU {name}: {first_line(error)}. "
+        "docs/models/training-at-scale.md has the steps"
     )

@@ -1,4 +1,4 @@
-"""Features by the hash of their image, in a folder or a bucket. docs/features.md has the format.
+"""Features by the hash of their image, in a folder or a bucket, as docs/models/features.md says.
 
 Parts are only ever added, and are named after what they hold. So a killed run loses the part under
 way and no other, and runs may share a store.

@@ -1,6 +1,6 @@
 """Settles the options whose defaults depend on the weights that a run starts from.
 
-docs/training.md has the table, and the published recipes behind it.
+docs/models/training.md has the table, and the published recipes behind it.
 """
 
 import dataclasses

@@ -177,11 +177,12 @@ class ColumnFinder {
         Giving("label_column", Key(column), "as it is read now, with a class for each row"));
     ways.back().options["as_read"] = "true";
     return lines_
-        .Problem(sample_.line,
-                 fmt::format("column {} numbers the rows, and no other holds labels. If they lie "
-                             "in other files, docs/recipes.md shows how to join the tables; if in "
-                             "the paths, give --layout",
-                             column + 1))
+        .Problem(
+            sample_.line,
+            fmt::format("column {} numbers the rows, and no other holds labels. If they lie "
+                        "in other files, docs/data/recipes.md shows how to join the tables; if in "
+                        "the paths, give --layout",
+                        column + 1))
         .With(std::move(ways));
   }
 
