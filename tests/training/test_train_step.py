@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import keras
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 import tensorflow as tf
 
 from shardline.training import rng
+from shardline.training.backends.tensorflow import batch_norm
 from shardline.training.evaluation.metrics import Tally
 from shardline.training.optimization.objective import Objective
 from shardline.training.optimization.optimizer import Optimizer
@@ -114,6 +116,29 @@ def test_batch_statistics_are_right_after_a_few_steps():
     features = tf.nn.conv2d(pixels, kernel, 1, "VALID").numpy()
     np.testing.assert_allclose(mean, features.mean(axis=(0, 1, 2)), atol=0.06)
     np.testing.assert_allclose(variance, features.var(axis=(0, 1, 2)), rtol=0.3)
+
+
+@pytest.mark.parametrize("shape", [(4, 3, 2, 5), (1, 1, 1, 5), (4, 5)])
+def test_fused_normalisation_matches_keras(shape):
+    values, pull = np.random.default_rng(0).normal(3, 2, (2, *shape)).astype(np.float32)
+
+    def one_step(fuses):
+        layer = keras.layers.BatchNormalization(momentum=0.5)
+        network = keras.Sequential([keras.Input(shape[1:]), layer])
+
+        @tf.function(autograph=False)
+        def step(x):
+            with tf.GradientTape() as tape, batch_norm.fused(network) if fuses else nullcontext():
+                tape.watch(x)
+                y = network(x, training=True)
+            return y, *tape.gradient(y, [x, layer.gamma.value, layer.beta.value], tf.constant(pull))
+
+        kinds = {op.type for op in step.get_concrete_function(values).graph.get_operations()}
+        assert ("FusedBatchNormV3" in kinds) == (fuses and len(shape) == 4)
+        return *step(values), *network.get_weights()
+
+    for ours, theirs in zip(one_step(True), one_step(False), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 def test_the_whole_step_compiles_under_xla_as_on_a_tpu():

@@ -10,6 +10,7 @@ import tensorflow as tf
 from shardline.loading import Batch
 from shardline.training.arrays import Array
 from shardline.training.backends.base import Summary
+from shardline.training.backends.tensorflow import batch_norm
 from shardline.training.model.classifier import Classifier
 from shardline.training.optimization.step import Loss, State, Step, Totals
 
@@ -26,7 +27,10 @@ class Replicas:
 
         def gradients(state: State, batch: Batch, draw: tf.Tensor) -> tuple[State, State]:
             # TensorFlow keeps an int32 on the host, so outside XLA this cast would wait for a GPU.
-            return step.accumulated_gradients(_grad, _loop, state, batch, tf.cast(draw, tf.int32))
+            draw = tf.cast(draw, tf.int32)
+            fuses = hardware.kind == "CPU" and not hardware.xla
+            with batch_norm.fused(step.classifier.network) if fuses else contextlib.nullcontext():
+                return step.accumulated_gradients(_grad, _loop, state, batch, draw)
 
         self._gradients = hardware.compiled(gradients)
         self._apply = hardware.compiled(step.apply)
