@@ -1,4 +1,4 @@
-"""Checkpoints: a file each, whole or absent. docs/models/training-at-scale.md has the format."""
+"""Checkpoints: a file each, whole or absent. docs/models/checkpoints.md has the format."""
 
 import hashlib
 import json
