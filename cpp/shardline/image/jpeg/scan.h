@@ -1,7 +1,6 @@
 #pragma once
 
-// What the indexed decoder needs from a JPEG's header. docs/data/jpeg-index.md describes the
-// decoder.
+// What the indexed decoder needs from a JPEG's header. docs/architecture.md describes the decoder.
 
 #include <array>
 #include <cstdint>
