@@ -1,6 +1,7 @@
-"""The manual's examples run, and its flags and links exist.
+"""The reference's examples run, and the whole manual's flags and links exist.
 
 Commands that would train or need a bucket stop at their job description, or at their flags.
+test_guides.py runs those of the guides to their end.
 """
 
 import functools
@@ -23,7 +24,7 @@ PROGRAMS = Path(shardline.__file__).parent / "bin"
 
 
 def blocks(language):
-    for page in PAGES:
+    for page in (page for page in PAGES if page.parent.name != "guides"):
         found = re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
         for number, block in enumerate(found):
             yield pytest.param(block, id=f"{page.stem}-{number}")
@@ -118,6 +119,24 @@ def test_flags_and_links_exist(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], path
+
+
+def test_the_readme_links_to_every_page():
+    linked = re.findall(r"\]\((docs/.*?\.md)", (ROOT / "README.md").read_text())
+    assert {ROOT / path for path in linked} == set(PAGES[1:])
+
+
+def test_the_cpp_page_quotes_the_example_that_is_compiled():
+    (block,) = blocks("cpp")
+    example = (ROOT / "examples/cpp/pack_and_load.cc").read_text()
+    assert " ".join(block.values[0].split()) in " ".join(example.split())
+
+
+def test_the_python_page_names_all_of_the_api():
+    page = (ROOT / "docs/api/python.md").read_text()
+    members = [name for name in vars(shardline.Dataset) if not name.startswith("_")]
+    for name in [*shardline.__all__, *members]:
+        assert re.search(rf"`(@?shardline\.)?{name}[(`]", page), name
 
 
 def test_the_jpeg_index_is_as_its_page_says(tmp_path):
