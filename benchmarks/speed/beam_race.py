@@ -21,8 +21,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from shardline.beam import Pack
 
-from .contenders.beam_recipe import recipe
 from .contenders.common import CORES, list_photos
+from .contenders.packers.beam_recipe import recipe
 
 
 def _ours(start: Any, source: str, dataset: str, resize: int) -> Any:

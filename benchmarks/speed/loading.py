@@ -10,7 +10,7 @@ from unittest import mock
 
 from .bench import OURS, PEERS, Bench, names
 from .contenders.common import CORES
-from .contenders.downloads import BUCKET, object_name
+from .contenders.loaders.downloads import BUCKET, object_name
 from .results import Goal, Table
 from .timing import Contender
 
@@ -49,7 +49,7 @@ def policy(bench: Bench) -> Table:
     shards = {"dataset": bench.corpora.packed(source), "batch_size": BATCH_SIZE} | IMAGENET
     loose = {"source": source, "batch_size": BATCH_SIZE, "decoder": "decode_jpeg", "erase": ERASE}
     torch = bench.tuned(
-        Contender("PyTorch", "torch_loader.with_policy", loose, PEERS),
+        Contender("PyTorch", "loaders.torch_loader.with_policy", loose, PEERS),
         {"decoder": "pillow"},
     )
     ours = Contender(OURS, "ours.batches", shards | {"policy": "trivial", "erase": ERASE})
@@ -83,7 +83,7 @@ def tf_engine(bench: Bench) -> Table:
     dataset = bench.corpora.packed(_many_flowers(bench))
     arguments = {"dataset": dataset, "batch_size": BATCH_SIZE} | IMAGENET
     peers = bench.tuned(
-        Contender("tf.data", "tf_data.from_shards", arguments | {"antialias": True})
+        Contender("tf.data", "loaders.tf_data.from_shards", arguments | {"antialias": True})
     )
     stock = Contender("The tf engine", "ours.tf_dataset", arguments | {"engine": "tf"})
     native = Contender(OURS, "ours.tf_dataset", arguments)
@@ -95,7 +95,7 @@ def files(bench: Bench) -> Table:
     source = _many_flowers(bench)
     shards = {"dataset": bench.corpora.packed(source), "batch_size": BATCH_SIZE}
     loose = {"source": source, "batch_size": BATCH_SIZE}
-    peers = bench.tuned(Contender("tf.data on files", "tf_data.from_files", loose))
+    peers = bench.tuned(Contender("tf.data on files", "loaders.tf_data.from_files", loose))
     ours = Contender(OURS, "ours.batches", shards | IMAGENET)
     return _time(bench, [ours, *peers], [Goal(OURS, names(peers))])
 
@@ -107,7 +107,7 @@ def bucket(bench: Bench) -> Table:
         shards = {"dataset": f"gs://{BUCKET}/{dataset.name}", "batch_size": BATCH_SIZE}
         objects = {"url": url, "source": source, "batch_size": BATCH_SIZE, "connections": 128}
         peers = bench.tuned(
-            Contender("tf.data on objects", "tf_data.from_objects", objects),
+            Contender("tf.data on objects", "loaders.tf_data.from_objects", objects),
             *({"connections": count} for count in (32, 64, 256)),
         )
         ours = Contender(OURS, "ours.batches", shards | IMAGENET)
@@ -138,7 +138,7 @@ def _against_all(bench: Bench, dataset: Path, source: Path, is_large: bool = Fal
     shards = {"dataset": dataset, "batch_size": batch_size}
     loose = {"source": source, "batch_size": batch_size}
     tf_data = bench.tuned(
-        Contender("tf.data", "tf_data.from_shards", shards | {"ratio": is_large}),
+        Contender("tf.data", "loaders.tf_data.from_shards", shards | {"ratio": is_large}),
         {"ratio": not is_large},
         {"dct_method": "INTEGER_ACCURATE"},
         {"autotune": False},
@@ -147,17 +147,19 @@ def _against_all(bench: Bench, dataset: Path, source: Path, is_large: bool = Fal
     )
     decoder = "pillow" if is_large else "decode_jpeg"
     torch = bench.tuned(
-        Contender("PyTorch", "torch_loader.batches", loose | {"decoder": decoder}, PEERS),
+        Contender("PyTorch", "loaders.torch_loader.batches", loose | {"decoder": decoder}, PEERS),
         *({"decoder": name} for name in ("decode_jpeg", "pillow_v2", "pillow") if name != decoder),
     )
     dali = bench.tuned(
-        Contender("DALI", "dali.batches", shards | {"antialias": False, "fast_idct": True}, PEERS),
+        Contender(
+            "DALI", "loaders.dali.batches", shards | {"antialias": False, "fast_idct": True}, PEERS
+        ),
         {"antialias": True},
         {"fast_idct": False},
     )
     best_grain = {"decoder": "opencv", "processes": False}
     grain = bench.tuned(
-        Contender("Grain", "grain_loader.batches", loose | best_grain, PEERS),
+        Contender("Grain", "loaders.grain_loader.batches", loose | best_grain, PEERS),
         {"decoder": "pillow"},
         {"processes": True},
     )
@@ -183,16 +185,16 @@ def _native_loaders(bench: Bench, source: Path) -> list[Contender]:
     best_spdl = {"scaler": "bilinear", "threads_per_core": 1}
     return [
         *bench.tuned(
-            Contender("TurboLoader", "turbo.batches", tar | best_turbo, PEERS),
+            Contender("TurboLoader", "loaders.turbo.batches", tar | best_turbo, PEERS),
             {"output_format": "numpy"},
             {"normalize": False},
         ),
         *bench.tuned(
-            Contender("SPDL", "spdl_loader.batches", loose | best_spdl, PEERS),
+            Contender("SPDL", "loaders.spdl_loader.batches", loose | best_spdl, PEERS),
             {"scaler": "fast_bilinear"},
             {"threads_per_core": 2},
         ),
-        *bench.tuned(Contender("FFCV", "ffcv_loader.batches", loose, "ffcv")),
+        *bench.tuned(Contender("FFCV", "loaders.ffcv_loader.batches", loose, "ffcv")),
     ]
 
 
@@ -210,7 +212,7 @@ def _against_release(bench: Bench, dataset: Path) -> Table:
 def _against_tf_data(bench: Bench, **options: Any) -> Table:
     dataset = bench.corpora.packed(_many_flowers(bench))
     arguments = {"dataset": dataset, "batch_size": BATCH_SIZE} | options
-    peers = bench.tuned(Contender("tf.data", "tf_data.from_shards", arguments))
+    peers = bench.tuned(Contender("tf.data", "loaders.tf_data.from_shards", arguments))
     ours = Contender(OURS, "ours.batches", arguments)
     return _time(bench, [ours, *peers], [Goal(OURS, names(peers))])
 

@@ -59,7 +59,7 @@ def verify(bench: Bench) -> Table:
 
 def _check(bench: Bench, source: Path) -> Table:
     job = _job(bench, source)
-    peers = bench.tuned(Contender("Pillow", "pack_script.pack", job, PEERS))
+    peers = bench.tuned(Contender("Pillow", "packers.pack_script.pack", job, PEERS))
     ours = Contender(OURS, "ours.pack", job)
     return _time(bench, [ours, *peers], [Goal(OURS, names(peers), 2.3)])
 
@@ -68,7 +68,7 @@ def _resize(bench: Bench, source: Path, resize: int) -> Table:
     job = _job(bench, source, resize=resize)
 
     def script(name: str, library: str) -> Contender:
-        return Contender(name, "pack_script.pack", job | {"library": library}, PEERS)
+        return Contender(name, "packers.pack_script.pack", job | {"library": library}, PEERS)
 
     peers = [
         *bench.tuned(script("Pillow", "pillow")),

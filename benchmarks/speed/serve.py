@@ -23,7 +23,7 @@ def take_turn(steps: Iterator[float], seconds: float, stride: int) -> float:
 def main() -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # Libraries print too.
-    module, _, function = sys.argv[1].partition(".")
+    module, _, function = sys.argv[1].rpartition(".")
     try:
         contender = getattr(importlib.import_module(f".contenders.{module}", __package__), function)
         steps = contender(**json.loads(sys.argv[2]))

@@ -13,10 +13,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from test_vertex import add_class, leave_model, shardline_here
 
 import shardline
 from support import PROGRAM, ROOT, rejections, write
-from test_vertex import add_class, leave_model, shardline_here
 from trainer import COLOURS, tinted
 
 # The photos are too small for the pretrained default, so `auto` trains `small`.

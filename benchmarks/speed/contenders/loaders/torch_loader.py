@@ -8,8 +8,8 @@ from PIL import Image
 from torchvision import io
 from torchvision.transforms import v2
 
+from ..common import ASPECTS, CORES, LEAST_AREA, SIZE, count_images, list_photos
 from . import crops
-from .common import ASPECTS, CORES, LEAST_AREA, SIZE, count_images, list_photos
 
 _AUGMENT = v2.Compose(
     [v2.RandomResizedCrop(SIZE, (LEAST_AREA["imagenet"], 1), ASPECTS), v2.RandomHorizontalFlip()]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from .common import list_photos
+from ..common import list_photos
 
 BUCKET = "speed"
 

@@ -11,7 +11,7 @@ from typing import Any
 import spdl.io
 from spdl.pipeline import PipelineBuilder
 
-from .common import ASPECTS, CORES, LEAST_AREA, SIZE, count_images, list_photos
+from ..common import ASPECTS, CORES, LEAST_AREA, SIZE, count_images, list_photos
 
 
 def _filters(scaler: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import turboloader
 
-from .common import SIZE, count_images
+from ..common import SIZE, count_images
 
 
 def batches(tar: str, batch_size: int, output_format: str, normalize: bool) -> Iterator[int]:

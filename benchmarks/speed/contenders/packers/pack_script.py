@@ -14,7 +14,7 @@ from typing import Any
 
 from PIL import Image
 
-from .common import CORES, QUALITY, Photo, jpeg_scale, list_photos, shrunk
+from ..common import CORES, QUALITY, Photo, jpeg_scale, list_photos, shrunk
 from .tfrecords import write_example
 
 _SHARDS = 16 * CORES  # Enough that the workers finish together.
@@ -30,7 +30,7 @@ def _with_pillow(encoded: bytes, image: Image.Image, size: Size) -> bytes:
 
 
 def _with_opencv(encoded: bytes, image: Image.Image, size: Size) -> bytes:
-    from . import opencv
+    from .. import opencv
 
     return opencv.small_jpeg(opencv.decode(encoded, jpeg_scale(min(image.size), min(size))), size)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from .common import QUALITY, Photo, list_photos
+from ..common import QUALITY, Photo, list_photos
 
 
 def recipe(start: Any, source: str, dataset: str, resize: int, ratio: bool) -> Any:
@@ -42,7 +42,7 @@ def _shrinker(resize: int, ratio: bool) -> Callable[[Any], Any]:
     """One graph for each process, which is quicker than eager ops."""
     import tensorflow as tf
 
-    from .tf_jpeg import at_best_scale
+    from ..tf_jpeg import at_best_scale
 
     def shrink(encoded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         def decode(scale: int) -> tf.Tensor:

@@ -10,9 +10,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..common import ASPECTS, CORES, LEAST_AREA, SIZE, count_images, list_photos
+from ..tf_jpeg import at_best_scale
 from . import downloads
-from .common import ASPECTS, CORES, LEAST_AREA, SIZE, count_images, list_photos
-from .tf_jpeg import at_best_scale
 
 _FEATURES = {
     "image/encoded": tf.io.FixedLenFeature([], tf.string),

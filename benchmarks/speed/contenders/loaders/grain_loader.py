@@ -7,8 +7,8 @@ from typing import Any
 import grain
 from absl import flags
 
+from ..common import CORES, Photo, count_images, list_photos
 from . import crops
-from .common import CORES, Photo, count_images, list_photos
 
 
 def _load(decoder: str, photo: Photo) -> tuple[Any, int]:

@@ -11,7 +11,7 @@ from ffcv.transforms import RandomHorizontalFlip, ToTensor
 from ffcv.writer import DatasetWriter
 from PIL import Image
 
-from .common import CORES, QUALITY, SIZE, count_images, list_photos
+from ..common import CORES, QUALITY, SIZE, count_images, list_photos
 
 
 class _Photos:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from . import opencv
-from .common import SIZE, jpeg_scale, random_crop
+from .. import opencv
+from ..common import SIZE, jpeg_scale, random_crop
 
 
 def with_pillow(path: str) -> Any:

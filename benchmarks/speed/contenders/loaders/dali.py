@@ -6,7 +6,7 @@ from typing import Any
 
 from nvidia.dali import fn, pipeline_def, tfrecord, types
 
-from .common import ASPECTS, CORES, LEAST_AREA, SIZE, count_images
+from ..common import ASPECTS, CORES, LEAST_AREA, SIZE, count_images
 
 
 def batches(dataset: str, batch_size: int, antialias: bool, fast_idct: bool) -> Iterator[int]:
