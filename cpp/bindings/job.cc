@@ -27,6 +27,9 @@ class CancellableProgress final : public Progress {
   void Cancel() { cancelled_ = true; }
 
   void Begin(std::string_view stage, std::uint64_t total) override { inner_->Begin(stage, total); }
+  void BeginBytes(std::string_view stage, std::uint64_t total) override {
+    inner_->BeginBytes(stage, total);
+  }
   void Skip(std::uint64_t count) override { inner_->Skip(count); }
   void Note(std::string_view message) override { inner_->Note(message); }
   void Advance(std::uint64_t count) override {

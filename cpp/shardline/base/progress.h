@@ -13,6 +13,9 @@ class Progress {
   // A stage begins, such as "Packing". `total` is 0 when it is not known.
   virtual void Begin(std::string_view /*stage*/, std::uint64_t /*total*/) {}
 
+  // The same for a stage whose items are bytes.
+  virtual void BeginBytes(std::string_view stage, std::uint64_t total) { Begin(stage, total); }
+
   // `count` more items are done. Throwing from here stops the job.
   virtual void Advance(std::uint64_t /*count*/) {}
 
