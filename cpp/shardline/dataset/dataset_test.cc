@@ -1,6 +1,11 @@
-#include <filesystem>
+#include <zlib.h>
 
+#include <filesystem>
+#include <numeric>
+
+#include "shardline/base/random.h"
 #include "shardline/dataset/extract.h"
+#include "shardline/dataset/foreign/examine.h"
 #include "shardline/dataset/verify.h"
 #include "shardline/storage/memory.h"
 #include "shardline/storage/open.h"
@@ -58,6 +63,56 @@ TEST(Verify, OnlyDecodingFindsABadImageInASoundRecord) {
   const auto finding = Contains(HasSubstr("tfrecord at offset 0: x.jpg does not decode"));
   EXPECT_THAT(Verify(*storage, dataset, {}, quiet), Not(finding));
   EXPECT_THAT(Verify(*storage, dataset, {.decode = true}, quiet), finding);
+}
+
+struct RecordedProgress final : Progress {
+  void Begin(std::string_view /*stage*/, std::uint64_t items) override { total = items; }
+  void Advance(std::uint64_t count) override { steps.push_back(count); }
+  std::uint64_t Done() const { return std::reduce(steps.begin(), steps.end()); }
+
+  std::uint64_t total = 0;
+  std::vector<std::uint64_t> steps;
+};
+
+TEST(Verify, ProgressReachesItsTotalDespiteDamage) {
+  const auto storage = storage::OpenMemory();
+  const ImageRecord junk{.encoded = "junk", .size = {8, 8}, .labels = {0}};
+  const Dataset dataset = HandMadeDataset(*storage, "/ds", {"a"}, {junk, junk, junk});
+  RecordedProgress progress;
+  Verify(*storage, dataset, {.decode = true}, progress);
+  EXPECT_EQ(progress.total, 3);
+  EXPECT_EQ(progress.Done(), 3);
+}
+
+std::string Deflated(const std::string& bytes) {
+  uLongf size = compressBound(bytes.size());
+  std::string deflated(size, '\0');
+  EXPECT_EQ(compress2(reinterpret_cast<Bytef*>(deflated.data()), &size,
+                      reinterpret_cast<const Bytef*>(bytes.data()), bytes.size(), 1),
+            Z_OK);
+  return deflated.substr(0, size);
+}
+
+TEST(Examine, ProgressFollowsTheStoredBytes) {
+  Random random{1};
+  std::string frames;
+  for (int i = 0; i < 10; ++i) {
+    std::string payload(100'000, '\0');
+    for (char& byte : payload) byte = static_cast<char>(random.Below(16));
+    frames += record::Frame(payload);
+  }
+  std::string damaged = frames;
+  damaged[frames.size() / 2] ^= 1;
+
+  for (const std::string& content : {frames, Deflated(frames), damaged}) {
+    const auto storage = storage::OpenMemory();
+    RecordedProgress progress;
+    Examine(*storage, {storage::WriteObject(*storage, "/a", content)}, {}, progress);
+    EXPECT_EQ(progress.total, content.size());
+    EXPECT_EQ(progress.Done(), content.size());
+    EXPECT_THAT(progress.steps.at(0),
+                testing::AllOf(testing::Gt(0), testing::Lt(content.size() / 2)));
+  }
 }
 
 TEST(Extract, WritesEveryImageInsideItsFolderWhateverTheNames) {

@@ -81,6 +81,9 @@ class Verifier {
         progress_.Advance(1);
       });
     });
+    // What follows the damage is never read.
+    if (!records_sound) progress_.Advance(shard.records - found.size());
+
     const std::scoped_lock lock(mutex_);
     for (const std::int64_t label : labels) ++class_counts_[label];
     if (!index_sound || !records_sound) return;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <utility>
 
 #include "shardline/base/json.h"
 #include "shardline/base/threads/cores.h"
@@ -51,17 +52,22 @@ void ExamineRecord(const RecordFile& file, std::string_view payload, bool decode
 Examination ExamineFile(storage::Storage& storage, const storage::ObjectInfo& object, bool decode,
                         Progress& progress) {
   Examination found{.files = 1, .bytes = object.size};
+  std::uint64_t reported = 0;
+  const auto reach = [&](std::uint64_t offset) {
+    progress.Advance(offset - std::exchange(reported, offset));
+  };
   try {
     RecordFile file(storage, object);
     found.compressed_files = file.compressed() ? 1 : 0;
     while (const auto payload = file.Next()) {
       ExamineRecord(file, *payload, decode, found);
-      progress.Advance(1);
+      reach(std::clamp(file.stored_offset(), reported, object.size));
     }
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kData) throw;
     found.problems.emplace_back(error.what());
   }
+  reach(object.size);  // What follows any damage is never read.
   return found;
 }
 
@@ -74,7 +80,11 @@ std::string_view TypeName(record::FeatureType type) {
 
 Examination Examine(storage::Storage& storage, const std::vector<storage::ObjectInfo>& files,
                     const VerifyOptions& options, Progress& progress) {
-  progress.Begin("Reading", 0);
+  // Nothing says how many records such files hold.
+  std::uint64_t bytes = 0;
+  for (const storage::ObjectInfo& file : files) bytes += file.size;
+  progress.BeginBytes("Reading", bytes);
+
   Examination all;
   std::mutex mutex;
   ParallelFor(files.size(), ThreadCount(options.threads), [&](std::size_t i) {

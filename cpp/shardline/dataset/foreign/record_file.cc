@@ -33,6 +33,8 @@ bool RecordFile::compressed() const { return frames_->compressed(); }
 
 std::uint64_t RecordFile::offset() const { return frames_->offset(); }
 
+std::uint64_t RecordFile::stored_offset() const { return frames_->stored_offset(); }
+
 Error RecordFile::Damage(std::string_view cause) const {
   return {ErrorKind::kData,
           "{} at offset {}{}: {}",

@@ -26,6 +26,8 @@ class RecordFile {
   bool compressed() const;
   // Where the last record starts, counted after decompression.
   std::uint64_t offset() const;
+  // How much of the file has been taken, as it is stored.
+  std::uint64_t stored_offset() const;
   // A kData error that names the file and that offset.
   Error Damage(std::string_view cause) const;
 

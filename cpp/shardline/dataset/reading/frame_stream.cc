@@ -27,13 +27,18 @@ std::optional<std::string_view> FrameStream::Next() {
   }
 }
 
+std::uint64_t FrameStream::stored_offset() const {
+  return compressed() ? block_end_ - unread_block_.size() : next_offset_;
+}
+
 bool FrameStream::recognised() const { return offset_ > 0 || StartsWithFrame(unread_); }
 
 // Starts reading afresh at `offset_`. A compressed file has to be inflated from its start.
 void FrameStream::Seek() {
   const std::uint64_t start = compressed() ? 0 : offset_;
   blocks_.emplace(storage_, file_, start);
-  unread_block_ = block_ = blocks_->Next();
+  block_end_ = start;
+  NextBlock();
   unread_ = {};
   if (offset_ == 0) inflater_.reset();
   const bool detect = offset_ == 0 && compression_ == Compression::kDetect;
@@ -45,6 +50,11 @@ void FrameStream::Seek() {
     unread_.remove_prefix(count);
     skip -= count;
   }
+}
+
+void FrameStream::NextBlock() {
+  unread_block_ = block_ = blocks_->Next();
+  block_end_ += block_.size();
 }
 
 std::optional<std::string_view> FrameStream::Take() {
@@ -70,7 +80,7 @@ void FrameStream::Fill(std::size_t wanted) {
 // Empty at the end.
 std::string_view FrameStream::NextBytes() {
   while (true) {
-    if (unread_block_.empty()) unread_block_ = block_ = blocks_->Next();
+    if (unread_block_.empty()) NextBlock();
     if (!inflater_) return std::exchange(unread_block_, {});
     if (unread_block_.empty() && inflater_->member_ended()) return {};
     if (const auto bytes = inflater_->Inflate(unread_block_); !bytes.empty()) return bytes;

@@ -24,12 +24,15 @@ class FrameStream {
 
   // Where the last frame, or the damage, starts. It is counted after decompression.
   std::uint64_t offset() const { return offset_; }
+  // How much of the file has been taken, as it is stored.
+  std::uint64_t stored_offset() const;
   bool compressed() const { return inflater_.has_value(); }
   // Whether anything has looked like a frame.
   bool recognised() const;
 
  private:
   void Seek();
+  void NextBlock();
   std::optional<std::string_view> Take();
   void Fill(std::size_t wanted);
   std::string_view NextBytes();
@@ -42,6 +45,7 @@ class FrameStream {
 
   std::optional<storage::BlockReader> blocks_;
   std::string block_;
+  std::uint64_t block_end_ = 0;  // In the file.
   std::string_view unread_block_;
   std::optional<storage::Inflater> inflater_;
   std::string buffer_;
