@@ -70,10 +70,10 @@ std::size_t CountFloats(std::string_view list) {
   std::size_t count = 0;
   for (pbf_reader reader(list.data(), list.size()); reader.next(kOnlyField);) {
     if (reader.wire_type() == pbf_wire_type::length_delimited) {
-      count += reader.get_view().size() / sizeof(float);
+      count += reader.get_packed_float().size();
     } else {
+      count += reader.wire_type() == pbf_wire_type::fixed32 ? 1 : 0;
       reader.skip();
-      ++count;
     }
   }
   return count;
@@ -145,11 +145,11 @@ std::string ExampleWriter::Finish() && {
 
 std::vector<float> FloatsOf(const Feature& feature) {
   std::vector<float> floats;
-  for (protozero::pbf_reader reader(feature.float_list.data(), feature.float_list.size());
+  for (pbf_reader reader(feature.float_list.data(), feature.float_list.size());
        reader.next(kOnlyField);) {
-    if (reader.wire_type() == protozero::pbf_wire_type::length_delimited) {
+    if (reader.wire_type() == pbf_wire_type::length_delimited) {
       for (const float value : reader.get_packed_float()) floats.push_back(value);
-    } else if (reader.wire_type() == protozero::pbf_wire_type::fixed32) {
+    } else if (reader.wire_type() == pbf_wire_type::fixed32) {
       floats.push_back(reader.get_float());
     } else {
       reader.skip();

@@ -49,6 +49,19 @@ TEST(Example, UnpackedNumbersAreRead) {
   EXPECT_THAT(ints, testing::ElementsAre(5, 7));
 }
 
+TEST(Example, AFloatThatIsCutShortIsRefused) {
+  const auto read_floats = [](const Feature& feature) {
+    EXPECT_THAT(FloatsOf(feature), testing::ElementsAre(1));
+  };
+  ForEachFeature("\x0a\x0f\x0a\x0d\x0a\x01k\x12\x08\x12\x06\x0a\x04\0\0\x80\x3f"sv, read_floats);
+  EXPECT_THAT(
+      [] {
+        ForEachFeature("\x0a\x0e\x0a\x0c\x0a\x01k\x12\x07\x12\x05\x0a\x03\0\0\x80"sv,
+                       [](const Feature&) {});
+      },
+      Fails(ErrorKind::kData, "not a tf.train.Example"));
+}
+
 TEST(Example, ALengthPastTheEndIsRefused) {
   EXPECT_THAT([] { ForEachFeature("\x0a\x7f\x0a", [](const Feature&) {}); },
               Fails(ErrorKind::kData, "not a tf.train.Example"));
