@@ -60,7 +60,7 @@ void ScanFrames(FrameStream& frames, const Dataset& dataset, const ShardInfo& sh
       throw dataset.Damage(file, offset, error.what());
     }
     if (!frame) throw dataset.Damage(file, offset, "the record is cut short");
-    VisitPayload(PayloadOf(*frame), dataset, shard, offset, visit);
+    VisitPayload(record::UncheckedPayload(*frame), dataset, shard, offset, visit);
     crc32c = Crc32c(*frame, crc32c);
     offset += frame->size();
   }
@@ -147,7 +147,8 @@ void FetchRecords(storage::Storage& storage, const Dataset& dataset, const Split
       }
     });
     for (std::size_t i = 0; i < group.size(); ++i) {
-      VisitPayload(PayloadOf(frames[i]), dataset, group[i].shard, group[i].extent.offset, visit);
+      VisitPayload(record::UncheckedPayload(frames[i]), dataset, group[i].shard,
+                   group[i].extent.offset, visit);
     }
   }
 }

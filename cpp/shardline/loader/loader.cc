@@ -7,7 +7,6 @@
 
 #include "shardline/base/threads/cores.h"
 #include "shardline/base/threads/thread_name.h"
-#include "shardline/dataset/reading/frame_stream.h"
 #include "shardline/dataset/reading/reader.h"
 #include "shardline/dataset/scan.h"
 #include "shardline/loader/order/lanes.h"
@@ -252,7 +251,8 @@ void Loader::Fill(Job& job, std::size_t slot, RawRecord raw, const std::stop_tok
     batch.mask[slot] = 1;
     batch.ids[slot] = raw.id;
   };
-  dataset::VisitPayload(dataset::PayloadOf(raw.frame), dataset_, *raw.shard, raw.offset, fill);
+  dataset::VisitPayload(record::UncheckedPayload(raw.frame), dataset_, *raw.shard, raw.offset,
+                        fill);
 }
 
 }  // namespace shardline::loader

@@ -65,4 +65,16 @@ std::string_view Payload(std::string_view bytes) {
   return payload;
 }
 
+std::string_view UncheckedPayload(std::string_view frame) {
+  return frame.substr(kHeaderBytes, frame.size() - kFramingBytes);
+}
+
+bool StartsWithFrame(std::string_view bytes) {
+  try {
+    return FrameSize(bytes) > 0;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace shardline::record

@@ -21,4 +21,10 @@ std::size_t FrameSize(std::string_view bytes);
 // The checked payload of the frame that `bytes` starts with.
 std::string_view Payload(std::string_view bytes);
 
+// For one whole frame that has passed `Payload` already.
+std::string_view UncheckedPayload(std::string_view frame);
+
+// Whether `bytes` starts with a sound header.
+bool StartsWithFrame(std::string_view bytes);
+
 }  // namespace shardline::record

@@ -21,7 +21,7 @@ RecordFile::~RecordFile() = default;
 std::optional<std::string_view> RecordFile::Next() {
   try {
     const std::optional<std::string_view> frame = frames_->Next();
-    return frame ? std::optional(PayloadOf(*frame)) : std::nullopt;
+    return frame ? std::optional(record::UncheckedPayload(*frame)) : std::nullopt;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kData) throw;
     if (frames_->recognised()) throw Damage(error.what());
@@ -54,7 +54,7 @@ bool HoldsRecords(storage::Storage& storage, const storage::ObjectInfo& file) {
   if (IsSideFile(file)) return false;
   if (AsciiLower(storage::NameOf(file.path)).find(".tfrec") != std::string::npos) return true;
   const std::string start = storage.Read({.path = file.path, .length = record::kHeaderBytes}).get();
-  if (!StartsCompressed(start)) return StartsWithFrame(start);
+  if (!StartsCompressed(start)) return record::StartsWithFrame(start);
   try {
     return RecordFile(storage, file).Next().has_value();
   } catch (const Error& error) {

@@ -31,7 +31,7 @@ std::uint64_t FrameStream::stored_offset() const {
   return compressed() ? block_end_ - unread_block_.size() : next_offset_;
 }
 
-bool FrameStream::recognised() const { return offset_ > 0 || StartsWithFrame(unread_); }
+bool FrameStream::recognised() const { return offset_ > 0 || record::StartsWithFrame(unread_); }
 
 // Starts reading afresh at `offset_`. A compressed file has to be inflated from its start.
 void FrameStream::Seek() {
@@ -87,20 +87,8 @@ std::string_view FrameStream::NextBytes() {
   }
 }
 
-std::string_view PayloadOf(std::string_view frame) {
-  return frame.substr(record::kHeaderBytes, frame.size() - record::kFramingBytes);
-}
-
-bool StartsWithFrame(std::string_view bytes) {
-  try {
-    return record::FrameSize(bytes) > 0;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 bool StartsCompressed(std::string_view bytes) {
-  if (bytes.size() < 2 || StartsWithFrame(bytes)) return false;
+  if (bytes.size() < 2 || record::StartsWithFrame(bytes)) return false;
   const unsigned header =
       static_cast<std::uint8_t>(bytes[0]) << 8 | static_cast<std::uint8_t>(bytes[1]);
   return header == 0x1f8b || (header >> 8 == 0x78 && header % 31 == 0);

@@ -52,11 +52,7 @@ class FrameStream {
   std::string_view unread_;
 };
 
-// The payload of a frame that has been checked.
-std::string_view PayloadOf(std::string_view frame);
-
 // From a file's first 12 bytes or more.
-bool StartsWithFrame(std::string_view bytes);
 bool StartsCompressed(std::string_view bytes);
 
 }  // namespace shardline::dataset
