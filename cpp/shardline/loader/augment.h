@@ -21,12 +21,4 @@ image::Rect PaddedPlace(image::Size size, image::Size target);
 // rare, and the crop is central. For others it may be the rule, so the crop lies anywhere.
 image::Rect RandomCropFor(image::Size target, image::Size size, Augment augment, Random& random);
 
-// The same for a square target.
-inline image::Rect EvaluationCrop(image::Size size, EvalCrop crop) {
-  return EvaluationCropFor({1, 1}, size, crop);
-}
-inline image::Rect RandomCrop(image::Size size, Augment augment, Random& random) {
-  return RandomCropFor({1, 1}, size, augment, random);
-}
-
 }  // namespace shardline::loader

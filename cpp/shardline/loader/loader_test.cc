@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "compat/loader/augment.h"
 #include "shardline/loader/order/lanes.h"
 #include "shardline/storage/memory.h"
 #include "shardline/testing/datasets.h"

@@ -3,13 +3,13 @@
 #include <atomic>
 #include <map>
 
+#include "compat/storage/retry.h"
 #include "shardline/pack/committing/claim.h"
 #include "shardline/pack/committing/commit.h"
 #include "shardline/pack/committing/journal.h"
 #include "shardline/pack/writing/shard_writer.h"
 #include "shardline/storage/local/local.h"
 #include "shardline/storage/memory.h"
-#include "shardline/storage/retry.h"
 #include "shardline/testing/datasets.h"
 #include "shardline/testing/helpers.h"
 #include "shardline/testing/hooked_storage.h"

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <chrono>
-#include <memory>
 #include <thread>
 
 #include "shardline/base/error.h"
-#include "shardline/storage/storage.h"
 
 namespace shardline::storage {
 
@@ -40,11 +38,5 @@ auto Retry(const RetryPolicy& policy, Operation operation) {
     }
   }
 }
-
-// Repeats a Stat, Read or Delete that fails with kTransient, waiting on the caller's thread.
-// A read's future is therefore deferred, and cannot be polled. A failed listing or write passes
-// through, as only its owner can start it again.
-std::unique_ptr<Storage> WithRetries(std::unique_ptr<Storage> inner,
-                                     const RetryPolicy& policy = {});
 
 }  // namespace shardline::storage

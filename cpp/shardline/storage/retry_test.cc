@@ -5,6 +5,7 @@
 #include <chrono>
 #include <set>
 
+#include "compat/storage/retry.h"
 #include "shardline/storage/memory.h"
 #include "shardline/storage/objects.h"
 #include "shardline/testing/helpers.h"

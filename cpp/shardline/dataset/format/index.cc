@@ -6,7 +6,6 @@
 
 #include "shardline/base/hash.h"
 #include "shardline/base/text/text.h"
-#include "shardline/dataset/reading/reader.h"
 #include "shardline/record/framing.h"
 
 namespace shardline::dataset {
@@ -42,25 +41,6 @@ Offsets ParseIndex(std::string_view text, const Dataset& dataset, const ShardInf
   }
   if (Crc32c(text) != shard.index_crc32c) throw damage(0, "the index fails its checksum");
   return offsets;
-}
-
-std::future<Offsets> ReadIndex(storage::Storage& storage, const Dataset& dataset,
-                               const ShardInfo& shard) {
-  const Reader reader(storage, dataset);
-  return std::async(std::launch::deferred,
-                    [reader, &shard, read = reader.Start(shard.id.IndexFile())]() mutable {
-                      return reader.ReadIndex(shard, std::move(read));
-                    });
-}
-
-std::string AwaitRead(std::future<std::string>& read, const Dataset& dataset, std::string_view file,
-                      std::uint64_t offset) {
-  try {
-    return read.get();
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kNotFound) throw;
-    throw dataset.Damage(file, offset, "the file is missing");
-  }
 }
 
 }  // namespace shardline::dataset

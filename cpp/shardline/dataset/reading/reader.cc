@@ -51,7 +51,12 @@ std::future<std::string> Reader::Start(const ShardInfo& shard, Extent extent,
 std::string Reader::Await(std::future<std::string> read, std::string_view file,
                           std::uint64_t offset) const {
   Wait(read);
-  return AwaitRead(read, dataset_, file, offset);
+  try {
+    return read.get();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound) throw;
+    throw dataset_.Damage(file, offset, "the file is missing");
+  }
 }
 
 std::string Reader::AwaitFrames(std::future<std::string> read, const ShardInfo& shard,
