@@ -15,8 +15,8 @@ void FreeBuffer(std::uint8_t* buffer) { ::operator delete(buffer, kBufferAlignme
 
 // No mutex: a batch may be released in a forked child, where one could be locked for ever.
 struct BufferPool::Spares {
-  std::array<std::atomic<std::uint8_t*>, 6> slots =
-      {};  // As many as tf.data may hand back at once.
+  // As many as tf.data may hand back at once.
+  std::array<std::atomic<std::uint8_t*>, 6> slots = {};
 
   ~Spares() {
     for (const auto& slot : slots) FreeBuffer(slot);

@@ -5,7 +5,7 @@
 
 #include "shardline/image/augment/policy.h"
 #include "shardline/image/crop.h"
-#include "shardline/loader/order/plan.h"
+#include "shardline/loader/streams.h"
 
 namespace shardline::loader {
 namespace {

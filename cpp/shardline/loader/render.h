@@ -4,7 +4,7 @@
 #include <span>
 
 #include "shardline/dataset/format/image_record.h"
-#include "shardline/loader/loader.h"
+#include "shardline/loader/options.h"
 
 namespace shardline::loader {
 

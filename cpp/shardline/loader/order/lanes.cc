@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "shardline/loader/order/spread.h"
+#include "shardline/loader/streams.h"
 
 namespace shardline::loader {
 namespace {

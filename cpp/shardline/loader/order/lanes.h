@@ -11,7 +11,7 @@
 #include <memory>
 #include <vector>
 
-#include "shardline/loader/loader.h"
+#include "shardline/loader/options.h"
 #include "shardline/loader/order/plan.h"
 #include "shardline/loader/order/selection.h"
 

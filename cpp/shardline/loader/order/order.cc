@@ -5,6 +5,7 @@
 
 #include "shardline/base/random.h"
 #include "shardline/loader/order/plan.h"
+#include "shardline/loader/streams.h"
 
 namespace shardline::loader {
 namespace {

@@ -14,20 +14,6 @@ namespace shardline::loader {
 inline constexpr std::uint64_t kBlockBytes = 4 << 20;
 inline constexpr std::uint64_t kWindowBytes = 128 << 20;
 
-// The first part of the key of each of the loader's random streams.
-enum Stream : std::uint16_t {
-  kShardStream = 1,
-  kBlockStream,
-  kWindowStream,
-  kSampleStream,
-  kTurnStream,
-  kLaneStream,
-  kRoundStream,
-  kCropStream = 0xa06,
-  kPolicyStream,
-  kEraseStream,
-};
-
 inline std::uint64_t DivideUp(std::uint64_t a, std::uint64_t b) { return (a + b - 1) / b; }
 
 // One appearance of a record.

@@ -5,8 +5,8 @@
 #include <span>
 #include <utility>
 
-#include "shardline/loader/order/plan.h"
 #include "shardline/loader/reading/labels.h"
+#include "shardline/loader/streams.h"
 
 namespace shardline::loader {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "shardline/dataset/dataset.h"
-#include "shardline/loader/loader.h"
+#include "shardline/loader/options.h"
 
 namespace shardline::loader {
 
