@@ -141,8 +141,7 @@ std::uint64_t Manifest::Packed() const {
 
 std::string FormatManifest(const Manifest& manifest) {
   Json splits = Json::object();
-  for (const Split split : kSplits) {
-    if (manifest.splits[split].shards.empty()) continue;
+  for (const Split split : manifest.Splits()) {
     splits[std::string(SplitName(split))] = SplitToJson(manifest.splits[split]);
   }
   return PrettyJson({{"format_version", kFormatVersion},

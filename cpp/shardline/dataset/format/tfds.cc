@@ -32,9 +32,8 @@ Json TfdsFeatures(const Manifest& manifest) {
 
 Json TfdsInfo(const Manifest& manifest) {
   Json splits = Json::array();
-  for (const Split split : kSplits) {
+  for (const Split split : manifest.Splits()) {
     const SplitInfo& info = manifest.splits[split];
-    if (info.shards.empty()) continue;
     Json lengths = Json::array();
     for (const ShardInfo& shard : info.shards) lengths.push_back(std::to_string(shard.records));
     splits.push_back({{"name", SplitName(split)},

@@ -85,12 +85,13 @@ void RequireDecoder(heif_compression_format format) {
 }
 
 // libheif applies the container's rotation and mirroring. The standard says to ignore EXIF's.
+template <heif_compression_format kFormat>
 class HeifReader {
  public:
-  HeifReader(std::string_view file, heif_compression_format format)
+  explicit HeifReader(std::string_view file)
       : context_(Heif().heif_context_alloc(), Heif().heif_context_free),
         handle_(nullptr, Heif().heif_image_handle_release) {
-    RequireDecoder(format);
+    RequireDecoder(kFormat);
     CheckBoxesAreWhole(file);
     Heif().heif_context_set_max_decoding_threads(context_.get(), 0);  // Each image has a thread.
     CheckHeif(Heif().heif_context_read_from_memory_without_copy(context_.get(), file.data(),
@@ -141,19 +142,13 @@ class HeifReader {
   Size size_;
 };
 
-template <heif_compression_format kFormat>
-constexpr Codec HeifCodec(std::string_view name) {
-  return {name, [](std::string_view file) { return HeifReader(file, kFormat).header(); },
-          [](std::string_view file) { return HeifReader(file, kFormat).Decode({}); },
-          [] { return VersionIfPresent([] { return std::string(Heif().heif_get_version()); }); },
-          [](std::string_view file, const Rendering& rendering) {
-            return HeifReader(file, kFormat).Decode(rendering);
-          }};
+std::string HeifVersion() {
+  return VersionIfPresent([] { return std::string(Heif().heif_get_version()); });
 }
 
 }  // namespace
 
-const Codec kHeicCodec = HeifCodec<heif_compression_HEVC>("heic");
-const Codec kAvifCodec = HeifCodec<heif_compression_AV1>("avif");
+const Codec kHeicCodec = CodecOf<HeifReader<heif_compression_HEVC>>("heic", HeifVersion);
+const Codec kAvifCodec = CodecOf<HeifReader<heif_compression_AV1>>("avif", HeifVersion);
 
 }  // namespace shardline::image

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "shardline/image/codecs/decoder.h"
@@ -50,7 +51,7 @@ class Raster {
   const SampleRange range_;
   std::vector<int> shown_;  // The band of each channel, from 0.
   Pixels pixels_;
-  SampleRange seen_ = {Losses().low, Losses().high};
+  SampleRange seen_ = {std::numeric_limits<double>::max(), std::numeric_limits<double>::lowest()};
 };
 
 // For a picture whose decoder knows nothing of bands. Grey stands for three equal ones.

@@ -86,10 +86,11 @@ BadImage Diagnose(std::string_view file) {
   for (const auto& [magic, name] : kOtherImageFormats) {
     if (file.starts_with(magic)) return Unsupported(name);
   }
-  return {reason::kNotAnImage,
-          fmt::format("the file is not JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC or AVIF; it begins "
-                      "\"{}\"",
-                      Printable(file.substr(0, 16)))};
+  return {
+      reason::kNotAnImage,
+      fmt::format("the file is not JPEG, PNG, WebP, GIF, BMP, TIFF, PNM, HEIC or AVIF; it begins "
+                  "\"{}\"",
+                  Printable(file.substr(0, 16)))};
 }
 
 }  // namespace
