@@ -21,7 +21,7 @@ RecordFile::~RecordFile() = default;
 std::optional<std::string_view> RecordFile::Next() {
   try {
     const std::optional<std::string_view> frame = frames_->Next();
-    return frame ? std::optional(PayloadOf(*frame)) : std::nullopt;
+    return frame ? std::optional(record::UncheckedPayload(*frame)) : std::nullopt;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kData) throw;
     if (frames_->recognised()) throw Damage(error.what());
@@ -32,6 +32,8 @@ std::optional<std::string_view> RecordFile::Next() {
 bool RecordFile::compressed() const { return frames_->compressed(); }
 
 std::uint64_t RecordFile::offset() const { return frames_->offset(); }
+
+std::uint64_t RecordFile::stored_offset() const { return frames_->stored_offset(); }
 
 Error RecordFile::Damage(std::string_view cause) const {
   return {ErrorKind::kData,
@@ -52,7 +54,7 @@ bool HoldsRecords(storage::Storage& storage, const storage::ObjectInfo& file) {
   if (IsSideFile(file)) return false;
   if (AsciiLower(storage::NameOf(file.path)).find(".tfrec") != std::string::npos) return true;
   const std::string start = storage.Read({.path = file.path, .length = record::kHeaderBytes}).get();
-  if (!StartsCompressed(start)) return StartsWithFrame(start);
+  if (!StartsCompressed(start)) return record::StartsWithFrame(start);
   try {
     return RecordFile(storage, file).Next().has_value();
   } catch (const Error& error) {

@@ -27,13 +27,18 @@ std::optional<std::string_view> FrameStream::Next() {
   }
 }
 
-bool FrameStream::recognised() const { return offset_ > 0 || StartsWithFrame(unread_); }
+std::uint64_t FrameStream::stored_offset() const {
+  return compressed() ? block_end_ - unread_block_.size() : next_offset_;
+}
+
+bool FrameStream::recognised() const { return offset_ > 0 || record::StartsWithFrame(unread_); }
 
 // Starts reading afresh at `offset_`. A compressed file has to be inflated from its start.
 void FrameStream::Seek() {
   const std::uint64_t start = compressed() ? 0 : offset_;
   blocks_.emplace(storage_, file_, start);
-  unread_block_ = block_ = blocks_->Next();
+  block_end_ = start;
+  NextBlock();
   unread_ = {};
   if (offset_ == 0) inflater_.reset();
   const bool detect = offset_ == 0 && compression_ == Compression::kDetect;
@@ -45,6 +50,11 @@ void FrameStream::Seek() {
     unread_.remove_prefix(count);
     skip -= count;
   }
+}
+
+void FrameStream::NextBlock() {
+  unread_block_ = block_ = blocks_->Next();
+  block_end_ += block_.size();
 }
 
 std::optional<std::string_view> FrameStream::Take() {
@@ -70,27 +80,15 @@ void FrameStream::Fill(std::size_t wanted) {
 // Empty at the end.
 std::string_view FrameStream::NextBytes() {
   while (true) {
-    if (unread_block_.empty()) unread_block_ = block_ = blocks_->Next();
+    if (unread_block_.empty()) NextBlock();
     if (!inflater_) return std::exchange(unread_block_, {});
     if (unread_block_.empty() && inflater_->member_ended()) return {};
     if (const auto bytes = inflater_->Inflate(unread_block_); !bytes.empty()) return bytes;
   }
 }
 
-std::string_view PayloadOf(std::string_view frame) {
-  return frame.substr(record::kHeaderBytes, frame.size() - record::kFramingBytes);
-}
-
-bool StartsWithFrame(std::string_view bytes) {
-  try {
-    return record::FrameSize(bytes) > 0;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 bool StartsCompressed(std::string_view bytes) {
-  if (bytes.size() < 2 || StartsWithFrame(bytes)) return false;
+  if (bytes.size() < 2 || record::StartsWithFrame(bytes)) return false;
   const unsigned header =
       static_cast<std::uint8_t>(bytes[0]) << 8 | static_cast<std::uint8_t>(bytes[1]);
   return header == 0x1f8b || (header >> 8 == 0x78 && header % 31 == 0);

@@ -24,12 +24,15 @@ class FrameStream {
 
   // Where the last frame, or the damage, starts. It is counted after decompression.
   std::uint64_t offset() const { return offset_; }
+  // How much of the file has been taken, as it is stored.
+  std::uint64_t stored_offset() const;
   bool compressed() const { return inflater_.has_value(); }
   // Whether anything has looked like a frame.
   bool recognised() const;
 
  private:
   void Seek();
+  void NextBlock();
   std::optional<std::string_view> Take();
   void Fill(std::size_t wanted);
   std::string_view NextBytes();
@@ -42,17 +45,14 @@ class FrameStream {
 
   std::optional<storage::BlockReader> blocks_;
   std::string block_;
+  std::uint64_t block_end_ = 0;  // In the file.
   std::string_view unread_block_;
   std::optional<storage::Inflater> inflater_;
   std::string buffer_;
   std::string_view unread_;
 };
 
-// The payload of a frame that has been checked.
-std::string_view PayloadOf(std::string_view frame);
-
 // From a file's first 12 bytes or more.
-bool StartsWithFrame(std::string_view bytes);
 bool StartsCompressed(std::string_view bytes);
 
 }  // namespace shardline::dataset
