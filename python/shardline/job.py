@@ -39,7 +39,7 @@ _COMMANDS = {
     "train": _Command("shardline.training.commands.train", "train"),
     "evaluate": _Command("shardline.serving.evaluation.evaluate", "train"),
     "embed": _Command("shardline.training.commands.embed", "train"),
-    "audit": _Command("shardline.training.audit.command", "train"),
+    "audit": _Command("shardline.training.commands.audit", "train"),
     "predict": _Command("shardline.serving.prediction.predict", "train"),
     "export": _Command("shardline.serving.export", "train"),
     "submit": _Command("shardline.vertex.submit", "vertex"),

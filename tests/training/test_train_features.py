@@ -15,6 +15,7 @@ from shardline.training.features import extraction, regression, store
 from shardline.training.features.inputs import training_batches
 from shardline.training.features.listing import Labels
 from shardline.training.features.table import Table
+from shardline.training.storage.folders import open_folder
 from support import write
 from trainer import (
     COLOURS,
@@ -154,6 +155,24 @@ def test_only_what_the_store_lacks_is_computed(dataset, tmp_path, fake_gcs, monk
     copies = np.load(tmp_path / "train.npy")
     assert (copies == copies[0]).all()
     assert np.isclose(whole, copies[0], atol=1e-6).all(axis=1).sum() == 1
+
+
+def test_two_runs_write_to_one_store_at_once(tmp_path, monkeypatch):
+    first, second = (store.Store(open_folder(str(tmp_path)), 8, [], np.ones(2)) for _ in range(2))
+    for number, each in enumerate((first, second)):
+        each.add(np.array([number], np.uint64), np.full((1, 2), number))
+    save = np.savez
+
+    def save_as_the_other_does(file, **arrays):
+        monkeypatch.undo()
+        save(file, **arrays)
+        second.flush()
+
+    monkeypatch.setattr(np, "savez", save_as_the_other_does)
+    first.flush()
+    found = {}
+    first.read(lambda hashes, features: found.update({int(hashes[0]): features.tolist()}))
+    assert found == {0: [[0, 0]], 1: [[1, 1]]}
 
 
 @pytest.mark.parametrize("multi_label", [False, True])

@@ -120,7 +120,7 @@ def test_the_whole_step_compiles_under_xla_as_on_a_tpu():
     flags = (*NOISY, "--mixup", 0.2, "--cutmix", 1, "--class-weights", "balanced")
     learner, _ = learner_for(*flags, "--precision", "bfloat16")
     batch = Batch(*(tf.constant(part[0]) for part in fixed_batches()))
-    step = tf.function(learner._replica_step, jit_compile=True, autograph=False)
+    step = tf.function(learner._replicas.replica_step, jit_compile=True, autograph=False)
     assert "<=" not in step.experimental_get_compiler_ir(batch)("hlo")  # A dynamic dimension.
     assert np.isfinite(step(batch)).all()
     assert learner.step == 1

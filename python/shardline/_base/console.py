@@ -46,11 +46,16 @@ class _Pulse:
 pulse = _Pulse()
 
 
+def refresh_seconds() -> float:
+    """How often progress is shown: a terminal rewrites one line, and a log keeps them all."""
+    return 0.5 if sys.stderr.isatty() else 15
+
+
 class Ticker:
     """Paces a progress line, which is first due at once."""
 
     def __init__(self) -> None:
-        self._interval = 0.5 if sys.stderr.isatty() else 15
+        self._interval = refresh_seconds()
         self._next = 0.0
 
     def due(self) -> bool:
@@ -75,6 +80,11 @@ def with_progress(items: Iterable[_T], total: int, work: str) -> Iterator[_T]:
 def say(message: str, passing: bool = False) -> None:
     """On a terminal, the next message overwrites a passing one. One that is lost is no error."""
     pulse.time, pulse.message = time.monotonic(), message
+    show(message, passing)
+
+
+def show(message: str, passing: bool = False) -> None:
+    """As `say`, but it is no sign of progress."""
     with contextlib.suppress(OSError):
         if sys.stderr.isatty():
             sys.stderr.write(_CLEAR_LINE + printable(message) + ("" if passing else "\n"))

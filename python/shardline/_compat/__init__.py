@@ -38,7 +38,7 @@ MOVED = {
     "training.objective": "training.optimization.objective",
     "training.optimizer": "training.optimization.optimizer",
     "training.predict": "serving.prediction.predict",
-    "training.report": "training.run.report",
+    "training.report": "training.reporting.report",
     "training.session": "training.run.session",
     "training.train": "training.commands.train",
     "vertex.checks": "vertex.launch.checks",

@@ -1,1 +1,1 @@
-"""Training, evaluation and prediction. Only `predict` needs the native module."""
+"""The trainer. pyproject.toml lists its folders in the order in which they may use each other."""

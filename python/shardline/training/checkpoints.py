@@ -4,16 +4,16 @@ import hashlib
 import json
 import re
 import shlex
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Literal, TypedDict
 
 import numpy as np
 
 from shardline._base.console import say
 from shardline.errors import ShardlineError
-from shardline.training.arrays import Array, Weights
+from shardline.training.arrays import DAMAGED_NPZ, Array, Weights
+from shardline.training.json_object import JsonObject
 from shardline.training.model.card import holds_model
 from shardline.training.options import option_changes
 from shardline.training.storage.folders import Folder, open_folder
@@ -21,21 +21,40 @@ from shardline.training.storage.folders import Folder, open_folder
 VERSION = 2
 _NAME = re.compile(r"step-\d{12}\.npz")
 _BEST_NAME = re.compile(r"epoch-\d+-[0-9a-f]{16}\.npz")
-_DAMAGE = (EOFError, KeyError, NotImplementedError, ValueError, zipfile.BadZipFile)
 _KEPT = 2
 _WAYS_OUT = "choose another OUTPUT, or add --restart to discard it"
+
+
+# An epoch's figures, by their tags in TensorBoard, such as "validation/loss", and its "epoch".
+Row = dict[str, float]
+
+
+class Speed(TypedDict, total=False):
+    """Empty until some steps have been timed."""
+
+    images_per_second: float
+    input_wait: float  # A share of the time.
+    hardware: str
+
+
+class Order(TypedDict, total=False):
+    """What decides which batch a step gets, besides the options."""
+
+    order: Literal["elastic", "features"]  # Without it, the order depends on `hosts`.
+    engine: str
+    hosts: int
 
 
 @dataclass
 class History:
     """What training has shown so far."""
 
-    epochs: list[dict[str, float]] = field(default_factory=list)  # A row for each finished one.
+    epochs: list[Row] = field(default_factory=list)  # A row for each finished one.
     running: list[float] = field(default_factory=list)  # The `Sums` of the epoch under way.
     best_epoch: int = 0  # From 1, by validation; 0 when there is none.
     best_weights: Weights = field(default_factory=list)
-    speed: dict[str, Any] = field(default_factory=dict)  # As last measured, and on what hardware.
-    head: dict[str, float] = field(default_factory=dict)  # The row of a fitted head, as epoch 0.
+    speed: Speed = field(default_factory=Speed)  # As last measured.
+    head: Row = field(default_factory=dict)  # The row of a fitted head, as epoch 0.
     seconds: float = 0.0  # Spent on the run, in all its processes.
 
     def copy(self) -> "History":
@@ -45,15 +64,15 @@ class History:
 @dataclass
 class Checkpoint:
     state: dict[str, Array]  # The learner's arrays. Its step is also the position in the data.
-    order: dict[str, Any]  # What else decides which batch a step gets.
+    order: Order
     history: History
     # The options with their defaults settled. The first release did not record them.
-    used: dict[str, Any] | None = None
+    used: JsonObject | None = None
 
 
 class Checkpoints:
     def __init__(
-        self, folder: Folder, dataset: str, options: dict[str, Any], best: Folder | None = None
+        self, folder: Folder, dataset: str, options: JsonObject, best: Folder | None = None
     ) -> None:
         """`dataset` is its fingerprint. `best` holds the best weights, which checkpoints share."""
         self.folder = folder
@@ -69,7 +88,7 @@ class Checkpoints:
         for name in reversed(names):
             try:
                 return self._read(name)
-            except _DAMAGE as error:
+            except DAMAGED_NPZ as error:
                 say(f"warning: {self.folder / name} is damaged: {error}")
         if names:
             raise ShardlineError(
@@ -93,7 +112,7 @@ class Checkpoints:
             "used": checkpoint.used,
             "best": self._store_best(checkpoint),
         }
-        arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
+        arrays: dict[str, Array] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
         arrays |= {f"state/{name}": value for name, value in checkpoint.state.items()}
         name = f"step-{checkpoint.state['step']:012}.npz"
         _write(self.folder, name, arrays)
@@ -140,7 +159,7 @@ class Checkpoints:
             with self._best_folder.read(name) as path, path.open("rb") as file:
                 history.best_weights = dict(np.load(file))
             self._best = (history.best_weights, name)
-        except _DAMAGE as error:
+        except DAMAGED_NPZ as error:
             say(
                 f"warning: cannot use {self._best_folder / name}: {error}. The run goes on, and "
                 "exports the best of the epochs that are left, or else its last"
@@ -167,20 +186,22 @@ class Checkpoints:
             self._read_best(header["best"], history)
         return Checkpoint(state, header["order"], history, header.get("used"))
 
-    def _is_only_our_start(self, header: dict[str, Any]) -> bool:
+    def _is_only_our_start(self, header: JsonObject) -> bool:
         """Whether it holds no more than the head that this run will fit again, and then tune."""
         before, now = header["options"], self._options
         same = header["dataset"] == self._dataset and before["model"] == now["model"]
         return bool(same and before.get("head_only") and now.get("keep_head"))
 
-    def _check_is_ours(self, header: dict[str, Any], it: str) -> None:
+    def _check_is_ours(self, header: JsonObject, subject: str) -> None:
         if header["version"] not in range(1, VERSION + 1):
             raise ShardlineError(
-                f"{it} has version {header['version']}, but this Shardline reads up to version "
-                f"{VERSION}. Upgrade Shardline, {_WAYS_OUT}"
+                f"{subject} has version {header['version']}, but this Shardline reads up to "
+                f"version {VERSION}. Upgrade Shardline, {_WAYS_OUT}"
             )
         if header["dataset"] != self._dataset:
-            raise ShardlineError(f"{it} was made for another dataset. Use that one, {_WAYS_OUT}")
+            raise ShardlineError(
+                f"{subject} was made for another dataset. Use that one, {_WAYS_OUT}"
+            )
         if changes := option_changes(header["options"], self._options, header.get("used")):
             advice = f"Use the same ones, {_WAYS_OUT}"
             longer = self._options["epochs"] > header["options"]["epochs"]
@@ -190,10 +211,10 @@ class Checkpoints:
                     f"and give --weights {shlex.quote(str(output))}"
                 )
             raise ShardlineError(
-                f"{it} was made with other options ({'; '.join(changes)}). {advice}"
+                f"{subject} was made with other options ({'; '.join(changes)}). {advice}"
             )
 
-    def _finished_output(self, header: dict[str, Any]) -> Folder | None:
+    def _finished_output(self, header: JsonObject) -> Folder | None:
         """The folder round this one, if the run reached its end and left a model there."""
         options, done = header["options"], len(header["epochs"])
         ended = done >= options["epochs"] or 0 < options["patience"] <= done - header["best_epoch"]
@@ -201,9 +222,9 @@ class Checkpoints:
         return output if ended and holds_model(output / "model") else None
 
 
-def _write(folder: Folder, name: str, arrays: Mapping[str, Any]) -> None:
+def _write(folder: Folder, name: str, arrays: Mapping[str, Array]) -> None:
     with folder.create(name) as path, path.open("wb") as file:
-        np.savez(file, **arrays)
+        np.savez(file, **arrays)  # type: ignore[arg-type]
 
 
 def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:

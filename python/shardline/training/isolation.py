@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import multiprocessing.connection
 import os
 import pickle
 import signal
@@ -11,21 +10,36 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from multiprocessing.connection import Connection, Pipe
+from typing import NamedTuple, TypeVar, cast
 
 from shardline.errors import ShardlineError, UsageError, missing_package
 
 _T = TypeVar("_T")
-_Listener = Callable[[Any], object]
+_Value = TypeVar("_Value")
+
+
+class _Call(NamedTuple):
+    """The child asks for this, and waits. Its last message is an `_Outcome`."""
+
+    listener: int
+    value: object
+
+
+class _Outcome(NamedTuple):
+    result: object = None
+    error: Exception | None = None
 
 
 def call(
-    prepare: Callable[[], None], function: Callable[..., _T], listeners: Sequence[_Listener] = ()
+    prepare: Callable[[], None],
+    function: Callable[..., _T],
+    listeners: Sequence[Callable[[_Value], object]] = (),
 ) -> _T:
     """`function` is unpickled after `prepare` has run. Its arguments call `listeners` here."""
     work = [_pickled(prepare), _pickled(function)]
-    ours, theirs = multiprocessing.connection.Pipe()
-    command = [sys.executable, "-m", __name__, str(theirs.fileno())]
+    ours, theirs = Pipe()
+    command = [sys.executable, "-c", f"import {__name__} as it; it.serve({theirs.fileno()})"]
     # In its own session it gets each signal once, from us.
     child = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=2, pass_fds=[theirs.fileno()], start_new_session=True
@@ -34,8 +48,8 @@ def call(
     try:
         with ours:
             ours.send((sys.path, *work, len(listeners)))
-            while (message := _receive(ours, child))[0] == "call":
-                listeners[message[1]](message[2])
+            while isinstance(message := _receive(ours, child), _Call):
+                listeners[message.listener](cast(_Value, message.value))
                 ours.send(None)
     except BaseException:
         child.terminate()  # A trainer saves first.
@@ -44,13 +58,12 @@ def call(
         child.wait()
         if child.stdin:
             child.stdin.close()
-    if message[0] == "raise":
-        raise message[1]
-    result: _T = message[1]
-    return result
+    if message.error:
+        raise message.error
+    return cast(_T, message.result)
 
 
-def _pickled(function: Callable[..., Any]) -> bytes:
+def _pickled(function: Callable[..., object]) -> bytes:
     try:
         import cloudpickle  # Unlike pickle, it takes closures and a notebook's functions.
 
@@ -64,9 +77,9 @@ def _pickled(function: Callable[..., Any]) -> bytes:
         ) from error
 
 
-def _receive(connection: Any, child: "subprocess.Popen[bytes]") -> Any:
+def _receive(connection: Connection, child: "subprocess.Popen[bytes]") -> _Call | _Outcome:
     try:
-        return connection.recv()
+        return cast(_Call | _Outcome, connection.recv())
     except (EOFError, ConnectionError):
         raise ShardlineError(
             f"a process of the run ended with status {child.wait()}, perhaps for lack of memory. "
@@ -74,31 +87,31 @@ def _receive(connection: Any, child: "subprocess.Popen[bytes]") -> Any:
         ) from None
 
 
-def _serve(connection: Any) -> None:
-    def tell(listener: int, value: Any) -> None:
-        connection.send(("call", listener, value))
+def serve(descriptor: int) -> None:
+    """The child's side of `call`."""
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    connection = Connection(descriptor)
+
+    def tell(listener: int, value: object) -> None:
+        connection.send(_Call(listener, value))
         connection.recv()
 
     sys.path[:], prepare, function, listeners = connection.recv()
     try:
         pickle.loads(prepare)()
         proxies = (functools.partial(tell, number) for number in range(listeners))
-        answer = "return", pickle.loads(function)(*proxies)
+        outcome = _Outcome(pickle.loads(function)(*proxies))
     except ShardlineError as error:
         # Some subclasses cannot be unpickled, or only with Keras.
         kind = next(k for k in type(error).__mro__ if k.__module__ == ShardlineError.__module__)
-        answer = "raise", kind(str(error))
+        outcome = _Outcome(error=kind(str(error)))
     except Exception:
-        answer = "raise", RuntimeError(f"in another process of the run:\n{traceback.format_exc()}")
+        trace = traceback.format_exc()
+        outcome = _Outcome(error=RuntimeError(f"in another process of the run:\n{trace}"))
     with contextlib.suppress(ConnectionError):
-        connection.send(answer)
+        connection.send(outcome)
 
 
 def _die_with_parent() -> None:
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGKILL)
-
-
-if __name__ == "__main__":
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-    _serve(multiprocessing.connection.Connection(int(sys.argv[1])))

@@ -1,13 +1,13 @@
 """A training job. The engine declares its options, in job/training/train_options.h."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from shardline._base.escapes import unescape
 from shardline.commands import Callback, ModelFunction
 from shardline.errors import UsageError
 from shardline.options import Options, Runtime
+from shardline.training.json_object import JsonObject
 
 __all__ = ["Callback", "Job", "Options", "Runtime", "option_changes", "validates"]
 
@@ -22,14 +22,15 @@ class Job:
     model_function: ModelFunction | None = None
     callbacks: Sequence[Callback] = ()
     # The options that were given, if --model auto has yet to choose. `options` are then stand-ins.
-    undecided: dict[str, Any] | None = None
+    undecided: JsonObject | None = None
     default_batch: bool = False  # The batch size was not given, and suits one device.
-    weights_run: str = ""  # The run that `options.weights` stands for, if it has several.
-    previous: str = ""  # The run to compare this one with. Both are as JSON holds them.
+    # These two paths are still escaped, as JSON holds them.
+    weights_run: str = ""  # The run that `options.weights` stands for, if that holds several.
+    previous: str = ""  # The run to compare this one with.
     audits: bool = False  # Look for leaks and wrong labels, if every image's features are at hand.
 
     @classmethod
-    def from_description(cls, description: dict[str, Any]) -> "Job":
+    def from_description(cls, description: JsonObject) -> "Job":
         try:
             return cls(
                 unescape(description["dataset"]),
@@ -49,12 +50,11 @@ class Job:
 
 
 def validates(options: Options, epoch: int) -> bool:
+    """Whether that epoch ends with a validation."""
     return epoch % options.validate_every == 0 or epoch == options.epochs
 
 
-def option_changes(
-    saved: Mapping[str, Any], now: Mapping[str, Any], used: Mapping[str, Any] | None = None
-) -> list[str]:
+def option_changes(saved: JsonObject, now: JsonObject, used: JsonObject | None = None) -> list[str]:
     """What makes `now` other work than `saved`, in words.
 
     An option that either lacks has the value that was in force before it existed. `used` holds

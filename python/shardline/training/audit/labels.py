@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardline._base.console import with_progress
+from shardline._base.progress import Progress
 from shardline.training.arrays import Array
 from shardline.training.evaluation import calibration
 from shardline.training.features import regression
@@ -31,17 +31,21 @@ Alike = tuple[int, int, float]  # Two classes, and how often they are confused.
 
 
 def review(table: Rows, penalty: float | None = None) -> tuple[list[Suspect], list[Alike]]:
-    """Each with the likeliest first."""
+    """Doubted labels, and classes that seem to be one. Both lists have the likeliest first."""
+    if table.count < _LEAST_IMAGES:
+        return [], []
     labels = table.labels
     sizes = np.bincount(labels.ids, minlength=labels.classes)
     suspects: list[Suspect] = []
     beaten: Counter[tuple[int, int]] = Counter()
-    for start, chances, truth in _held_out(table, penalty) if table.count >= _LEAST_IMAGES else ():
-        if labels.multi_label:
-            suspects += _doubt_each_class(start, chances, truth > 0, sizes)
-        else:
-            suspects += _doubt_the_class(start, chances, truth, sizes)
-            beaten.update(_rivals_ahead(chances / np.maximum(sizes, 1), truth))
+    with Progress("Checking labels", table.count) as progress:
+        for start, chances, truth in _held_out(table, penalty):
+            if labels.multi_label:
+                suspects += _doubt_each_class(start, chances, truth > 0, sizes)
+            else:
+                suspects += _doubt_the_class(start, chances, truth, sizes)
+                beaten.update(_rivals_ahead(chances / np.maximum(sizes, 1), truth))
+            progress.advance(len(truth))
 
     pairs = {(min(pair), max(pair)) for pair in beaten if sizes[list(pair)].min() >= _LEAST_IMAGES}
     confused = {
@@ -62,7 +66,7 @@ def review(table: Rows, penalty: float | None = None) -> tuple[list[Suspect], li
 def _held_out(table: Rows, penalty: float | None) -> Iterator[tuple[int, Array, Array]]:
     """Blocks: the first record's number, probabilities and labels. Records lie in random order."""
     edges = np.linspace(0, table.count, _FOLDS + 1).round().astype(int).tolist()
-    for first, end in with_progress(itertools.pairwise(edges), _FOLDS, "Checking labels"):
+    for first, end in itertools.pairwise(edges):
         rest = Joined([(table, range(first)), (table, range(end, table.count))])
         fit = regression.fit_head(rest, Joined([(table, range(first, end))]), penalty=penalty)
         penalty = fit.penalty

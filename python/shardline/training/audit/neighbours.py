@@ -5,7 +5,7 @@ from collections.abc import Callable
 import faiss
 import numpy as np
 
-from shardline._base.console import with_progress
+from shardline._base.progress import Progress
 from shardline.training.arrays import Array
 from shardline.training.features.table import Rows, blocks
 
@@ -19,28 +19,37 @@ _QUERIES_AT_ONCE = 8192
 
 def nearest_pairs(table: Rows) -> Array:
     """uint32 [pairs, 2]. Each image is paired with its nearest few, and each pair comes once."""
-    reduce = _reduction(table)
-    vectors = np.empty((table.count, min(_WIDTH, table.width)), np.float16)
-    for start, stop in blocks(range(table.count)):
-        vectors[start:stop] = reduce(table.read(start, stop)[0])
-    index = _trained_index(vectors)
-
+    vectors = _reduced(table)
     chunks = range(0, table.count, _QUERIES_AT_ONCE)
-    lists = [
-        index.quantizer.assign(np.float32(vectors[at : at + _QUERIES_AT_ONCE]), 1) for at in chunks
-    ]
+    with Progress("Clustering features"):
+        index = _trained_index(vectors)
+    lists = []
+    with Progress("Indexing features", len(chunks)) as progress:
+        for at in progress.counting(chunks):
+            chunk = np.float32(vectors[at : at + _QUERIES_AT_ONCE])
+            lists.append(index.quantizer.assign(chunk, 1))
+            index.add(chunk)
     # Queries that search the same lists follow one another, and find them in the cache.
     order = np.argsort(np.concatenate(lists)[:, 0], kind="stable")
-    for at in chunks:
-        index.add(np.float32(vectors[at : at + _QUERIES_AT_ONCE]))
     keys = []
-    for at in with_progress(chunks, len(chunks), "Finding neighbours"):
-        asking = order[at : at + _QUERIES_AT_ONCE, None]
-        _, found = index.search(np.float32(vectors[asking[:, 0]]), _NEIGHBOURS + 1)
-        low, high = np.minimum(asking, found), np.maximum(asking, found)
-        keys.append((low << 32 | high)[(low >= 0) & (low < high)])
+    with Progress("Finding neighbours", len(chunks)) as progress:
+        for at in progress.counting(chunks):
+            asking = order[at : at + _QUERIES_AT_ONCE, None]
+            _, found = index.search(np.float32(vectors[asking[:, 0]]), _NEIGHBOURS + 1)
+            low, high = np.minimum(asking, found), np.maximum(asking, found)
+            keys.append((low << 32 | high)[(low >= 0) & (low < high)])
     unique = np.unique(np.concatenate(keys))
     return np.stack([unique >> 32, unique & 0xFFFFFFFF], axis=1).astype(np.uint32)
+
+
+def _reduced(table: Rows) -> Array:
+    vectors = np.empty((table.count, min(_WIDTH, table.width)), np.float16)
+    with Progress("Reducing features", table.count) as progress:
+        reduce = _reduction(table)
+        for start, stop in blocks(range(table.count)):
+            vectors[start:stop] = reduce(table.read(start, stop)[0])
+            progress.advance(stop - start)
+    return vectors
 
 
 def _reduction(table: Rows) -> Callable[[Array], Array]:

@@ -1,14 +1,22 @@
 """Placement, compilation and the exchange between hosts, once for each framework.
 
-A back end is a package with `detect`, `explained` and `seeded`. `base` has what `detect` returns.
-The arithmetic is elsewhere, in `step` and `scoring`.
+`base` says what a back end provides. The arithmetic is elsewhere, in `step` and `scoring`.
 """
 
-import importlib
-from typing import Any
+from typing import TYPE_CHECKING
+
+from shardline.training.startup import loaded_backend
+
+if TYPE_CHECKING:
+    from shardline.training.backends.base import Backend
 
 
-def current() -> Any:
+def current() -> "Backend":
     """The back end of the framework that Keras was loaded on."""
-    name = importlib.import_module("keras").backend.backend()
-    return importlib.import_module(f"{__name__}.{name}")
+    if loaded_backend() == "jax":
+        from shardline.training.backends import jax
+
+        return jax
+    from shardline.training.backends import tensorflow
+
+    return tensorflow

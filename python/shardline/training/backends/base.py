@@ -4,9 +4,10 @@ import abc
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from shardline.errors import ShardlineError, UnavailableError, UsageError, first_line
 from shardline.loading import Batch
@@ -14,6 +15,11 @@ from shardline.training.arrays import Array, Tensor
 from shardline.training.model.classifier import Classifier
 from shardline.training.optimization.step import Step, Totals
 from shardline.training.options import Runtime
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+_T = TypeVar("_T")
 
 _STEPS_PER_CALL = {"CPU": 1, "GPU": 10, "TPU": 50}
 _TOO_LARGE = "Lower --batch-size or --size"
@@ -30,7 +36,7 @@ class Source(Protocol):
     def batches(self) -> Callable[..., Iterator[Batch]]: ...
 
     @property
-    def tf_batches(self) -> Callable[..., Any]: ...
+    def tf_batches(self) -> Callable[..., "tf.data.Dataset"]: ...
 
 
 class Replicas(Protocol):
@@ -104,17 +110,21 @@ class Devices(abc.ABC):
         self.xla = chosen(runtime.xla, "off" if self.kind == "CPU" else "on") == "on"
         self.steps_per_call = runtime.steps_per_call or _STEPS_PER_CALL[self.kind]
 
-    def broadcast(self, value: Any) -> Any:
+    def broadcast(self, value: _T) -> _T:
         """The chief's `value`, which JSON can hold."""
         if not self.has_peers:
             return value
         text = np.frombuffer(json.dumps(value).encode(), np.uint8).astype(np.int64)
         (length,) = self.replicate([np.int64(len(text))])
         (shared,) = self.replicate([np.resize(text, int(np.asarray(length)))])
-        return json.loads(np.asarray(shared).astype(np.uint8).tobytes())
+        return cast(_T, json.loads(np.asarray(shared).astype(np.uint8).tobytes()))
 
     def barrier(self) -> None:
         self.all_reduce_any(False)
+
+    def last_barrier(self) -> None:
+        """After it, this process may exit at once, and no other worker will take it for lost."""
+        self.barrier()
 
     def _fastest_precision(self) -> str:
         if self.kind != "GPU":
@@ -133,11 +143,11 @@ class Devices(abc.ABC):
     def replicas(self) -> int: ...
 
     @abc.abstractmethod
-    def on_this_machine(self) -> AbstractContextManager[Any]:
+    def on_this_machine(self) -> AbstractContextManager[object]:
         """A scope for work that needs this process's files, Python or memory."""
 
     @abc.abstractmethod
-    def replicate(self, values: Iterable[Any]) -> list[Tensor]:
+    def replicate(self, values: Iterable[ArrayLike]) -> list[Tensor]:
         """With a copy on each device. Among workers, the chief's values win."""
 
     @abc.abstractmethod
@@ -145,7 +155,7 @@ class Devices(abc.ABC):
         """Whether any worker's flag is set."""
 
     @abc.abstractmethod
-    def distribute(self, source: Source, batch_size: int, **arguments: Any) -> Iterable[Batch]:
+    def distribute(self, source: Source, batch_size: int, **arguments: object) -> Iterable[Batch]:
         """Global batches, split among the devices. Each iteration starts again."""
 
     @abc.abstractmethod
@@ -161,12 +171,25 @@ class Devices(abc.ABC):
     def gathering(self, summary: Summary, cells: int = 0) -> Gathering: ...
 
     @abc.abstractmethod
-    def profiling(self, folder: str) -> AbstractContextManager[Any]:
+    def profiling(self, folder: str) -> AbstractContextManager[object]:
         """Writes a trace of the block to a local folder. One worker may do this alone."""
 
     @abc.abstractmethod
     def leave_cluster(self) -> None:
         """After a failure on this worker alone: lets the chief save before the job is ended."""
+
+
+class Backend(Protocol):
+    """A package with these functions."""
+
+    def detect(self, runtime: Runtime) -> Devices:
+        """Finds the devices, and joins the other workers."""
+
+    def explained(self, dataset: str) -> AbstractContextManager[None]:
+        """Turns the framework's errors into ones that say what to do."""
+
+    def seeded(self, seed: int, /) -> AbstractContextManager[object]:
+        """Seeds the framework's own global generator."""
 
 
 def lost_worker(cause: str) -> UnavailableError:

@@ -1,15 +1,14 @@
 """`shardline train --compile-for`."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 import shardline
 from shardline._base.console import say
+from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.job import Result
 from shardline.loading import Batch
+from shardline.training.arrays import Array
 from shardline.training.backends.jax import compiling
 from shardline.training.evaluation.scoring import Scorer
 from shardline.training.optimization import defaults
@@ -19,7 +18,7 @@ from shardline.training.run.inputs import Inputs
 from shardline.training.sizes import Size, image_shape
 
 
-def run(job: Job, machine: Mapping[str, Any]) -> Result:
+def run(job: Job, machine: compiling.Machine) -> Result:
     dataset = shardline.open(job.dataset, outage=job.runtime.outage)
     hardware = compiling.describe(machine, job.runtime)
     say(f"Compiling for {machine['name']}: {hardware}")
@@ -32,14 +31,18 @@ def run(job: Job, machine: Mapping[str, Any]) -> Result:
 
     scorer = Scorer(len(dataset.classes), dataset.multi_label)
     batch = _batch(dataset, options.batch_size, options.size)
-    needs = {
-        "evaluation": compiling.evaluation(hardware, model.classifier, scorer, scorer.cells, batch)
-    }
+    needs = {}
+    with Progress("Compiling the evaluation"):
+        classifier = model.classifier
+        needs["evaluation"] = compiling.evaluation(
+            hardware, classifier, scorer, scorer.cells, batch
+        )
     if options.epochs:
         step = assembly.make_step(model.to_train(options), options, dataset, inputs)
         size = options.train_size or options.size
         batch = _batch(dataset, options.batch_size * options.accumulate, size)
-        needs["training"] = compiling.training(hardware, step, batch)
+        with Progress("Compiling the training step"):
+            needs["training"] = compiling.training(hardware, step, batch)
 
     limit = round(machine["memory_gb"] * 1e9)
     fits = all(need.compiles and (need.bytes or 0) <= limit for need in needs.values())
@@ -68,7 +71,7 @@ def run(job: Job, machine: Mapping[str, Any]) -> Result:
 def _batch(dataset: Dataset, count: int, size: Size) -> Batch:
     """It takes no memory."""
 
-    def rows(kind: type, *shape: int) -> Any:
+    def rows(kind: type, *shape: int) -> Array:
         return np.broadcast_to(np.zeros((), kind), (count, *shape))
 
     labels = rows(np.int32, len(dataset.classes)) if dataset.multi_label else rows(np.int32)

@@ -2,18 +2,20 @@
 
 import csv
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 import shardline
 from shardline._base.console import printable, spreadsheet_text
 from shardline._base.escapes import escape
+from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import UsageError
 from shardline.job import Result
 from shardline.training.features.listing import by_shard
 from shardline.training.features.table import Table, blocks
+from shardline.training.json_object import JsonObject
 from shardline.training.options import Job
 from shardline.training.startup import load_tensorflow
 from shardline.training.storage.folders import Folder, open_folder
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from shardline.training.features.extraction import Features
 
 
-def run(description: dict[str, Any]) -> Result:
+def run(description: JsonObject) -> Result:
     job = Job.from_description(description)
     if job.output == job.dataset:
         raise UsageError(f"FOLDER is the dataset itself, {job.dataset}. Give it one of its own")
@@ -53,6 +55,7 @@ def run(description: dict[str, Any]) -> Result:
 def extract(
     job: Job, dataset: Dataset, counts: dict[str, int], folder: Folder
 ) -> tuple[Job, "Features"]:
+    """The job with its model chosen, and that model's features. TensorFlow has been loaded."""
     from shardline.training.backends import tensorflow
     from shardline.training.features import extraction, linear_head
     from shardline.training.run import assembly, choice, inputs
@@ -67,26 +70,36 @@ def extract(
                 f"{job.options.model} has no features to write. They need a model that ends in "
                 "Dense(num_classes), and pretrained weights or an earlier run's --weights"
             )
-        batches = inputs.Inputs(dataset, job, devices)
-        return job, extraction.extract(dataset, counts, head, job.options, batches, devices, folder)
+        read = inputs.Inputs(dataset, job, devices).chosen
+        features = extraction.extract(dataset, counts, head, job.options, read, devices, folder)
+        devices.last_barrier()
+        return job, features
 
 
 def _write_array(folder: Folder, split: str, table: Table) -> None:
     header = {"descr": "<f4", "fortran_order": False, "shape": (table.count, table.width)}
-    with folder.create(f"{split}.npy") as path, path.open("wb") as file:
+    with (
+        Progress(f"Writing {split}.npy", table.count) as progress,
+        folder.create(f"{split}.npy") as path,
+        path.open("wb") as file,
+    ):
         np.lib.format.write_array_header_1_0(file, header)
-        for block in blocks(range(table.count)):
-            file.write(table.read(*block)[0].data)
+        for start, stop in blocks(range(table.count)):
+            file.write(table.features(start, stop).data)
+            progress.advance(stop - start)
 
 
 def _write_names(folder: Folder, split: str, dataset: Dataset) -> None:
+    count = dataset.splits[split].records
     with (
+        Progress(f"Writing {split}.csv", count) as progress,
         folder.create(f"{split}.csv") as path,
         path.open("w", encoding="utf-8", newline="") as file,
     ):
         rows = csv.writer(file)
         rows.writerow(["path", "label"])
-        for listed in by_shard(dataset, split, dataset.splits[split].records):
+        for listed in by_shard(dataset, split, count):
             for _, name, labels in listed:
                 cells = os.fsdecode(name), ";".join(dataset.classes[label] for label in labels)
                 rows.writerow(map(spreadsheet_text, cells))
+            progress.advance(len(listed))

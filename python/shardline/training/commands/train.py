@@ -3,17 +3,16 @@
 import atexit
 import contextlib
 import functools
-import importlib
 import os
 import shlex
 import signal
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 import shardline
 from shardline._base.console import native_prints_on_stderr, printable, pulse, say
 from shardline._base.escapes import escape, unescape
+from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UnavailableError, UsageError
 from shardline.job import Result
@@ -21,14 +20,16 @@ from shardline.training import backends, startup
 from shardline.training.audit import summary
 from shardline.training.backends.cluster import cluster_from_environment
 from shardline.training.evaluation.metrics import summary_table
+from shardline.training.json_object import JsonObject
 from shardline.training.options import Job
+from shardline.training.reporting.result import TrainResult
 from shardline.training.run.interrupts import RETRY_STATUS, Interrupts, StoppedError, exit_status
 from shardline.training.storage.folders import open_folder
 from shardline.training.storage.lock import lock_output
 from shardline.training.storage.outage import Outage
 
 
-def run(description: dict[str, Any]) -> Result:
+def run(description: JsonObject) -> Result:
     job = Job.from_description(description)
     backend = startup.choose_backend(job.runtime)
     standalone = description.get("standalone", False)
@@ -43,29 +44,30 @@ def run(description: dict[str, Any]) -> Result:
 
         return compile_for.run(job, machine)
     with _as_program() if standalone else _as_library(), Interrupts(standalone) as interrupts:
-        result = _train(job, backend, interrupts)
+        result, comparison = _train(job, backend, interrupts)
     if "pack" in description:
         result["pack"] = description["pack"]
-    output = printable(job.output)
+    return Result(dict(result), _as_text(job, result, comparison))
+
+
+def _as_text(job: Job, result: TrainResult, comparison: str) -> str:
     text = summary_table(result["metrics"])
     if found := result.get("audit"):
         text += f"\n{summary.sentence(found)}\n"
         if found["leaks"] or found["mislabelled"]:
             dataset = shlex.quote(printable(job.dataset))
             text += f"To see them: shardline audit {dataset} --deep --html audit.html\n"
-    if result.get("comparison"):
-        text += "\n" + importlib.import_module("shardline.serving.evaluation.comparison").as_text(
-            result["comparison"]
-        )
-    text += f"\nModel: {output}/model\nReport: {output}/report.html\n"
-    return Result(result, text)
+    if comparison:
+        text += f"\n{comparison}"
+    output = printable(job.output)
+    return f"{text}\nModel: {output}/model\nReport: {output}/report.html\n"
 
 
-def _run_apart(description: dict[str, Any], job: Job) -> Result:
+def _run_apart(description: JsonObject, job: Job) -> Result:
     """So that the caller's process stays free to load Keras on TensorFlow."""
     from shardline.training import isolation
 
-    plain = description | {"callbacks": (), "standalone": False}
+    plain = {**description, "callbacks": (), "standalone": False}
     prepare = functools.partial(startup.load, "jax", job.runtime.tpu)
     return isolation.call(
         prepare, lambda *callbacks: run(plain | {"callbacks": callbacks}), job.callbacks
@@ -101,7 +103,8 @@ def _as_library() -> Iterator[None]:
         raise
 
 
-def _train(job: Job, backend: str, interrupts: Interrupts) -> dict[str, Any]:
+def _train(job: Job, backend: str, interrupts: Interrupts) -> tuple[TrainResult, str]:
+    """The result, and how it compares with the previous run, in words."""
     if job.runtime.tpu:  # Without the native module, opening a dataset needs TensorFlow.
         startup.load(backend, job.runtime.tpu)
     dataset = shardline.open(job.dataset, outage=job.runtime.outage)
@@ -133,12 +136,12 @@ def _train(job: Job, backend: str, interrupts: Interrupts) -> dict[str, Any]:
                     begun = begin(job)
                 except presets.NoWeightsError as error:
                     begun = begin(choice.fall_back(job, dataset, devices, error))
-                result = begun.run(interrupts)
+                result, comparison = begun.run(interrupts), ""
             if job.previous and devices.is_chief:
                 compare = functools.partial(_compare, unescape(job.previous), job.output, dataset)
-                with devices.on_this_machine():
-                    result["comparison"] = startup.in_tensorflow(compare)
-            return result
+                with devices.on_this_machine(), Progress("Comparing the runs"):
+                    result["comparison"], comparison = startup.in_tensorflow(compare)
+            return result, comparison
         except StoppedError:
             raise
         except BaseException:
@@ -146,14 +149,16 @@ def _train(job: Job, backend: str, interrupts: Interrupts) -> dict[str, Any]:
             raise
 
 
-def _compare(previous: str, output: str, dataset: Dataset) -> Any:
+def _compare(previous: str, output: str, dataset: Dataset) -> tuple[JsonObject | None, str]:
+    """The comparison, and the same in words."""
+    from shardline.serving.evaluation import comparison
+
     try:
-        return importlib.import_module("shardline.serving.evaluation.comparison").compare(
-            previous, output, dataset
-        )
+        found = comparison.compare(previous, output, dataset)
     except ShardlineError as error:  # The new model is sound all the same.
         say(f"warning: this run is not compared with {previous}: {error}")
-        return None
+        return None, ""
+    return found, comparison.as_text(found)
 
 
 def check_job(job: Job, dataset: Dataset) -> None:

@@ -1,10 +1,9 @@
 """Counts a model's answers exactly, in memory that does not grow with the split."""
 
 import heapq
-import importlib
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple, TypedDict, cast
 
 import numpy as np
 
@@ -17,8 +16,39 @@ from shardline.training.evaluation.precision_recall import Histograms
 _MISTAKES_KEPT = 24
 _CONFIDENCE_BINS = 10
 
-# Takes logits, labels and record numbers, without padding. It returns true once it has enough.
-Add = Callable[[Array, Array, Array], object]
+Measure = Literal["accuracy", "balanced_accuracy", "map", "f1", "top5", "loss"]
+
+
+class _ClassCommon(TypedDict):
+    precision: float | None  # None for a class that was never predicted,
+    recall: float | None  # or never there.
+    count: int
+
+
+class ClassMetrics(_ClassCommon, total=False):
+    average_precision: float | None  # With several labels an image.
+
+
+class _SplitCommon(TypedDict):
+    count: int
+    accuracy: float
+    top1: float
+    top5: float
+    loss: float
+    calibration_error: float
+    per_class: dict[str, ClassMetrics]
+
+
+class SplitMetrics(_SplitCommon, total=False):
+    """A split's entry in metrics.json."""
+
+    balanced_accuracy: float  # With one label an image.
+    map: float  # These three with several.
+    f1: float
+    macro_f1: float
+    sampled_from: int  # The size of the split, if `count` is less.
+    f1_at_thresholds: float  # These two from `evaluate`.
+    slices: dict[str, dict[str, float]]
 
 
 class Mistake(NamedTuple):
@@ -45,9 +75,10 @@ class Tally:
 
     def add(self, logits: Array, labels: Array, records: Array) -> None:
         """Scores them here. `labels` are ids, or multi-hot rows. Padding has been taken out."""
-        from shardline.training.evaluation.scoring import Scorer  # It loads Keras.
+        from keras import ops  # Late, as a table of figures needs no Keras.
 
-        ops = importlib.import_module("keras").ops
+        from shardline.training.evaluation.scoring import Scorer
+
         parts = (
             np.float32(logits),
             np.int32(labels),
@@ -130,14 +161,13 @@ class Tally:
         """
         return _by_confidence(*self._histograms.pooled()) if self._histograms else self._reliability
 
-    def to_json(self) -> dict[str, Any]:
-        """Precision and recall are null for a class that was never predicted, or never there."""
+    def to_json(self) -> SplitMetrics:
         per_class = {
-            escape(name): {
-                "precision": float(found / predicted) if predicted else None,
-                "recall": float(found / labelled) if labelled else None,
-                "count": int(labelled),
-            }
+            escape(name): ClassMetrics(
+                precision=float(found / predicted) if predicted else None,
+                recall=float(found / labelled) if labelled else None,
+                count=int(labelled),
+            )
             for name, labelled, predicted, found in zip(self.classes, *self.by_class(), strict=True)
         }
         if self._histograms:
@@ -145,12 +175,9 @@ class Tally:
             for row, precision in zip(per_class.values(), precisions, strict=True):
                 row["average_precision"] = precision if row["count"] else None
         answers, confidence, right = self.reliability()
-        return {
-            "count": self.count,
-            **self.means(),
-            "calibration_error": float(np.abs(confidence - right).sum() / answers.sum()),
-            "per_class": per_class,
-        }
+        error = float(np.abs(confidence - right).sum() / answers.sum())
+        figures = {"count": self.count, **self.means(), "calibration_error": error}
+        return cast(SplitMetrics, {**figures, "per_class": per_class})
 
 
 def _mean(values: Array) -> float:
@@ -163,10 +190,10 @@ def _by_confidence(confidence: Array, answers: Array, right: Array) -> Array:
     return np.array([np.bincount(bins, values, _CONFIDENCE_BINS) for values in sums])
 
 
-def headline(metrics: dict[str, dict[str, Any]]) -> dict[str, str]:
+def headline(metrics: Mapping[str, SplitMetrics]) -> dict[Measure, str]:
     """The keys that say something about this dataset, and their titles."""
     rows = list(metrics.values())
-    titles = {"accuracy": "accuracy"}
+    titles: dict[Measure, str] = {"accuracy": "accuracy"}
     for row in rows:
         counts = [each["count"] for each in row.get("per_class", {}).values() if each["count"]]
         if "balanced_accuracy" in row and max(counts) >= 2 * min(counts):
@@ -178,7 +205,7 @@ def headline(metrics: dict[str, dict[str, Any]]) -> dict[str, str]:
     return titles | {"loss": "loss"}
 
 
-def summary_table(metrics: dict[str, dict[str, Any]]) -> str:
+def summary_table(metrics: Mapping[str, SplitMetrics]) -> str:
     titles = headline(metrics)
     lines = [f"{'split':<12}{'images':>10}" + "".join(f"{title:>10}" for title in titles.values())]
     lines += [
@@ -188,7 +215,7 @@ def summary_table(metrics: dict[str, dict[str, Any]]) -> str:
     return "\n".join(lines + sample_notes(metrics)) + "\n"
 
 
-def sample_notes(metrics: dict[str, dict[str, Any]]) -> list[str]:
+def sample_notes(metrics: Mapping[str, SplitMetrics]) -> list[str]:
     return [
         f"The {split} figures are for a random {row['count']:,} of {row['sampled_from']:,} images. "
         "--score-train all covers every one."

@@ -1,15 +1,16 @@
 """Fills tables of features: from the store, and through the backbone for what that lacks."""
 
 import base64
-import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from shardline._base.console import Ticker, duration, say
+from shardline._base.console import say
+from shardline._base.progress import Progress
 from shardline.dataset import Dataset
+from shardline.loading import Batch
 from shardline.training.arrays import Array
 from shardline.training.backends.base import Devices
 from shardline.training.evaluation.evaluator import Evaluator
@@ -18,8 +19,10 @@ from shardline.training.features.listing import hashes_and_labels
 from shardline.training.features.store import Store
 from shardline.training.features.table import Table
 from shardline.training.options import Options
-from shardline.training.run.inputs import Inputs
 from shardline.training.storage.folders import Folder
+
+# One pass over some records of a split, on the devices.
+Read = Callable[[str, Array], Iterable[Batch]]
 
 
 class Features(NamedTuple):
@@ -50,7 +53,7 @@ def extract(
     counts: Mapping[str, int],
     head: LinearHead,
     options: Options,
-    inputs: Inputs,
+    read: Read,
     hardware: Devices,
     folder: Folder,
 ) -> Features:
@@ -60,52 +63,41 @@ def extract(
     splits = {}
     if hardware.is_chief:
         splits = {name: _Split(dataset, name, count, head.width) for name, count in counts.items()}
-        for part in store.parts():
+
+        def take(hashes: Array, features: Array) -> None:
             for split in splits.values():
-                split.take(*part)
+                split.take(hashes, features)
+
+        store.read(take)
     missing = {
         name: _chiefs_records(splits[name].missing if splits else None, hardware) for name in counts
     }
     total = sum(map(len, missing.values()))
     say(f"Features: {sum(counts.values()) - total:,} are in {folder}, and {total:,} to compute")
     try:
-        for name, records, features in _timed(_compute(missing, head, inputs, hardware), total):
-            if splits:
-                splits[name].table.write(records, features)
-                store.add(splits[name].hashes[records], features)
+        with Progress("Computing features", total, "images") as progress:
+            for name, records, features in _compute(missing, head, read, hardware):
+                if splits:
+                    splits[name].table.write(records, features)
+                    store.add(splits[name].hashes[records], features)
+                progress.advance(len(records))
     finally:
         store.flush()
     return Features({name: split.table for name, split in splits.items()}, total)
 
 
-_Computed = Iterator[tuple[str, Array, Array]]  # A split, records and their features.
-
-
 def _compute(
-    missing: Mapping[str, Array], head: LinearHead, inputs: Inputs, hardware: Devices
-) -> _Computed:
+    missing: Mapping[str, Array], head: LinearHead, read: Read, hardware: Devices
+) -> Iterator[tuple[str, Array, Array]]:
+    """Batches: a split, records and their features."""
     if not any(map(len, missing.values())):
         return
     weights = hardware.replicate(head.classifier.network.get_weights())
     evaluator = Evaluator(head.backbone, weights, hardware)
     for split, wanted in missing.items():
         if len(wanted):
-            for features, _, records in evaluator.answers(inputs.chosen(split, wanted)):
+            for features, _, records in evaluator.answers(read(split, wanted)):
                 yield split, records, features
-
-
-def _timed(batches: _Computed, total: int) -> _Computed:
-    """Says how long it will take, as soon as that is known, and then now and again."""
-    ticker, done, warm = Ticker(), 0, None
-    for split, records, features in batches:
-        done += len(records)
-        if warm is None:  # The first batch has traced and compiled.
-            warm = done, time.monotonic()
-        elif done < total and ticker.due():
-            speed = (done - warm[0]) / (time.monotonic() - warm[1])
-            left = duration((total - done) / speed)
-            say(f"Features, {done / total:.0%}: {speed:,.0f} images/s; {left} left", passing=True)
-        yield split, records, features
 
 
 def _chiefs_records(chosen: Array | None, hardware: Devices) -> Array:

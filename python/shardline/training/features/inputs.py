@@ -1,16 +1,18 @@
 """A table of features as the training loop's input."""
 
-import importlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from shardline.loading import Batch
 from shardline.training.backends.base import Devices
 from shardline.training.features.table import Table
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 _WINDOW_BYTES = 64 << 20
 
@@ -45,6 +47,7 @@ class _Source:
                     labels = self.table.labels.of(start + rows).astype(np.int32)
                     yield Batch(features[rows], labels, real, np.where(real, start + rows, -1))
 
-    def tf_batches(self, **arguments: int) -> Any:
-        tf_generator = importlib.import_module("shardline.tf.generator")
-        return tf_generator.never_waiting(lambda: self.batches(**arguments))
+    def tf_batches(self, **arguments: int) -> "tf.data.Dataset":
+        from shardline.tf import generator  # It loads TensorFlow.
+
+        return generator.never_waiting(lambda: self.batches(**arguments))

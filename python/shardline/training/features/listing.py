@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shardline._base.console import with_progress
+from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.training.arrays import Array
 
@@ -46,17 +46,18 @@ def by_shard(dataset: Dataset, split: str, count: int) -> Iterator[list[Listed]]
         return listed[: count - firsts[number]]
 
     with ThreadPoolExecutor(min(_SHARDS_AT_ONCE, os.cpu_count() or 1)) as pool:
-        groups = range(0, len(firsts), _SHARDS_AT_ONCE)
-        for group in with_progress(groups, len(groups), f"Listing {split}"):
+        for group in range(0, len(firsts), _SHARDS_AT_ONCE):
             yield from pool.map(read, range(len(firsts))[group : group + _SHARDS_AT_ONCE])
 
 
 def hashes_and_labels(dataset: Dataset, split: str, count: int) -> tuple[Array, Labels]:
     hashes, ids, lengths = [], [], [np.zeros(1, np.int64)]
-    for listed in by_shard(dataset, split, count):
-        hashes.append(np.array([record[0] for record in listed], np.uint64))
-        ids.append(np.array([label for record in listed for label in record[2]], np.int32))
-        lengths.append(np.array([len(record[2]) for record in listed], np.int64))
+    with Progress(f"Listing {split}", count) as progress:
+        for listed in by_shard(dataset, split, count):
+            hashes.append(np.array([record[0] for record in listed], np.uint64))
+            ids.append(np.array([label for record in listed for label in record[2]], np.int32))
+            lengths.append(np.array([len(record[2]) for record in listed], np.int64))
+            progress.advance(len(listed))
     starts = np.concatenate(lengths).cumsum()
     labels = Labels(np.concatenate(ids), starts, len(dataset.classes), dataset.multi_label)
     return np.concatenate(hashes), labels

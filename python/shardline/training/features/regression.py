@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from shardline._base.console import with_progress
+from shardline._base.progress import Progress
 from shardline.training.arrays import Array, Tensor
 from shardline.training.evaluation import calibration
 from shardline.training.features.table import Rows, blocks
@@ -21,6 +21,7 @@ _PASSES = 4
 _RATE = 0.05
 _FIRST_PENALTY = 100.0
 _PENALTY_STEPS = range(-6, 7)  # In half decades from there.
+_LEAST_TRIALS = 3  # The best penalty, and one on each side of it.
 _SEARCH_RECORDS = 32_768
 
 
@@ -38,9 +39,16 @@ def fit_head(
     penalty: float | None = None,
 ) -> Fit:
     """Chooses the temperature and an open `penalty` on `validation`, or on a fifth of `train`."""
+    weights = np.ones(train.labels.classes, np.float32) if class_weights is None else class_weights
+    with Progress("Fitting a head") as progress:
+        return _search(_Problem(train, weights, seed, progress), validation, penalty, progress)
+
+
+def _search(
+    problem: "_Problem", validation: Rows | None, penalty: float | None, progress: Progress
+) -> Fit:
+    train = problem.table
     classes, multi_label = train.labels.classes, train.labels.multi_label
-    weights = np.ones(classes, np.float32) if class_weights is None else class_weights
-    problem = _Problem(train, weights, seed)
     most = calibration.sample_size(classes)
     if validation:
         end, held_out = train.count, range(min(validation.count, most))
@@ -48,11 +56,15 @@ def fit_head(
         end = train.count - min(train.count // 5, most)
         held_out = range(end, train.count)
     if not held_out:
+        progress.total = _steps(train.count)
         return problem.solve(train.count, penalty or _FIRST_PENALTY)
     searched = min(end, max(_SEARCH_RECORDS, 10 * classes))
+    last_steps = _steps(train.count) if searched < train.count else 0
+    progress.total = (1 if penalty else _LEAST_TRIALS) * _steps(searched) + last_steps
 
     @functools.lru_cache(maxsize=3)
     def trial(step: int) -> tuple[float, float, Fit]:
+        progress.total = max(progress.total, progress.done + _steps(searched) + last_steps)
         fit = problem.solve(searched, (penalty or _FIRST_PENALTY) * 10 ** (step / 2))
         parts = [(validation or train).read(*block) for block in blocks(held_out)]
         logits = np.concatenate([features @ fit.kernel + fit.bias for features, _ in parts])
@@ -73,11 +85,18 @@ def fit_head(
     return Fit(fit.kernel / temperature, fit.bias / temperature, fit.penalty)
 
 
+def _steps(count: int) -> int:
+    """Of a fit to that many records: whole passes, with a step for each block."""
+    each = len([*blocks(range(count))])
+    return each * max(_PASSES, -(-_LEAST_STEPS // each))
+
+
 class _Problem:
     """Products are the framework's. NumPy's threads spin, which on a busy machine costs minutes."""
 
-    def __init__(self, table: Rows, class_weights: Array, seed: int) -> None:
-        self._table, self._class_weights, self._seed = table, class_weights, seed
+    def __init__(self, table: Rows, class_weights: Array, seed: int, progress: Progress) -> None:
+        self._progress = progress
+        self.table, self._class_weights, self._seed = table, class_weights, seed
         count = min(table.count, _SEARCH_RECORDS)
         sample = [*blocks(range(count))]
         self._mean = np.mean([table.read(*block)[0].mean(axis=0) for block in sample], axis=0)
@@ -91,12 +110,12 @@ class _Problem:
         self._block = functools.lru_cache(maxsize=2)(self._standardised)
 
     def _standardised(self, start: int, stop: int) -> tuple[Tensor, Array]:
-        features, truth = self._table.read(start, stop)
+        features, truth = self.table.read(start, stop)
         return ops.convert_to_tensor((features - self._mean) * self._scale), truth
 
     def solve(self, count: int, penalty: float) -> Fit:
         """Adam under a cosine, on the first `count` records."""
-        table, strength = self._table, penalty / count
+        table, strength = self.table, penalty / count
         transposed = self._whitening(strength)
         whitening = ops.transpose(transposed)
         # `whitening` times these gives the kernel. The last row is the bias.
@@ -105,11 +124,9 @@ class _Problem:
         )
         weights[-1] = self._prior()
         spans, random = [*blocks(range(count))], np.random.default_rng(self._seed)
-        passes = max(_PASSES, -(-_LEAST_STEPS // len(spans)))
+        passes = _steps(count) // len(spans)
         order = np.concatenate([random.permutation(len(spans)) for _ in range(passes)])
-        for step, number in enumerate(
-            with_progress(order.tolist(), len(order), "Fitting a head"), 1
-        ):
+        for step, number in enumerate(self._progress.counting(order.tolist()), 1):
             inputs, truth = self._block(*spans[number])
             kernel = ops.matmul(whitening, weights[:-1])
             logits = np.asarray(ops.matmul(inputs, kernel)) + weights[-1]
@@ -130,20 +147,20 @@ class _Problem:
 
         Features are strongly correlated, and without this the fit would take far more steps.
         """
-        curvature = 0.1 / self._table.labels.classes  # Of the loss, for one class's logit.
-        identity = np.eye(self._table.width)
+        curvature = 0.1 / self.table.labels.classes  # Of the loss, for one class's logit.
+        identity = np.eye(self.table.width)
         root = ops.cholesky(self._correlation + max(strength / curvature, 1e-3) * identity)
         return ops.cast(ops.solve_triangular(root, identity, lower=True), "float32")
 
     def _prior(self) -> Array:
-        labels = self._table.labels
+        labels = self.table.labels
         present = np.bincount(labels.ids, minlength=labels.classes) + 0.5
-        absent = self._table.count + 1 - present if labels.multi_label else self._table.count
+        absent = self.table.count + 1 - present if labels.multi_label else self.table.count
         return np.asarray(np.log(self._class_weights * present / absent))
 
     def _errors(self, logits: Array, truth: Array) -> Array:
         """The loss's gradient with respect to the logits."""
-        multi_label = self._table.labels.multi_label
+        multi_label = self.table.labels.multi_label
         errors = calibration.probabilities(logits, multi_label)
         if multi_label:
             return np.where(truth, self._class_weights * (errors - 1), errors)

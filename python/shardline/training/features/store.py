@@ -7,13 +7,13 @@ way and no other, and runs may share a store.
 import hashlib
 import json
 import time
-import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from shardline._base.console import say, with_progress
-from shardline.training.arrays import Array
+from shardline._base.console import say
+from shardline._base.progress import Progress
+from shardline.training.arrays import DAMAGED_NPZ, Array
 from shardline.training.storage.folders import Folder
 
 _PART_BYTES = 64 << 20
@@ -31,27 +31,29 @@ class Store:
             # Position embeddings are interpolated as a model loads, so they vary with the CPU.
             if weight.ndim != 3 or len(weight) > 1:
                 digest.update(weight.tobytes())
-        self._folder = root / digest.hexdigest()[:16]
+        self._folder = root.shared() / digest.hexdigest()[:16]
         self._probe = probe
         self._pending: list[tuple[Array, Array]] = []
         self._since = time.monotonic()
 
-    def parts(self) -> Iterator[tuple[Array, Array]]:
-        """The hashes and features of each."""
-        names = self._folder.names()
-        for name in with_progress(names, len(names), "Reading features"):
-            if not name.endswith(".npz"):
-                continue
-            try:
-                with self._folder.read(name) as path, path.open("rb") as file:
-                    part = np.load(file)
-                    probe, hashes, features = part["probe"], part["hashes"], part["features"]
-            except (EOFError, KeyError, NotImplementedError, ValueError, zipfile.BadZipFile) as e:
-                say(f"warning: {self._folder / name} is damaged ({e}), so it is computed again")
-                self._folder.delete(name)
-                continue
-            if self._is_ours(probe):
-                yield hashes, features
+    def read(self, take: Callable[[Array, Array], None]) -> None:
+        """Gives `take` the hashes and features of each part."""
+        names = [name for name in self._folder.names() if name.endswith(".npz")]
+        with Progress("Reading features", len(names)) as progress:
+            for name in progress.counting(names):
+                try:
+                    with self._folder.read(name) as path, path.open("rb") as file:
+                        part = np.load(file)
+                        probe, hashes, features = part["probe"], part["hashes"], part["features"]
+                except DAMAGED_NPZ as error:
+                    say(
+                        f"warning: {self._folder / name} is damaged ({error}), so it is computed "
+                        "again"
+                    )
+                    self._folder.delete(name)
+                    continue
+                if self._is_ours(probe):
+                    take(hashes, features)
 
     def add(self, hashes: Array, features: Array) -> None:
         self._pending.append((hashes, features))

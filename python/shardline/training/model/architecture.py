@@ -5,7 +5,6 @@ import json
 import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import keras
 
@@ -18,7 +17,7 @@ from shardline.training.storage.folders import Folder
 
 FILE = "assets.extra/keras.json"
 
-Config = dict[str, Any]  # From `keras.saving.serialize_keras_object`.
+Config = dict[str, object]  # From `keras.saving.serialize_keras_object`.
 
 
 class NotRebuiltError(ShardlineError):

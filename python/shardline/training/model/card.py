@@ -2,10 +2,10 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 from shardline._base.escapes import escape, unescape
 from shardline.errors import ShardlineError
+from shardline.training.json_object import JsonObject
 from shardline.training.sizes import Size
 from shardline.training.storage.folders import Folder
 
@@ -23,7 +23,7 @@ class Card:
     classes: list[str]
     multi_label: bool
     temperature: float = 1.0  # The network's logits are divided by it.
-    rendering: dict[str, Any] = field(default_factory=dict)  # The dataset's.
+    rendering: JsonObject = field(default_factory=dict)  # The dataset's.
     # With several labels: above what probability each class counts as present. Otherwise 0.5.
     thresholds: list[float] = field(default_factory=list)
 

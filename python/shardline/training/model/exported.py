@@ -1,8 +1,7 @@
 """An earlier run's model, read back for `--weights` and `shardline.load`."""
 
 import functools
-import importlib
-from typing import Any
+from typing import TYPE_CHECKING
 
 import keras
 import numpy as np
@@ -17,6 +16,9 @@ from shardline.training.model.head import SQUASHINGS
 from shardline.training.sizes import image_shape
 from shardline.training.startup import in_tensorflow
 from shardline.training.storage.folders import Folder, open_folder
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 _GIVE_FUNCTION = "Give the function that it was trained from, as model= or --model module:function"
 
@@ -36,11 +38,12 @@ class Exported:
                 )
             self.weights = dict(zip(self._architecture.weights, values, strict=True))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
+        """It goes to another process under JAX, and a bucket's client cannot."""
         return vars(self) | {"folder": str(self.folder)}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, folder=open_folder(state["folder"]))
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, folder=open_folder(str(state["folder"])))
 
     def builder(self, model: str, function: models.ModelFunction | None) -> models.Builder:
         """For more training. Code comes before the stored config, which is fixed at float32."""
@@ -78,8 +81,10 @@ class Exported:
         raise ShardlineError(message) from causes[0]
 
     @functools.cached_property
-    def _saved_model(self) -> Any:
-        return importlib.import_module("shardline.serving.graph.saved_model").load(self.folder)
+    def _saved_model(self) -> "tf.Module":
+        from shardline.serving.graph import saved_model  # It loads TensorFlow.
+
+        return saved_model.load(self.folder)
 
     def _saved_weights(self) -> list[Array]:
         return [weight.numpy() for weight in self._saved_model.weights]

@@ -6,7 +6,7 @@ The order in which layers were made says nothing about that, and a subclassed mo
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -15,6 +15,7 @@ from keras import ops
 from shardline.errors import UsageError
 from shardline.training import rng
 from shardline.training.arrays import Array, Tensor
+from shardline.training.json_object import JsonObject
 from shardline.training.model import naming
 from shardline.training.model.patching import overridden, recording
 from shardline.training.sizes import Size, image_shape
@@ -58,7 +59,7 @@ def find_head(network: keras.Model, size: Size) -> Head:
 class Logits(keras.Layer):
     """A network's logits, read before its final softmax or sigmoid can saturate them."""
 
-    def __init__(self, network: keras.Model, source: Source, **arguments: Any) -> None:
+    def __init__(self, network: keras.Model, source: Source, **arguments: object) -> None:
         super().__init__(**{"autocast": False, **arguments})
         self.network, self.source = network, source
         self.built = True
@@ -70,14 +71,14 @@ class Logits(keras.Layer):
             scores = self.network(images, training=training)
         return ops.reshape(outputs[""], ops.shape(scores))
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         network = keras.saving.serialize_keras_object(self.network)
         return {**super().get_config(), "network": network, "source": asdict(self.source)}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Logits":
+    def from_config(cls, config: JsonObject) -> "Logits":
         network = keras.saving.deserialize_keras_object(config["network"])
-        return cls(**config | {"network": network, "source": Source(**config["source"])})
+        return cls(**{**config, "network": network, "source": Source(**config["source"])})
 
 
 def unsquashed(network: keras.Model, source: Source) -> keras.Layer:

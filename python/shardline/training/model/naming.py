@@ -6,9 +6,11 @@ Keras's own will not do, as it numbers unnamed layers through the life of the pr
 import itertools
 import re
 from collections.abc import Container, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import keras
+
+_Member: TypeAlias = keras.Layer | keras.Variable
 
 
 class Part(NamedTuple):
@@ -80,7 +82,7 @@ def is_graph(layer: keras.Layer) -> bool:
     return isinstance(layer, keras.Sequential | keras.Function)
 
 
-def _members(layer: keras.Layer) -> Iterator[tuple[str, Any]]:
+def _members(layer: keras.Layer) -> Iterator[tuple[str, _Member]]:
     """Labelled sublayers and variables. Some come twice, and then the first label is better."""
     if is_graph(layer):
         yield from ((_label(child), child) for child in layer.layers)
@@ -99,8 +101,10 @@ def _members(layer: keras.Layer) -> Iterator[tuple[str, Any]]:
     yield from ((_label(child), child) for child in unnamed if isinstance(child, keras.Layer))
 
 
-def _contents(value: object, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    if isinstance(value, keras.Layer | keras.Variable):
+def _contents(
+    value: object, keys: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], _Member]]:
+    if isinstance(value, _Member):
         yield keys, value
     elif isinstance(value, dict | list | tuple):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):

@@ -10,17 +10,16 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
-from typing import Any
 
 import keras
 
 from shardline.training.arrays import Tensor
 
-Change = tuple[Any, str, Any]  # An object, its attribute, and a value.
+Change = tuple[object, str, object]  # An object, its attribute, and a value.
 
 _LOCK = threading.Lock()
 _users: Counter[tuple[int, str]] = Counter()  # By the object's id and the attribute.
-_originals: dict[tuple[int, str], Any] = {}
+_originals: dict[tuple[int, str], object] = {}
 _listeners: ContextVar[tuple[Callable[[keras.Operation, Tensor, Tensor], None], ...]] = ContextVar(
     "listeners", default=()
 )
@@ -73,7 +72,7 @@ def _announced(operation: keras.Operation) -> Callable[..., Tensor]:
     call = operation.call
 
     @functools.wraps(call)
-    def announce(*arguments: Any, **keywords: Any) -> Tensor:
+    def announce(*arguments: object, **keywords: object) -> Tensor:
         output = call(*arguments, **keywords)
         for listener in _listeners.get():
             listener(operation, next(iter([*arguments, *keywords.values()]), None), output)
@@ -82,7 +81,7 @@ def _announced(operation: keras.Operation) -> Callable[..., Tensor]:
     return announce
 
 
-def _restore(owner: Any, name: str, value: Any) -> None:
+def _restore(owner: object, name: str, value: object) -> None:
     if inspect.ismethod(value) and value.__func__ is getattr(type(owner), name, None):
         del vars(owner)[name]
     else:

@@ -1,12 +1,14 @@
 """KerasHub's presets: image classifiers with a new last layer, and bare backbones."""
 
+import contextlib
 import functools
 import importlib
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -47,14 +49,8 @@ def load(card: Card, load_weights: bool, features: int | None) -> Preset:
     """`features` is how many inputs the last layer had, where saved weights will be loaded."""
     hub, preset = _keras_hub(), os.environ.get(STAGED) or unescape(card.model)
     try:
-        if task := _classifier(hub, preset, card, load_weights, features):
-            _check_size(task.input_shape, card)
-            converter = getattr(task.preprocessor, "image_converter", None)
-            return Preset(task, _scaling(converter, preset), has_head=True)
-        backbone = _backbone(hub, preset, card, load_weights)
-        _check_size(backbones.image_input(backbone).shape, card)
-        scaling = _scaling(_converter(hub, preset), preset)
-        return Preset(backbones.pooled(backbone, image_shape(card.size)), scaling, has_head=False)
+        with _showing_downloads(preset):
+            return _load(hub, preset, card, load_weights, features)
     except UsageError:
         raise
     except Exception as error:  # Each hub's client has exceptions of its own.
@@ -62,6 +58,27 @@ def load(card: Card, load_weights: bool, features: int | None) -> Preset:
             f"cannot load the preset {card.model}: {first_line(error)}. Check the network and the "
             f"name. KerasHub loads these, among others: {', '.join(_KNOWN)}"
         ) from error
+
+
+def _showing_downloads(preset: str) -> contextlib.AbstractContextManager[None]:
+    if not preset.startswith("hf://"):
+        return contextlib.nullcontext()  # Kaggle's client shows its own, also in a log.
+    from shardline.training.model import downloads
+
+    return downloads.with_progress()
+
+
+def _load(
+    hub: ModuleType, preset: str, card: Card, load_weights: bool, features: int | None
+) -> Preset:
+    if task := _classifier(hub, preset, card, load_weights, features):
+        _check_size(task.input_shape, card)
+        converter = getattr(task.preprocessor, "image_converter", None)
+        return Preset(task, _scaling(converter, preset), has_head=True)
+    backbone = _backbone(hub, preset, card, load_weights)
+    _check_size(backbones.image_input(backbone).shape, card)
+    scaling = _scaling(_converter(hub, preset), preset)
+    return Preset(backbones.pooled(backbone, image_shape(card.size)), scaling, has_head=False)
 
 
 def _classifier(
@@ -132,7 +149,9 @@ def _neck(task: keras.Model) -> list[keras.Variable]:
     return [weight for weight in task.weights if id(weight) not in others]
 
 
-def _with_pretrained_neck(task: keras.Model, preset: str, head: dict[str, Any]) -> keras.Model:
+def _with_pretrained_neck(
+    task: keras.Model, preset: str, head: Mapping[str, object]
+) -> keras.Model:
     """Given a number of classes, KerasHub loads nothing but the backbone."""
     try:
         whole = type(task).from_preset(preset)
@@ -147,7 +166,7 @@ def _with_pretrained_neck(task: keras.Model, preset: str, head: dict[str, Any]) 
     return task
 
 
-def _rebuilt(task: keras.Model, **changes: Any) -> keras.Model:
+def _rebuilt(task: keras.Model, **changes: object) -> keras.Model:
     """A task on the same backbone, with new layers after it."""
     kept = {"backbone": task.backbone, "preprocessor": task.preprocessor}
     return type(task).from_config(task.get_config() | kept | changes)

@@ -5,8 +5,9 @@ docs/models/training.md has the table, and the published recipes behind it.
 
 import dataclasses
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from shardline.training.json_object import JsonObject
 from shardline.training.options import Options
 
 SETTLED = (
@@ -39,7 +40,7 @@ def settle(options: Options, start: Start, total_steps: int, multi_label: bool) 
 
     fine_tuning = scaled(0.01, 2e-3 if small else 1e-4)
     # AdamW moves a weight by about the rate in each step, and a new head has a fixed way to go.
-    new_head = scaled(0.1, 0) or min(max(5 / max(total_steps, 1), 1e-3), 0.02)
+    new_head = scaled(0.1, 0) if sgd else min(max(5 / max(total_steps, 1), 1e-3), 0.02)
     head = fine_tuning if start.fitted_head else new_head
     if options.freeze_backbone:
         rate = head
@@ -80,11 +81,13 @@ def settle_as_first_release(options: Options, warm: bool) -> Options:
     )
 
 
-def _filled(options: Options, rate: float, head_rate: float, **values: Any) -> Options:
+def _filled(options: Options, rate: float, head_rate: float, **values: float | str) -> Options:
     rate = rate if options.learning_rate is None else options.learning_rate
     if options.freeze_backbone:
         head_rate = rate
     values["learning_rate"] = rate
     values["head_learning_rate"] = min(max(head_rate, rate), _MOST_HEAD_BOOST * rate)
-    open_ones = {name: values[name] for name in SETTLED if getattr(options, name) is None}
+    open_ones: JsonObject = {
+        name: values[name] for name in SETTLED if getattr(options, name) is None
+    }
     return dataclasses.replace(options, **open_ones)

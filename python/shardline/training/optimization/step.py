@@ -6,7 +6,7 @@ the replicas, and runs `apply`.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from keras import ops
@@ -14,19 +14,20 @@ from keras import ops
 from shardline.loading import Batch
 from shardline.training import rng
 from shardline.training.arrays import Array, Tensor
-from shardline.training.model.classifier import Classifier
+from shardline.training.model.classifier import Classifier, Forward
 from shardline.training.optimization.objective import Objective
 from shardline.training.optimization.optimizer import Optimizer
 
 # weight/NAME, slot/NAME/K, average/NAME, and the counters in `Step.initial_state`.
 State = dict[str, Tensor]
 
-# As `jax.grad(..., has_aux=True)`: from a function that gives (loss, more) to one that gives
-# (gradients, more).
-Loss = Callable[[State], tuple[Tensor, Any]]
-Grad = Callable[[Loss], Callable[[State], tuple[State, Any]]]
+Aux = tuple[Forward, Tensor]  # Beside the mean loss: the forward pass, and each image's loss.
+Loss = Callable[[State], tuple[Tensor, Aux]]
+Grad = Callable[[Loss], Callable[[State], tuple[State, Aux]]]  # As `jax.grad(..., has_aux=True)`.
+
+Carry = tuple[State, State]  # As `Step.gradients` returns.
 # As `jax.lax.fori_loop`. One turn must end before the next starts, or memory is not saved.
-Loop = Callable[[int, int, Callable[[Tensor, Any], Any], Any], Any]
+Loop = Callable[[int, int, Callable[[Tensor, Carry], Carry], Carry], Carry]
 
 _FIRST_LOSS_SCALE = 2.0**15
 _LEAST_LOSS_SCALE = 2.0**-14
@@ -86,7 +87,7 @@ class Step:
             return self.gradients(grad, state, batch, draw)
         stacked = [ops.reshape(field, (parts, -1, *field.shape[1:])) for field in batch]
 
-        def add_part(number: Tensor, so_far: tuple[State, State]) -> tuple[State, State]:
+        def add_part(number: Tensor, so_far: Carry) -> Carry:
             sums, own = so_far
             part = Batch(*(ops.take(field, number, axis=0) for field in stacked))
             shared, updates = self.gradients(grad, state | own, part, draw * parts + number)
@@ -97,10 +98,7 @@ class Step:
         sums = {self._key(i): ops.zeros_like(state[self._key(i)]) for i in summed}
         sums["totals"] = ops.zeros((len(Totals._fields),), "float32")
         others = (self._key(i) for i in range(len(self.classifier.names)) if i not in summed)
-        result: tuple[State, State] = loop(
-            0, parts, add_part, (sums, {k: state[k] for k in others})
-        )
-        return result
+        return loop(0, parts, add_part, (sums, {key: state[key] for key in others}))
 
     def gradients(
         self, grad: Grad, state: State, batch: Batch, draw: Tensor
@@ -115,7 +113,7 @@ class Step:
         real = ops.cast(batch.mask, "float32")
         count = ops.sum(real)
 
-        def loss(trainable: State) -> tuple[Tensor, Any]:
+        def loss(trainable: State) -> tuple[Tensor, Aux]:
             forward = self.classifier.train(self.weights(state | trainable), images, model_key)
             losses = self.objective.losses(forward.logits, targets)
             # A fixed divisor: an epoch's short last batch moves the weights that much less.

@@ -1,15 +1,15 @@
-"""Puts together the model, the learner and the export that a job asks for."""
+"""Puts together the model and the learner that a job asks for."""
 
 import dataclasses
-import importlib
 import importlib.util
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from shardline._base.console import say
 from shardline._base.escapes import unescape
+from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UsageError, root_cause
 from shardline.training import backends
@@ -29,7 +29,6 @@ from shardline.training.run.learner import Learner
 from shardline.training.sizes import Size, as_flag, image_shape
 from shardline.training.startup import in_tensorflow, loaded_backend
 from shardline.training.storage.folders import open_folder
-from shardline.training.storage.outage import Outage
 
 
 class Model(NamedTuple):
@@ -106,11 +105,12 @@ def checked(card: Card, build: Callable[[], Classifier]) -> Classifier:
     """On JAX, traces a model of the user's. TensorFlow's ops only fail then, and in many ways."""
     if loaded_backend() != "jax" or not models.is_function(card.model):
         return build()
+    import jax
+
     try:
         classifier = build()
         pixels, key = np.zeros((1, *image_shape(card.size)), np.uint8), np.zeros(2, np.int32)
-        trace = importlib.import_module("jax").eval_shape
-        trace(classifier.train, classifier.network.get_weights(), pixels, key)
+        jax.eval_shape(classifier.train, classifier.network.get_weights(), pixels, key)
     except Exception as error:
         raise UsageError(
             f"{card.model} fails on JAX: {root_cause(error)}. If it uses TensorFlow's own ops, "
@@ -134,7 +134,8 @@ def start_as_on_tensorflow(model: Model) -> None:
         return dict(zip(built.names, built.network.get_weights(), strict=True))
 
     try:
-        weights = model.classifier.in_order(in_tensorflow(first_weights))
+        with Progress("Drawing the first weights on TensorFlow"):
+            weights = model.classifier.in_order(in_tensorflow(first_weights))
         if weights is None:
             raise ShardlineError("it has other weights there")
     except (RuntimeError, ShardlineError) as error:
@@ -208,25 +209,3 @@ def make_step(
 def make_learner(step: Step, hardware: Devices, saved: Mapping[str, Array] | None) -> Learner:
     parts = step.classifier, step.objective, step.optimizer
     return Learner(*parts, hardware, full_batch=step.full_batch, seed=step.seed, saved=saved)
-
-
-def export_model(
-    model: Model,
-    weights: Sequence[Array],
-    calibrated: Card,
-    locations: Sequence[str],
-    outage: float,
-) -> None:
-    """In float32, since whatever serves it may lack 16-bit floats."""
-    card, build = calibrated, model.build
-    named = dict(zip(model.classifier.names, weights, strict=True))
-    serves = model.precision == "float32" and loaded_backend() == "tensorflow"
-    at_hand = model.classifier if serves else None
-
-    def export() -> None:
-        classifier = at_hand or build("float32", card.size)
-        folders = [open_folder(location, Outage(outage)) for location in locations]
-        write = importlib.import_module("shardline.serving.graph.saved_model").export
-        write(classifier, classifier.in_order(named), card, folders)
-
-    in_tensorflow(export)

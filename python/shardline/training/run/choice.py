@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import json
-from typing import Any
+from typing import TypedDict
 
 from shardline import _engine
 from shardline._base.console import say
@@ -11,6 +11,7 @@ from shardline._base.escapes import escape
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError
 from shardline.training.backends.base import Devices
+from shardline.training.json_object import JsonObject
 from shardline.training.options import Job, Options
 from shardline.training.sizes import as_flag
 from shardline.training.storage.folders import open_folder
@@ -18,12 +19,18 @@ from shardline.training.storage.outage import Outage
 
 _DEVICE_BATCH = 32  # As in FitBatchSize, which does this for Vertex AI.
 _NOISY_DEVICE_BATCH = 16
+# The options that mean nothing when a head is fitted and no step is taken.
 _FOR_STEPS = {
     *("augment", "no_flip", "mixup", "cutmix", "policy", "erase", "train_size", "optimizer"),
     *("learning_rate", "head_learning_rate", "warmup_epochs", "weight_decay", "layer_decay"),
     *("label_smoothing", "clip_norm", "accumulate", "ema", "patience", "select_by"),
     "validate_every",
 }
+
+
+class _Choice(TypedDict):
+    options: JsonObject
+    reason: str
 
 
 def decide(job: Job, dataset: Dataset | None, hardware: Devices) -> Job:
@@ -59,7 +66,7 @@ def fall_back(job: Job, dataset: Dataset, hardware: Devices, error: ShardlineErr
         "warning: training small from scratch instead, which is usually much less accurate. "
         "Once the weights can be fetched, add --restart"
     )
-    choice = _ask(job, dataset, hardware, given=given | {"model": "small"})
+    choice = _ask(job, dataset, hardware, given={**given, "model": "small"})
     return dataclasses.replace(job, options=Options(**choice["options"]))
 
 
@@ -88,11 +95,12 @@ def _begun_batch_size(job: Job) -> int:
     return 0
 
 
-def _ask(job: Job, dataset: Dataset | None, hardware: Devices, **request: Any) -> Any:
+def _ask(job: Job, dataset: Dataset | None, hardware: Devices, **request: object) -> _Choice:
     request |= {
         "device": hardware.kind,
         "backend": hardware.backend,
         "images": dataset.steps("train", 1) if dataset else 0,
         "shorter_side": min(dataset.image_size) if dataset else 0,
     }
-    return json.loads(_engine.native().decide(json.dumps(request), job.runtime.outage))
+    choice: _Choice = json.loads(_engine.native().decide(json.dumps(request), job.runtime.outage))
+    return choice

@@ -3,19 +3,19 @@
 import functools
 import math
 import os
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 from shardline.dataset import Dataset
 from shardline.errors import UsageError
-from shardline.loading import allows_elastic
+from shardline.loading import Batch, allows_elastic
 from shardline.training.arrays import Array
 from shardline.training.backends.base import Devices
+from shardline.training.checkpoints import Order
 from shardline.training.features.inputs import training_batches
 from shardline.training.features.table import Table
 from shardline.training.options import Job, Options
 from shardline.training.sizes import as_flag, image_shape, sides
 
-Order = dict[str, Any]  # As a checkpoint records it.
 _ELASTIC: Order = {"order": "elastic", "engine": "native"}  # The same on any number of hosts.
 
 
@@ -34,20 +34,20 @@ class Inputs:
         self._dataset = dataset
         self._job = job
         self._hardware = hardware
-        self._evaluation: dict[str, Any] = {}
-        self._subset: dict[str, Any] = {"subset": job.options.subset}
+        self._evaluation: dict[str, Iterable[Batch]] = {}
         self._step_size = batch_size * job.options.accumulate
         self._table: Table | None = None
         self.choose_order(None)
 
     @functools.cached_property
     def steps_per_epoch(self) -> int:
-        hosts = self._hardware.hosts
-        return self._dataset.steps("train", self._step_size // hosts, hosts, **self._subset)
+        hosts, subset = self._hardware.hosts, self._job.options.subset
+        return self._dataset.steps("train", self._step_size // hosts, hosts, subset=subset)
 
     def records(self, split: str) -> int:
         """How many the run uses. --subset applies to the train split alone."""
-        return self._dataset.steps(split, 1, **(self._subset if split == "train" else {}))
+        subset = self._job.options.subset if split == "train" else 1.0
+        return self._dataset.steps(split, 1, subset=subset)
 
     def scored(self, split: str) -> int:
         """How many an evaluation covers. They are the first, as records lie in random order."""
@@ -57,14 +57,14 @@ class Inputs:
     def choose_order(self, saved: Order | None) -> None:
         """A run keeps the order of its checkpoint where it can, and else prefers the elastic."""
         hosts, engine = self._hardware.hosts, self._hardware.engine
-        static = {"hosts": hosts, "engine": engine}
+        static: Order = {"hosts": hosts, "engine": engine}
         can_be_elastic = engine == "native" and allows_elastic(self._step_size, hosts)
-        self.order = _ELASTIC if can_be_elastic and saved != static else static
+        self.order: Order = _ELASTIC if can_be_elastic and saved != static else static
 
     def train_on_features(self, table: Table) -> None:
         self._table, self.order = table, {"order": "features"}
 
-    def training(self, start_step: int) -> Any:
+    def training(self, start_step: int) -> Iterator[Batch]:
         """An endless iterator."""
         options = self._job.options
         if self._table:
@@ -83,29 +83,30 @@ class Inputs:
                 erase=options.erase,
                 sample=None if options.sample == "none" else options.sample,
                 order="elastic" if self.order == _ELASTIC else "static",
+                subset=options.subset,
                 seed=options.seed,
                 epochs=None,
                 start_step=start_step,
             )
         )
 
-    def evaluation(self, split: str) -> Any:
+    def evaluation(self, split: str) -> Iterable[Batch]:
         """One pass each time it is iterated."""
         if split not in self._evaluation:
             share = self.scored(split) / self._dataset.splits[split].records
             self._evaluation[split] = self._one_pass(split, subset=share)
         return self._evaluation[split]
 
-    def chosen(self, split: str, records: Array) -> Any:
+    def chosen(self, split: str, records: Array) -> Iterable[Batch]:
         """One pass over these, which are in ascending order."""
         everything = len(records) == self._dataset.splits[split].records
         return self._one_pass(split, subset=None if everything else records, engine="native")
 
-    def _one_pass(self, split: str, **arguments: Any) -> Any:
+    def _one_pass(self, split: str, **arguments: object) -> Iterable[Batch]:
         batch_size = self._job.options.batch_size
         return self._distribute(split, batch_size, training=False, epochs=1, **arguments)
 
-    def _distribute(self, split: str, batch_size: int, **arguments: Any) -> Any:
+    def _distribute(self, split: str, batch_size: int, **arguments: object) -> Iterable[Batch]:
         options = self._job.options
         usual = {
             "split": split,
@@ -113,7 +114,6 @@ class Inputs:
             "size": sides(options.size),
             "eval_crop": options.eval_crop,
             "threads": self._job.runtime.threads or None,
-            **(self._subset if split == "train" else {}),
         }
         return self._hardware.distribute(self._dataset, batch_size, **(usual | arguments))
 

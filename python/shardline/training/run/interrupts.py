@@ -6,7 +6,6 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from shardline._base.console import reader_has_left, say
 from shardline.errors import ShardlineError
@@ -78,7 +77,7 @@ class Interrupts:
             if number == signal.SIGINT:  # A second Ctrl-C does not wait for a save.
                 signal.signal(number, signal.SIG_DFL if self._standalone else before)
 
-        before: Any = signal.getsignal(number)
+        before = signal.getsignal(number)
         # None is a handler that Python did not install, and so cannot put back.
         if before is None or (before == signal.SIG_IGN and number == signal.SIGHUP):  # nohup
             yield

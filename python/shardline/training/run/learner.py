@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -117,11 +117,6 @@ class Learner:
 
     def _counter(self, key: str) -> int:
         return int(self._replicas.read([key])[key])
-
-    @property
-    def _replica_step(self) -> Any:
-        """What TensorFlow compiles whole for a TPU."""
-        return cast(Any, self._replicas).replica_step
 
 
 def _resumed(

@@ -2,21 +2,22 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from shardline._base.console import say
+from shardline._base.progress import Progress
 from shardline.errors import ShardlineError
+from shardline.loading import Batch
 from shardline.training.backends.base import Devices
-from shardline.training.checkpoints import History
+from shardline.training.checkpoints import History, Row
 from shardline.training.evaluation.metrics import Tally
 from shardline.training.options import Job, validates
+from shardline.training.reporting.profile import Profile
 from shardline.training.run.inputs import Inputs
 from shardline.training.run.interrupts import STOPPED, Interrupts, StoppedError
 from shardline.training.run.learner import DivergedError, Learner, Sums
 from shardline.training.run.monitor import Monitor
-from shardline.training.run.profile import Profile
 from shardline.training.saver import Saver
 from shardline.training.storage.lock import Lock
 
@@ -36,6 +37,7 @@ class Loop:
     interrupts: Interrupts
     lock: Lock = field(default_factory=Lock)
     profile: Profile = field(default_factory=Profile)
+    _is_compiled: bool = field(default=False, init=False)
 
     def run(self) -> None:
         """Trains to the end. Whatever ends it sooner, the last good state is saved first."""
@@ -53,7 +55,7 @@ class Loop:
                 raise
 
     def _train_epochs(self) -> None:
-        batches = self.inputs.training(self.learner.step) if self.job.options.epochs else None
+        batches = self.inputs.training(self.learner.step) if self.job.options.epochs else iter(())
         for epoch in range(len(self.history.epochs) + 1, self.job.options.epochs + 1):
             if self.hardware.all_reduce_any(self._out_of_patience()):
                 say(f"Stopping early: no epoch has beaten epoch {self.history.best_epoch}")
@@ -63,20 +65,31 @@ class Loop:
         self._checkpoint()
         self._stop_if_asked()
 
-    def _train_until(self, end: int, batches: Any) -> None:
+    def _train_until(self, end: int, batches: Iterator[Batch]) -> None:
         step = self.learner.step
         while step < end:
             steps = min(self.hardware.steps_per_call, end - step)
             started = time.monotonic()
-            call = self.learner.train(batches, steps)
+            call = self._train(batches, steps)
             step += steps
             sums = Sums(*self.history.running).plus(call)
             self.history.running = list(sums)
             self.monitor.stepped(step, steps, time.monotonic() - started, call, sums)
             if speed := self.monitor.speed():
-                self.history.speed = speed | {"hardware": str(self.hardware)}
+                self.history.speed = {
+                    "images_per_second": speed["images_per_second"],
+                    "input_wait": speed["input_wait"],
+                    "hardware": str(self.hardware),
+                }
             self.profile.stepped(steps)
             self._between_steps()
+
+    def _train(self, batches: Iterator[Batch], steps: int) -> Sums:
+        if self._is_compiled:
+            return self.learner.train(batches, steps)
+        self._is_compiled = True
+        with Progress("Compiling and taking the first step"):
+            return self.learner.train(batches, steps)
 
     def _finish_epoch(self, epoch: int) -> None:
         history = self.history
@@ -100,7 +113,7 @@ class Loop:
         history.running = []
         self.monitor.finish_epoch(row)
 
-    def _score(self, row: dict[str, float]) -> tuple[float, float]:
+    def _score(self, row: Row) -> tuple[float, float]:
         measure = self.job.options.select_by or "accuracy"
         loss = row["validation/loss"]
         return -loss if measure == "loss" else row[f"validation/{measure}"], -loss
@@ -125,7 +138,7 @@ class Loop:
         if self.hardware.all_reduce_any(bool(self.interrupts.requested)):
             self.interrupts.take_over()
             self._checkpoint()
-            self.hardware.barrier()  # Once a worker has left, the chief may be killed.
+            self.hardware.last_barrier()  # Once a worker has left, the chief may be killed.
             raise StoppedError(self.interrupts.requested, _SAVED.format(self.learner.step))
 
     def _rescue(self, failure: BaseException) -> None:

@@ -5,11 +5,12 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import requests
 from google.api_core import exceptions
 from google.auth.exceptions import GoogleAuthError, RefreshError, TransportError
+from google.cloud.storage import Blob, Bucket
 from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 from google.cloud.storage.retry import DEFAULT_RETRY
 
@@ -36,7 +37,7 @@ _TRANSIENT_ERRORS = (
 
 
 class BucketFolder(Folder):
-    def __init__(self, location: str, outage: Outage, bucket: Any = None) -> None:
+    def __init__(self, location: str, outage: Outage, bucket: Bucket | None = None) -> None:
         super().__init__(location)
         self.outage = outage
         name, _, self._prefix = f"{self}/".removeprefix("gs://").partition("/")
@@ -88,7 +89,7 @@ class BucketFolder(Folder):
 
         self.request(f"delete {self}/{name}", delete_if_there)
 
-    def blob(self, name: str) -> Any:
+    def blob(self, name: str) -> Blob:
         return self._bucket.blob(self._prefix + name)
 
     def request(self, action: str, attempt: Callable[[], _T], wait: bool = True) -> _T:
@@ -116,7 +117,7 @@ class BucketFolder(Folder):
                 return result
 
 
-def _connect(name: str) -> Any:
+def _connect(name: str) -> Bucket:
     try:
         return open_bucket(name)
     except (IndexError, ValueError) as error:

@@ -43,6 +43,10 @@ class Folder(abc.ABC):
     def delete(self, name: str) -> None:
         """A missing file is not an error."""
 
+    def shared(self) -> "Folder":
+        """The same folder, for one of several writers at once."""
+        return self
+
     def write_text(self, name: str, text: str) -> None:
         with self.create(name) as path:
             path.write_text(text, encoding="utf-8")
@@ -71,7 +75,7 @@ def open_folder(location: str, outage: Outage | None = None, shared: bool = Fals
 
 
 class _DiskFolder(Folder):
-    _PARTIAL = ".partial"  # Always the same, so that a killed run's leftover is overwritten.
+    _PARTIAL = ".partial"  # A lone writer's is always the same, so a leftover gets overwritten.
 
     def __init__(self, location: str, shared: bool = False) -> None:
         super().__init__(location)
@@ -79,6 +83,9 @@ class _DiskFolder(Folder):
 
     def __truediv__(self, name: str) -> Folder:
         return _DiskFolder(f"{self}/{name}", self._shared)
+
+    def shared(self) -> Folder:
+        return _DiskFolder(self.location, shared=True)
 
     def names(self) -> list[str]:
         root = Path(self.location)

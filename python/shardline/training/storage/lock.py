@@ -14,7 +14,7 @@ FILE = ".lock"
 
 
 class Lock:
-    """As it stands, a lock that cannot be lost."""
+    """This base cannot be lost, as on a disk. A `Lease` can."""
 
     def raise_if_lost(self) -> None:
         """Asks nothing of the storage, so it suits every step."""

@@ -1,10 +1,9 @@
 """How long a run waits for storage that has stopped answering."""
 
-import datetime
 import threading
 import time
 
-from shardline._base.console import say
+from shardline._base.console import duration, say
 
 _REMIND_EVERY_SECONDS = 60
 
@@ -31,16 +30,11 @@ class Outage:
                 self._began = now
             if self.remaining and (first or now - self._reminded >= _REMIND_EVERY_SECONDS):
                 self._reminded = now
-                say(f"warning: cannot {action}: {cause}. Waiting up to {_clock(self.remaining)}")
+                say(f"warning: cannot {action}: {cause}. Waiting up to {duration(self.remaining)}")
 
     def succeeded(self) -> None:
         with self._lock:
             began, self._began = self._began, None
         if began is not None and self.limit:
-            say(
-                f"Storage is available again, after an outage of {_clock(time.monotonic() - began)}"
-            )
-
-
-def _clock(seconds: float) -> datetime.timedelta:
-    return datetime.timedelta(seconds=round(seconds))
+            length = duration(time.monotonic() - began)
+            say(f"Storage is available again, after an outage of {length}")

@@ -5,6 +5,8 @@ import contextlib
 from shardline.training.backends.jax.failures import explained
 from shardline.training.backends.jax.hardware import detect
 
-seeded = contextlib.nullcontext  # JAX has no global generator.
-
 __all__ = ["detect", "explained", "seeded"]
+
+
+def seeded(seed: int) -> contextlib.AbstractContextManager[None]:
+    return contextlib.nullcontext()  # JAX has no global generator.

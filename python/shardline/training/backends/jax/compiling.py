@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict, TypeVar, cast
 
 import jax
 import numpy as np
@@ -17,7 +16,19 @@ from shardline.training.model.classifier import Classifier
 from shardline.training.optimization.step import Step, Totals
 from shardline.training.options import Runtime
 
+_Tree = TypeVar("_Tree")
+
 _USED = re.compile(r"Used ([\d.]+)([KMGT]) of [\d.]+[KMGT] hbm|Allocation \(size=(\d+)\)")
+
+
+class Machine(TypedDict):
+    """From the engine's catalogue of hardware."""
+
+    name: str
+    family: str
+    tpu_topology: str
+    devices: int
+    memory_gb: float  # Of each device.
 
 
 class Memory(NamedTuple):
@@ -25,7 +36,7 @@ class Memory(NamedTuple):
     compiles: bool
 
 
-def describe(machine: Mapping[str, Any], runtime: Runtime) -> Hardware:
+def describe(machine: Machine, runtime: Runtime) -> Hardware:
     jax.config.update("jax_platforms", "cpu")  # For the model's own weights.
     generation, layout = machine["family"].removeprefix("tpu-"), machine["tpu_topology"]
     if not layout:  # Before v5, a device is one of a chip's two cores.
@@ -63,15 +74,17 @@ def evaluation(
     return max(map(_memory, (infer, score)), key=lambda m: (not m.compiles, m.bytes or 0))
 
 
-def _shapes(arrays: Any, sharding: Any) -> Any:
-    def shape(array: Any) -> Any:
+def _shapes(arrays: _Tree, sharding: jax.sharding.Sharding) -> _Tree:
+    """The same tree, with a description in place of each array."""
+
+    def shape(array: jax.Array) -> jax.ShapeDtypeStruct:
         kind = jax.dtypes.canonicalize_dtype(array.dtype)
         return jax.ShapeDtypeStruct(array.shape, kind, sharding=sharding)
 
-    return jax.tree.map(shape, arrays)
+    return cast(_Tree, jax.tree.map(shape, arrays))
 
 
-def _memory(traced: Any) -> Memory:
+def _memory(traced: jax.stages.Traced) -> Memory:
     try:
         used = traced.lower().compile().memory_analysis()
     except jax.errors.JaxRuntimeError as error:

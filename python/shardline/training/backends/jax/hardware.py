@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import jax
 import keras
 import numpy as np
 from jax.experimental import multihost_utils
+from numpy.typing import ArrayLike
 
 from shardline._base.console import say
 from shardline.errors import ShardlineError
@@ -27,7 +29,7 @@ class Hardware(Devices):
     backend = "jax"
     remote = False
 
-    def __init__(self, devices: Sequence[Any], runtime: Runtime) -> None:
+    def __init__(self, devices: Sequence[jax.Device], runtime: Runtime) -> None:
         # In the hosts' order, so that the global batch is theirs end to end.
         ordered = sorted(devices, key=lambda device: (device.process_index, device.id))
         self.mesh = running.Mesh(ordered)
@@ -43,10 +45,11 @@ class Hardware(Devices):
     def replicas(self) -> int:
         return self.mesh.size
 
-    def on_this_machine(self) -> Any:
-        return jax.default_device(jax.local_devices(backend="cpu")[0])
+    def on_this_machine(self) -> AbstractContextManager[object]:
+        cpu = jax.local_devices(backend="cpu")[0]
+        return cast(AbstractContextManager[object], jax.default_device(cpu))
 
-    def replicate(self, values: Iterable[Any]) -> list[Any]:
+    def replicate(self, values: Iterable[ArrayLike]) -> list[jax.Array]:
         chiefs = multihost_utils.broadcast_one_to_all([np.asarray(value) for value in values])
         return [jax.make_array_from_process_local_data(self.mesh.copied, v) for v in chiefs]
 
@@ -55,7 +58,7 @@ class Hardware(Devices):
             return flag
         return bool(multihost_utils.process_allgather(np.int32(flag)).any())
 
-    def distribute(self, source: Source, batch_size: int, **arguments: Any) -> Iterable[Batch]:
+    def distribute(self, source: Source, batch_size: int, **arguments: object) -> Iterable[Batch]:
         arguments |= {
             "batch_size": batch_size // self.hosts,
             "host": jax.process_index(),
@@ -74,15 +77,17 @@ class Hardware(Devices):
     def place(self, step: Step, state: Mapping[str, Array]) -> running.Replicas:
         return running.Replicas(step, state, self.mesh, self.replicate)
 
-    def inference(self, classifier: Classifier, weights: Sequence[Any]) -> Callable[[Batch], Batch]:
+    def inference(
+        self, classifier: Classifier, weights: Sequence[jax.Array]
+    ) -> Callable[[Batch], Batch]:
         infer = self.mesh.inference(classifier)
         return lambda batch: batch._replace(images=infer(list(weights), batch.images))
 
     def gathering(self, summary: Summary, cells: int = 0) -> running.Gathering:
         return running.Gathering(summary, cells, self.mesh)
 
-    def profiling(self, folder: str) -> Any:
-        return jax.profiler.trace(folder)
+    def profiling(self, folder: str) -> AbstractContextManager[object]:
+        return cast(AbstractContextManager[object], jax.profiler.trace(folder))
 
     def leave_cluster(self) -> None:
         # Nothing can break off the exchange in which the chief waits, but it saves when it stalls.

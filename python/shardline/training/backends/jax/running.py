@@ -4,7 +4,7 @@ import collections
 import functools
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,12 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from shardline.loading import Batch
-from shardline.training.arrays import Array, Tensor
+from shardline.training.arrays import Array
 from shardline.training.backends.base import Summary
 from shardline.training.model.classifier import Classifier
 from shardline.training.optimization.step import State, Step, Totals
+
+_Layout: TypeAlias = "PartitionSpec | tuple[PartitionSpec, ...]"
 
 _AXIS = "replica"
 _COPIED, _SPLIT = PartitionSpec(), PartitionSpec(_AXIS)
@@ -25,7 +27,7 @@ _STEPS_AHEAD = 3  # Each holds a batch in the devices' memory.
 class Mesh:
     """Compiles for some devices. They need only be described, and not be there."""
 
-    def __init__(self, devices: Sequence[Any]) -> None:
+    def __init__(self, devices: Sequence[jax.Device]) -> None:
         self.size = len(devices)
         self._mesh = jax.sharding.Mesh(np.array(devices), (_AXIS,))
         self.copied = NamedSharding(self._mesh, _COPIED)
@@ -35,10 +37,10 @@ class Mesh:
         """From this host's part of a global batch."""
         return Batch(*(jax.make_array_from_process_local_data(self.split, part) for part in batch))
 
-    def step(self, step: Step) -> Any:
+    def step(self, step: Step) -> jax.stages.Wrapped:
         """From the state, totals so far and a batch, to the state and totals."""
 
-        def on_replica(state: State, totals: Tensor, batch: Batch) -> tuple[State, Tensor]:
+        def on_replica(state: State, totals: jax.Array, batch: Batch) -> tuple[State, jax.Array]:
             draw = state["step"] * self.size + jax.lax.axis_index(_AXIS)
             grad = functools.partial(jax.grad, has_aux=True)
             shared, own = step.accumulated_gradients(grad, jax.lax.fori_loop, state, batch, draw)
@@ -48,13 +50,15 @@ class Mesh:
 
         return self._compiled(on_replica, (_COPIED, _COPIED, _SPLIT), _COPIED, donates=True)
 
-    def inference(self, classifier: Classifier) -> Any:
+    def inference(self, classifier: Classifier) -> jax.stages.Wrapped:
         return self._compiled(classifier.infer, (_COPIED, _SPLIT), _SPLIT)
 
-    def summary(self, summary: Summary) -> Any:
+    def summary(self, summary: Summary) -> jax.stages.Wrapped:
         """From each device's counts, outputs and a number, to the counts and all the rows."""
 
-        def on_replica(counts: Tensor, outputs: Batch, number: Tensor) -> Any:
+        def on_replica(
+            counts: jax.Array, outputs: Batch, number: jax.Array
+        ) -> tuple[jax.Array, list[jax.Array]]:
             rows, cells = summary(outputs, number)
             counts = counts if cells is None else counts.at[cells].add(1)
             return counts, jax.lax.all_gather(rows, _AXIS, tiled=True)
@@ -62,15 +66,21 @@ class Mesh:
         inputs = (_SPLIT, _SPLIT, _COPIED)
         return self._compiled(on_replica, inputs, (_SPLIT, _COPIED), donates=True)
 
-    def emptying(self) -> Any:
+    def emptying(self) -> jax.stages.Wrapped:
         """From each device's counts, to zeros and their sum."""
 
-        def on_replica(counts: Tensor) -> tuple[Tensor, Tensor]:
+        def on_replica(counts: jax.Array) -> tuple[jax.Array, jax.Array]:
             return jnp.zeros_like(counts), jax.lax.psum(counts, _AXIS)
 
         return self._compiled(on_replica, _SPLIT, (_SPLIT, _COPIED), donates=True)
 
-    def _compiled(self, function: Any, inputs: Any, outputs: Any, donates: bool = False) -> Any:
+    def _compiled(
+        self,
+        function: Callable[..., object],
+        inputs: _Layout,
+        outputs: _Layout,
+        donates: bool = False,
+    ) -> jax.stages.Wrapped:
         """One that `donates` writes its result over its first argument."""
         # Unchecked, so that gradients are summed once, and a model's own state may differ.
         each = jax.shard_map(
@@ -85,13 +95,13 @@ class Replicas:
         step: Step,
         state: Mapping[str, Array],
         mesh: Mesh,
-        replicate: Callable[[Iterable[Array]], list[Tensor]],
+        replicate: Callable[[Iterable[Array]], list[jax.Array]],
     ) -> None:
         self._types = {key: value.dtype for key, value in state.items()}  # JAX has no int64.
         self._replicate = replicate
         self._exported = step.exported_keys()
         self._state: State = {}
-        self.weights: list[Tensor] = []
+        self.weights: list[jax.Array] = []
         self.write(state)
         (self._zeros,) = replicate([np.zeros(len(Totals._fields), np.float32)])
         self._step = mesh.step(step)
@@ -132,7 +142,7 @@ class Gathering:
         self._empty = mesh.emptying()
         self._counts = jnp.zeros(mesh.size * max(cells, 1), jnp.int32, device=mesh.split)
 
-    def __call__(self, outputs: Batch, number: float) -> list[Tensor]:
+    def __call__(self, outputs: Batch, number: float) -> list[jax.Array]:
         self._counts, rows = self._summary(self._counts, outputs, np.float32(number))
         return list(rows)
 

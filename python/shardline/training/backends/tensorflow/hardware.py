@@ -1,14 +1,17 @@
 """Finds TensorFlow's devices, and joins its cluster."""
 
+import contextlib
 import functools
 import itertools
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import ParamSpec, TypeVar, cast
 
 import tensorflow as tf
+from numpy.typing import ArrayLike
 from tensorflow.python.eager import context  # No public function aborts collectives.
 
 from shardline.errors import ShardlineError, install_line
@@ -21,10 +24,13 @@ from shardline.training.model.classifier import Classifier
 from shardline.training.optimization.step import Step
 from shardline.training.options import Runtime
 
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
 
 @dataclass
 class Hardware(Devices):
-    strategy: Any
+    strategy: tf.distribute.Strategy
     kind: str
     hosts: int = 1
     remote: bool = False
@@ -45,24 +51,35 @@ class Hardware(Devices):
     def replicas(self) -> int:
         return int(self.strategy.num_replicas_in_sync)
 
-    def on_this_machine(self) -> Any:
-        return tf.device("/job:localhost/device:CPU:0" if self.remote else "/device:CPU:0")
+    def on_this_machine(self) -> AbstractContextManager[object]:
+        name = "/job:localhost/device:CPU:0" if self.remote else "/device:CPU:0"
+        return cast(AbstractContextManager[object], tf.device(name))
 
-    def compiled(self, function: Callable[..., Any]) -> Any:
+    def compiled(self, function: Callable[_P, _T]) -> Callable[_P, _T]:
         """A pure function, under XLA if that is on. A TPU compiles the whole step anyway."""
         if self.xla and self.kind != "TPU":
-            return tf.function(function, jit_compile=True, autograph=False)
+            function = tf.function(function, jit_compile=True, autograph=False)
         return function
 
-    def replicate(self, values: Iterable[Any]) -> list[Any]:
+    def replicate(self, values: Iterable[ArrayLike]) -> list[tf.Variable]:
         with self.strategy.scope():
             return [tf.Variable(value, trainable=False) for value in values]
 
     def all_reduce_any(self, flag: bool) -> bool:
         return bool(self._count_votes(tf.constant(float(flag)))) if self.has_peers else flag
 
-    def distribute(self, source: Source, batch_size: int, **arguments: Any) -> Any:
-        def for_host(context: Any) -> Any:
+    def last_barrier(self) -> None:
+        # A worker ends an exchange once its own part is handed to gRPC, and by exiting then would
+        # fail the exchange for the others. So there are two. Nobody ends the second until all
+        # have ended the first, and the second may fail.
+        self.barrier()
+        with contextlib.suppress(tf.errors.OpError):
+            self.barrier()
+
+    def distribute(
+        self, source: Source, batch_size: int, **arguments: object
+    ) -> tf.distribute.DistributedDataset:
+        def for_host(context: tf.distribute.InputContext) -> tf.data.Dataset:
             host, hosts = context.input_pipeline_id, context.num_input_pipelines
             per_host = batch_size // hosts
             per_replica = context.get_per_replica_batch_size(batch_size)
@@ -76,13 +93,15 @@ class Hardware(Devices):
     def place(self, step: Step, state: Mapping[str, Array]) -> running.Replicas:
         return running.Replicas(step, state, self)
 
-    def inference(self, classifier: Classifier, weights: Sequence[Any]) -> Callable[[Batch], Batch]:
+    def inference(
+        self, classifier: Classifier, weights: Sequence[tf.Variable]
+    ) -> Callable[[Batch], Batch]:
         return running.inference(classifier, weights, self)
 
     def gathering(self, summary: Summary, cells: int = 0) -> running.Gathering:
         return running.Gathering(summary, cells, self)
 
-    def profiling(self, folder: str) -> Any:
+    def profiling(self, folder: str) -> tf.profiler.experimental.Profile:
         return tf.profiler.experimental.Profile(folder)
 
     def leave_cluster(self) -> None:
@@ -102,8 +121,8 @@ class Hardware(Devices):
         return int(min(gpu.get("compute_capability", (0, 0))[0] for gpu in gpus))
 
     @functools.cached_property
-    def _count_votes(self) -> Any:
-        def count(vote: Any) -> Any:
+    def _count_votes(self) -> tf.types.experimental.PolymorphicFunction:
+        def count(vote: tf.Tensor) -> tf.Tensor:
             return self.strategy.reduce("SUM", self.strategy.run(tf.identity, (vote,)), axis=None)
 
         return tf.function(count, autograph=False)
@@ -127,7 +146,7 @@ def configure(hardware: Hardware, runtime: Runtime) -> Hardware:
     return hardware
 
 
-def communication(kind: str, runtime: Runtime) -> Any:
+def communication(kind: str, runtime: Runtime) -> tf.distribute.experimental.CommunicationOptions:
     """Left to itself, TensorFlow sends even GPUs' gradients round a ring over gRPC."""
     name = "NCCL" if kind == "GPU" and runtime.collectives != "ring" else "RING"
     implementation = tf.distribute.experimental.CommunicationImplementation[name]
@@ -145,7 +164,9 @@ def _local_kind(device: str) -> str:
     return "GPU" if has_gpu and device != "cpu" else "CPU"
 
 
-def _join(cluster: Cluster, kind: str, options: Any) -> Hardware:
+def _join(
+    cluster: Cluster, kind: str, options: tf.distribute.experimental.CommunicationOptions
+) -> Hardware:
     resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
         tf.train.ClusterSpec(cluster.addresses),
         task_type=cluster.role,
@@ -157,7 +178,7 @@ def _join(cluster: Cluster, kind: str, options: Any) -> Hardware:
     return Hardware(strategy, kind, hosts=cluster.size, is_chief=cluster.is_chief, cluster=cluster)
 
 
-def tpu_resolver(name: str) -> Any:
+def tpu_resolver(name: str) -> tf.distribute.cluster_resolver.ClusterResolver:
     # TensorFlow takes a Pod's project and zone from Vertex AI's TPU_CONFIG only if given no name.
     described = name != "local" and os.environ.get("TPU_CONFIG")
     return tf.distribute.cluster_resolver.TPUClusterResolver(tpu=None if described else name)

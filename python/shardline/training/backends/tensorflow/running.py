@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -11,16 +11,18 @@ from shardline.loading import Batch
 from shardline.training.arrays import Array
 from shardline.training.backends.base import Summary
 from shardline.training.model.classifier import Classifier
-from shardline.training.optimization.step import Loss, State, Step, Totals
+from shardline.training.optimization.step import Aux, Loss, State, Step, Totals
 
 if TYPE_CHECKING:
     from shardline.training.backends.tensorflow.hardware import Hardware
+
+_T = TypeVar("_T")
 
 
 class Replicas:
     def __init__(self, step: Step, state: Mapping[str, Array], hardware: "Hardware") -> None:
         self._variables = dict(zip(state, hardware.replicate(state.values()), strict=True))
-        self.weights: Sequence[Any] = [self._variables[key] for key in step.exported_keys()]
+        self.weights: Sequence[tf.Variable] = [self._variables[key] for key in step.exported_keys()]
         self._hardware = hardware
         self._seed = step.seed
 
@@ -94,7 +96,9 @@ class Gathering:
     def __init__(self, summary: Summary, cells: int, hardware: "Hardware") -> None:
         self._summary = hardware.compiled(summary)
         self._strategy = hardware.strategy
-        self._counts: Any = hardware.replicate([np.zeros(cells, np.int64)])[0] if cells else None
+        self._counts: tf.Variable = (
+            hardware.replicate([np.zeros(cells, np.int64)])[0] if cells else None
+        )
         self._gather = tf.function(self._gather_rows, autograph=False)
         self._take = tf.function(self._sum_counts, autograph=False)
 
@@ -137,21 +141,22 @@ def seeded(seed: int) -> Iterator[None]:
         tf.random.set_seed(before)
 
 
-def _loop(start: int, stop: int, body: Callable[[tf.Tensor, Any], Any], first: Any) -> Any:
-    return tf.while_loop(
+def _loop(start: int, stop: int, body: Callable[[tf.Tensor, _T], _T], first: _T) -> _T:
+    last: _T = tf.while_loop(
         lambda i, _: i < stop,
         lambda i, value: (i + 1, body(i, value)),
         (tf.constant(start), first),
         parallel_iterations=1,
     )[1]
+    return last
 
 
-def _grad(loss: Loss) -> Callable[[State], tuple[State, Any]]:
-    def gradients(weights: State) -> tuple[State, Any]:
+def _grad(loss: Loss) -> Callable[[State], tuple[State, Aux]]:
+    def gradients(weights: State) -> tuple[State, Aux]:
         with tf.GradientTape() as tape:
             tape.watch(weights)
-            value, more = loss(weights)
+            value, aux = loss(weights)
         found = tape.gradient(value, weights, unconnected_gradients="zero")
-        return {key: tf.convert_to_tensor(gradient) for key, gradient in found.items()}, more
+        return {key: tf.convert_to_tensor(gradient) for key, gradient in found.items()}, aux
 
     return gradients

@@ -4,8 +4,7 @@ import base64
 import html
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 import tensorflow as tf
 
@@ -14,7 +13,10 @@ from shardline._base.escapes import unescape
 from shardline.dataset import Dataset
 from shardline.tf.images import decode_for_evaluation
 from shardline.training.audit import summary
-from shardline.training.evaluation.metrics import Tally, headline, sample_notes
+from shardline.training.checkpoints import Row
+from shardline.training.evaluation.metrics import SplitMetrics, Tally, headline, sample_notes
+from shardline.training.json_object import JsonObject
+from shardline.training.reporting.result import TrainResult
 
 _MATRIX_CLASSES = 30
 _TABLE_CLASSES = 200
@@ -34,13 +36,12 @@ figcaption { font-size: 12px; overflow-wrap: anywhere }
 
 
 def render(
-    result: dict[str, Any],
+    result: TrainResult,
     tallies: dict[str, Tally],
     dataset: Dataset,
-    options: dict[str, Any] | None = None,
+    options: JsonObject | None = None,
     seconds: float | None = None,
 ) -> str:
-    """`result` is what `train --json` prints."""
     # Studying the test split's mistakes would spoil it, so validation comes first.
     split = next(name for name in ("validation", "test", "train") if name in tallies)
     tally = tallies[split]
@@ -62,7 +63,7 @@ def render(
     return "\n".join(parts)
 
 
-def _audit(found: dict[str, Any]) -> str:
+def _audit(found: summary.AuditSummary) -> str:
     def named(label: str | list[str]) -> str:
         return label if isinstance(label, str) else ", ".join(label) or "no class"
 
@@ -89,15 +90,16 @@ def _table(columns: Sequence[str], rows: Iterable[tuple[str, str]], kind: str = 
     return f'<table class="{kind}"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
 
 
-def _cells(row: dict[str, Any], keys: Sequence[str]) -> str:
-    shares = ("" if row[key] is None else f"{row[key]:.3f}" for key in keys)
-    return "".join(f"<td>{cell}</td>" for cell in (f"{row['count']:,}", *shares))
+def _cells(count: int, figures: Iterable[float | None], share: float) -> str:
+    """The last is the interval of `share`."""
+    shown = ("" if figure is None else f"{figure:.3f}" for figure in figures)
+    return "".join(f"<td>{cell}</td>" for cell in (f"{count:,}", *shown, _interval(share, count)))
 
 
-def _splits_table(metrics: dict[str, Any]) -> str:
+def _splits_table(metrics: Mapping[str, SplitMetrics]) -> str:
     titles = headline(metrics)
     rows = (
-        (split, f"{_cells(row, list(titles))}<td>{_interval(row['accuracy'], row['count'])}</td>")
+        (split, _cells(row["count"], [row[key] for key in titles], row["accuracy"]))
         for split, row in metrics.items()
     )
     notes = "".join(f"<p>{_text(note)}</p>" for note in sample_notes(metrics))
@@ -113,7 +115,7 @@ def _interval(share: float, count: int) -> str:
     return f"{low:.3f} to {high:.3f}"
 
 
-def _summary(result: dict[str, Any], seconds: float | None) -> str:
+def _summary(result: TrainResult, seconds: float | None) -> str:
     exported = f"Epoch {result['exported_epoch']} of {len(result['history'])}"
     if not result["exported_epoch"]:
         exported = "A head fitted to the frozen backbone's features"
@@ -124,7 +126,7 @@ def _summary(result: dict[str, Any], seconds: float | None) -> str:
     )
 
 
-def _options_table(options: dict[str, Any]) -> str:
+def _options_table(options: JsonObject) -> str:
     shown = {
         name: f"{value:.4g}" if isinstance(value, float) else str(value)
         for name, value in options.items()
@@ -133,19 +135,18 @@ def _options_table(options: dict[str, Any]) -> str:
     return _table(("option", "value"), ((n, f"<td>{_text(v)}</td>") for n, v in shown.items()))
 
 
-def _classes_table(metrics: dict[str, Any]) -> str:
-    keys = ("precision", "recall")
+def _classes_table(metrics: SplitMetrics) -> str:
     present = [(name, row) for name, row in metrics["per_class"].items() if row["count"]]
-    worst = sorted(present, key=lambda item: item[1]["recall"])[:_TABLE_CLASSES]
+    worst = sorted(present, key=lambda item: item[1]["recall"] or 0)[:_TABLE_CLASSES]
     note = "<p>metrics.json has the other classes.</p>" if len(worst) < len(present) else ""
     rows = (
-        (name, f"{_cells(row, keys)}<td>{_interval(row['recall'], row['count'])}</td>")
+        (name, _cells(row["count"], (row["precision"], row["recall"]), row["recall"] or 0))
         for name, row in worst
     )
-    return _table(("class", "images", *keys, "95% interval of recall"), rows) + note
+    return _table(("class", "images", "precision", "recall", "95% interval of recall"), rows) + note
 
 
-def _curves(history: list[dict[str, float]], measure: str) -> str:
+def _curves(history: list[Row], measure: str) -> str:
     if not history[0]["epoch"]:
         return ""
     measure = measure if f"validation/{measure}" in history[-1] else "accuracy"
@@ -166,7 +167,7 @@ def _svg(label: str, parts: list[str]) -> str:
     return f'<svg viewBox="0 0 480 256" role="img" aria-label="{label}">{"".join(parts)}</svg>'
 
 
-def _calibration(tally: Tally, result: dict[str, Any], split: str) -> str:
+def _calibration(tally: Tally, result: TrainResult, split: str) -> str:
     parts = _grid("share that was right", 1, "confidence 0", "1")
     parts.append('<path d="M50 230L470 30" stroke="#888" stroke-dasharray="4"/>')
     bins = tally.reliability()
@@ -186,7 +187,7 @@ def _calibration(tally: Tally, result: dict[str, Any], split: str) -> str:
     )
 
 
-def _chart(history: list[dict[str, float]], measure: str) -> str:
+def _chart(history: list[Row], measure: str) -> str:
     series = {
         split: {i: row[key] for i, row in enumerate(history) if key in row}
         for split in _COLOURS

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from shardline._base.console import say
+from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import UsageError
 from shardline.training.arrays import Array
 from shardline.training.backends.base import Devices
+from shardline.training.checkpoints import Row
 from shardline.training.evaluation import calibration
 from shardline.training.evaluation.metrics import Tally
 from shardline.training.features import extraction, regression
@@ -65,10 +67,10 @@ class FeaturePlan:
             }
             counts = {split: min(count, most[split]) for split, count in counts.items()}
         self.tables = extraction.extract(
-            self._dataset, counts, self.head, self._options, inputs, self._hardware, folder
+            self._dataset, counts, self.head, self._options, inputs.chosen, self._hardware, folder
         ).tables
 
-    def fit_head(self) -> dict[str, float]:
+    def fit_head(self) -> Row:
         """Puts it in the model, and returns its figures, as those of epoch 0. For the chief."""
         assert self.head
         options, train = self._options, self._dataset.splits["train"]
@@ -86,10 +88,16 @@ class FeaturePlan:
         for split in self.tables.keys() - {"test"}:
             tally = Tally(self._dataset.classes, self._dataset.multi_label)
             fitted = self.head.classifier.network.get_weights()
-            for answers in self.answers(split, self.tables[split].count, fitted):
-                tally.add(*answers)
+            self.fill(tally, split, self.tables[split].count, fitted)
             row |= {f"{split}/{name}": value for name, value in tally.means().items()}
         return dict(sorted(row.items()))
+
+    def fill(self, tally: Tally, split: str, count: int, weights: Sequence[Array]) -> None:
+        """Scores the first `count` records from their features."""
+        with Progress(f"Scoring {split}", count) as progress:
+            for logits, labels, records in self.answers(split, count, weights):
+                tally.add(logits, labels, records)
+                progress.advance(len(records))
 
     def answers(self, split: str, count: int, weights: Sequence[Array]) -> Iterator[list[Array]]:
         """The logits, labels and numbers of the first `count` records, in blocks."""
