@@ -22,6 +22,7 @@ NOISY = ("--model", "trainer:noisy", "--size", 8)
 # Children are forked from a server that has imported TensorFlow once, and has run nothing.
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(["tensorflow", "keras"])
+_HELD_PORTS = contextlib.ExitStack()
 
 
 def smooth(num_classes, size):
@@ -125,11 +126,12 @@ def _answer(sender, environment, function, arguments):
 
 
 def loopback_addresses(count):
-    with contextlib.ExitStack() as stack:
-        servers = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]
+    """A server may listen on each, and until this process ends nobody else is given its port."""
+    holders = [_HELD_PORTS.enter_context(socket.socket()) for _ in range(count)]
+    for holder in holders:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+    return [f"127.0.0.1:{holder.getsockname()[1]}" for holder in holders]
 
 
 def two_workers():

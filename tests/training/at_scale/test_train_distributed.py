@@ -1,7 +1,9 @@
 """Several devices, several workers, and a coordinator with remote hosts as on a TPU Pod."""
 
 import copy
+import itertools
 import json
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -44,6 +46,7 @@ def weights_after_five_steps(*flags):
     learner, devices = learner_for(*SMOOTH, "--device", "cpu", "--learning-rate", 0.05, *flags)
     batches = distribute(fixed_batches(), devices)
     assert sum(learner.train(batches, 1).images for _ in range(5)) == 35
+    devices.last_barrier()
     return devices.replicas, learner.get_weights()
 
 
@@ -90,6 +93,28 @@ def test_two_workers_count_every_image_once_and_only_the_chief_writes(dataset, t
     assert chief["metrics"] == worker["metrics"]
     assert [path.name for path in tmp_path.iterdir()] == ["chief"]
     check_exact(chief, dataset, tmp_path / "chief")
+
+
+def test_a_worker_that_has_finished_and_left_is_not_taken_for_lost(monkeypatch):
+    from shardline.training.backends.tensorflow import hardware
+
+    def part(leaves_after):
+        """The other worker is gone once it has ended that many exchanges."""
+        exchanges = itertools.count(1)
+
+        def exchange(flag):
+            if next(exchanges) >= leaves_after:  # Its part of the last one may never arrive.
+                raise tf.errors.UnavailableError(None, None, "Socket closed")
+
+        monkeypatch.setattr(devices, "all_reduce_any", exchange)
+        devices.last_barrier()
+        return next(exchanges) - 1
+
+    devices = hardware.Hardware(tf.distribute.get_strategy(), "CPU", hosts=2)
+    whole = part(leaves_after=math.inf)
+    assert part(leaves_after=whole) == whole
+    with pytest.raises(tf.errors.UnavailableError):
+        part(leaves_after=whole - 1)
 
 
 def overflowing(num_classes, size):
