@@ -6,6 +6,7 @@ Importing this package loads neither TensorFlow nor Beam.
 import sys
 
 from shardline._compat import MovedModules
+from shardline._compat import packing as packing  # The first release loaded it with the package.
 from shardline.commands import (
     advise,
     audit,

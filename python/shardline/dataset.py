@@ -38,7 +38,7 @@ class Dataset:
             native = _engine.native().Dataset.open(name, outage)
             self._adopt(os.fsdecode(native.folder), native.manifest, outage, native)
         else:
-            folder, text = _tensorflow_module("tf_records").read_manifest(os.fsdecode(name))
+            folder, text = _tensorflow_module("records").read_manifest(os.fsdecode(name))
             self._adopt(folder, text, outage, None)
 
     def _adopt(self, path: str, text: bytes, outage: float, native: Any) -> None:
@@ -166,7 +166,7 @@ class Dataset:
         """
         request = self._request(split, batch_size, size, **options)
         self._warn_of_repeat(request, options.get("epoch"), options.get("start_step"))
-        return _tensorflow_module("tf_data").for_keras(
+        return _tensorflow_module("data").for_keras(
             self, request, _choose(engine), arguments.flag("pad", pad)
         )
 
@@ -182,7 +182,7 @@ class Dataset:
         """`batches` as a `tf.data.Dataset` of `Batch` with static shapes, the same on each pass."""
         request = self._request(split, batch_size, size, **options)
         self._warn_of_repeat(request, options.get("epoch"), options.get("start_step"))
-        return _tensorflow_module("tf_data").for_loop(self, request, _choose(engine))
+        return _tensorflow_module("data").for_loop(self, request, _choose(engine))
 
     def columns(self, split: str = "train") -> dict[str, Any]:
         """What `pack --keep-columns` carried: an array for each column, indexed by `Batch.ids`.
@@ -218,7 +218,7 @@ class Dataset:
         """The stored records with these numbers, as in `Batch.ids`."""
         numbers = arguments.record_ids(ids, self._split(split).records)
         if self._native is None:
-            found = _tensorflow_module("tf_records").fetch(self, self._split(split), numbers)
+            found = _tensorflow_module("records").fetch(self, self._split(split), numbers)
         else:
             found = self._native.records(str(split), numbers, self.outage)
         return [Record(encoded, os.fsdecode(name), labels) for encoded, name, labels in found]
@@ -296,6 +296,6 @@ def _choose(engine: str | None) -> str:
 
 def _tensorflow_module(name: str) -> Any:
     try:
-        return importlib.import_module(f"shardline.{name}")
+        return importlib.import_module(f"shardline.tf.{name}")
     except ModuleNotFoundError as error:
         raise missing_package(error, "train") from error

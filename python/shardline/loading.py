@@ -186,7 +186,7 @@ class Batches(Iterator[Batch]):
     """Batches from the native loader, whose threads stop when this is closed or dropped."""
 
     def __init__(
-        self, native_dataset: Any, request: Request, multi_label: bool, outage: float
+        self, native_dataset: Any, request: Request, multi_label: bool, outage: float = 0
     ) -> None:
         # Not from inside the module, where a daemon thread could not be stopped at exit.
         importlib.import_module("numpy")

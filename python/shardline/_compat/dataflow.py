@@ -1,9 +1,12 @@
 """The first release's names for `shardline.cloud.dataflow`."""
 
-from shardline.cloud.dataflow import DataflowJob, DataflowJobs, job_name
+from shardline.cloud import dataflow
+from shardline.cloud.dataflow import DataflowJob, DataflowJobs
 from shardline.vertex.request import Cloud
 
-__all__ = ["PackingJobs", "job_name"]
+
+def job_name(dataset: str) -> str:
+    return dataflow.job_name(dataset)
 
 
 class PackingJobs:

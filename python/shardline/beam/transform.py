@@ -12,7 +12,6 @@ from apache_beam.pvalue import AsSingleton, TaggedOutput
 
 from shardline import _engine
 from shardline._base import escapes
-from shardline._compat.packing import options_to_json
 from shardline.beam.worker import (
     Failure,
     Plan,
@@ -53,7 +52,7 @@ class Pack(beam.PTransform):
         super().__init__()
         if not max_reads_per_second >= 0:
             raise UsageError(f"max_reads_per_second is {max_reads_per_second}; expected 0 or more")
-        request = options_to_json(source=source, dataset=dataset, **options)
+        request = json.dumps(escapes.plain_arguments(dict(options, source=source, dataset=dataset)))
         self._steps = Steps(_engine.native().steps.check_options(request), max_reads_per_second)
 
     def expand(self, start: Any) -> Any:

@@ -7,7 +7,6 @@ raised. It flows to the end of the pipeline, and the steps on the way do nothing
 import functools
 import json
 import os
-import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -60,14 +59,9 @@ class Settings:
     """All that travels in the job's graph."""
 
     options: str  # JSON, as the engine reads it.
-    pool: WorkerPool
+    fleet: WorkerPool
     max_reads_per_second: float
     environment: tuple[tuple[str, str], ...]
-
-    @property
-    def fleet(self) -> WorkerPool:
-        """The first release's name for `pool`."""
-        return self.pool
 
 
 def forwarded_environment() -> tuple[tuple[str, str], ...]:
@@ -88,13 +82,12 @@ def failure_as_value(step: Callable[_Arguments, _Value]) -> Callable[_Arguments,
 class Worker:
     def __init__(self, settings: Settings) -> None:
         os.environ.update(settings.environment)
-        os.environ.setdefault("SHARDLINE_PYTHON", sys.executable)  # It has google-auth.
         self._steps = _engine.native().steps
         self._options = settings.options
         cores = self._steps.usable_cores()
-        self._processes = settings.pool.processes(cores)
+        self._processes = settings.fleet.processes(cores)
         asked_for = json.loads(settings.options)["threads"]
-        self._threads = asked_for or settings.pool.threads_per_process(cores)
+        self._threads = asked_for or settings.fleet.threads_per_process(cores)
         self._storage = self._steps.Storage.open(settings.max_reads_per_second / self._processes)
         self._lock = threading.Lock()
         self._planned: dict[str, Any] = {}
