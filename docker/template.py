@@ -8,7 +8,20 @@ from apache_beam.options.pipeline_options import PipelineOptions, WorkerOptions
 
 from shardline.beam import Pack
 
-TEXT = ("root", "validation", "test", "classes", "split", "resize", "format", "quality", "shards")
+OPTIONAL = (
+    "root",
+    "validation",
+    "test",
+    "classes",
+    "split",
+    "resize",
+    "format",
+    "quality",
+    "shards",
+    "seed",
+    "max_rejected",
+    "billing_project",
+)
 SWITCHES = {"true": True, "false": False}
 
 
@@ -16,7 +29,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(allow_abbrev=False, argument_default=argparse.SUPPRESS)
     for name in ("source", "dataset", "worker_image"):
         parser.add_argument(f"--{name}", required=True)
-    for name in (*TEXT, "seed", "max_rejected", "billing_project"):
+    for name in OPTIONAL:
         parser.add_argument(f"--{name}")
     parser.add_argument("--overwrite", type=SWITCHES.get, choices=[True, False])
     parser.add_argument("--max_reads_per_second", type=int)

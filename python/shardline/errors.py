@@ -53,6 +53,11 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0].rstrip(".")
 
 
+def last_line(error: BaseException) -> str:
+    """For a library that puts a traceback before the cause."""
+    return str(error).strip().rpartition("\n")[2].rstrip(".") or type(error).__name__
+
+
 def root_cause(error: BaseException) -> str:
     """Keras wraps a layer's failure once for each model round it, and puts the cause in bold."""
     while inner := error.__cause__ or error.__context__:

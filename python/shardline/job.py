@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from shardline._base.console import say
+from shardline._base.waiting import clear_progress
 from shardline.errors import ShardlineError, UsageError, missing_package, unwritable_result
 
 VERSION = 1
@@ -41,7 +42,7 @@ _COMMANDS = {
     "embed": _Command("shardline.training.commands.embed", "train"),
     "audit": _Command("shardline.training.audit.command", "train"),
     "predict": _Command("shardline.serving.prediction.predict", "train"),
-    "export": _Command("shardline.serving.export", "train"),
+    "export": _Command("shardline.serving.conversion.export", "train"),
     "submit": _Command("shardline.vertex.submit", "vertex"),
     "status": _Command("shardline.vertex.status", "vertex"),
     "cancel": _Command("shardline.vertex.status", "vertex"),
@@ -65,7 +66,10 @@ def run(description: dict[str, Any]) -> Result:
         module = importlib.import_module(command.module)
     except ModuleNotFoundError as error:
         raise missing_package(error, command.extra) from error
-    result: Result = module.run(description)
+    try:
+        result: Result = module.run(description)
+    finally:
+        clear_progress()
     return result
 
 

@@ -3,8 +3,6 @@
 import json
 import logging
 import os
-import re
-import sys
 import tempfile
 import uuid
 from collections.abc import Callable
@@ -12,26 +10,28 @@ from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import (
-    GoogleCloudOptions,
-    PipelineOptions,
-    PortableOptions,
-)
+from apache_beam.options.pipeline_options import GoogleCloudOptions
 
 from shardline import _engine
 from shardline._base import escapes
-from shardline.beam.logs import beam_log, first_cause, stderr_to
-from shardline.beam.on_dataflow import Launch, join, places_read_by
+from shardline._base.console import say
+from shardline.beam.logs import beam_log
+from shardline.beam.on_dataflow import (
+    Launch,
+    await_result,
+    describe_job,
+    join,
+    places_read_by,
+    submit,
+)
 from shardline.beam.options import pipeline_options
+from shardline.beam.progress import PackProgress
+from shardline.beam.running import explain, new_pipeline, run_to_end, ship_if_needed
 from shardline.beam.transform import DEFAULT_READS_PER_SECOND, RaiseFailure, Steps
-from shardline.beam.watchdog import run_watched
-from shardline.beam.wheel import ship
 from shardline.beam.worker import Failure, Report
-from shardline.cloud.dataflow import DataflowJob, with_remedy
-from shardline.errors import ShardlineError, UsageError
+from shardline.cloud.dataflow import DataflowJob
+from shardline.errors import ShardlineError
 from shardline.job import Result
-
-_RESUME = "Finished shards are kept: run the same command to resume"
 
 
 def run(description: dict[str, Any]) -> Result:
@@ -49,20 +49,21 @@ def run(description: dict[str, Any]) -> Result:
             raise
         raise error.from_json(failure | {"error": f"{error}\n{commands}"}) from None
     report, commands = spelled_out(result.json)
-    if commands:
-        _say(commands)
+    _say_lines(commands)
     return result._replace(json=report)
 
 
 def _launch(description: dict[str, Any]) -> Result:
     request, pack = description["beam"], description["options"]
+    dataset = escapes.unescape(pack["dataset"])
+    progress = PackProgress(dataset)
     with beam_log() as log, tempfile.TemporaryDirectory(prefix="shardline-") as scratch:
         options = pipeline_options(request, pack)
         launch = None
         if request["runner"] == "dataflow":
-            launch = Launch(options, request, escapes.unescape(pack["dataset"]))
+            launch = Launch(options, request, dataset)
             if not pack["dry_run"] and (running := launch.running()):
-                return _joined(running, request, pack)
+                return _joined(running, request, pack, progress)
         pipeline = new_pipeline(options)
         if launch:
             launch.check(places_read_by(pack), pack["dry_run"])
@@ -76,94 +77,34 @@ def _launch(description: dict[str, Any]) -> Result:
         steps = Steps(json.dumps(pack), reads, outcome_path if awaited else None)
         outcome = pipeline | "Pack" >> steps
         if not launch:
-            return _await_report(lambda: run_to_end(pipeline, log), outcome_path, log)
+            return _await_report(
+                lambda: run_to_end(pipeline, log, "Packing", progress), outcome_path, log
+            )
 
         _ = outcome | RaiseFailure()  # So that the console shows a failed job as one.
-        result = submit(pipeline) if pack["dry_run"] else submit_once(pipeline, launch)
+        result = submit(pipeline) if pack["dry_run"] else launch.submit(pipeline)
         if isinstance(result, DataflowJob):
-            return _joined(result, request, pack)
+            return _joined(result, request, pack, progress)
         job = describe_job(pipeline, result) | {"dataset": pack["dataset"], "wheel": wheel}
         if not job["id"]:
             return _translation(pipeline, job)
-        started = f"Dataflow is running {job['name']}: {job['console']}\n"
         if not awaited:
-            return Result(job, started)
-        _say(f"{started}Ctrl-C stops waiting, and leaves the job running.")
-        report = _await_report(result.wait_until_finish, outcome_path, log)
+            return Result(job, f"Dataflow is running {job['name']}: {job['console']}\n")
+        report = _await_report(lambda: await_result(result, job, progress), outcome_path, log)
         return Result(report.json | {"job": job}, report.text)
 
 
-def _joined(job: DataflowJob, request: dict[str, Any], pack: dict[str, Any]) -> Result:
+def _joined(
+    job: DataflowJob, request: dict[str, Any], pack: dict[str, Any], progress: PackProgress
+) -> Result:
     said = f"Dataflow is already packing {pack['dataset']}: {job.console}\n"
     if not request["wait"]:
         return Result(job.to_json() | {"dataset": pack["dataset"]}, said)
-    _say(said.rstrip())
-    join(job)
+    say(said.rstrip())
+    join(job, progress)
     # On a finished dataset this only reports, or says that the job had other options.
     outcome = _engine.run_command("pack", pack | {"overwrite": False})
     return Result(outcome.json | {"job": job.to_json()}, f"Dataset: {pack['dataset']}\n")
-
-
-def new_pipeline(options: PipelineOptions) -> beam.Pipeline:
-    try:
-        return beam.Pipeline(options=options)
-    except ValueError as error:
-        raise UsageError(" ".join(str(error).split())) from error
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr)
-
-
-def ship_if_needed(options: PipelineOptions, request: dict[str, Any]) -> str | None:
-    """Returns the wheel's name."""
-    given = escapes.unescape(request["wheel"])
-    portable = options.view_as(PortableOptions)
-    default_environment = "DOCKER" if portable.job_endpoint else None
-    in_containers = (portable.environment_type or default_environment) == "DOCKER"
-    if given == "none" or not (given or in_containers or request["runner"] == "dataflow"):
-        return None
-    return ship(options, given or None).name
-
-
-def run_to_end(pipeline: beam.Pipeline, log: Path, work: str = "Packing") -> None:
-    runner = type(pipeline.runner).__name__
-    _say(f"{work} on Beam's {runner}")
-    with stderr_to(log):
-        if runner == "FnApiRunner":
-            run_watched(pipeline.run)
-        else:
-            pipeline.run().wait_until_finish()
-
-
-def submit(pipeline: beam.Pipeline) -> Any:
-    try:
-        return pipeline.run()
-    except Exception as error:  # Google's clients share no base class.
-        raise ShardlineError(
-            f"the Dataflow job was not started: {_last_line(error)}. docs/cloud/setup.md lists the "
-            "APIs and roles that it needs"
-        ) from error
-
-
-def submit_once(pipeline: beam.Pipeline, launch: Launch) -> Any:
-    """Beam's result, or the job of a launcher that was quicker or whose reply was lost."""
-    launch.record()
-    try:
-        return submit(pipeline)
-    except ShardlineError:
-        if running := launch.running():
-            return running
-        raise
-
-
-def describe_job(pipeline: beam.Pipeline, result: Any) -> dict[str, Any]:
-    cloud = pipeline.options.view_as(GoogleCloudOptions)
-    name = pipeline.runner.job.proto.name
-    job = {"name": name, "project": cloud.project, "region": cloud.region, "id": None}
-    if getattr(result, "has_job", False):
-        job |= DataflowJob(name, cloud.project, cloud.region, result.job_id()).to_json()
-    return job
 
 
 def _translation(pipeline: beam.Pipeline, job: dict[str, Any]) -> Result:
@@ -201,17 +142,10 @@ def _await_report(wait: Callable[[], object], outcome_path: str, log: Path) -> R
         raise Failure(**outcome).error()
     report = Report(**outcome)
     for note in report.notes:
-        _say(note)
+        _say_lines(note)
     return Result(report.json, report.text)
 
 
-def explain(crash: Exception, log: Path) -> ShardlineError:
-    ours = re.findall(r"(?:Retryable|Shardline)Error: (.+)", f"{type(crash).__name__}: {crash}")
-    if ours:
-        return ShardlineError(f"{ours[-1].partition(' [while running')[0]}. {_RESUME}")
-    cause = with_remedy(first_cause(log) or _last_line(crash))
-    return ShardlineError(f"the pipeline failed: {cause}. See {log}. {_RESUME}")
-
-
-def _last_line(error: Exception) -> str:
-    return str(error).strip().rpartition("\n")[2].rstrip(".") or type(error).__name__
+def _say_lines(text: str) -> None:
+    for line in text.splitlines():
+        say(line)

@@ -1,15 +1,18 @@
 """Keeps Beam's tracebacks out of the terminal, where they would bury the one line that matters."""
 
 import contextlib
+import io
 import logging
 import os
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
+from shardline._base import waiting
+from shardline._base.console import say
 from shardline.cloud.dataflow import is_cause
 from shardline.errors import ShardlineError
 
@@ -27,7 +30,7 @@ def beam_log() -> Iterator[Path]:
     os.close(descriptor)
     file = logging.FileHandler(name, encoding="utf-8", errors="backslashreplace")
     file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    console = logging.StreamHandler()
+    console = _Console()
     console.addFilter(_is_job_news)
     root = logging.getLogger()
     root.addHandler(file)
@@ -52,32 +55,42 @@ def beam_log() -> Iterator[Path]:
 
 @contextlib.contextmanager
 def stderr_to(log: Path) -> Iterator[None]:
-    """For this process and those it starts: workers print their tracebacks besides logging them."""
-    terminal = os.dup(_STDERR)
+    """For this process and those it starts: workers print their tracebacks besides logging them.
+
+    Only the lines of `waiting` still reach the terminal.
+    """
+    usual, terminal = sys.stderr, os.fdopen(os.dup(_STDERR), "w", errors="backslashreplace")
     with log.open("ab") as file:
         os.dup2(file.fileno(), _STDERR)
+    sys.stderr = _ByThread(lambda thread: terminal if thread.name == waiting.THREAD else usual)
     try:
         yield
+        sys.stderr = usual
     except BaseException:
         # Tasks of a failed job may run on in this process, and fail in their turn.
-        sys.stderr = _MainThreadOnly(sys.stderr)
+        main = threading.main_thread()
+        sys.stderr = _ByThread(lambda thread: usual if thread is main else io.StringIO())
         raise
     finally:
-        sys.stderr.flush()
-        os.dup2(terminal, _STDERR)
-        os.close(terminal)
+        usual.flush()
+        os.dup2(terminal.fileno(), _STDERR)
+        terminal.close()
 
 
-class _MainThreadOnly:
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+class _ByThread:
+    """A stream that is another one for each thread."""
 
-    def write(self, text: str) -> int:
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        return self._stream.write(text) if on_main_thread else len(text)
+    def __init__(self, stream_for: Callable[[threading.Thread], TextIO]) -> None:
+        self._stream_for = stream_for
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
+        return getattr(self._stream_for(threading.current_thread()), name)
+
+
+class _Console(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        for line in record.getMessage().splitlines():
+            say(line)
 
 
 def _is_job_news(record: logging.LogRecord) -> bool:

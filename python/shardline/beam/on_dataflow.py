@@ -2,21 +2,25 @@
 
 from typing import Any
 
+import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 
+from shardline._base.console import say
 from shardline._base.escapes import unescape
+from shardline._base.waiting import Detail, waiting
 from shardline.beam.wheel import ship
 from shardline.cloud.buckets import bucket_of
-from shardline.cloud.dataflow import TEMP_FOLDER, DataflowJob, DataflowJobs
+from shardline.cloud.dataflow import TEMP_FOLDER, WAITING, DataflowJob, DataflowJobs
 from shardline.cloud.preflight import Preflight
 from shardline.cloud.problems import Problems
-from shardline.errors import ShardlineError
+from shardline.errors import ShardlineError, last_line
 
 
 def places_read_by(pack: dict[str, Any]) -> list[str]:
-    keys = ("source", "validation", "test", "root", "exclude", "relabel", "classes", "reuse")
-    values = (pack.get(key) or [] for key in keys)
-    return [unescape(p) for value in values for p in ([value] if isinstance(value, str) else value)]
+    """Whichever of pack's options name a place in a bucket, but for the dataset."""
+    values = (value for key, value in pack.items() if key != "dataset")
+    items = (item for value in values for item in (value if isinstance(value, list) else [value]))
+    return [unescape(item) for item in items if isinstance(item, str) and item.startswith("gs://")]
 
 
 class Launch:
@@ -52,7 +56,17 @@ class Launch:
             preflight.finish()
             problems.conclude(self._request.get("skip_checks", False))
 
-    def record(self) -> None:
+    def submit(self, pipeline: beam.Pipeline) -> Any:
+        """Beam's result, or the job of a launcher that was quicker or whose reply was lost."""
+        self._record()
+        try:
+            return submit(pipeline)
+        except ShardlineError:
+            if running := self.running():
+                return running
+            raise
+
+    def _record(self) -> None:
         """Before the job starts, so that `status` and `cancel` find it whatever happens next."""
         if self._cloud.temp_location.startswith(f"gs://{bucket_of(self._folder)}/{TEMP_FOLDER}"):
             self._jobs().record(self._folder, self._cloud.job_name)
@@ -61,8 +75,36 @@ class Launch:
         return DataflowJobs(self._cloud.project, self._cloud.region)
 
 
-def join(job: DataflowJob) -> None:
-    """Returns once the job is done."""
+def submit(pipeline: beam.Pipeline) -> Any:
+    try:
+        with waiting("Staging the job's files for Dataflow"):
+            return pipeline.run()
+    except Exception as error:  # Google's clients share no base class.
+        raise ShardlineError(
+            f"the Dataflow job was not started: {last_line(error)}. docs/cloud/setup.md lists the "
+            "APIs and roles that it needs"
+        ) from error
+
+
+def describe_job(pipeline: beam.Pipeline, result: Any) -> dict[str, Any]:
+    cloud = pipeline.options.view_as(GoogleCloudOptions)
+    name = pipeline.runner.job.proto.name
+    job = {"name": name, "project": cloud.project, "region": cloud.region, "id": None}
+    if getattr(result, "has_job", False):
+        job |= DataflowJob(name, cloud.project, cloud.region, result.job_id()).to_json()
+    return job
+
+
+def await_result(result: Any, job: dict[str, Any], detail: Detail) -> None:
+    """For a job that this process started. It raises what Beam raises."""
+    say(f"Dataflow is running {job['name']}: {job['console']}")
+    say("Ctrl-C stops waiting, and leaves the job running.")
+    with waiting(WAITING, detail):
+        result.wait_until_finish()
+
+
+def join(job: DataflowJob, detail: Detail) -> None:
+    """For one that another started. Returns once it is done."""
     jobs = DataflowJobs(job.project, job.region)
-    if (ended := jobs.follow(job)).state != "done":
+    if not (ended := jobs.follow(job, detail)).succeeded:
         raise ShardlineError(jobs.failure(ended))

@@ -95,7 +95,8 @@ def _remedy(error: Exception) -> str:
             "Check that you have roles/aiplatform.user, roles/dataflow.developer to pack, and "
             "roles/iam.serviceAccountUser on a service account"
         )
-    if isinstance(error, exceptions.Unauthorized | GoogleAuthError):
+    is_network = isinstance(error, TransportError)  # A token could not be asked for.
+    if isinstance(error, exceptions.Unauthorized | GoogleAuthError) and not is_network:
         return _LOG_IN
     if isinstance(error, exceptions.ClientError):
         return "Check the project, the region and the other names given"

@@ -9,11 +9,13 @@ from google.api_core import exceptions
 from google.cloud.dataflow_v1beta3 import JobsV1Beta3Client, MessagesV1Beta3Client
 
 from shardline._base.console import say
+from shardline._base.waiting import Detail, waiting
 from shardline.cloud.buckets import bucket_of, open_bucket
 from shardline.cloud.connection import connect, explained, reading
 from shardline.cloud.jobs import LONGEST_OUTAGE, digest, polls
 
 TEMP_FOLDER = ".shardline-temp"
+WAITING = "Waiting for Dataflow"
 
 _HOST = "dataflow.googleapis.com"
 _ENDED = ("done", "failed", "cancelled", "updated", "drained")
@@ -47,6 +49,10 @@ class DataflowJob:
     @property
     def ended(self) -> bool:
         return self.state in _ENDED
+
+    @property
+    def succeeded(self) -> bool:
+        return self.state == "done"
 
     @property
     def console(self) -> str:
@@ -83,15 +89,17 @@ class DataflowJobs:
     def latest(self, name: str) -> DataflowJob | None:
         return self.active(name) or self._newest(name, name=name)
 
-    def follow(self, job: DataflowJob) -> DataflowJob:
+    def follow(self, job: DataflowJob, detail: Detail = str) -> DataflowJob:
         """Prints each change of state until the job has ended."""
         say("Ctrl-C stops following, and leaves the job running")
-        for _ in polls():
-            before, job = job.state, self._get(job)
-            if job.ended:
-                break
-            if job.state != before:
-                say(f"Dataflow: {job.state}")
+        shown = None
+        with waiting(WAITING, detail):
+            for _ in polls():
+                if (job := self._get(job)).ended:
+                    break
+                if job.state != shown:
+                    say(f"Dataflow: {job.state}")
+                    shown = job.state
         return job
 
     def cancel(self, job: DataflowJob) -> DataflowJob:

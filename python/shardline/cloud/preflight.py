@@ -6,6 +6,7 @@ from http import HTTPStatus
 from typing import Any
 
 from shardline._base.console import say
+from shardline._base.waiting import waiting
 from shardline.cloud import roles
 from shardline.cloud.buckets import bucket_of
 from shardline.cloud.problems import Problems
@@ -41,8 +42,10 @@ class Preflight:
         self._grants |= dict.fromkeys(grants)
 
     def finish(self) -> None:
-        self._check_apis()
-        for grant, lacking in each(self.project.lacks, self._grants).items():
+        with waiting("Checking the project's APIs and roles"):
+            self._check_apis()
+            answers = each(self.project.lacks, self._grants)
+        for grant, lacking in answers.items():
             self._judge(grant, lacking)
 
     def need_dataflow(

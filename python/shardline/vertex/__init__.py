@@ -1,1 +1,4 @@
-"""Training on Vertex AI. Needs the `vertex` extra, except for a dry run and on a replica."""
+"""Training on Vertex AI. Needs the `vertex` extra, except for a dry run and on a replica.
+
+The commands use launch/, which uses spec/, which uses only request.py and files.py.
+"""

@@ -1,7 +1,6 @@
 """`shardline run --project`: pack, then train, doing only what is still to be done."""
 
 import contextlib
-import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -98,15 +97,16 @@ class _Packing:
                 "run this again"
             )
 
-    def finish(self) -> Any:
+    def finish(self) -> dict[str, Any]:
         """Returns pack's report."""
         if not self._beam_job:
             return _engine.run_command("pack", self._options).json
         if self._on_dataflow:
             self._beam["checked"] = True
             if not self._beam["wheel"]:  # The one that was checked.
-                wheel = importlib.import_module("shardline.wheel").for_this_process()
-                self._beam["wheel"] = escape(str(wheel))
+                from shardline.wheel import for_this_process
+
+                self._beam["wheel"] = escape(str(for_this_process()))
         result = self._run_job(self._beam_job)
         print(result.text, end="", file=sys.stderr)
         return result.json

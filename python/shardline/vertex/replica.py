@@ -15,8 +15,8 @@ from shardline.job import Result
 from shardline.training import startup
 from shardline.training.commands import train
 from shardline.training.storage.folders import open_folder
-from shardline.vertex.launch.jobs import FAILURE_FILE
-from shardline.vertex.launch.trial import COMPLETE
+from shardline.vertex.files import COMPLETE, FAILURE_FILE
+from shardline.vertex.relay import relaying_progress
 from shardline.vertex.stall import failing_when_stalled
 
 
@@ -24,10 +24,12 @@ def run(description: dict[str, Any]) -> Result:
     runtime = description["runtime"]
     if runtime["tpu"] == "pod":  # It has no name until Vertex AI has made it.
         runtime["tpu"] = os.environ.get("TPU_NODE_NAME", "pod")
-    report = functools.partial(_report, unescape(description["output"]))
+    output = unescape(description["output"])
+    report = functools.partial(_report, output)
     try:
         with (
             failing_when_stalled(description.get("stall_limit", 0), report),
+            relaying_progress(output),
             _with_staged_model(description.get("staged_model")),
         ):
             return train.run(description)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from shardline._base.escapes import unescape
-from shardline.cloud.jobs import digest as digest
+from shardline.cloud.jobs import digest as digest  # The first release had it here.
 
 
 @dataclass(frozen=True)

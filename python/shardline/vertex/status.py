@@ -1,7 +1,7 @@
 """`shardline status` and `shardline cancel`."""
 
 import contextlib
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from shardline._base.console import printable
 from shardline._base.escapes import escape, unescape
@@ -9,17 +9,26 @@ from shardline.cloud.dataflow import DataflowJob, DataflowJobs, job_name
 from shardline.errors import ShardlineError, UsageError
 from shardline.job import Result
 from shardline.training.storage.folders import open_folder
-from shardline.vertex.launch.jobs import JOB_FILE, JOB_NAME, read_text
+from shardline.vertex.files import JOB_FILE
+from shardline.vertex.launch.jobs import JOB_NAME, Job, read_text
 from shardline.vertex.launch.service import JobService
+
+_Job = TypeVar("_Job", Job, DataflowJob)
+
+
+class _Service(Protocol[_Job]):
+    def cancel(self, job: _Job) -> _Job: ...
+
+    def follow(self, job: _Job) -> _Job: ...
 
 
 def run(description: dict[str, Any]) -> Result:
-    name, cancels = unescape(description["job"]), description["command"] == "cancel"
+    name = unescape(description["job"])
     if name.startswith("gs://"):
         on_dataflow, training = _dataflow_jobs(description), _training_job(name, description)
         running = [(folder, job) for folder, job in on_dataflow if not job.ended]
         if running or (on_dataflow and not training):
-            return _of_dataflow(*(running or on_dataflow)[0], cancels, description["wait"])
+            return _of_dataflow(*(running or on_dataflow)[0], description)
         if not training:
             raise ShardlineError(
                 f"no job is recorded in {name}. Give the OUTPUT of a submit or a run, or the "
@@ -31,37 +40,38 @@ def run(description: dict[str, Any]) -> Result:
             f"{printable(name)} names no job. Give its gs:// OUTPUT, its full name, or its number "
             "with --project and --region"
         )
-    return _of_training(name, cancels, description["wait"])
+    return _of_training(name, description)
 
 
-def _of_training(name: str, cancels: bool, waits: bool) -> Result:
+def _of_training(name: str, description: dict[str, Any]) -> Result:
     service = JobService.of(name)
-    job = service.get(name)
-    if cancels and not job.ended:
-        job = service.cancel(job)
-    if waits and not job.ended:
-        job = service.follow(job)
-
-    text = f"{job.name}: {job.state}\nOutput: {printable(job.output)}\nConsole: {job.console}\n"
-    if job.is_waiting and not cancels:
+    job, has_failed = _act(service, service.get(name), description)
+    text = _as_text(job.name, job, job.output)
+    if job.is_waiting and description["command"] != "cancel":
         text += f"{job.why_waiting}\n"
-    has_failed = job.ended and job.state != "succeeded" and not cancels
     return _result(job.to_json(), text, job.failure() if has_failed else "")
 
 
-def _of_dataflow(folder: str, job: DataflowJob, cancels: bool, waits: bool) -> Result:
+def _of_dataflow(folder: str, job: DataflowJob, description: dict[str, Any]) -> Result:
     jobs = DataflowJobs(job.project, job.region)
-    if cancels and not job.ended:
-        job = jobs.cancel(job)
-    if waits and not job.ended:
-        job = jobs.follow(job)
-
-    text = (
-        f"Dataflow job {job.id}: {job.state}\nOutput: {printable(folder)}\nConsole: {job.console}\n"
-    )
-    has_failed = job.ended and job.state != "done" and not cancels
+    job, has_failed = _act(jobs, job, description)
     facts = job.to_json() | {"service": "dataflow", "output": escape(folder)}
+    text = _as_text(f"Dataflow job {job.id}", job, folder)
     return _result(facts, text, jobs.failure(job) if has_failed else "")
+
+
+def _act(service: _Service[_Job], job: _Job, description: dict[str, Any]) -> tuple[_Job, bool]:
+    """The job after cancelling or following it, and whether it has failed against our will."""
+    cancels = description["command"] == "cancel"
+    if cancels and not job.ended:
+        job = service.cancel(job)
+    if description["wait"] and not job.ended:
+        job = service.follow(job)
+    return job, job.ended and not job.succeeded and not cancels
+
+
+def _as_text(title: str, job: Job | DataflowJob, output: str) -> str:
+    return f"{title}: {job.state}\nOutput: {printable(output)}\nConsole: {job.console}\n"
 
 
 def _result(facts: dict[str, Any], text: str, failure: str) -> Result:
@@ -70,7 +80,7 @@ def _result(facts: dict[str, Any], text: str, failure: str) -> Result:
     return Result(facts | {"error": failure}, f"{text}Error: {printable(failure)}\n", 1)
 
 
-def _training_job(output: str, description: dict[str, Any]) -> str | None:
+def _training_job(output: str, description: dict[str, Any]) -> str:
     # Its launcher may have been killed before recording it.
     if parent := description.get("parent"):
         jobs = JobService.of(parent).jobs_writing_to(output)

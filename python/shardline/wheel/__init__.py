@@ -17,6 +17,7 @@ from packaging import tags
 
 import shardline
 from shardline._base.console import say
+from shardline._base.waiting import waiting
 from shardline.errors import ShardlineError
 from shardline.wheel import licences
 
@@ -49,7 +50,8 @@ def for_this_process() -> Path:
     say("Making a wheel of this Shardline")
     folder = tempfile.mkdtemp(prefix="shardline-wheel-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return build(Path(folder))
+    with waiting("Making the wheel"):
+        return build(Path(folder))
 
 
 def _zip_up(folder: Path, wheel_tags: list[str]) -> Path:

@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import shardline
-from shardline._base.console import printable, say
+from shardline._base.console import printable, say, with_progress
 from shardline._base.escapes import escape
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError
+from shardline.serving.answers import is_present
 from shardline.serving.evaluation.evaluate import logits_of
-from shardline.serving.evaluation.per_image import to_probabilities
-from shardline.serving.prediction.answers import is_present
-from shardline.serving.prediction.inputs import batched
 from shardline.training.arrays import Array
+from shardline.training.evaluation.calibration import probabilities
 from shardline.training.model.card import find_model
 from shardline.training.storage.folders import open_folder
 
 _MOST_IMAGES = 50_000
 _MOST_SHOWN = 10
+_RECORDS_AT_ONCE = 256
 _WITNESSES = 20  # For each class that may have been renamed.
 
 
@@ -31,6 +31,7 @@ def compare(previous: str, output: str, dataset: Dataset) -> dict[str, Any]:
     if not split:
         raise ShardlineError("its dataset has no test or validation split")
     earlier = shardline.open(f"{previous}/dataset")
+    say(f"Comparing with {previous}/model")
     places = _places_in(earlier, dataset, split)
     ids = [i for i in range(dataset.splits[split].records) if places.get(i, ("", 0))[0] != "train"]
     former = _former_names(earlier, dataset, split, places)
@@ -39,7 +40,6 @@ def compare(previous: str, output: str, dataset: Dataset) -> dict[str, Any]:
         raise ShardlineError(
             f"it trained on all the {split} images" if shared else "they share no class"
         )
-    say(f"Comparing with {previous}/model")
 
     subset = ids[:_MOST_IMAGES]
     before = _counts(
@@ -126,15 +126,18 @@ def _former_names(
     """A new class is a renamed one if most of its images had one label, which is gone."""
     former = {name: name for name in set(dataset.classes) & set(earlier.classes)}
     gone = set(earlier.classes) - former.keys()
+    if not gone or len(former) == len(dataset.classes):
+        return former
     votes: dict[str, list[str]] = defaultdict(list)
-    for ids in batched(places, 256) if gone and len(former) < len(dataset.classes) else ():
+    common, starts = list(places), range(0, len(places), _RECORDS_AT_ONCE)
+    for start in with_progress(starts, len(starts), "Looking for renamed classes"):
+        ids = common[start : start + _RECORDS_AT_ONCE]
         for i, record in zip(ids, dataset.records(split, ids), strict=True):
             for name in (dataset.classes[label] for label in record.labels):
                 if name not in former and len(votes[name]) < _WITNESSES:
                     (old,) = earlier.records(places[i][0], [places[i][1]])
-                    votes[name] += [
-                        n for n in (earlier.classes[j] for j in old.labels) if n in gone
-                    ] or [""]
+                    had = (earlier.classes[j] for j in old.labels)
+                    votes[name] += [each for each in had if each in gone] or [""]
     for name, names in votes.items():
         likeliest, count = Counter(names).most_common(1)[0]
         if likeliest and 2 * count > len(names):
@@ -157,10 +160,8 @@ def _counts(
 
     folder, card = find_model(open_folder(run))
     model_ids = {name: i for i, name in enumerate(card.classes)}
-    ours, theirs = (
-        np.array(list(names)),
-        np.array([model_ids.get(name, -1) for name in names.values()]),
-    )
+    ours = np.array(list(names))
+    theirs = np.array([model_ids.get(name, -1) for name in names.values()])
     if (theirs < 0).any():
         raise ShardlineError(f"the model in {folder} was not trained on the dataset beside it")
     images = right = 0
@@ -168,7 +169,7 @@ def _counts(
     for logits, labels, _ in logits_of(saved_model.load(folder), card, dataset, split, subset=ids):
         truth = labels[:, ours] > 0 if dataset.multi_label else labels[:, None] == ours
         if card.multi_label:
-            answer = is_present(to_probabilities(logits, card), card)[:, theirs]
+            answer = is_present(probabilities(logits, multi_label=True), card)[:, theirs]
         else:
             answer = logits.argmax(axis=1)[:, None] == theirs
         counted = truth.any(axis=1) | dataset.multi_label

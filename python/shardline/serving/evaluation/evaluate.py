@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 import shardline
-from shardline._base.console import printable
+from shardline._base.console import printable, with_progress
 from shardline._base.escapes import unescape
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UsageError, did_you_mean
 from shardline.job import Result
 from shardline.serving.evaluation.per_image import ImageScores, answer_file, slices_table
+from shardline.serving.graph.loading import load_model
 from shardline.training.arrays import Array
 from shardline.training.evaluation.metrics import Tally, summary_table
 from shardline.training.model.card import Card, find_model
 from shardline.training.sizes import sides
-from shardline.training.startup import load_tensorflow
 from shardline.training.storage.folders import open_folder
 
 
@@ -28,17 +28,12 @@ def run(description: dict[str, Any]) -> Result:
     by = unescape(description.get("by", ""))
     values = {split: _column(dataset, split, by) for split in splits if by}
 
-    load_tensorflow()
-    from shardline.serving.graph import saved_model
-
-    model = saved_model.load(folder)
+    model = load_model(folder)
     metrics, text = {}, ""
     with answer_file(unescape(description.get("per_image", "")), card) as write_answers:
         for split in splits:
-            tally, scores = (
-                Tally(card.classes, card.multi_label),
-                ImageScores(card, dataset.splits[split].records),
-            )
+            tally = Tally(card.classes, card.multi_label)
+            scores = ImageScores(card, dataset.splits[split].records)
             names = dataset.filenames(split) if write_answers else []
             for logits, labels, ids in logits_of(
                 model, card, dataset, split, description["batch_size"]
@@ -66,9 +61,10 @@ def logits_of(
     subset: Iterable[int] | None = None,
 ) -> Iterator[tuple[Array, Array, Array]]:
     """With the dataset's labels and the records' ids."""
-    for batch in dataset.batches(
+    batches = dataset.batches(
         split, batch_size, sides(card.size), training=False, eval_crop=card.eval_crop, subset=subset
-    ):
+    )
+    for batch in with_progress(batches, len(batches), f"Scoring {split}"):
         yield (
             model.logits(batch.images[batch.mask]).numpy(),
             batch.labels[batch.mask],
@@ -96,7 +92,7 @@ def _choose_splits(dataset: Dataset, wanted: str) -> list[str]:
     return [wanted] if wanted else [s for s in dataset.splits if s != "train"] or ["train"]
 
 
-def _match_classes(dataset: Dataset, card: Card) -> Any:
+def _match_classes(dataset: Dataset, card: Card) -> Array:
     """The model's id for each of the dataset's classes."""
     ids = {name: i for i, name in enumerate(card.classes)}
     if unknown := [printable(name) for name in dataset.classes if name not in ids]:
@@ -112,9 +108,9 @@ def _match_classes(dataset: Dataset, card: Card) -> Any:
     return np.array([ids[name] for name in dataset.classes])
 
 
-def _as_model_labels(labels: Any, model_ids: Any, card: Card) -> Any:
+def _as_model_labels(labels: Array, model_ids: Array, card: Card) -> Array:
     if not card.multi_label:
-        return model_ids[labels]
+        return np.asarray(model_ids[labels])
     hot = np.zeros((len(labels), len(card.classes)), bool)
     hot[:, model_ids] = labels if labels.ndim == 2 else labels[:, None] == np.arange(len(model_ids))
     return hot

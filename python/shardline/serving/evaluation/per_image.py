@@ -3,14 +3,14 @@
 import contextlib
 import json
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
 from shardline._base.console import printable
 from shardline._base.escapes import escape
-from shardline.serving.prediction.answers import answers, csv_line, is_present
+from shardline.serving.answers import Row, answers, csv_line, is_present
 from shardline.training.arrays import Array
+from shardline.training.evaluation.calibration import probabilities
 from shardline.training.model.card import Card
 from shardline.training.storage.folders import open_folder
 
@@ -20,15 +20,6 @@ _EMPTY = "(empty)"
 
 # Takes a split, and its images' names, logits, labels, and whether each answer is right.
 WriteAnswers = Callable[[str, list[str], Array, Array, Array], None]
-
-
-def to_probabilities(logits: Array, card: Card) -> Array:
-    rivals = (
-        np.logaddexp(0, logits)
-        if card.multi_label
-        else np.logaddexp.reduce(logits, 1, keepdims=True)
-    )
-    return np.asarray(np.exp(logits - rivals))
 
 
 class ImageScores:
@@ -44,7 +35,7 @@ class ImageScores:
         if not self._card.multi_label:
             self._label[ids], self.right[ids] = labels, logits.argmax(axis=1) == labels
             return
-        present = is_present(to_probabilities(logits, self._card), self._card)
+        present = is_present(probabilities(logits, self._card.multi_label), self._card)
         self.right[ids] = (present == labels).all(axis=1)
         self._found[ids] = (present & labels).sum(axis=1)
         self._either[ids] = present.sum(axis=1) + labels.sum(axis=1)
@@ -73,11 +64,14 @@ def _slice_names(column: Array) -> list[str]:
     if column.dtype.kind not in "if":
         return [_EMPTY if cell is None else str(cell) for cell in column]
     known = column[~np.isnan(column)]
-    names = [f"{cell:.15g}" if column.dtype.kind == "f" else str(cell) for cell in column]
+    spell = ("{:.15g}" if column.dtype.kind == "f" else "{}").format
+    names = list(map(spell, column))
     if len(np.unique(known)) > _MOST_NUMBERS:
         starts = np.unique(np.quantile(known, [0, 0.25, 0.5, 0.75], method="higher"))
         ends = [*(known[known < start].max() for start in starts[1:]), known.max()]
-        quarters = [f"{start:g} to {end:g}" for start, end in zip(starts, ends, strict=True)]
+        quarters = [
+            f"{spell(start)} to {spell(end)}" for start, end in zip(starts, ends, strict=True)
+        ]
         names = [quarters[i - 1] for i in np.searchsorted(starts, column, side="right")]
     return [
         _EMPTY if is_gap else name for name, is_gap in zip(names, np.isnan(column), strict=True)
@@ -108,33 +102,27 @@ def answer_file(location: str, card: Card) -> Iterator[WriteAnswers | None]:
     with open_folder(folder or "/").create(name) as path, path.open("w", encoding="utf-8") as file:
 
         def write(split: str, names: list[str], logits: Array, labels: Array, right: Array) -> None:
-            found = answers(to_probabilities(logits, card), card, top=5)
-            for image, answer, label, correct in zip(
-                names, found, labels, right.tolist(), strict=True
-            ):
-                truth = [
-                    escape(card.classes[i])
-                    for i in (np.flatnonzero(label) if card.multi_label else [label])
-                ]
-                row: dict[str, Any] = {
-                    "path": escape(image),
-                    "split": split,
-                    "label": truth if card.multi_label else truth[0],
-                }
-                classes = ";".join(answer.get("labels", [answer["class"]]))
-                file.write(
-                    json.dumps(row | answer | {"correct": correct}) + "\n"
-                    if as_json
-                    else csv_line(
-                        row["path"],
-                        split,
-                        ";".join(truth),
-                        classes,
-                        answer["probability"],
-                        int(correct),
-                    )
-                )
+            found = answers(probabilities(logits, card.multi_label), card, top=5)
+            for image, answer, label, correct in zip(names, found, labels, right, strict=True):
+                known = {"path": escape(image), "split": split, "label": _named(label, card)}
+                row = known | answer | {"correct": bool(correct)}
+                file.write(json.dumps(row) + "\n" if as_json else _as_csv(row))
 
         if not as_json:
             file.write("path,split,label,class,probability,correct\n")
         yield write
+
+
+def _named(label: Array, card: Card) -> str | list[str]:
+    if card.multi_label:
+        return [escape(card.classes[i]) for i in np.flatnonzero(label)]
+    return escape(card.classes[int(label)])
+
+
+def _as_csv(row: Row) -> str:
+    label, answer = row["label"], row["class"]
+    if "labels" in row:
+        label, answer = ";".join(label), ";".join(row["labels"])
+    return csv_line(
+        row["path"], row["split"], label, answer, row["probability"], int(row["correct"])
+    )

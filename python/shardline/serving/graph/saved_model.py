@@ -1,6 +1,5 @@
 """The SavedModel: encoded images in, class names and probabilities out, with TensorFlow alone."""
 
-import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,7 +17,7 @@ from shardline.training.model.card import Card
 from shardline.training.model.classifier import Classifier
 from shardline.training.model.patching import recording
 from shardline.training.sizes import image_shape
-from shardline.training.storage.folders import Folder
+from shardline.training.storage.folders import Folder, open_folder
 
 GRAPH = "saved_model.pb"
 
@@ -55,11 +54,9 @@ def save(
 
 def publish(saved: Path, folder: Folder) -> None:
     """Without its graph a model is visibly not there, so that goes first and returns last."""
-    files = [str(p.relative_to(saved)) for p in saved.rglob("*") if p.is_file()]
+    source = open_folder(str(saved))
     folder.delete(GRAPH)
-    for name in sorted(files, key=lambda name: name == GRAPH):
-        with folder.create(name) as path:
-            shutil.copyfile(saved / name, path)
+    source.copy_to(folder, sorted(source.names(), key=lambda name: name == GRAPH))
 
 
 def load(folder: Folder, to_convert: bool = False) -> Any:
@@ -68,11 +65,8 @@ def load(folder: Folder, to_convert: bool = False) -> Any:
     One that is only `to_convert` lets every function be inlined.
     """
     with tempfile.TemporaryDirectory() as scratch:
-        for name in folder.names():
-            if name == GRAPH or name.rpartition("/")[0] == "variables":
-                Path(scratch, name).parent.mkdir(exist_ok=True)
-                with folder.read(name) as path:
-                    shutil.copyfile(path, Path(scratch, name))
+        needed = [name for name in folder.names() if name == GRAPH or name.startswith("variables/")]
+        folder.copy_to(open_folder(scratch), needed)
         try:
             _drop(Path(scratch), [_NEEDS_XLA, _KEPT_APART] if to_convert else [_NEEDS_XLA])
             return tf.saved_model.load(scratch)

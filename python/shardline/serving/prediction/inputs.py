@@ -8,10 +8,13 @@ from typing import Any, TypeVar
 import shardline
 from shardline import _engine
 from shardline._base.escapes import unescape
+from shardline._base.waiting import waiting
 from shardline.errors import UsageError
 
 # A file's path, or a record's dataset, split and id. Paths are as JSON holds them.
 Input = str | list[Any]
+
+MOST_COUNTED = 50_000
 
 _T = TypeVar("_T")
 
@@ -31,12 +34,16 @@ def list_inputs(description: dict[str, Any]) -> Iterator[Input]:
         if is_packed:
             streams += [_records(path, split) for path in alike]
         else:
-            streams.append(
-                itertools.chain.from_iterable(
-                    iter(native.InputListing(json.dumps(alike), options).next, [])
-                )
-            )
+            listing = native.InputListing(json.dumps(alike), options)
+            streams.append(itertools.chain.from_iterable(iter(listing.next, [])))
     return itertools.chain.from_iterable(streams)
+
+
+def counted(inputs: Iterator[Input]) -> tuple[Iterator[Input], int | None]:
+    """The same inputs, and their number unless listing them all would hold up the first answer."""
+    with waiting("Listing the images"):
+        first = list(itertools.islice(inputs, MOST_COUNTED + 1))
+    return itertools.chain(first, inputs), len(first) if len(first) <= MOST_COUNTED else None
 
 
 def _records(path: str, split: str | None) -> Iterable[Input]:

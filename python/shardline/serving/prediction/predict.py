@@ -1,6 +1,6 @@
 """`shardline predict`."""
 
-import importlib
+import os
 import signal
 import sys
 import time
@@ -11,9 +11,9 @@ from shardline._base.console import Ticker, duration, printable, say
 from shardline._base.escapes import escape, unescape
 from shardline.errors import ShardlineError, missing_package, unwritable_result
 from shardline.job import Result
+from shardline.serving.answers import CSV_HEADER, LINE_OF, Row
 from shardline.serving.prediction import shards
-from shardline.serving.prediction.answers import CSV_HEADER, LINE_OF, Row
-from shardline.serving.prediction.inputs import list_inputs
+from shardline.serving.prediction.inputs import counted, list_inputs
 from shardline.serving.prediction.predictor import Predictor, Settings
 from shardline.training.storage.folders import open_folder
 
@@ -24,10 +24,13 @@ def run(description: dict[str, Any]) -> Result:
     settings = Settings(**{key: description[key] for key in Settings._fields if key in description})
     if description.get("out"):
         return _into_folder(description, settings)
-    predictor, inputs = Predictor(settings), list_inputs(description)
+    predictor = Predictor(settings)
+    inputs, total = counted(list_inputs(description))
     kept: list[Row] = []
     emit = kept.extend if description["json"] else _printer(description["format"])
-    named, progress = set(description["images"]), _Progress()
+    # Answers that go to the same terminal would run into a passing line.
+    progress = _Progress(total, passing=description["json"] or not os.isatty(1))
+    named = set(description["images"])
     failed = status = 0
     for rows in predictor.rows(inputs):
         emit(rows)
@@ -53,13 +56,17 @@ def _into_folder(description: dict[str, Any], settings: Settings) -> Result:
     settings, left = settings._replace(batch_size=plan.batch_size), shards.unfinished(out, plan)
     if left and "beam" in description:
         try:
-            on_beam = importlib.import_module("shardline.serving.prediction.on_beam")
+            from shardline.serving.prediction import on_beam
         except ModuleNotFoundError as error:
             raise missing_package(error, "beam") from error
         on_beam.run(description["beam"], settings, out, plan, left)
+        if missing := shards.unfinished(out, plan):
+            raise ShardlineError(
+                f"the pipeline ended, but {out}/{plan.file(missing[0])} is not there. If the "
+                "workers are on other machines, give an --out that they share with this one"
+            )
     else:
-        done = (plan.shards - len(left)) * shards.IMAGES_IN_A_SHARD
-        predictor, progress = Predictor(settings), _Progress(max(plan.images - done, 1))
+        predictor, progress = Predictor(settings), _Progress(sum(map(plan.images_in, left)))
         for shard in left:
             shards.write(out, plan, shard, predictor, progress.advance)
     failed = shards.failures(out)
@@ -82,24 +89,20 @@ def _conclude(description: dict[str, Any], images: int, failed: int) -> None:
 class _Progress:
     """Silent for the first few seconds."""
 
-    def __init__(self, total: int | None = None) -> None:
-        self.done, self._total, self._ticker = 0, total, Ticker()
+    def __init__(self, total: int | None, passing: bool = True) -> None:
+        self.done, self._total, self._passing, self._ticker = 0, total, passing, Ticker()
         self._warm: tuple[int, float] | None = None  # The first batch loads the model.
 
     def advance(self, count: int) -> None:
         self.done += count
         self._warm = self._warm or (self.done, time.monotonic())
         seconds = time.monotonic() - self._warm[1]
-        if seconds > 2 and self._ticker.due():
+        if self.done > self._warm[0] and seconds > 2 and self._ticker.due():
             speed = (self.done - self._warm[0]) / seconds
-            left = (
-                f"; {duration(max(self._total - self.done, 0) / speed)} left" if self._total else ""
-            )
-            # Answers that go to the same terminal would run into a passing line.
-            say(
-                f"Predicting: {self.done:,} images, {speed:,.0f} a second{left}",
-                passing=bool(self._total),
-            )
+            line = f"Predicting: {self.done:,} images, {speed:,.0f} a second"
+            if self._total:
+                line += f"; {duration(max(self._total - self.done, 0) / speed)} left"
+            say(line, self._passing)
 
 
 def _printer(format: str) -> Callable[[list[Row]], None]:

@@ -5,17 +5,18 @@ import contextlib
 import functools
 import itertools
 import json
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 import shardline
 from shardline import _engine
 from shardline._base.escapes import escape, unescape
+from shardline._base.waiting import waiting
 from shardline.errors import UsageError
-from shardline.serving.prediction.answers import Row, answers
+from shardline.serving.answers import Row, answers
 from shardline.serving.prediction.inputs import Input, batched
 from shardline.training.arrays import Array
 from shardline.training.model.card import find_model
@@ -58,14 +59,10 @@ class Predictor:
         """A row for each, a batch at a time. The same inputs make the same batches."""
         with contextlib.closing(self._decoded(inputs)) as batches:
             for rows, images in batches:
-                sound = [row for row in rows if "error" not in row]
-                found = (
-                    answers(self._network(images).numpy(), self.card, self._settings.top)
-                    if sound
-                    else ()
-                )
-                for row, answer in zip(sound, found, strict=True):
-                    row |= answer
+                if sound := [row for row in rows if "error" not in row]:
+                    found = answers(self._network(images), self.card, self._settings.top)
+                    for row, answer in zip(sound, found, strict=True):
+                        row |= answer
                 yield rows
 
     def _decoded(self, inputs: Iterable[Input]) -> Generator[_Decoded, None, None]:
@@ -108,7 +105,12 @@ class Predictor:
         return _Decoded(rows, images if all(sound) else images[sound])
 
     @functools.cached_property
-    def _network(self) -> Any:
+    def _network(self) -> Callable[[Array], Array]:
+        """From pixels to probabilities."""
+        with waiting("Loading the model"):
+            return self._load_network()
+
+    def _load_network(self) -> Callable[[Array], Array]:
         wanted = self._settings.device
         load_tensorflow("local" if wanted == "tpu" else "")
         import tensorflow as tf
@@ -132,8 +134,8 @@ class Predictor:
             jit_compile=wanted == "tpu",
         )
 
-        def on_device(images: Array) -> Any:
+        def on_device(images: Array) -> Array:
             with tf.device(devices[0]):
-                return answer(images)
+                return np.asarray(answer(images))
 
         return on_device

@@ -11,8 +11,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from shardline._base.console import say
+from shardline._base.waiting import waiting
 from shardline.errors import ShardlineError
-from shardline.serving.prediction.answers import CSV_HEADER, LINE_OF
+from shardline.serving.answers import CSV_HEADER, LINE_OF
 from shardline.serving.prediction.inputs import Input, batched
 from shardline.serving.prediction.predictor import Predictor
 from shardline.training.storage.folders import Folder
@@ -20,6 +21,7 @@ from shardline.training.storage.folders import Folder
 IMAGES_IN_A_SHARD = 4096
 
 _PLAN = "plan.json"
+_FAILURES = "failures"
 _VARIABLES_INDEX = "variables/variables.index"  # It holds a checksum of each weight.
 
 
@@ -48,12 +50,14 @@ class Plan:
     def file(self, shard: int) -> str:
         return f"predictions-{shard:05}-of-{self.shards:05}.{self.request.format}"
 
+    def images_in(self, shard: int) -> int:
+        return min(IMAGES_IN_A_SHARD, self.images - shard * IMAGES_IN_A_SHARD)
+
 
 def fingerprint(predictor: Predictor) -> str:
     with predictor.folder.read(_VARIABLES_INDEX) as path:
-        return hashlib.sha256(path.read_bytes() + predictor.card.to_json().encode()).hexdigest()[
-            :16
-        ]
+        content = path.read_bytes() + predictor.card.to_json().encode()
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def begin(
@@ -64,11 +68,10 @@ def begin(
     if any(not name.startswith("inputs/") for name in out.names()):
         raise ShardlineError(f"{out} holds other files. Give --out a new or empty folder")
     images = shards = 0
-    for inputs in batched(list_inputs(), IMAGES_IN_A_SHARD):
-        out.write_text(_inputs_file(shards), json.dumps(inputs))
-        images, shards = images + len(inputs), shards + 1
-        if shards % 25 == 0:
-            say(f"Listing: {images:,}", passing=True)
+    with waiting("Listing the images", lambda: f"{images:,} found"):
+        for inputs in batched(list_inputs(), IMAGES_IN_A_SHARD):
+            out.write_text(_inputs_file(shards), json.dumps(inputs))
+            images, shards = images + len(inputs), shards + 1
     plan = Plan(request, images, shards, batch_size)
     if images:
         out.write_text(_PLAN, json.dumps(asdict(plan), indent=2))
@@ -94,14 +97,23 @@ def write(
         lines += map(LINE_OF[plan.request.format], rows)
         failed += sum("error" in row for row in rows)
         advance(len(rows))
-    if failed:
-        out.write_text(f"failures/{shard:05}-{failed}", "")
+    _note_failures(out / _FAILURES, shard, failed)
     out.write_text(plan.file(shard), "".join(lines))
 
 
 def failures(out: Folder) -> int:
     """How many images could not be read. Each shard that has any leaves its count in a name."""
-    return sum(map(int, dict(name.split("-") for name in (out / "failures").names()).values()))
+    return sum(int(name.partition("-")[2]) for name in (out / _FAILURES).names())
+
+
+def _note_failures(notes: Folder, shard: int, failed: int) -> None:
+    """An attempt that was killed before it wrote its shard may have left another count."""
+    note = f"{shard:05}-{failed}"
+    for name in notes.names():
+        if name.startswith(f"{shard:05}-") and name != note:
+            notes.delete(name)
+    if failed:
+        notes.write_text(note, "")
 
 
 def _inputs_file(shard: int) -> str:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from shardline._base.console import say
 from shardline._base.escapes import unescape
+from shardline._base.waiting import waiting
 from shardline.cloud import roles
 from shardline.cloud.problems import Problems
 from shardline.cloud.roles import CALLER, Grant, Resource
@@ -19,8 +20,8 @@ from shardline.errors import ShardlineError, UsageError, install_line
 from shardline.training.optimization.defaults import SETTLED
 from shardline.training.options import option_changes
 from shardline.training.storage.folders import Folder, open_folder
+from shardline.vertex.files import COMPLETE
 from shardline.vertex.launch.jobs import read_text
-from shardline.vertex.launch.trial import COMPLETE
 from shardline.vertex.request import Request
 from shardline.vertex.spec.custom_job import custom_job
 from shardline.vertex.spec.staging import Staging
@@ -44,7 +45,7 @@ def check_here(
 
 
 def check_project(
-    request: Request, quota: list[Any], inputs: list[str], preflight: "Preflight"
+    request: Request, quota: list[dict[str, Any]], inputs: list[str], preflight: "Preflight"
 ) -> None:
     """`inputs` are what this machine reads."""
     cloud, output = request.cloud, request.output
@@ -61,10 +62,8 @@ def check_project(
 
 
 def _replicas_grants(request: Request, preflight: "Preflight") -> list[Grant]:
-    reads, writes = (
-        [request.dataset, unescape(request.train["options"]["weights"])],
-        [request.output],
-    )
+    reads = [request.dataset, unescape(request.train["options"]["weights"])]
+    writes = [request.output]
     if account := request.cloud.service_account:
         acting = Grant(CALLER, "iam.serviceAccountUser", Resource("account", account))
         return [acting, *roles.for_storage(account, reads, writes)]
@@ -108,7 +107,7 @@ def check_model(request: Request, staging: Staging, classes: int = 2) -> None:
         "pretrained" if request.staged_model and request.starts_pretrained else "",
         staging.model_files.name,
     ]
-    with tempfile.TemporaryDirectory() as code:
+    with tempfile.TemporaryDirectory() as code, waiting("Building the model"):
         staging.unpack_code(Path(code))
         built = subprocess.run(
             [sys.executable, "-m", "shardline.vertex.launch.trial", *arguments],

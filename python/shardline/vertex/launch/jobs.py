@@ -5,12 +5,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from shardline.cloud.jobs import polls as polls
+from shardline.cloud.jobs import polls as polls  # The first release had it here.
 from shardline.errors import ShardlineError
 from shardline.training.storage.folders import Folder, open_folder
+from shardline.vertex.files import FAILURE_FILE as FAILURE_FILE
+from shardline.vertex.files import JOB_FILE as JOB_FILE
 
-JOB_FILE = "vertex-job.txt"  # The latest job's full name.
-FAILURE_FILE = "failure.txt"  # Why its trainer stopped.
 JOB_NAME = re.compile(r"projects/([\w.:-]+)/locations/([a-z0-9-]+)/customJobs/[\w-]+", re.ASCII)
 _ENDED = ("succeeded", "failed", "cancelled", "expired", "partially_succeeded")
 
@@ -30,6 +30,10 @@ class Job:
     @property
     def ended(self) -> bool:
         return self.state in _ENDED
+
+    @property
+    def succeeded(self) -> bool:
+        return self.state == "succeeded"
 
     @property
     def is_waiting(self) -> bool:

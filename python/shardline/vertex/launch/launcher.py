@@ -1,7 +1,6 @@
 """What `submit` and `run` do before they spend: settle the plan, check everything, and show it."""
 
 import functools
-import importlib
 import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -66,15 +65,12 @@ class Launcher:
 
     def _reach(self, cloud: dict[str, Any]) -> "Preflight | None":
         try:
-            module = importlib.import_module("shardline.cloud.preflight")
+            from shardline.cloud.preflight import Preflight
         except ImportError as error:
             if cloud["dry_run"]:
                 return None
             raise missing_package(error, "vertex") from error
-        preflight: Preflight | None = module.Preflight.reach(
-            cloud["project"], cloud["region"], self.problems, cloud["dry_run"]
-        )
-        return preflight
+        return Preflight.reach(cloud["project"], cloud["region"], self.problems, cloud["dry_run"])
 
 
 def show_plan(description: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Vertex AI's job service, through the official SDK."""
 
+import functools
 import json
 import math
 import time
@@ -8,10 +9,14 @@ from typing import Any
 from google.cloud.aiplatform_v1 import CustomJob, JobServiceClient
 
 from shardline._base.console import say
+from shardline._base.waiting import waiting
 from shardline.cloud.connection import TIMEOUT, UNCERTAIN, connect, explained, reading, words_of
 from shardline.cloud.jobs import LONGEST_OUTAGE, digest, polls
 from shardline.errors import ShardlineError
-from shardline.vertex.launch.jobs import Job
+from shardline.training.storage.folders import open_folder
+from shardline.training.storage.outage import Outage
+from shardline.vertex.files import PROGRESS_FILE
+from shardline.vertex.launch.jobs import Job, read_text
 from shardline.vertex.spec.custom_job import OUTPUT_LABEL
 
 _PAUSES_AFTER_LOST_REPLY = (0, 1, 2, 4, 8)
@@ -69,18 +74,25 @@ class JobService:
         return self.get(job.name)
 
     def follow(self, job: Job) -> Job:
-        """Prints each change of state until the job has ended."""
+        """Prints each change of state, and the trainer's progress, until the job has ended."""
         say("Ctrl-C stops following, and leaves the job running")
         shown, ticks, explain_at = None, polls(), time.monotonic() + USUAL_WAIT
-        while not job.ended:
-            if job.state != shown:
-                say(f"{time.strftime('%H:%M:%S')} {job.state}")
-                shown = job.state
-            if job.is_waiting and time.monotonic() > explain_at:
-                say(job.why_waiting)
-                explain_at = math.inf
-            next(ticks)
-            job = self.get(job.name, LONGEST_OUTAGE)
+        output = functools.cache(lambda: open_folder(job.output, Outage(0)))
+
+        def progress() -> str:
+            is_relayed = job.state == "running" and job.output
+            return (is_relayed and read_text(output(), PROGRESS_FILE)) or job.state
+
+        with waiting("Waiting for Vertex AI", progress):
+            while not job.ended:
+                if job.state != shown:
+                    say(f"{time.strftime('%H:%M:%S')} {job.state}")
+                    shown = job.state
+                if job.is_waiting and time.monotonic() > explain_at:
+                    say(job.why_waiting)
+                    explain_at = math.inf
+                next(ticks)
+                job = self.get(job.name, LONGEST_OUTAGE)
         return job
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import shardline
 from shardline._base.console import printable, say
+from shardline.cloud.jobs import digest
 from shardline.cloud.preflight import Preflight
 from shardline.cloud.problems import Problems
 from shardline.cloud.project import Project
@@ -17,11 +18,12 @@ from shardline.training.commands.train import check_job
 from shardline.training.evaluation.metrics import summary_table
 from shardline.training.options import Job as TrainingJob
 from shardline.training.storage.folders import open_folder
+from shardline.vertex.files import FAILURE_FILE, JOB_FILE, PROGRESS_FILE
 from shardline.vertex.launch import checks
-from shardline.vertex.launch.jobs import FAILURE_FILE, JOB_FILE, JOB_NAME, Job, read_text
+from shardline.vertex.launch.jobs import JOB_NAME, Job, read_text
 from shardline.vertex.launch.registry import deploy_commands, register
 from shardline.vertex.launch.service import JobService
-from shardline.vertex.request import Request, digest
+from shardline.vertex.request import Request
 from shardline.vertex.spec.custom_job import WORK_LABEL, custom_job
 from shardline.vertex.spec.staging import Staging
 
@@ -43,7 +45,7 @@ class Submission:
         _refuse_running(jobs)
         if self._request.restart or not jobs or jobs[0].labels.get(WORK_LABEL) != work:
             return None
-        return jobs[0] if jobs[0].state == "succeeded" and self._has_model() else None
+        return jobs[0] if jobs[0].succeeded and self._has_model() else None
 
     def require_idle(self, output: str) -> None:
         _refuse_running(self._jobs_in(output))
@@ -73,7 +75,8 @@ class Submission:
         if request.restart:
             for name in (self._output / "checkpoints").names():
                 self._output.delete(f"checkpoints/{name}")
-        self._output.delete(FAILURE_FILE)
+        for name in (FAILURE_FILE, PROGRESS_FILE):  # Of an earlier job.
+            self._output.delete(name)
         wanted = custom_job(request, self._staging.folder)
         job = self._service.create(
             wanted | {"labels": wanted["labels"] | {WORK_LABEL: self._work()}}
@@ -94,7 +97,7 @@ class Submission:
             hint = f"shardline status {shlex.quote(printable(job.output))} --wait"
             return Result(job.to_json(), f"The job {job.name} is {job.state}. Follow it: {hint}\n")
         job = job if job.ended else JobService.of(job.name).follow(job)
-        if job.state != "succeeded":
+        if not job.succeeded:
             raise ShardlineError(job.failure())
 
         model = f"{job.output}/model"

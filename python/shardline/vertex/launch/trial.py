@@ -12,8 +12,7 @@ from typing import Any
 from unittest import mock
 
 from shardline.training.startup import load
-
-COMPLETE = "complete"  # Written last.
+from shardline.vertex.files import COMPLETE
 
 
 def main(model: str, size: str, classes: str, backend: str, pretrained: str, folder: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from shardline.cloud import buckets
 from shardline.errors import UsageError
-from shardline.vertex.launch.jobs import FAILURE_FILE
+from shardline.vertex.files import FAILURE_FILE
 from shardline.vertex.request import Request
 
 # The wheel fits this Python alone, and Debian 13 loads one built on any system that we support.

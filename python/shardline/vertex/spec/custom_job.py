@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from shardline.vertex.request import Machine, Request, digest
+from shardline.cloud.jobs import digest
+from shardline.vertex.request import Machine, Request
 from shardline.vertex.spec import job_spec
 from shardline.vertex.spec.container import replica_spec
 

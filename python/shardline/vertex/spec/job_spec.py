@@ -9,7 +9,13 @@ from shardline.errors import UsageError, first_line, missing_package
 
 _LARGEST = 10**6
 # The plan's cost and the checks rest on these, so they come from flags even where none is given.
-_FLAGS = {"timeout": "--time-limit", "serviceAccount": "--service-account"}
+_FLAGS = {
+    "jobSpec.scheduling.timeout": "--time-limit",
+    "jobSpec.serviceAccount": "--service-account",
+}
+_POOLS = "jobSpec.workerPoolSpecs"
+_VARIABLES = f"{_POOLS}[].containerSpec.env"
+_DISK_SIZE = f"{_POOLS}[].diskSpec.bootDiskSizeGb"  # Ours is only a default.
 
 
 def read(file: str) -> dict[str, Any]:
@@ -42,21 +48,26 @@ def read(file: str) -> dict[str, Any]:
     return dict(json_format.MessageToDict(message))
 
 
-def merge(ours: Any, theirs: Any, key: str = "") -> Any:
+def merge(ours: Any, theirs: Any, field: str = "") -> Any:
     """It may add, but never change. A single worker pool stands for each."""
-    if key in _FLAGS:
-        raise UsageError(f"--job-spec may not set {key}. Use {_FLAGS[key]}")
+    if field in _FLAGS:
+        raise UsageError(f"--job-spec may not set {field}. Use {_FLAGS[field]}")
     if isinstance(theirs, dict):
         ours = ours or {}
-        return ours | {name: merge(ours.get(name), value, name) for name, value in theirs.items()}
-    if key == "workerPoolSpecs":
+        return ours | {
+            name: merge(ours.get(name), value, f"{field}.{name}".lstrip("."))
+            for name, value in theirs.items()
+        }
+    if field == _POOLS:
         pools = theirs * len(ours) if len(theirs) == 1 else theirs
         if len(pools) == len(ours):
-            return [merge(mine, given) for mine, given in zip(ours, pools, strict=True)]
-    elif key == "env":
-        return list({variable["name"]: variable for variable in (*ours, *theirs)}.values())
-    elif ours is None or str(ours) == str(theirs):  # JSON has large numbers as text.
+            return [
+                merge(mine, given, f"{field}[]") for mine, given in zip(ours, pools, strict=True)
+            ]
+    elif field == _VARIABLES:
+        return list({variable.get("name"): variable for variable in (*ours, *theirs)}.values())
+    elif ours is None or field == _DISK_SIZE or str(ours) == str(theirs):  # An int64 is text.
         return theirs
     raise UsageError(
-        f"--job-spec would change the job's {key}, which follows from the flags. Leave it out"
+        f"--job-spec would change the job's {field}, which follows from the flags. Leave it out"
     )

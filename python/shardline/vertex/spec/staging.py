@@ -13,10 +13,12 @@ from pathlib import Path
 import shardline
 from shardline._base.console import say
 from shardline._base.escapes import unescape
+from shardline._base.waiting import waiting
+from shardline.cloud.jobs import digest
 from shardline.errors import UsageError
 from shardline.training.storage.folders import open_folder
-from shardline.vertex.launch.trial import COMPLETE
-from shardline.vertex.request import Request, digest
+from shardline.vertex.files import COMPLETE
+from shardline.vertex.request import Request
 from shardline.vertex.spec import job_spec
 
 CODE = "code"  # Where the start-up command unpacks --package.
@@ -42,9 +44,7 @@ class Staging:
             raise UsageError(f"Vertex AI needs the code of {request.model}. Add --package DIR")
         if cloud.requirements:
             self._files[REQUIREMENTS] = _requirements(Path(unescape(cloud.requirements)))
-        self.fingerprint = digest(
-            {n: hashlib.sha256(b).hexdigest() for n, b in self._files.items()}
-        )
+        self.fingerprint = _digest_of(self._files)  # Of those that decide the model.
 
         if for_pipeline and cloud.job_spec:
             self._files[JOB_SPEC] = json.dumps(job_spec.read(cloud.job_spec)).encode()
@@ -53,8 +53,7 @@ class Staging:
         if self._needs_wheel and self._wheel:
             _check_wheel(Path(self._wheel))
         name = digest(
-            self.fingerprint,
-            list(self._files),
+            _digest_of(self._files),
             self._needs_wheel,
             shardline.__version__,
             sys.version_info[1],
@@ -83,9 +82,10 @@ class Staging:
         if self._needs_wheel:
             files[self._wheel_path().name] = self._wheel_path().read_bytes()
         folder = open_folder(self.folder)
-        for name, content in files.items():
-            with folder.create(name) as path:
-                path.write_bytes(content)
+        with waiting(f"Staging {', '.join(files)}"):
+            for name, content in files.items():
+                with folder.create(name) as path:
+                    path.write_bytes(content)
         for stale in set(folder.names()) - files.keys():  # The job installs whatever is there.
             folder.delete(stale)
 
@@ -97,7 +97,8 @@ class Staging:
         if folder.has(COMPLETE):
             return
         say(f"Copying the model's files to {folder}")
-        here.copy_to(folder, sorted(here.names(), key=lambda name: name == COMPLETE))
+        with waiting("Copying the model's files"):
+            here.copy_to(folder, sorted(here.names(), key=lambda name: name == COMPLETE))
 
     def _wheel_path(self) -> Path:
         from shardline.wheel import for_this_process
@@ -105,6 +106,10 @@ class Staging:
         path = Path(self._wheel) if self._wheel else for_this_process()
         _check_wheel(path)
         return path
+
+
+def _digest_of(files: dict[str, bytes]) -> str:
+    return digest({name: hashlib.sha256(content).hexdigest() for name, content in files.items()})
 
 
 def _check_wheel(path: Path) -> None:

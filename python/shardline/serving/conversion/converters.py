@@ -6,7 +6,7 @@ import json
 import logging
 import os
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ import tensorflow as tf
 from shardline._base.console import printable
 from shardline._base.escapes import escape
 from shardline.errors import missing_package
+from shardline.serving.conversion.agreement import Runner
 from shardline.serving.graph import saved_model, signatures
 from shardline.training.arrays import Array
 from shardline.training.model import architecture
@@ -26,8 +27,6 @@ from shardline.training.model.card import Card
 from shardline.training.model.exported import Exported
 from shardline.training.sizes import image_shape, sides
 from shardline.training.storage.folders import Folder
-
-Runner = Callable[[Array], Array]  # From uint8 pixels to probabilities.
 
 _ONNX_OPSET = 17
 _CROPS = {
@@ -43,7 +42,7 @@ class Original:
     card: Card
     model: Any  # The SavedModel.
 
-    def probabilities(self, pixels: Any) -> tf.Tensor:
+    def probabilities(self, pixels: Array | tf.Tensor) -> tf.Tensor:
         return signatures.probabilities(self.model.logits(pixels), self.card)
 
     def function(self) -> Any:

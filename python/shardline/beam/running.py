@@ -1,0 +1,56 @@
+"""Runs a pipeline for `pack` or `predict`, and explains its failure."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions, PortableOptions
+
+from shardline._base.console import say
+from shardline._base.escapes import unescape
+from shardline._base.waiting import Detail, waiting
+from shardline.beam.logs import first_cause, stderr_to
+from shardline.beam.watchdog import run_watched
+from shardline.beam.wheel import ship
+from shardline.cloud.dataflow import with_remedy
+from shardline.errors import ShardlineError, UsageError, last_line
+
+_RESUME = "Finished shards are kept: run the same command to resume"
+
+
+def new_pipeline(options: PipelineOptions) -> beam.Pipeline:
+    try:
+        return beam.Pipeline(options=options)
+    except ValueError as error:
+        raise UsageError(" ".join(str(error).split())) from error
+
+
+def ship_if_needed(options: PipelineOptions, request: dict[str, Any]) -> str | None:
+    """Returns the wheel's name."""
+    given = unescape(request["wheel"])
+    portable = options.view_as(PortableOptions)
+    default_environment = "DOCKER" if portable.job_endpoint else None
+    in_containers = (portable.environment_type or default_environment) == "DOCKER"
+    if given == "none" or not (given or in_containers or request["runner"] == "dataflow"):
+        return None
+    return ship(options, given or None).name
+
+
+def run_to_end(pipeline: beam.Pipeline, log: Path, work: str, detail: Detail) -> None:
+    """On any runner but Dataflow."""
+    runner = type(pipeline.runner).__name__
+    say(f"{work} on Beam's {runner}")
+    with waiting(work, detail), stderr_to(log):
+        if runner == "FnApiRunner":
+            run_watched(pipeline.run)
+        else:
+            pipeline.run().wait_until_finish()
+
+
+def explain(crash: Exception, log: Path) -> ShardlineError:
+    ours = re.findall(r"(?:Retryable|Shardline)Error: (.+)", f"{type(crash).__name__}: {crash}")
+    if ours:
+        return ShardlineError(f"{ours[-1].partition(' [while running')[0]}. {_RESUME}")
+    cause = with_remedy(first_cause(log) or last_line(crash))
+    return ShardlineError(f"the pipeline failed: {cause}. See {log}. {_RESUME}")

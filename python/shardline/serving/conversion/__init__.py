@@ -1,0 +1,1 @@
+"""`shardline export`: a trained model in other formats, checked against the original."""

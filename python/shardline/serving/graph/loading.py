@@ -1,0 +1,15 @@
+"""Loads a SavedModel for a command. Unlike its neighbours, this imports TensorFlow late."""
+
+from typing import Any
+
+from shardline._base.waiting import waiting
+from shardline.training.startup import load_tensorflow
+from shardline.training.storage.folders import Folder
+
+
+def load_model(folder: Folder) -> Any:
+    with waiting("Loading the model"):
+        load_tensorflow()
+        from shardline.serving.graph import saved_model
+
+        return saved_model.load(folder)
