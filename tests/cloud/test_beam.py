@@ -16,7 +16,7 @@ from apache_beam.runners.worker.statesampler import get_current_instruction_id
 from apache_beam.testing.util import assert_that, equal_to
 
 import shardline
-from beam_support import PACK, PACK_FLAGS, messy_photos, wait_for, workers_of
+from beam_support import PACK, PACK_FLAGS, lines_of, messy_photos, wait_for, workers_of
 from shardline import _engine, job
 from shardline._compat import fleet
 from shardline._compat.packing import options_to_json
@@ -200,7 +200,7 @@ def test_errors_read_as_in_a_local_pack(photos, tmp_path, launch):
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
         expected = cli("pack", source, tmp_path / "ds", *flags, status=status).stderr
         errors = launch(source, tmp_path / "ds", status, **options).err
-        assert errors.splitlines()[1:] == expected.splitlines()[-1:]
+        assert lines_of(errors)[1:] == expected.splitlines()[-1:]
 
     check(1, tmp_path / "absent")
     check(2, photos, group_by="patient")
@@ -236,7 +236,7 @@ def test_an_outage_is_left_for_the_runner_to_retry(photos, strict_gcs, launch):
     with pytest.raises(Exception, match="503") as raised:
         pack_on_beam(strict_gcs / "raw", strict_gcs / "ds")
     assert "Survey" in str(raised.value)
-    (line,) = launch(strict_gcs / "raw", strict_gcs / "ds", status=1).err.splitlines()[1:]
+    (line,) = lines_of(launch(strict_gcs / "raw", strict_gcs / "ds", status=1).err)[1:]
     assert line.startswith("error: ")
     assert "503" in line
     assert "while running" not in line

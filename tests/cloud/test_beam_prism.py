@@ -12,7 +12,15 @@ from importlib.metadata import version
 import pytest
 
 import shardline
-from beam_support import PACK, PACK_FLAGS, messy_photos, wait_for, without_network, workers_of
+from beam_support import (
+    PACK,
+    PACK_FLAGS,
+    lines_of,
+    messy_photos,
+    wait_for,
+    without_network,
+    workers_of,
+)
 from shardline.beam.wheel import check
 from support import PROGRAM, ROOT, class_folders, files_of
 
@@ -92,7 +100,7 @@ def test_a_failed_write_is_one_line(prism, isolated, tmp_path):
     small_files = ["prlimit", "--fsize=2000000"]
     process = subprocess.run([*isolated, *small_files, *pack], capture_output=True, text=True)
     assert process.returncode == 1
-    (line,) = process.stderr.splitlines()[1:]
+    (line,) = lines_of(process.stderr)[1:]
     assert "File too large" in line
 
 

@@ -5,9 +5,9 @@ import json
 import time
 
 import pytest
-from test_vertex import OWN_MODEL, PLACE, classify, shardline_here, swatch
 
 import shardline
+from cloud_support import OWN_MODEL, PLACE, classify, shardline_here, swatch
 from faulty_http import Gateway
 from support import write
 from vertex_service import VertexService, free_address, replicas_of
@@ -76,16 +76,8 @@ def test_a_pod_streams_its_shares_survives_a_lost_host_and_exports(fake_gcs, tmp
     shardline.pack(tmp_path / "raw", fake_gcs / "ds", split="train=0.8,test=0.2", progress=False)
     flags = ["--accelerator", "tpu-v5e:16", "--backend", "jax", "--image", "trainer", *PLACE]
     flags += ["--package", tmp_path / "nets", "--model", "nets.colour:build", "--size", 8]
-    flags += [
-        "--batch-size",
-        16,
-        "--epochs",
-        EPOCHS,
-        "--learning-rate",
-        0.1,
-        "--checkpoint-every",
-        0,
-    ]
+    flags += ["--batch-size=16", f"--epochs={EPOCHS}", "--learning-rate=0.1"]
+    flags += ["--checkpoint-every=0"]
 
     with contextlib.ExitStack() as stack:
         gateways = [stack.enter_context(CountingGateway(fake_gcs.endpoint)) for _ in range(HOSTS)]

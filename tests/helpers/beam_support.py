@@ -1,6 +1,7 @@
 """What the Beam tests share."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -68,3 +69,8 @@ def workers_of(process):
         if ours and b"python" in command[0] and b"sdk_worker" in b"".join(command[1:3]):
             found.append(int(entry.name))
     return found
+
+
+def lines_of(stderr):
+    """Without those on progress, of which a slow machine prints more."""
+    return [line for line in stderr.splitlines() if not re.match(r"Packing, [\d:]+ so far", line)]

@@ -197,8 +197,8 @@ print("same handler:", signal.getsignal(signal.SIGINT) is handler)
 def test_the_readme_runs_in_a_jupyter_kernel(tmp_path, fake_gcs, monkeypatch, model):
     import nbclient
     import nbformat
-    from test_vertex import leave_model
 
+    from cloud_support import leave_model
     from vertex_service import VertexService
 
     for name, colour in COLOURS.items():

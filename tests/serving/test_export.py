@@ -16,7 +16,7 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 import shardline
-from shardline.serving import converters
+from shardline.serving.conversion import converters
 from support import ROOT, cli, encode, picture, unpacked, write
 from trainer import colour_dataset, run, tinted
 
@@ -111,6 +111,13 @@ def test_int8_is_measured_on_the_datasets_images(output, tmp_path):
     with pytest.raises(shardline.UsageError, match="--dataset"):
         shardline.export(alone, tmp_path / "other.tflite", int8=True)
     assert "accuracy" not in shardline.export(alone, tmp_path / "other.tflite")
+
+
+def test_a_dataset_that_cannot_be_read_does_not_stop_an_export(output, tmp_path, capsys):
+    shutil.copytree(output / "model", tmp_path / "model")
+    write(tmp_path / "dataset/manifest.json", b"{")
+    assert "accuracy" not in shardline.export(tmp_path, tmp_path / "model.keras")
+    assert "not checked on its own dataset" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,23 @@
 """`predict` for many images, and `evaluate` image by image."""
 
 import csv
+import itertools
 import json
+import os
+import re
 import shutil
+import signal
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from sklearn.metrics import balanced_accuracy_score, f1_score, precision_recall_curve
 
 import shardline
-from shardline.serving.prediction import shards
+from shardline.serving.prediction import inputs, predict, shards
 from support import cli, cli_json, encode, picture, write
-from trainer import COLOURS, SMOOTH, colour_dataset, run, tinted
+from trainer import COLOURS, SMOOTH, Child, colour_dataset, run, tinted
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +61,7 @@ def test_a_large_photo_gets_the_saved_models_answer(root, tmp_path):
     )
 
 
-def test_a_killed_job_resumes_to_the_same_rows(root, tmp_path, monkeypatch):
+def test_an_interrupted_job_resumes_to_the_same_rows(root, tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "IMAGES_IN_A_SHARD", 10)
     images = shutil.copytree(root / "images", tmp_path / "images")
     command = ("predict", root / "out", images, "--batch-size", 4, "--out")
@@ -87,6 +93,62 @@ def test_a_killed_job_resumes_to_the_same_rows(root, tmp_path, monkeypatch):
     assert rows_in(tmp_path / "on beam") == rows_in(tmp_path / "whole")
 
 
+def predict_until_killed(last_file, arguments):
+    """It dies with `last_file` written, but not yet in its place."""
+
+    def replace_or_die(source, target):
+        if Path(target).name == last_file:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return replace(source, target)
+
+    replace, os.replace = os.replace, replace_or_die
+    shards.IMAGES_IN_A_SHARD = 10
+    run(*arguments)
+
+
+@pytest.mark.parametrize("last_file", ["plan.json", "predictions-00001-of-00002.jsonl"])
+def test_a_killed_process_resumes_to_the_same_rows(root, tmp_path, monkeypatch, last_file):
+    images = shutil.copytree(root / "images/test", tmp_path / "images")
+    command = ("predict", root / "out", images, "--batch-size", 4, "--out")
+    child = Child(predict_until_killed, last_file, (*command, tmp_path / "killed"))
+    assert child.status() == -signal.SIGKILL
+    kept = {file: file.stat().st_ino for file in (tmp_path / "killed").glob("predictions-*")}
+    assert len(kept) == len(list(tmp_path.glob("killed/failures/*"))) == (last_file != "plan.json")
+
+    write(images / "red/empty.jpg", tinted(0, COLOURS["red"]))  # It no longer fails.
+    monkeypatch.setattr(shards, "IMAGES_IN_A_SHARD", 10)
+    resumed, whole = (run(*command, tmp_path / name) for name in ("killed", "whole"))
+    assert (resumed["images"], resumed["failed"]) == (whole["images"], whole["failed"]) == (19, 0)
+    assert rows_in(tmp_path / "killed") == rows_in(tmp_path / "whole")
+    assert {file: file.stat().st_ino for file in kept} == kept
+
+
+def test_a_pipeline_that_leaves_no_answers_is_a_failure(root, tmp_path, monkeypatch):
+    monkeypatch.setattr("shardline.beam.running.run_to_end", lambda *_: None)
+    with pytest.raises(shardline.ShardlineError, match=r"00000-of-00001\.jsonl is not there"):
+        run("predict", root / "out", root / "images/test", "--out", tmp_path, "--runner=beam")
+
+
+def test_workers_cannot_be_given_a_tensorflow_that_is_not_here(root, tmp_path, monkeypatch):
+    monkeypatch.setattr("shardline.beam.running.ship_if_needed", lambda *_: "wheel")
+    monkeypatch.setattr("shardline.serving.prediction.on_beam._WORKERS_NEED", ["absent"])
+    with pytest.raises(shardline.ShardlineError, match=r"absent. Run: .*shardline\[train\]"):
+        run("predict", root / "out", root / "images/test", "--out", tmp_path, "--runner=beam")
+
+
+def test_predict_and_evaluate_show_the_time_left(root, monkeypatch, capsys):
+    slow = SimpleNamespace(monotonic=itertools.count(step=20).__next__)
+    monkeypatch.setattr(predict, "time", slow)
+    monkeypatch.setattr("shardline._base.console.time", slow)
+    run("evaluate", root / "out", root / "dataset", "--batch-size", 4)
+    assert re.search(r"Scoring test, \d+%: [\d:]+ left", capsys.readouterr().err)
+    for most, is_known in (19, True), (18, False):
+        monkeypatch.setattr(inputs, "MOST_COUNTED", most)
+        rows = run("predict", root / "out", root / "images/test", "--batch-size", 4)["predictions"]
+        (line,) = re.findall("Predicting: 8 images.*", capsys.readouterr().err)
+        assert (len(rows), line.endswith(" left")) == (19, is_known)
+
+
 def test_a_folder_of_other_answers_is_left_alone(root, tmp_path):
     shardline.predict(root / "out", root / "images/test", out=tmp_path / "a", format="csv")
     with (tmp_path / "a/predictions-00000-of-00001.csv").open() as file:
@@ -115,6 +177,7 @@ def test_slices_and_every_answer(root, tmp_path):
             "label": names[i % 7 % 3],
             "site": "ab"[i % 2],
             "age": i,
+            "day": 20240101 + i * 3 // 4,
         }
         for i in range(40)
     ]
@@ -137,6 +200,8 @@ def test_slices_and_every_answer(root, tmp_path):
     assert {name: row["count"] for name, row in ages.items()} == dict.fromkeys(
         ["0 to 9", "10 to 19", "20 to 29", "30 to 39"], 10
     )
+    days = shardline.evaluate(root / "out", tmp_path / "ds", by="day")["train"]["slices"]
+    assert (len(days), min(days)) == (4, "20240101 to 20240107")
     with pytest.raises(shardline.UsageError, match="Did you mean site"):
         shardline.evaluate(root / "out", tmp_path / "ds", by="sitte")
 
