@@ -14,8 +14,7 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from shardline._base.console import say
-from shardline._base.waiting import clear_progress
+from shardline._base.console import clear_progress, say
 from shardline.errors import ShardlineError, UsageError, missing_package, unwritable_result
 
 VERSION = 1

@@ -1,12 +1,12 @@
 """Beam's Dataflow runner, with a stand-in for the service. Nothing here reaches Google."""
 
-import itertools
 import json
 import os
 import re
 import runpy
 import subprocess
 import sys
+import time
 
 import apache_beam as beam
 import pytest
@@ -17,7 +17,6 @@ import shardline
 from beam_support import PACK, PACK_FLAGS, PYTHON_TAG, messy_photos, wheel_named, without_network
 from shardline import job
 from shardline.beam import Pack, ship
-from shardline.beam.progress import PackProgress
 from shardline.beam.worker_pool import worker_pool_of
 from support import PROGRAM, ROOT, cli, files_of, write
 
@@ -238,15 +237,16 @@ def record(job_class, calls):
     return Recorded
 
 
-def test_waiting_for_a_job_shows_how_far_it_is(fake_gcs, service, launch, tmp_path, monkeypatch):
-    def noting(self):
-        if next(asked) == 1:  # The first answer has been shown, so the job may go on.
-            service.dataflow.bucket = fake_gcs
-        return progress(self)
+def test_waiting_for_a_job_shows_how_far_it_is(
+    fake_gcs, service, launch, tmp_path, monkeypatch, eager_progress
+):
+    def show(line, passing):
+        if re.match(r"Waiting for Dataflow: [\d:]+ so far; starting, and listing", line):
+            service.dataflow.bucket = fake_gcs  # Until then, the job stays pending.
+        elif time.monotonic() > deadline:
+            service.dataflow.jobs[0]["currentState"] = "JOB_STATE_FAILED"
 
-    progress, asked = PackProgress.__call__, itertools.count()
-    monkeypatch.setattr(PackProgress, "__call__", noting)
-    monkeypatch.setattr("shardline._base.waiting.LOG_PAUSES", (0.05, 0.05))
+    deadline = time.monotonic() + 120
+    monkeypatch.setattr("shardline._base.progress.show", show)
     source = fake_gcs.upload(messy_photos(tmp_path / "photos"), "raw")
-    _, said = launch(source, fake_gcs / "ds", *PACK_FLAGS)
-    assert re.search(r"Waiting for Dataflow, [\d:]+ so far: starting, and listing", said)
+    assert launch(source, fake_gcs / "ds", *PACK_FLAGS)[0]["packed"] == 43

@@ -177,16 +177,15 @@ def test_registering_for_tensorflow_serving_and_by_default(submit, service, phot
     assert service.models[1]["artifactUri"] == photos / "out/model"
 
 
-def test_following_a_job_shows_its_trainers_progress(submit, service, photos, monkeypatch):
+def test_following_a_job_shows_its_trainers_progress(submit, service, photos, eager_progress):
     def advance():
         service.jobs[0]["state"] = "JOB_STATE_RUNNING"
         photos.put("out/progress.txt", b"Epoch 3/9")
-        if re.search(r"Vertex AI, [\d:]+ so far: Epoch 3/9", sys.stderr.getvalue()):
+        if re.search(r"Vertex AI: [\d:]+ so far; Epoch 3/9", sys.stderr.getvalue()):
             leave_model(photos, service)
         elif time.monotonic() > deadline:
             service.end("FAILED")
 
-    monkeypatch.setattr("shardline._base.waiting.LOG_PAUSES", (0.02, 0.02))
     photos.put("out/progress.txt", b"Of an earlier job")
     service.on_poll, deadline = advance, time.monotonic() + 60
     assert "earlier job" not in submit().stderr

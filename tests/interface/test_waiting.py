@@ -4,10 +4,9 @@ import io
 import re
 import shutil
 import sys
-import threading
+import time
 from types import SimpleNamespace
-
-import pytest
+from unittest import mock
 
 from shardline import job
 from shardline._base import waiting
@@ -22,44 +21,18 @@ class Terminal(io.StringIO):
         return True
 
 
-@pytest.fixture
-def hurried(monkeypatch):
-    for name in ("TERMINAL_PAUSES", "LOG_PAUSES"):
-        monkeypatch.setattr(waiting, name, (0.001, 0.001))
+def await_line(read):
+    deadline, shown = time.monotonic() + 60, ""
+    while not re.search(r"Packing: [\d:]+ so far; half way", shown := shown + read()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return shown
 
 
-class Detail:
-    """It fails the first time."""
-
-    def __init__(self):
-        self._calls, self._was_shown = 0, threading.Event()
-
-    def __call__(self):
-        self._calls += 1
-        if self._calls == 1:
-            raise OSError("the bucket is down")
-        if self._calls == 3:
-            self._was_shown.set()
-        return "half way"
-
-    def await_showing(self):
-        assert self._was_shown.wait(60)
-
-
-def test_a_quick_step_adds_nothing_to_a_log(capsys):
-    with waiting.waiting("Loading"):
-        pass
-    assert not capsys.readouterr().err
-
-
-def test_a_terminal_is_told_at_once_and_is_left_clear(hurried, monkeypatch):
-    monkeypatch.setattr(sys, "stderr", Terminal())
-    with waiting.waiting("Loading", detail := Detail()):
-        detail.await_showing()
-    _, first, second, third, *_, last = sys.stderr.getvalue().split("\r\x1b[K")
-    assert (first, last) == ("Loading", "")
-    assert re.fullmatch(r"Loading, [\d:]+ so far", second)
-    assert re.fullmatch(r"Loading, [\d:]+ so far: half way", third)
+def test_a_question_that_fails_is_asked_again(eager_progress, capsys):
+    detail = mock.Mock(side_effect=[OSError("the bucket is down"), "half way"])
+    with waiting.waiting("Packing", detail):
+        assert "Traceback" not in await_line(lambda: capsys.readouterr().err)
 
 
 def test_a_result_does_not_run_on_from_a_progress_line(monkeypatch):
@@ -69,13 +42,12 @@ def test_a_result_does_not_run_on_from_a_progress_line(monkeypatch):
     assert sys.stderr.getvalue().endswith("99%\r\x1b[K")
 
 
-def test_progress_gets_past_beams_log(hurried, tmp_path, capfd, monkeypatch):
+def test_progress_gets_past_beams_log(eager_progress, tmp_path, capfd, monkeypatch):
     monkeypatch.setattr(sys, "stderr", sys.__stderr__)
-    with stderr_to(tmp_path / "log"), waiting.waiting("Packing", detail := Detail()):
+    with stderr_to(tmp_path / "log"), waiting.waiting("Packing", lambda: "half way"):
         say("Traceback")
-        detail.await_showing()
-    shown, logged = capfd.readouterr().err, (tmp_path / "log").read_text()
-    assert ("half way" in shown, "Traceback" in shown, "Traceback" in logged) == (True, False, True)
+        assert "Traceback" not in await_line(lambda: capfd.readouterr().err)
+    assert (tmp_path / "log").read_text() == "Traceback\n"
 
 
 def test_the_time_left_leaves_out_the_start_and_earlier_work(monkeypatch):

@@ -7,6 +7,14 @@ import pytest
 
 
 @pytest.fixture
+def eager_progress(monkeypatch):
+    """Waits are asked about and shown many times a second."""
+    monkeypatch.setattr("shardline._base.waiting.PAUSES", (0.02, 0.02))
+    monkeypatch.setattr("shardline._base.progress._QUIET_SECONDS", 0.02)
+    monkeypatch.setattr("shardline._base.progress.refresh_seconds", lambda: 0.02)
+
+
+@pytest.fixture
 def service(tmp_path, monkeypatch, request):
     from beam_support import wheel_named
     from vertex_service import VertexService

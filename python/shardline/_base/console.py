@@ -93,6 +93,12 @@ def show(message: str, passing: bool = False) -> None:
         sys.stderr.flush()
 
 
+def clear_progress() -> None:
+    """Or else what is next printed on stdout would run on from a passing line."""
+    if sys.stderr is not None and sys.stderr.isatty():
+        show("", passing=True)
+
+
 @contextlib.contextmanager
 def native_prints_on_stderr() -> Iterator[None]:
     """Stdout is for the result alone, but libraries such as Gloo print there from C++."""

@@ -1,14 +1,15 @@
 """Shows how far a long step is and how long is left, on a terminal and in a log."""
 
-import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from shardline._base.console import duration, pulse, refresh_seconds, show
+from shardline._base.console import clear_progress, duration, pulse, refresh_seconds, show
 
 _T = TypeVar("_T")
+
+THREAD = "shardline-progress"
 
 _QUIET_SECONDS = 2  # A shorter step says nothing.
 
@@ -30,11 +31,12 @@ class Progress:
         self.total = total  # It may be corrected on the way.
         self.done = 0.0
         self.speed = 0.0  # A second. 0 until it is known.
+        self.note = ""  # What is known of a step that is not counted.
         self._work, self._unit = work, unit
         self._started = time.monotonic()
         self._timed_from = None if unit else (self.done, self._started)
         self._ended = threading.Event()
-        self._thread = threading.Thread(target=self._keep_showing, daemon=True)
+        self._thread = threading.Thread(target=self._keep_showing, name=THREAD, daemon=True)
 
     def __enter__(self) -> "Progress":
         pulse.time, pulse.message = time.monotonic(), self._work
@@ -49,7 +51,8 @@ class Progress:
 
     def __str__(self) -> str:
         if not self._knows_time_left():
-            return f"{self._work}: {duration(time.monotonic() - self._started)} so far"
+            line = f"{self._work}: {duration(time.monotonic() - self._started)} so far"
+            return f"{line}; {self.note}" if self.note else line
         speed = f"{self.speed:,.0f} {self._unit}/s; " if self._unit else ""
         left = duration((self.total - self.done) / self.speed)
         return f"{self._work}, {self.done / self.total:.0%}: {speed}{left} left"
@@ -79,5 +82,5 @@ class Progress:
                 show(str(self), passing=True)
                 shown = True
             pause = refresh_seconds()
-        if shown and sys.stderr.isatty():
-            show("", passing=True)  # Or a result on stdout would run into the line.
+        if shown:
+            clear_progress()

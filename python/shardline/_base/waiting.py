@@ -1,52 +1,37 @@
-"""Progress for a call that blocks and says nothing itself."""
+"""Progress of work that goes on elsewhere, and so has to be asked about."""
 
 import contextlib
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 
-from shardline._base.console import duration, say
+from shardline._base.console import duration
+from shardline._base.progress import Progress
 
-THREAD = "shardline-waiting"
-
-# The seconds between two lines start at the first, and grow to the second as the wait goes on.
-TERMINAL_PAUSES = (1.0, 30.0)
-LOG_PAUSES = (15.0, 300.0)
+# The seconds between two questions start at the first, and grow to the second as the wait goes on.
+PAUSES = (1.0, 30.0)
 
 Detail = Callable[[], str]
 
 
 @contextlib.contextmanager
-def waiting(work: str, detail: Detail = str) -> Iterator[None]:
-    """Says now and then how long `work` has taken, and what `detail` knows of it.
+def waiting(work: str, detail: Detail) -> Iterator[None]:
+    """Shows how long `work` has taken, and what `detail` last said of it."""
+    shortest, longest = PAUSES
+    progress, started, ended = Progress(work), time.monotonic(), threading.Event()
 
-    It speaks whether or not the work advances, so it would hide a stall: keep it out of training.
-    """
-    on_terminal = _on_terminal()
-    shortest, longest = TERMINAL_PAUSES if on_terminal else LOG_PAUSES
-    started, ended, speaking = time.monotonic(), threading.Event(), threading.Lock()
-
-    def report() -> None:
+    def keep_asking() -> None:
         while not ended.wait(min(max((time.monotonic() - started) / 20, shortest), longest)):
-            known = ""
             with contextlib.suppress(Exception):  # If the cause matters, the work will meet it.
-                known = detail()
-            with speaking:
-                if not ended.is_set():
-                    line = f"{work}, {duration(time.monotonic() - started)} so far"
-                    say(f"{line}: {known}" if known else line, passing=True)
+                progress.note = detail()
 
-    if on_terminal:
-        say(work, passing=True)
     # It is not joined, since `detail` may be waiting for a bucket.
-    threading.Thread(target=report, name=THREAD, daemon=True).start()
+    threading.Thread(target=keep_asking, daemon=True).start()
     try:
-        yield
+        with progress:
+            yield
     finally:
-        with speaking:
-            ended.set()
-        clear_progress()
+        ended.set()
 
 
 class Countdown:
@@ -66,13 +51,3 @@ class Countdown:
             return words
         count, since = self._first_rise
         return f"{words}; {duration((now - since) * (total - done) / (done - count))} left"
-
-
-def clear_progress() -> None:
-    """Or else what is next printed on stdout would run on from a passing line."""
-    if _on_terminal():
-        say("", passing=True)
-
-
-def _on_terminal() -> bool:
-    return sys.stderr is not None and sys.stderr.isatty()

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-from shardline._base import waiting
+from shardline._base import progress
 from shardline._base.console import say
 from shardline.cloud.dataflow import is_cause
 from shardline.errors import ShardlineError
@@ -57,12 +57,12 @@ def beam_log() -> Iterator[Path]:
 def stderr_to(log: Path) -> Iterator[None]:
     """For this process and those it starts: workers print their tracebacks besides logging them.
 
-    Only the lines of `waiting` still reach the terminal.
+    Only the lines of a `Progress` still reach the terminal.
     """
     usual, terminal = sys.stderr, os.fdopen(os.dup(_STDERR), "w", errors="backslashreplace")
     with log.open("ab") as file:
         os.dup2(file.fileno(), _STDERR)
-    sys.stderr = _ByThread(lambda thread: terminal if thread.name == waiting.THREAD else usual)
+    sys.stderr = _ByThread(lambda thread: terminal if thread.name == progress.THREAD else usual)
     try:
         yield
         sys.stderr = usual

@@ -7,6 +7,7 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOpt
 
 from shardline._base.console import say
 from shardline._base.escapes import unescape
+from shardline._base.progress import Progress
 from shardline._base.waiting import Detail, waiting
 from shardline.beam.wheel import ship
 from shardline.cloud.buckets import bucket_of
@@ -77,7 +78,7 @@ class Launch:
 
 def submit(pipeline: beam.Pipeline) -> Any:
     try:
-        with waiting("Staging the job's files for Dataflow"):
+        with Progress("Staging the job's files for Dataflow"):
             return pipeline.run()
     except Exception as error:  # Google's clients share no base class.
         raise ShardlineError(

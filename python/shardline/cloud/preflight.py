@@ -6,7 +6,7 @@ from http import HTTPStatus
 from typing import Any
 
 from shardline._base.console import say
-from shardline._base.waiting import waiting
+from shardline._base.progress import Progress
 from shardline.cloud import roles
 from shardline.cloud.buckets import bucket_of
 from shardline.cloud.problems import Problems
@@ -42,7 +42,7 @@ class Preflight:
         self._grants |= dict.fromkeys(grants)
 
     def finish(self) -> None:
-        with waiting("Checking the project's APIs and roles"):
+        with Progress("Checking the project's APIs and roles"):
             self._check_apis()
             answers = each(self.project.lacks, self._grants)
         for grant, lacking in answers.items():

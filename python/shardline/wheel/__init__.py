@@ -17,7 +17,7 @@ from packaging import tags
 
 import shardline
 from shardline._base.console import say
-from shardline._base.waiting import waiting
+from shardline._base.progress import Progress
 from shardline.errors import ShardlineError
 from shardline.wheel import licences
 
@@ -50,7 +50,7 @@ def for_this_process() -> Path:
     say("Making a wheel of this Shardline")
     folder = tempfile.mkdtemp(prefix="shardline-wheel-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    with waiting("Making the wheel"):
+    with Progress("Making the wheel"):
         return build(Path(folder))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import shardline
 from shardline._base.console import native_prints_on_stderr, printable, say
 from shardline._base.escapes import escape, unescape
-from shardline._base.waiting import waiting
+from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UsageError, root_cause
 from shardline.job import Result
@@ -52,7 +52,7 @@ def run(description: dict[str, Any]) -> Result:
             "savedmodel": lambda: converters.to_saved_model(original, made, description["top"]),
         }
         try:
-            with waiting("Converting"):
+            with Progress("Converting"):
                 exported = convert[format]()
             check = compare(original.probabilities, exported, sample, card)
         except ShardlineError:
@@ -68,7 +68,7 @@ def run(description: dict[str, Any]) -> Result:
                 f"that differ by up to {check['largest_difference']:.3f}. Choose another --format"
             )
         size = sum(p.stat().st_size for p in (made, *made.rglob("*")) if p.is_file())
-        with waiting(f"Writing {target}"):
+        with Progress(f"Writing {target}"):
             target = _publish(made, target)
 
     text = (

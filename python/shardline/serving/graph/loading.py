@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from shardline._base.waiting import waiting
+from shardline._base.progress import Progress
 from shardline.training.startup import load_tensorflow
 from shardline.training.storage.folders import Folder
 
 
 def load_model(folder: Folder) -> Any:
-    with waiting("Loading the model"):
+    with Progress("Loading the model"):
         load_tensorflow()
         from shardline.serving.graph import saved_model
 

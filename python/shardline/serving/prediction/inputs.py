@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import shardline
 from shardline import _engine
 from shardline._base.escapes import unescape
-from shardline._base.waiting import waiting
+from shardline._base.progress import Progress
 from shardline.errors import UsageError
 
 # A file's path, or a record's dataset, split and id. Paths are as JSON holds them.
@@ -41,7 +41,7 @@ def list_inputs(description: dict[str, Any]) -> Iterator[Input]:
 
 def counted(inputs: Iterator[Input]) -> tuple[Iterator[Input], int | None]:
     """The same inputs, and their number unless listing them all would hold up the first answer."""
-    with waiting("Listing the images"):
+    with Progress("Listing the images"):
         first = list(itertools.islice(inputs, MOST_COUNTED + 1))
     return itertools.chain(first, inputs), len(first) if len(first) <= MOST_COUNTED else None
 

@@ -14,7 +14,7 @@ import numpy as np
 import shardline
 from shardline import _engine
 from shardline._base.escapes import escape, unescape
-from shardline._base.waiting import waiting
+from shardline._base.progress import Progress
 from shardline.errors import UsageError
 from shardline.serving.answers import Row, answers
 from shardline.serving.prediction.inputs import Input, batched
@@ -107,7 +107,7 @@ class Predictor:
     @functools.cached_property
     def _network(self) -> Callable[[Array], Array]:
         """From pixels to probabilities."""
-        with waiting("Loading the model"):
+        with Progress("Loading the model"):
             return self._load_network()
 
     def _load_network(self) -> Callable[[Array], Array]:

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from shardline._base.console import say
-from shardline._base.waiting import waiting
+from shardline._base.progress import Progress
 from shardline.errors import ShardlineError
 from shardline.serving.answers import CSV_HEADER, LINE_OF
 from shardline.serving.prediction.inputs import Input, batched
@@ -68,10 +68,11 @@ def begin(
     if any(not name.startswith("inputs/") for name in out.names()):
         raise ShardlineError(f"{out} holds other files. Give --out a new or empty folder")
     images = shards = 0
-    with waiting("Listing the images", lambda: f"{images:,} found"):
+    with Progress("Listing the images") as progress:
         for inputs in batched(list_inputs(), IMAGES_IN_A_SHARD):
             out.write_text(_inputs_file(shards), json.dumps(inputs))
             images, shards = images + len(inputs), shards + 1
+            progress.note = f"{images:,} found"
     plan = Plan(request, images, shards, batch_size)
     if images:
         out.write_text(_PLAN, json.dumps(asdict(plan), indent=2))

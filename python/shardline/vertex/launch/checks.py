@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from shardline._base.console import say
 from shardline._base.escapes import unescape
-from shardline._base.waiting import waiting
+from shardline._base.progress import Progress
 from shardline.cloud import roles
 from shardline.cloud.problems import Problems
 from shardline.cloud.roles import CALLER, Grant, Resource
@@ -107,7 +107,7 @@ def check_model(request: Request, staging: Staging, classes: int = 2) -> None:
         "pretrained" if request.staged_model and request.starts_pretrained else "",
         staging.model_files.name,
     ]
-    with tempfile.TemporaryDirectory() as code, waiting("Building the model"):
+    with tempfile.TemporaryDirectory() as code, Progress("Building the model"):
         staging.unpack_code(Path(code))
         built = subprocess.run(
             [sys.executable, "-m", "shardline.vertex.launch.trial", *arguments],

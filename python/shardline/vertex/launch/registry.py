@@ -6,7 +6,7 @@ from typing import Any
 
 from google.cloud.aiplatform_v1 import ModelServiceClient
 
-from shardline._base.waiting import waiting
+from shardline._base.progress import Progress
 from shardline.cloud.connection import TIMEOUT, Rest, connect, explained, reading
 from shardline.cloud.jobs import digest, polls
 from shardline.errors import ShardlineError
@@ -41,7 +41,7 @@ def register(cloud: Cloud, job: Job, series: str) -> str:
     client = connect(ModelServiceClient, host)
     parent = f"projects/{cloud.project}/locations/{cloud.region}"
     action = f"register {job.output}/model, which is trained and stays there"
-    with explained(action), waiting("Registering the model"):
+    with explained(action), Progress("Registering the model"):
         query = {"parent": parent, "filter": f'labels.{OUTPUT_LABEL}="{digest(series)}"'}
         latest = next(iter(client.list_models(query, **reading())), None)
         if latest and latest.labels.get(_JOB_LABEL) == job.id:

@@ -13,7 +13,7 @@ from pathlib import Path
 import shardline
 from shardline._base.console import say
 from shardline._base.escapes import unescape
-from shardline._base.waiting import waiting
+from shardline._base.progress import Progress
 from shardline.cloud.jobs import digest
 from shardline.errors import UsageError
 from shardline.training.storage.folders import open_folder
@@ -82,7 +82,7 @@ class Staging:
         if self._needs_wheel:
             files[self._wheel_path().name] = self._wheel_path().read_bytes()
         folder = open_folder(self.folder)
-        with waiting(f"Staging {', '.join(files)}"):
+        with Progress(f"Staging {', '.join(files)}"):
             for name, content in files.items():
                 with folder.create(name) as path:
                     path.write_bytes(content)
@@ -97,7 +97,7 @@ class Staging:
         if folder.has(COMPLETE):
             return
         say(f"Copying the model's files to {folder}")
-        with waiting("Copying the model's files"):
+        with Progress("Copying the model's files"):
             here.copy_to(folder, sorted(here.names(), key=lambda name: name == COMPLETE))
 
     def _wheel_path(self) -> Path:
