@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "cli/help.h"
+
 namespace shardline::cli {
 namespace {
 
@@ -14,33 +16,28 @@ CLI::Option* AddFlag(CLI::App& command, const options::Option& option, Json& arg
     const auto store = [=](const std::vector<std::string>& texts) {
       argument() = NamesToJson(texts);
     };
-    return command.add_option_function<std::vector<std::string>>(name, store, option.help)
+    return command.add_option_function<std::vector<std::string>>(name, store)
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
         ->allow_extra_args(option.positional);
   }
   if (option.placeholder.empty()) {
     const auto store = [=](std::int64_t count) { argument() = count > 0; };
-    return command.add_flag_function(name, store, option.help);
+    return command.add_flag_function(name, store);
   }
   const auto store = [=](const std::string& text) { argument() = EscapeBytes(text); };
-  return command.add_option_function<std::string>(name, store, option.help);
+  return command.add_option_function<std::string>(name, store);
 }
 
 }  // namespace
 
 void AddCommand(CLI::App& program, const job::CommandInfo& command, Json& arguments) {
-  CLI::App& app = *program.add_subcommand(std::string(command.name), std::string(command.summary));
-  app.footer(fmt::format("Example:\n  {}", command.example));
+  CLI::App& app = *program.add_subcommand(std::string(command.name));
+  app.formatter_fn([&command](auto&&...) { return CommandHelp(command); });
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   const std::unique_ptr<job::Command> declared = command.make();
   for (const options::Option& option : declared->options().all()) {
-    CLI::Option* flag = AddFlag(app, option, arguments);
-    if (option.positional) {
-      flag->type_name("")->required(option.required);
-    } else {
-      flag->type_name(option.placeholder);
-      if (!option.heading.empty()) flag->group(option.heading);
-    }
+    // A required flag may still come from --config.
+    AddFlag(app, option, arguments)->required(option.positional && option.required);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "cli/flags.h"
+#include "cli/help.h"
 #include "cli/interrupt.h"
 #include "cli/python_job.h"
 #include "cli/typos.h"
@@ -58,14 +59,14 @@ int RunCommand(const job::CommandInfo& command, const Json& arguments, bool as_j
 }
 
 int Main(const std::vector<std::string>& words) {
-  CLI::App program("From labelled images to a trained TensorFlow classifier.", "shardline");
+  CLI::App program("", "shardline");
   program.set_version_flag("--version", fmt::format("shardline {}", Version()));
-  program.footer("Example:\n  shardline run photos/ out/\n  shardline COMMAND --help");
+  program.formatter_fn([](auto&&...) { return ProgramHelp(); });
   program.require_subcommand(1);
   Json arguments = Json::object();
   for (const job::CommandInfo& command : job::Commands()) AddCommand(program, command, arguments);
   if (words.empty()) {
-    fmt::print(stderr, "{}", program.help());
+    fmt::print(stderr, "{}", ProgramHelp());
     return kWrongUsage;
   }
 

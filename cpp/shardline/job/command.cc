@@ -46,14 +46,14 @@ Command::Command() {
 
 void Command::AddThreads(int& threads) {
   options_.Add("threads", threads, options::WholeNumber(0, 1 << 16),
-               "Default: every core this process may use");
+               "How many threads to use (default: one for each core)");
 }
 
 const std::vector<CommandInfo>& Commands() {
   static const std::vector<CommandInfo> commands = {
-      PackInfo(),  VerifyInfo(),   InspectInfo(), AuditInfo(),  AdviseInfo(),
-      TrainInfo(), EvaluateInfo(), PredictInfo(), ExportInfo(), EmbedInfo(),
-      RunInfo(),   DemoInfo(),     SubmitInfo(),  StatusInfo(), CancelInfo()};
+      RunInfo(),   PredictInfo(), DemoInfo(),   PackInfo(),     InspectInfo(),
+      AuditInfo(), VerifyInfo(),  TrainInfo(),  EvaluateInfo(), ExportInfo(),
+      EmbedInfo(), AdviseInfo(),  SubmitInfo(), StatusInfo(),   CancelInfo()};
   return commands;
 }
 

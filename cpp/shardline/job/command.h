@@ -73,8 +73,10 @@ class Command {
 
 struct CommandInfo {
   std::string_view name;
+  std::string_view heading;  // In the list of commands.
   std::string_view summary;
   std::string_view example;
+  std::vector<std::string_view> common;  // The few options that most people need, by key.
   std::unique_ptr<Command> (*make)();
 };
 

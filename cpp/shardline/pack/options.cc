@@ -91,32 +91,35 @@ OptionList ListWithPaths(Options& options) {
 
 // These decide the shards' bytes, and so make the plan's fingerprint, in this order.
 void DeclareContent(OptionList& list, Options& options) {
+  list.Heading("Splits and shards");
   list.Add("split", options.split,
            ValueType<Shares>{"SHARES", "str | Mapping[str, float]", ParseShares},
-           "For images whose source names no split (default train=0.8,validation=0.1,test=0.1); "
-           "train=1 for none")
+           "How to split images that have no split yet (default train=0.8,validation=0.1,test=0.1)")
       .StoredAs([&options] { return SharesToJson(options.split); });
-  list.Add("stratify", options.stratify, "Give each class exactly those shares");
+  list.Add("stratify", options.stratify, "Split each class in exactly the shares of --split");
+  list.Heading("Stored images");
   list.Add("resize", options.resize,
            ValueType<int>{"N|keep", R"(int | Literal["keep"])", ParseResize},
-           "Shrink the shorter side to N pixels; never enlarges (default keep)")
+           "Shrink larger images until their shorter side is N pixels (default keep)")
       .StoredAs([&options] { return options.resize > 0 ? Json(*options.resize) : Json("keep"); });
   list.Add("format", options.format,
            ValueType<image::Format>{"jpeg|png", R"(Literal["jpeg", "png"])", ParseFormat},
-           "For images that cannot be stored as they are (default jpeg)")
+           "The format for images that are resized or converted (default jpeg)")
       .StoredAs([&options] { return Json(dataset::FormatName(options.format)); });
   list.Add("quality", options.quality, WholeNumber(1, 100),
-           "JPEG quality for those images, from 1 to 100 (default 90)");
+           "The JPEG quality of resized or converted images, from 1 to 100 (default 90)");
+  list.Heading("Splits and shards");
   list.Add("shards", options.shards, WholeNumber(1, dataset::kMaxShards),
            "Shards per split (default: about 128 MB each)")
       .StoredAs([&options] { return options.shards > 0 ? Json(options.shards) : Json(); });
   list.Add("seed", options.seed, WholeNumber(0, std::numeric_limits<std::uint64_t>::max()),
-           "Decides the splits and the order (default 0)");
+           "Seeds the splits and the order of records (default 0)");
+  list.Heading("Stored images");
   list.Add("progressive", options.progressive,
            ValueType<Progressive>{"keep|baseline", R"(Literal["keep", "baseline"])",
                                   ParseProgressive},
-           "baseline recodes progressive JPEGs losslessly, to load several times faster (default "
-           "keep; baseline for a new run)")
+           "With baseline, progressive JPEGs are recoded losslessly and load several times faster "
+           "(default: keep in pack, baseline in run)")
       .StoredAs([&options] {
         return Json(options.progressive == Progressive::kBaseline ? "baseline" : "keep");
       })
@@ -126,17 +129,18 @@ void DeclareContent(OptionList& list, Options& options) {
 
 void Declare(OptionList& list, Options& options) {
   DeclareContent(list, options);
+  list.Heading("Packing");
   list.Add("classes", options.classes, options::Path("FILE"),
-           "Class names, one a line, in the order of their ids")
+           "A file of class names, one on each line, in the order of their ids")
       .StoredAs([&options] { return PathOrNull(options.classes); });
   list.Add("reuse", options.reuse, options::Path("DATASET"),
-           "Take unchanged images from this earlier dataset, not from the source")
+           "Save time by copying unchanged images from this earlier dataset")
       .StoredAs([&options] { return PathOrNull(options.reuse); });
   list.Add("max_rejected", options.max_rejected,
            ValueType<double>{"SHARE", "float | str", ParseRejectedShare},
-           "Stop when over this share and over 20 files are bad (default 5%)");
+           "Stop if more than this share of the files, and more than 20, are bad (default 5%)");
   list.Add("threads", options.threads, WholeNumber(0, 1024),
-           "Default: every core this process may use");
+           "How many threads to use (default: one for each core)");
   list.Add("overwrite", options.overwrite, "Replace the dataset that is there");
   list.Add("dry_run", options.dry_run,
            "Show the layout, classes, splits and shards, and write nothing");
@@ -159,8 +163,8 @@ void Check(const Options& options) {
                           AsciiLower(options.source.layout).find("{group}") != std::string::npos;
   if (options.stratify && has_groups) {
     throw Error(ErrorKind::kUsage,
-                "--stratify cannot give exact shares per class while groups are kept whole. "
-                "Use either it or --group-by");
+                "--stratify cannot give exact shares per class while groups are kept whole. Use "
+                "either it or --group-by");
   }
 }
 

@@ -15,7 +15,7 @@ options::OptionList ListWithSource(Options& options) {
 void DeclareRoots(options::OptionList& list, Options& options) {
   options::Option& root = list.Add(
       "root", options.root, options::Path("DIR"),
-      "What relative paths start from (default: the label file's folder); may be repeated");
+      "The folder that a label file's paths start from (default: its own); may be repeated");
   root.repeats = root.takes_commas = true;
   root.python_type = "Path | Sequence[Path]";
   root.read = [&options, parse = options::Path("").parse](const std::string& text) {
@@ -45,34 +45,36 @@ void Declare(options::OptionList& list, Options& options) {
 
   list.Heading("Sources");
   list.Add("layout", options.layout, Text("PATTERN"),
-           "Where {class}, {split} and {group} lie in a path, as in '{split}_set/{class}/*'; * "
-           "stands for any part of a name, and ** for any folders (default: as found)")
+           "Where the class, split and group are in each path, as in '{split}_set/{class}/*'. * is "
+           "any part of a name, and ** any folders (default: detected)")
       .Formerly("");
   list.Add("ignore", options.ignore, Text("PATTERN", "str | Sequence[str]"),
            "Leave out the paths that match, such as '**/masks/**'; may be repeated")
       .Formerly(Json::array())
       .takes_commas = true;
-  list.Add("as_read", options.as_read, "Pack the source as it is read, although that looks wrong")
+  list.Add("as_read", options.as_read, "Go on even if the source seems to have been misread")
       .Formerly(false);
   list.Add("validation", options.validation, Path("SOURCE"),
-           "Another source, for validation; SOURCE then goes wholly to train");
-  list.Add("test", options.test, Path("SOURCE"), "Likewise for the test split");
+           "A separate source of validation images. All of SOURCE then goes to train");
+  list.Add("test", options.test, Path("SOURCE"),
+           "A separate source of test images. All of SOURCE then goes to train");
   list.Add("exclude", options.exclude, Path("FILE"),
-           "Leave out the images named in this file, such as audit --write-exclusions makes");
+           "Leave out the images listed in this file, which audit --write-exclusions can write");
   list.Add("relabel", options.relabel, Path("FILE"),
-           "Take these images' labels from this label file, such as audit's page saves")
+           "Correct labels from this label file, which the report of audit --deep can save")
       .Formerly("");
   list.Add("group_by", options.group_by, column,
            "Keep images with the same value in this column, such as a patient, in one split");
-  list.Add("group_by_path", options.group_by_path, Text("REGEX"),
-           "Likewise for what this captures, or else matches, in each relative path");
+  list.Add(
+      "group_by_path", options.group_by_path, Text("REGEX"),
+      "Keep images in one split if this regular expression finds the same text in their paths");
   list.Add("encoding", options.encoding, Text("NAME"),
-           "Of label, class and exclusion files, such as cp1251 "
-           "(default: Unicode or Windows-1252, as found)");
+           "The text encoding of label, class and exclusion files, such as cp1251 (default: "
+           "Unicode or Windows-1252, detected)");
 
   list.Heading("TFRecords from elsewhere");
   list.Add("image_key", options.image_key, Text("KEY"),
-           "The feature with the encoded image (default: as found)");
+           "The feature with the encoded image (default: detected)");
   list.Add("label_key", options.label_key, Text("KEY"),
            "The feature with the class's number or name");
   list.Add("name_key", options.name_key, Text("KEY"), "The feature with the image's name");
@@ -80,33 +82,34 @@ void Declare(options::OptionList& list, Options& options) {
   list.Heading("Label files");
   DeclareRoots(list, options);
   list.Add("validation_root", options.validation_root, Path("DIR"),
-           "The same, for --validation alone");
-  list.Add("test_root", options.test_root, Path("DIR"), "The same, for --test alone");
+           "Like --root, for the --validation file alone");
+  list.Add("test_root", options.test_root, Path("DIR"), "Like --root, for the --test file alone");
   list.Add("path_column", options.path_column, column,
            "The column of image paths, by name or by number from 1");
   list.Add("label_column", options.label_column, Text("COLUMN", "str | int | Sequence[str]"),
            "The column of labels, or several with commas between");
   list.Add("split_column", options.split_column, column, "The column of splits, or none");
   list.Add("delimiter", options.delimiter, Text("CHAR"),
-           "What separates cells: a character, tab or space (default: as found)");
+           "What separates cells: a character, tab or space (default: detected)");
   list.Add("label_separator", options.label_separator, Text("TEXT"),
            "What separates several labels in one cell");
   list.Add("multi_label", options.multi_label, "An image on several rows gets all their labels");
   list.Add("confidence_column", options.confidence_column, column,
-           "The column that says how sure each label is, or none; 0 means that it is absent")
+           "The column with each label's confidence, or none. A label with confidence 0 is absent")
       .Formerly("");
   list.Add("min_confidence", options.min_confidence,
            options::ValueType<double>{"X", "float", ParseConfidence},
-           "Take a label with less confidence as absent too")
+           "Treat labels with less confidence than this as absent")
       .Formerly(0.0);
   list.Add("uncertain", options.uncertain, options::Choice({"absent", "present", "reject"}),
            "What -1 or ? means in a class's column that also holds 0 or nothing")
       .Formerly("");
   list.Add("negatives", options.negatives, options::Choice({"keep", "reject"}),
-           "For images with no label (default: keep those that a multi-label file marks so)")
+           "What to do with images that have no label (default: keep those that a multi-label file "
+           "marks as having no class)")
       .Formerly("");
   list.Add("keep_columns", options.keep_columns, Text("A,B|all", "str | Sequence[str]"),
-           "Other columns to carry with the records")
+           "Other columns to keep with the dataset, as evaluate --by needs")
       .Formerly("");
 }
 

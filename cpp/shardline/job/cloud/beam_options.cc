@@ -38,18 +38,22 @@ void BeamOptions::Declare(options::OptionList& list) {
   using options::Text;
   list.Heading("Beam and Dataflow");
   list.Add("runner", runner, options::Choice({"local", "beam", "dataflow"}),
-           "This process (default), Apache Beam, or Google Cloud Dataflow");
+           "Where the work runs: in this process (default), on Apache Beam, or on Dataflow");
   list.Add("project", project, Text("ID"), "The Google Cloud project that runs the job");
-  list.Add("region", region, Text("REGION"), "Where it runs; choose the bucket's");
+  list.Add("region", region, Text("REGION"),
+           "The Google Cloud region to run in. Choose that of your bucket");
   list.Add("wheel", wheel, options::TypedPath("FILE|none"),
-           "Shardline for the workers (default: made from this one); none if their image has it");
-  list.Add("max_reads_per_second", max_reads_per_second, options::WholeNumber(0, 10'000'000),
-           "For all workers together, from Cloud Storage (default 4000; 0 for no limit)");
+           "The Shardline wheel that workers install, or none if their image has it (default: "
+           "built from this installation)");
+  list.Add(
+      "max_reads_per_second", max_reads_per_second, options::WholeNumber(0, 10'000'000),
+      "Limit all the workers' reads from Cloud Storage together (default 4000; 0 for no limit)");
   list.Add("no_wait", no_wait, "Return once Dataflow has accepted the job");
-  list.Add("skip_checks", skip_checks, "Start although the checks of the project find problems");
+  list.Add("skip_checks", skip_checks,
+           "Start even if the checks of the project's APIs, quota and roles find problems");
   list.Add("billing_project", billing_project, Text("ID"),
            "The project that pays for a requester-pays bucket");
-  list.Add("beam_flags", flags, Text("", "Sequence[str]"), "After --, Beam's own pipeline options")
+  list.Add("beam_flags", flags, Text("", "Sequence[str]"), "Options for Apache Beam, after a --")
       .Positional("BEAM_FLAGS");
 }
 

@@ -59,7 +59,8 @@ std::string OptionalPath(const std::string& path) { return path.empty() ? "" : J
 
 void Place::Declare(options::OptionList& list) {
   list.Add("project", project, options::Text("ID"), "The Google Cloud project");
-  list.Add("region", region, options::Text("REGION"), "Such as us-central1");
+  list.Add("region", region, options::Text("REGION"),
+           "The Google Cloud region, such as us-central1");
 }
 
 void VertexOptions::Declare(options::OptionList& list) {
@@ -68,37 +69,46 @@ void VertexOptions::Declare(options::OptionList& list) {
 
   place.Declare(list);
   list.Add("dry_run", dry_run, "Check the project, print the CustomJob, and start nothing");
-  list.Add("skip_checks", skip_checks, "Start although the checks of the project find problems");
+  list.Add("skip_checks", skip_checks,
+           "Start even if the checks of the project's APIs, quota and roles find problems");
   list.Add("no_wait", no_wait, "Return once Vertex AI has accepted the job");
   list.Add("wheel", wheel, TypedPath("FILE"),
-           "Shardline for the job (default: made from this one)");
+           "The Shardline wheel that the job installs (default: built from this installation)");
 
   list.Heading(kVertexHeading);
   list.Add("accelerator", accelerator, Text("NAME"),
-           "cpu, v100:4, t4, l4, a100, h100, tpu-v3:8 and so on (see advise --list), or auto");
-  list.Add("workers", workers, options::WholeNumber(1, 1000), "How many such machines (default 1)");
+           "The machine to train on: auto, cpu, t4, l4, v100:4, a100, tpu-v3:8 and so on. advise "
+           "--list shows them all");
+  list.Add("workers", workers, options::WholeNumber(1, 1000),
+           "How many machines to train on (default 1)");
   list.Add("catalogue", catalogue, TypedPath("FILE"),
            "Machines and prices, in place of the built-in ones");
-  list.Add("spot", spot, "Cheaper machines that may be taken back; training resumes");
+  list.Add("spot", spot,
+           "Use Spot machines, which cost less. Training resumes if they are taken back");
   list.Add("flex_start", flex_start, "Wait up to a day for scarce GPUs, at no cost while waiting");
   list.Add("reservation", reservation, Text("NAME"),
-           "Take the machines from projects/P/zones/Z/reservations/R, or from any");
+           "Take the machines from a reservation: projects/P/zones/Z/reservations/R, or any");
   list.Add("time_limit", time_limit, options::Duration(0, 1, kYear),
            "Stop the job after 90m, 12h, 2d... (default: 3 times the slowest estimate)");
   list.Add("stall_limit", stall_limit, options::Duration(0, 0, kYear),
            "Fail after this long without progress (default 30m; 0s for never)");
-  list.Add("service_account", service_account, Text("EMAIL"), "Whom the jobs run as");
+  list.Add("service_account", service_account, Text("EMAIL"),
+           "The service account that the jobs run as");
   list.Add("label", labels, Text("KEY=VALUE", "str | Sequence[str] | Mapping[str, str]"),
-           "For the jobs and their bills; may be repeated");
+           "A label for the jobs and their bills; may be repeated");
   list.Add("image", image, Text("URI"),
-           "An image that has Shardline and TensorFlow (default: install them at start)");
-  list.Add("package", package, TypedPath("DIR"), "The code of --model package.module:function");
-  list.Add("requirements", requirements, TypedPath("FILE"), "More packages to install at start");
-  list.Add("pip_index_url", pip_index_url, Text("URL"), "Where those come from (default: PyPI)");
+           "A container image with Shardline and TensorFlow (default: install them at start)");
+  list.Add("package", package, TypedPath("DIR"),
+           "The folder with the code of --model package.module:function");
+  list.Add("requirements", requirements, TypedPath("FILE"),
+           "A requirements file of more packages to install at start");
+  list.Add("pip_index_url", pip_index_url, Text("URL"),
+           "The index to install packages from (default: PyPI)");
   list.Add("job_spec", job_spec, TypedPath("FILE"),
            "YAML or JSON to add to the CustomJob, such as a network or an encryption key");
   list.Add("register", register_model, "Upload the model to the Model Registry");
-  list.Add("serving_image", serving_image, Text("URI"), "What serves a registered model");
+  list.Add("serving_image", serving_image, Text("URI"),
+           "The container image that serves a registered model");
 }
 
 bool VertexOptions::ChoosesAccelerator() const {

@@ -6,6 +6,11 @@
 
 namespace shardline::job {
 
+inline constexpr std::string_view kFirstCommands = "Start here";
+inline constexpr std::string_view kDatasetCommands = "Datasets";
+inline constexpr std::string_view kModelCommands = "Models";
+inline constexpr std::string_view kCloudCommands = "Google Cloud";
+
 // Each is in the file of its name; `cancel` is with `status`, and `demo` with `run`.
 CommandInfo AdviseInfo();
 CommandInfo AuditInfo();

@@ -49,9 +49,10 @@ class RunCommand final : public Command {
   RunCommand() {
     options::OptionList& list = options();
     AddPath("SOURCE", run_.job.pack.source.source,
-            "Class folders, a label file, a zip or tar, or shards");
-    AddPath("OUTPUT", run_.output, "For the dataset, the model and its metrics");
-    list.Add("yes", run_.yes, "Do not ask before spending").letter = 'y';
+            "The images: a folder for each class, a label file, a zip or tar, or shards");
+    AddPath("OUTPUT", run_.output,
+            "A folder or gs:// path for the dataset, the model and its metrics");
+    list.Add("yes", run_.yes, "Start cloud jobs without asking first").letter = 'y';
     run_.job.Declare(list);
     run_.beam.Declare(list);
     run_.vertex.Declare(list);
@@ -59,11 +60,12 @@ class RunCommand final : public Command {
              "Only pack, or only train on what was packed last");
     list.Add("emit_pipeline", pipeline_, options::TypedPath("FILE"),
              "Write this run as a Vertex AI Pipelines definition, and start nothing");
-    list.Add(
-        "pipeline_image", pipeline_image_, options::Text("URI"),
-        "For that pipeline's steps: an image that has Shardline (default: install it at start)");
-    list.At("project").help = "Run in this Google Cloud project, not here";
-    list.At("runner").help = "What packs, with --project (default dataflow)";
+    list.Add("pipeline_image", pipeline_image_, options::Text("URI"),
+             "A container image with Shardline, for the pipeline's steps (default: install it at "
+             "start)");
+    list.At("project").help = "Run in this Google Cloud project instead of on this machine";
+    list.At("runner").help = "Where to pack when --project is given (default dataflow)";
+    list.At("dry_run").help = "Show how the images would be read and split, and start nothing";
     list.At("no_wait").help = "Return once the training job has been accepted";
   }
 
@@ -150,15 +152,24 @@ class DemoCommand final : public Command {
 }  // namespace
 
 CommandInfo RunInfo() {
-  return {"run", "Pack, then train: here, or with --project on Dataflow and Vertex AI",
-          "shardline run photos/ out/ --model small --epochs 20\n"
-          "  shardline run gs://photos/raw gs://photos/out --project P --region R --model resnet50",
-          Make<RunCommand>};
+  return {
+      .name = "run",
+      .heading = kFirstCommands,
+      .summary = "Pack images and train a classifier on them, here or on Google Cloud",
+      .example =
+          "shardline run photos/ out/\n"
+          "  shardline run gs://photos/raw gs://photos/out --project PROJECT --region us-central1",
+      .common = {"model", "epochs", "size", "split", "layout", "dry_run", "project", "region"},
+      .make = Make<RunCommand>};
 }
 
 CommandInfo DemoInfo() {
-  return {"demo", "Pack and train on generated images, with no network", "shardline demo",
-          Make<DemoCommand>};
+  return {.name = "demo",
+          .heading = kFirstCommands,
+          .summary = "Try it all on generated images, with no download",
+          .example = "shardline demo",
+          .common = {"epochs"},
+          .make = Make<DemoCommand>};
 }
 
 }  // namespace shardline::job

@@ -11,9 +11,10 @@ class VertexJobCommand : public Command {
  public:
   explicit VertexJobCommand(std::string_view name) : name_(name) {
     AddPath("JOB", job_,
-            "Its OUTPUT or DATASET, its full name, or its number with --project and --region");
+            "The gs:// path that the job writes to, its full name, or its number with --project "
+            "and --region");
     place_.Declare(options());
-    options().Add("wait", wait_, "Follow the job until it has ended");
+    options().Add("wait", wait_, "Wait until the job has ended");
   }
 
   Outcome Run(const Context& context) override {
@@ -47,13 +48,21 @@ struct CancelCommand final : VertexJobCommand {
 }  // namespace
 
 CommandInfo StatusInfo() {
-  return {"status", "Show a job on Vertex AI or Dataflow", "shardline status gs://photos/out",
-          Make<StatusCommand>};
+  return {.name = "status",
+          .heading = kCloudCommands,
+          .summary = "Show how a job on Vertex AI or Dataflow is going",
+          .example = "shardline status gs://photos/out",
+          .common = {"wait"},
+          .make = Make<StatusCommand>};
 }
 
 CommandInfo CancelInfo() {
-  return {"cancel", "Stop such a job, keeping its checkpoints or shards",
-          "shardline cancel gs://photos/out", Make<CancelCommand>};
+  return {.name = "cancel",
+          .heading = kCloudCommands,
+          .summary = "Stop a job on Vertex AI or Dataflow, and keep its checkpoints or shards",
+          .example = "shardline cancel gs://photos/out",
+          .common = {"wait"},
+          .make = Make<CancelCommand>};
 }
 
 }  // namespace shardline::job

@@ -8,8 +8,8 @@ namespace {
 class SubmitCommand final : public Command {
  public:
   SubmitCommand() {
-    AddPath("DATASET", train_.dataset, "What pack wrote, in a bucket");
-    AddPath("OUTPUT", train_.output, "A gs:// prefix; a run there is resumed");
+    AddPath("DATASET", train_.dataset, "A packed dataset in a bucket");
+    AddPath("OUTPUT", train_.output, "A gs:// path for the model. An unfinished run there resumes");
     vertex_.Declare(options());
     options().At("accelerator").Required();
     train_.Declare(options());
@@ -41,10 +41,14 @@ class SubmitCommand final : public Command {
 }  // namespace
 
 CommandInfo SubmitInfo() {
-  return {"submit", "Train on Vertex AI",
-          "shardline submit gs://photos/ds gs://photos/out --model resnet50 "
-          "--accelerator v100:1 --project P --region us-central1",
-          Make<SubmitCommand>};
+  return {.name = "submit",
+          .heading = kCloudCommands,
+          .summary = "Train on Vertex AI",
+          .example =
+              "shardline submit gs://b/ds gs://b/out --project PROJECT --region us-central1 "
+              "--accelerator auto",
+          .common = {"project", "region", "accelerator", "model", "epochs", "spot", "dry_run"},
+          .make = Make<SubmitCommand>};
 }
 
 }  // namespace shardline::job

@@ -15,6 +15,7 @@ struct RunJob {
   void Declare(options::OptionList& list) {
     pack::Declare(list, pack);
     train.Declare(list);
+    list.At("seed").help = "Seeds the splits, the order, the weights and augmentation (default 0)";
   }
 
   // The same job, writing to `folder`. Throws kUsage if the options contradict each other.

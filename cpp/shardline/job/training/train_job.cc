@@ -97,7 +97,7 @@ void TrainJob::Declare(options::OptionList& list) {
   options.Declare(list);
   list.Heading("Model");
   list.Add("recipe", recipe, options::Choice({"imagenet"}),
-           "The standard ResNet-50 v1.5 from scratch; other options override it");
+           "Train the standard ResNet-50 v1.5 from scratch. Other options override its settings");
   runtime.Declare(list);
 }
 

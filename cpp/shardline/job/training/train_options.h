@@ -89,42 +89,49 @@ struct TrainOptions {
     list.Heading("Model");
     list.Add("model", model, Text("NAME"), kKindsOfModel);
     list.Add("weights", weights, options::TypedPath("FROM"),
-             "pretrained, none, or an earlier run's OUTPUT (default: pretrained if there are any)");
+             "The weights to start from: pretrained, none, or an earlier run's OUTPUT (default: "
+             "pretrained if the model has any)");
     list.Add("freeze_backbone", freeze_backbone, "Train only the last layer");
 
     list.Heading("Training");
     list.Add("epochs", epochs, WholeNumber(1, 1'000'000),
-             "Passes over the train split (default 10; small: 20)");
+             "Passes over the training images (default: chosen with the model; 10 for most that "
+             "you name)");
     list.Add("size", size, InputSizeValue(8),
-             "Image side in pixels, or height and width as 224x160 (default 224; small: 64)")
+             "The model's input size in pixels, such as 224 or 224x160 (default: chosen with the "
+             "model; 224 for most)")
         .StoredAs([this] { return size.ToJson(); });
     list.Add("batch_size", batch_size, WholeNumber(1, 1 << 20),
-             "Images a step, over all devices (default 64; small: 32; at least 32 a device)");
+             "Images in a batch, over all devices (default: 64 for most models, and at least 32 "
+             "for each device)");
     list.Add("seed", seed, WholeNumber(0, std::numeric_limits<std::uint64_t>::max()),
-             "For weights, order and augmentation (default 0)");
+             "Seeds the weights, the order and augmentation (default 0)");
 
     list.Heading("Augmentation");
     list.Add("augment", augment, Choice({"none", "light", "imagenet"}),
-             "How bold the random crops are (default light)");
+             "How strong the random crops are (default light)");
     list.Add("no_flip", no_flip, "Never mirror an image").StoredAs("flip", [this] {
       return !no_flip;
     });
     list.Add("eval_crop", eval_crop, Choice({"center", "full", "pad"}),
-             "What evaluation and the exported model look at (default center)");
+             "How evaluation and the exported model fit an image to --size: crop its center, "
+             "squeeze it all in, or pad it (default center)");
     list.Add("mixup", mixup, Number(0, 100), "Blend pairs of images, with this alpha (try 0.2)");
     list.Add("cutmix", cutmix, Number(0, 100), "Swap patches of images, with this alpha (try 1)");
 
     list.Heading("Optimization");
-    list.Add("optimizer", optimizer, Choice({"adamw", "sgd"}), "Default adamw");
+    list.Add("optimizer", optimizer, Choice({"adamw", "sgd"}), "The optimizer (default adamw)");
     list.Add("learning_rate", learning_rate, Number(0, 1e30),
-             "The peak rate (default: scaled to the batch size, and printed)");
+             "The peak learning rate (default: scaled to the batch size)");
     list.Add("warmup_epochs", warmup_epochs, Number(0, 1e6),
-             "Before the cosine decay (default: a tenth of the run, at most 5)");
-    list.Add("weight_decay", weight_decay, Number(0, 10),
-             "Spares biases and normalisation (default 0.05; sgd: 0.0001)");
-    list.Add("label_smoothing", label_smoothing, Number(0, 0.99), "Default 0");
+             "Epochs of warm-up before the cosine decay (default: a tenth of the run, at most 5)");
+    list.Add(
+        "weight_decay", weight_decay, Number(0, 10),
+        "Weight decay, not applied to biases or normalisation (default 0.05, or 0.0001 with sgd)");
+    list.Add("label_smoothing", label_smoothing, Number(0, 0.99),
+             "Label smoothing (default 0; try 0.1)");
     list.Add("class_weights", class_weights, Choice({"none", "balanced"}),
-             "balanced gives rare classes as much say as common ones");
+             "With balanced, each class counts equally in the loss (default none)");
     list.Add("patience", patience, WholeNumber(1, 1'000'000),
              "Stop after this many epochs with no better validation result");
 
@@ -147,37 +154,42 @@ struct TrainOptions {
         .StoredAs([this] { return train_size == InputSize() ? Json() : train_size.ToJson(); })
         .Formerly(nullptr);
     list.Add("select_by", select_by, Choice({"accuracy", "balanced_accuracy", "map", "loss"}),
-             "What picks the exported epoch on validation (default accuracy; multi-label: map)")
+             "The validation metric that picks the best epoch (default accuracy, or map for "
+             "multi-label data)")
         .Formerly(nullptr);
     list.Add("validate_every", validate_every, WholeNumber(1, 1'000'000),
              "Epochs between validations; the last always has one (default 1)")
         .Formerly(1);
 
     list.Heading("Model");
-    list.Add("head_only", head_only, "Fit the last layer to features computed once, and stop")
+    list.Add("head_only", head_only,
+             "Compute each image's features once and fit only the last layer, which is fast")
         .Formerly(false);
-    list.Add("keep_head", keep_head, "Export that fit, unless an epoch validates better")
+    list.Add("keep_head", keep_head,
+             "Export the model with only its last layer fitted, if fine-tuning does not beat it")
         .Formerly(false);
 
     list.Heading("Optimization");
     list.Add("head_learning_rate", head_learning_rate, Number(0, 1e30),
-             "The last layer's peak rate")
+             "The peak learning rate of the last layer")
         .Formerly(nullptr);
     list.Add("layer_decay", layer_decay, Number(0.01, 1),
-             "Each twelfth of the network learns this much slower than the next (pretrained: 0.8)")
+             "Layer-wise learning rate decay, applied over 12 groups of layers (default 0.8 from "
+             "pretrained weights)")
         .Formerly(nullptr);
     list.Add("clip_norm", clip_norm, Number(0, 1e30),
-             "The gradient's largest norm, or 0 for any (default 0; pretrained: 1)")
+             "Clip gradients to this norm; 0 turns that off (default 0, or 1 from pretrained "
+             "weights)")
         .Formerly(nullptr);
     list.Add("accumulate", accumulate, WholeNumber(1, 4096),
-             "Batches whose gradients make one step (default 1)")
+             "Accumulate the gradients of this many batches for each step (default 1)")
         .Formerly(1);
     list.Add("ema", ema, Number(0, 0.999999),
              "Validate and export a moving average of the weights, with this decay (try 0.999)")
         .Formerly(0);
-    list.Add(
-            "batch_statistics", batch_statistics, Choice({"update", "keep"}),
-            "Of batch normalisation (default update; in a short run from pretrained weights, keep)")
+    list.Add("batch_statistics", batch_statistics, Choice({"update", "keep"}),
+             "Whether batch normalisation updates its statistics (default update, or keep in a "
+             "short run from pretrained weights)")
         .Formerly(nullptr);
   }
 };
@@ -206,22 +218,26 @@ struct Runtime {
 
     list.Heading("Hardware");
     list.Add("device", device, Choice({"auto", "cpu", "gpu"}),
-             "gpu fails when there is none; auto then takes the CPU");
-    list.Add("tpu", tpu, Text("local|NAME"), "This TPU VM, or the TPU Pod of that name");
+             "Where the model runs (default: a GPU if there is one, or else the CPU)");
+    list.Add("tpu", tpu, Text("local|NAME"),
+             "Train on this TPU VM (local), or on the TPU Pod of that name");
     list.Add("engine", engine, Choice({"auto", "native", "tf"}),
-             "The input pipeline (default native; with TensorFlow on a Pod, tf)");
-    list.Add("precision", precision, Choice({"auto", "float32", "float16", "bfloat16"}),
-             "Default: the fastest that the device supports");
-    list.Add("xla", xla, Choice({"auto", "on", "off"}), "Default: on for accelerators");
-    list.Add("threads", threads, WholeNumber(0, 4096), "For decoding images (default: every core)");
+             "The input pipeline (default native, or tf for TensorFlow on a Pod)");
+    list.Add(
+        "precision", precision, Choice({"auto", "float32", "float16", "bfloat16"}),
+        "The floating-point type to compute in (default: the fastest that the device supports)");
+    list.Add("xla", xla, Choice({"auto", "on", "off"}),
+             "Compile the model with XLA (default: on for accelerators)");
+    list.Add("threads", threads, WholeNumber(0, 4096),
+             "Threads that decode images (default: one for each core)");
     list.Add("steps_per_call", steps_per_call, WholeNumber(1, 100'000),
              "Steps run without waiting for their results (default 1; GPU: 10; TPU: 50)");
 
     list.Heading("Checkpoints");
     list.Add("checkpoint_every", checkpoint_every, Duration(1, 0, 1e9),
-             "Seconds between checkpoints, or a time such as 5m (default 600)");
+             "Time between checkpoints, such as 90s or 5m (default 10m)");
     list.Add("outage", outage, Duration(1, 0, 1e9),
-             "Seconds to wait for a bucket that stops answering, or a time (default 15m)")
+             "How long to wait for a bucket that stops answering (default 15m)")
         .Formerly(900);
     list.Add("restart", restart, "Discard OUTPUT's checkpoints instead of resuming");
     list.Add("features", features, options::Path("FOLDER"),
@@ -230,13 +246,13 @@ struct Runtime {
 
     list.Heading("Hardware");
     list.Add("backend", backend, Choice({"auto", "tensorflow", "jax"}),
-             "What runs the steps (default tensorflow, unless a TPU is better served by jax)")
+             "The framework that trains (default tensorflow, or jax on TPUs that it suits better)")
         .Formerly("auto");
     list.Add("collectives", collectives, Choice({"auto", "ring"}),
-             "ring keeps TensorFlow's GPU workers from using NCCL")
+             "With ring, TensorFlow's GPU workers exchange gradients without NCCL")
         .Formerly("auto");
     list.Add("connect_timeout", connect_timeout, Duration(1, 1, 1e9),
-             "Seconds to wait for a Pod's hosts or JAX's workers to start, or a time (default 15m)")
+             "How long to wait for a Pod's hosts or JAX's workers to start (default 15m)")
         .Formerly(900);
     list.Add("profile", profile, "Write a trace of some steps to OUTPUT/logs, for TensorBoard")
         .Formerly(false);
@@ -244,7 +260,7 @@ struct Runtime {
     list.Heading("Training");
     list.Add("score_train", score_train,
              options::ValueType<std::uint64_t>{"N|all", "int | str", ParseImageLimit},
-             "How many images of the train split the final figures cover (default 50000)")
+             "How many training images the final metrics cover (default 50000)")
         .Formerly(50'000);
   }
 };

@@ -87,7 +87,7 @@ void DeclareRendering(options::OptionList& list, image::Rendering& rendering) {
       .Formerly(Json::array());
   list.Add("background", rendering.background,
            ValueType<image::Colour>{"COLOUR", "str | Sequence[int]", ParseColour},
-           "What transparent images are laid on (default white)")
+           "The colour behind transparent images (default white)")
       .StoredAs([&rendering] { return Json(rendering.background); })
       .Formerly(image::kWhite);
 }
@@ -128,10 +128,9 @@ void WarnOfLosses(const image::Losses& losses, std::uint64_t packed, Plan& plan)
     if (!key.empty()) mend.options[key] = value;
   };
   warn(losses.faint,
-       fmt::format(
-           "come out nearly black or flat, as their samples run only from {} to {}; --range says "
-           "what is black and white",
-           losses.low, losses.high),
+       fmt::format("come out nearly black or flat, as their samples run only from {} to {}; "
+                   "--range says what is black and white",
+                   losses.low, losses.high),
        "range", fmt::format("{},{}", losses.low, losses.high));
   warn(losses.blank,
        "come out blank, as they are transparent and match their background; --background sets "

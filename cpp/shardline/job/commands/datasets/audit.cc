@@ -114,12 +114,13 @@ class AuditCommand final : public Command {
     AddPath("DATASET", job_.dataset, "A packed dataset");
     options().Add("deep", deep_,
                   "Also find wrong labels, edited copies and outliers, with a pretrained model");
-    options().Add("html", wanted_.html, TypedPath("FILE"), "Write a page with pictures");
+    options().Add("html", wanted_.html, TypedPath("FILE"),
+                  "Write a report with pictures, to open in a browser");
     options().Add("write_exclusions", wanted_.exclusions, TypedPath("FILE"),
                   "List the images to drop, for pack --exclude");
     options()
         .Add("fail_on", wanted_.fail_on, options::Choice(kinds),
-             "Fail if there are any; join several with commas")
+             "Exit with an error if there are findings of these kinds, given with commas")
         .python_type = "str | Sequence[str]";
     AddThreads(threads_);
     options().Heading("With --deep");
@@ -181,10 +182,15 @@ Outcome FinishDeepAudit(const Context& context, const dataset::Dataset& dataset,
 }
 
 CommandInfo AuditInfo() {
-  return {"audit", "Find duplicates, leaks between splits, label conflicts and odd images",
+  return {
+      .name = "audit",
+      .heading = kDatasetCommands,
+      .summary = "Find duplicates, leaks between splits, wrong labels and odd images",
+      .example =
           "shardline audit dataset/ --html audit.html --write-exclusions drop.txt --fail-on leaks\n"
           "  shardline audit dataset/ --deep --html audit.html",
-          Make<AuditCommand>};
+      .common = {"html", "deep", "write_exclusions"},
+      .make = Make<AuditCommand>};
 }
 
 }  // namespace shardline::job

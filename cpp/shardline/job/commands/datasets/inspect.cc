@@ -41,8 +41,12 @@ class InspectCommand final : public Command {
 }  // namespace
 
 CommandInfo InspectInfo() {
-  return {"inspect", "Summarise a dataset, or get its images back",
-          "shardline inspect dataset/ --extract images/", Make<InspectCommand>};
+  return {.name = "inspect",
+          .heading = kDatasetCommands,
+          .summary = "Summarise a dataset, or get its images back",
+          .example = "shardline inspect dataset/ --extract images/",
+          .common = {"extract"},
+          .make = Make<InspectCommand>};
 }
 
 }  // namespace shardline::job

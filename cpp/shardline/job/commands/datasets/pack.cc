@@ -10,9 +10,10 @@ namespace {
 class PackCommand final : public Command {
  public:
   PackCommand() {
-    AddPath("SOURCE", pack_.source.source,
-            "Class folders, a label file, a zip or tar, or 'SHARDS*' in quotes");
-    AddPath("DATASET", pack_.dataset, "A new or empty folder");
+    AddPath(
+        "SOURCE", pack_.source.source,
+        "The images: a folder for each class, a label file, a zip or tar, or 'SHARDS*' in quotes");
+    AddPath("DATASET", pack_.dataset, "A new or empty folder, or a gs:// path");
     pack::Declare(options(), pack_);
     beam_.Declare(options());
   }
@@ -42,8 +43,12 @@ Outcome PackHere(const Context& context, const pack::Options& options) {
 }
 
 CommandInfo PackInfo() {
-  return {"pack", "Check images and write them as sharded TFRecords",
-          "shardline pack photos/ dataset/ --resize 256", Make<PackCommand>};
+  return {.name = "pack",
+          .heading = kDatasetCommands,
+          .summary = "Check images and write them as a dataset of sharded TFRecords",
+          .example = "shardline pack photos/ dataset/ --resize 256",
+          .common = {"resize", "split", "layout", "dry_run", "exclude", "reuse", "overwrite"},
+          .make = Make<PackCommand>};
 }
 
 }  // namespace shardline::job

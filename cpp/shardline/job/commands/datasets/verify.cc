@@ -8,7 +8,7 @@ class VerifyCommand final : public Command {
  public:
   VerifyCommand() {
     AddPath("DATASET", paths_, kDatasetOrFiles);
-    options().Add("decode", verify_.decode, "Decode every image too");
+    options().Add("decode", verify_.decode, "Also decode every image");
     AddThreads(verify_.threads);
   }
 
@@ -45,9 +45,13 @@ class VerifyCommand final : public Command {
 }  // namespace
 
 CommandInfo VerifyInfo() {
-  return {"verify", "Check a dataset's checksums, counts and indexes",
-          "shardline verify dataset/ --decode\n  shardline verify 'gs://b/imagenet/train-*'",
-          Make<VerifyCommand>};
+  return {
+      .name = "verify",
+      .heading = kDatasetCommands,
+      .summary = "Check that a dataset's files are complete and undamaged",
+      .example = "shardline verify dataset/ --decode\n  shardline verify 'gs://b/imagenet/train-*'",
+      .common = {"decode"},
+      .make = Make<VerifyCommand>};
 }
 
 }  // namespace shardline::job

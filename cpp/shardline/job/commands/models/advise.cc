@@ -51,36 +51,48 @@ class AdviseCommand final : public Command {
     using options::Text, options::TypedPath, options::ValueType, options::WholeNumber;
     options::OptionList& list = options();
     AddPath("DATASET", dataset_, "A packed dataset").required = false;
+    list.Heading("Without a dataset");
     list.Add("images", images_, ValueType<std::uint64_t>{"N", "int | str", ParseImageCount},
-             "In place of a DATASET: how many training images");
+             "How many training images there are, such as 2M");
     list.Add("image_size", image_size_,
              ValueType<image::Size>{"WxH", "str | tuple[int, int]", ParseImageSize},
-             "In place of a DATASET: their usual size");
-    list.Add("model", train_.model, Text("NAME"), "As for train");
+             "Their usual width and height, such as 4000x3000");
+    list.Heading("The job");
+    list.Add("model", train_.model, Text("NAME"),
+             "The model to train (default: the one that train would choose)");
     list.Add("gflops", gflops_, Amount("X", {}, "4.1"),
-             "For a model that the catalogue lacks: billions of multiply-adds an image, at --size");
-    list.Add("recipe", recipe_, options::Choice({"imagenet"}), "As for train");
-    list.Add("size", train_.size, InputSizeValue(1), "As for train");
-    list.Add("epochs", train_.epochs, WholeNumber(1, 1'000'000), "As for train");
+             "The cost of a model that is not in the catalogue, in billions of multiply-adds for "
+             "one image");
+    list.Add("recipe", recipe_, options::Choice({"imagenet"}),
+             "Estimate the standard ResNet-50 v1.5 training from scratch");
+    list.Add("size", train_.size, InputSizeValue(1),
+             "The model's input size in pixels (default: chosen with the model)");
+    list.Add("epochs", train_.epochs, WholeNumber(1, 1'000'000),
+             "Passes over the training images (default: chosen with the model)");
     list.Add("batch_size", train_.batch_size, WholeNumber(1, 1'000'000),
-             "Over all devices (default: chosen for each machine)");
-    list.Add("backend", backend_, options::Choice({"auto", "tensorflow", "jax"}), "As for submit");
-    list.Add("spot", spot_, "On Spot machines, which cost less and may be taken back");
+             "Images in a batch, over all devices (default: chosen for each machine)");
+    list.Add("backend", backend_, options::Choice({"auto", "tensorflow", "jax"}),
+             "The framework that trains; tensorflow rules out the newest TPUs");
+    list.Add("spot", spot_, "Estimate for Spot machines, which cost less and may be taken back");
     list.Add("deadline", deadline_, options::Duration(kHour, 1e-3, 1e12 * kHour),
-             "The cheapest that is done in 90m, 8h or 2d");
+             "Recommend the cheapest machine that finishes in this time, such as 90m, 8h or 2d");
     list.Add("budget", budget_, Amount("USD", {{"$", 1}, {"usd", 1}, {"k", 1e3}}, "200"),
-             "The fastest that costs no more");
-    list.Add("region", region_, Text("REGION"), "Only the machines offered there");
-    list.Add("project", project_, Text("ID"), "For the submit line");
-    list.Add("output", output_, Text("OUTPUT"), "For the submit line");
-    list.Add("calibrate", calibrate_, TypedPath("FILE"),
-             "A finished run's metrics.json, or what train --json printed");
-    list.Add("ran_on", ran_on_, Text("ACCELERATOR"), "That run's machine");
+             "Recommend the fastest machine that costs no more than this");
+    list.Add("region", region_, Text("REGION"), "Consider only the machines in this region");
+    list.Add("project", project_, Text("ID"),
+             "The project to put in the submit command that is printed");
+    list.Add("output", output_, Text("OUTPUT"), "The output path to put in that command");
+    list.Heading("Machines and prices");
+    list.Add(
+        "calibrate", calibrate_, TypedPath("FILE"),
+        "Correct the estimates by a finished run: its metrics.json, or what train --json printed");
+    list.Add("ran_on", ran_on_, Text("ACCELERATOR"),
+             "The machine of the run given to --calibrate, such as v100:1");
     list.Add("catalogue", catalogue_, TypedPath("FILE"),
              "Your own machines, prices and figures (default: $SHARDLINE_CATALOGUE, or built in)");
     list.Add("all", all_, "Show every machine in the table");
     list.Add("list", list_, "List the --accelerator values, prices and regions");
-    list.Add("accuracy", accuracy_, "Predict each published figure from the others");
+    list.Add("accuracy", accuracy_, "Show how well the estimates match published speeds");
     list.Add("print_catalogue", print_catalogue_, "Print the built-in catalogue");
   }
 
@@ -215,9 +227,12 @@ class AdviseCommand final : public Command {
 }  // namespace
 
 CommandInfo AdviseInfo() {
-  return {"advise", "Estimate time and cost on Vertex AI's machines, and recommend one",
-          "shardline advise dataset/ --model resnet50 --epochs 30 --deadline 8h",
-          Make<AdviseCommand>};
+  return {.name = "advise",
+          .heading = kCloudCommands,
+          .summary = "Estimate the time and cost of training, and recommend a machine",
+          .example = "shardline advise dataset/ --model resnet50 --epochs 30 --deadline 8h",
+          .common = {"model", "epochs", "size", "deadline", "budget", "region"},
+          .make = Make<AdviseCommand>};
 }
 
 }  // namespace shardline::job

@@ -7,10 +7,11 @@ namespace {
 class EmbedCommand final : public Command {
  public:
   EmbedCommand() {
-    AddPath("DATASET", job_.dataset, "What pack wrote");
-    AddPath("FOLDER", job_.output, "A folder or gs:// prefix; features that are there are reused");
+    AddPath("DATASET", job_.dataset, "A packed dataset");
+    AddPath("FOLDER", job_.output,
+            "A folder or gs:// path for the embeddings. Those already there are reused");
     options().Add("split", split_, options::Choice({"train", "validation", "test"}),
-                  "Default: every split");
+                  "Embed only this split (default: all)");
     job_.Declare(training_);
     for (const char* key : {"model", "weights", "size", "eval_crop", "batch_size", "device",
                             "precision", "xla", "threads", "outage"}) {
@@ -34,9 +35,12 @@ class EmbedCommand final : public Command {
 }  // namespace
 
 CommandInfo EmbedInfo() {
-  return {"embed", "Write a pretrained model's features for each image of a dataset",
-          "shardline embed ds/ features/ --model hf://facebook/dinov2-small --size 224",
-          Make<EmbedCommand>};
+  return {.name = "embed",
+          .heading = kModelCommands,
+          .summary = "Write a pretrained model's embedding of each image in a dataset",
+          .example = "shardline embed ds/ features/ --model hf://facebook/dinov2-small --size 224",
+          .common = {"model", "size", "split"},
+          .make = Make<EmbedCommand>};
 }
 
 }  // namespace shardline::job

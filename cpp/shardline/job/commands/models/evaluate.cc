@@ -7,16 +7,19 @@ namespace {
 class EvaluateCommand final : public Command {
  public:
   EvaluateCommand() {
-    AddPath("OUTPUT", output_, "What train or run wrote");
-    AddPath("DATASET", dataset_, "Its classes are matched by name");
-    options().Add("split", split_, options::Choice({"train", "validation", "test"}),
-                  "Default: validation and test, or train without them");
+    AddPath("OUTPUT", output_, "The folder that train or run wrote");
+    AddPath("DATASET", dataset_,
+            "A packed dataset. Its classes are matched to the model's by name");
+    options().Add(
+        "split", split_, options::Choice({"train", "validation", "test"}),
+        "The split to measure (default: validation and test, or train if there are neither)");
     options().Add("batch_size", batch_size_, options::WholeNumber(1, 1 << 20),
-                  "Images a step (default 64)");
-    options().Add("by", by_, options::Text("COLUMN"),
-                  "Also give figures for each value of this kept column");
+                  "Images in a batch (default 64)");
+    options().Add(
+        "by", by_, options::Text("COLUMN"),
+        "Also give figures for each value of this column, which pack --keep-columns kept");
     options().Add("per_image", per_image_, options::Path("FILE"),
-                  "Write every image's answer, as CSV or .jsonl");
+                  "Write every image's prediction to a .csv or .jsonl file");
   }
 
   Outcome Run(const Context& context) override {
@@ -42,8 +45,12 @@ class EvaluateCommand final : public Command {
 }  // namespace
 
 CommandInfo EvaluateInfo() {
-  return {"evaluate", "Measure a trained model on a dataset",
-          "shardline evaluate out/ ds/ --split test", Make<EvaluateCommand>};
+  return {.name = "evaluate",
+          .heading = kModelCommands,
+          .summary = "Measure how well a trained model does on a dataset",
+          .example = "shardline evaluate out/ ds/ --split test",
+          .common = {"split", "per_image"},
+          .make = Make<EvaluateCommand>};
 }
 
 }  // namespace shardline::job

@@ -8,11 +8,12 @@ namespace {
 class ExportCommand final : public Command {
  public:
   ExportCommand() {
-    AddPath("OUTPUT", output_, "What train or run wrote");
+    AddPath("OUTPUT", output_, "The folder that train or run wrote");
     AddPath("FILE", file_, "Where the export goes; for savedmodel, a folder of numbered versions");
     options().Add("format", format_, options::Choice({"onnx", "litert", "keras", "savedmodel"}),
-                  "Default: as FILE's ending says");
-    options().Add("int8", int8_, "For litert: quantise, on the dataset's own images");
+                  "The format to write (default: from FILE's ending, .onnx, .tflite or .keras)");
+    options().Add("int8", int8_,
+                  "Quantise a LiteRT model to 8 bits, calibrated on the dataset's images");
     options().Add("top", top_, options::WholeNumber(1, 1 << 30),
                   "For savedmodel: answer with only the N likeliest classes by default");
     options().Add("dataset", dataset_, options::Path("DATASET"),
@@ -58,8 +59,12 @@ class ExportCommand final : public Command {
 }  // namespace
 
 CommandInfo ExportInfo() {
-  return {"export", "Convert a trained model for a server, a phone or Keras",
-          "shardline export out/ model.tflite --int8", Make<ExportCommand>};
+  return {.name = "export",
+          .heading = kModelCommands,
+          .summary = "Convert a trained model for a server, a phone or Keras",
+          .example = "shardline export out/ model.tflite --int8",
+          .common = {"format", "int8"},
+          .make = Make<ExportCommand>};
 }
 
 }  // namespace shardline::job

@@ -9,23 +9,23 @@ class PredictCommand final : public Command {
  public:
   PredictCommand() {
     options::OptionList& list = options();
-    AddPath("OUTPUT", output_, "What train or run wrote");
+    AddPath("OUTPUT", output_, "The folder that train or run wrote");
     AddPath("IMAGE", images_, "Files, folders, gs:// prefixes, label files or packed datasets");
     list.Add("format", format_, options::Choice({"text", "jsonl", "csv"}),
-             "A line for each image (default text; with --out, jsonl)");
+             "How to write each image's line (default text, or jsonl with --out)");
     list.Add("top", top_, options::WholeNumber(1, 1 << 30),
              "How many classes JSON lists for an image (default 5)");
     list.Add("out", out_, options::Path("DIR"),
-             "Write the answers there, in shards; the same command resumes");
+             "Write the predictions to files in this folder. The same command resumes");
     list.Add("batch_size", batch_size_, options::WholeNumber(1, 1 << 16),
-             "Images a step (default 64)");
+             "Images in a batch (default 64)");
     list.Add("device", device_, options::Choice({"auto", "cpu", "gpu", "tpu"}),
-             "Default: a GPU if there is one");
+             "Where the model runs (default: a GPU if there is one)");
     AddThreads(threads_);
     list.Add("split", split_, options::Choice({"train", "validation", "test"}),
-             "Of a packed dataset (default: all)");
+             "Take only this split of a packed dataset (default: all)");
     list.Add("root", root_, options::Path("DIR"),
-             "What a label file's paths start from (default: its folder)");
+             "The folder that a label file's paths start from (default: its own)");
     list.Add("path_column", path_column_, options::Text("COLUMN", "str | int"),
              "A label file's column of paths");
     list.Heading("Beam and Dataflow");
@@ -88,10 +88,14 @@ class PredictCommand final : public Command {
 }  // namespace
 
 CommandInfo PredictInfo() {
-  return {"predict", "Classify images with a trained model",
-          "shardline predict out/ photos/ --format csv > answers.csv\n"
-          "  shardline predict out/ gs://photos/new --out gs://photos/answers",
-          Make<PredictCommand>};
+  return {.name = "predict",
+          .heading = kFirstCommands,
+          .summary = "Classify images with a trained model",
+          .example =
+              "shardline predict out/ photos/ --format csv > answers.csv\n"
+              "  shardline predict out/ gs://photos/new --out gs://photos/answers",
+          .common = {"format", "out"},
+          .make = Make<PredictCommand>};
 }
 
 }  // namespace shardline::job

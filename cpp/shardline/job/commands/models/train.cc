@@ -8,11 +8,12 @@ namespace {
 class TrainCommand final : public Command {
  public:
   TrainCommand() {
-    AddPath("DATASET", job_.dataset, "What pack wrote");
-    AddPath("OUTPUT", job_.output, "A folder or gs:// prefix; a run there is resumed");
-    options().Add("dry_run", dry_run_, "Print the job for python -m shardline.job, and stop");
+    AddPath("DATASET", job_.dataset, "A packed dataset");
+    AddPath("OUTPUT", job_.output,
+            "A folder or gs:// path for the model. An unfinished run there resumes");
+    options().Add("dry_run", dry_run_, "Print the job description as JSON, and train nothing");
     options().Add("compile_for", compile_for_, options::Text("ACCELERATOR"),
-                  "Only see whether the steps compile and fit on a TPU, such as tpu-v5e:16");
+                  "Only check that training would compile and fit on this TPU, such as tpu-v5e:16");
     job_.Declare(options());
   }
 
@@ -64,9 +65,15 @@ class TrainCommand final : public Command {
 }  // namespace
 
 CommandInfo TrainInfo() {
-  return {"train", "Train a classifier on a dataset, and export it",
-          "shardline train ds/ out/ --model hf://timm/resnet18.a1_in1k --epochs 5",
-          Make<TrainCommand>};
+  return {
+      .name = "train",
+      .heading = kModelCommands,
+      .summary = "Train a classifier on a dataset",
+      .example =
+          "shardline train ds/ out/\n"
+          "  shardline train ds/ out/ --model hf://timm/resnet18.a1_in1k --epochs 5",
+      .common = {"model", "epochs", "size", "batch_size", "learning_rate", "weights", "restart"},
+      .make = Make<TrainCommand>};
 }
 
 }  // namespace shardline::job

@@ -1,0 +1,16 @@
+#pragma once
+
+// What --help prints. It all comes from the commands' declarations.
+
+#include <string>
+
+#include "shardline/job/command.h"
+
+namespace shardline::cli {
+
+std::string ProgramHelp();
+
+// The examples and the common options come first, and then the other options by their headings.
+std::string CommandHelp(const job::CommandInfo& command);
+
+}  // namespace shardline::cli
