@@ -5,129 +5,27 @@ import io
 import json
 import os
 import random
-import resource
-import struct
-import subprocess
-import zlib
 from collections import Counter
 
 import numpy as np
-import pillow_heif
 import pytest
 import tensorflow as tf
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageOps
 
-from support import cli, encode, picture, psnr, rejections, write
-
-pillow_heif.register_heif_opener()
-
-ORIENTATION = 0x0112
-FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "HEIF", "AVIF"]
-
-
-class Packed:
-    """Packs `files` (name to bytes) as one class: `stored` has bytes and `rejected` reasons."""
-
-    def __init__(self, root, files, *flags, **options):
-        self.dataset = root / "dataset"
-        cli(*pack_arguments(root, files), *flags, **options)
-        self.rejected = {self._name(p): why for p, why in rejections(self.dataset).items()}
-        self.stored, self.sizes = {}, {}
-        for record in tf.data.TFRecordDataset(sorted(map(str, self.dataset.glob("*.tfrecord*")))):
-            fields = tf.train.Example.FromString(record.numpy()).features.feature
-            name = self._name(fields["image/filename"].bytes_list.value[0].decode())
-            self.stored[name] = fields["image/encoded"].bytes_list.value[0]
-            self.sizes[name] = tuple(
-                fields[f"image/{side}"].int64_list.value[0] for side in ("width", "height")
-            )
-        assert sorted([*self.stored, *self.rejected]) == sorted(files)
-
-    @staticmethod
-    def _name(path):
-        return path.removeprefix("all/").removesuffix(".jpg")
-
-    def pixels(self, name):
-        pixels = tf.io.decode_jpeg(self.stored[name], channels=3, dct_method="INTEGER_ACCURATE")
-        assert pixels.shape[1::-1] == self.sizes[name]
-        return pixels.numpy()
-
-    def detail(self, name):
-        rows = map(json.loads, (self.dataset / "rejected.jsonl").read_bytes().splitlines())
-        return next(row["detail"] for row in rows if self._name(row["path"]) == name)
-
-
-def pack_arguments(root, files):
-    """Every file is named .jpg, so only its content can tell what it is."""
-    for name, content in files.items():
-        path = root / "source" / "all" / f"{name}.jpg"
-        if not path.exists():  # A second run must find its source unchanged.
-            write(path, content)
-    return ["pack", root / "source", root / "dataset", "--split=train=1", "--max-rejected=100%"]
-
-
-def reference(content):
-    """Pillow's picture: upright, through a CMYK profile, scaled to 8 bits and laid on white."""
-    image = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
-    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        srgb = ImageCms.createProfile("sRGB")
-        image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")
-    if image.mode.startswith("I;16"):
-        grey = np.asarray(image)
-        transparent = grey == image.info.get("transparency", -1)
-        image = Image.fromarray(np.where(transparent, 255, np.rint(grey / 257)).astype(np.uint8))
-    white = Image.new("RGBA", image.size, "white")
-    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
-
-
-def segment(marker, body):
-    return bytes([0xFF, marker]) + struct.pack(">H", len(body) + 2) + body
-
-
-def without_segments(jpeg, marker):
-    """Drops the header segments of one kind."""
-    kept, at = jpeg[:2], 2
-    while jpeg[at + 1] != 0xDA:
-        end = at + 2 + int.from_bytes(jpeg[at + 2 : at + 4], "big")
-        kept += b"" if jpeg[at + 1] == marker else jpeg[at:end]
-        at = end
-    return kept + jpeg[at:]
-
-
-def flat_jpeg(width, height, scans=1):
-    """A grey progressive JPEG: one scan of zero DC terms, then empty scans of one AC term."""
-    one_code = bytes([1] + [0] * 15)
-    blocks = -(-width // 8) * -(-height // 8)
-    return b"".join(
-        [
-            b"\xff\xd8",
-            segment(0xDB, bytes([0] + [1] * 64)),
-            segment(0xC2, struct.pack(">BHH4B", 8, height, width, 1, 1, 0x11, 0)),
-            segment(0xC4, b"\x00" + one_code + b"\x00" + b"\x10" + one_code + b"\xe0"),
-            segment(0xDA, bytes([1, 1, 0, 0, 0, 0])) + bytes(-(-blocks // 8)),
-            (segment(0xDA, bytes([1, 1, 0, 1, 1, 0])) + bytes(2 * -(-blocks // 2**14)))
-            * (scans - 1),
-            b"\xff\xd9",
-        ]
-    )
-
-
-def png(width, height, depth, colour_type, rows, *extra):
-    header = struct.pack(">2I5B", width, height, depth, colour_type, 0, 0, 0)
-    chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(rows, 1), *extra, b"IEND"]
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks
-    )
-
-
-def bmp(width, height, bits, compression, data, palette=b""):
-    info = struct.pack("<IiiHHI20x", 40, width, height, 1, bits, compression)
-    return b"BM" + struct.pack("<I4xI", 0, 54 + len(palette)) + info + palette + data
-
-
-def exif(orientation):
-    tags = Image.Exif()
-    tags[ORIENTATION] = orientation
-    return tags.tobytes()
+from image_files import (
+    FORMATS,
+    ORIENTATION,
+    Packed,
+    bmp,
+    exif,
+    flat_jpeg,
+    pack_arguments,
+    png,
+    reference,
+    segment,
+    without_segments,
+)
+from support import cli, encode, picture, psnr
 
 
 def test_one_undecodable_jpeg_is_rejected_by_name(tmp_path):
@@ -389,83 +287,3 @@ def test_resizing_matches_pillow_and_does_not_depend_on_vector_code(tmp_path):
         tmp_path / "scalar", files, "--resize=90", env=os.environ | {"JSIMD_FORCENONE": "1"}
     )
     assert scalar.stored == Packed(tmp_path / "vector", files, "--resize=90").stored
-
-
-def capped(megabytes, seconds):
-    """Limits the memory a process may write to, which leaves out address space it only reserves."""
-
-    def apply():
-        resource.setrlimit(resource.RLIMIT_DATA, (megabytes << 20,) * 2)
-        resource.setrlimit(resource.RLIMIT_CPU, (seconds,) * 2)
-
-    return apply
-
-
-def test_limits_are_judged_from_the_header(tmp_path):
-    side = 20_000
-    tiff = encode(picture(0), "TIFF")
-    for tag, value in [(256, 64), (257, 48), (278, 48)]:
-        tiff = tiff.replace(*(struct.pack("<HHII", tag, 4, 1, v) for v in (value, side)))
-    gif = encode(picture(0), "GIF")
-    webp = encode(picture(0), "WEBP", save_all=True, append_images=[picture(1)])
-    huge = {
-        "jpeg": flat_jpeg(side, side),
-        "png": png(side, side, 8, 2, bytes(100)),
-        "gif": gif[:6] + struct.pack("<2H", side, side) + gif[10:],
-        "bmp": bmp(side, side, 8, 1, b"\0\1"),
-        "tiff": tiff,
-        "webp": webp[:24] + side.to_bytes(3, "little") * 2 + webp[30:],
-        "avif": encode(picture(0), "AVIF").replace(
-            struct.pack(">2I", 64, 48), struct.pack(">2I", side, side)
-        ),
-        "scans": flat_jpeg(16_000, 16_000, scans=501),
-    }
-    hollow = {
-        "hollow jpeg": flat_jpeg(16_000, 16_000)[:400],
-        "hollow png": png(16_000, 16_000, 8, 2, bytes(100)),
-        "hollow bmp": bmp(16_000, 16_000, 24, 0, bytes(100)),
-    }
-    files = {**huge, **hollow, "good": encode(picture(0))}
-    packed = Packed(tmp_path, files, "--threads=2", preexec_fn=capped(400, 3))
-    assert packed.rejected == dict.fromkeys(huge, "too_large") | dict.fromkeys(hollow, "truncated")
-    assert "2^28" in packed.detail("png")
-    assert "500 scans" in packed.detail("scans")
-
-
-def test_many_huge_images_share_one_memory_budget(tmp_path):
-    # The coefficients of each take 340 MB, so eight at once would take 2.7 GB.
-    files = {str(i): flat_jpeg(13_000, 13_000 + i) for i in range(8)}
-    packed = Packed(tmp_path, files, "--threads=8", preexec_fn=capped(1500, 60))
-    assert packed.stored == files
-
-
-def test_what_tensorflow_would_refuse_as_too_large_is_shrunk(tmp_path):
-    packed = Packed(tmp_path, {"huge": flat_jpeg(13_400, 13_400)})
-    width, height = packed.sizes["huge"]
-    assert 0.999 * 2**29 < width * height * 3 < 2**29
-    assert tf.io.extract_jpeg_shape(packed.stored["huge"]).numpy().tolist() == [height, width, 1]
-
-
-@pytest.mark.parametrize(
-    ("kind", "variable", "package"),
-    [("TIFF", "SHARDLINE_LIBTIFF", "libtiff6"), ("HEIF", "SHARDLINE_LIBHEIF", "libheif1")],
-)
-def test_a_missing_codec_stops_the_job_until_it_is_installed(tmp_path, kind, variable, package):
-    files = {"photo": encode(picture(0)), "other": encode(picture(1), kind)}
-    env = os.environ | {variable: str(tmp_path / "missing.so")}
-    process = cli(*pack_arguments(tmp_path, files), env=env, status=1)
-    assert f"apt-get install {package}" in process.stderr
-    assert not (tmp_path / "dataset" / "manifest.json").exists()
-    assert Packed(tmp_path, files).rejected == {}
-
-
-@pytest.mark.parametrize(("kind", "plugin"), [("HEIF", "libde265"), ("AVIF", "dav1d")])
-def test_a_missing_libheif_plugin_stops_the_job(tmp_path, kind, plugin):
-    # The real libheif, behind a library that says it has no decoders.
-    source = write(tmp_path / "bare.c", b"int heif_have_decoder_for_format(int f) { return 0; }")
-    library = tmp_path / "bare.so"
-    link = ["-shared", "-Wl,--no-as-needed", "-l:libheif.so.1"]
-    subprocess.run(["cc", source, *link, "-o", library], check=True)
-    arguments = pack_arguments(tmp_path, {"photo": encode(picture(0), kind)})
-    process = cli(*arguments, env=os.environ | {"SHARDLINE_LIBHEIF": str(library)}, status=1)
-    assert f"apt-get install libheif-plugin-{plugin}" in process.stderr
