@@ -105,6 +105,21 @@ def test_a_slower_pack_says_that_it_was_overwritten(photos, tmp_path):
     assert snapshot(tmp_path) == committed
 
 
+def test_the_next_pack_removes_the_shard_of_an_overwritten_pack_that_died(tmp_path):
+    labels, dataset = tagged_images(tmp_path / "in"), tmp_path / "ds"
+    cli("pack", labels, dataset, *STRATIFY)
+    stray = dataset / "train-00000-of-00002.tfrecord"
+    published_late = stray.read_bytes()
+    again = ("pack", labels, dataset, *STRATIFY, "--shards=1")
+    cli(*again, "--overwrite")
+    write(dataset / "notes.txt", b"the user's own")
+    committed = files_of(dataset)
+
+    write(stray, published_late)
+    assert cli_json(*again)["up_to_date"]
+    assert files_of(dataset) == committed
+
+
 def test_the_first_releases_unfinished_pack_keeps_its_split_until_overwritten(tmp_path):
     labels = tagged_images(tmp_path / "in")
     dataset = shutil.copytree(FIRST, tmp_path / "ds")

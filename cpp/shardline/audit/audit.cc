@@ -107,9 +107,10 @@ void JudgeSimilar(Findings& findings) {
   }
 }
 
-Findings FindingsIn(Pictures pictures, const dataset::Dataset& dataset, int threads) {
+Findings FindingsIn(Pictures pictures, const dataset::Dataset& dataset, int threads,
+                    Progress& progress) {
   Findings findings{.dataset = &dataset};
-  findings.duplicates = JudgeCopies(FindCopies(pictures.likenesses, threads), pictures);
+  findings.duplicates = JudgeCopies(FindCopies(pictures.likenesses, threads, &progress), pictures);
   FindOddPictures(pictures, findings);
   FindOddClasses(dataset.manifest, findings);
   findings.pictures = std::move(pictures.records);
@@ -144,7 +145,7 @@ std::vector<std::string> Findings::LabelsOf(const Picture& picture) const {
 Findings Audit(storage::Storage& storage, const dataset::Dataset& dataset, int threads,
                Progress& progress) {
   const int workers = ThreadCount(threads);
-  return FindingsIn(ReadPictures(storage, dataset, workers, progress), dataset, workers);
+  return FindingsIn(ReadPictures(storage, dataset, workers, progress), dataset, workers, progress);
 }
 
 Findings AuditDeeply(storage::Storage& storage, const dataset::Dataset& dataset, Leads leads,
@@ -152,7 +153,7 @@ Findings AuditDeeply(storage::Storage& storage, const dataset::Dataset& dataset,
   const int workers = ThreadCount(threads);
   Pictures pictures = ReadPictures(storage, dataset, workers, progress, true);
   std::vector<Similar> similar = Confirm(candidates, pictures.sketches, workers, progress);
-  Findings findings = FindingsIn(std::move(pictures), dataset, workers);
+  Findings findings = FindingsIn(std::move(pictures), dataset, workers, progress);
   findings.leads = std::move(leads);
   findings.similar = std::move(similar);
   JudgeSimilar(findings);

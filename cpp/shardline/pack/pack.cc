@@ -13,6 +13,7 @@
 #include "shardline/pack/listing/entry_store.h"
 #include "shardline/pack/writing/shard_writer.h"
 #include "shardline/pack/writing/sources_file.h"
+#include "shardline/source/listing/reading_stage.h"
 #include "shardline/storage/path.h"
 
 namespace shardline::pack {
@@ -33,6 +34,10 @@ class TaskGroup final : public Progress {
     });
   }
 
+  void Begin(std::string_view stage, std::uint64_t total) override {
+    progress_.Begin(stage, total);
+  }
+
   void Advance(std::uint64_t count) override {
     if (failed_) throw Error(ErrorKind::kCancelled, "another task failed");
     progress_.Advance(count);
@@ -50,8 +55,11 @@ Plan ListAndPlan(storage::Storage& storage, const Options& options, EntryStore& 
   // Listing a bucket waits on the network rather than on our cores.
   const int ways =
       storage::Scheme(options.source.source).empty() ? ThreadCount(options.threads) : 32;
-  progress.Begin("Listing", 0);
-  source::Source source(storage, options.source, {options.dataset, options.classes, ways});
+  source::Source source(storage, options.source,
+                        {.dataset = options.dataset,
+                         .classes = options.classes,
+                         .ways = ways,
+                         .progress = &progress});
   const source::Overview& overview = source.overview();
   progress.Note(overview.Announcement());
   for (const std::string& note : overview.notes) progress.Note(note);
@@ -59,8 +67,10 @@ Plan ListAndPlan(storage::Storage& storage, const Options& options, EntryStore& 
   std::mutex mutex;
   Summary summary;
   TaskGroup group(progress);
+  source::ReadingStage by_bytes(&group, "Listing", overview.extent.bytes);
+  if (!by_bytes.is_shown()) group.Begin("Listing", overview.extent.most_entries);
   const auto add = [&](source::Entry&& entry) {
-    group.Advance(1);
+    by_bytes.is_shown() ? by_bytes.Advance(entry.size) : group.Advance(1);
     const std::scoped_lock lock(mutex);
     summary.Add(entry, options);
     if (entry.kind != source::EntryKind::kIgnored && !options.dry_run)
@@ -70,7 +80,7 @@ Plan ListAndPlan(storage::Storage& storage, const Options& options, EntryStore& 
   group.Run(at_once, at_once, [&](std::size_t) {
     while (const auto part = source.NextPart()) source::List(storage, *part, add);
   });
-  return MakePlan(storage, options, overview, std::move(summary));
+  return MakePlan(storage, options, overview, std::move(summary), &progress);
 }
 
 void WriteShards(storage::Storage& storage, const Plan& plan, const EntryStore& entries,

@@ -10,7 +10,7 @@ namespace shardline::source {
 
 LabelSummary Context::AddLabelFile(LabelFile file) {
   file.most_rows = most_rows;
-  LabelSummary summary = labels.Add(storage, file, options);
+  LabelSummary summary = labels.Add(storage, file, options, {}, progress);
   notes.insert(notes.end(), summary.notes.begin(), summary.notes.end());
   if (file.split == dataset::Split::kTrain && summary.holds_out) {
     notes.push_back(fmt::format("every row of {} goes to train, whatever split it names",

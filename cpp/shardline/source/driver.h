@@ -34,6 +34,7 @@ struct Context {
   const int ways;
   const ArchiveView& archives;    // It is `storage` too.
   const std::uint64_t most_rows;  // Of each label file.
+  Progress* const progress;       // May be null.
   std::string pattern = {};       // The main source's, if it is folders.
   std::vector<std::string> notes = {};
   LabelSorter labels = {};
@@ -58,6 +59,8 @@ class Driver {
 
   // Called once every driver has all its locations.
   virtual void Finish() {}
+
+  virtual Extent extent() const = 0;
 
   // Nothing at the end.
   virtual std::optional<Slice> NextSlice() = 0;

@@ -10,13 +10,14 @@
 #include "shardline/base/error.h"
 #include "shardline/base/json.h"
 #include "shardline/base/text/text.h"
+#include "shardline/options/option_list.h"
 #include "shardline/source/archives/relay.h"
 #include "shardline/source/driver.h"
-#include "shardline/source/per_job.h"
 #include "shardline/source/review/trials.h"
 #include "shardline/source/selection/exclusions.h"
 #include "shardline/source/selection/path_group.h"
 #include "shardline/source/selection/pattern.h"
+#include "shardline/source/selection/per_job.h"
 #include "shardline/source/selection/relabelling.h"
 #include "shardline/storage/path.h"
 
@@ -71,15 +72,17 @@ std::uint64_t NewJobId() {
 
 class Source::Impl {
  public:
-  Impl(storage::Storage& storage, const Options& options, const Job& job)
-      : archives_(storage, options),
-        context_{archives_,
+  Impl(storage::Storage& storage, std::shared_ptr<ArchiveView> archives, const Options& options,
+       const Job& job)
+      : archives_(std::move(archives)),
+        context_{*archives_,
                  options,
-                 LocationsIn(archives_, options),
+                 LocationsIn(*archives_, options),
                  job.dataset.empty() ? "" : storage::AsFolder(storage::Canonical(job.dataset)),
                  job.ways,
-                 archives_,
-                 job.trial_rows.value_or(UINT64_MAX)} {
+                 *archives_,
+                 job.trial_rows.value_or(UINT64_MAX),
+                 job.progress} {
     exclusions_ = Exclusions::OfJob(storage, options, id_);
     context_.notes = exclusions_->notes();
     if (!options.relabel.empty()) relabelling_ = ReadOncePerJob<Relabelling>(storage, options, id_);
@@ -96,7 +99,8 @@ class Source::Impl {
                  .exclusions = exclusions_->size(),
                  .pattern = context_.pattern,
                  .cut_short = context_.labels.rows() >= context_.most_rows,
-                 .relabelled = relabelling_ ? relabelling_->size() : 0};
+                 .relabelled = relabelling_ ? relabelling_->size() : 0,
+                 .extent = WholeExtent()};
   }
 
   const Overview& overview() const { return overview_; }
@@ -105,9 +109,9 @@ class Source::Impl {
     const std::scoped_lock lock(mutex_);
     for (const auto& [kind, driver] : drivers_) {
       while (std::optional<Slice> slice = driver->NextSlice()) {
-        if (archives_.empty() || !kind->may_lie_in_archives)
+        if (archives_->empty() || !kind->may_lie_in_archives)
           return AsPart(kind->plural, *std::move(slice));
-        kind->list(archives_, context_.options, *slice,
+        kind->list(*archives_, context_.options, *slice,
                    [&](Entry&& entry) { relay_.Add(std::move(entry)); });
       }
     }
@@ -139,6 +143,15 @@ class Source::Impl {
     return fmt::format("{}", fmt::join(descriptions, "; "));
   }
 
+  // Kinds measure it differently, so a mix of them has none.
+  Extent WholeExtent() const {
+    std::vector<Extent> extents;
+    for (const auto& [kind, driver] : drivers_) {
+      if (!driver->empty()) extents.push_back(driver->extent());
+    }
+    return extents.size() == 1 ? extents[0] : Extent();
+  }
+
   void RefuseIdleFlags(const Job& job) const {
     Options options = context_.options;
     if (!options.exclude.empty() || !options.relabel.empty() || !job.classes.empty()) {
@@ -151,19 +164,19 @@ class Source::Impl {
       for (const std::string& flag : kind->flags) given.erase(flag);
     }
     for (const auto& [kind, driver] : drivers_) {
-      for (std::string flag : kind->flags) {
+      for (const std::string& flag : kind->flags) {
         if (!given.contains(flag) || given[flag] == defaults.value(flag, Json())) continue;
-        std::ranges::replace(flag, '_', '-');
         throw Error(ErrorKind::kUsage,
-                    "--{} is for {}, but {} is {}; leave it out, or give those as the source", flag,
-                    kind->plural, Printable(options.source), main_kind_->singular);
+                    "{} is for {}, but {} is {}; leave it out, or give those as the source",
+                    options::FlagOf(flag), kind->plural, Printable(options.source),
+                    main_kind_->singular);
       }
     }
   }
 
   const std::uint64_t id_ = NewJobId();
-  ArchiveView archives_;
-  ArchiveRelay relay_{archives_};
+  const std::shared_ptr<ArchiveView> archives_;
+  ArchiveRelay relay_{*archives_};
   Context context_;
   std::shared_ptr<const Exclusions> exclusions_;    // Held for the parts that are listed here.
   std::shared_ptr<const Relabelling> relabelling_;  // Likewise.
@@ -176,8 +189,10 @@ class Source::Impl {
 Source::Source(storage::Storage& storage, const Options& options, const Job& job) {
   const Options canonical = OptionsFromJson(OptionsToJson(options));
   CheckPatterns(canonical);
+  // It outlasts a failure, so that the trials need not read the archives again.
+  const auto archives = std::make_shared<ArchiveView>(storage, canonical, job.progress);
   try {
-    impl_ = std::make_unique<Impl>(storage, canonical, job);
+    impl_ = std::make_unique<Impl>(storage, archives, canonical, job);
   } catch (const Error& error) {
     if (!error.invites_suggestions() || job.trial_rows) throw;
     const Suggestions ways = error.suggestions();

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "shardline/base/json_fwd.h"
+#include "shardline/base/progress.h"
 #include "shardline/source/entry.h"
 #include "shardline/source/listing/sample.h"
 #include "shardline/source/options.h"
@@ -23,6 +24,12 @@ namespace shardline::source {
 
 // A piece of a listing, of a few megabytes at most. Only this folder looks inside.
 using Part = std::string;
+
+// How much there is to list, for telling the time left. 0 where that is not known.
+struct Extent {
+  std::uint64_t most_entries = 0;
+  std::uint64_t bytes = 0;  // Of files that hold little but the images, and are read through.
+};
 
 // What is known of a source before it is listed.
 struct Overview {
@@ -34,6 +41,7 @@ struct Overview {
   std::string pattern = {};             // Where the main source's paths have the class, if they do.
   bool cut_short = false;               // By `Job::trial_rows`.
   std::size_t relabelled = 0;           // How many names the --relabel file has.
+  Extent extent = {};
 
   std::string Announcement() const;  // "Reading class folders, as {class}/**"
 };
@@ -48,6 +56,7 @@ struct Job {
   int ways = 1;              // About how many parts to make, at least. No entry depends on it.
   // If set, only so many rows of each label file are read, and an error's suggestions are untried.
   std::optional<std::uint64_t> trial_rows = {};
+  Progress* progress = nullptr;  // Hears of the long reads and trials that precede a listing.
 };
 
 // The places that the options name, of whatever kinds, divided into parts. Its memory does not

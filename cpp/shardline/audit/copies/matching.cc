@@ -120,7 +120,9 @@ std::vector<std::uint32_t> JoinExactCopies(std::span<const Likeness> pictures, D
 
 }  // namespace
 
-std::vector<Copies> FindCopies(std::span<const Likeness> pictures, int threads) {
+std::vector<Copies> FindCopies(std::span<const Likeness> pictures, int threads,
+                               Progress* progress) {
+  if (progress != nullptr) progress->Begin("Matching", pictures.size());
   DisjointSets sets(pictures.size());
   const std::vector<std::uint32_t> candidates = JoinExactCopies(pictures, sets);
   std::mutex mutex;
@@ -128,6 +130,9 @@ std::vector<Copies> FindCopies(std::span<const Likeness> pictures, int threads) 
     const Pairs pairs = MatchRound(pictures, candidates, static_cast<int>(round));
     const std::scoped_lock lock(mutex);
     for (const auto& [a, b] : pairs) sets.Join(a, b);
+    // Every round looks at all the pictures, and counts for its share of them.
+    const auto done_after = [&](std::size_t rounds) { return pictures.size() * rounds / kRounds; };
+    if (progress != nullptr) progress->Advance(done_after(round + 1) - done_after(round));
   });
 
   std::map<std::uint32_t, Copies> by_first;

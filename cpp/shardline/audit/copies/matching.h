@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "shardline/audit/copies/signature.h"
+#include "shardline/base/progress.h"
 
 namespace shardline::audit {
 
@@ -20,6 +21,7 @@ struct Likeness {
 using Copies = std::vector<std::uint32_t>;
 
 // Groups of two or more, each in order, by their first member. `threads` changes nothing in it.
-std::vector<Copies> FindCopies(std::span<const Likeness> pictures, int threads);
+std::vector<Copies> FindCopies(std::span<const Likeness> pictures, int threads,
+                               Progress* progress = nullptr);
 
 }  // namespace shardline::audit

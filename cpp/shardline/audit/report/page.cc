@@ -170,8 +170,7 @@ class PageWriter {
   std::string SuspectSection(const Leads& leads) const {
     std::string html = fmt::format(
         "<h2>Doubtful labels</h2><p>These suggestions come from a model, <bdi>{}</bdi>, and some "
-        "are "
-        "wrong. No label changes until you save those that you accept, and pack with --relabel "
+        "are wrong. No label changes until you save those that you accept, and pack with --relabel "
         "that file.</p>",
         HtmlText(leads.model));
     for (const std::string& pair : DeepExamples("alike-classes", findings_, 100)) {

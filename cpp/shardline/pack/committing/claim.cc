@@ -41,8 +41,7 @@ void AddOptionChanges(const Json& before, const Json& now, std::vector<std::stri
   for (const auto& item : now.items()) {
     const Json old = before.value(item.key(), Json());
     if (old == item.value()) continue;
-    std::string flag = item.key() == "source" ? "the source" : "--" + item.key();
-    std::ranges::replace(flag, '_', '-');
+    const std::string flag = item.key() == "source" ? "the source" : options::FlagOf(item.key());
     changes.push_back(fmt::format("{} was {} and is now {}", flag, show(old), show(item.value())));
   }
 }
@@ -110,7 +109,10 @@ Intent Resume(storage::Storage& storage, const Plan& plan) {
   Intent intent;
   ReadReceipts(storage, plan, written, [&](const dataset::ShardId& shard, const std::string& text) {
     const std::optional<Receipt> receipt = UsableReceipt(text, shard, plan, build);
-    if (receipt && std::ranges::none_of(receipt->rejections, IsTransient)) return;
+    const auto may_pass_now = [&](const Rejection& rejection) {
+      return IsTransient(rejection) || MayBeReadNow(rejection, receipt->build);
+    };
+    if (receipt && std::ranges::none_of(receipt->rejections, may_pass_now)) return;
     AddDeletes(intent, contents, shard.Files());
   });
   return intent;
@@ -167,6 +169,16 @@ dataset::Dataset OpenFinished(storage::Storage& storage, const Plan& plan) {
   return finished;
 }
 
+// The shards beside a finished dataset that a slower pack published, and died before withdrawing.
+Intent DeleteStrays(storage::Storage& storage, const Plan& plan, const dataset::Manifest& manifest,
+                    const std::vector<Intent>& history) {
+  const Contents contents = ListContents(storage, plan.options.dataset);
+  Intent intent;
+  AddReplacedShards(intent, contents, plan, history);
+  AddLeftOutShards(intent, contents, plan, manifest);
+  return intent;
+}
+
 std::optional<dataset::Dataset> ClaimForJob(storage::Storage& storage, const Plan& plan,
                                             const InputDifferences& differences,
                                             const std::string& job) {
@@ -194,6 +206,8 @@ std::optional<dataset::Dataset> ClaimForJob(storage::Storage& storage, const Pla
       if (!repeat) intent = Resume(storage, plan);
     } else if (same && !overwrite) {
       finished = OpenFinished(storage, plan);
+      // As far back as the commit looked, which is now one of the three.
+      intent = DeleteStrays(storage, plan, finished->manifest, journal.History(state, 3));
     } else if (saved) {
       if (!overwrite) throw Conflict(*saved, plan, state.manifest.has_value(), differences);
       intent = Overwrite(storage, plan, saved->shards);

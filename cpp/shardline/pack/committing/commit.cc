@@ -28,8 +28,8 @@ class Committer {
         contents_(ListContents(storage, plan.options.dataset)) {}
 
   // The commit, or else the deletes that must come before it.
-  Intent Decide(const std::vector<Intent>& history) {
-    AddReceipts();
+  Intent Decide(const std::vector<Intent>& history, Progress& progress) {
+    AddReceipts(progress);
     Conclude();
     Intent intent;
     WriteSideFile(dataset::kRejectedFile, rejected_lines_, intent);
@@ -51,25 +51,30 @@ class Committer {
             Printable(plan_.PathOf(file)), problem};
   }
 
-  void AddReceipts() {
+  void AddReceipts(Progress& progress) {
+    constexpr std::size_t kManyShards = 100;  // Fewer take no time worth showing.
     const std::vector<dataset::ShardId> shards = dataset::AllShards(plan_.shards);
     for (const dataset::ShardId& shard : shards) {
       for (const std::string& file : shard.Files()) {
         if (!contents_.contains(file)) throw Unfinished(file, "is missing");
       }
     }
+    const bool is_shown = shards.size() >= kManyShards;
+    if (is_shown) progress.Begin("Checking shards", shards.size());
     ReadReceipts(storage_, plan_, shards, [&](const dataset::ShardId& shard, const auto& text) {
       Add(ParseReceipt(text, shard));
+      if (is_shown) progress.Advance(1);
     });
   }
 
   void Add(const Receipt& receipt) {
     const dataset::ShardInfo& shard = receipt.shard;
-    if (manifest_.build.empty() || image::CodecsStillMatch(manifest_.build, receipt.build)) {
-      manifest_.build = receipt.build;  // It may name a codec that was installed meanwhile.
+    const std::string build = AsThisRelease(receipt.build);
+    if (manifest_.build.empty() || image::CodecsStillMatch(manifest_.build, build)) {
+      manifest_.build = build;  // It may name a codec that was installed meanwhile.
     }
     if (receipt.fingerprint != plan_.fingerprint ||
-        !image::CodecsStillMatch(receipt.build, manifest_.build)) {
+        !image::CodecsStillMatch(build, manifest_.build)) {
       throw Unfinished(shard.id.ReceiptFile(), "comes from another plan or build");
     }
     if (const auto file = FirstMismatch(storage_, contents_, receipt, true)) {
@@ -113,11 +118,7 @@ class Committer {
     manifest_.mean_width = static_cast<int>(total_width_ / packed);
     manifest_.mean_height = static_cast<int>(total_height_ / packed);
     for (dataset::SplitInfo& split : manifest_.splits.values) {
-      if (split.Records() > 0) continue;
-      const dataset::SplitInfo empty = std::exchange(split, {});
-      for (const dataset::ShardInfo& shard : empty.shards) {
-        left_out_.push_back(shard.id);
-      }
+      if (split.Records() == 0) split = {};
     }
   }
 
@@ -138,17 +139,8 @@ class Committer {
         intent.deletes[file] = object.version;
       }
     }
-    // What packs went on to publish after they were overwritten, if they died before noticing.
-    for (const Intent& earlier : history) {
-      for (const dataset::ShardId& shard : dataset::AllShards(earlier.replaced)) {
-        if (shard.count != plan_.shards[shard.split]) AddDeletes(intent, contents_, shard.Files());
-      }
-    }
-    if (intent.manifest.empty()) return;
-    // A split that is left out keeps its files in sources/, which account for its rejections.
-    for (const dataset::ShardId& shard : left_out_) {
-      AddDeletes(intent, contents_, {shard.RecordsFile(), shard.IndexFile()});
-    }
+    AddReplacedShards(intent, contents_, plan_, history);
+    if (!intent.manifest.empty()) AddLeftOutShards(intent, contents_, plan_, manifest_);
   }
 
   storage::Storage& storage_;
@@ -157,7 +149,6 @@ class Committer {
   const Contents contents_;
   dataset::Manifest manifest_;
   std::string rejected_lines_;
-  std::vector<dataset::ShardId> left_out_;
   std::uint64_t reused_ = 0;
   std::uint64_t unindexed_ = 0;
   image::Losses losses_;
@@ -210,7 +201,7 @@ Report Commit(storage::Storage& storage, const Plan& plan, Progress& progress) {
         return Intent();
       }
       Committer committer(storage, plan);
-      Intent intent = committer.Decide(journal.History(state, 2));
+      Intent intent = committer.Decide(journal.History(state, 2), progress);
       ours = intent.manifest;
       result.reused = committer.reused();
       unindexed = committer.unindexed();

@@ -253,7 +253,7 @@ class Interleaving {
     EXPECT_EQ(inputs, kImages);
   }
 
-  // A pack that lives withdraws whatever it published too late.
+  // A pack that lives withdraws whatever it published too late. If it dies, the next one does.
   void CheckThatNoStrayRemains() {
     const Versions files = FilesOfTheDataset();
     storage::ForEachObject(*store_, {.prefix = "/ds/"}, [&](storage::ObjectInfo&& object) {
@@ -269,6 +269,7 @@ class Interleaving {
     const Report report = PackInSteps(*store_, last.options);
     if (!overwrites_) Watch(last);
     CheckTheDataset();
+    CheckThatNoStrayRemains();
     EXPECT_TRUE(report.up_to_date || report.dataset->manifest.Packed() == kImages);
   }
 

@@ -1,5 +1,7 @@
 #include "shardline/pack/committing/receipt.h"
 
+#include <cstring>
+
 #include "shardline/base/json.h"
 #include "shardline/base/version.h"
 #include "shardline/dataset/describe.h"
@@ -8,6 +10,8 @@
 
 namespace shardline::pack {
 namespace {
+
+constexpr std::string_view kProduct = "shardline ";
 
 Json RejectionToJson(const Rejection& rejection) {
   return {{"path", EscapeBytes(rejection.name)},
@@ -21,7 +25,25 @@ std::string FormatRejection(const Rejection& rejection) {
   return CompactJson(RejectionToJson(rejection)) + "\n";
 }
 
-std::string Build() { return fmt::format("shardline {}, {}", Version(), image::CodecVersions()); }
+std::string Build() { return fmt::format("{}{}, {}", kProduct, Version(), image::CodecVersions()); }
+
+std::string AsThisRelease(const std::string& build) {
+  // A release that stores other pictures than the one before must raise this to its own version.
+  constexpr const char* kOldestAlike = "0.1.0";
+  const std::string_view product = SplitText(build, ',').front();
+  if (!product.starts_with(kProduct)) return build;
+  const std::string release(product.substr(kProduct.size()));
+  const std::string ours(Version());
+  const bool is_alike = strverscmp(release.c_str(), kOldestAlike) >= 0 &&
+                        strverscmp(release.c_str(), ours.c_str()) <= 0;
+  return is_alike ? fmt::format("{}{}{}", kProduct, ours, build.substr(product.size())) : build;
+}
+
+bool MayBeReadNow(const Rejection& rejection, const std::string& build) {
+  const bool is_for_format = rejection.reason == image::reason::kUnsupported ||
+                             rejection.reason == image::reason::kNotAnImage;
+  return is_for_format && AsThisRelease(build) != build;
+}
 
 std::string FormatReceipt(const Receipt& receipt) {
   Json rejections = Json::array();

@@ -42,8 +42,15 @@ struct Receipt {
   image::Losses losses = {};
 };
 
-// The versions of Shardline and its codecs. Shards of different builds are never mixed.
+// The versions of Shardline and its codecs.
 std::string Build();
+
+// An earlier release stores the same pictures as this one, given the same codecs. So this puts our
+// version in its place, and leaves any other build as it is. Shards mix only if the results match.
+std::string AsThisRelease(const std::string& build);
+
+// Whether an earlier release, which read fewer formats, rejected the file for its format.
+bool MayBeReadNow(const Rejection& rejection, const std::string& build);
 
 std::string FormatReceipt(const Receipt& receipt);
 Receipt ParseReceipt(std::string_view text, const dataset::ShardId& shard);

@@ -39,6 +39,23 @@ std::optional<std::string> FirstMismatch(storage::Storage& storage, const Conten
   return std::nullopt;
 }
 
+void AddReplacedShards(Intent& intent, const Contents& contents, const Plan& plan,
+                       const std::vector<Intent>& history) {
+  for (const Intent& earlier : history) {
+    for (const dataset::ShardId& shard : dataset::AllShards(earlier.replaced)) {
+      if (shard.count != plan.shards[shard.split]) AddDeletes(intent, contents, shard.Files());
+    }
+  }
+}
+
+void AddLeftOutShards(Intent& intent, const Contents& contents, const Plan& plan,
+                      const dataset::Manifest& manifest) {
+  for (const dataset::ShardId& shard : dataset::AllShards(plan.shards)) {
+    if (!manifest.splits[shard.split].shards.empty()) continue;
+    AddDeletes(intent, contents, {shard.RecordsFile(), shard.IndexFile()});
+  }
+}
+
 void ReadReceipts(storage::Storage& storage, const Plan& plan,
                   const std::vector<dataset::ShardId>& shards,
                   const std::function<void(const dataset::ShardId&, const std::string&)>& visit) {
@@ -58,7 +75,8 @@ std::optional<Receipt> UsableReceipt(std::string_view text, const dataset::Shard
                                      const Plan& plan, std::string_view build) {
   try {
     Receipt receipt = ParseReceipt(text, shard);
-    if (receipt.fingerprint == plan.fingerprint && image::CodecsStillMatch(receipt.build, build)) {
+    if (receipt.fingerprint == plan.fingerprint &&
+        image::CodecsStillMatch(AsThisRelease(receipt.build), build)) {
       return receipt;
     }
     return std::nullopt;

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <cstdint>
-
 #include "shardline/source/entry.h"
-#include "shardline/storage/local/posix.h"
+#include "shardline/source/sorting/scratch_file.h"
 
 namespace shardline::pack {
 
@@ -14,8 +12,7 @@ class Spool {
   void Take(source::Entry& entry);
 
  private:
-  storage::FileDescriptor file_;
-  std::uint64_t size_ = 0;
+  source::ScratchFile file_{"hold the images of compressed files", "them all"};
 };
 
 }  // namespace shardline::pack

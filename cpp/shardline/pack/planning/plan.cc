@@ -20,7 +20,7 @@ namespace {
 using dataset::Split;
 
 void RequireImages(storage::Storage& storage, const Summary& summary, const Options& options,
-                   const source::Overview& overview) {
+                   const source::Overview& overview, const source::Job& job) {
   if (summary.Images().images > 0) return;
   if (!summary.first_unread.empty()) {
     throw Error(
@@ -41,7 +41,7 @@ void RequireImages(storage::Storage& storage, const Summary& summary, const Opti
               "found no labelled images in {}. {}. Put images in a folder for each class, or give "
               "a label file, with --root if its paths start elsewhere",
               Printable(options.source.source), seen)
-      .With(source::WaysToImages(storage, options.source, {options.dataset}));
+      .With(source::WaysToImages(storage, options.source, job));
 }
 
 void RequireResizeChoice(const Volume& all, const Options& options) {
@@ -200,10 +200,12 @@ std::string Plan::PathOf(std::string_view file) const {
 }
 
 Plan MakePlan(storage::Storage& storage, const Options& options, const source::Overview& overview,
-              Summary summary) {
-  RequireImages(storage, summary, options, overview);
+              Summary summary, Progress* progress) {
+  const source::Job job{
+      .dataset = options.dataset, .classes = options.classes, .progress = progress};
+  RequireImages(storage, summary, options, overview, job);
   source::Review review =
-      source::ReviewListing(storage, options.source, {options.dataset, options.classes},
+      source::ReviewListing(storage, options.source, job,
                             {overview, summary.sample, summary.classes, summary.Images().images});
   RequireResizeChoice(summary.Images(), options);
   Plan plan{.options = options,

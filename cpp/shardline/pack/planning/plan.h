@@ -45,7 +45,7 @@ struct Plan {
 
 // Throws when the source cannot make a dataset. `storage` is for the files that options name.
 Plan MakePlan(storage::Storage& storage, const Options& options, const source::Overview& overview,
-              Summary summary);
+              Summary summary, Progress* progress = nullptr);
 
 // The shard whose task accounts for an entry that is not ignored.
 dataset::ShardId Assign(const source::Entry& entry, const Plan& plan);

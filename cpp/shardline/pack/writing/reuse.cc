@@ -57,7 +57,7 @@ std::string WhyUnfit(const dataset::Dataset& earlier, const std::optional<Plan>&
   if (PixelOptions(before) != PixelOptions(plan.options)) {
     return "it was packed with " + FlagForOtherPixels(before, plan.options);
   }
-  if (image::CodecsStillMatch(earlier.manifest.build, Build())) return "";
+  if (image::CodecsStillMatch(AsThisRelease(earlier.manifest.build), Build())) return "";
   return fmt::format("another build packed it ({})", Printable(earlier.manifest.build));
 }
 
@@ -171,7 +171,10 @@ void EarlierDataset::Load(const dataset::ShardId& id, Shard& shard) const {
         outcome.records_version = &shard.records_version;
       } else if (input.rejected && rejections++ < shard.rejections.size()) {
         outcome.rejection = &shard.rejections[rejections - 1];
-        if (outcome.rejection->name != input.name || !LiesInTheBytes(input.reason)) return;
+        if (outcome.rejection->name != input.name || !LiesInTheBytes(input.reason) ||
+            MayBeReadNow(*outcome.rejection, receipt.build)) {
+          return;
+        }
       } else {
         return;
       }

@@ -125,6 +125,8 @@ class ArchiveReader::Impl {
     return content;
   }
 
+  std::uint64_t Position() const { return archive_filter_bytes(handle_.get(), -1); }
+
   void Attach(Entry& entry) {
     entry.size = member_.size;
     if (entry.size > image::kMaxFileBytes) return;  // Packing rejects it unread.
@@ -199,6 +201,8 @@ std::optional<Member> ArchiveReader::Next() { return impl_->Next(); }
 std::optional<std::string> ArchiveReader::Content(std::uint64_t most) {
   return impl_->Content(most);
 }
+
+std::uint64_t ArchiveReader::Position() const { return impl_->Position(); }
 
 void ArchiveReader::Attach(Entry& entry) { impl_->Attach(entry); }
 

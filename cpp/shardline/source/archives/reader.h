@@ -41,6 +41,9 @@ class ArchiveReader {
   // The last member's bytes, or the first `most`; nothing if that member is damaged.
   std::optional<std::string> Content(std::uint64_t most = UINT64_MAX);
 
+  // How far into the archive's own bytes it has come.
+  std::uint64_t Position() const;
+
   // Gives `entry` the last member as its image, or rejects it.
   void Attach(Entry& entry);
 

@@ -1,5 +1,7 @@
 #include "shardline/source/archives/view.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <atomic>
 #include <iterator>
@@ -10,6 +12,7 @@
 #include "shardline/base/threads/cores.h"
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/source/archives/webdataset.h"
+#include "shardline/source/listing/reading_stage.h"
 #include "shardline/source/selection/names.h"
 #include "shardline/source/selection/pattern.h"
 #include "shardline/storage/path.h"
@@ -22,12 +25,17 @@ using ViewFile = ArchiveView::File;
 const std::string& NameInArchive(const ViewFile& file) { return file.member.name; }
 
 std::vector<ViewFile> ReadIndex(storage::Storage& storage, const storage::ObjectInfo& archive,
-                                std::atomic<std::uint64_t>& count) {
+                                std::atomic<std::uint64_t>& count, ReadingStage& stage) {
   constexpr std::uint64_t kMostMembers = 10'000'000;
   constexpr std::uint64_t kStartBytes = 256;
   std::vector<ViewFile> files;
   ArchiveReader reader(storage, archive);
+  std::uint64_t reached = 0;
+  const auto reach = [&](std::uint64_t position) {
+    if (position > reached) stage.Advance(position - std::exchange(reached, position));
+  };
   while (std::optional<Member> member = reader.Next()) {
+    reach(reader.Position());
     if (++count > kMostMembers) {
       throw Error(
           ErrorKind::kData,
@@ -45,6 +53,7 @@ std::vector<ViewFile> ReadIndex(storage::Storage& storage, const storage::Object
       file.start = reader.Content(kStartBytes).value_or("");
     }
   }
+  reach(archive.size);
   return files;
 }
 
@@ -140,7 +149,8 @@ class ArchiveView::Pages final : public storage::Listing {
   std::vector<File>::const_iterator next_;
 };
 
-ArchiveView::ArchiveView(storage::Storage& outer, const Options& options) : outer_(outer) {
+ArchiveView::ArchiveView(storage::Storage& outer, const Options& options, Progress* progress)
+    : outer_(outer) {
   for (const std::string& place : PlacesIn(options)) {
     const std::string path = storage::AsFolder(place);
     for (std::size_t end = 0; !Holds(path) && (end = path.find('/', end + 1)) < path.size();) {
@@ -149,16 +159,38 @@ ArchiveView::ArchiveView(storage::Storage& outer, const Options& options) : oute
       std::vector<storage::ObjectInfo> archives = ArchivesAt(outer, path.substr(0, end));
       if (archives.empty()) continue;
       if (folder == path && IsWebDataset(outer, archives.front(), options)) break;
-      Index(mounts_[folder] = {folder, std::move(archives)});
+      mounts_[folder] = Open({folder, std::move(archives)}, progress);
     }
   }
 }
 
-void ArchiveView::Index(Mount& mount) {
+std::shared_ptr<const ArchiveView::Mount> ArchiveView::Open(Mount mount, Progress* progress) {
+  static std::mutex mutex;
+  static std::map<std::string, std::weak_ptr<const Mount>> in_use;
+  std::string key = fmt::format("{} {}", fmt::ptr(&outer_), mount.folder);
+  for (const storage::ObjectInfo& archive : mount.archives) {
+    key += fmt::format("\n{} {} {}", archive.path, archive.size, archive.version);
+  }
+  std::unique_lock lock(mutex);
+  std::erase_if(in_use, [](const auto& pair) { return pair.second.expired(); });
+  if (auto open = in_use[key].lock()) return open;
+  lock.unlock();
+  const auto indexed = std::make_shared<Mount>(std::move(mount));
+  Index(*indexed, progress);
+  lock.lock();
+  in_use[key] = indexed;
+  return indexed;
+}
+
+void ArchiveView::Index(Mount& mount, Progress* progress) {
+  std::uint64_t bytes = 0;
+  for (const storage::ObjectInfo& archive : mount.archives) bytes += archive.size;
+  const std::string path = mount.folder.substr(0, mount.folder.size() - 1);
+  ReadingStage stage(progress, "Reading " + Printable(storage::NameOf(path)), bytes);
   std::vector<std::vector<File>> indexes(mount.archives.size());
   std::atomic<std::uint64_t> count = 0;
   ParallelFor(indexes.size(), UsableCores(), [&](std::size_t i) {
-    indexes[i] = ReadIndex(outer_, mount.archives[i], count);
+    indexes[i] = ReadIndex(outer_, mount.archives[i], count, stage);
     if (indexes.size() > 1) PutLooseFilesInFolder(indexes[i]);
   });
   mount.files = std::move(indexes.front());
@@ -169,9 +201,15 @@ void ArchiveView::Index(Mount& mount) {
   FollowLinks(mount.files);
 }
 
+std::uint64_t ArchiveView::Files() const {
+  std::uint64_t files = 0;
+  for (const auto& [folder, mount] : mounts_) files += mount->files.size();
+  return files;
+}
+
 const ArchiveView::Mount* ArchiveView::MountOf(const std::string& path) const {
   for (const auto& [folder, mount] : mounts_) {
-    if (path.starts_with(folder)) return &mount;
+    if (path.starts_with(folder)) return mount.get();
   }
   return nullptr;
 }
@@ -189,7 +227,7 @@ std::string ArchiveView::Enter(const std::string& path, const std::string& layou
   const std::string own = storage::AsFolder(*ArchiveStem(path));
   const Pattern pattern(layout.empty() ? kClassFolders : layout);
   bool fits = false;
-  for (const File& file : mount->second.files) {
+  for (const File& file : mount->second->files) {
     const std::string& name = file.member.name;
     if (IsSystemFile(name) || IsHidden(name)) continue;
     if (!name.starts_with(own)) return path;

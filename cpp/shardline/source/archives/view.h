@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "shardline/base/progress.h"
 #include "shardline/source/archives/reader.h"
 #include "shardline/source/options.h"
 #include "shardline/storage/storage.h"
@@ -26,10 +27,11 @@ class ArchiveView final : public storage::Storage {
     std::string start = {};    // Its first bytes, if it is compressed and its name says nothing.
   };
 
-  // Reads the archives through.
-  ArchiveView(storage::Storage& outer, const Options& options);
+  // Reads the archives through, unless another view of them is open, as it is during trials.
+  ArchiveView(storage::Storage& outer, const Options& options, Progress* progress = nullptr);
 
   bool empty() const { return mounts_.empty(); }
+  std::uint64_t Files() const;
   bool Holds(const std::string& path) const { return MountOf(path) != nullptr; }
   const File* Find(const std::string& path) const;
 
@@ -50,12 +52,13 @@ class ArchiveView final : public storage::Storage {
   };
   class Pages;
 
-  void Index(Mount& mount);
+  std::shared_ptr<const Mount> Open(Mount mount, Progress* progress);
+  void Index(Mount& mount, Progress* progress);
   const Mount* MountOf(const std::string& path) const;
   std::string ReadFile(const File& file, std::uint64_t offset, std::uint64_t length);
 
   storage::Storage& outer_;
-  std::map<std::string, Mount> mounts_;
+  std::map<std::string, std::shared_ptr<const Mount>> mounts_;
   std::mutex mutex_;
   std::map<const File*, std::string> inflated_;  // Label files, which are read more than once.
 };

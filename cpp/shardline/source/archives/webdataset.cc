@@ -119,11 +119,14 @@ class WebDatasetDriver final : public Driver {
     for (const storage::ObjectInfo& shard : shards) {
       const auto split = location.split ? location.split : SplitInName(shard.path.substr(folder));
       slices_.push_back({{{"shard", ObjectToJson(shard)}, {"split", SplitToJson(split)}}});
+      bytes_ += shard.size;
     }
     return Counted(shards.size(), "WebDataset shard");
   }
 
   bool empty() const override { return slices_.empty(); }
+
+  Extent extent() const override { return {.bytes = bytes_}; }
 
   std::optional<Slice> NextSlice() override { return TakeFirst(slices_); }
 
@@ -139,6 +142,7 @@ class WebDatasetDriver final : public Driver {
  private:
   Context& context_;
   std::deque<Slice> slices_;
+  std::uint64_t bytes_ = 0;
 };
 
 }  // namespace

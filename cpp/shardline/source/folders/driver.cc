@@ -48,6 +48,15 @@ class FolderDriver final : public Driver {
     }
   }
 
+  // Only in an archive are the files known before they are listed.
+  Extent extent() const override {
+    const auto is_archived = [&](const FolderSource& source) {
+      return context_.archives.Holds(source.root);
+    };
+    return {.most_entries =
+                std::ranges::all_of(sources_, is_archived) ? context_.archives.Files() : 0};
+  }
+
   std::optional<Slice> NextSlice() override { return TakeFirst(slices_); }
 
   static void List(storage::Storage& storage, const Options& /*options*/, const Slice& slice,

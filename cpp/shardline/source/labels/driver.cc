@@ -59,6 +59,8 @@ class LabelDriver final : public Driver {
     RefuseNumberedLabels();
   }
 
+  Extent extent() const override { return {.most_entries = context_.labels.rows()}; }
+
   std::optional<Slice> NextSlice() override {
     std::optional<SortedRows> rows = context_.labels.Next(context_.ways);
     if (!rows) return std::nullopt;

@@ -12,6 +12,7 @@
 #include "shardline/source/labels/matching/locate.h"
 #include "shardline/source/labels/matching/search.h"
 #include "shardline/source/listing/lister.h"
+#include "shardline/source/listing/reading_stage.h"
 #include "shardline/source/selection/names.h"
 #include "shardline/source/selection/pattern.h"
 #include "shardline/storage/path.h"
@@ -199,17 +200,22 @@ std::optional<storage::ObjectInfo> FindMetadata(storage::Storage& storage,
 }
 
 LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, const Options& options,
-                           const std::function<void(const std::string&, const Row&)>& visit) {
+                           const std::function<void(const std::string&, const Row&)>& visit,
+                           Progress* progress) {
   constexpr std::size_t kMostClasses = 10'000;
   const auto reader = RowReader::Open(storage, file.object, OptionsFor(file, options));
   LabelSummary summary{.description = Printable(reader->Description())};
   const std::string file_name = Printable(storage::NameOf(file.object.path));
   const bool declared = options.multi_label || !options.label_separator.empty();
   std::optional<ImageSearch> search;
-  if (!file.searched.empty()) search.emplace(storage, file);
+  if (!file.searched.empty()) search.emplace(storage, file, progress);
+  ReadingStage stage(progress, "Reading " + file_name, file.object.size);
+  std::uint64_t bytes_shown = 0;
   std::uint64_t rows = 0;
   std::uint64_t negatives = 0;
   for (Row row; rows++ < file.most_rows && NextRow(*reader, file, row);) {
+    const std::uint64_t bytes_read = reader->lines().bytes_read();
+    stage.Advance(bytes_read - std::exchange(bytes_shown, bytes_read));
     negatives += row.negative ? 1 : 0;
     const Reference reference = ResolvePath(file.root, row.path);
     const std::string_view name = std::string_view(reference.path).substr(reference.root_size);

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "shardline/base/progress.h"
 #include "shardline/source/labels/parsing/rows.h"
 #include "shardline/source/options.h"
 #include "shardline/storage/storage.h"
@@ -63,6 +64,7 @@ struct LabelSummary {
 
 // Checks every row, and calls `visit` with it and the KeyOf its path.
 LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, const Options& options,
-                           const std::function<void(const std::string&, const Row&)>& visit);
+                           const std::function<void(const std::string&, const Row&)>& visit,
+                           Progress* progress = nullptr);
 
 }  // namespace shardline::source

@@ -6,10 +6,10 @@
 #include "shardline/base/text/text.h"
 #include "shardline/source/archives/relay.h"
 #include "shardline/source/driver.h"
-#include "shardline/source/per_job.h"
 #include "shardline/source/selection/exclusions.h"
 #include "shardline/source/selection/path_group.h"
 #include "shardline/source/selection/pattern.h"
+#include "shardline/source/selection/per_job.h"
 #include "shardline/source/selection/relabelling.h"
 #include "shardline/source/source.h"
 

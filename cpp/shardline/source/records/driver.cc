@@ -28,6 +28,7 @@ class RecordDriver final : public Driver {
     const RecordKeys keys = FindRecordKeys(context_.storage, files, context_.options);
     for (const RecordSource& source : RecordSources(files, keys, location.split)) {
       slices_.push_back({ToJson(source)});
+      bytes_ += source.file.size;
     }
     return fmt::format("{} (images under {}, labels under {})",
                        Counted(files.size(), "TFRecord file"), Printable(keys.image),
@@ -35,6 +36,8 @@ class RecordDriver final : public Driver {
   }
 
   bool empty() const override { return slices_.empty(); }
+
+  Extent extent() const override { return {.bytes = bytes_}; }
 
   std::optional<Slice> NextSlice() override { return TakeFirst(slices_); }
 
@@ -53,6 +56,7 @@ class RecordDriver final : public Driver {
 
   Context& context_;
   std::deque<Slice> slices_;
+  std::uint64_t bytes_ = 0;
 };
 
 }  // namespace

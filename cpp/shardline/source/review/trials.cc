@@ -27,6 +27,7 @@ struct SeenEnough : std::exception {};
 // The outcome of packing with `options`, if that makes sense.
 std::optional<std::string> Try(storage::Storage& storage, const Options& options, Job job) {
   job.trial_rows = kTrialEntries;
+  job.progress = nullptr;
   Source source(storage, options, job);
   const Overview& overview = source.overview();
   Sample sample;
@@ -125,11 +126,17 @@ Suggestions TryWays(storage::Storage& storage, const Options& options, const Job
   constexpr int kMostTrials = 24;
   Suggestions found;
   std::deque<Suggestion> waiting(ways.begin(), ways.end());
+  Progress silence;
+  Progress& progress = job.progress != nullptr ? *job.progress : silence;
+  const std::ptrdiff_t untried = std::ranges::count(ways, "", &Suggestion::outcome);
+  if (untried > 0)
+    progress.Begin("Trying other ways to read it", std::min<std::ptrdiff_t>(untried, kMostTrials));
   for (int trials = 0; !waiting.empty() && found.size() < kMostSuggestions;) {
     Suggestion way = std::move(waiting.front());
     waiting.pop_front();
+    const bool is_tried = way.outcome.empty() && ++trials <= kMostTrials;
     try {
-      if (way.outcome.empty() && ++trials <= kMostTrials) {
+      if (is_tried) {
         way.outcome = Try(storage, Following(way, options), job).value_or("");
         if (!way.outcome.empty() && way.options.contains("uncertain")) {
           way.outcome += fmt::format("; uncertain marks: {}", way.options.at("uncertain"));
@@ -147,6 +154,7 @@ Suggestions TryWays(storage::Storage& storage, const Options& options, const Job
           waiting.push_front(std::move(both));
       }
     }
+    if (is_tried) progress.Advance(1);
     if (!way.outcome.empty() && std::ranges::count(found, way.outcome, &Suggestion::outcome) == 0) {
       found.push_back(std::move(way));
     }

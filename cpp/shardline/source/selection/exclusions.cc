@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "shardline/base/json.h"
-#include "shardline/source/per_job.h"
 #include "shardline/source/selection/names.h"
+#include "shardline/source/selection/per_job.h"
 #include "shardline/source/text/encoding.h"
 #include "shardline/source/text/lines.h"
 

@@ -106,6 +106,7 @@ void LineReader::Guess(std::string_view encoding) {
 
 bool LineReader::Refill() {
   const std::string block = blocks_.Next();
+  bytes_read_ += block.size();
   if (!std::exchange(started_, true)) ChooseEncoding(block);
   text_.erase(0, std::exchange(position_, 0));
   if (!decoder_) {

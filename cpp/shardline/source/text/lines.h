@@ -36,6 +36,7 @@ class LineReader {
 
   const std::string& path() const { return path_; }
   std::uint64_t line() const { return line_; }  // Of the last one returned, from 1.
+  std::uint64_t bytes_read() const { return bytes_read_; }
   bool guessed_encoding() const { return guessed_; }
 
   // Adds a warning that shows a decoded name, if the lines so far may have been misread.
@@ -70,6 +71,7 @@ class LineReader {
   std::deque<std::string> head_;
   std::string current_;  // A line that is not in `text_`.
   std::uint64_t line_ = 0;
+  std::uint64_t bytes_read_ = 0;
 };
 
 }  // namespace shardline::source

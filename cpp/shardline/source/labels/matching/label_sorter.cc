@@ -9,15 +9,15 @@
 namespace shardline::source {
 
 LabelSummary LabelSorter::Add(storage::Storage& storage, LabelFile file, const Options& options,
-                              const NameRange& range) {
+                              const NameRange& range, Progress* progress) {
   std::string encoded;
-  LabelSummary summary =
-      ScanLabelFile(storage, file, options, [&](const std::string& key, const Row& row) {
-        if (!range.Holds(key)) return;
-        EncodeRow(source_.files.size(), row, encoded);
-        sorter_.Add(key, encoded);
-        ++rows_;
-      });
+  const auto keep = [&](const std::string& key, const Row& row) {
+    if (!range.Holds(key)) return;
+    EncodeRow(source_.files.size(), row, encoded);
+    sorter_.Add(key, encoded);
+    ++rows_;
+  };
+  LabelSummary summary = ScanLabelFile(storage, file, options, keep, progress);
   file.split_folders &= summary.in_split_folders;
   source_.files.push_back(std::move(file));
   source_.multi_label |= summary.multi_label || options.multi_label ||

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "shardline/source/labels/label_source.h"
-#include "shardline/source/listing/sorter.h"
+#include "shardline/source/sorting/sorter.h"
 
 namespace shardline::source {
 
@@ -22,7 +22,7 @@ class LabelSorter {
  public:
   // Keeps the file's rows in `range`. It stays `split_folders` only if all its paths bear that out.
   LabelSummary Add(storage::Storage& storage, LabelFile file, const Options& options,
-                   const NameRange& range = {});
+                   const NameRange& range = {}, Progress* progress = nullptr);
 
   // Class folders, which no row may point into.
   void Reserve(FolderSource folder) { source_.folders.push_back(std::move(folder)); }

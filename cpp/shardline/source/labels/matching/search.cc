@@ -44,10 +44,13 @@ struct Namesakes {
 
 }  // namespace
 
-ImageSearch::ImageSearch(storage::Storage& storage, const LabelFile& file) : file_(file) {
+ImageSearch::ImageSearch(storage::Storage& storage, const LabelFile& file, Progress* progress)
+    : file_(file) {
+  if (progress != nullptr) progress->Begin("Finding images by name", 0);
   for (const std::string& root : file.searched) {
     Lister lister(storage, {.prefix = root});
     while (const std::optional<Found> found = lister.Next()) {
+      if (progress != nullptr) progress->Advance(1);
       const std::string& path = found->object.path;
       const std::string_view name = std::string_view(path).substr(root.size());
       if (found->oddity || !IsVisibleImage(name)) continue;

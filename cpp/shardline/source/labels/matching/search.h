@@ -5,7 +5,7 @@
 #include <string>
 
 #include "shardline/source/labels/label_file.h"
-#include "shardline/source/listing/sorter.h"
+#include "shardline/source/sorting/sorter.h"
 
 namespace shardline::source {
 
@@ -13,7 +13,7 @@ namespace shardline::source {
 // name at any depth. Rows and files meet in a sort, so its memory is bounded.
 class ImageSearch {
  public:
-  ImageSearch(storage::Storage& storage, const LabelFile& file);
+  ImageSearch(storage::Storage& storage, const LabelFile& file, Progress* progress);
 
   void Add(const Row& row);
 

@@ -1,4 +1,4 @@
-#include "shardline/source/listing/sorter.h"
+#include "shardline/source/sorting/sorter.h"
 
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "shardline/storage/local/posix.h"
+#include "shardline/source/sorting/scratch_file.h"
 
 namespace shardline::source {
 
@@ -72,12 +72,11 @@ class Sorter {
   const std::size_t run_bytes_;
   std::string buffer_;
   std::vector<Slot> slots_;
-  storage::FileDescriptor scratch_;
-  std::uint64_t scratch_size_ = 0;
+  ScratchFile scratch_{"sort the label file's rows", "twice the file"};
   std::vector<Run> runs_;
   bool merging_ = false;
-  std::vector<Run*>
-      heap_;  // Of the runs that have pairs left. The one last returned is at the back.
+  // Of the runs that have pairs left. The one last returned is at the back.
+  std::vector<Run*> heap_;
 };
 
 }  // namespace shardline::source

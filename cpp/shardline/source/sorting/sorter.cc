@@ -1,17 +1,11 @@
-#include "shardline/source/listing/sorter.h"
-
-#include <fcntl.h>
+#include "shardline/source/sorting/sorter.h"
 
 #include <protozero/buffer_string.hpp>
 #include <protozero/varint.hpp>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
 #include <deque>
 #include <utility>
-
-#include "shardline/base/text/text.h"
 
 namespace shardline::source {
 namespace {
@@ -22,34 +16,6 @@ void AppendAfter(std::string& last, std::string_view text, std::string& bytes) {
   protozero::add_varint_to_buffer(&bytes, text.size() - shared);
   bytes += text.substr(shared);
   last = text;
-}
-
-std::string ScratchFolder() { return Environment("TMPDIR").value_or("/tmp"); }
-
-Error ScratchFailure(int code) {
-  return {ErrorKind::kIo,
-          "cannot sort the label file's rows in {}: {}. Set TMPDIR to a folder with room for "
-          "twice the file",
-          Printable(ScratchFolder()), ErrnoText(code)};
-}
-
-storage::FileDescriptor OpenScratch() {
-  std::string path = ScratchFolder() + "/shardline-XXXXXX";
-  storage::FileDescriptor file(mkostemp(path.data(), O_CLOEXEC));
-  if (!file) throw ScratchFailure(errno);
-  unlink(path.c_str());
-  return file;
-}
-
-// Calls `transfer`, which is pread or pwrite, until it has moved all the bytes.
-template <typename Transfer>
-void TransferAll(Transfer transfer, int file, std::string& bytes, std::uint64_t offset) {
-  for (std::size_t done = 0; done < bytes.size();) {
-    const ssize_t count = transfer(file, &bytes[done], bytes.size() - done, offset + done);
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) throw ScratchFailure(count < 0 ? errno : EIO);
-    done += count;
-  }
 }
 
 }  // namespace
@@ -100,17 +66,14 @@ void Sorter::EndRun(bool spill) {
     return std::string_view(buffer_.data() + slot.offset, slot.key_size);
   };
   std::ranges::stable_sort(slots_, {}, key_of);
-  if (spill && !scratch_) scratch_ = OpenScratch();
-
   Run& run = runs_.emplace_back();
-  run.offset = scratch_size_;
+  run.offset = scratch_.size();
   BlockBuilder block;
   for (const Slot& slot : slots_) {
     block.Add(key_of(slot), {buffer_.data() + slot.offset + slot.key_size, slot.value_size});
     if (!spill || (block.size() < kBlockBytes && &slot != &slots_.back())) continue;
-    std::string bytes = block.Take();
-    TransferAll(pwrite, scratch_.get(), bytes, scratch_size_);
-    scratch_size_ += run.blocks.emplace_back(bytes.size());
+    run.blocks.push_back(block.size());
+    scratch_.Append(block.Take());
   }
   run.cursor = BlockCursor(block.Take());
   slots_.clear();
@@ -120,8 +83,7 @@ void Sorter::EndRun(bool spill) {
 bool Sorter::Advance(Run& run) const {
   if (run.cursor.Next()) return true;
   if (run.blocks.empty()) return false;
-  std::string bytes(run.blocks.front(), '\0');
-  TransferAll(pread, scratch_.get(), bytes, run.offset);
+  std::string bytes = scratch_.Read(run.offset, run.blocks.front());
   run.blocks.pop_front();
   run.offset += bytes.size();
   run.cursor = BlockCursor(std::move(bytes));
@@ -147,7 +109,7 @@ const BlockCursor* Sorter::Next() {
     heap_.pop_back();
   }
   if (heap_.empty()) {
-    scratch_ = storage::FileDescriptor();
+    scratch_.Clear();
     return nullptr;
   }
   std::ranges::pop_heap(heap_, comes_later);
