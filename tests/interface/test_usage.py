@@ -1,5 +1,6 @@
 """What a newcomer meets: help, typos, missing extras and Ctrl-C."""
 
+import json
 import os
 import re
 import signal
@@ -11,6 +12,7 @@ import pytest
 
 import shardline
 from beam_support import wait_for
+from shardline import _native
 from support import PROGRAM, class_folders, cli, write
 
 
@@ -26,6 +28,32 @@ def test_every_command_has_an_example():
     assert len(commands) == 15
     for command in commands:
         assert f"Example:\n  shardline {command}" in cli(command, "--help").stdout
+
+
+def sections_of(*command):
+    """The first word of each row of the help, by heading."""
+    page = cli(*command, "--help").stdout
+    assert max(map(len, page.splitlines())) <= 100
+    sections = re.findall(r"^(\S.*):\n((?: .*\n)+)", page, re.MULTILINE)
+    return {title: re.findall(r"^  (\S+)", rows, re.MULTILINE) for title, rows in sections}
+
+
+def test_the_help_leads_with_run():
+    sections = sections_of()
+    assert list(sections)[:2] == ["Example", "Start here"]
+    assert sections["Start here"][0] == "run"
+    assert "Example:\n  shardline run photos/ out/" in cli(status=2).stderr
+
+
+def test_every_command_puts_a_few_options_first_and_lists_each_option_once():
+    for command, options in json.loads(_native.declarations())["commands"].items():
+        sections = sections_of(command)
+        assert list(sections)[:3] == ["Example", "Arguments", "Common options"], command
+        assert 1 <= len(sections["Common options"]) <= 8, command
+        shown = [row.split(",")[-1] for rows in list(sections.values())[2:] for row in rows]
+        flags = [f"--{o['key'].replace('_', '-')}" for o in options if not o["positional"]]
+        assert sorted(shown) == sorted([*flags, "--help"]), command
+    assert sections_of("run")["Common options"][:3] == ["--model", "--epochs", "--size"]
 
 
 @pytest.mark.parametrize(

@@ -183,6 +183,29 @@ TEST_F(Jobs, ANewRunReusesTheImagesOfTheOneBefore) {
   EXPECT_EQ(job.at("pack").at("reused"), 10);
 }
 
+TEST_F(Jobs, ANewRunReusesImagesPastARunThatWasNeverPacked) {
+  AddImages("cat");
+  RunsIn(false);
+  AddImages("dog");
+  storage_->Delete(RunsIn(false) + "/dataset/manifest.json");
+  AddImages("emu");
+  const Json job = *Do("run", {{"source", "gs://b/raw"}, {"output", "gs://b/out"}}).job;
+  EXPECT_EQ(job.at("output"), "gs://b/out/run-0003");
+  EXPECT_EQ(job.at("pack").at("reused"), 10);
+}
+
+TEST_F(Jobs, ADeepAuditFindsTheFeaturesOfItsRun) {
+  AddImages("cat");
+  for (const auto& [run, features] : {std::pair("gs://b/out", "gs://b/out/features"),
+                                      {"gs://b/out/run-0002", "gs://b/out/features"},
+                                      {"gs://b/run-cats", "gs://b/run-cats/features"}}) {
+    const std::string dataset = fmt::format("{}/dataset", run);
+    Do("pack", {{"source", "gs://b/raw"}, {"dataset", dataset}});
+    Put(fmt::format("{}/options.json", run), "{}");
+    EXPECT_EQ(Do("audit", {{"dataset", dataset}, {"deep", true}}).job->at("output"), features);
+  }
+}
+
 TEST_F(Jobs, ACloudPlanFitsTheBatchAndTheDeviceToItsMachine) {
   const TrainingPlan gpus = Plan("v100:8");
   EXPECT_EQ(gpus.train.options.batch_size, 8 * 32);

@@ -70,7 +70,8 @@ void VertexOptions::Declare(options::OptionList& list) {
   place.Declare(list);
   list.Add("dry_run", dry_run, "Check the project, print the CustomJob, and start nothing");
   list.Add("skip_checks", skip_checks,
-           "Start even if the checks of the project's APIs, quota and roles find problems");
+           "Start even if the checks of the project's APIs, quota and roles find problems")
+      .Formerly(false);
   list.Add("no_wait", no_wait, "Return once Vertex AI has accepted the job");
   list.Add("wheel", wheel, TypedPath("FILE"),
            "The Shardline wheel that the job installs (default: built from this installation)");
@@ -85,13 +86,16 @@ void VertexOptions::Declare(options::OptionList& list) {
            "Machines and prices, in place of the built-in ones");
   list.Add("spot", spot,
            "Use Spot machines, which cost less. Training resumes if they are taken back");
-  list.Add("flex_start", flex_start, "Wait up to a day for scarce GPUs, at no cost while waiting");
+  list.Add("flex_start", flex_start, "Wait up to a day for scarce GPUs, at no cost while waiting")
+      .Formerly(false);
   list.Add("reservation", reservation, Text("NAME"),
-           "Take the machines from a reservation: projects/P/zones/Z/reservations/R, or any");
+           "Take the machines from a reservation: projects/P/zones/Z/reservations/R, or any")
+      .Formerly("");
   list.Add("time_limit", time_limit, options::Duration(0, 1, kYear),
            "Stop the job after 90m, 12h, 2d... (default: 3 times the slowest estimate)");
   list.Add("stall_limit", stall_limit, options::Duration(0, 0, kYear),
-           "Fail after this long without progress (default 30m; 0s for never)");
+           "Fail after this long without progress (default 30m; 0s for never)")
+      .Formerly(VertexOptions().stall_limit);
   list.Add("service_account", service_account, Text("EMAIL"),
            "The service account that the jobs run as");
   list.Add("label", labels, Text("KEY=VALUE", "str | Sequence[str] | Mapping[str, str]"),
@@ -103,9 +107,12 @@ void VertexOptions::Declare(options::OptionList& list) {
   list.Add("requirements", requirements, TypedPath("FILE"),
            "A requirements file of more packages to install at start");
   list.Add("pip_index_url", pip_index_url, Text("URL"),
-           "The index to install packages from (default: PyPI)");
+           "The index to install packages from (default: PyPI)")
+      .Formerly("");
   list.Add("job_spec", job_spec, TypedPath("FILE"),
-           "YAML or JSON to add to the CustomJob, such as a network or an encryption key");
+           "YAML or JSON to add to the CustomJob, such as a network or an encryption key")
+      .StoredAs([this] { return OptionalPath(job_spec); })
+      .Formerly("");
   list.Add("register", register_model, "Upload the model to the Model Registry");
   list.Add("serving_image", serving_image, Text("URI"),
            "The container image that serves a registered model");
@@ -173,16 +180,12 @@ Json VertexOptionsToJson(const VertexOptions& vertex) {
                {"serving_image", vertex.serving_image},
                {"wait", !vertex.no_wait},
                {"dry_run", vertex.dry_run}};
-  // What the first release lacked is written only where it is not the default.
-  const auto newer = [](const VertexOptions& options) -> Json {
-    return {{"flex_start", options.flex_start},       {"reservation", options.reservation},
-            {"stall_limit", options.stall_limit},     {"job_spec", OptionalPath(options.job_spec)},
-            {"pip_index_url", options.pip_index_url}, {"skip_checks", options.skip_checks}};
-  };
-  const Json given = newer(vertex);
-  const Json defaults = newer({});
-  for (const auto& [key, value] : given.items()) {
-    if (value != defaults.at(key)) json[key] = value;
+  // Later options follow from their declarations.
+  VertexOptions fields = vertex;
+  options::OptionList list;
+  fields.Declare(list);
+  for (const options::Option& option : list.all()) {
+    if (option.former && option.write() != *option.former) json[option.stored_key] = option.write();
   }
   return json;
 }

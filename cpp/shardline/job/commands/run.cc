@@ -66,6 +66,9 @@ class RunCommand final : public Command {
     list.At("project").help = "Run in this Google Cloud project instead of on this machine";
     list.At("runner").help = "Where to pack when --project is given (default dataflow)";
     list.At("dry_run").help = "Show how the images would be read and split, and start nothing";
+    list.At("resize").help =
+        "Shrink larger images until their shorter side is N pixels (default keep; with --project, "
+        "to suit the model)";
     list.At("no_wait").help = "Return once the training job has been accepted";
   }
 

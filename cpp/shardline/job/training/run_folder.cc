@@ -60,8 +60,19 @@ bool RunFolder::IsTrained(storage::Storage& storage) const {
 }
 
 std::string RunFolder::DatasetToReuse(storage::Storage& storage) const {
-  const RunFolder previous{output, number - 1};
-  return number > 1 && previous.IsPacked(storage) ? previous.Dataset() : "";
+  if (number == 1) return "";
+  for (const int earlier : RunNumbers(storage, output)) {
+    const RunFolder run{output, earlier};
+    if (earlier < number && run.IsPacked(storage)) return run.Dataset();
+  }
+  return "";
+}
+
+RunFolder RunAt(const std::string& path) {
+  if (!storage::NameOf(path).starts_with(kRunPrefix)) return {path};
+  const std::string output = storage::Canonical(std::string(storage::FolderOf(path)));
+  const std::optional<int> number = NumberOfRun(output, storage::AsFolder(path));
+  return number ? RunFolder{output, *number} : RunFolder{path};
 }
 
 RunFolder LatestRun(storage::Storage& storage, const std::string& output) {

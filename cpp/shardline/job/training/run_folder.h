@@ -27,9 +27,12 @@ struct RunFolder {
   std::optional<pack::Plan> SavedPlan(storage::Storage& storage) const;
   bool IsPacked(storage::Storage& storage) const;
   bool IsTrained(storage::Storage& storage) const;
-  // The run before's, or empty if that has none.
+  // The latest finished dataset of an earlier run, or empty if there is none.
   std::string DatasetToReuse(storage::Storage& storage) const;
 };
+
+// The run whose Path() is `path`, which is canonical.
+RunFolder RunAt(const std::string& path);
 
 // The one with the highest number, even if earlier ones were deleted.
 RunFolder LatestRun(storage::Storage& storage, const std::string& output);

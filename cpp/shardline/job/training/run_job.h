@@ -38,7 +38,7 @@ struct RunJob {
     return job;
   }
 
-  // Unless --reuse names another, unchanged images come from the run before `folder`.
+  // Unless --reuse names another, unchanged images come from an earlier run.
   RunJob ReusingIn(storage::Storage& storage, const RunFolder& folder) const {
     RunJob job = ContinuingIn(storage, folder);
     job.train.audits = true;

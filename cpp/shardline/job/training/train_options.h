@@ -87,7 +87,7 @@ struct TrainOptions {
     using options::Choice, options::Number, options::Text, options::WholeNumber;
 
     list.Heading("Model");
-    list.Add("model", model, Text("NAME"), kKindsOfModel);
+    list.Add("model", model, Text("NAME"), std::string("The model: ") + kKindsOfModel);
     list.Add("weights", weights, options::TypedPath("FROM"),
              "The weights to start from: pretrained, none, or an earlier run's OUTPUT (default: "
              "pretrained if the model has any)");
@@ -95,8 +95,7 @@ struct TrainOptions {
 
     list.Heading("Training");
     list.Add("epochs", epochs, WholeNumber(1, 1'000'000),
-             "Passes over the training images (default: chosen with the model; 10 for most that "
-             "you name)");
+             "Passes over the training images (default: chosen with the model)");
     list.Add("size", size, InputSizeValue(8),
              "The model's input size in pixels, such as 224 or 224x160 (default: chosen with the "
              "model; 224 for most)")
