@@ -15,6 +15,7 @@ struct RunJob {
   void Declare(options::OptionList& list) {
     pack::Declare(list, pack);
     train.Declare(list);
+    list.At("seed").help = "Seeds the splits, the order, the weights and augmentation (default 0)";
   }
 
   // The same job, writing to `folder`. Throws kUsage if the options contradict each other.
@@ -37,7 +38,7 @@ struct RunJob {
     return job;
   }
 
-  // Unless --reuse names another, unchanged images come from the run before `folder`.
+  // Unless --reuse names another, unchanged images come from an earlier run.
   RunJob ReusingIn(storage::Storage& storage, const RunFolder& folder) const {
     RunJob job = ContinuingIn(storage, folder);
     job.train.audits = true;
