@@ -14,8 +14,8 @@
 // does nothing. Entries are never removed: a paused pack would take a free number for its turn.
 //
 // Storage cannot stop a paused pack from adding a file under a name that has become free, as after
-// --overwrite. Such a file is no part of a dataset. The pack that added it removes it again, and a
-// manifest that arrives so is removed by step 1.
+// --overwrite. Such a file is no part of a dataset. The pack that added it removes it again, or if
+// it dies, the next pack does. A manifest that arrives so is removed by step 1.
 
 #include <atomic>
 #include <cstdint>
