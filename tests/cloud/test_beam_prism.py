@@ -38,7 +38,7 @@ exec "$@" --environment_type=EXTERNAL --environment_config=localhost:50000
 @pytest.fixture(scope="module")
 def prism():
     package = f"github.com/apache/beam/sdks/v2/go/cmd/prism@v{version('apache-beam')}"
-    subprocess.run([ROOT / "scripts" / "go-tool", package], check=True)
+    subprocess.run([ROOT / "scripts/support/go-tool", package], check=True)
     return ["--runner=PrismRunner", f"--prism_location={PROGRAM.with_name('prism')}"]
 
 

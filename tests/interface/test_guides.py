@@ -13,9 +13,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from test_vertex import add_class, leave_model, shardline_here
 
 import shardline
+from cloud_support import add_class, leave_model, shardline_here
 from support import PROGRAM, ROOT, rejections, write
 from trainer import COLOURS, tinted
 
@@ -23,7 +23,7 @@ from trainer import COLOURS, tinted
 QUICKER = {
     "--size 224": "--size 16 --epochs 1",
     "--model hf://timm/resnet18.a1_in1k --size 160": "--model small --size 32",
-    "--deep": "--deep --model trainer:smooth --size 16",
+    "--deep": "--deep --model trainer:smooth --weights pretrained --size 16",
 }
 
 
@@ -145,7 +145,6 @@ def test_google_cloud_on_the_stand_ins(service, fake_gcs, monkeypatch):
         add_class(fake_gcs, name)
     fake_gcs.upload(Path("photos"), "trial")
     service.dataflow.bucket = fake_gcs
-    service.on_poll = lambda: leave_model(fake_gcs, service)
     service.project.make_new()
     monkeypatch.setattr("builtins.input", lambda: "y")
     for name, value in {"BUCKET": fake_gcs.url, "PROJECT": "demo", "REGION": "us-central1"}.items():
@@ -160,7 +159,9 @@ def test_google_cloud_on_the_stand_ins(service, fake_gcs, monkeypatch):
     shardline_here(*check)
     assert (service.jobs, service.dataflow.jobs) == ([], [])
 
+    service.on_poll = lambda: leave_model(fake_gcs, service, "trial-out")
     assert shardline_here(*trial).json["model"] == fake_gcs / "trial-out/model"
+    service.on_poll = lambda: leave_model(fake_gcs, service)
     ended = shardline_here(*real)
     assert ended.json["model"] == fake_gcs / "out/model"
     assert "gcloud ai endpoints deploy-model" in json.dumps(ended)

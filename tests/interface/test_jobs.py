@@ -62,7 +62,7 @@ def test_every_flag_is_a_keyword(command):
 
 
 def test_the_generated_types_are_current():
-    script = [sys.executable, ROOT / "scripts/generate_options.py", "--print"]
+    script = [sys.executable, ROOT / "scripts/support/generate_options.py", "--print"]
     committed = (ROOT / "python/shardline/options.py").read_text()
     assert subprocess.check_output(script, text=True) == committed, "run scripts/setup"
 

@@ -96,7 +96,8 @@ void DeclareContent(OptionList& list, Options& options) {
            ValueType<Shares>{"SHARES", "str | Mapping[str, float]", ParseShares},
            "How to split images that have no split yet (default train=0.8,validation=0.1,test=0.1)")
       .StoredAs([&options] { return SharesToJson(options.split); });
-  list.Add("stratify", options.stratify, "Split each class in exactly the shares of --split");
+  list.Add("stratify", options.stratify,
+           "Give each class the shares of --split, as nearly as can be");
   list.Heading("Stored images");
   list.Add("resize", options.resize,
            ValueType<int>{"N|keep", R"(int | Literal["keep"])", ParseResize},

@@ -8,10 +8,7 @@ import select
 import stat
 import sys
 import time
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
-
-_T = TypeVar("_T")
+from collections.abc import Iterator
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\udc80-\udcff]")
 _TERMINAL_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")  # Not tabs and line ends.
@@ -64,17 +61,6 @@ class Ticker:
             return False
         self._next = time.monotonic() + self._interval
         return True
-
-
-def with_progress(items: Iterable[_T], total: int, work: str) -> Iterator[_T]:
-    """Shows how far `work` is, if it takes more than a few seconds."""
-    ticker, started = Ticker(), time.monotonic()
-    for done, item in enumerate(items):
-        seconds = time.monotonic() - started
-        if done and seconds > 3 and ticker.due():
-            left = duration(seconds * (total - done) / done)
-            say(f"{work}, {done / total:.0%}: {left} left", passing=True)
-        yield item
 
 
 def say(message: str, passing: bool = False) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shardline._base.console import with_progress
+from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.serving.answers import is_present
 from shardline.training.arrays import Array
@@ -44,10 +44,8 @@ def sample_of(dataset: Dataset | None, card: Card, count: int, *splits: str) -> 
 
 def compare(original: Runner, exported: Runner, sample: Sample, card: Card) -> dict[str, Any]:
     batches = np.array_split(sample.pixels, -(-len(sample.pixels) // 16))
-    pairs = [
-        (original(batch), exported(batch))
-        for batch in with_progress(batches, len(batches), "Checking the export")
-    ]
+    with Progress("Checking the export", len(batches)) as progress:
+        pairs = [(original(batch), exported(batch)) for batch in progress.counting(batches)]
     before, after = map(np.concatenate, zip(*pairs, strict=True))
 
     def classes(probabilities: Array) -> list[set[str]]:

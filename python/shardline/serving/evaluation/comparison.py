@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import shardline
-from shardline._base.console import printable, say, with_progress
+from shardline._base.console import printable, say
 from shardline._base.escapes import escape
+from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError
 from shardline.serving.answers import is_present
@@ -130,14 +131,15 @@ def _former_names(
         return former
     votes: dict[str, list[str]] = defaultdict(list)
     common, starts = list(places), range(0, len(places), _RECORDS_AT_ONCE)
-    for start in with_progress(starts, len(starts), "Looking for renamed classes"):
-        ids = common[start : start + _RECORDS_AT_ONCE]
-        for i, record in zip(ids, dataset.records(split, ids), strict=True):
-            for name in (dataset.classes[label] for label in record.labels):
-                if name not in former and len(votes[name]) < _WITNESSES:
-                    (old,) = earlier.records(places[i][0], [places[i][1]])
-                    had = (earlier.classes[j] for j in old.labels)
-                    votes[name] += [each for each in had if each in gone] or [""]
+    with Progress("Looking for renamed classes", len(starts)) as progress:
+        for start in progress.counting(starts):
+            ids = common[start : start + _RECORDS_AT_ONCE]
+            for i, record in zip(ids, dataset.records(split, ids), strict=True):
+                for name in (dataset.classes[label] for label in record.labels):
+                    if name not in former and len(votes[name]) < _WITNESSES:
+                        (old,) = earlier.records(places[i][0], [places[i][1]])
+                        had = (earlier.classes[j] for j in old.labels)
+                        votes[name] += [each for each in had if each in gone] or [""]
     for name, names in votes.items():
         likeliest, count = Counter(names).most_common(1)[0]
         if likeliest and 2 * count > len(names):
@@ -166,17 +168,18 @@ def _counts(
         raise ShardlineError(f"the model in {folder} was not trained on the dataset beside it")
     images = right = 0
     labelled, predicted, found = np.zeros((3, len(names)), np.int64)
-    for logits, labels, _ in logits_of(saved_model.load(folder), card, dataset, split, subset=ids):
-        truth = labels[:, ours] > 0 if dataset.multi_label else labels[:, None] == ours
-        if card.multi_label:
-            answer = is_present(probabilities(logits, multi_label=True), card)[:, theirs]
-        else:
-            answer = logits.argmax(axis=1)[:, None] == theirs
-        counted = truth.any(axis=1) | dataset.multi_label
-        truth, answer = truth[counted], answer[counted]
-        images, right = images + len(truth), right + int((truth == answer).all(axis=1).sum())
-        labelled += truth.sum(axis=0)
-        predicted += answer.sum(axis=0)
-        found += (truth & answer).sum(axis=0)
+    with logits_of(saved_model.load(folder), card, dataset, split, subset=ids) as answers:
+        for logits, labels, _ in answers:
+            truth = labels[:, ours] > 0 if dataset.multi_label else labels[:, None] == ours
+            if card.multi_label:
+                answer = is_present(probabilities(logits, multi_label=True), card)[:, theirs]
+            else:
+                answer = logits.argmax(axis=1)[:, None] == theirs
+            counted = truth.any(axis=1) | dataset.multi_label
+            truth, answer = truth[counted], answer[counted]
+            images, right = images + len(truth), right + int((truth == answer).all(axis=1).sum())
+            labelled += truth.sum(axis=0)
+            predicted += answer.sum(axis=0)
+            found += (truth & answer).sum(axis=0)
     either = (labelled + predicted) / 2 if dataset.multi_label else labelled
     return _Counts(images, right, labelled, found / np.maximum(either, 0.5))

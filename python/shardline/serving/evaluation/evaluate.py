@@ -1,13 +1,15 @@
 """`shardline evaluate`: the exported model on any dataset with its classes."""
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 import shardline
-from shardline._base.console import printable, with_progress
+from shardline._base.console import printable
 from shardline._base.escapes import unescape
+from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UsageError, did_you_mean
 from shardline.job import Result
@@ -35,14 +37,15 @@ def run(description: dict[str, Any]) -> Result:
             tally = Tally(card.classes, card.multi_label)
             scores = ImageScores(card, dataset.splits[split].records)
             names = dataset.filenames(split) if write_answers else []
-            for logits, labels, ids in logits_of(
-                model, card, dataset, split, description["batch_size"]
-            ):
-                labels = _as_model_labels(labels, model_ids, card)
-                tally.add(logits, labels, ids)
-                scores.add(logits, labels, ids)
-                if write_answers:
-                    write_answers(split, [names[i] for i in ids], logits, labels, scores.right[ids])
+            with logits_of(model, card, dataset, split, description["batch_size"]) as answers:
+                for logits, labels, ids in answers:
+                    labels = _as_model_labels(labels, model_ids, card)
+                    tally.add(logits, labels, ids)
+                    scores.add(logits, labels, ids)
+                    if write_answers:
+                        write_answers(
+                            split, [names[i] for i in ids], logits, labels, scores.right[ids]
+                        )
             metrics[split] = tally.to_json()
             if card.thresholds:
                 metrics[split]["f1_at_thresholds"] = scores.figures(slice(None))["f1"]
@@ -52,6 +55,7 @@ def run(description: dict[str, Any]) -> Result:
     return Result(metrics, summary_table(metrics) + text)
 
 
+@contextlib.contextmanager
 def logits_of(
     model: Any,
     card: Card,
@@ -59,16 +63,15 @@ def logits_of(
     split: str,
     batch_size: int = 64,
     subset: Iterable[int] | None = None,
-) -> Iterator[tuple[Array, Array, Array]]:
+) -> Iterator[Iterator[tuple[Array, Array, Array]]]:
     """With the dataset's labels and the records' ids."""
     batches = dataset.batches(
         split, batch_size, sides(card.size), training=False, eval_crop=card.eval_crop, subset=subset
     )
-    for batch in with_progress(batches, len(batches), f"Scoring {split}"):
+    with Progress(f"Scoring {split}", len(batches)) as progress:
         yield (
-            model.logits(batch.images[batch.mask]).numpy(),
-            batch.labels[batch.mask],
-            batch.ids[batch.mask],
+            (model.logits(images[real]).numpy(), labels[real], ids[real])
+            for images, labels, real, ids in progress.counting(batches)
         )
 
 

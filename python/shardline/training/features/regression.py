@@ -19,6 +19,8 @@ from shardline.training.features.table import Rows, blocks
 _LEAST_STEPS = 200
 _PASSES = 4
 _RATE = 0.05
+_NOISY_RATE = 0.02  # For blocks that hold only a few records of each class.
+_FEW_RECORDS = 5
 _FIRST_PENALTY = 100.0
 _PENALTY_STEPS = range(-6, 7)  # In half decades from there.
 _LEAST_TRIALS = 3  # The best penalty, and one on each side of it.
@@ -126,6 +128,8 @@ class _Problem:
         spans, random = [*blocks(range(count))], np.random.default_rng(self._seed)
         passes = _steps(count) // len(spans)
         order = np.concatenate([random.permutation(len(spans)) for _ in range(passes)])
+        is_noisy = len(spans) > 1 and count / len(spans) < _FEW_RECORDS * table.labels.classes
+        peak = _NOISY_RATE if is_noisy else _RATE
         for step, number in enumerate(self._progress.counting(order.tolist()), 1):
             inputs, truth = self._block(*spans[number])
             kernel = ops.matmul(whitening, weights[:-1])
@@ -136,7 +140,7 @@ class _Problem:
             gradient[-1] = errors.sum(axis=0)
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (np.square(gradient) - square)
-            rate = _RATE * (1 + math.cos(math.pi * step / len(order))) / 2
+            rate = peak * (1 + math.cos(math.pi * step / len(order))) / 2
             rate *= math.sqrt(1 - 0.99**step) / (1 - 0.9**step)
             weights -= rate * mean / (np.sqrt(square) + 1e-8)
         kernel = np.asarray(ops.matmul(whitening, weights[:-1])) * self._scale[:, None]
