@@ -77,7 +77,7 @@ class RunArguments(TypedDict, total=False):
     config: Annotated[Path | None, "Take options from a TOML file"]
     yes: Annotated[bool | None, "Start cloud jobs without asking first"]
     split: Annotated[str | Mapping[str, float] | None, "How to split images that have no split yet (default train=0.8,validation=0.1,test=0.1)"]
-    stratify: Annotated[bool | None, "Split each class in exactly the shares of --split"]
+    stratify: Annotated[bool | None, "Give each class the shares of --split, as nearly as can be"]
     resize: Annotated[int | Literal["keep"] | None, "Shrink larger images until their shorter side is N pixels (default keep; with --project, to suit the model)"]
     format: Annotated[Literal["jpeg", "png"] | None, "The format for images that are resized or converted (default jpeg)"]
     quality: Annotated[int | None, "The JPEG quality of resized or converted images, from 1 to 100 (default 90)"]
@@ -221,7 +221,7 @@ class PredictArguments(TypedDict, total=False):
 class PackArguments(TypedDict, total=False):
     config: Annotated[Path | None, "Take options from a TOML file"]
     split: Annotated[str | Mapping[str, float] | None, "How to split images that have no split yet (default train=0.8,validation=0.1,test=0.1)"]
-    stratify: Annotated[bool | None, "Split each class in exactly the shares of --split"]
+    stratify: Annotated[bool | None, "Give each class the shares of --split, as nearly as can be"]
     resize: Annotated[int | Literal["keep"] | None, "Shrink larger images until their shorter side is N pixels (default keep)"]
     format: Annotated[Literal["jpeg", "png"] | None, "The format for images that are resized or converted (default jpeg)"]
     quality: Annotated[int | None, "The JPEG quality of resized or converted images, from 1 to 100 (default 90)"]
