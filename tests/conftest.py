@@ -38,6 +38,8 @@ def shared_data():
 def pytest_collection_modifyitems(items):
     """slow.txt has the starts of the names of the tests that .ci/run has no time for."""
     starts = tuple((ROOT / "tests/slow.txt").read_text().split())
+    # The longest file goes first, or one worker would still be at it when the others are done.
+    items.sort(key=lambda item: item.path.name != "test_guides.py")
     for item in items:
         if f"{item.path.name}::{item.name}".startswith(starts):
             item.add_marker(pytest.mark.slow)

@@ -10,7 +10,7 @@ import shardline
 from shardline.training.audit import labels, neighbours
 from shardline.training.features.listing import Labels
 from shardline.training.features.table import Table
-from support import cli, cli_json, contents_of, encode, write
+from support import ROOT, cli, cli_json, contents_of, encode, write
 
 COLOURS = {"blue": (50, 50, 190), "green": (50, 190, 50), HOSTILE: (190, 50, 50)}
 EDITS = {
@@ -96,7 +96,7 @@ def test_failing_and_excluding_cover_the_new_findings(root, tmp_path):
 
 def test_the_program_prints_them_and_fails_as_asked(root, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(root / "cache"))
-    monkeypatch.setenv("PYTHONPATH", __file__.rpartition("/")[0])
+    monkeypatch.setenv("PYTHONPATH", f"{ROOT}/tests/auditing:{ROOT}/tests/helpers")
     flags = ("--deep", "--model=test_audit_deep:mean_colour", "--size=8", "--fail-on=mislabelled")
     ended = cli("audit", root / "ds", *flags, status=1)
     assert "train/blue/wrong.png (train): green, not blue?" in ended.stdout

@@ -18,11 +18,13 @@ SHARED_DATA = ROOT.parent / "shared" / "data"
 PROGRAM = Path(sys.executable).parent / "shardline"
 
 
-def cli(*arguments, status=0, **options):
-    """Runs `shardline`, checks its exit status, and returns the finished process."""
-    process = subprocess.run(
-        [PROGRAM, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
-    )
+def cli(*arguments, status=0, limits=(), **options):
+    """Runs `shardline`, checks its exit status, and returns the finished process.
+
+    `limits` are prlimit's flags. A `preexec_fn` would crash the child if gRPC is loaded here.
+    """
+    command = [*(["prlimit", *limits] if limits else []), PROGRAM, *map(str, arguments)]
+    process = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
     assert process.returncode == status, process.stderr
     return process
 

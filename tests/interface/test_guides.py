@@ -23,6 +23,8 @@ from trainer import COLOURS, tinted
 QUICKER = {
     "--size 224": "--size 16 --epochs 1",
     "--model hf://timm/resnet18.a1_in1k --size 160": "--model small --size 32",
+    "tuned/ --epochs 5": "tuned/ --epochs 1",
+    "train clean/ out/": "train clean/ out/ --epochs 1",
     "--deep": "--deep --model trainer:smooth --weights pretrained --size 16",
 }
 
@@ -77,8 +79,10 @@ def test_a_first_model():
         assert Path(folder, "report.html").exists()
 
 
-def test_retraining_each_week():
+def test_retraining_each_week(monkeypatch):
     add_photos("this-week", range(20, 25))
+    monkeypatch.setitem(QUICKER, "run photos/ out/", "run photos/ out/ --size 16 --epochs 5")
+    monkeypatch.setitem(QUICKER, '"photos/", "out/"', '"photos/", "out/", size=16, epochs=5')
     *_, predicted = follow(blocks_of("weekly-retraining"))
     assert sorted(path.name for path in Path("out").glob("run-*")) == ["run-0002"]
     accuracy = json.loads(Path("out/run-0002/comparison.json").read_text())["accuracy"]

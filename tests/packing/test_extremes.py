@@ -1,6 +1,5 @@
 """Datasets at the ends of the range, through every command that reads them."""
 
-import resource
 import subprocess
 import sys
 
@@ -15,17 +14,15 @@ batches = shardline.open(sys.argv[1]).batches("train", 64, 8)
 print(len({number for batch in batches for number in batch.ids[batch.mask]}))
 """
 
-
-def few_files():
-    resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+FEW_FILES = ["--nofile=256"]
 
 
 def read_every_way(dataset, records):
-    assert cli_json("verify", dataset, "--decode", preexec_fn=few_files)["records"] == records
+    assert cli_json("verify", dataset, "--decode", limits=FEW_FILES)["records"] == records
     page = dataset.with_name("audit.html")
-    assert cli_json("audit", dataset, "--html", page, preexec_fn=few_files)["records"] == records
-    command = [sys.executable, "-c", COUNT_AN_EPOCH, dataset]
-    assert int(subprocess.check_output(command, preexec_fn=few_files)) == records
+    assert cli_json("audit", dataset, "--html", page, limits=FEW_FILES)["records"] == records
+    command = ["prlimit", *FEW_FILES, sys.executable, "-c", COUNT_AN_EPOCH, dataset]
+    assert int(subprocess.check_output(command)) == records
 
 
 def linked_photos(root, count, classes):
@@ -66,7 +63,7 @@ def test_twenty_thousand_classes(tmp_path):
 def test_five_thousand_shards_with_256_open_files(tmp_path):
     source = linked_photos(tmp_path / "in", 6000, 3)
     flags = ("--split=train=1", "--shards=5000")
-    report = cli_json("pack", source, tmp_path / "ds", *flags, preexec_fn=few_files)
+    report = cli_json("pack", source, tmp_path / "ds", *flags, limits=FEW_FILES)
     assert report["splits"]["train"]["shards"] == 5000
     read_every_way(tmp_path / "ds", 6000)
-    assert cli_json("inspect", tmp_path / "ds/*.tfrecord", preexec_fn=few_files)["records"] == 6000
+    assert cli_json("inspect", tmp_path / "ds/*.tfrecord", limits=FEW_FILES)["records"] == 6000

@@ -1,7 +1,6 @@
 """Images that are too large, and codecs that are not installed."""
 
 import os
-import resource
 import struct
 import subprocess
 
@@ -14,12 +13,7 @@ from support import cli, encode, picture, write
 
 def capped(megabytes, seconds):
     """Limits the memory a process may write to, which leaves out address space it only reserves."""
-
-    def apply():
-        resource.setrlimit(resource.RLIMIT_DATA, (megabytes << 20,) * 2)
-        resource.setrlimit(resource.RLIMIT_CPU, (seconds,) * 2)
-
-    return apply
+    return [f"--data={megabytes << 20}", f"--cpu={seconds}"]
 
 
 def test_limits_are_judged_from_the_header(tmp_path):
@@ -47,7 +41,7 @@ def test_limits_are_judged_from_the_header(tmp_path):
         "hollow bmp": bmp(16_000, 16_000, 24, 0, bytes(100)),
     }
     files = {**huge, **hollow, "good": encode(picture(0))}
-    packed = Packed(tmp_path, files, "--threads=2", preexec_fn=capped(400, 3))
+    packed = Packed(tmp_path, files, "--threads=2", limits=capped(400, 3))
     assert packed.rejected == dict.fromkeys(huge, "too_large") | dict.fromkeys(hollow, "truncated")
     assert "2^28" in packed.detail("png")
     assert "500 scans" in packed.detail("scans")
@@ -56,7 +50,7 @@ def test_limits_are_judged_from_the_header(tmp_path):
 def test_many_huge_images_share_one_memory_budget(tmp_path):
     # The coefficients of each take 340 MB, so eight at once would take 2.7 GB.
     files = {str(i): flat_jpeg(13_000, 13_000 + i) for i in range(8)}
-    packed = Packed(tmp_path, files, "--threads=8", preexec_fn=capped(1500, 60))
+    packed = Packed(tmp_path, files, "--threads=8", limits=capped(1500, 60))
     assert packed.stored == files
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import random
-import resource
 import shutil
 import signal
 import subprocess
@@ -94,10 +93,7 @@ def test_resuming_redoes_a_damaged_shard_and_one_from_another_build(photos, unbr
 
 
 def test_a_write_that_fails_leaves_no_part_and_resumes(photos, unbroken, tmp_path):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))
-
-    process = cli("pack", photos, tmp_path, *OPTIONS, status=1, preexec_fn=limit)
+    process = cli("pack", photos, tmp_path, *OPTIONS, status=1, limits=["--fsize=8000"])
     assert "cannot write" in process.stderr
     assert files_of(tmp_path).items() < files_of(unbroken).items()
     cli("pack", photos, tmp_path, *OPTIONS)

@@ -15,6 +15,8 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, f1_score, precision_recall_curve
 
 import shardline
+from shardline._base.console import say
+from shardline._base.progress import Progress
 from shardline.serving.prediction import inputs, predict, shards
 from support import cli, cli_json, encode, picture, write
 from trainer import COLOURS, SMOOTH, Child, colour_dataset, run, tinted
@@ -137,6 +139,8 @@ def test_workers_cannot_be_given_a_tensorflow_that_is_not_here(root, tmp_path, m
 
 
 def test_predict_and_evaluate_show_the_time_left(root, monkeypatch, capsys):
+    advance = Progress.advance  # Its own thread would show nothing of so short a step.
+    monkeypatch.setattr(Progress, "advance", lambda step: (advance(step), say(str(step))))
     slow = SimpleNamespace(monotonic=itertools.count(step=20).__next__)
     monkeypatch.setattr(predict, "time", slow)
     monkeypatch.setattr("shardline._base.console.time", slow)
