@@ -98,23 +98,21 @@ def write(
         lines += map(LINE_OF[plan.request.format], rows)
         failed += sum("error" in row for row in rows)
         advance(len(rows))
-    _note_failures(out / _FAILURES, shard, failed)
+    _note_failures(out / _FAILURES / f"{shard:05}", failed)
     out.write_text(plan.file(shard), "".join(lines))
 
 
 def failures(out: Folder) -> int:
     """How many images could not be read. Each shard that has any leaves its count in a name."""
-    return sum(int(name.partition("-")[2]) for name in (out / _FAILURES).names())
+    return sum(int(name.partition("/")[2]) for name in (out / _FAILURES).names())
 
 
-def _note_failures(notes: Folder, shard: int, failed: int) -> None:
+def _note_failures(notes: Folder, failed: int) -> None:
     """An attempt that was killed before it wrote its shard may have left another count."""
-    note = f"{shard:05}-{failed}"
-    for name in notes.names():
-        if name.startswith(f"{shard:05}-") and name != note:
-            notes.delete(name)
+    for name in set(notes.names()) - {str(failed)}:
+        notes.delete(name)
     if failed:
-        notes.write_text(note, "")
+        notes.write_text(str(failed), "")
 
 
 def _inputs_file(shard: int) -> str:

@@ -197,7 +197,7 @@ def standardise(mean: Sequence[float], deviation: Sequence[float]) -> Scaling:
 
 
 def leaf_layers(layer: keras.Layer) -> Iterator[keras.Layer]:
-    """The layers that hold no others. It is kept for callers of release 0.1."""
+    """The layers that hold no others."""
     return (part.layer for part in naming.walk(layer) if part.is_leaf)
 
 
