@@ -4,7 +4,7 @@
 
 #include "bindings/bindings.h"
 #include "shardline/base/error.h"
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 #include "shardline/base/version.h"
 #include "shardline/image/image.h"

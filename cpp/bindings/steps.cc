@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "bindings/bindings.h"
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/threads/cores.h"
 #include "shardline/pack/committing/claim.h"
 #include "shardline/pack/committing/commit.h"

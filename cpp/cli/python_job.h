@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 
 namespace shardline::cli {
 

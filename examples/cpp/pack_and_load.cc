@@ -3,7 +3,7 @@
 #include <shardline/loader/loader.h>
 #include <shardline/pack/pack.h>
 #include <shardline/storage/open.h>
-#include <shardline/storage/path.h>
+#include <shardline/storage/paths/path.h>
 
 #include <algorithm>
 #include <exception>

@@ -13,7 +13,7 @@ LARGE = encode(picture(0)).ljust(1_000_000, b"\0")
 def stages(*arguments, **options):
     """The count that each stage ended at. One that has a total ends when it gets there."""
     said = cli(*arguments, **options).stderr
-    return re.findall(r"^(.+): ([\d,]+) in .+/s", said, re.MULTILINE)
+    return re.findall(r"^(.+): ([\d,]+|[\d.]+ MB) in .+/s", said, re.MULTILINE)
 
 
 def test_a_small_source_has_only_two_stages_and_an_audit_two(tmp_path):
@@ -32,7 +32,7 @@ def test_many_shards_are_checked_in_a_stage(tmp_path):
 def test_a_large_archive_is_read_in_megabytes(tmp_path, name):
     source = archive(tmp_path / name, {f"{'ab'[i % 2]}/{i}.jpg": LARGE for i in range(9)})
     seen = stages("pack", source, tmp_path / "ds", "--dry-run")
-    assert seen == [(f"Reading {name} (MB)", "9"), ("Listing", "9")]
+    assert seen == [(f"Reading {name}", "9.0 MB"), ("Listing", "9")]
 
 
 def test_trials_are_counted_and_do_not_read_an_archive_again(tmp_path, strict_gcs):
@@ -43,7 +43,7 @@ def test_trials_are_counted_and_do_not_read_an_archive_again(tmp_path, strict_gc
     cli("pack", source, tmp_path / "ds", "--label-column=one", "--dry-run")
     for_one_reading, strict_gcs.server.bytes_served = strict_gcs.server.bytes_served, 0
     seen = stages("pack", source, tmp_path / "ds", status=1)
-    assert seen == [("Reading stored.zip (MB)", "9"), ("Trying other ways to read it", "2")]
+    assert seen == [("Reading stored.zip", "9.0 MB"), ("Trying other ways to read it", "2")]
     assert strict_gcs.server.bytes_served < 1.5 * for_one_reading
 
 
@@ -53,7 +53,7 @@ def test_a_large_label_file_is_read_in_megabytes(tmp_path):
         rows += f"{path.parent.name}/{path.name},{path.parent.name},{'x' * 500_000}\n"
     labels = write(tmp_path / "in/labels.csv", rows.encode())
     seen = stages("pack", labels, tmp_path / "ds", "--dry-run")
-    assert seen == [("Reading labels.csv (MB)", "9"), ("Listing", "18")]
+    assert seen == [("Reading labels.csv", "9.0 MB"), ("Listing", "18")]
 
 
 def test_large_shards_from_elsewhere_are_listed_in_megabytes(tmp_path):
@@ -64,4 +64,4 @@ def test_large_shards_from_elsewhere_are_listed_in_megabytes(tmp_path):
         for end, body in [("jpg", LARGE), ("cls", b"%d" % (i % 2))]
     }
     for source in (tmp_path / "a.tfrecord", archive(tmp_path / "a.tar", samples)):
-        assert stages("pack", source, tmp_path / "ds", "--dry-run") == [("Listing (MB)", "9")]
+        assert stages("pack", source, tmp_path / "ds", "--dry-run") == [("Listing", "9.0 MB")]

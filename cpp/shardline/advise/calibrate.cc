@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/options/small_file.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::advise {
 namespace {

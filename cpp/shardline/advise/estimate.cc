@@ -5,7 +5,7 @@
 
 #include "shardline/advise/hardware/reference.h"
 #include "shardline/advise/names.h"
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 
 namespace shardline::advise {
 namespace {

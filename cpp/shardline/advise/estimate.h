@@ -8,7 +8,7 @@
 #include "shardline/advise/hardware/catalogue.h"
 #include "shardline/advise/hardware/quota.h"
 #include "shardline/advise/range.h"
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 #include "shardline/dataset/format/manifest.h"
 
 namespace shardline::advise {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "shardline/advise/hardware/catalogue.h"
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/text/spelling.h"
 
 namespace shardline::advise {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 
 namespace shardline::advise {
 namespace {

@@ -8,7 +8,7 @@
 #include "shardline/advise/advise.h"
 #include "shardline/advise/hardware/catalogue.h"
 #include "shardline/advise/hardware/reference.h"
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 
 namespace shardline::advise {
 

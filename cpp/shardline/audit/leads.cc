@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 
 namespace shardline::audit {
 namespace {

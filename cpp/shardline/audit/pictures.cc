@@ -9,7 +9,7 @@
 #include "shardline/dataset/reading/reader.h"
 #include "shardline/dataset/scan.h"
 #include "shardline/image/encode.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::audit {
 namespace {

@@ -9,7 +9,7 @@
 #include <system_error>
 #include <utility>
 
-#include "shardline/base/suggestion.h"
+#include "shardline/base/text/suggestion.h"
 
 namespace shardline {
 

@@ -6,7 +6,7 @@
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/reading/pin.h"
 #include "shardline/dataset/reading/reader.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::dataset {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 
 namespace shardline::dataset {

@@ -9,7 +9,7 @@
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/scan.h"
 #include "shardline/storage/objects.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::dataset {
 namespace {

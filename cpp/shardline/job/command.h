@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/progress.h"
 #include "shardline/options/option_list.h"
 #include "shardline/storage/storage.h"

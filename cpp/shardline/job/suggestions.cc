@@ -6,7 +6,7 @@
 #include <iterator>
 #include <vector>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/job/shell.h"
 #include "shardline/source/labels/python_rows.h"
 

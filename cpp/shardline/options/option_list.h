@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/options/values.h"
 
 namespace shardline::options {

@@ -9,7 +9,7 @@
 
 #include "shardline/base/text/spelling.h"
 #include "shardline/base/text/text.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::options {
 namespace {

@@ -8,7 +8,7 @@
 #include "shardline/dataset/format/layout.h"
 #include "shardline/options/option_list.h"
 #include "shardline/pack/writing/rendering.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::pack {
 namespace {

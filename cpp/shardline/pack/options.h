@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 #include "shardline/dataset/format/split.h"
 #include "shardline/image/image.h"
 #include "shardline/image/prepare/rendering.h"

@@ -14,7 +14,7 @@
 #include "shardline/pack/writing/shard_writer.h"
 #include "shardline/pack/writing/sources_file.h"
 #include "shardline/source/listing/reading_stage.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::pack {
 namespace {
@@ -36,6 +36,10 @@ class TaskGroup final : public Progress {
 
   void Begin(std::string_view stage, std::uint64_t total) override {
     progress_.Begin(stage, total);
+  }
+
+  void BeginBytes(std::string_view stage, std::uint64_t total) override {
+    progress_.BeginBytes(stage, total);
   }
 
   void Advance(std::uint64_t count) override {
@@ -80,6 +84,7 @@ Plan ListAndPlan(storage::Storage& storage, const Options& options, EntryStore& 
   group.Run(at_once, at_once, [&](std::size_t) {
     while (const auto part = source.NextPart()) source::List(storage, *part, add);
   });
+  by_bytes.Finish();
   return MakePlan(storage, options, overview, std::move(summary), &progress);
 }
 

@@ -1,6 +1,6 @@
 #include "shardline/pack/report.h"
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/dataset/describe.h"
 
 namespace shardline::pack {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 #include "shardline/dataset/dataset.h"
 #include "shardline/pack/planning/plan.h"
 

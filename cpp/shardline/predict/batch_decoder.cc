@@ -7,7 +7,7 @@
 #include "shardline/base/threads/cores.h"
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/image/resize/resize.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::predict {
 namespace {

@@ -8,7 +8,7 @@
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/format/layout.h"
 #include "shardline/source/selection/names.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::predict {
 namespace {

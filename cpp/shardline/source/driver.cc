@@ -4,7 +4,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
 

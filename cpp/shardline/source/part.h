@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/source/listing/ranges.h"
 #include "shardline/source/options.h"
 #include "shardline/source/source.h"

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "shardline/base/error.h"
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 #include "shardline/options/option_list.h"
 #include "shardline/source/archives/relay.h"
@@ -19,7 +19,7 @@
 #include "shardline/source/selection/pattern.h"
 #include "shardline/source/selection/per_job.h"
 #include "shardline/source/selection/relabelling.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
 namespace {

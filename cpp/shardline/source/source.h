@@ -13,7 +13,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 #include "shardline/base/progress.h"
 #include "shardline/source/entry.h"
 #include "shardline/source/listing/sample.h"

@@ -7,7 +7,7 @@
 #include "shardline/base/text/text.h"
 #include "shardline/storage/gcs/gcs.h"
 #include "shardline/storage/local/local.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::storage {
 namespace {

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/open.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/options/small_file.h"
 #include "shardline/storage/open.h"
 

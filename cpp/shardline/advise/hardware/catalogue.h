@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "shardline/advise/range.h"
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 
 namespace shardline::advise {
 

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "shardline/advise/hardware/catalogue.h"
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/text/spelling.h"
 
 namespace shardline::advise {

@@ -11,12 +11,12 @@
 #include "shardline/audit/report/drop_list.h"
 #include "shardline/audit/report/html.h"
 #include "shardline/audit/report/report.h"
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/dataset/format/image_record.h"
 #include "shardline/pack/planning/plan.h"
 #include "shardline/source/selection/relabelling.h"
 #include "shardline/storage/objects.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::audit {
 namespace {

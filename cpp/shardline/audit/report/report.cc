@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "shardline/audit/leads.h"
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/dataset/describe.h"
 
 namespace shardline::audit {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "shardline/audit/audit.h"
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 
 namespace shardline::audit {
 

@@ -2,7 +2,7 @@
 
 #include <rapidcheck.h>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/testing/helpers.h"
 
 namespace shardline {

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <utility>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/threads/cores.h"
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/foreign/record_file.h"

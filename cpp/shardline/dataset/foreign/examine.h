@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 #include "shardline/base/progress.h"
 #include "shardline/dataset/verify.h"
 #include "shardline/record/example.h"

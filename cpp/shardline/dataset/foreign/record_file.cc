@@ -6,8 +6,8 @@
 #include "shardline/dataset/format/layout.h"
 #include "shardline/dataset/reading/frame_stream.h"
 #include "shardline/record/framing.h"
-#include "shardline/storage/glob.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/glob.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::dataset {
 

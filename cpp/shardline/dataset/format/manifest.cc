@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 #include "shardline/record/framing.h"
 

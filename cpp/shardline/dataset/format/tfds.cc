@@ -1,6 +1,6 @@
 #include "shardline/dataset/format/tfds.h"
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 
 namespace shardline::dataset {

@@ -7,7 +7,7 @@
 
 #include "shardline/job/cloud/replan.h"
 #include "shardline/pack/report.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
 namespace {

@@ -11,7 +11,7 @@
 #include "shardline/image/encode.h"
 #include "shardline/image/prepare/orientation.h"
 #include "shardline/storage/objects.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
 namespace {

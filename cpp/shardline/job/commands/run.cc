@@ -3,7 +3,7 @@
 #include "shardline/job/cloud/run_plan.h"
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/commands/demo_images.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
 namespace {

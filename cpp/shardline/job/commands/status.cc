@@ -1,7 +1,7 @@
 #include "shardline/job/cloud/vertex_options.h"
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/training/run_folder.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 
 namespace shardline::job {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 #include "shardline/options/values.h"
 
 namespace shardline::job {

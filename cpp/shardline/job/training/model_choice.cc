@@ -5,7 +5,7 @@
 
 #include "shardline/base/text/text.h"
 #include "shardline/storage/objects.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
 namespace {

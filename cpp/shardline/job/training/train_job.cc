@@ -7,7 +7,7 @@
 #include "shardline/advise/names.h"
 #include "shardline/job/training/run_folder.h"
 #include "shardline/storage/objects.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
 namespace {

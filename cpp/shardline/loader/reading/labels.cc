@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/reading/reader.h"

@@ -6,14 +6,14 @@
 #include <map>
 #include <utility>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/options/option_list.h"
 #include "shardline/pack/committing/journal.h"
 #include "shardline/pack/committing/shard_files.h"
 #include "shardline/pack/writing/converter.h"
 #include "shardline/storage/local/local.h"
 #include "shardline/storage/objects.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::pack {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/dataset/describe.h"
 #include "shardline/dataset/format/tfds.h"
 #include "shardline/image/prepare/prepare.h"
@@ -13,7 +13,7 @@
 #include "shardline/pack/writing/rendering.h"
 #include "shardline/storage/local/local.h"
 #include "shardline/storage/objects.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::pack {
 namespace {

@@ -5,11 +5,11 @@
 #include <climits>
 #include <utility>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/format/layout.h"
 #include "shardline/storage/objects.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::pack {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/version.h"
 #include "shardline/dataset/describe.h"
 #include "shardline/image/prepare/prepare.h"

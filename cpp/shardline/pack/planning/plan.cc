@@ -5,14 +5,14 @@
 #include <set>
 
 #include "shardline/base/hash.h"
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/dataset/describe.h"
 #include "shardline/pack/planning/hashing.h"
 #include "shardline/pack/planning/stratify.h"
 #include "shardline/pack/writing/reuse.h"
 #include "shardline/source/review/review.h"
 #include "shardline/source/selection/exclusions.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::pack {
 namespace {

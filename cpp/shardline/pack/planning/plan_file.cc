@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/pack/planning/plan.h"
 #include "shardline/storage/objects.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::pack {
 

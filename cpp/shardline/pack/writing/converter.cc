@@ -11,7 +11,7 @@
 #include "shardline/pack/writing/pixel_options.h"
 #include "shardline/pack/writing/sources_file.h"
 #include "shardline/record/framing.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::pack {
 namespace {

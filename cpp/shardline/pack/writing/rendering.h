@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 #include "shardline/image/prepare/rendering.h"
 #include "shardline/options/option_list.h"
 #include "shardline/pack/planning/plan.h"

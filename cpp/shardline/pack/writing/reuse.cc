@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "shardline/base/hash.h"
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/dataset/describe.h"
 #include "shardline/dataset/reading/reader.h"
 #include "shardline/image/prepare/prepare.h"

@@ -3,10 +3,10 @@
 #include <unordered_map>
 
 #include "shardline/base/hash.h"
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/source/selection/exclusions.h"
 #include "shardline/storage/objects.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::pack {
 namespace {

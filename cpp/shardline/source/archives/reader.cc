@@ -13,8 +13,8 @@
 #include "shardline/image/image.h"
 #include "shardline/source/archives/seekable_object.h"
 #include "shardline/source/text/regex.h"
-#include "shardline/storage/glob.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/glob.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
 namespace {

@@ -15,7 +15,7 @@
 #include "shardline/source/listing/reading_stage.h"
 #include "shardline/source/selection/names.h"
 #include "shardline/source/selection/pattern.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
 namespace {
@@ -193,6 +193,7 @@ void ArchiveView::Index(Mount& mount, Progress* progress) {
     indexes[i] = ReadIndex(outer_, mount.archives[i], count, stage);
     if (indexes.size() > 1) PutLooseFilesInFolder(indexes[i]);
   });
+  stage.Finish();
   mount.files = std::move(indexes.front());
   for (std::size_t i = 1; i < indexes.size(); ++i) {
     std::ranges::move(std::exchange(indexes[i], {}), std::back_inserter(mount.files));

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/source/test_source.h"
 
 namespace shardline::source {

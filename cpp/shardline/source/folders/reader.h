@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 #include "shardline/source/entry.h"
 #include "shardline/source/listing/lister.h"
 #include "shardline/source/listing/ranges.h"

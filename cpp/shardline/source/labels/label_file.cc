@@ -15,7 +15,7 @@
 #include "shardline/source/listing/reading_stage.h"
 #include "shardline/source/selection/names.h"
 #include "shardline/source/selection/pattern.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
 namespace {
@@ -232,6 +232,7 @@ LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, con
     }
     search ? search->Add(row) : visit(KeyOf(reference.path), row);
   }
+  stage.Finish();
   if (summary.classes.empty() && !NamesClasses(file.layout)) {
     throw Error(ErrorKind::kData,
                 "{} labels no image (read as {}); add rows, or name the labels with --label-column",

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 #include "shardline/source/entry.h"
 #include "shardline/source/folders/reader.h"
 #include "shardline/source/labels/label_file.h"

@@ -1,6 +1,6 @@
 #include "shardline/source/labels/python_rows.h"
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 
 namespace shardline::source {
 

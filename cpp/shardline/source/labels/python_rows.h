@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 
 namespace shardline::source {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::source {

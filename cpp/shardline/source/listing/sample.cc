@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "shardline/base/hash.h"
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 
 namespace shardline::source {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 #include "shardline/source/entry.h"
 
 namespace shardline::source {

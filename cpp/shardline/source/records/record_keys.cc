@@ -9,7 +9,7 @@
 #include "shardline/record/example.h"
 #include "shardline/source/records/one_hot.h"
 #include "shardline/source/records/record_source.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
 namespace {

@@ -12,7 +12,7 @@
 #include "shardline/source/selection/names.h"
 #include "shardline/source/source.h"
 #include "shardline/source/text/lines.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
 namespace {

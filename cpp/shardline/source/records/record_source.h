@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 #include "shardline/source/entry.h"
 #include "shardline/source/options.h"
 #include "shardline/storage/storage.h"

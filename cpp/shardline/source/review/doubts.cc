@@ -11,7 +11,7 @@
 #include "shardline/source/selection/names.h"
 #include "shardline/source/selection/pattern.h"
 #include "shardline/source/text/regex.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "shardline/base/suggestion.h"
+#include "shardline/base/text/suggestion.h"
 #include "shardline/dataset/format/manifest.h"
 #include "shardline/source/listing/sample.h"
 #include "shardline/source/source.h"

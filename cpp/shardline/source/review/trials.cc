@@ -14,7 +14,7 @@
 #include "shardline/source/review/doubts.h"
 #include "shardline/source/review/layouts.h"
 #include "shardline/source/selection/names.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
 namespace {

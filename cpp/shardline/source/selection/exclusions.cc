@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/source/selection/names.h"
 #include "shardline/source/selection/per_job.h"
 #include "shardline/source/text/encoding.h"

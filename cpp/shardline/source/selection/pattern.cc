@@ -9,7 +9,7 @@
 #include "shardline/base/text/text.h"
 #include "shardline/source/selection/names.h"
 #include "shardline/source/text/regex.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
 

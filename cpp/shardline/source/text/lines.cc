@@ -6,7 +6,7 @@
 
 #include "shardline/base/text/text.h"
 #include "shardline/source/text/encoding.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
 namespace {

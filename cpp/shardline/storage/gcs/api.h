@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/storage/gcs/failure.h"
 #include "shardline/storage/gcs/http/http.h"
 #include "shardline/storage/storage.h"

@@ -3,7 +3,7 @@
 #include <array>
 #include <string>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 #include "shardline/storage/gcs/api.h"
 

@@ -6,7 +6,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::storage::gcs {
 namespace {

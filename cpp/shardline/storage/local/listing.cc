@@ -6,7 +6,7 @@
 
 #include "shardline/storage/local/folder.h"
 #include "shardline/storage/local/posix.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::storage {
 namespace {

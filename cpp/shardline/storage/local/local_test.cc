@@ -12,7 +12,7 @@
 #include "shardline/storage/local/folder.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/open.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 #include "shardline/testing/helpers.h"
 
 namespace shardline::storage {

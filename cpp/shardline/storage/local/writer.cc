@@ -13,7 +13,7 @@
 #include "shardline/storage/local/local.h"
 #include "shardline/storage/local/posix.h"
 #include "shardline/storage/objects.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::storage {
 namespace {

@@ -2,7 +2,7 @@
 #include "shardline/job/cloud/beam_options.h"
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/suggestions.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
 namespace {

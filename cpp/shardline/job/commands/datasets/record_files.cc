@@ -2,7 +2,7 @@
 
 #include "shardline/dataset/foreign/examine.h"
 #include "shardline/dataset/foreign/record_file.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
 

@@ -10,7 +10,7 @@
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/shell.h"
 #include "shardline/job/training/train_job.h"
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 #include "shardline/source/labels/parsing/columns.h"
 #include "shardline/source/labels/parsing/rows.h"

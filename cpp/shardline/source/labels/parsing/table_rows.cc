@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/source/labels/parsing/rows.h"
 #include "shardline/source/labels/parsing/table_shape.h"
 #include "shardline/source/selection/names.h"

@@ -1,4 +1,4 @@
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 
 #include "shardline/base/text/text.h"
 

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 
 namespace shardline {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "shardline/base/error.h"
-#include "shardline/base/json_fwd.h"
+#include "shardline/base/json/json_fwd.h"
 #include "shardline/base/text/text.h"
 
 namespace shardline {

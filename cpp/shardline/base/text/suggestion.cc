@@ -1,6 +1,6 @@
-#include "shardline/base/suggestion.h"
+#include "shardline/base/text/suggestion.h"
 
-#include "shardline/base/json.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 
 namespace shardline {

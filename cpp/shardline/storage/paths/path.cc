@@ -1,4 +1,4 @@
-#include "shardline/storage/path.h"
+#include "shardline/storage/paths/path.h"
 
 #include <filesystem>
 

@@ -1,4 +1,4 @@
-#include "shardline/storage/glob.h"
+#include "shardline/storage/paths/glob.h"
 
 #include <fnmatch.h>
 
