@@ -1,14 +1,12 @@
 """`predict` for many images, and `evaluate` image by image."""
 
 import csv
-import itertools
 import json
 import os
 import re
 import shutil
 import signal
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,7 +15,7 @@ from sklearn.metrics import balanced_accuracy_score, f1_score, precision_recall_
 import shardline
 from shardline._base.console import say
 from shardline._base.progress import Progress
-from shardline.serving.prediction import inputs, predict, shards
+from shardline.serving.prediction import inputs, shards
 from support import cli, cli_json, encode, picture, write
 from trainer import COLOURS, SMOOTH, Child, colour_dataset, run, tinted
 
@@ -140,17 +138,14 @@ def test_workers_cannot_be_given_a_tensorflow_that_is_not_here(root, tmp_path, m
 
 def test_predict_and_evaluate_show_the_time_left(root, monkeypatch, capsys):
     advance = Progress.advance  # Its own thread would show nothing of so short a step.
-    monkeypatch.setattr(Progress, "advance", lambda step: (advance(step), say(str(step))))
-    slow = SimpleNamespace(monotonic=itertools.count(step=20).__next__)
-    monkeypatch.setattr(predict, "time", slow)
-    monkeypatch.setattr("shardline._base.console.time", slow)
+    monkeypatch.setattr(Progress, "advance", lambda *args: (advance(*args), say(str(args[0]))))
     run("evaluate", root / "out", root / "dataset", "--batch-size", 4)
     assert re.search(r"Scoring test, \d+%: [\d:]+ left", capsys.readouterr().err)
-    for most, is_known in (19, True), (18, False):
+    for most, line in (19, r"Predicting, 42%: .+ images/s; [\d:]+ left"), (18, "so far; 8 images"):
         monkeypatch.setattr(inputs, "MOST_COUNTED", most)
         rows = run("predict", root / "out", root / "images/test", "--batch-size", 4)["predictions"]
-        (line,) = re.findall("Predicting: 8 images.*", capsys.readouterr().err)
-        assert (len(rows), line.endswith(" left")) == (19, is_known)
+        assert len(rows) == 19
+        assert re.search(line, capsys.readouterr().err)
 
 
 def test_a_folder_of_other_answers_is_left_alone(root, tmp_path):

@@ -10,12 +10,12 @@ from sklearn.linear_model import LogisticRegression
 
 import shardline
 from shardline.errors import UsageError
+from shardline.storage.folders import open_folder
 from shardline.training.backends.tensorflow import hardware
 from shardline.training.features import extraction, regression, store
 from shardline.training.features.inputs import training_batches
 from shardline.training.features.listing import Labels
 from shardline.training.features.table import Table
-from shardline.training.storage.folders import open_folder
 from support import write
 from trainer import (
     COLOURS,

@@ -9,13 +9,13 @@ import tensorflow as tf
 
 from shardline.errors import ShardlineError, UsageError
 from shardline.serving.graph import saved_model as export
+from shardline.storage.folders import open_folder
 from shardline.training.commands.restore import load_model
 from shardline.training.features.linear_head import LinearHead
 from shardline.training.model import models
 from shardline.training.model.card import Card
 from shardline.training.optimization.optimizer import Optimizer
 from shardline.training.options import Options
-from shardline.training.storage.folders import open_folder
 from trainer import describe, smooth
 
 ORANGE = np.full((1, 32, 32, 3), (255, 127.5, 0), np.float32)

@@ -13,13 +13,13 @@ import shardline
 import zoo
 from shardline.errors import ShardlineError, UsageError
 from shardline.serving.graph import saved_model as export
+from shardline.storage.folders import open_folder
 from shardline.training.backends.tensorflow import hardware
 from shardline.training.commands.restore import load_model
 from shardline.training.model import architecture, models
 from shardline.training.model.card import Card
 from shardline.training.options import Job
 from shardline.training.run import assembly
-from shardline.training.storage.folders import open_folder
 from trainer import Child, checkpoint, colour_dataset, describe, exported_weights, run
 
 IMAGES = np.random.default_rng(1).integers(0, 256, (4, 32, 32, 3), np.uint8)

@@ -52,7 +52,8 @@ class Progress:
     def __str__(self) -> str:
         if not self._knows_time_left():
             line = f"{self._work}: {duration(time.monotonic() - self._started)} so far"
-            return f"{line}; {self.note}" if self.note else line
+            note = self.note or (self._unit and self.done and f"{self.done:,.0f} {self._unit}")
+            return f"{line}; {note}" if note else line
         speed = f"{self.speed:,.0f} {self._unit}/s; " if self._unit else ""
         left = duration((self.total - self.done) / self.speed)
         return f"{self._work}, {self.done / self.total:.0%}: {speed}{left} left"

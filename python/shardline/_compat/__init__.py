@@ -25,7 +25,7 @@ MOVED = {
     "training.exif": "serving.graph.exif",
     "training.export": "serving.graph.saved_model",
     "training.failures": "training.backends.tensorflow.failures",
-    "training.folders": "training.storage.folders",
+    "training.folders": "storage.folders",
     "training.hardware": "training.backends.tensorflow.hardware",
     "training.inputs": "training.run.inputs",
     "training.interrupts": "training.run.interrupts",

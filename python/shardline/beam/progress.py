@@ -4,8 +4,8 @@ import functools
 import json
 
 from shardline._base.waiting import Countdown
-from shardline.training.storage.folders import Folder, open_folder
-from shardline.training.storage.outage import Outage
+from shardline.storage.folders import Folder, open_folder
+from shardline.storage.outage import Outage
 
 
 class PackProgress:

@@ -12,11 +12,11 @@ import numpy as np
 
 from shardline._base.console import say
 from shardline.errors import ShardlineError
+from shardline.storage.folders import Folder, open_folder
 from shardline.training.arrays import DAMAGED_NPZ, Array, Weights
 from shardline.training.json_object import JsonObject
 from shardline.training.model.card import holds_model
 from shardline.training.options import option_changes
-from shardline.training.storage.folders import Folder, open_folder
 
 VERSION = 2
 _NAME = re.compile(r"step-\d{12}\.npz")

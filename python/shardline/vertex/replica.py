@@ -12,9 +12,9 @@ from shardline._base.environment import environment
 from shardline._base.escapes import unescape
 from shardline.errors import ShardlineError, first_line
 from shardline.job import Result
+from shardline.storage.folders import open_folder
 from shardline.training import startup
 from shardline.training.commands import train
-from shardline.training.storage.folders import open_folder
 from shardline.vertex.files import COMPLETE, FAILURE_FILE
 from shardline.vertex.relay import relaying_progress
 from shardline.vertex.stall import failing_when_stalled

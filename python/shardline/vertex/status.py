@@ -8,7 +8,7 @@ from shardline._base.escapes import escape, unescape
 from shardline.cloud.dataflow import DataflowJob, DataflowJobs, job_name
 from shardline.errors import ShardlineError, UsageError
 from shardline.job import Result
-from shardline.training.storage.folders import open_folder
+from shardline.storage.folders import open_folder
 from shardline.vertex.files import JOB_FILE
 from shardline.vertex.launch.jobs import JOB_NAME, Job, read_text
 from shardline.vertex.launch.service import JobService

@@ -13,10 +13,10 @@ import pytest
 from faulty_http import Gateway
 from shardline import job
 from shardline.errors import ShardlineError, UnavailableError, UsageError
-from shardline.training.storage import lease
-from shardline.training.storage.folders import open_folder
-from shardline.training.storage.lock import lock_output
-from shardline.training.storage.outage import Outage
+from shardline.storage import lease
+from shardline.storage.folders import open_folder
+from shardline.storage.lock import lock_output
+from shardline.storage.outage import Outage
 from support import write
 from trainer import NOISY, Child, checkpoint, colour_dataset, describe, run, two_workers
 

@@ -20,13 +20,13 @@ from shardline._base.escapes import escape
 from shardline.errors import missing_package
 from shardline.serving.conversion.agreement import Runner
 from shardline.serving.graph import saved_model, signatures
+from shardline.storage.folders import Folder
 from shardline.training.arrays import Array
 from shardline.training.model import architecture
 from shardline.training.model import card as cards
 from shardline.training.model.card import Card
 from shardline.training.model.exported import Exported
 from shardline.training.sizes import image_shape, sides
-from shardline.training.storage.folders import Folder
 
 _ONNX_OPSET = 17
 _CROPS = {

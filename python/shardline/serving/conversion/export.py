@@ -16,8 +16,8 @@ from shardline.errors import ShardlineError, UsageError, root_cause
 from shardline.job import Result
 from shardline.serving.conversion.agreement import Runner, compare, sample_of
 from shardline.serving.graph.loading import load_model
+from shardline.storage.folders import Folder, open_folder
 from shardline.training.model.card import find_model
-from shardline.training.storage.folders import Folder, open_folder
 
 _IMAGES_CHECKED = 32
 _IMAGES_SCORED = 1000  # For int8, whose loss must be known to a point or two.

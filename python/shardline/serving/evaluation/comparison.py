@@ -15,10 +15,10 @@ from shardline.dataset import Dataset
 from shardline.errors import ShardlineError
 from shardline.serving.answers import is_present
 from shardline.serving.evaluation.evaluate import logits_of
+from shardline.storage.folders import open_folder
 from shardline.training.arrays import Array
 from shardline.training.evaluation.calibration import probabilities
 from shardline.training.model.card import find_model
-from shardline.training.storage.folders import open_folder
 
 _MOST_IMAGES = 50_000
 _MOST_SHOWN = 10

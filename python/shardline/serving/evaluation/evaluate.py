@@ -15,11 +15,11 @@ from shardline.errors import ShardlineError, UsageError, did_you_mean
 from shardline.job import Result
 from shardline.serving.evaluation.per_image import ImageScores, answer_file, slices_table
 from shardline.serving.graph.loading import load_model
+from shardline.storage.folders import open_folder
 from shardline.training.arrays import Array
 from shardline.training.evaluation.metrics import Tally, summary_table
 from shardline.training.model.card import Card, find_model
 from shardline.training.sizes import sides
-from shardline.training.storage.folders import open_folder
 
 
 def run(description: dict[str, Any]) -> Result:

@@ -9,10 +9,10 @@ import numpy as np
 from shardline._base.console import printable
 from shardline._base.escapes import escape
 from shardline.serving.answers import Row, answers, csv_line, is_present
+from shardline.storage.folders import open_folder
 from shardline.training.arrays import Array
 from shardline.training.evaluation.calibration import probabilities
 from shardline.training.model.card import Card
-from shardline.training.storage.folders import open_folder
 
 _MOST_NUMBERS = 20  # A column with more is cut into quarters.
 _MOST_SHOWN = 30

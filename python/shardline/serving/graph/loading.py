@@ -3,8 +3,8 @@
 from typing import Any
 
 from shardline._base.progress import Progress
+from shardline.storage.folders import Folder
 from shardline.training.startup import load_tensorflow
-from shardline.training.storage.folders import Folder
 
 
 def load_model(folder: Folder) -> Any:

@@ -10,6 +10,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from shardline.errors import ShardlineError, first_line
 from shardline.serving.graph.signatures import add_signatures
+from shardline.storage.folders import Folder, open_folder
 from shardline.training.arrays import Array
 from shardline.training.model import architecture
 from shardline.training.model import card as cards
@@ -17,7 +18,6 @@ from shardline.training.model.card import Card
 from shardline.training.model.classifier import Classifier
 from shardline.training.model.patching import recording
 from shardline.training.sizes import image_shape
-from shardline.training.storage.folders import Folder, open_folder
 
 GRAPH = "saved_model.pb"
 

@@ -22,10 +22,10 @@ from shardline.cloud.dataflow import DataflowJob
 from shardline.errors import missing_package
 from shardline.serving.prediction import shards
 from shardline.serving.prediction.predictor import Predictor, Settings
-from shardline.training.storage.folders import Folder, open_folder
-from shardline.training.storage.outage import Outage
+from shardline.storage.folders import Folder, open_folder
+from shardline.storage.outage import Outage
 
-_WORKERS_NEED = ("tensorflow", "keras", "google-cloud-storage")
+_WORKERS_NEED = ("tensorflow", "keras", "numpy", "google-cloud-storage")
 
 _one_at_a_time = threading.Lock()  # A shard keeps every core of its process busy.
 _predictor_of_this_process = functools.lru_cache(maxsize=1)(Predictor)
@@ -91,6 +91,6 @@ def _write_shard(
 ) -> None:
     os.environ.update(environment)
     with _one_at_a_time:
-        folder = open_folder(out, shared=True)
+        folder = open_folder(out).shared()
         if not folder.has(plan.file(shard)):  # A retried bundle may have got this far before.
             shards.write(folder, plan, shard, _predictor_of_this_process(settings))

@@ -1,21 +1,20 @@
 """`shardline predict`."""
 
-import os
 import signal
 import sys
-import time
 from collections.abc import Callable
 from typing import Any
 
-from shardline._base.console import Ticker, duration, printable, say
+from shardline._base.console import clear_progress, printable, say
 from shardline._base.escapes import escape, unescape
+from shardline._base.progress import Progress
 from shardline.errors import ShardlineError, missing_package, unwritable_result
 from shardline.job import Result
 from shardline.serving.answers import CSV_HEADER, LINE_OF, Row
 from shardline.serving.prediction import shards
 from shardline.serving.prediction.inputs import counted, list_inputs
 from shardline.serving.prediction.predictor import Predictor, Settings
-from shardline.training.storage.folders import open_folder
+from shardline.storage.folders import open_folder
 
 __all__ = ["Row", "run"]
 
@@ -28,23 +27,23 @@ def run(description: dict[str, Any]) -> Result:
     inputs, total = counted(list_inputs(description))
     kept: list[Row] = []
     emit = kept.extend if description["json"] else _printer(description["format"])
-    # Answers that go to the same terminal would run into a passing line.
-    progress = _Progress(total, passing=description["json"] or not os.isatty(1))
     named = set(description["images"])
-    failed = status = 0
-    for rows in predictor.rows(inputs):
-        emit(rows)
-        progress.advance(len(rows))
-        failures = [row["path"] for row in rows if "error" in row]
-        failed += len(failures)
-        # As in pack, a bad file in a folder is a result. One asked for by name is a failure.
-        status |= not named.isdisjoint(failures)
-    _conclude(description, progress.done, failed)
-    return Result({"predictions": kept}, "", status if failed < progress.done else 1)
+    images = failed = status = 0
+    with Progress("Predicting", total or 0, "images") as progress:
+        for rows in predictor.rows(inputs):
+            emit(rows)
+            progress.advance(len(rows))
+            images += len(rows)
+            failures = [row["path"] for row in rows if "error" in row]
+            failed += len(failures)
+            # As in pack, a bad file in a folder is a result. One asked for by name is a failure.
+            status |= not named.isdisjoint(failures)
+    _conclude(description, images, failed)
+    return Result({"predictions": kept}, "", status if failed < images else 1)
 
 
 def _into_folder(description: dict[str, Any], settings: Settings) -> Result:
-    out = open_folder(unescape(description["out"]), shared=True)
+    out = open_folder(unescape(description["out"])).shared()
     request = shards.Request(
         shards.fingerprint(Predictor(settings)),
         [description.get(key) for key in ("images", "split", "root", "path_column")],
@@ -66,9 +65,10 @@ def _into_folder(description: dict[str, Any], settings: Settings) -> Result:
                 "workers are on other machines, give an --out that they share with this one"
             )
     else:
-        predictor, progress = Predictor(settings), _Progress(sum(map(plan.images_in, left)))
-        for shard in left:
-            shards.write(out, plan, shard, predictor, progress.advance)
+        predictor = Predictor(settings)
+        with Progress("Predicting", sum(map(plan.images_in, left)), "images") as progress:
+            for shard in left:
+                shards.write(out, plan, shard, predictor, progress.advance)
     failed = shards.failures(out)
     _conclude(description, plan.images, failed)
     files = [escape(f"{out}/{plan.file(shard)}") for shard in range(plan.shards)]
@@ -86,30 +86,12 @@ def _conclude(description: dict[str, Any], images: int, failed: int) -> None:
         say(f"warning: {failed:,} of {images:,} images could not be read")
 
 
-class _Progress:
-    """Silent for the first few seconds."""
-
-    def __init__(self, total: int | None, passing: bool = True) -> None:
-        self.done, self._total, self._passing, self._ticker = 0, total, passing, Ticker()
-        self._warm: tuple[int, float] | None = None  # The first batch loads the model.
-
-    def advance(self, count: int) -> None:
-        self.done += count
-        self._warm = self._warm or (self.done, time.monotonic())
-        seconds = time.monotonic() - self._warm[1]
-        if self.done > self._warm[0] and seconds > 2 and self._ticker.due():
-            speed = (self.done - self._warm[0]) / seconds
-            line = f"Predicting: {self.done:,} images, {speed:,.0f} a second"
-            if self._total:
-                line += f"; {duration(max(self._total - self.done, 0) / speed)} left"
-            say(line, self._passing)
-
-
 def _printer(format: str) -> Callable[[list[Row]], None]:
     """Prints rows as they come, since there may be millions."""
 
     def write(text: str) -> None:
         assert sys.__stdout__  # While a job runs, sys.stdout leads to stderr.
+        clear_progress()
         try:
             sys.__stdout__.buffer.write(text.encode())
             sys.__stdout__.flush()

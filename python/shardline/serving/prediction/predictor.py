@@ -18,11 +18,11 @@ from shardline._base.progress import Progress
 from shardline.errors import UsageError
 from shardline.serving.answers import Row, answers
 from shardline.serving.prediction.inputs import Input, batched
+from shardline.storage.folders import open_folder
 from shardline.training.arrays import Array
 from shardline.training.model.card import find_model
 from shardline.training.sizes import image_shape, sides
 from shardline.training.startup import load_tensorflow
-from shardline.training.storage.folders import open_folder
 
 _BATCHES_AHEAD = 3
 

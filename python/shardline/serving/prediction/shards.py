@@ -16,7 +16,7 @@ from shardline.errors import ShardlineError
 from shardline.serving.answers import CSV_HEADER, LINE_OF
 from shardline.serving.prediction.inputs import Input, batched
 from shardline.serving.prediction.predictor import Predictor
-from shardline.training.storage.folders import Folder
+from shardline.storage.folders import Folder
 
 IMAGES_IN_A_SHARD = 4096
 

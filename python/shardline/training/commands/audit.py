@@ -6,12 +6,12 @@ import shardline
 from shardline._base.escapes import unescape
 from shardline.errors import missing_package
 from shardline.job import Result
+from shardline.storage.folders import open_folder
+from shardline.storage.outage import Outage
 from shardline.training.commands import embed
 from shardline.training.json_object import JsonObject
 from shardline.training.options import Job
 from shardline.training.startup import load_tensorflow
-from shardline.training.storage.folders import open_folder
-from shardline.training.storage.outage import Outage
 
 
 def run(description: JsonObject) -> Result:

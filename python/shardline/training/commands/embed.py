@@ -13,13 +13,13 @@ from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import UsageError
 from shardline.job import Result
+from shardline.storage.folders import Folder, open_folder
+from shardline.storage.outage import Outage
 from shardline.training.features.listing import by_shard
 from shardline.training.features.table import Table, blocks
 from shardline.training.json_object import JsonObject
 from shardline.training.options import Job
 from shardline.training.startup import load_tensorflow
-from shardline.training.storage.folders import Folder, open_folder
-from shardline.training.storage.outage import Outage
 
 if TYPE_CHECKING:
     from shardline.training.features.extraction import Features

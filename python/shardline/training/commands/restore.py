@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from shardline import _engine
 from shardline._base.console import say
+from shardline.storage.folders import open_folder
 from shardline.training.model.card import find_model
 from shardline.training.startup import load_tensorflow
-from shardline.training.storage.folders import open_folder
 
 if TYPE_CHECKING:
     import keras

@@ -16,6 +16,9 @@ from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UnavailableError, UsageError
 from shardline.job import Result
+from shardline.storage.folders import open_folder
+from shardline.storage.lock import lock_output
+from shardline.storage.outage import Outage
 from shardline.training import backends, startup
 from shardline.training.audit import summary
 from shardline.training.backends.cluster import cluster_from_environment
@@ -24,9 +27,6 @@ from shardline.training.json_object import JsonObject
 from shardline.training.options import Job
 from shardline.training.reporting.result import TrainResult
 from shardline.training.run.interrupts import RETRY_STATUS, Interrupts, StoppedError, exit_status
-from shardline.training.storage.folders import open_folder
-from shardline.training.storage.lock import lock_output
-from shardline.training.storage.outage import Outage
 
 
 def run(description: JsonObject) -> Result:

@@ -11,6 +11,7 @@ from shardline._base.console import say
 from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.loading import Batch
+from shardline.storage.folders import Folder
 from shardline.training.arrays import Array
 from shardline.training.backends.base import Devices
 from shardline.training.evaluation.evaluator import Evaluator
@@ -19,7 +20,6 @@ from shardline.training.features.listing import hashes_and_labels
 from shardline.training.features.store import Store
 from shardline.training.features.table import Table
 from shardline.training.options import Options
-from shardline.training.storage.folders import Folder
 
 # One pass over some records of a split, on the devices.
 Read = Callable[[str, Array], Iterable[Batch]]

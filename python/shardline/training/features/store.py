@@ -13,8 +13,8 @@ import numpy as np
 
 from shardline._base.console import say
 from shardline._base.progress import Progress
+from shardline.storage.folders import Folder
 from shardline.training.arrays import DAMAGED_NPZ, Array
-from shardline.training.storage.folders import Folder
 
 _PART_BYTES = 64 << 20
 _PART_SECONDS = 60

@@ -9,11 +9,11 @@ from dataclasses import asdict, dataclass
 import keras
 
 from shardline.errors import ShardlineError, root_cause
+from shardline.storage.folders import Folder
 from shardline.training.model import models
 from shardline.training.model.card import Card
 from shardline.training.model.classifier import Classifier
 from shardline.training.sizes import Size, image_shape
-from shardline.training.storage.folders import Folder
 
 FILE = "assets.extra/keras.json"
 

@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, field
 
 from shardline._base.escapes import escape, unescape
 from shardline.errors import ShardlineError
+from shardline.storage.folders import Folder
 from shardline.training.json_object import JsonObject
 from shardline.training.sizes import Size
-from shardline.training.storage.folders import Folder
 
 FILE = "assets.extra/shardline.json"
 _VERSION = 1

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from shardline.errors import ShardlineError, UsageError
+from shardline.storage.folders import Folder, open_folder
 from shardline.training.arrays import Array, Weights
 from shardline.training.model import architecture, models
 from shardline.training.model.architecture import NotRebuiltError
@@ -15,7 +16,6 @@ from shardline.training.model.classifier import Classifier
 from shardline.training.model.head import SQUASHINGS
 from shardline.training.sizes import image_shape
 from shardline.training.startup import in_tensorflow
-from shardline.training.storage.folders import Folder, open_folder
 
 if TYPE_CHECKING:
     import tensorflow as tf

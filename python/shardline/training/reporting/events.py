@@ -10,7 +10,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from shardline._base.console import say
 from shardline.errors import ShardlineError
-from shardline.training.storage.folders import Folder
+from shardline.storage.folders import Folder
 
 _FILE = "events.out.tfevents.{}.shardline"
 

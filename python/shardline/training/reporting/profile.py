@@ -7,8 +7,8 @@ from pathlib import Path
 
 from shardline._base.console import say
 from shardline.errors import ShardlineError
+from shardline.storage.folders import Folder
 from shardline.training.backends.base import Devices
-from shardline.training.storage.folders import Folder
 
 _STEPS = 5  # At least. The trace covers whole calls.
 

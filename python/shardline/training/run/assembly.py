@@ -12,6 +12,7 @@ from shardline._base.escapes import unescape
 from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UsageError, root_cause
+from shardline.storage.folders import open_folder
 from shardline.training import backends
 from shardline.training.arrays import Array
 from shardline.training.backends.base import Devices
@@ -28,7 +29,6 @@ from shardline.training.run.inputs import Inputs
 from shardline.training.run.learner import Learner
 from shardline.training.sizes import Size, as_flag, image_shape
 from shardline.training.startup import in_tensorflow, loaded_backend
-from shardline.training.storage.folders import open_folder
 
 
 class Model(NamedTuple):

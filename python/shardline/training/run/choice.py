@@ -10,12 +10,12 @@ from shardline._base.console import say
 from shardline._base.escapes import escape
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError
+from shardline.storage.folders import open_folder
+from shardline.storage.outage import Outage
 from shardline.training.backends.base import Devices
 from shardline.training.json_object import JsonObject
 from shardline.training.options import Job, Options
 from shardline.training.sizes import as_flag
-from shardline.training.storage.folders import open_folder
-from shardline.training.storage.outage import Outage
 
 _DEVICE_BATCH = 32  # As in FitBatchSize, which does this for Vertex AI.
 _NOISY_DEVICE_BATCH = 16

@@ -8,6 +8,7 @@ from shardline._base.console import say
 from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import UsageError
+from shardline.storage.folders import Folder
 from shardline.training.arrays import Array
 from shardline.training.backends.base import Devices
 from shardline.training.checkpoints import Row
@@ -20,7 +21,6 @@ from shardline.training.optimization.objective import balanced_weights
 from shardline.training.options import Options
 from shardline.training.run.assembly import Model
 from shardline.training.run.inputs import Inputs
-from shardline.training.storage.folders import Folder
 
 # A head that fine-tuning only starts from is fitted to a sample of the images.
 _LEAST_SAMPLE = 20_000

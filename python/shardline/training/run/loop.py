@@ -9,6 +9,7 @@ from shardline._base.console import say
 from shardline._base.progress import Progress
 from shardline.errors import ShardlineError
 from shardline.loading import Batch
+from shardline.storage.lock import Lock
 from shardline.training.backends.base import Devices
 from shardline.training.checkpoints import History, Row
 from shardline.training.evaluation.metrics import Tally
@@ -19,7 +20,6 @@ from shardline.training.run.interrupts import STOPPED, Interrupts, StoppedError
 from shardline.training.run.learner import DivergedError, Learner, Sums
 from shardline.training.run.monitor import Monitor
 from shardline.training.saver import Saver
-from shardline.training.storage.lock import Lock
 
 _SAVED = "Stopped and saved at step {}. The same command resumes"
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from shardline._base.console import Ticker, duration, say
+from shardline.storage.folders import Folder
 from shardline.training.checkpoints import Row
 from shardline.training.options import Callback
 from shardline.training.reporting.events import EventLog
 from shardline.training.run.learner import Sums
-from shardline.training.storage.folders import Folder
 
 _STARVED = 0.25  # The share of time spent waiting that earns advice.
 _ADVICE_AFTER_SECONDS = 10

@@ -9,6 +9,9 @@ from shardline._base.escapes import escape, unescape
 from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError
+from shardline.storage.folders import Folder, open_folder
+from shardline.storage.lock import Lock
+from shardline.storage.outage import Outage
 from shardline.training.arrays import Array
 from shardline.training.checkpoints import Checkpoints, Speed
 from shardline.training.evaluation.metrics import Tally
@@ -17,9 +20,6 @@ from shardline.training.options import Job, Options
 from shardline.training.reporting.result import TrainResult
 from shardline.training.run.assembly import Model
 from shardline.training.startup import in_tensorflow, loaded_backend
-from shardline.training.storage.folders import Folder, open_folder
-from shardline.training.storage.lock import Lock
-from shardline.training.storage.outage import Outage
 
 _ABOUT_THE_MODEL = ("metrics.json", "report.html", "comparison.json")
 

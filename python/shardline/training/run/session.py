@@ -9,6 +9,8 @@ from shardline._base.console import say
 from shardline._base.escapes import escape
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError
+from shardline.storage.lock import Lock
+from shardline.storage.outage import Outage
 from shardline.training.audit import summary
 from shardline.training.backends.base import Devices
 from shardline.training.checkpoints import Checkpoint, History
@@ -27,8 +29,6 @@ from shardline.training.run.loop import Loop
 from shardline.training.run.monitor import Monitor
 from shardline.training.run.output import Output
 from shardline.training.saver import Saver
-from shardline.training.storage.lock import Lock
-from shardline.training.storage.outage import Outage
 
 
 class Session:

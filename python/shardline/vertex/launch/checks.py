@@ -17,9 +17,9 @@ from shardline.cloud import roles
 from shardline.cloud.problems import Problems
 from shardline.cloud.roles import CALLER, Grant, Resource
 from shardline.errors import ShardlineError, UsageError, install_line
+from shardline.storage.folders import Folder, open_folder
 from shardline.training.optimization.defaults import SETTLED
 from shardline.training.options import option_changes
-from shardline.training.storage.folders import Folder, open_folder
 from shardline.vertex.files import COMPLETE
 from shardline.vertex.launch.jobs import read_text
 from shardline.vertex.request import Request

@@ -7,7 +7,7 @@ from typing import Any
 
 from shardline.cloud.jobs import polls as polls  # The first release had it here.
 from shardline.errors import ShardlineError
-from shardline.training.storage.folders import Folder, open_folder
+from shardline.storage.folders import Folder, open_folder
 from shardline.vertex.files import FAILURE_FILE as FAILURE_FILE
 from shardline.vertex.files import JOB_FILE as JOB_FILE
 

@@ -10,7 +10,7 @@ from shardline._base.progress import Progress
 from shardline.cloud.connection import TIMEOUT, Rest, connect, explained, reading
 from shardline.cloud.jobs import digest, polls
 from shardline.errors import ShardlineError
-from shardline.training.storage.folders import open_folder
+from shardline.storage.folders import open_folder
 from shardline.vertex.launch.jobs import Job
 from shardline.vertex.request import Cloud
 from shardline.vertex.spec import job_spec

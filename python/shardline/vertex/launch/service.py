@@ -13,8 +13,8 @@ from shardline._base.waiting import waiting
 from shardline.cloud.connection import TIMEOUT, UNCERTAIN, connect, explained, reading, words_of
 from shardline.cloud.jobs import LONGEST_OUTAGE, digest, polls
 from shardline.errors import ShardlineError
-from shardline.training.storage.folders import open_folder
-from shardline.training.storage.outage import Outage
+from shardline.storage.folders import open_folder
+from shardline.storage.outage import Outage
 from shardline.vertex.files import PROGRESS_FILE
 from shardline.vertex.launch.jobs import Job, read_text
 from shardline.vertex.spec.custom_job import OUTPUT_LABEL

@@ -14,10 +14,10 @@ from shardline.cloud.project import Project
 from shardline.cloud.roles import CALLER, Grant, Resource
 from shardline.errors import ShardlineError
 from shardline.job import Result
+from shardline.storage.folders import open_folder
 from shardline.training.commands.train import check_job
 from shardline.training.evaluation.metrics import summary_table
 from shardline.training.options import Job as TrainingJob
-from shardline.training.storage.folders import open_folder
 from shardline.vertex.files import FAILURE_FILE, JOB_FILE, PROGRESS_FILE
 from shardline.vertex.launch import checks
 from shardline.vertex.launch.jobs import JOB_NAME, Job, read_text

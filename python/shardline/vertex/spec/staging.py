@@ -16,7 +16,7 @@ from shardline._base.escapes import unescape
 from shardline._base.progress import Progress
 from shardline.cloud.jobs import digest
 from shardline.errors import UsageError
-from shardline.training.storage.folders import open_folder
+from shardline.storage.folders import open_folder
 from shardline.vertex.files import COMPLETE
 from shardline.vertex.request import Request
 from shardline.vertex.spec import job_spec

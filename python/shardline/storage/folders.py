@@ -1,4 +1,4 @@
-"""A run's folders, on disk or in a bucket. TensorFlow itself only ever sees temporary files."""
+"""Folders, on disk or in a bucket. TensorFlow itself only ever sees temporary files."""
 
 import abc
 import contextlib
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from shardline.errors import ShardlineError, UsageError, missing_package
-from shardline.training.storage.outage import Outage
+from shardline.storage.outage import Outage
 
 
 class Folder(abc.ABC):
@@ -58,20 +58,17 @@ class Folder(abc.ABC):
                 shutil.copyfile(source, path)
 
 
-def open_folder(location: str, outage: Outage | None = None, shared: bool = False) -> Folder:
-    """A bucket's folder rides out `outage`, which is two minutes unless given.
-
-    A `shared` one may have several writers at once.
-    """
+def open_folder(location: str, outage: Outage | None = None) -> Folder:
+    """A bucket's folder rides out `outage`, which is two minutes unless given."""
     if location.startswith("gs://"):
         try:
-            from shardline.training.storage.bucket import BucketFolder
+            from shardline.storage.bucket import BucketFolder
         except ModuleNotFoundError as error:
             raise missing_package(error, "train") from error
         return BucketFolder(location, outage or Outage(120))
     if "://" in location:
         raise UsageError(f"cannot use {location}: give a folder or a gs:// prefix")
-    return _DiskFolder(location, shared)
+    return _DiskFolder(location)
 
 
 class _DiskFolder(Folder):

@@ -20,9 +20,9 @@ from google.api_core import exceptions
 
 from shardline._base.console import say
 from shardline.errors import ShardlineError
-from shardline.training.storage.bucket import BucketFolder
-from shardline.training.storage.folders import Folder
-from shardline.training.storage.lock import FILE, Lock, in_use, this_process, try_flock
+from shardline.storage.bucket import BucketFolder
+from shardline.storage.folders import Folder
+from shardline.storage.lock import FILE, Lock, in_use, this_process, try_flock
 
 RENEW_SECONDS = 8.0
 EXPIRY_SECONDS = 40.0

@@ -16,8 +16,8 @@ from google.cloud.storage.retry import DEFAULT_RETRY
 
 from shardline.cloud.buckets import open_bucket
 from shardline.errors import ShardlineError, UnavailableError, UsageError
-from shardline.training.storage.folders import Folder
-from shardline.training.storage.outage import Outage
+from shardline.storage.folders import Folder
+from shardline.storage.outage import Outage
 
 _T = TypeVar("_T")
 

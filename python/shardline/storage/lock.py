@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from shardline.errors import ShardlineError
-from shardline.training.storage.folders import Folder
+from shardline.storage.folders import Folder
 
 FILE = ".lock"
 
@@ -36,7 +36,7 @@ def this_process() -> str:
 
 def lock_output(output: Folder) -> contextlib.AbstractContextManager[Lock]:
     if output.location.startswith("gs://"):
-        from shardline.training.storage.lease import Lease
+        from shardline.storage.lease import Lease
 
         return Lease(output)
     return _on_disk(output)
