@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from shardline import _engine, arguments, loading, manifest
 from shardline._base import escapes
-from shardline.errors import ShardlineError, UsageError, did_you_mean, missing_package
+from shardline.errors import ShardlineError, UsageError, did_you_mean, import_extra
 
 DEFAULT_OUTAGE = 900
 
@@ -295,7 +295,5 @@ def _choose(engine: str | None) -> str:
 
 
 def _tensorflow_module(name: str) -> Any:
-    try:
-        return importlib.import_module(f"shardline.tf.{name}")
-    except ModuleNotFoundError as error:
-        raise missing_package(error, "train") from error
+    import_extra("train", "tensorflow")
+    return importlib.import_module(f"shardline.tf.{name}")

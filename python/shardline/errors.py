@@ -1,5 +1,6 @@
 """The exceptions that Shardline raises, and words that they share."""
 
+import importlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -70,13 +71,22 @@ def install_line(extra: str) -> str:
     return f'pip install "shardline[{extra}]"'
 
 
-def missing_package(error: ImportError, extra: str) -> ShardlineError:
+def missing_package(error: Exception, extra: str) -> ShardlineError:
     cause = (
         f"the Python package {error.name}"
         if isinstance(error, ModuleNotFoundError)
-        else f"a package that fails to load ({error})"
+        else f"a package that fails to load ({type(error).__name__}: {first_line(error)})"
     )
     return ShardlineError(f"this needs {cause}. Run: {install_line(extra)}")
+
+
+def import_extra(extra: str, *names: str) -> list[Any]:
+    """Imports other people's modules. Beside a version that it does not expect, one may raise
+    anything."""
+    try:
+        return [importlib.import_module(name) for name in names]
+    except Exception as error:
+        raise missing_package(error, extra) from error
 
 
 def unwritable_result(error: OSError) -> ShardlineError:

@@ -63,7 +63,7 @@ def run(description: dict[str, Any]) -> Result:
     command = _COMMANDS[name]
     try:
         module = importlib.import_module(command.module)
-    except ModuleNotFoundError as error:
+    except ImportError as error:
         raise missing_package(error, command.extra) from error
     try:
         result: Result = module.run(description)

@@ -107,6 +107,25 @@ def test_a_missing_extra_names_its_line(dataset, tmp_path, absent, extra, use):
     assert f'pip install "shardline[{extra}]"' in process.stderr.splitlines()[-1]
 
 
+@pytest.mark.parametrize(
+    ("broken", "extra", "use"),
+    [
+        ("tensorflow", "train", "shardline.open(sys.argv[1]).tf_dataset()"),
+        ("tensorflow", "train", "shardline.train(sys.argv[1], 'out')"),
+        ("jax", "jax", "shardline.train(sys.argv[1], 'out', backend='jax')"),
+    ],
+)
+def test_a_package_that_fails_to_load_is_named_with_its_cause(
+    dataset, tmp_path, broken, extra, use
+):
+    write(tmp_path / f"{broken}.py", b"raise TypeError('wrong NumPy')")
+    command = [sys.executable, "-c", f"import sys, shardline; {use}", dataset]
+    process = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert process.stderr.endswith(
+        f'fails to load (TypeError: wrong NumPy). Run: pip install "shardline[{extra}]"\n'
+    )
+
+
 def test_the_bare_program_says_when_python_lacks_the_package(dataset, tmp_path):
     program = Path(shardline.__file__).parent / "bin/shardline"
     (tmp_path / "python3").symlink_to(Path(sys.executable).resolve())

@@ -63,7 +63,7 @@ def open_folder(location: str, outage: Outage | None = None) -> Folder:
     if location.startswith("gs://"):
         try:
             from shardline.storage.bucket import BucketFolder
-        except ModuleNotFoundError as error:
+        except ImportError as error:
             raise missing_package(error, "train") from error
         return BucketFolder(location, outage or Outage(120))
     if "://" in location:

@@ -68,7 +68,7 @@ def _pickled(function: Callable[..., object]) -> bytes:
         import cloudpickle  # Unlike pickle, it takes closures and a notebook's functions.
 
         return bytes(cloudpickle.dumps(function))
-    except ModuleNotFoundError as error:
+    except ImportError as error:
         raise missing_package(error, "jax") from error
     except (pickle.PicklingError, TypeError) as error:
         raise UsageError(

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from shardline._base.environment import environment
-from shardline.errors import UsageError, missing_package
+from shardline.errors import UsageError, import_extra
 from shardline.training.options import Runtime
 
 _T = TypeVar("_T")
@@ -46,12 +46,8 @@ def load(backend: str, tpu: str = "") -> None:
     if not tpu:  # Where libtpu is installed, it would ask a metadata server what it runs on.
         os.environ.setdefault("TPU_SKIP_MDS_QUERY", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # XLA's log.
-    try:
-        with environment(KERAS_BACKEND="jax"):
-            for name in ("jax", "keras", "tensorboard"):
-                importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        raise missing_package(error, "jax") from error
+    with environment(KERAS_BACKEND="jax"):
+        import_extra("jax", "jax", "keras", "tensorboard")
 
 
 def in_tensorflow(work: Callable[[], _T]) -> _T:
@@ -79,12 +75,8 @@ def load_tensorflow(tpu: str = "") -> None:
         if platform.machine() == "x86_64" and "tensorflow" not in sys.modules:
             # By itself TensorFlow takes oneDNN only with AVX-512, but it is faster with AVX2 too.
             os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-        try:
-            with _quietly(), environment(KERAS_BACKEND="tensorflow"):
-                importlib.import_module("tensorflow")
-                importlib.import_module("keras")
-        except ModuleNotFoundError as error:
-            raise missing_package(error, "train") from error
+        with _quietly(), environment(KERAS_BACKEND="tensorflow"):
+            import_extra("train", "tensorflow", "keras")
     if (backend := importlib.import_module("keras").backend.backend()) != "tensorflow":
         raise UsageError(
             f"this needs Keras on TensorFlow, but it was loaded on {backend}. "

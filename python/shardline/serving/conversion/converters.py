@@ -1,7 +1,6 @@
 """A trained model in other formats. Each writes a local file, and returns a way to run it."""
 
 import contextlib
-import importlib
 import json
 import logging
 import os
@@ -17,7 +16,7 @@ import tensorflow as tf
 
 from shardline._base.console import printable
 from shardline._base.escapes import escape
-from shardline.errors import missing_package
+from shardline.errors import import_extra
 from shardline.serving.conversion.agreement import Runner
 from shardline.serving.graph import saved_model, signatures
 from shardline.storage.folders import Folder
@@ -62,7 +61,7 @@ class Original:
 
 
 def to_onnx(original: Original, path: Path) -> Runner:
-    tf2onnx, onnx, runtime = _needed("tf2onnx.convert", "onnx", "onnxruntime")
+    tf2onnx, onnx, runtime = import_extra("export", "tf2onnx.convert", "onnx", "onnxruntime")
     function = original.function()
     with _without_log("tf2onnx"):
         model, _ = tf2onnx.from_function(
@@ -88,7 +87,7 @@ def _erfc_in_onnx(graph: Any, node: Any, name: str, _: object) -> None:
 
 def to_litert(original: Original, path: Path, examples: Array | None = None) -> Runner:
     """With `examples`, it is quantised to int8 on them."""
-    (runtime,) = _needed("ai_edge_litert.interpreter")
+    (runtime,) = import_extra("export", "ai_edge_litert.interpreter")
     inlined = replace(original, model=saved_model.load(original.folder, to_convert=True))
     function = inlined.function().get_concrete_function()
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function], inlined.model)
@@ -134,13 +133,6 @@ def _attach_metadata(original: Original, path: Path) -> None:
     with zipfile.ZipFile(path, "a") as archive:
         for name, text in {"labels.txt": names, "shardline.json": original.metadata()}.items():
             archive.writestr(zipfile.ZipInfo(name), text)
-
-
-def _needed(*modules: str) -> list[Any]:
-    try:
-        return [importlib.import_module(name) for name in modules]
-    except ImportError as error:
-        raise missing_package(error, "export") from error
 
 
 @contextlib.contextmanager

@@ -56,7 +56,7 @@ def _into_folder(description: dict[str, Any], settings: Settings) -> Result:
     if left and "beam" in description:
         try:
             from shardline.serving.prediction import on_beam
-        except ModuleNotFoundError as error:
+        except ImportError as error:
             raise missing_package(error, "beam") from error
         on_beam.run(description["beam"], settings, out, plan, left)
         if missing := shards.unfinished(out, plan):

@@ -1,10 +1,8 @@
 """`shardline audit --deep`."""
 
-import importlib
-
 import shardline
 from shardline._base.escapes import unescape
-from shardline.errors import missing_package
+from shardline.errors import import_extra
 from shardline.job import Result
 from shardline.storage.folders import open_folder
 from shardline.storage.outage import Outage
@@ -17,10 +15,7 @@ from shardline.training.startup import load_tensorflow
 def run(description: JsonObject) -> Result:
     job = Job.from_description(description)
     dataset = shardline.open(job.dataset, outage=job.runtime.outage)
-    try:
-        importlib.import_module("faiss")
-    except ImportError as error:
-        raise missing_package(error, "train") from error
+    import_extra("train", "faiss")
     load_tensorflow()
     from shardline.training.audit import findings
 
