@@ -14,6 +14,9 @@ gc.set_threshold(200_000, 30)  # As the program has it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
+# Users' output is buffered, and some faults show only then.
+os.environ.pop("PYTHONUNBUFFERED", None)
+
 # Before any library loads: no test looks for credentials or a metadata server.
 os.environ.update(
     NO_GCE_CHECK="true",

@@ -94,6 +94,13 @@ def _read_description(arguments: list[str]) -> dict[str, Any]:
 
 
 def main(arguments: list[str]) -> int:
+    try:
+        return _run_and_report(arguments)
+    finally:
+        _drop_unwritable_output()
+
+
+def _run_and_report(arguments: list[str]) -> int:
     description: dict[str, Any] = {}
     try:
         description = _read_description(arguments)
@@ -139,5 +146,4 @@ if __name__ == "__main__":
     try:
         sys.exit(main(sys.argv[1:]))
     finally:
-        _drop_unwritable_output()
         gc.freeze()
