@@ -7,7 +7,6 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -54,9 +53,21 @@ def is_pod(machine):
     return True
 
 
-def test_every_catalogue_entry_gives_a_job_that_keeps_the_rules():
+@pytest.fixture
+def python(monkeypatch):
+    """Sets the minor version of the Python that seems to launch the job."""
+
+    def launch_from(minor):
+        for module in ("request", "spec.container"):
+            monkeypatch.setattr(f"shardline.vertex.{module}.PYTHON_MINOR", minor)
+
+    return launch_from
+
+
+def test_every_catalogue_entry_gives_a_job_that_keeps_the_rules(python):
     from google.cloud.aiplatform_v1 import CustomJob
 
+    python(12)
     entries = cli_json("advise", "--list")["machines"]
     assert {"cpu", "v100:8", "tpu-v2:8", "tpu-v3:32"} <= {entry["name"] for entry in entries}
     for entry in entries:
@@ -93,14 +104,24 @@ def test_tensorflow_on_a_pod_keeps_the_images_entry_point_and_gets_pjrt():
     assert variables["TF_PLUGGABLE_DEVICE_LIBRARY_PATH"] == "/lib/libtpu.so"
 
 
-@pytest.mark.parametrize(("accelerator", "minor"), [("tpu-v2:8", 13), ("tpu-v2:32", 10)])
-def test_a_python_that_the_tpu_wheels_lack_is_refused(monkeypatch, accelerator, minor):
-    from shardline.vertex.spec import container
+@pytest.mark.parametrize(
+    ("flags", "minor"), [("tpu-v2:8 --backend tensorflow", 13), ("tpu-v2:32", 10)]
+)
+def test_a_python_that_the_tpu_wheels_lack_is_refused(python, flags, minor):
+    python(minor)
+    assert f"this Python, 3.{minor}" in dry_run("--accelerator", *flags.split(), status=2)["error"]
 
-    monkeypatch.setattr(
-        container, "sys", SimpleNamespace(version_info=SimpleNamespace(minor=minor))
-    )
-    assert f"this Python, 3.{minor}" in dry_run("--accelerator", accelerator, status=2)["error"]
+
+@pytest.mark.parametrize(
+    ("flags", "backend"), [("tpu-v2:8", "jax"), ("tpu-v2:8 --image i", "auto"), ("v100:1", "auto")]
+)
+def test_a_tpu_gets_jax_where_tensorflow_has_no_build_for_this_python(python, flags, backend):
+    python(13)
+    (pool,) = dry_run("--accelerator", *flags.split())["job"]["jobSpec"]["workerPoolSpecs"]
+    last = json.loads(pool["containerSpec"]["args"][-1])
+    replica = json.loads(last["run"][-1]) if "run" in last else last
+    assert replica["runtime"].get("backend", "auto") == backend
+    assert ("jax[tpu]" in " ".join(last.get("pins", []))) == (backend == "jax")
 
 
 def test_flags_reach_the_job():
@@ -143,7 +164,8 @@ def test_flags_reach_the_job():
         ("--accelerator cpu --package /nonexistent", "no such folder"),
     ],
 )
-def test_what_vertex_would_refuse_is_refused_first(flags, message):
+def test_what_vertex_would_refuse_is_refused_first(python, flags, message):
+    python(12)
     assert message in dry_run(*flags.split(), status=2)["error"]
 
 

@@ -2,17 +2,16 @@
 
 import base64
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
 from shardline.cloud import buckets
 from shardline.errors import UsageError
 from shardline.vertex.files import FAILURE_FILE
-from shardline.vertex.request import Request
+from shardline.vertex.request import PYTHON_MINOR, PYTHONS, Request
 
-# The wheel fits this Python alone, and Debian 13 loads one built on any system that we support.
-BASE_IMAGE = f"python:3.{sys.version_info.minor}-slim-trixie"
+# Debian 13 loads a wheel built on any system that we support.
+BASE_IMAGE = f"python:3.{PYTHON_MINOR}-slim-trixie"
 # The first release started Pods from this. docker/trainer.Dockerfile still builds on it.
 POD_IMAGE = "us-docker.pkg.dev/vertex-ai/training/tf-tpu-pod-base-cp310:latest"
 
@@ -20,8 +19,6 @@ _PJRT = {
     "NEXT_PLUGGABLE_DEVICE_USE_C_API": "true",
     "TF_PLUGGABLE_DEVICE_LIBRARY_PATH": "/lib/libtpu.so",
 }
-# The minor versions of Python that these files' pins have wheels for.
-PYTHONS = {"tpu": range(10, 13), "jax": range(11, 14)}
 
 _VERTEX = Path(__file__).parents[1]
 
@@ -90,20 +87,20 @@ def _pins_for(request: Request) -> list[str]:
         _check_python("jax", "JAX")
         return pins("common", "cpu", "jax", *([] if kind == "cpu" else [f"jax-{kind}"]), *presets)
     if kind == "tpu":
-        _check_python("tpu", "TensorFlow's TPU build")
         if presets:
             raise UsageError(
                 f"{request.model} needs KerasHub, whose installation would replace TensorFlow's "
                 "TPU build. Add --backend jax, choose a GPU, or give an --image that has both"
             )
+        _check_python("tpu", "TensorFlow's TPU build")
     return pins("common", kind, *presets)
 
 
 def _check_python(file: str, what: str) -> None:
     minors = PYTHONS[file]
-    if sys.version_info.minor not in minors:
+    if PYTHON_MINOR not in minors:
         raise UsageError(
-            f"the job would run this Python, 3.{sys.version_info.minor}, but {what} needs "
+            f"the job would run this Python, 3.{PYTHON_MINOR}, but {what} needs "
             f"3.{minors[0]} to 3.{minors[-1]}. Launch it from one of those, or give an --image"
         )
 
