@@ -24,7 +24,7 @@ QUICKER = {
     "--size 224": "--size 16 --epochs 1",
     "--model hf://timm/resnet18.a1_in1k --size 160": "--model small --size 32",
     "tuned/ --epochs 5": "tuned/ --epochs 1",
-    "train clean/ out/": "train clean/ out/ --epochs 1",
+    "train clean/ clean-out/": "train clean/ clean-out/ --epochs 1",
     "--deep": "--deep --model trainer:smooth --weights pretrained --size 16",
 }
 
@@ -112,7 +112,7 @@ def test_cleaning_a_dataset():
     clean = shardline.open("clean")
     (record,) = clean.records("train", [clean.filenames("train").index("red/wrong.jpg")])
     assert clean.classes[record.labels[0]] == "blue"
-    assert Path("out/model").exists()
+    assert Path("clean-out/model").exists()
     assert Path("grouped/manifest.json").exists()
 
 
