@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from cloud_support import dry_run
+from cloud_support import PLACE, dry_run, shardline_here
 from support import cli_json, write
 
 
@@ -56,12 +56,7 @@ def is_pod(machine):
 @pytest.fixture
 def python(monkeypatch):
     """Sets the minor version of the Python that seems to launch the job."""
-
-    def launch_from(minor):
-        for module in ("request", "spec.container"):
-            monkeypatch.setattr(f"shardline.vertex.{module}.PYTHON_MINOR", minor)
-
-    return launch_from
+    return lambda minor: monkeypatch.setattr("shardline.vertex.spec.container.PYTHON_MINOR", minor)
 
 
 def test_every_catalogue_entry_gives_a_job_that_keeps_the_rules(python):
@@ -122,6 +117,15 @@ def test_a_tpu_gets_jax_where_tensorflow_has_no_build_for_this_python(python, fl
     replica = json.loads(last["run"][-1]) if "run" in last else last
     assert replica["runtime"].get("backend", "auto") == backend
     assert ("jax[tpu]" in " ".join(last.get("pins", []))) == (backend == "jax")
+
+
+@pytest.mark.parametrize(("minor", "model"), [(12, "efficientnetv2s"), (13, "dinov2-base")])
+def test_the_plan_and_the_model_suit_the_back_end_that_a_tpu_gets(python, minor, model):
+    python(minor)
+    flags = ("--accelerator", "tpu-v2:8", "--dry-run", *PLACE)
+    plan = shardline_here("submit", "gs://photos/ds", "gs://photos/out", *flags).stderr
+    assert model in plan
+    assert ("on JAX" in plan) == (minor == 13)
 
 
 def test_flags_reach_the_job():

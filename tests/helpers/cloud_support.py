@@ -15,9 +15,11 @@ from PIL import Image
 
 import shardline
 from shardline import job
+from shardline.vertex.spec import container
 from support import encode, write
 
 NATIVE = Path(shardline.__file__).parent / "bin" / "shardline"
+ECHO = str(Path(__file__).parents[1] / "stand_ins" / "echo_python")
 PLACE = ("--project", "demo", "--region", "us-central1")
 TINY = ("--size", 8, "--batch-size", 8, "--epochs", 1)
 INSTALLED = ("--accelerator", "cpu", "--image", "trainer")  # This environment is the image.
@@ -39,7 +41,7 @@ class Ended(NamedTuple):
 
 def shardline_here(command, *arguments, status=0):
     words = [NATIVE, command, "--json", *map(str, arguments)]
-    echo = os.environ | {"SHARDLINE_PYTHON": "echo"}
+    echo = os.environ | {"SHARDLINE_PYTHON": ECHO, "PYTHON_MINOR": str(container.PYTHON_MINOR)}
     native = subprocess.run(words, env=echo, capture_output=True, text=True)
     out, err = io.StringIO(), io.StringIO()
     if returned := native.returncode:

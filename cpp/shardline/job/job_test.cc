@@ -207,6 +207,8 @@ TEST_F(Jobs, ADeepAuditFindsTheFeaturesOfItsRun) {
 }
 
 TEST_F(Jobs, ACloudPlanFitsTheBatchAndTheDeviceToItsMachine) {
+  // This machine's Python would have a say in a TPU's back end.
+  setenv("SHARDLINE_PYTHON", "/nonexistent", 1);  // NOLINT(concurrency-mt-unsafe)
   const TrainingPlan gpus = Plan("v100:8");
   EXPECT_EQ(gpus.train.options.batch_size, 8 * 32);
   EXPECT_EQ(gpus.train.runtime.device, "gpu");

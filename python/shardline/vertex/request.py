@@ -1,17 +1,11 @@
 """A training job for Vertex AI, as cpp/shardline/job/cloud describes it."""
 
 import re
-import sys
 from dataclasses import dataclass, fields
 from typing import Any
 
 from shardline._base.escapes import unescape
 from shardline.cloud.jobs import digest as digest  # The first release had it here.
-
-# A job runs the Python that launched it, since Shardline's wheel fits no other.
-PYTHON_MINOR = sys.version_info.minor
-# The minor versions of Python that these files in requirements/ have wheels for.
-PYTHONS = {"tpu": range(10, 13), "jax": range(11, 14)}
 
 
 @dataclass(frozen=True)
@@ -65,12 +59,7 @@ class Request:
     @classmethod
     def from_description(cls, description: dict[str, Any]) -> "Request":
         machine = {field.name: description["machine"].get(field.name) for field in fields(Machine)}
-        train, cloud = description["train"], Cloud(**description["cloud"])
-        installs_for_tpu = machine["kind"] == "tpu" and not cloud.image
-        is_open = train["runtime"].get("backend", "auto") == "auto"
-        if is_open and installs_for_tpu and PYTHON_MINOR not in PYTHONS["tpu"]:
-            train = train | {"runtime": train["runtime"] | {"backend": "jax"}}
-        return cls(train, Machine(**machine), cloud)
+        return cls(description["train"], Machine(**machine), Cloud(**description["cloud"]))
 
     @property
     def dataset(self) -> str:

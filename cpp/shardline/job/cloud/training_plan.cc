@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "shardline/advise/advise.h"
+#include "shardline/storage/gcs/auth/subprocess.h"
 
 namespace shardline::job {
 namespace {
@@ -51,11 +52,23 @@ void ChooseMachine(const advise::Catalogue& catalogue, advise::Workload workload
   plan.reasons = advice.reasons;
 }
 
+// A job runs the Python that launches it. One that does not answer is reported when it is started.
+bool PythonLacksTensorFlowForTpus() {
+  constexpr std::uint64_t kLastMinorVersion = 12;  // As in vertex/spec/container.py.
+  const auto answer = storage::gcs::RunProgram(
+      {Environment("SHARDLINE_PYTHON").value_or("python3"), "--version"}, {});
+  if (!answer) return false;
+  const auto parts = SplitText(answer->output, '.');  // "Python 3.13.1"
+  return parts.size() > 1 && ParseUnsigned(parts[1]) > kLastMinorVersion;
+}
+
 // A Pod's hosts can run JAX from an ordinary container. An --image is taken to hold TensorFlow.
 bool RunsOnJax(const advise::Machine& machine, const TrainingPlan& plan) {
   const std::string& backend = plan.train.runtime.backend;
   if (backend != "auto") return backend == "jax";
-  return !machine.runs_tensorflow || (machine.pod && plan.vertex.image.empty());
+  if (!machine.runs_tensorflow) return true;
+  if (machine.kind != advise::Kind::kTpu || !plan.vertex.image.empty()) return false;
+  return machine.pod || PythonLacksTensorFlowForTpus();
 }
 
 void FitBackend(TrainingPlan& plan) {

@@ -10,7 +10,7 @@ from shardline._base.console import say
 from shardline.cloud.problems import Problems
 from shardline.errors import missing_package
 from shardline.vertex.launch import checks
-from shardline.vertex.request import PYTHON_MINOR, Request
+from shardline.vertex.request import Request
 from shardline.vertex.spec.custom_job import custom_job
 from shardline.vertex.spec.staging import Staging
 
@@ -29,8 +29,6 @@ class Launcher:
             description = description | json.loads(sections)
         self.description = description
         self.request = Request.from_description(description)
-        if self.request.train != description["train"]:
-            say(f"Training on JAX, since TensorFlow has no TPU build for Python 3.{PYTHON_MINOR}")
         self._staging = Staging(self.request)
 
     @functools.cached_property

@@ -2,14 +2,19 @@
 
 import base64
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
 from shardline.cloud import buckets
 from shardline.errors import UsageError
 from shardline.vertex.files import FAILURE_FILE
-from shardline.vertex.request import PYTHON_MINOR, PYTHONS, Request
+from shardline.vertex.request import Request
 
+# A job runs the Python that launched it, since Shardline's wheel fits no other.
+PYTHON_MINOR = sys.version_info.minor
+# The minor versions of Python that these files in requirements/ have wheels for.
+PYTHONS = {"tpu": range(10, 13), "jax": range(11, 14)}
 # Debian 13 loads a wheel built on any system that we support.
 BASE_IMAGE = f"python:3.{PYTHON_MINOR}-slim-trixie"
 # The first release started Pods from this. docker/trainer.Dockerfile still builds on it.
