@@ -114,6 +114,7 @@ def main() -> None:
     parser.add_argument("--flat", action="store_true")
     arguments = parser.parse_args()
 
+    arguments.scratch.mkdir(parents=True, exist_ok=True)
     first: dict[tuple[str, str], float] = {}
     for count in arguments.rows:
         with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
