@@ -1,8 +1,11 @@
 #include "shardline/base/text/spelling.h"
 
 #include <fmt/core.h>
+#include <utf8proc.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <memory>
 #include <numeric>
 #include <utility>
 
@@ -41,6 +44,19 @@ std::string DidYouMean(const std::vector<std::string>& names, std::string_view t
   const bool is_near = name.find(lower) != std::string::npos || lower.starts_with(name) ||
                        EditDistance(name, lower) <= std::max<std::size_t>(2, name.size() / 3);
   return is_near ? fmt::format(". Did you mean {}?", name) : "";
+}
+
+std::string FoldedName(std::string_view name) {
+  constexpr auto kFolding = static_cast<utf8proc_option_t>(
+      UTF8PROC_STABLE | UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+  utf8proc_uint8_t* mapped = nullptr;
+  const auto length = utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(name.data()),
+                                   std::ssize(name), &mapped, kFolding);
+  if (length < 0) return std::string(name);  // It is not UTF-8.
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(mapped, std::free);
+  std::string folded(mapped, mapped + length);
+  folded.erase(folded.find_last_not_of(". \t") + 1);
+  return std::string(folded.empty() ? name : TrimSpace(folded));
 }
 
 }  // namespace shardline
