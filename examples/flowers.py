@@ -31,10 +31,10 @@ def agreement(photos: Path, output: Path) -> float:
     model, dataset = tf.saved_model.load(output / "model"), shardline.open(output / "dataset")
     same = []
     for batch in dataset.batches("test", batch_size=32, size=SIZE):
-        records = dataset.records("test", batch.ids[batch.mask])
+        records = dataset.records("test", batch.ids)
         files = tf.constant([(photos / record.filename).read_bytes() for record in records])
         served = model.signatures["serving_default"](image_bytes=files)["probabilities"].numpy()
-        evaluated = model.logits(batch.images[batch.mask]).numpy()
+        evaluated = model.logits(batch.images).numpy()
         same += (served.argmax(axis=1) == evaluated.argmax(axis=1)).tolist()
     return sum(same) / len(same)
 

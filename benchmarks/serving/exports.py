@@ -31,7 +31,7 @@ def measure(dataset: Path, output: Path) -> bool:
         image[None]
         for split in opened.splits
         for batch in opened.batches(split, 64, size, training=False)
-        for image in batch.images[batch.mask]
+        for image in batch.images
     ]
     expected = [np.argmax(model(tf.constant(image))["probabilities"]) for image in images]
 

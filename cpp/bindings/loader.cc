@@ -140,6 +140,7 @@ void BindLoader(nb::module_& module) {
       .def_rw("threads", &Options::threads)
       .def_rw("epoch", &Options::epoch)
       .def_rw("drop_remainder", &Options::drop_remainder)
+      .def_rw("pad", &Options::pad)
       .def_rw("width", &Options::width)
       .def_rw("policy", &Options::policy)
       .def_rw("erase", &Options::erase)

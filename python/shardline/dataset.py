@@ -4,7 +4,6 @@ import dataclasses
 import importlib
 import json
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ DEFAULT_OUTAGE = 900
 
 Size = int | tuple[int, int]
 
-_NONE_MEANS_DEFAULT = ("epoch", "start_step", "policy", "subset", "sample")
+_NONE_MEANS_DEFAULT = ("epoch", "start_step", "host", "hosts", "policy", "subset", "sample")
 
 
 class Record(NamedTuple):
@@ -44,7 +43,7 @@ class Dataset:
     def _adopt(self, path: str, text: bytes, outage: float, native: Any) -> None:
         self._native = native
         self._manifest = text
-        self._first_epochs: set[object] | None = set()  # Asked for so far; None after a warning.
+        self._counters: dict[tuple[object, ...], loading.EpochCounter] = {}
         self.path = path
         self.outage = outage  # Seconds for which reading waits for a bucket that is down.
         found = manifest.parse(text, path)
@@ -59,19 +58,22 @@ class Dataset:
         splits = ", ".join(f"{name}: {split.records}" for name, split in self.splits.items())
         return f"<shardline.Dataset {self.path!r}, {len(self.classes)} classes, {splits}>"
 
-    def __getstate__(self) -> tuple[str, bytes, str, float]:
-        return self.path, self._manifest, self._native.version if self._native else "", self.outage
+    def __getstate__(self) -> tuple[Any, ...]:
+        version = self._native.version if self._native else ""
+        return self.path, self._manifest, version, self.outage, *self._counters.items()
 
-    def __setstate__(self, state: tuple[str, bytes, str, float]) -> None:
-        path, text, version, outage = state
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        path, text, version, outage, *counters = state
         native = None
         if _engine.available():
             native = _engine.native().Dataset.restore(os.fsencode(path), text, version)
         self._adopt(path, text, outage, native)
+        self._counters.update(counters)
 
     def steps(self, split: str, batch_size: int, hosts: int = 1, **options: Any) -> int:
         """Batches in one epoch of `batches` with these `options`; the same on every host."""
-        return self._request(split, batch_size, hosts=hosts, **options).steps_per_epoch
+        options |= {"hosts": hosts, "pad": True}  # Which changes no count, and suits any hosts.
+        return self._request(split, batch_size, **options).steps_per_epoch
 
     def batches(
         self,
@@ -86,21 +88,22 @@ class Dataset:
         seed: int = 0,
         epochs: int | None = 1,
         start_step: int | None = None,
-        host: int = 0,
-        hosts: int = 1,
+        host: int | None = None,
+        hosts: int | None = None,
         threads: int | None = None,
         epoch: int | None = None,
         drop_remainder: bool = False,
+        pad: bool = False,
         policy: str | None = None,
         erase: float = 0.0,
         order: str = "static",
         subset: float | Iterable[int] | None = None,
         sample: str | Iterable[float] | None = None,
     ) -> loading.Batches:
-        """Full batches of NumPy arrays, decoded on native threads.
+        """Batches of NumPy arrays, decoded on native threads. Each call gives the next epoch.
 
         Args:
-            batch_size: On this host. An epoch's last batch is padded, with `mask` false.
+            batch_size: On this host. An epoch's last batch is short, and never empty.
             size: The side of each image in pixels, or (height, width).
             training: Shuffle and augment. By default, only for the train split.
             augment: "light" or "imagenet" for a random crop and flip, or "none".
@@ -108,18 +111,20 @@ class Dataset:
             eval_crop: "center", "full" or "pad", for images that are not cropped at random.
             epochs: None for no end.
             start_step: The batches to pass over without reading them, counted across epochs.
-            host: Which of the `hosts` equal shares to read.
+            host: Which of the `hosts` equal shares to read. Under a launcher such as torchrun, pass
+                both, or `hosts=1` to read everything.
             threads: By default, every core that the process may use. It never changes a batch.
-            epoch: The first epoch's number, from which `epochs` and `start_step` count. Pass it
-                when you call this once an epoch, or every call gives the same batches.
+            epoch: The first epoch's number, from which `epochs` and `start_step` count. The same
+                number always gives the same batches.
             drop_remainder: Leave out an epoch's last batch unless it is full on every host.
+            pad: Fill an epoch's last batch with black images whose `mask` is false.
             policy: "trivial" for TrivialAugment or "rand" for RandAugment, when training.
             erase: The chance of random erasing, when training.
             order: "elastic" for the same global batches on any number of hosts that divides 64.
             subset: A share of the split, or record ids.
             sample: "balanced", "sqrt", or a weight for each record of the split.
         """
-        request = self._request(
+        request, counter = self._passes(
             split,
             batch_size,
             size,
@@ -135,15 +140,14 @@ class Dataset:
             threads=threads,
             epoch=epoch,
             drop_remainder=drop_remainder,
+            pad=pad,
             policy=policy,
             erase=erase,
             order=order,
             subset=subset,
             sample=sample,
         )
-        batches = self._batches(request)
-        self._warn_of_repeat(request, epoch, start_step)
-        return batches
+        return self._batches(counter.advance(request) if counter else request)
 
     def tf_dataset(
         self,
@@ -164,11 +168,10 @@ class Dataset:
             pad: Give full batches of `(images, labels, weights)`; padding has weight 0.
             options: As for `batches`.
         """
-        request = self._request(split, batch_size, size, **options)
-        self._warn_of_repeat(request, options.get("epoch"), options.get("start_step"))
-        return _tensorflow_module("data").for_keras(
-            self, request, _choose(engine), arguments.flag("pad", pad)
-        )
+        request, counter = self._passes(split, batch_size, size, pad=pad, **options)
+        if request.training and not counter:
+            counter = loading.EpochCounter()  # Keras makes a pass for each epoch, even on resuming.
+        return _tensorflow_module("data").for_keras(self, request, counter, _choose(engine))
 
     def tf_batches(
         self,
@@ -177,12 +180,16 @@ class Dataset:
         size: Size = 224,
         *,
         engine: str | None = None,
+        pad: bool = True,
         **options: Any,
     ) -> Any:
-        """`batches` as a `tf.data.Dataset` of `Batch` with static shapes, the same on each pass."""
-        request = self._request(split, batch_size, size, **options)
-        self._warn_of_repeat(request, options.get("epoch"), options.get("start_step"))
-        return _tensorflow_module("data").for_loop(self, request, _choose(engine))
+        """`batches` as a `tf.data.Dataset` of `Batch`. Without `epoch`, each pass is the next one.
+
+        Args:
+            pad: Keep the shapes static, as XLA and TPUs need. Padding has a false `mask`.
+        """
+        request, counter = self._passes(split, batch_size, size, pad=pad, **options)
+        return _tensorflow_module("data").for_loop(self, request, counter, _choose(engine))
 
     def columns(self, split: str = "train") -> dict[str, Any]:
         """What `pack --keep-columns` carried: an array for each column, indexed by `Batch.ids`.
@@ -226,20 +233,22 @@ class Dataset:
     def _batches(self, request: loading.Request) -> loading.Batches:
         return loading.Batches(self._native, request, self.multi_label, self.outage)
 
-    def _warn_of_repeat(self, request: loading.Request, epoch: object, start_step: object) -> None:
-        deliberate = epoch is not None or start_step is not None
-        if deliberate or not request.training or self._first_epochs is None:
-            return
-        if request.order_key not in self._first_epochs:
-            self._first_epochs.add(request.order_key)
-            return
-        self._first_epochs = None
-        warnings.warn(
-            f"the same epoch of {request.split!r} was asked for twice, so its order and crops "
-            "repeat exactly. Pass epoch= with each epoch's number, or epochs= for several in one "
-            "call. To repeat it on purpose, pass epoch=0",
-            stacklevel=3,
+    def _passes(
+        self, split: str, batch_size: int, size: Size, **options: Any
+    ) -> tuple[loading.Request, loading.EpochCounter | None]:
+        """The first pass, and what moves later ones on, unless they are all the same."""
+        loading.require_share(options.get("host"), options.get("hosts"))
+        request = self._request(split, batch_size, size, **options)
+        if not request.training or options.get("epoch") is not None:
+            return request, None
+        # One process may stand in for several hosts, or for runs with several seeds.
+        key = request.split, request.seed, request.host, request.hosts
+        resumes = request.start_step or (
+            options.get("start_step") is not None and request.epochs != 1
         )
+        if resumes or key not in self._counters:
+            self._counters[key] = loading.EpochCounter()  # Steps count from epoch 0.
+        return request, self._counters[key]
 
     def _split(self, name: str) -> manifest.Split:
         if not isinstance(name, str) or name not in self.splits:

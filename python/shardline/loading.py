@@ -1,9 +1,12 @@
 """What both loader engines share, and the native engine's iterator."""
 
 import importlib
+import json
 import math
 import numbers
 import os
+import sys
+import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -16,11 +19,22 @@ ELASTIC_HOSTS = 64  # As kElasticHosts in the engine.
 
 require_choice = arguments.choice  # The first release's name.
 
+# Where launchers put the number of processes. SLURM_NTASKS alone proves nothing: a batch script has
+# it too, and is one process.
+_WORLD_SIZES = (
+    "WORLD_SIZE",
+    "SLURM_STEP_NUM_TASKS",
+    "OMPI_COMM_WORLD_SIZE",
+    "PMI_SIZE",
+    "HOROVOD_SIZE",
+)
+_TRAINING_ROLES = ("chief", "master", "worker")  # In TF_CONFIG. An evaluator reads everything.
+
 _POLL_SECONDS = 0.05  # How soon a wait notices Ctrl-C, or `close` on another thread.
 
 
 class Batch(NamedTuple):
-    """NumPy arrays or tensors. Padding comes last: black, label 0, id -1 and a false mask."""
+    """NumPy arrays or tensors. Any padding comes last: black, label 0, id -1 and a false mask."""
 
     images: Any  # uint8 [batch, height, width, 3]
     labels: Any  # int32 [batch], or multi-hot [batch, classes]
@@ -53,6 +67,7 @@ class Request:
     hosts: int = 1
     epoch: int = 0
     drop_remainder: bool = False
+    pad: bool = False
     policy: str = "none"
     erase: float = 0.0
     order: str = "static"
@@ -78,6 +93,7 @@ class Request:
         settle("threads", arguments.whole, 0, 1024)
         settle("epoch", arguments.whole, 0, 2**61)
         settle("drop_remainder", arguments.flag)
+        settle("pad", arguments.flag)
         settle("policy", arguments.choice, ("none", "trivial", "rand"))
         settle("erase", arguments.fraction)
         settle("order", arguments.choice, ("static", "elastic"))
@@ -92,6 +108,16 @@ class Request:
             raise UsageError(
                 f"drop_remainder leaves nothing of {self.epoch_records} records. Use a smaller "
                 "batch_size, or keep the remainder"
+            )
+        if self.pad or self.records_on(self.hosts - 1) >= self.steps_per_epoch:
+            return
+        if self.order == "elastic" and self.steps_per_epoch == 1:
+            # The one global batch has the same images in either order, and this one shares them.
+            object.__setattr__(self, "order", "static")
+        if self.records_on(self.hosts - 1) < self.steps_per_epoch:
+            raise UsageError(
+                f"{self.epoch_records} records cannot give each of {self.hosts} hosts an image in "
+                "every step. Pass pad=True, and leave out the images that are marked as padding"
             )
 
     @property
@@ -110,23 +136,18 @@ class Request:
         full, rest = divmod(self.epoch_records, self.global_batch_size)
         return full + (rest > 0 and not self.drop_remainder)
 
-    @property
-    def filled_steps_per_epoch(self) -> int:
-        """Those in which this host has more than padding."""
-        if self.order == "elastic":
-            filled = -(
-                -(self.epoch_records - self.host * self.batch_size) // self.global_batch_size
-            )
-        else:
-            filled = -(-len(self.host_records) // self.batch_size)
-        return min(filled, self.steps_per_epoch)
+    def records_on(self, host: int) -> int:
+        """In an epoch, with any remainder that is dropped."""
+        turn = self.batch_size if self.order == "elastic" else 1
+        rounds, rest = divmod(self.epoch_records, turn * self.hosts)
+        return rounds * turn + min(turn, max(0, rest - host * turn))
 
-    @property
-    def order_key(self) -> tuple[object, ...]:
-        """Equal for requests whose epochs have the same records in the same order."""
-        chosen = (self.subset, self.sample)
-        digests = (c if isinstance(c, str | float) else hash(c.tobytes()) for c in chosen)
-        return self.split, self.seed, self.host, self.hosts, self.order, *digests
+    def records_before(self, step: int) -> int:
+        """On this host. One that has nothing for the last step divides the batch before in two."""
+        records = self.records_on(self.host)
+        before = min(step * self.batch_size, records)
+        would_be_empty = step + 1 == self.steps_per_epoch and before == records and not self.pad
+        return before - self.batch_size // 2 if would_be_empty else before
 
     @property
     def steps(self) -> int | None:
@@ -141,6 +162,59 @@ class Request:
         each, spare = divmod(self.epoch_records, self.hosts)
         start = self.host * each + min(self.host, spare)
         return range(start, start + each + (self.host < spare))
+
+
+class EpochCounter:
+    """Gives each pass over the data the epochs that follow those of the pass before."""
+
+    def __init__(self) -> None:
+        self.name = uuid.uuid4().hex  # Of the variable in which the tf engine counts.
+        self.next = 0
+
+    def advance(self, request: Request) -> Request:
+        first, self.next = self.next, self.next + (request.epochs or 1)
+        return replace(request, epoch=request.epoch + first)
+
+
+def require_share(host: int | None, hosts: int | None) -> None:
+    """Stops a process that shares its job with others, unless it says which records are its own."""
+    if hosts is not None and (host is not None or not isinstance(hosts, numbers.Real) or hosts < 2):
+        return
+    for processes, witness, rank in _launchers():
+        if processes > 1:
+            raise UsageError(
+                f"{witness} says that {processes} processes share this job, and each would read "
+                f"the same records. Pass host={rank}, hosts={processes} to give each its share, "
+                "or hosts=1 to read every record in this process"
+            )
+
+
+def _launchers() -> Iterator[tuple[int, str, str]]:
+    """A number of processes, what gives that number, and where a program finds its rank."""
+    for name in _WORLD_SIZES:
+        if (value := os.environ.get(name, "")).isdecimal():
+            yield int(value), name, "its rank"
+    if os.environ.get("SLURM_PROCID", "0") != "0" and (tasks := os.environ.get("SLURM_NTASKS")):
+        yield int(tasks), "SLURM_NTASKS", "its rank"
+    yield _tensorflow_workers(), "TF_CONFIG", "its index among them"
+    # A framework that the program has not imported has no ranks.
+    group = sys.modules.get("torch.distributed")
+    if group and group.is_available() and group.is_initialized():
+        yield group.get_world_size(), "torch.distributed", "torch.distributed.get_rank()"
+    if (data := sys.modules.get("torch.utils.data")) and (worker := data.get_worker_info()):
+        yield worker.num_workers, "PyTorch's DataLoader", "get_worker_info().id"
+    if (jax := sys.modules.get("jax")) and getattr(jax.distributed, "is_initialized", bool)():
+        yield jax.process_count(), "jax.distributed", "jax.process_index()"
+
+
+def _tensorflow_workers() -> int:
+    try:
+        config = json.loads(os.environ["TF_CONFIG"])
+        if config["task"]["type"] not in _TRAINING_ROLES:
+            return 1
+        return sum(len(config["cluster"].get(role, ())) for role in _TRAINING_ROLES)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return 1  # TensorFlow could not form a cluster from it either.
 
 
 def _subset(name: str, value: Any) -> Any:

@@ -40,7 +40,8 @@ def thread_count():
 def test_an_epoch_holds_each_record_once(dataset, hosts, training):
     seen = []
     for host in range(hosts):
-        batches = list(dataset.batches("train", 4, 8, training=training, host=host, hosts=hosts))
+        share = {"host": host, "hosts": hosts, "epoch": 0}
+        batches = list(dataset.batches("train", 4, 8, training=training, pad=True, **share))
         assert len(batches) == dataset.steps("train", 4, hosts)
         for batch in batches:
             assert batch.images.shape == (4, 8, 8, 3)
@@ -56,7 +57,7 @@ def test_an_epoch_holds_each_record_once(dataset, hosts, training):
 
 def test_batches_do_not_depend_on_threads_or_on_where_they_start(dataset):
     def load(**options):
-        return list(dataset.batches("train", 5, 16, epochs=3, host=1, hosts=2, **options))
+        return list(dataset.batches("train", 5, 16, epoch=0, epochs=3, host=1, hosts=2, **options))
 
     whole = load(threads=1)
     assert same(whole, load(threads=8))

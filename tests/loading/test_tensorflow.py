@@ -112,7 +112,7 @@ def test_a_host_with_no_records_gets_padding(sparse):
 @pytest.mark.parametrize("eval_crop", ["center", "full"])
 def test_the_engines_agree_in_evaluation(sparse, eval_crop):
     options = {"training": False, "eval_crop": eval_crop, "host": 1, "hosts": 2}
-    ours = sparse.batches("train", 8, 24, **options)
+    ours = sparse.batches("train", 8, 24, pad=True, **options)
     for a, b in zip(ours, sparse.tf_batches("train", 8, 24, engine="tf", **options), strict=True):
         assert np.array_equal([a.ids, a.labels, a.mask], [b.ids, b.labels, b.mask])
         assert psnr(a.images, b.images) > 40
@@ -130,6 +130,34 @@ def test_each_pass_is_a_new_epoch_with_a_short_last_batch(dataset, engine):
     padded = dataset.tf_dataset("train", 16, 8, engine=engine, pad=True)
     assert padded.element_spec[0].shape == (16, 8, 8, 3)
     assert sum(weights.numpy().sum() for _, _, weights in padded) == 53
+
+
+@ENGINES
+def test_each_pass_and_each_call_goes_on_to_the_next_epoch(dataset, engine):
+    def load(**options):
+        return fresh.tf_batches("train", 53, 4, engine=engine, **options)
+
+    def orders(batches):
+        return [batch.ids.numpy().tolist() for batch in batches]
+
+    fresh = shardline.open(dataset.path)
+    pinned, moving = load(epoch=0, epochs=3), load()
+    assert orders(pinned) == orders(moving) + orders(moving) + orders(load()) == orders(pinned)
+    assert len(set(map(tuple, orders(pinned)))) == 3
+
+
+@ENGINES
+def test_keras_hosts_take_equal_steps_when_one_runs_out(dataset, engine):
+    def load(host, **options):
+        pairs = dataset.tf_dataset(
+            "train", 13, 4, engine=engine, host=host, hosts=2, epoch=0, epochs=2, **options
+        )
+        return [images.numpy().tobytes() for images, _ in pairs]
+
+    first, second = load(0), load(1)
+    assert [len(images) // 48 for images in first] == [13, 13, 1] * 2
+    assert [len(images) // 48 for images in second] == [13, 7, 6] * 2
+    assert load(1, start_step=2) == second[2:]
 
 
 @ENGINES

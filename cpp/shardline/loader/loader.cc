@@ -21,9 +21,24 @@ namespace {
 constexpr std::uint64_t kUndecodedBytes = 256 << 20;
 constexpr std::uint64_t kSliceBytes = 32 << 20;
 
+std::uint64_t CountOnHost(std::uint64_t records, const Options& options, std::uint64_t host) {
+  // Hosts take the records in turns.
+  const std::uint64_t turn = options.order == Order::kElastic ? options.batch_size : 1;
+  const std::uint64_t round = turn * options.hosts;
+  const std::uint64_t rest = records % round;
+  return (records / round * turn) + std::min(turn, rest - std::min(rest, host * turn));
+}
+
 std::uint64_t CountSteps(const dataset::SplitInfo& split, const Options& options) {
   const std::uint64_t records = CountSelected(split, options);
-  if (!options.drop_remainder) return StepsPerEpoch(records, options.batch_size, options.hosts);
+  if (!options.drop_remainder) {
+    const std::uint64_t steps = StepsPerEpoch(records, options.batch_size, options.hosts);
+    if (options.pad || CountOnHost(records, options, options.hosts - 1) >= steps) return steps;
+    throw Error(ErrorKind::kUsage,
+                "{} records cannot give each of {} hosts an image in every step. Set pad, and "
+                "leave out the images whose mask is 0",
+                records, options.hosts);
+  }
   const std::uint64_t steps = records / options.hosts / options.batch_size;
   if (steps > 0) return steps;
   throw Error(ErrorKind::kUsage,
@@ -69,6 +84,7 @@ Loader::Loader(storage::Storage& storage, dataset::Dataset dataset, Options opti
       options_(Checked(std::move(options))),
       split_(dataset_.SplitNamed(options_.split)),
       steps_(CountSteps(split_, options_)),
+      host_records_(CountOnHost(CountSelected(split_, options_), options_, options_.host)),
       threads_(ThreadCount(options_.threads)),
       target_{options_.width, options_.size},
       image_bytes_(3 * image::Area(target_)),
@@ -109,7 +125,7 @@ void Loader::Produce(const std::stop_token& stop) {
     for (auto reader = StartEpoch(selection, epoch, step, stop); reader; ++epoch, step = 0) {
       std::unique_ptr<EpochReader> following;
       for (; step < steps_; ++step) {
-        Schedule(*reader, epoch, stop);
+        Schedule(*reader, epoch, step, stop);
         if (!following && (reader->AllFetched() || step + 1 == steps_)) {
           following = StartEpoch(selection, epoch + 1, 0, stop);
         }
@@ -137,18 +153,26 @@ std::unique_ptr<EpochReader> Loader::StartEpoch(const Selection& selection, std:
           ? PlanWholeSplit(split_, key)
           : PlanLanes(split_, selection.ForEpoch(key), LanesOf(options_, selection.size()), key);
   return std::make_unique<EpochReader>(storage_, blocks_, dataset_, split_, std::move(plan),
-                                       first_step * options_.batch_size, stop);
+                                       RecordsBefore(first_step), stop);
 }
 
-void Loader::Schedule(EpochReader& reader, std::uint64_t epoch, const std::stop_token& stop) {
-  const std::size_t slots = options_.batch_size;
+std::uint64_t Loader::RecordsBefore(std::uint64_t step) const {
+  const std::uint64_t before = std::min(step * options_.batch_size, host_records_);
+  const bool would_be_empty = step + 1 == steps_ && before == host_records_ && !options_.pad;
+  return would_be_empty ? before - (options_.batch_size / 2) : before;
+}
+
+void Loader::Schedule(EpochReader& reader, std::uint64_t epoch, std::uint64_t step,
+                      const std::stop_token& stop) {
+  const std::size_t count = RecordsBefore(step + 1) - RecordsBefore(step);
+  const std::size_t slots = options_.pad ? options_.batch_size : count;
   const auto job = std::make_shared<Job>();
   job->epoch = epoch;
-  job->slots = SlotsInReadingOrder(options_, std::min<std::uint64_t>(slots, reader.left()));
-  std::vector<RawRecord> records = TakeSlice(reader, slots);
+  job->slots = SlotsInReadingOrder(options_, count);
+  std::vector<RawRecord> records = TakeSlice(reader, count);
 
   // Small batches need a longer queue to keep every thread busy.
-  const std::size_t most_ahead = 3 + (4 * static_cast<std::size_t>(threads_) / slots);
+  const std::size_t most_ahead = 3 + (4 * static_cast<std::size_t>(threads_) / options_.batch_size);
   std::unique_lock lock(mutex_);
   changed_.wait(lock, stop, [&] { return jobs_.size() < most_ahead; });
   if (stop.stop_requested()) throw Error(ErrorKind::kCancelled, "the loader was closed");
@@ -160,7 +184,7 @@ void Loader::Schedule(EpochReader& reader, std::uint64_t epoch, const std::stop_
   while (!records.empty()) {
     const std::size_t first = std::exchange(filled, filled + records.size());
     Dispatch(job, first, std::move(records), stop);
-    records = TakeSlice(reader, slots - filled);
+    records = TakeSlice(reader, count - filled);
   }
   const std::span pixels(job->batch.images.get(), slots * image_bytes_);
   std::ranges::fill(pixels.subspan(filled * image_bytes_), 0);

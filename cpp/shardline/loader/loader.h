@@ -24,10 +24,12 @@ namespace shardline::loader {
 
 class Selection;
 
-// Always full. Padding comes last, with black pixels, label 0, id -1 and a mask of 0.
+// It has `ids.size()` images, and never none. An epoch's last batch is short. A host that would
+// have nothing for that step divides the batch before in two, so all hosts take the same steps.
+// With `Options::pad` it is always full: padding comes last, black, with label 0, id -1 and mask 0.
 struct Batch {
-  std::shared_ptr<std::uint8_t> images;  // batch_size x height x width x 3
-  std::vector<std::int32_t> labels;      // batch_size, or multi-hot: batch_size x classes
+  std::shared_ptr<std::uint8_t> images;  // count x height x width x 3
+  std::vector<std::int32_t> labels;      // count, or multi-hot: count x classes
   std::vector<std::uint8_t> mask;
   std::vector<std::int64_t> ids;  // Record numbers in the split.
 };
@@ -60,7 +62,9 @@ class Loader {
   void Produce(const std::stop_token& stop);
   std::unique_ptr<EpochReader> StartEpoch(const Selection& selection, std::uint64_t epoch,
                                           std::uint64_t first_step, const std::stop_token& stop);
-  void Schedule(EpochReader& reader, std::uint64_t epoch, const std::stop_token& stop);
+  std::uint64_t RecordsBefore(std::uint64_t step) const;
+  void Schedule(EpochReader& reader, std::uint64_t epoch, std::uint64_t step,
+                const std::stop_token& stop);
   void Dispatch(const std::shared_ptr<Job>& job, std::size_t first, std::vector<RawRecord> records,
                 const std::stop_token& stop);
   void Work(Job& job, Slice& slice, const std::stop_token& stop);
@@ -71,7 +75,8 @@ class Loader {
   const dataset::Dataset dataset_;
   const Options options_;
   const dataset::SplitInfo& split_;
-  const std::uint64_t steps_;  // In an epoch.
+  const std::uint64_t steps_;         // In an epoch.
+  const std::uint64_t host_records_;  // In an epoch, with any remainder that is dropped.
   const int threads_;
   const image::Size target_;
   const std::size_t image_bytes_;

@@ -101,9 +101,26 @@ TEST(EpochReader, SamplingOverManyWindowsGivesEachDrawItsRecordAndLetsGoOfIt) {
 TEST(Loader, ABatchOfSeveralSlicesKeepsItsOrder) {
   const auto storage = storage::OpenMemory();
   const dataset::Dataset dataset = GreyDataset(*storage, 14, 6 << 20);
-  std::vector<std::int64_t> singly = LoadIds(*storage, dataset, {.batch_size = 1, .size = 4});
-  singly.resize(16, -1);
+  const std::vector<std::int64_t> singly = LoadIds(*storage, dataset, {.batch_size = 1, .size = 4});
   EXPECT_EQ(LoadIds(*storage, dataset, {.batch_size = 16, .size = 4, .threads = 3}), singly);
+}
+
+TEST(Loader, TheLastBatchIsShortAndNeverEmpty) {
+  const auto storage = storage::OpenMemory();
+  const dataset::Dataset dataset = GreyDataset(*storage, 9);
+  const auto sizes = [&](const Options& options) {
+    Loader loader(*storage, dataset, options);
+    std::vector<std::size_t> found;
+    while (const std::optional<Batch> batch = loader.Next()) found.push_back(batch->labels.size());
+    return found;
+  };
+  using testing::ElementsAre;
+  EXPECT_THAT(sizes({.batch_size = 4, .size = 4}), ElementsAre(4, 4, 1));
+  EXPECT_THAT(sizes({.batch_size = 4, .size = 4, .pad = true}), ElementsAre(4, 4, 4));
+  EXPECT_THAT(sizes({.batch_size = 4, .size = 4, .host = 0, .hosts = 2}), ElementsAre(4, 1));
+  EXPECT_THAT(sizes({.batch_size = 4, .size = 4, .host = 1, .hosts = 2}), ElementsAre(2, 2));
+  EXPECT_THAT([&] { sizes({.batch_size = 1, .size = 4, .hosts = 2}); },
+              Fails(ErrorKind::kUsage, "Set pad"));
 }
 
 TEST(Loader, WhatWasReadWhileAnotherDatasetStoodInIsReadAgain) {

@@ -40,6 +40,7 @@ struct Options {
   std::vector<std::int64_t> ids = {};  // Or, if there are any, only these.
   Sample sample = Sample::kNone;
   std::vector<double> weights = {};  // In place of `sample`: one for each record of the split.
+  bool pad = false;                  // Fill an epoch's last batch up to `batch_size`.
 };
 
 // The same options, with `width` set and `ids` sorted. Throws kUsage if they suit no dataset.

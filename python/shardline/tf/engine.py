@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from shardline.errors import UsageError
-from shardline.loading import LEAST_CROP_AREA, Batch, Request
+from shardline.loading import LEAST_CROP_AREA, Batch, EpochCounter, Request
 from shardline.tf import images as tf_images
 from shardline.tf import records as tf_records
 
@@ -36,19 +36,29 @@ class Pipeline:
         stored = np.array([shard.records for shard in files], np.int64)
         self._first_ids = np.cumsum(stored) - stored
         self._lengths = np.clip(request.epoch_records - self._first_ids, 0, stored)
+        steps = request.steps_per_epoch
+        self._places = steps * request.batch_size if request.pad else request.records_before(steps)
         self._files = tf_records.Files(dataset)
         size = sum(shard.size for shard in files)
         self._buffer = max(1, _SHUFFLE_BYTES * request.records // size)
         chunk_bytes = max(_CONFIRMED_BYTES, 16 * len(dataset._manifest))
         self._chunk = max(1, chunk_bytes * request.records // size)
 
-    def batches(self, first_epoch: tf.Tensor | int = 0) -> tf.data.Dataset:
-        """Full, padded batches, with the epochs numbered from `first_epoch` past the request's."""
+    def passes(self, counter: EpochCounter | None) -> tf.data.Dataset:
+        if not counter:
+            return self._batches(0)
+        return _counted(counter.name, self._request.epochs or 1).flat_map(self._batches)
+
+    def _batches(self, first_epoch: tf.Tensor | int) -> tf.data.Dataset:
+        """With the epochs numbered from `first_epoch` past the request's."""
         request = self._request
         start_epoch, start_step = divmod(request.start_step, request.steps_per_epoch)
+        passed = (
+            start_step * request.batch_size if request.pad else request.records_before(start_step)
+        )
 
         def groups_of(epoch: tf.Tensor) -> tf.data.Dataset:
-            skip = tf.cast(epoch == start_epoch, tf.int64) * start_step * request.batch_size
+            skip = tf.cast(epoch == start_epoch, tf.int64) * passed
             return self._groups(request.epoch + first_epoch + epoch, skip)
 
         last = 2**62 if request.epochs is None else request.epochs
@@ -56,13 +66,16 @@ class Pipeline:
         # Being parallel, it opens the next two groups while it hands on one, across epochs too.
         chunks = groups.interleave(self._chunks, cycle_length=1, num_parallel_calls=1)
         # One map for all epochs, and of a fixed width: the tuner starts at 16 and is slow to widen.
-        return (
+        examples = (
             self._files.confirmed(chunks)
             .prefetch(1)
             .unbatch()
             .map(self._example, num_parallel_calls=request.threads or _DECODED_AT_ONCE)
-            .batch(request.batch_size, drop_remainder=True)
         )
+        if request.pad or request.drop_remainder:
+            return examples.batch(request.batch_size, drop_remainder=True)
+        sizes = np.diff([request.records_before(n) for n in range(request.steps_per_epoch + 1)])
+        return examples.batch(1).rebatch(np.roll(sizes, -start_step))
 
     def _seed(self, purpose: int, epoch: tf.Tensor, item: tf.Tensor | int = 0) -> tf.Tensor:
         # Stateless ops scramble their seed, so distinct seeds are all it takes.
@@ -95,9 +108,9 @@ class Pipeline:
         # Groups of even size, so that the last mixes as well as the others.
         groups = tf.maximum(-(-runs // _GROUP_SHARDS) if self._request.training else runs, 1)
         bounds = tf.range(groups + 1) * runs // groups
-        total = tf.constant([self._request.steps_per_epoch * self._request.batch_size], tf.int64)
+        total = tf.constant([self._places], tf.int64)
         starts = tf.minimum(tf.gather(tf.cumsum(tf.pad(counts, [[1, 0]])), bounds[:-1]), total)
-        ends = tf.concat([starts[1:], total], axis=0)  # The last group ends in the padding.
+        ends = tf.concat([starts[1:], total], axis=0)  # The last group ends in any padding.
 
         def describe(group: tf.Tensor) -> tuple[Any, ...]:
             members = slice(bounds[group], bounds[group + 1])
@@ -202,14 +215,21 @@ def _shuffle(records: tf.data.Dataset, buffer: int, seed: tf.Tensor) -> tf.data.
     return tf.data.experimental.from_variant(variant, records.element_spec)
 
 
-def new_epoch_each_pass(seed: int) -> tf.data.Dataset:
-    """One epoch number, which differs on each pass but is the same on every host."""
-    variant = tf.raw_ops.RandomDatasetV2(
-        seed=mix(seed),
-        seed2=1,
-        seed_generator=tf.raw_ops.DummySeedGenerator(),
-        rerandomize_each_iteration=True,
-        output_types=[tf.int64],
-        output_shapes=[[]],
-    )
-    return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.int64)).take(1)
+def _counted(name: str, stride: int) -> tf.data.Dataset:
+    """One number, which each pass raises by `stride`.
+
+    Its variable goes by name, so no graph captures it, and it lives on the host that reads.
+    """
+
+    def take(zero: tf.Tensor) -> tf.Tensor:
+        count = tf.raw_ops.VarHandleOp(dtype=tf.int64, shape=[], shared_name=f"shardline_{name}")
+        first = tf.cond(
+            tf.raw_ops.VarIsInitializedOp(resource=count),
+            lambda: tf.raw_ops.ReadVariableOp(resource=count, dtype=tf.int64),
+            lambda: zero,
+        )
+        stored = tf.raw_ops.AssignVariableOp(resource=count, value=first + stride)
+        with tf.control_dependencies([stored]):
+            return tf.ensure_shape(first, [])
+
+    return tf.data.Dataset.range(1).map(take)

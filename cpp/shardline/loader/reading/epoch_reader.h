@@ -49,9 +49,6 @@ class EpochReader {
   // Nothing at the end of the epoch.
   std::optional<RawRecord> Next();
 
-  // The records still to come.
-  std::uint64_t left() const { return left_; }
-
   // Whether the last window has been fetched, which leaves room for the next epoch's first.
   bool AllFetched() const;
 

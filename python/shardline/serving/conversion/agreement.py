@@ -33,9 +33,9 @@ def sample_of(dataset: Dataset | None, card: Card, count: int, *splits: str) -> 
     for split in splits or [name for name in dataset.splits if name != "train"] or ["train"]:
         ids = range(min(dataset.splits[split].records, count - len(labels)))
         view: dict[str, Any] = {"training": False, "eval_crop": card.eval_crop, "subset": ids}
-        for batch in dataset.batches(split, 32, sides(card.size), **view) if ids else ():
-            pixels.append(batch.images[batch.mask])
-            for label in batch.labels[batch.mask]:
+        for batch in dataset.batches(split, 32, sides(card.size), hosts=1, **view) if ids else ():
+            pixels.append(batch.images)
+            for label in batch.labels:
                 labels.append(
                     {dataset.classes[i] for i in (np.flatnonzero(label) if label.ndim else [label])}
                 )

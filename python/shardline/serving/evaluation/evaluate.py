@@ -66,12 +66,18 @@ def logits_of(
 ) -> Iterator[Iterator[tuple[Array, Array, Array]]]:
     """With the dataset's labels and the records' ids."""
     batches = dataset.batches(
-        split, batch_size, sides(card.size), training=False, eval_crop=card.eval_crop, subset=subset
+        split,
+        batch_size,
+        sides(card.size),
+        training=False,
+        eval_crop=card.eval_crop,
+        subset=subset,
+        hosts=1,
     )
     with Progress(f"Scoring {split}", len(batches)) as progress:
         yield (
-            (model.logits(images[real]).numpy(), labels[real], ids[real])
-            for images, labels, real, ids in progress.counting(batches)
+            (model.logits(images).numpy(), labels, ids)
+            for images, labels, _, ids in progress.counting(batches)
         )
 
 

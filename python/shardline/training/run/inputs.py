@@ -110,6 +110,8 @@ class Inputs:
         options = self._job.options
         usual = {
             "split": split,
+            "epoch": 0,
+            "pad": True,
             "engine": self._hardware.engine,
             "size": sides(options.size),
             "eval_crop": options.eval_crop,
