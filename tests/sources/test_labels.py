@@ -21,7 +21,7 @@ from support import (
 CLEAN = "path,label,split\nx/0000.jpg,café,train\nx/0001.jpg,big dog,test\n"
 SAVED_OTHERWISE = {
     "excel": "Pets;;\r\n;;\r\nFile Name;Class;Set\r\nx\\0000.jpg; café ;Train\r\n"
-    "x\\0001.jpg;big dog;Test\r\n;;\r\n".encode("cp1252"),
+    "x\\0001.jpg;big dog;Test\r\n;;\r\n".encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "ids": CLEAN.replace(".jpg", "").encode("utf-8-sig"),
     "repeats": (CLEAN * 2).encode(),
@@ -113,20 +113,15 @@ def test_flags_name_what_cannot_be_told(pack, tmp_path):
     assert contents_of(tmp_path / "ds") == {"x/0000.jpg": ("train", "子猫", "猫")}
 
 
-@pytest.mark.parametrize(
-    ("name", "encoding", "garbled"), [("кот", "cp1251", "êîò"), ("żółw", "cp1250", "¿ó³w")]
-)
-def test_the_encoding_reaches_class_and_exclusion_files(tmp_path, name, encoding, garbled):
+@pytest.mark.parametrize(("name", "encoding"), [("кот", "cp1251"), ("café", "cp1252")])
+def test_the_encoding_reaches_class_and_exclusion_files(tmp_path, name, encoding):
     source = class_folders(tmp_path / "in", {name: 2, "dog": 1})
     classes = write(tmp_path / "classes.txt", f"{name}\ndog\n".encode(encoding))
     drop = write(tmp_path / "drop.txt", f"{name}/0000.jpg\n".encode(encoding))
     command = ["pack", source, tmp_path / "ds", "--split", "train=1", "--exclude", drop]
 
-    guess = "is not UTF-8 and was read as Windows-1252, which gives"
-    assert f"drop.txt {guess} '{garbled}/0000.jpg'" in cli(*command, "--dry-run").stderr
+    assert "drop.txt, line 1: this is not UTF-8" in cli(*command, status=1).stderr
     command += ["--classes", classes]
-    assert f"classes.txt {guess} '{garbled}'" in cli(*command, status=1).stderr
-
     assert "warning" not in cli(*command, "--encoding", encoding).stderr
     assert cli_json("inspect", tmp_path / "ds")["classes"] == [name, "dog"]
     assert set(contents_of(tmp_path / "ds")) == {f"{name}/0001.jpg", "dog/0000.jpg"}

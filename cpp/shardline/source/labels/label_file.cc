@@ -260,7 +260,6 @@ LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, con
         fmt::format("columns of {} that are left out: {}; --keep-columns carries them", file_name,
                     dataset::ListNames({names.begin(), names.end()})));
   }
-  reader->lines().NoteEncoding(summary.notes);
   NoteOddClasses(file_name, summary);
   return summary;
 }

@@ -41,7 +41,8 @@ void ListLabelFile(std::string_view text, const Options& options) {
     if (!sound || !paths.insert(entry.path).second) std::abort();
   };
   try {
-    Source source(*bucket, options, {.ways = 2});
+    // As a trial, so that a bad file is not read again in other ways.
+    Source source(*bucket, options, {.ways = 2, .trial_rows = UINT64_MAX});
     while (const std::optional<Part> part = source.NextPart()) List(*bucket, *part, check);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kData && error.kind() != ErrorKind::kUsage) throw;

@@ -106,11 +106,11 @@ TEST_P(LabelFiles, MetadataReplacesFolderLabels) {
 }
 
 TEST_P(LabelFiles, NotesWhatLooksUnintended) {
-  Entries(Csv("a.jpg,Cat\nb.jpg,cat\nc.jpg,caf\xe9|dog,ant"));
-  EXPECT_THAT(layout().notes, ElementsAre(HasSubstr("--root"),
-                                          HasSubstr("line 3 of all.csv gives one image 2 labels"),
-                                          HasSubstr("Windows-1252"), HasSubstr("--label-separator"),
-                                          HasSubstr("'Cat' and 'cat'")));
+  Entries(Csv("a.jpg,Cat\nb.jpg,cat\nc.jpg,cafe|dog,ant"));
+  EXPECT_THAT(
+      layout().notes,
+      ElementsAre(HasSubstr("--root"), HasSubstr("line 3 of all.csv gives one image 2 labels"),
+                  HasSubstr("--label-separator"), HasSubstr("'Cat' and 'cat'")));
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace shardline::source {
 
 std::vector<std::string> ReadClassList(storage::Storage& storage, const std::string& path,
                                        const std::string& encoding,
-                                       std::vector<std::string>* notes) {
+                                       std::vector<std::string>* /*notes*/) {
   const std::optional<storage::ObjectInfo> file = storage.Stat(path);
   if (!file) {
     throw Error(ErrorKind::kNotFound, "the class list {} does not exist; check the path",
@@ -32,7 +32,6 @@ std::vector<std::string> ReadClassList(storage::Storage& storage, const std::str
     throw Error(ErrorKind::kData, "the class list {} is empty; give one class name to a line",
                 Printable(path));
   }
-  if (notes != nullptr) lines.NoteEncoding(*notes);
   return classes;
 }
 

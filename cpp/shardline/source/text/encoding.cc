@@ -1,6 +1,5 @@
 #include "shardline/source/text/encoding.h"
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdint>
@@ -9,9 +8,7 @@
 #include "shardline/base/text/text.h"
 
 namespace shardline::source {
-namespace {
 
-// Python's names for what iconv calls otherwise.
 std::string IconvName(const std::string& encoding) {
   const std::string name = AsciiLower(encoding);
   if (name == "utf-8-sig" || name == "utf_8") return "UTF-8";
@@ -19,8 +16,6 @@ std::string IconvName(const std::string& encoding) {
   if (name == "mac_roman" || name == "macroman") return "MACINTOSH";
   return encoding;
 }
-
-}  // namespace
 
 Transcoder::Transcoder(const std::string& from, const std::string& to)
     : handle_(iconv_open(IconvName(to).c_str(), IconvName(from).c_str())) {
@@ -48,41 +43,29 @@ bool Transcoder::Convert(std::string_view bytes, std::string& out) {
   return failure != EILSEQ;
 }
 
+void Transcoder::Finish(std::string& out) {
+  std::array<char, 16> held = {};
+  char* next = held.data();
+  std::size_t room = held.size();
+  iconv(handle_, nullptr, nullptr, &next, &room);
+  out.append(held.data(), next);
+}
+
+std::optional<std::string> ToUtf8(std::string_view bytes, const std::string& encoding) {
+  Transcoder decoder(encoding.empty() ? "UTF-8" : encoding, "UTF-8");
+  std::string text;
+  if (!decoder.Convert(bytes, text) || decoder.InMidCharacter()) return std::nullopt;
+  decoder.Finish(text);
+  return text;
+}
+
 std::string EncodingByMark(std::string_view start) {
   using std::string_view_literals::operator""sv;
   if (start.starts_with("\xff\xfe\0\0"sv)) return "UTF-32LE";
   if (start.starts_with("\0\0\xfe\xff"sv)) return "UTF-32BE";
   if (start.starts_with("\xff\xfe")) return "UTF-16LE";
   if (start.starts_with("\xfe\xff")) return "UTF-16BE";
-  return "";
-}
-
-std::string GuessWideEncoding(std::string_view start) {
-  start = start.substr(0, 256);
-  std::array<std::size_t, 2> zeros = {};
-  for (std::size_t i = 0; i < start.size(); ++i) zeros[i % 2] += start[i] == '\0' ? 1 : 0;
-  if (zeros[1] > start.size() / 4 && zeros[0] < zeros[1] / 4) return "UTF-16LE";
-  if (zeros[0] > start.size() / 4 && zeros[1] < zeros[0] / 4) return "UTF-16BE";
-  return "";
-}
-
-bool LooksWestern(std::string_view line) {
-  int run = 0;
-  return std::ranges::none_of(line, [&](unsigned char c) {
-    run = c < 0x80 ? 0 : run + 1;
-    return run > 3;
-  });
-}
-
-bool OverrulesUtf8(const std::string& encoding, std::string_view start) {
-  // The last line may be cut in the middle of a character.
-  if (!IsUtf8(start)) start = start.substr(0, start.rfind('\n') + 1);
-  if (!IsUtf8(start) || std::ranges::all_of(start, [](unsigned char c) { return c < 0x80; })) {
-    return false;
-  }
-  std::string text;
-  Transcoder(encoding, "UTF-8").Convert(start, text);
-  return text != start;
+  return start.starts_with("\uFEFF") ? "UTF-8" : "";
 }
 
 }  // namespace shardline::source

@@ -1,13 +1,17 @@
 #pragma once
 
-// From bytes to text, and what can be told about an encoding that nobody named.
+// From bytes to text. No encoding is ever guessed.
 
 #include <iconv.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 namespace shardline::source {
+
+// Takes Python's names for an encoding too.
+std::string IconvName(const std::string& encoding);
 
 // Converts a stream from one encoding to another.
 class Transcoder {
@@ -22,6 +26,9 @@ class Transcoder {
   // in the next call.
   bool Convert(std::string_view bytes, std::string& out);
 
+  // Appends the last letter, if it was held back in case an accent followed.
+  void Finish(std::string& out);
+
   bool InMidCharacter() const { return !pending_.empty(); }
 
  private:
@@ -29,16 +36,10 @@ class Transcoder {
   std::string pending_;
 };
 
-// UTF-16 or UTF-32, if a file starts with its byte order mark. Otherwise empty.
+// Nothing if `bytes` are not text in `encoding`, which is UTF-8 if empty.
+std::optional<std::string> ToUtf8(std::string_view bytes, const std::string& encoding);
+
+// What the byte order mark at the start of a file says. Empty if there is none.
 std::string EncodingByMark(std::string_view start);
-
-// UTF-16 without a mark, which the zero half of each ASCII character gives away. Otherwise empty.
-std::string GuessWideEncoding(std::string_view start);
-
-// Western words have an accent here and there; other scripts are runs of high bytes.
-bool LooksWestern(std::string_view line);
-
-// Whether a file starts as valid UTF-8, which `encoding` turns into other text.
-bool OverrulesUtf8(const std::string& encoding, std::string_view start);
 
 }  // namespace shardline::source

@@ -1,12 +1,12 @@
+#include "shardline/source/text/encoding.h"
+
 #include "shardline/source/selection/exclusions.h"
 #include "shardline/source/test_source.h"
 
 namespace shardline::source {
 namespace {
 
-using testing::AllOf;
 using testing::ElementsAre;
-using testing::HasSubstr;
 
 class Encodings : public testing::Test {
  protected:
@@ -21,25 +21,31 @@ class Encodings : public testing::Test {
   const std::string cat = "\xea\xee\xf2";  // In Windows-1251.
 };
 
-TEST_F(Encodings, AGuessShowsWhatItMadeOfANameInEachKindOfFile) {
-  const Options options{.source = Put("photos/l.csv", "path,label\nкот/1.jpg,x\n2.jpg," + cat),
-                        .exclude = Put("drop.txt", "a.jpg\n" + cat + "/1.jpg")};
-  const auto warns = [](const char* file, const char* name) {
-    return AllOf(HasSubstr(file), HasSubstr("Windows-1252"), HasSubstr(name),
-                 HasSubstr("--encoding"));
-  };
-  EXPECT_THAT(Divide(bucket, options, {.classes = Put("classes.txt", "\xbf\xf3\xb3w")}).notes,
-              ElementsAre(warns("drop.txt", "'êîò/1.jpg'"), warns("classes.txt", "'¿ó³w'"),
-                          warns("l.csv", "'êîò'")));
+TEST_F(Encodings, BytesConvertWhollyOrNotAtAll) {
+  EXPECT_EQ(ToUtf8(cat, "cp1251"), "кот");
+  EXPECT_EQ(ToUtf8("кот", ""), "кот");
+  EXPECT_EQ(ToUtf8("\xe0\xe1", "cp1255"), "\u05d0\u05d1");
+  EXPECT_EQ(ToUtf8(cat, ""), std::nullopt);
+  EXPECT_EQ(ToUtf8("\x94", "shift_jis"), std::nullopt);
 }
 
-TEST_F(Encodings, Utf16IsAGuessOnlyWithoutItsMark) {
+TEST_F(Encodings, EachKindOfFileStopsAtALineThatIsNotUtf8) {
+  const std::string file = Put("photos/l.csv", "кот/1.jpg,x\n2.jpg,caf\xe9");
+  const auto stops = Fails(ErrorKind::kData,
+                           "l.csv, line 2: this is not UTF-8 text; save the file as UTF-8, or name "
+                           "its encoding with --encoding");
+  EXPECT_THAT([&] { Divide(bucket, {file}, {}); }, stops);
+  EXPECT_THAT([&] { Divide(bucket, {"gs://b/photos"}, {.classes = file}); }, stops);
+  EXPECT_THAT([&] { Divide(bucket, {.source = "gs://b/photos", .exclude = file}, {}); }, stops);
+  EXPECT_THAT([&] { Divide(bucket, {.source = "gs://b/photos", .relabel = file}, {}); }, stops);
+}
+
+TEST_F(Encodings, Utf16NeedsItsMarkOrTheFlag) {
   const std::string text("x\0y\0\n\0\xe9\0", 8);
-  const auto notes = [&](const std::string& bytes) {
-    return Divide(bucket, {"gs://b/photos"}, {.classes = Put("classes.txt", bytes)}).notes;
-  };
-  EXPECT_THAT(notes(text), ElementsAre(HasSubstr("read as UTF-16LE, which gives 'é'")));
-  EXPECT_THAT(notes("\xff\xfe" + text), ElementsAre());
+  const std::string file = Put("classes.txt", text);
+  EXPECT_THAT([&] { ReadClassList(bucket, file); }, Fails(ErrorKind::kData, "line 1: this is not"));
+  EXPECT_THAT(ReadClassList(bucket, file, "utf-16le"), ElementsAre("xy", "é"));
+  EXPECT_THAT(ReadClassList(bucket, Put("classes.txt", "\xff\xfe" + text)), ElementsAre("xy", "é"));
 }
 
 TEST_F(Encodings, TheFlagReachesClassAndExclusionFiles) {
@@ -52,11 +58,6 @@ TEST_F(Encodings, TheFlagReachesClassAndExclusionFiles) {
   options.exclude = Put("drop.txt", cat + "/1.jpg");
   EXPECT_THAT(ListAll(bucket, Divide(bucket, options, {}).parts),
               ElementsAre("кот/1.jpg: ignored excluded"));
-
-  Put("drop.txt", "кот/1.jpg");
-  EXPECT_THAT(Divide(bucket, options, {}).notes,
-              ElementsAre(HasSubstr("looks like UTF-8, but was read as --encoding cp1251, which "
-                                    "gives 'РєРѕС‚/1.jpg'")));
 }
 
 TEST_F(Encodings, ExclusionsAreWrittenAsTheyWillBeRead) {

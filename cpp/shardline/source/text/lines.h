@@ -21,8 +21,8 @@ inline constexpr std::size_t kLongestRow = 1'000'000;
 // Without the spaces, of any kind, and the invisible marks at either end.
 std::string_view TrimBlank(std::string_view text);
 
-// Streams a text file as lines of UTF-8, whatever its line ends. An `encoding` always holds.
-// Without one, UTF-16 and UTF-32 are recognised, and a line that is not UTF-8 is Windows-1252.
+// Streams a text file as lines of UTF-8, whatever its line ends. The file is in the encoding that
+// its byte order mark says, else in `encoding`, else in UTF-8.
 class LineReader {
  public:
   LineReader(storage::Storage& storage, const storage::ObjectInfo& file, std::string encoding);
@@ -37,10 +37,7 @@ class LineReader {
   const std::string& path() const { return path_; }
   std::uint64_t line() const { return line_; }  // Of the last one returned, from 1.
   std::uint64_t bytes_read() const { return bytes_read_; }
-  bool guessed_encoding() const { return guessed_; }
-
-  // Adds a warning that shows a decoded name, if the lines so far may have been misread.
-  void NoteEncoding(std::vector<std::string>& notes) const;
+  void NoteEncoding(std::vector<std::string>& /*notes*/) const {}
 
   // An error in the data, naming the file and the line.
   Error Problem(std::uint64_t line, std::string_view cause) const;
@@ -50,20 +47,11 @@ class LineReader {
   Error NotInEncoding(std::uint64_t line) const;
   std::optional<std::string_view> Read();
   bool Refill();
-  void ChooseEncoding(std::string_view start);
-  void Guess(std::string_view encoding);
-  std::string_view Clean(std::string_view line);
-  std::string_view ReadAsWestern(std::string_view line);
 
   const std::string path_;
-  const bool is_named_;  // Whether the caller gave the encoding.
   std::string encoding_;
   storage::BlockReader blocks_;
-  std::unique_ptr<Transcoder> decoder_;
-  std::unique_ptr<Transcoder> western_;
-  bool guessed_ = false;
-  std::string doubt_;  // About the encoding, and a name that it gave.
-  std::string sample_;
+  std::unique_ptr<Transcoder> decoder_;  // None for UTF-8.
   bool started_ = false;
   bool after_return_ = false;
   std::string text_;

@@ -26,25 +26,13 @@ std::string Decomposed(const std::string& text) {
   return result ? reinterpret_cast<const char*>(result.get()) : text;
 }
 
-// The bytes of an old archive's file name, which the label file's reader turned into UTF-8.
-std::string AsLatin1(const std::string& text) {
-  std::string bytes;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const bool two_bytes = (text[i] & 0xfe) == 0xc2 && i + 1 < text.size();
-    bytes += two_bytes ? static_cast<char>(((text[i] & 3) << 6) | (text[i + 1] & 0x3f)) : text[i];
-    i += two_bytes ? 1 : 0;
-  }
-  return bytes;
-}
-
 // Folders and files are often made by different tools, so each may be spelt its own way.
 std::set<std::string> OtherSpellings(const Reference& reference) {
   const std::string written = reference.path.substr(reference.root_size);
   if (std::ranges::all_of(written, [](unsigned char c) { return c < 0x80; })) return {};
   const auto forms = [&](std::string_view part) {
     const std::string composed = ComposeAccents(part);
-    return std::set{std::string(part), composed, Decomposed(composed),
-                    IsOnDisk(reference.path) ? AsLatin1(composed) : composed};
+    return std::set{std::string(part), composed, Decomposed(composed)};
   };
   std::set<std::string> paths;
   for (const std::string& folder : forms(storage::FolderOf(written))) {

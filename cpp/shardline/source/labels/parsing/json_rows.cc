@@ -128,7 +128,9 @@ class JsonRows final : public RowReader {
   std::string Text(const Json& value, const char* key, const Row& row) {
     if (value.is_null()) return {};
     if (value.is_string()) {
-      const std::string_view text = TrimBlank(value.get_ref<const std::string&>());
+      const auto& whole = value.get_ref<const std::string&>();
+      if (holds_corrections()) return UnescapeBytes(whole);
+      const std::string_view text = TrimBlank(whole);
       return from_python_ ? UnescapeBytes(text) : std::string(text);
     }
     if (value.is_primitive()) return value.dump();

@@ -40,9 +40,16 @@ bool IsListText(std::string_view cell) {
 std::unique_ptr<RowReader> RowReader::Open(storage::Storage& storage,
                                            const storage::ObjectInfo& file,
                                            const Options& options) {
-  auto lines = std::make_unique<LineReader>(storage, file, options.encoding);
+  auto lines = std::make_unique<LineReader>(storage, file,
+                                            HoldsPythonRows(file.path) ? "" : options.encoding);
   if (StartsLikeJson(*lines)) return ReadJsonRows(std::move(lines), options);
   return ReadTable(std::move(lines), options);
+}
+
+std::unique_ptr<RowReader> RowReader::OpenCorrections(storage::Storage& storage,
+                                                      const storage::ObjectInfo& file,
+                                                      const std::string& encoding) {
+  return Open(storage, file, {.encoding = encoding, .relabel = file.path});
 }
 
 RowReader::RowReader(std::unique_ptr<LineReader> lines, Options options)
@@ -63,10 +70,6 @@ bool RowReader::Next(Row& row) {
 
   if (row.path.empty()) {
     throw lines_->Problem(row.line, "there is a label but no image; fill it in or delete the row");
-  }
-  const auto broken = [](const std::string& text) { return text.find('\n') != std::string::npos; };
-  if (broken(row.path) || std::ranges::any_of(row.labels, broken)) {
-    throw lines_->Problem(row.line, "a path or a label runs on to the next line; check its quotes");
   }
   row.negative = row.labels.empty() && (row.negative || row.label_list);
   std::ranges::sort(row.labels);

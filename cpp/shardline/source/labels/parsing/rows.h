@@ -40,6 +40,10 @@ class RowReader {
  public:
   static std::unique_ptr<RowReader> Open(storage::Storage& storage, const storage::ObjectInfo& file,
                                          const Options& options);
+  // A --relabel file. As JSON it spells names exactly, as EscapeBytes does, so it can name any.
+  static std::unique_ptr<RowReader> OpenCorrections(storage::Storage& storage,
+                                                    const storage::ObjectInfo& file,
+                                                    const std::string& encoding);
   virtual ~RowReader() = default;
 
   // Overwrites `row`; false at the end.
@@ -74,6 +78,7 @@ class RowReader {
   void NoteLeftOut(const Columns& columns, const Cells& header);
 
   const Options& options() const { return options_; }
+  bool holds_corrections() const { return lines_->path() == options_.relabel; }
 
  private:
   const std::unique_ptr<LineReader> lines_;

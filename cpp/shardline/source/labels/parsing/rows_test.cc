@@ -38,7 +38,7 @@ TEST(Rows, EveryWayOfSavingATableReadsTheSame) {
            "a b.jpg\u00a0caf\u00e9\nc.png\u3000big dog",
            "file label\na b.jpg caf\u00e9\nc.png big dog",
            "Pets, 2024\n\nFile Name;Class;\r\n;;\r\n a b.jpg ;\u00a0café;\nc.png;big dog",
-           "Image labels\na b.jpg\tcaf\xe9\nc.png\tbig dog\n",
+           "Image labels\na b.jpg\tcaf\u00e9\nc.png\tbig dog\n",
            "sep=|\nfoto|especie\na b.jpg|caf\u00e9\nc.png|big dog\n",
            ",id,scan,breed\n0,7,a b.jpg,caf\u00e9\n1,8,c.png,big dog\n",
            R"(path,note,label
@@ -47,7 +47,6 @@ TEST(Rows, EveryWayOfSavingATableReadsTheSame) {
               c.png,5" tall,big dog)",
            "# made by hand\npath,label\na b.jpg,caf\u00e9\n\uFEFFpath,label\nc.png,big dog\n# end",
            Utf16(u"\uFEFFpath\tlabel\r\na b.jpg\tcaf\u00e9\r\nc.png\tbig dog\r\n"),
-           Utf16(u"path,label\na b.jpg,caf\u00e9\nc.png,big dog\n"),
            "```csv\npath,label\na b.jpg,caf\u00e9\nc.png,big dog\n```",
            R"(// exported today
               {"image": "a b.jpg", "class": "caf\u00e9"}
@@ -124,7 +123,7 @@ TEST(Rows, ADoubtNamesItsLineAndCause) {
       {"path,label\na.jpg,\"x\nb.jpg,y\"", "line 2: a path or a label runs on"},
       {"train,a.jpg,x\ntets,b.jpg,x", "line 2: 'tets' is not a split"},
       {"a.jpg 1 0\nb.jpg 0 1", "line 1: several numbers"},
-      {"a.jpg,x\nb.jpg,\xea\xee\xf8\xea\xe0", "line 2: this is neither UTF-8"},
+      {"a.jpg,x\nb.jpg,\xea\xee\xf8\xea\xe0", "line 2: this is not UTF-8"},
       {"{\"path\": \"a.jpg\"}\n{\"path\": }", "line 2: the row is not valid JSON"},
       {"{\"path\": \"a.jpg\"}\n{\"path\": \"b", "line 2: this JSON object is never closed"},
       {"a.jpg,x\nb.jpg," + std::string(kLongestRow, 'x'), "line 2: the row is over the limit"},
@@ -147,15 +146,18 @@ TEST(Rows, ALineEndOrACharacterMaySpanTwoBlocks) {
   }
 }
 
-TEST(Rows, ANamedEncodingWinsOverWhatTheFileLooksLike) {
-  // In Windows-1251 these two letters are UTF-16's byte order mark.
-  EXPECT_THAT(RowsOf("\xff\xfe.jpg,\xea\xee\xf2", {.encoding = "cp1251"}),
-              ElementsAre("яю.jpg: кот"));
+TEST(Rows, AByteOrderMarkWinsOverANamedEncodingAndNothingElseDoes) {
   EXPECT_THAT(RowsOf("a.jpg,é", {.encoding = "latin-1"}), ElementsAre("a.jpg: Ã©"));
   EXPECT_THAT(RowsOf("\uFEFFa.jpg,é", {.encoding = "utf-8-sig"}), ElementsAre("a.jpg: é"));
   EXPECT_THAT(RowsOf(Utf16(u"\uFEFFa.jpg,é"), {.encoding = "utf-16"}), ElementsAre("a.jpg: é"));
-  EXPECT_THAT(ReadingOf(Utf16(u"\uFEFFa.jpg,x"), {.encoding = "cp1251"}),
-              Fails(ErrorKind::kData, "line 1: this is not cp1251 text"));
+  EXPECT_THAT(RowsOf("\uFEFFa.jpg,é", {.encoding = "cp1251"}), ElementsAre("a.jpg: é"));
+  EXPECT_THAT(RowsOf(Utf16(u"\uFEFFa.jpg,é"), {.encoding = "cp1251"}), ElementsAre("a.jpg: é"));
+}
+
+TEST(Rows, APathMayHoldALineBreak) {
+  EXPECT_THAT(RowsOf("path,label\n\"a\nb.jpg\",x"), ElementsAre("a\nb.jpg: x"));
+  EXPECT_THAT(RowsOf(R"({"path": "a\nb.jpg", "label": "x"})"), ElementsAre("a\nb.jpg: x"));
+  EXPECT_THAT(ReadingOf("path,label\n\"a.jpg,x\nb.jpg\",y"), Fails(ErrorKind::kData, "runs on"));
 }
 
 RC_GTEST_PROP(Rows, ARowSplitsTheSameALineAtATime, ()) {

@@ -57,7 +57,19 @@ class TableRows final : public RowReader {
     } else {
       ReadVertexRow(row);
     }
+    if (lines().line() > row.line) RefuseStrayQuote(row);
     return true;
+  }
+
+  // A file's name may hold a line break, but one that has swallowed a row holds a delimiter too.
+  void RefuseStrayQuote(const Row& row) const {
+    const auto broken = [](const std::string& text) { return text.find('\n') < text.size(); };
+    const char delimiter = shape_.delimiter == kPathThenLabel ? kBlanks : shape_.delimiter;
+    if ((broken(row.path) && row.path.find(delimiter) != std::string::npos) ||
+        std::ranges::any_of(row.labels, broken)) {
+      throw lines().Problem(row.line,
+                            "a path or a label runs on to the next line; check its quotes");
+    }
   }
 
   // An id may start with # too, but then it has a label in another cell.
