@@ -204,9 +204,8 @@ Plan MakePlan(storage::Storage& storage, const Options& options, const source::O
   const source::Job job{
       .dataset = options.dataset, .classes = options.classes, .progress = progress};
   RequireImages(storage, summary, options, overview, job);
-  source::Review review =
-      source::ReviewListing(storage, options.source, job,
-                            {overview, summary.sample, summary.classes, summary.Images().images});
+  source::ReviewListing(storage, options.source, job,
+                        {overview, summary.sample, summary.classes, summary.Images().images});
   RequireResizeChoice(summary.Images(), options);
   Plan plan{.options = options,
             .layout = overview.description,
@@ -216,8 +215,6 @@ Plan MakePlan(storage::Storage& storage, const Options& options, const source::O
             .rejected = summary.rejected,
             .ignored = summary.ignored,
             .group_splits = std::move(summary.group_splits),
-            .warnings = std::move(review.warnings),
-            .suggestions = std::move(review.suggestions),
             .pattern = overview.pattern};
   const bool balanced = Stratify(summary, plan);
   if (plan.volumes[Split::kTrain].images == 0) {
