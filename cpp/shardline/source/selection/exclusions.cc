@@ -1,7 +1,10 @@
 #include "shardline/source/selection/exclusions.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include "shardline/base/hash.h"
 #include "shardline/base/json/json.h"
 #include "shardline/source/selection/names.h"
 #include "shardline/source/selection/per_job.h"
@@ -9,6 +12,41 @@
 #include "shardline/source/text/lines.h"
 
 namespace shardline::source {
+namespace {
+
+constexpr std::string_view kAuditMarks = "# From shardline audit:";
+
+std::string AuditMark(std::string_view name) { return fmt::format("{:08x}", Hash(name) >> 32); }
+
+struct Exclusion {
+  std::string name;
+  std::optional<dataset::Split> split = {};
+  bool has_other_keys = false;
+};
+
+// Nothing for a blank line or a comment.
+std::optional<Exclusion> ParseExclusion(std::string_view line) {
+  line = TrimBlank(line);
+  if (line.empty() || line.starts_with('#')) return std::nullopt;
+  if (line.starts_with('"') && line.ends_with('"') && !Json::accept(line)) {
+    line = line.substr(1, line.size() - 2);  // A spreadsheet's quotes.
+  }
+  if (!line.starts_with('"') && !line.starts_with("{\"")) return Exclusion{NameAsListed(line)};
+  return ReadJson(line, "the line", [&](const Json& json) {
+    const Json& path = json.is_string() ? json : json.at("path");
+    Exclusion exclusion{NameAsListed(UnescapeBytes(path.get<std::string>()))};
+    if (json.contains("split")) {
+      exclusion.split = SplitCalled(json.at("split").get<std::string>());
+      if (!exclusion.split) {
+        throw Error(ErrorKind::kData, "the split must be train, validation or test");
+      }
+    }
+    exclusion.has_other_keys = json.size() > (exclusion.split ? 2 : 1);
+    return exclusion;
+  });
+}
+
+}  // namespace
 
 std::string NameAsListed(std::string_view typed) {
   std::string name = ComposeAccents(typed);
@@ -29,15 +67,27 @@ Exclusions::Exclusions(storage::Storage& storage, Options options) : options_(st
     throw Error(ErrorKind::kNotFound, "the --exclude file {} does not exist; check the path",
                 Printable(options_.exclude));
   }
+  std::set<std::string, std::less<>> marks;
+  std::set<ImageKey> repeated;  // The audit repeats no line, so the user wrote one of them.
   LineReader lines(storage, *file, options_.encoding);
   while (const std::optional<std::string_view> line = lines.Next()) {
+    if (line->starts_with(kAuditMarks)) {
+      for (const std::string_view mark : SplitText(TrimBlank(*line), ' ')) marks.emplace(mark);
+    }
     try {
-      Add(TrimBlank(*line));
+      std::optional<Exclusion> exclusion = ParseExclusion(*line);
+      if (!exclusion) continue;
+      ImageKey key(std::move(exclusion->name), std::nullopt);
+      if (exclusion->split) key.second = OriginOf(exclusion->split, options_);
+      if (!images_.emplace(key, lines.line()).second) repeated.insert(key);
     } catch (const Error& error) {
       throw lines.Problem(lines.line(), error.what());
     }
   }
-  lines.NoteEncoding(notes_);
+  for (const auto& [key, line] : images_) {
+    if (marks.contains(AuditMark(key.first)) && !repeated.contains(key)) from_audit_.insert(key);
+  }
+  if (!from_audit_.empty() && !options_.relabel.empty()) relabelling_.emplace(storage, options_);
 }
 
 std::shared_ptr<const Exclusions> Exclusions::OfJob(storage::Storage& storage,
@@ -46,33 +96,52 @@ std::shared_ptr<const Exclusions> Exclusions::OfJob(storage::Storage& storage,
   return ReadOncePerJob<Exclusions>(storage, options, job);
 }
 
-void Exclusions::Add(std::string_view line) {
-  if (line.empty() || line.starts_with('#')) return;
-  if (line.starts_with('"') && line.ends_with('"') && !Json::accept(line)) {
-    line = line.substr(1, line.size() - 2);  // A spreadsheet's quotes.
-  }
-  if (!line.starts_with('"') && !line.starts_with("{\"")) {
-    names_.insert(NameAsListed(line));
-    return;
-  }
-  ReadJson(line, "the line", [&](const Json& json) {
-    const Json& path = json.is_string() ? json : json.at("path");
-    std::string name = NameAsListed(UnescapeBytes(path.get<std::string>()));
-    if (!json.contains("split")) {
-      names_.insert(std::move(name));
-    } else if (const auto split = SplitCalled(json.at("split").get<std::string>())) {
-      names_by_origin_.emplace(std::move(name), OriginOf(split, options_));
-    } else {
-      throw Error(ErrorKind::kData, "the split must be train, validation or test");
-    }
+bool Exclusions::Holds(const Entry& entry) const {
+  if (images_.empty()) return false;
+  return std::ranges::any_of(KeysOf(entry, options_), [&](const ImageKey& key) {
+    if (!images_.contains(key)) return false;
+    return !relabelling_ || !IsFromAudit(key) || relabelling_->LabelsOf(entry) == nullptr;
   });
 }
 
-bool Exclusions::Holds(const Entry& entry) const {
-  if (size() == 0) return false;
-  const std::string name = NameAsListed(entry.name);
-  return names_.contains(name) || names_.contains(NameAsListed(entry.path)) ||
-         names_by_origin_.contains({name, OriginOf(entry.split, options_)});
+std::uint64_t FirstForeignLine(std::string_view text) {
+  if (text.find(kAuditMarks) != std::string_view::npos) return 0;
+  std::uint64_t number = 0;
+  for (const std::string_view line : SplitText(text, '\n')) {
+    ++number;
+    try {
+      const std::optional<Exclusion> exclusion = ParseExclusion(line);
+      if (exclusion && (exclusion->has_other_keys || !NamesSomeImage(exclusion->name)))
+        return number;
+    } catch (const Error&) {
+      return number;
+    }
+  }
+  return 0;
+}
+
+std::string WithAuditLines(std::string text, std::string_view lines) {
+  std::set<std::pair<std::string, std::optional<dataset::Split>>> listed;
+  for (const std::string_view line : SplitText(text, '\n')) {
+    if (const auto exclusion = ParseExclusion(line))
+      listed.emplace(exclusion->name, exclusion->split);
+  }
+  std::vector<std::string> marks;
+  for (const std::string_view line : SplitText(lines, '\n')) {
+    const std::optional<Exclusion> exclusion = ParseExclusion(line);
+    if (!exclusion || listed.contains({exclusion->name, std::nullopt}) ||
+        !listed.emplace(exclusion->name, exclusion->split).second) {
+      continue;
+    }
+    (text += line) += '\n';
+    marks.push_back(AuditMark(exclusion->name));
+  }
+  constexpr std::size_t kMarksOnLine = 8;
+  for (std::size_t i = 0; i < marks.size(); i += kMarksOnLine) {
+    const auto end = marks.begin() + std::min(i + kMarksOnLine, marks.size());
+    text += fmt::format("{} {}\n", kAuditMarks, fmt::join(marks.begin() + i, end, " "));
+  }
+  return text;
 }
 
 std::string ExclusionText(storage::Storage& storage, const std::string& path,

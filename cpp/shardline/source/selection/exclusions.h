@@ -3,6 +3,9 @@
 // The --exclude file: a line for each image to leave out, by its image/filename. Blank lines and
 // lines that start with # say nothing. A line may also be a JSON string, or an object with "path"
 // and "split" for a name that --validation or --test has too.
+//
+// `audit` follows the lines that it adds with comments that hold a hash of each name. Those lines
+// alone give way to --relabel, wherever the user moves them or puts other lines.
 
 #include <cstddef>
 #include <cstdint>
@@ -15,6 +18,7 @@
 
 #include "shardline/source/entry.h"
 #include "shardline/source/options.h"
+#include "shardline/source/selection/relabelling.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::source {
@@ -38,17 +42,24 @@ class Exclusions {
                                                  std::uint64_t job);
 
   bool Holds(const Entry& entry) const;
-  std::size_t size() const { return names_.size() + names_by_origin_.size(); }
-  const std::vector<std::string>& notes() const { return notes_; }
+  bool IsFromAudit(const ImageKey& key) const { return from_audit_.contains(key); }
+
+  const NamedImages& images() const { return images_; }
+  std::size_t size() const { return images_.size(); }
+  std::vector<std::string> notes() const { return {}; }
 
  private:
-  void Add(std::string_view line);
-
   Options options_;
-  std::vector<std::string> notes_;
-  std::set<std::string> names_;
-  std::set<std::pair<std::string, std::string_view>> names_by_origin_;
+  NamedImages images_;
+  std::set<ImageKey> from_audit_;
+  std::optional<Relabelling> relabelling_;  // If any line may give way to it.
 };
+
+// The number of the first line that shows `text` to be no list of exclusions, or else 0.
+std::uint64_t FirstForeignLine(std::string_view text);
+
+// `text`, followed by those of an audit's `lines` that it lacks.
+std::string WithAuditLines(std::string text, std::string_view lines);
 
 // The file's lines as UTF-8, each with its end. Empty if it is absent.
 std::string ExclusionText(storage::Storage& storage, const std::string& path,

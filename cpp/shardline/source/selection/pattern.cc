@@ -83,10 +83,12 @@ std::string Translate(std::string_view typed, std::vector<PathField>& fields) {
 
 struct Pattern::Compiled {
   explicit Compiled(std::string_view text)
-      : regex(Translate(text, fields), Regex::Text::kBytes, "the pattern") {}
+      : regex(Translate(text, fields), Regex::Text::kBytes, "the pattern"),
+        has_backslashes(text.find('\\') != std::string_view::npos) {}
 
   std::vector<PathField> fields;
   Regex regex;
+  bool has_backslashes;  // Then they may be in the files' very names.
 };
 
 Pattern::Pattern(std::string_view text) : compiled_(std::make_shared<Compiled>(text)) {}
@@ -102,6 +104,7 @@ std::optional<Placement> Pattern::Match(std::string_view path) const {
   std::string composed;
   for (const std::string_view name : SplitText(path, '/')) composed += ComposeAccents(name) + '/';
   composed.pop_back();
+  if (compiled_->has_backslashes) std::ranges::replace(composed, '\\', '/');
   const std::vector<std::string_view> captures = compiled_->regex.Search(composed);
   if (captures.empty()) return std::nullopt;
   Placement placement;

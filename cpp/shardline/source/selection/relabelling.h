@@ -2,6 +2,8 @@
 
 // The --relabel file: a label file whose rows replace the labels of the images that they name.
 
+#include <array>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -14,6 +16,14 @@
 
 namespace shardline::source {
 
+// How --relabel and --exclude name an image: by name or path, and perhaps by the source that it is
+// in (see OriginOf).
+using ImageKey = std::pair<std::string, std::optional<std::string_view>>;
+using NamedImages = std::map<ImageKey, std::uint64_t>;  // Each with its line's number.
+
+// Those that stand for the entry, the most exact first.
+std::array<ImageKey, 3> KeysOf(const Entry& entry, const Options& options);
+
 // Its rows in order. A path is an image/filename.
 std::vector<Row> ReadNewLabels(storage::Storage& storage, const Options& options);
 
@@ -21,15 +31,19 @@ class Relabelling {
  public:
   Relabelling(storage::Storage& storage, const Options& options);
 
+  // Null unless a row names the entry.
+  const std::vector<std::string>* LabelsOf(const Entry& entry) const;
+
+  // Marks any entry that a row names as `relabelled`. An image's old labels become `lost_labels`.
   void Apply(Entry& entry) const;
-  std::size_t size() const { return labels_.size(); }
+
+  const NamedImages& images() const { return images_; }
+  std::size_t size() const { return images_.size(); }
 
  private:
-  // A name, and which source it is in. Without that, it is in any.
-  using Key = std::pair<std::string, std::optional<std::string_view>>;
-
   Options options_;
-  std::map<Key, std::vector<std::string>> labels_;
+  NamedImages images_;
+  std::map<ImageKey, std::vector<std::string>> labels_;
 };
 
 }  // namespace shardline::source
