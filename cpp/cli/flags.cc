@@ -1,6 +1,8 @@
 #include "cli/flags.h"
 
+#include <algorithm>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "cli/help.h"
@@ -28,6 +30,23 @@ CLI::Option* AddFlag(CLI::App& command, const options::Option& option, Json& arg
   return command.add_option_function<std::string>(name, store);
 }
 
+// CLI11 fills positionals from the left, so of `SOURCE... DATASET [BEAM_FLAGS...]` it puts all but
+// two paths among Beam's flags. A word that follows a flag stays there to be refused, as it is
+// likelier a second value for that flag than a place to write to.
+void TakeMoreSources(const CLI::App& app, const std::string& destination, Json& arguments) {
+  const std::vector<CLI::Option*>& order = app.parse_order();
+  const auto is_positional = [](const CLI::Option* option) { return option->get_positional(); };
+  const auto first = std::ranges::find_if(order, is_positional);
+  const std::ptrdiff_t together = std::find_if_not(first, order.end(), is_positional) - first;
+  for (std::ptrdiff_t taken = 2; taken < together; ++taken) {
+    Json& rest = arguments["beam_flags"];
+    if (rest.at(0).get<std::string>().starts_with('-')) return;
+    if (taken == 2) arguments["source"] = Json::array({Json(arguments["source"])});
+    arguments["source"].push_back(std::exchange(arguments[destination], rest.at(0)));
+    rest.erase(0);
+  }
+}
+
 }  // namespace
 
 void AddCommand(CLI::App& program, const job::CommandInfo& command, Json& arguments) {
@@ -35,7 +54,13 @@ void AddCommand(CLI::App& program, const job::CommandInfo& command, Json& argume
   app.formatter_fn([&command](auto&&...) { return CommandHelp(command); });
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   const std::unique_ptr<job::Command> declared = command.make();
-  for (const options::Option& option : declared->options().all()) {
+  options::OptionList& list = declared->options();
+  if (list.Find("source") != nullptr && list.Find("beam_flags") != nullptr) {
+    list.At("source").repeats = false;
+    const std::string destination = list.Find("output") != nullptr ? "output" : "dataset";
+    app.callback([&app, destination, &arguments] { TakeMoreSources(app, destination, arguments); });
+  }
+  for (const options::Option& option : list.all()) {
     // A required flag may still come from --config.
     AddFlag(app, option, arguments)->required(option.positional && option.required);
   }

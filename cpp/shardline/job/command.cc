@@ -5,6 +5,7 @@
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/suggestions.h"
 #include "shardline/job/training/train_job.h"
+#include "shardline/source/options.h"
 
 namespace shardline::job {
 namespace {
@@ -28,6 +29,25 @@ Json DeclarationsOfFields(Options fields) {
   options::OptionList list;
   fields.Declare(list);
   return DeclarationsOf(list);
+}
+
+// With an entry for each SOURCE, as a suggestion may replace any one of them.
+Json TypedBySource(std::string_view name, const options::OptionList& list) {
+  Json typed = TypedCommand(name, list);
+  Json entries = Json::array();
+  for (const Json& option : typed.at("options")) {
+    const Json& given = option.at("given");
+    if (option.at("key") != "source" || given.empty()) {
+      entries.push_back(option);
+      continue;
+    }
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      entries.emplace_back(option).update(
+          {{"key", source::KeyOfSource(i)}, {"given", Json::array({given[i]})}});
+    }
+  }
+  typed["options"] = std::move(entries);
+  return typed;
 }
 
 }  // namespace
@@ -74,7 +94,7 @@ Outcome Run(const CommandInfo& command, const Json& arguments, storage::Storage&
             Progress& progress) {
   const std::unique_ptr<Command> made = command.make();
   made->options().Read(arguments, command.name);
-  const Json typed = TypedCommand(command.name, made->options());
+  const Json typed = TypedBySource(command.name, made->options());
   try {
     return made->Run({storage, progress, WantsJson(arguments), typed});
   } catch (const Error& error) {

@@ -38,6 +38,7 @@ struct Context {
   std::string pattern = {};       // The main source's, if it is folders.
   std::vector<std::string> notes = {};
   LabelSorter labels = {};
+  std::vector<std::string> classes = {};  // Those of the --classes file.
 
   // Any driver may add the label files that it finds. The label files' driver lists them all.
   LabelSummary AddLabelFile(LabelFile file);

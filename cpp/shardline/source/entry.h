@@ -47,7 +47,10 @@ struct Entry {
   std::string columns = {};  // What --keep-columns carries: a JSON object, or nothing.
   // The classes that a rejected entry was meant for. Only a listing's summary uses them.
   std::vector<std::string> lost_labels = {};
-  bool relabelled = false;  // By --relabel. Likewise only for the summary.
+  bool relabelled = false;         // By --relabel. Likewise only for the summary.
+  bool from_later_source = false;  // Not from the first SOURCE, so that its sample leaves it out.
+  // Why it stops the job, unless --ignore or --exclude leaves it out or --relabel labels it.
+  std::string fault = {};
 
   bool operator==(const Entry&) const = default;
 };

@@ -12,21 +12,19 @@ options::OptionList ListWithSource(Options& options) {
   return list;
 }
 
-void DeclareRoots(options::OptionList& list, Options& options) {
-  options::Option& root = list.Add(
-      "root", options.root, options::Path("DIR"),
-      "The folder that a label file's paths start from (default: its own); may be repeated");
-  root.repeats = root.takes_commas = true;
-  root.python_type = "Path | Sequence[Path]";
-  root.read = [&options, parse = options::Path("").parse](const std::string& text) {
+// One path is stored as itself, and several as a list.
+void LetPathsRepeat(options::Option& option, std::string& first, std::vector<std::string>& more) {
+  option.repeats = option.takes_commas = true;
+  option.python_type = "Path | Sequence[Path]";
+  option.read = [&, parse = options::Path("").parse](const std::string& text) {
     if (text.empty()) return;
-    (options.root.empty() ? options.root : options.more_roots.emplace_back()) = parse(text);
+    (first.empty() ? first : more.emplace_back()) = parse(text);
   };
-  root.write = [&options] {
-    if (options.more_roots.empty()) return Json(EscapeBytes(options.root));
-    Json roots = NamesToJson(options.more_roots);
-    roots.insert(roots.begin(), EscapeBytes(options.root));
-    return roots;
+  option.write = [&] {
+    if (more.empty()) return Json(EscapeBytes(first));
+    Json paths = NamesToJson(more);
+    paths.insert(paths.begin(), EscapeBytes(first));
+    return paths;
   };
 }
 
@@ -43,6 +41,10 @@ void Declare(options::OptionList& list, Options& options) {
   using options::Text;
   const auto column = Text("COLUMN", "str | int");
 
+  if (list.Find("source") != nullptr) {
+    LetPathsRepeat(list.At("source"), options.source, options.more_sources);
+  }
+
   list.Heading("Sources");
   list.Add("layout", options.layout, Text("PATTERN"),
            "Where the class, split and group are in each path, as in '{split}_set/{class}/*'. * is "
@@ -55,9 +57,9 @@ void Declare(options::OptionList& list, Options& options) {
   list.Add("as_read", options.as_read, "Go on even if the source seems to have been misread")
       .Formerly(false);
   list.Add("validation", options.validation, Path("SOURCE"),
-           "A separate source of validation images. All of SOURCE then goes to train");
+           "A separate source of validation images. Images that have no split then go to train");
   list.Add("test", options.test, Path("SOURCE"),
-           "A separate source of test images. All of SOURCE then goes to train");
+           "A separate source of test images. Images that have no split then go to train");
   list.Add("exclude", options.exclude, Path("FILE"),
            "Leave out the images listed in this file, which audit --write-exclusions can write");
   list.Add("relabel", options.relabel, Path("FILE"),
@@ -69,8 +71,12 @@ void Declare(options::OptionList& list, Options& options) {
       "group_by_path", options.group_by_path, Text("REGEX"),
       "Keep images in one split if this regular expression finds the same text in their paths");
   list.Add("encoding", options.encoding, Text("NAME"),
-           "The text encoding of label, class and exclusion files, such as cp1251 (default: "
-           "Unicode or Windows-1252, detected)");
+           "The encoding of text files without a byte order mark, and of the names in a zip, such "
+           "as cp1252 (default: UTF-8)");
+  list.Add("merge_classes", options.merge_classes,
+           "Merge classes whose names differ only in case, letter width or trailing dots. Every "
+           "name becomes lower case")
+      .Formerly(false);
 
   list.Heading("TFRecords from elsewhere");
   list.Add("image_key", options.image_key, Text("KEY"),
@@ -80,7 +86,11 @@ void Declare(options::OptionList& list, Options& options) {
   list.Add("name_key", options.name_key, Text("KEY"), "The feature with the image's name");
 
   list.Heading("Label files");
-  DeclareRoots(list, options);
+  LetPathsRepeat(
+      list.Add(
+          "root", options.root, Path("DIR"),
+          "The folder that a label file's paths start from (default: its own); may be repeated"),
+      options.root, options.more_roots);
   list.Add("validation_root", options.validation_root, Path("DIR"),
            "Like --root, for the --validation file alone");
   list.Add("test_root", options.test_root, Path("DIR"), "Like --root, for the --test file alone");
@@ -108,14 +118,28 @@ void Declare(options::OptionList& list, Options& options) {
            "What to do with images that have no label (default: keep those that a multi-label file "
            "marks as having no class)")
       .Formerly("");
+  list.Add("unlabelled", options.unlabelled, Text("A,B", "str | Sequence[str]"),
+           "Labels that mean that an image has no label, such as -1")
+      .Formerly("");
   list.Add("keep_columns", options.keep_columns, Text("A,B|all", "str | Sequence[str]"),
            "Other columns to keep with the dataset, as evaluate --by needs")
       .Formerly("");
 }
 
+std::vector<std::string> SourcesIn(const Options& options) {
+  std::vector<std::string> sources = {options.source};
+  sources.insert(sources.end(), options.more_sources.begin(), options.more_sources.end());
+  return sources;
+}
+
+std::string KeyOfSource(std::size_t index) {
+  return index == 0 ? "source" : fmt::format("source_{}", index + 1);
+}
+
 std::vector<std::string> PlacesIn(const Options& options) {
-  std::vector<std::string> places = {options.source, options.validation,      options.test,
-                                     options.root,   options.validation_root, options.test_root};
+  std::vector<std::string> places = SourcesIn(options);
+  places.insert(places.end(), {options.validation, options.test, options.root,
+                               options.validation_root, options.test_root});
   places.insert(places.end(), options.more_roots.begin(), options.more_roots.end());
   std::erase(places, "");
   return places;
@@ -127,6 +151,12 @@ Options Following(const Suggestion& suggestion, const Options& options) {
     Json& slot = key == "ignore" ? json[key].emplace_back() : json[key];
     slot = value.empty() ? Json() : Json(EscapeBytes(value));
   }
+  std::vector<std::string> sources = SourcesIn(options);
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    const auto other = suggestion.options.find(KeyOfSource(i));
+    if (other != suggestion.options.end()) sources[i] = other->second;
+  }
+  json["source"] = NamesToJson(sources);
   return OptionsFromJson(json);
 }
 

@@ -15,7 +15,7 @@ namespace shardline::source {
 // Where the images and their labels are. An empty string means not given.
 struct Options {
   std::string source;      // Class folders, a label file, an archive or shards.
-  std::string validation;  // Likewise; with either of these, `source` goes wholly to train.
+  std::string validation;  // Likewise; with either of these, images that have no split go to train.
   std::string test;
   std::string root;             // What a label file's relative paths start from.
   std::string validation_root;  // In place of `root`, for that label file alone.
@@ -51,7 +51,17 @@ struct Options {
   std::string negatives = {};  // What becomes of an image that has no label: keep or reject.
   std::string keep_columns = {};
   std::string relabel = {};  // A file of labels that replace the source's.
+
+  std::vector<std::string> more_sources = {};  // After `source`.
+  std::string unlabelled = {};                 // Labels that mean no label, with commas between.
+  bool merge_classes = false;                  // Every label becomes its FoldedName.
 };
+
+// Each SOURCE, in the order given.
+std::vector<std::string> SourcesIn(const Options& options);
+
+// A suggestion's key for the SOURCE at `index`: source, source_2, source_3...
+std::string KeyOfSource(std::size_t index);
 
 // Every file or folder that images or labels may come from.
 std::vector<std::string> PlacesIn(const Options& options);
@@ -59,7 +69,8 @@ std::vector<std::string> PlacesIn(const Options& options);
 // As they would be after taking the suggestion.
 Options Following(const Suggestion& suggestion, const Options& options);
 
-// Every field but `source`, which commands take by position.
+// Every field but `source`, which commands take by position. If `list` has that, it may then
+// repeat.
 void Declare(options::OptionList& list, Options& options);
 
 // Keys are the flags' names with _ for -. Reading leaves absent keys at their defaults and makes

@@ -84,10 +84,11 @@ class Source::Impl {
                  job.trial_rows.value_or(UINT64_MAX),
                  job.progress} {
     exclusions_ = Exclusions::OfJob(storage, options, id_);
-    context_.notes = exclusions_->notes();
     if (!options.relabel.empty()) relabelling_ = ReadOncePerJob<Relabelling>(storage, options, id_);
-    if (!job.classes.empty())
-      ReadClassList(storage, job.classes, options.encoding, &context_.notes);
+    if (!job.classes.empty()) {
+      context_.classes = ReadClassList(storage, job.classes, options.encoding);
+    }
+    if (!options.more_sources.empty()) throw Error(ErrorKind::kUsage, "give one source");
 
     std::string description = AddLocations();
     RefuseIdleFlags(job);
@@ -154,7 +155,8 @@ class Source::Impl {
 
   void RefuseIdleFlags(const Job& job) const {
     Options options = context_.options;
-    if (!options.exclude.empty() || !options.relabel.empty() || !job.classes.empty()) {
+    if (!options.exclude.empty() || !options.relabel.empty() || !job.classes.empty() ||
+        !archives_->empty()) {
       options.encoding.clear();  // They use it.
     }
     Json given = OptionsToJson(options);

@@ -57,6 +57,8 @@ struct Job {
   // If set, only so many rows of each label file are read, and an error's suggestions are untried.
   std::optional<std::uint64_t> trial_rows = {};
   Progress* progress = nullptr;  // Hears of the long reads and trials that precede a listing.
+  // The dataset was begun by 0.2.0 or earlier, and goes on only if its source is listed as then.
+  bool former_rules = false;
 };
 
 // The places that the options name, of whatever kinds, divided into parts. Its memory does not

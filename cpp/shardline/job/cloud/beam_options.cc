@@ -14,8 +14,8 @@ void RefuseIdleOptions(const BeamOptions& beam) {
   };
   if (!beam.flags.empty() && !beam.flags.front().starts_with('-')) {
     throw Error(ErrorKind::kUsage,
-                "unexpected argument '{}': pack takes one source and one dataset. Quote a path "
-                "that has spaces or wildcards",
+                "unexpected argument '{}': give the sources and the folder to write to side by "
+                "side. Quote a value that has spaces or wildcards",
                 Printable(beam.flags.front()));
   }
   if (beam.runner != "dataflow") refuse(beam.no_wait, "--no-wait", "dataflow");

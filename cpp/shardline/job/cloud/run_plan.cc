@@ -115,7 +115,8 @@ TrainingPlan Prepare(const Context& context, const advise::Catalogue& catalogue,
   RequireBucket(run.output, "OUTPUT");
   const RunFolder first{run.output};
   const TrainJob train = run.job.In(first).train;
-  if (storage::AsFolder(run.output).starts_with(storage::AsFolder(run.job.pack.source.source))) {
+  for (const std::string& path : source::SourcesIn(run.job.pack.source)) {
+    if (!storage::AsFolder(run.output).starts_with(storage::AsFolder(path))) continue;
     throw Error(ErrorKind::kUsage,
                 "{} is inside the source, where its files would pass for a class. Put it elsewhere",
                 Printable(run.output));

@@ -3,6 +3,7 @@
 #include "shardline/job/cloud/run_plan.h"
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/commands/demo_images.h"
+#include "shardline/job/destination.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
@@ -73,7 +74,6 @@ class RunCommand final : public Command {
   }
 
   Outcome Run(const Context& context) override {
-    run_.job.pack.source.source = storage::Canonical(run_.job.pack.source.source);
     run_.output = storage::Canonical(run_.output);
     return run_.beam.project.empty() ? RunHere(context) : RunInCloud(context);
   }
@@ -81,6 +81,7 @@ class RunCommand final : public Command {
  private:
   Outcome RunHere(const Context& context) {
     RefuseCloudOptions();
+    RefuseSource(context.storage, {run_.output, "OUTPUT"}, run_.job.pack.source);
     const RunFolder latest = LatestRun(context.storage, run_.output);
     const RunFolder folder = ChooseRun(context.storage, latest, run_.job.pack.overwrite, [&] {
       return PlanPacking(context, run_.job.ContinuingIn(context.storage, latest).pack);
@@ -98,10 +99,14 @@ class RunCommand final : public Command {
     const advise::Catalogue catalogue = advise::LoadCatalogue(run_.vertex.catalogue);
     const TrainingPlan provisional = Prepare(context, catalogue, run_);
     if (pipeline_.empty()) {
+      RefuseSource(context.storage, {run_.output, "OUTPUT"}, run_.job.pack.source);
       return HandOver(
           DescribeRun(context, catalogue, run_, PlanRun(context, catalogue, run_), options()));
     }
-    RequireBucket(run_.job.pack.source.source, "A pipeline's SOURCE");
+    RefuseSourceByName({run_.output, "OUTPUT"});
+    for (const std::string& path : source::SourcesIn(run_.job.pack.source)) {
+      RequireBucket(path, "A pipeline's SOURCE");
+    }
     Json description = DescribePlan(context, "pipeline", provisional);
     description["file"] = JobPath(pipeline_);
     description["image"] = pipeline_image_;
@@ -112,8 +117,8 @@ class RunCommand final : public Command {
   void RefuseCloudOptions() {
     if (!run_.beam.flags.empty()) {
       throw Error(ErrorKind::kUsage,
-                  "unexpected argument '{}': run takes one source and one output. Beam's flags "
-                  "need --project",
+                  "unexpected argument '{}': give the sources and OUTPUT side by side. Beam's "
+                  "flags need --project",
                   Printable(run_.beam.flags.front()));
     }
     for (const options::Option& option : options().all()) {

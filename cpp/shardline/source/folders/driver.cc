@@ -114,14 +114,17 @@ class FolderDriver final : public Driver {
       return with_classes == splits.end() ||
              Lister(storage_, {.prefix = *with_classes + label + "/", .page_size = 1}).Next();
     };
+    // Any bytes pass as this, so that a file in an unnamed encoding is found, and then refused.
+    Options options = context_.options;
+    if (options.encoding.empty()) options.encoding = "LATIN1";
     std::vector<LabelFile> found;
     for (const storage::ObjectInfo& table : TablesIn(storage_, folder)) {
       try {
         Row row;
-        const auto reader = RowReader::Open(storage_, table, context_.options);
+        const auto reader = RowReader::Open(storage_, table, options);
         while (reader->Next(row) && row.labels.empty()) continue;
         if (!std::ranges::any_of(row.labels, is_class)) continue;
-        const auto root = FindRoot(storage_, {table}, context_.options, {folder, *images});
+        const auto root = FindRoot(storage_, {table}, options, {folder, *images});
         if (root) found.push_back({table, *root});
       } catch (const Error& error) {
         // It is some other table.

@@ -49,7 +49,6 @@ TEST_P(Folders, AreSplitsOnlyIfAllAreNamedSo) {
 
   Touch({"vehicles/train/a.jpg", "vehicles/bus/b.jpg"});
   EXPECT_THAT(Entries({At("vehicles")}), ElementsAre("bus/b.jpg: bus", "train/a.jpg: train"));
-  EXPECT_THAT(Notes(), HasSubstr("train/ is read as a class"));
 }
 
 TEST_P(Folders, AnUnlabelledTestFolderIsIgnored) {

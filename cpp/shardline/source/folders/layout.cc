@@ -98,19 +98,6 @@ bool IsUnlabelledTest(storage::Storage& storage, const FolderSource& source,
   return std::ranges::none_of(splits, has_that_class);
 }
 
-// Users who meant such a folder as a split should hear that it became a class.
-void NoteClassesNamedLikeSplits(storage::Storage& storage, const FolderSource& source,
-                                std::vector<std::string>& notes) {
-  if (HoldsImages(storage, source, source.root + "train/")) {
-    notes.emplace_back("train/ is read as a class, as not all the folders beside it name splits");
-  }
-  if (HoldsImages(storage, source, source.root + "test/")) {
-    notes.emplace_back(
-        "test/ is read as a class, as not all the folders beside it name splits; if its images "
-        "are unlabelled, move it out of the source and give it to `shardline predict`");
-  }
-}
-
 }  // namespace
 
 std::optional<std::string> ClasslessFolder(storage::Storage& storage, const FolderSource& source,
@@ -164,7 +151,6 @@ std::string ReadFolderLayout(storage::Storage& storage, FolderSource& source,
   if (splits.empty()) {
     Subfolders top(storage, source, source.root);
     if (!top.Next()) ThrowNoClasses(source.root, top);
-    NoteClassesNamedLikeSplits(storage, source, notes);
     return "class folders";
   }
   const std::vector<std::string> labelled = ReadSplitFolders(storage, source, splits, notes);

@@ -24,6 +24,8 @@ enum EntryTag : std::uint8_t {
   kContentTag,
   kColumnsTag,
   kLostLabelTag,
+  kLaterTag,
+  kFaultTag,
 };
 
 }  // namespace
@@ -54,6 +56,8 @@ std::string EncodeEntry(const Entry& entry) {
   add_text(kContentTag, entry.content);
   add_text(kColumnsTag, entry.columns);
   for (const std::string& label : entry.lost_labels) writer.add_bytes(kLostLabelTag, label);
+  if (entry.from_later_source) writer.add_bool(kLaterTag, true);
+  add_text(kFaultTag, entry.fault);
   return bytes;
 }
 
@@ -77,6 +81,8 @@ Entry DecodeEntry(std::string_view bytes) {
       case kContentTag:   entry.content = reader.get_bytes(); break;
       case kColumnsTag:   entry.columns = reader.get_bytes(); break;
       case kLostLabelTag: entry.lost_labels.push_back(reader.get_bytes()); break;
+      case kLaterTag:     entry.from_later_source = reader.get_bool(); break;
+      case kFaultTag:     entry.fault = reader.get_bytes(); break;
       default: throw Error(ErrorKind::kData, "an entry was encoded by another build of Shardline");
     }
     // clang-format on

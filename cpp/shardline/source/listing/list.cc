@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "shardline/base/error.h"
+#include "shardline/base/text/spelling.h"
 #include "shardline/base/text/text.h"
 #include "shardline/source/archives/relay.h"
 #include "shardline/source/driver.h"
@@ -31,6 +32,15 @@ void SetGroup(PathGroup& groups, Entry& entry) {
               Printable(entry.name));
 }
 
+void MergeClasses(Entry& entry) {
+  for (std::vector<std::string>* labels : {&entry.labels, &entry.lost_labels}) {
+    for (std::string& label : *labels) label = FoldedName(label);
+    std::ranges::sort(*labels);
+    labels->erase(std::ranges::unique(*labels).begin(), labels->end());
+  }
+  for (auto& [name, number] : entry.class_numbers) name = FoldedName(name);
+}
+
 }  // namespace
 
 void List(storage::Storage& storage, const Part& part, const std::function<void(Entry&&)>& emit) {
@@ -56,6 +66,7 @@ void List(storage::Storage& storage, const Part& part, const std::function<void(
       entry.detail = "--exclude names it";
     }
     if (relabelling) relabelling->Apply(entry);
+    if (options.merge_classes) MergeClasses(entry);
     if (groups && entry.kind == EntryKind::kImage) SetGroup(*groups, entry);
     emit(std::move(entry));
   };

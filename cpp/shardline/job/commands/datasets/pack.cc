@@ -1,6 +1,7 @@
 #include "shardline/pack/pack.h"
 #include "shardline/job/cloud/beam_options.h"
 #include "shardline/job/commands/commands.h"
+#include "shardline/job/destination.h"
 #include "shardline/job/suggestions.h"
 #include "shardline/storage/paths/path.h"
 
@@ -19,10 +20,16 @@ class PackCommand final : public Command {
   }
 
   Outcome Run(const Context& context) override {
-    pack_.source.source = storage::Canonical(pack_.source.source);
     pack_.dataset = storage::Canonical(pack_.dataset);
     pack::Check(pack_);
     Check(beam_, pack_);
+    const Destination destination{pack_.dataset, "DATASET"};
+    // Perhaps only Beam's workers can reach the bucket. They write to no folder that holds files.
+    if (beam_.runner == "local" || storage::Scheme(pack_.dataset).empty()) {
+      RefuseSource(context.storage, destination, pack_.source);
+    } else {
+      RefuseSourceByName(destination);
+    }
     if (const auto job = DescribeBeamJob(context, beam_, pack_)) return HandOver(*job);
     return PackHere(context, pack_);
   }
@@ -46,7 +53,9 @@ CommandInfo PackInfo() {
   return {.name = "pack",
           .heading = kDatasetCommands,
           .summary = "Check images and write them as a dataset of sharded TFRecords",
-          .example = "shardline pack photos/ dataset/ --resize 256",
+          .example =
+              "shardline pack photos/ dataset/ --resize 256\n"
+              "  shardline pack photos/ new.csv more.zip dataset/",
           .common = {"resize", "split", "layout", "dry_run", "exclude", "reuse", "overwrite"},
           .make = Make<PackCommand>};
 }

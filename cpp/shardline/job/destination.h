@@ -1,0 +1,26 @@
+#pragma once
+
+// The last path of `pack` and `run` is written to, and the others are read. So a forgotten DATASET,
+// or a pattern that the shell has expanded, leaves a source in its place.
+
+#include <string>
+#include <string_view>
+
+#include "shardline/source/options.h"
+#include "shardline/storage/storage.h"
+
+namespace shardline::job {
+
+struct Destination {
+  std::string path;           // Canonical.
+  std::string_view argument;  // DATASET or OUTPUT.
+};
+
+// Throws kUsage if its name is that of a label file, an archive or a pattern.
+void RefuseSourceByName(const Destination& destination);
+
+// The same, and also if it is a file or a folder of images, unless the command has written there.
+void RefuseSource(storage::Storage& storage, const Destination& destination,
+                  const source::Options& sources);
+
+}  // namespace shardline::job
