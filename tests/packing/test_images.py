@@ -64,7 +64,7 @@ def test_stray_bytes_are_repaired_once_and_losslessly(tmp_path, capfd):
         assert "extraneous bytes" in capfd.readouterr().err
 
 
-def test_sound_jpegs_of_every_kind_are_kept_byte_for_byte(tmp_path):
+def test_sound_jpegs_of_every_kind_keep_their_pixels_and_on_request_their_bytes(tmp_path):
     files = {
         "progressive": encode(picture(0), progressive=True),
         "grey": encode(picture(0).convert("L")),
@@ -75,8 +75,9 @@ def test_sound_jpegs_of_every_kind_are_kept_byte_for_byte(tmp_path):
         "trailer": encode(picture(0)) + b"a phone's video follows",
         "500_scans": flat_jpeg(64, 48, scans=500),
     }
+    assert Packed(tmp_path / "kept", files, "--format=png", "--keep-metadata").stored == files
     packed = Packed(tmp_path, files, "--format=png")
-    assert packed.stored == files
+    assert packed.stored == files | dict.fromkeys(["upright", "trailer"], encode(picture(0)))
     for name, content in files.items():
         assert psnr(packed.pixels(name), reference(content)) > 45, name
 
@@ -225,6 +226,9 @@ def test_real_files_of_every_format(shared_data, tmp_path, capfd, stored_as):
         assert row["outcome"] in (outcome, "either"), path
         if outcome == "packed":
             pixels = packed.pixels(path)
+            if files[path].endswith(packed.stored[path][-200:]):  # It was at most stripped.
+                original = tf.io.decode_jpeg(files[path], 3, dct_method="INTEGER_ACCURATE")
+                np.testing.assert_array_equal(pixels, original, path)
         if row["outcome"] == "packed":
             assert packed.sizes[path] == (int(row["width"]), int(row["height"])), path
             expected = reference(files[path])

@@ -38,6 +38,15 @@ def stored(tmp_path):
     return pack
 
 
+@pytest.fixture
+def refusal(tmp_path):
+    def pack(file):
+        write(tmp_path / "in/a/image", file)
+        return attempt("pack", tmp_path / "in", tmp_path / "ds", "--format=png", "--split=train=1")
+
+    return pack
+
+
 def scaled(samples, low, high):
     return np.floor(np.clip((samples.astype(float) - low) * 255 / (high - low), 0, 255) + 0.5)
 
@@ -66,12 +75,12 @@ def test_signed_samples_keep_their_order(stored, kind):
 @pytest.mark.parametrize(
     ("kind", "encoder"), [("uint16", wide_png), ("uint16", tiff), ("int16", tiff)]
 )
-def test_a_faint_picture_leads_to_its_range(stored, tmp_path, kind, encoder):
+def test_a_faint_picture_leads_to_its_range(refusal, tmp_path, kind, encoder):
     low = -1000 if kind == "int16" else 100
     samples = (low + RAMP * 3000).astype(kind)
-    assert np.ptp(stored(encoder(samples))) < 16
-    assert f"from {low} to {low + 3000}" in stored.report["warnings"][0]
-    assert cli_json(*stored.report["try"][0])["warnings"] == []
+    answer = refusal(encoder(samples))
+    assert f"from {low} to {low + 3000}" in answer["error"]
+    assert cli_json(*answer["try"][0])["warnings"] == []
     assert (pixels_of(tmp_path / "ds")["a/image"] == scaled(samples, low, low + 3000)).all()
 
 
@@ -101,10 +110,10 @@ def test_bands_are_chosen(stored, options, planar):
     assert stored.report["warnings"] == []
 
 
-def test_lost_bands_are_named(stored, tmp_path):
-    stored(tiff(BANDS))
-    assert "lose bands, of which they have 13" in stored.report["warnings"][1]
-    assert {"--bands", "--range"} < set(stored.report["try"][0])
+def test_lost_bands_are_named(refusal, tmp_path):
+    answer = refusal(tiff(BANDS))
+    assert "lose bands, of which they have 13" in answer["error"]
+    assert {"--bands", "--range"} < set(answer["try"][0])
     assert (
         "band 14"
         in attempt("pack", tmp_path / "in", tmp_path / "other", "--split=train=1", "--bands=14")[
@@ -121,9 +130,8 @@ def test_a_background_as_pillow_lays_it(stored, format):
     assert np.abs(stored(file, "--background=#369") - np.asarray(expected)).max() <= 1
 
 
-def test_a_picture_that_matches_its_background_leads_to_another(stored, tmp_path):
-    assert np.ptp(stored(png(RGBA | np.uint8([255, 255, 255, 0])))) == 0
-    cli(*stored.report["try"][0])
+def test_a_picture_that_matches_its_background_leads_to_another(refusal, tmp_path):
+    cli(*refusal(png(RGBA | np.uint8([255, 255, 255, 0])))["try"][0])
     assert (pixels_of(tmp_path / "ds")["a/image"] == RGBA[..., 3:]).all()
 
 
@@ -135,7 +143,7 @@ def test_a_label_map_warns(stored):
 def test_a_motion_photos_video_is_left_out(stored, tmp_path):
     still = encode(picture(0), exif=b"Exif\0\0" + encode(picture(1, (8, 8))))
     stored(still + b"\0\0\0\x18ftypmp42" + bytes(50_000))
-    assert shardline.open(tmp_path / "ds").records("train", [0])[0].encoded == still
+    assert shardline.open(tmp_path / "ds").records("train", [0])[0].encoded == encode(picture(0))
     assert stored.report["converted_by_reason"] == {"trimmed": 1}
 
 
@@ -189,7 +197,7 @@ SERVED = {
 def test_serving_sees_what_was_packed(stored, kind, rendering):
     file = SERVED[kind]()
     flags = [f"--{key}={','.join(map(str, value))}" for key, value in rendering.items()]
-    expected = np.atleast_3d(stored(file, *flags))
+    expected = np.atleast_3d(stored(file, *(flags or ["--range=0,65535"])))
     assert np.abs(render(tf.constant(file), rendering).numpy() - expected).max() <= 1
 
 

@@ -67,7 +67,8 @@ def test_labels_and_splits(case, pack, tmp_path):
 def test_pictures_survive(case, pack, tmp_path):
     answer = pack()
     if case["case"] != "motion-photo":
-        assert any("--" in warning for warning in answer["warnings"])
+        assert "--" in answer["error"]
+        assert not (tmp_path / "ds").exists()
         assert "try" not in attempt(*answer["try"][0])
     for name, pixels in pixels_of(tmp_path / "ds").items():
         assert np.ptp(pixels) > 150

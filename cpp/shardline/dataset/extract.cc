@@ -5,9 +5,11 @@
 #include <unordered_map>
 
 #include "shardline/base/hash.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/scan.h"
+#include "shardline/image/prepare/metadata.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/paths/path.h"
 
@@ -73,6 +75,9 @@ std::uint64_t Extract(storage::Storage& storage, const Dataset& dataset, const s
     class_folders.push_back(names.Take(SafeName(name), ""));
   }
 
+  // Earlier releases stored metadata without being asked to.
+  const bool strips = !ParseJson(dataset.manifest.options, "the options").contains("keep_metadata");
+
   std::uint64_t files = 0;
   ThreadPool writers(kWritesInFlight);
   std::deque<std::future<storage::ObjectInfo>> writes;
@@ -83,10 +88,11 @@ std::uint64_t Extract(storage::Storage& storage, const Dataset& dataset, const s
     const auto [stem, extension] = StemAndExtension(record);
     const std::string name =
         names.Take(fmt::format("{}/{}/{}", SplitName(split), class_folder, stem), extension);
-    writes.push_back(writers.Submit(
-        [&storage, path = storage::Join(root, name), bytes = std::string(record.encoded)] {
-          return storage::WriteObject(storage, path, bytes);
-        }));
+    writes.push_back(writers.Submit([&storage, strips, path = storage::Join(root, name),
+                                     bytes = std::string(record.encoded)]() mutable {
+      return storage::WriteObject(storage, path,
+                                  strips ? image::StripMetadata(bytes) : std::string_view(bytes));
+    }));
     settle(kWritesInFlight);
   };
 

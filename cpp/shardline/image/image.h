@@ -49,6 +49,8 @@ inline constexpr const char* kTruncated = "truncated";
 inline constexpr const char* kCorrupt = "corrupt";
 inline constexpr const char* kTooLarge = "too_large";
 inline constexpr const char* kUnsupported = "unsupported";
+inline constexpr const char* kBlank = "blank";
+inline constexpr const char* kExtraBands = "extra_bands";
 }  // namespace reason
 
 // The fault lies in the image's bytes: a result to report, not a reason to stop a job.

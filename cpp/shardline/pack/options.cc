@@ -126,6 +126,10 @@ void DeclareContent(OptionList& list, Options& options) {
       })
       .Formerly("keep");
   DeclareRendering(list, options.rendering);
+  // Earlier releases kept it, but their datasets must still count as done.
+  list.Add("keep_metadata", options.keep_metadata,
+           "Leave GPS positions, authors and other metadata in JPEGs that are stored as they are")
+      .Formerly(false);
 }
 
 void Declare(OptionList& list, Options& options) {
@@ -139,7 +143,10 @@ void Declare(OptionList& list, Options& options) {
       .StoredAs([&options] { return PathOrNull(options.reuse); });
   list.Add("max_rejected", options.max_rejected,
            ValueType<double>{"SHARE", "float | str", ParseRejectedShare},
-           "Stop if more than this share of the files, and more than 20, are bad (default 5%)");
+           "Stop if more than this share of the files are bad, a few aside (default 5%)");
+  list.Add("allow_untrained", options.allow_untrained,
+           "Go on even if a class has no training image")
+      .Formerly(false);
   list.Add("threads", options.threads, WholeNumber(0, 1024),
            "How many threads to use (default: one for each core)");
   list.Add("overwrite", options.overwrite, "Replace the dataset that is there");

@@ -37,10 +37,12 @@ struct Options {
   int threads = 0;  // 0 for every usable core.
   bool overwrite = false;
   bool dry_run = false;
+  bool allow_untrained = false;  // Classes may lack training images.
 
   // This decides the bytes too. No choice is to keep, but leaves `run` free to choose.
   std::optional<Progressive> progressive;
-  image::Rendering rendering = {};  // And so does this.
+  image::Rendering rendering = {};  // And so do these.
+  bool keep_metadata = false;
 };
 
 // Every field but the source's and the dataset's paths, which commands take by position.

@@ -35,16 +35,43 @@ Raster::Raster(Size size, const SampleLayout& layout, const Rendering& rendering
 Decoded Raster::Finish() && {
   LayOn(rendering_.background, pixels_, layout_.alpha);
   Decoded decoded{.pixels = std::move(pixels_), .has_its_bands = true};
-  const double used = seen_.high - seen_.low;
-  if (IsWide(layout_) && !rendering_.range && used > 0 && used * 4 <= range_.high - range_.low) {
-    decoded.losses = {.faint = 1, .low = seen_.low, .high = seen_.high};
-  }
-  const int bands = layout_.bands - (layout_.alpha == Alpha::kIgnored ? 0 : 1);
-  if (rendering_.bands.empty() && bands > layout_.colours) {
+  // A band of one value is padding.
+  if (rendering_.bands.empty() && unshown_.low < unshown_.high) {
     decoded.losses.thinned = 1;
-    decoded.losses.bands = bands;
+    decoded.losses.bands = layout_.bands - (layout_.alpha == Alpha::kIgnored ? 0 : 1);
+    seen_ = {std::min(seen_.low, unshown_.low), std::max(seen_.high, unshown_.high)};
   }
+  // A few stuck pixels say nothing of the picture.
+  constexpr std::uint64_t kOneStuckIn = 500;
+  if (saturated_ * kOneStuckIn > measured_) {
+    seen_ = {std::min(seen_.low, layout_.range.high), layout_.range.high};
+  }
+  if (IsWide(layout_) && seen_.low <= seen_.high) JudgeRange(decoded.losses);
   return decoded;
+}
+
+void Raster::JudgeRange(Losses& losses) const {
+  const auto [low, high] = seen_;
+  const bool lacks_range = layout_.needs_range && !rendering_.range;
+  if (low == high && !lacks_range) return;  // It is plain in the file too.
+  losses.wide = 1;
+  losses.low = low;
+  losses.high = high;
+  if (!layout_.needs_range) losses.capacity = layout_.range.high - layout_.range.low;
+
+  if (lacks_range) {
+    losses.faint = 1;
+  } else if (rendering_.range) {
+    // Within a range that was asked for, a dark picture is truly dark.
+    const bool is_outside = high <= range_.low || low >= range_.high || burnt_out_ * 2 > measured_;
+    losses.faint = is_outside ? 1 : 0;
+  } else if (is_widened_) {
+    return;
+  } else if ((high - low) * 16 <= losses.capacity) {
+    losses.faint = 1;
+  } else if ((std::max(high, 0.0) - std::min(low, 0.0)) * 4 <= losses.capacity) {
+    losses.dim = 1;
+  }
 }
 
 void ChooseBands(Pixels& pixels, const std::vector<int>& bands) {

@@ -27,6 +27,10 @@ bool WriteEntry(std::uint32_t bits, const Predictors& predictors, char* out) {
   return fits;
 }
 
+std::uint32_t SpanBits(const std::uint8_t* entry) {
+  return (entry[0] | entry[1] << 8) & ((1 << kSpanLengthBits) - 1);
+}
+
 }  // namespace
 
 std::string WriteIndex(const Scan& scan, const ParsedScan& parsed) {
@@ -51,6 +55,14 @@ std::string IndexOf(const JpegReader& header) {
   return parsed ? WriteIndex(*scan, *parsed) : "";
 }
 
+std::size_t ScanBytes(std::string_view index) {
+  std::size_t bits = 0;
+  for (std::size_t at = 1; Holds(index, at, kEntryBytes); at += kEntryBytes) {
+    bits += SpanBits(Unsigned(index) + at);
+  }
+  return bits / 8;
+}
+
 std::optional<Index> Index::Open(std::string_view bytes, const Scan& scan) {
   const std::size_t spans = scan.SpanCount();
   if (bytes.size() != 1 + spans * kEntryBytes || bytes[0] != kIndexVersion) return std::nullopt;
@@ -59,8 +71,7 @@ std::optional<Index> Index::Open(std::string_view bytes, const Scan& scan) {
   index.starts_.resize(spans + 1);
   std::uint64_t bit = 0;
   for (std::size_t i = 0; i < spans; ++i) {
-    const std::uint8_t* entry = Unsigned(index.entries_) + i * kEntryBytes;
-    bit += (entry[0] | entry[1] << 8) & ((1 << kSpanLengthBits) - 1);
+    bit += SpanBits(Unsigned(index.entries_) + i * kEntryBytes);
     index.starts_[i + 1] = bit;
   }
   if (bit % 8 != 0 || !HasAt(scan.data, bit / 8, "\xff\xd9")) return std::nullopt;

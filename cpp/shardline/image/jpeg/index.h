@@ -22,6 +22,9 @@ std::string WriteIndex(const Scan& scan, const ParsedScan& parsed);
 // only that libjpeg must judge.
 std::string IndexOf(const JpegReader& header);
 
+// The length of the scan's data, which the end marker follows. Zero for an empty index.
+std::size_t ScanBytes(std::string_view index);
+
 class Index {
  public:
   // None if `bytes` is of another version or was not made for `scan`. Both must outlive it.

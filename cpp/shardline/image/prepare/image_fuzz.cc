@@ -1,10 +1,14 @@
-// Any bytes are either a BadImage or become something that the loader can crop.
+// Any bytes are either a BadImage or become something that the loader can crop, and whose
+// pixels do not depend on its metadata.
 
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <string>
 
 #include "shardline/image/crop.h"
+#include "shardline/image/decode.h"
+#include "shardline/image/prepare/metadata.h"
 #include "shardline/image/prepare/prepare.h"
 #include "shardline/image/prepare/sniff.h"
 
@@ -20,6 +24,9 @@ void CropCorner(std::string_view encoded, Size size, std::string_view index = {}
 }
 
 void Exercise(const std::string& file) {
+  std::string unchecked = file;  // As `inspect --extract` may find it.
+  StripMetadata(unchecked, file);
+
   Prepared prepared;
   try {
     const Size size = Sniff(file).read_header(file).size;
@@ -35,7 +42,10 @@ void Exercise(const std::string& file) {
   } catch (const BadImage&) {
     return;
   }
-  CropCorner(prepared.encoded, prepared.size, prepared.jpeg_index);
+  const Pixels before = Decode(prepared.encoded);
+  const std::string_view stripped = StripMetadata(prepared.encoded, prepared.jpeg_index);
+  if (Decode(stripped).data != before.data) std::abort();
+  CropCorner(stripped, prepared.size, prepared.jpeg_index);
 }
 
 }  // namespace

@@ -16,7 +16,7 @@
 #include "shardline/image/encode.h"
 #include "shardline/image/jpeg/index.h"
 #include "shardline/image/jpeg/shrink.h"
-#include "shardline/image/prepare/motion_photo.h"
+#include "shardline/image/prepare/metadata.h"
 #include "shardline/image/prepare/sniff.h"
 #include "shardline/image/resize/resize.h"
 
@@ -114,14 +114,21 @@ void ExplainFlatness(const Codec& codec, std::string_view file, Rendering render
     }
     return true;
   };
-  if (decoded.losses.faint > 0 || !is_flat(decoded.pixels)) return;
+  if (!is_flat(decoded.pixels)) return;
   rendering.background = ContrastTo(rendering.background);
   const auto [darkest, brightest] = std::ranges::minmax(decoded.pixels.data);
   if (!is_flat(codec.render(file, rendering).pixels)) {
     decoded.losses.blank = 1;
-  } else if (brightest <= kFaintest && darkest < brightest) {
+  } else if (decoded.losses.wide == 0 && brightest <= kFaintest && darkest < brightest) {
     decoded.losses.dark = 1;
   }
+}
+
+Decoded RenderFaithfully(const Codec& codec, std::string_view file, const Rendering& rendering) {
+  Decoded decoded = codec.render(file, rendering);
+  if (decoded.losses.faint == 0) ExplainFlatness(codec, file, rendering, decoded);
+  RequireSurvival(decoded.losses, rendering);
+  return decoded;
 }
 
 Prepared PrepareOther(const Codec& codec, std::string_view file, const PrepareOptions& options,
@@ -130,8 +137,7 @@ Prepared PrepareOther(const Codec& codec, std::string_view file, const PrepareOp
   const Size expected = ChooseSize(header.size, options).size;
   const MemoryBudget::Lease lease(
       budget, ConversionBytes(header.peak_bytes, header.size, expected, options.format));
-  Decoded decoded = codec.render(file, options.rendering);
-  if (!options.as_pixels) ExplainFlatness(codec, file, options.rendering, decoded);
+  Decoded decoded = RenderFaithfully(codec, file, options.rendering);
   const Size size = decoded.pixels.size;  // A HEIF's header may differ.
   StoredSize stored = ChooseSize(size, options);
   if (stored.conversion.empty()) stored.conversion = codec.name;
@@ -223,6 +229,13 @@ Prepared Prepare(std::string file, const PrepareOptions& options, MemoryBudget& 
   const Codec& codec = Sniff(file);
   return &codec == &kJpegCodec ? PrepareJpeg(file, options, budget)
                                : PrepareOther(codec, file, options, budget);
+}
+
+Losses LossesOf(std::string_view file, const Rendering& rendering, MemoryBudget& budget) {
+  const Codec& codec = Sniff(file);
+  if (&codec == &kJpegCodec) return {};
+  const MemoryBudget::Lease lease(budget, codec.read_header(file).peak_bytes);
+  return RenderFaithfully(codec, file, rendering).losses;
 }
 
 std::string CodecVersions() {

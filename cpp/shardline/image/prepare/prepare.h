@@ -36,8 +36,12 @@ struct Prepared {
 };
 
 // Checks a file through to its last byte, and converts it if it must. Holds a lease on `budget`
-// while it decodes. Throws BadImage, or kEnvironment when this machine lacks the codec.
+// while it decodes. Throws BadImage, which may be Ruined, or kEnvironment when this machine lacks
+// the codec. A JPEG that needs no conversion keeps its metadata: see StripMetadata.
 Prepared Prepare(std::string file, const PrepareOptions& options, MemoryBudget& budget);
+
+// What Prepare would report or throw of the rendering, for less work. A JPEG is not decoded.
+Losses LossesOf(std::string_view file, const Rendering& rendering, MemoryBudget& budget);
 
 // The versions of everything that decides Prepare's bytes, on one line.
 std::string CodecVersions();

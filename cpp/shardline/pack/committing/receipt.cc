@@ -1,12 +1,12 @@
 #include "shardline/pack/committing/receipt.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "shardline/base/json/json.h"
 #include "shardline/base/version.h"
 #include "shardline/dataset/describe.h"
 #include "shardline/image/prepare/prepare.h"
-#include "shardline/pack/writing/rendering.h"
 
 namespace shardline::pack {
 namespace {
@@ -47,7 +47,10 @@ bool MayBeReadNow(const Rejection& rejection, const std::string& build) {
 
 std::string FormatReceipt(const Receipt& receipt) {
   Json rejections = Json::array();
-  for (const Rejection& each : receipt.rejections) rejections.push_back(RejectionToJson(each));
+  for (const Rejection& each : receipt.rejections) {
+    rejections.push_back(RejectionToJson(each));
+    if (each.losses.ruined > 0) rejections.back()["losses"] = LossesToJson(each.losses);
+  }
   Json json = {{"fingerprint", receipt.fingerprint},
                {"build", receipt.build},
                {"records", receipt.shard.records},
@@ -60,6 +63,7 @@ std::string FormatReceipt(const Receipt& receipt) {
                {"total_height", receipt.total_height},
                {"rejections", rejections},
                {"reused", receipt.reused},
+               {"screened", receipt.screened},
                {"labels", receipt.labels}};
   if (receipt.sources_crc32c) json["sources_crc32c"] = *receipt.sources_crc32c;
   if (receipt.version) json["version"] = *receipt.version;
@@ -79,7 +83,8 @@ Receipt ParseReceipt(std::string_view text, const dataset::ShardId& shard) {
                     .total_width = json.at("total_width"),
                     .total_height = json.at("total_height"),
                     .reused = json.value("reused", std::uint64_t{0}),
-                    .unindexed = json.value("unindexed", std::uint64_t{0})};
+                    .unindexed = json.value("unindexed", std::uint64_t{0}),
+                    .screened = json.value("screened", false)};
     if (json.contains("sources_crc32c")) {
       receipt.sources_crc32c = json.at("sources_crc32c").get<std::uint32_t>();
     }
@@ -88,27 +93,44 @@ Receipt ParseReceipt(std::string_view text, const dataset::ShardId& shard) {
     for (const Json& each : json.at("rejections")) {
       receipt.rejections.push_back({UnescapeBytes(each.at("path").get<std::string>()),
                                     each.at("reason"), each.at("detail")});
+      if (each.contains("losses")) {
+        receipt.rejections.back().losses = LossesFromJson(each.at("losses"));
+      }
     }
     return receipt;
   });
 }
 
 void RejectionLimit::Count(const Rejection& rejection) {
-  constexpr std::uint64_t kAlwaysAllowed = 20;
   constexpr std::uint64_t kExamples = 5;
   ++tally_[rejection.reason];
   const std::uint64_t count = dataset::Total(tally_);
-  if (count <= kExamples) {
-    examples_ += fmt::format("\n  {}: {}", Printable(rejection.name), Printable(rejection.detail));
+  const std::string example =
+      fmt::format("\n  {}: {}", Printable(rejection.name), Printable(rejection.detail));
+  if (count <= kExamples) examples_ += example;
+  if (rejection.losses.ruined > 0) {
+    image::Losses losses = rejection.losses;
+    losses.dim = 0;  // That is judged on all pictures together, before any is packed.
+    harm_.losses.Add(losses);
+    if (harm_.examples.empty()) harm_.examples = example;
+    if (harm_.IsTooMuch(plan_)) throw harm_.Stop(plan_);
   }
-  if (count <= kAlwaysAllowed ||
-      static_cast<double>(count) / static_cast<double>(inputs_) <= share_) {
-    return;
-  }
+  const std::uint64_t inputs = plan_.Inputs();
+  const double share = plan_.options.max_rejected;
+  // A few bad files do not stop a small source, unless they are over a third of it.
+  const std::uint64_t allowed = share == 0 ? 0 : std::clamp<std::uint64_t>(inputs / 3, 5, 20);
+  if (count <= allowed || static_cast<double>(count) / static_cast<double>(inputs) <= share) return;
   throw Error(ErrorKind::kData,
               "stopped after rejecting {} of {}, which is over --max-rejected {:g}%. Raise that to "
               "go on without them, or mend the files and pack with --overwrite.{}",
-              FormatCount(count), Counted(inputs_, "image"), share_ * 100, Details());
+              FormatCount(count), Counted(inputs, "image"), share * 100, Details())
+      .With({Giving("max_rejected", "100%",
+                    "a dataset of the good files, keeping the shards written")});
+}
+
+void RejectionLimit::Notice(const image::Losses& losses) {
+  harm_.losses.Add(
+      {.wide = losses.wide, .low = losses.low, .high = losses.high, .capacity = losses.capacity});
 }
 
 std::string RejectionLimit::Details() const {

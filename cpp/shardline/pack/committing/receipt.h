@@ -9,6 +9,7 @@
 
 #include "shardline/dataset/format/manifest.h"
 #include "shardline/pack/planning/plan.h"
+#include "shardline/pack/writing/rendering.h"
 
 namespace shardline::pack {
 
@@ -16,6 +17,7 @@ struct Rejection {
   std::string name;
   std::string reason;
   std::string detail;
+  image::Losses losses = {};  // If the rendering ruined it.
 };
 
 // A line of rejected.jsonl.
@@ -40,6 +42,8 @@ struct Receipt {
   // Each record's class ids and then a space, as in "0 2 0,1 ". Only the loader reads them back.
   std::string labels = {};
   image::Losses losses = {};
+  // Earlier releases stored metadata, and pictures that had come out black or blank.
+  bool screened = true;
 };
 
 // The versions of Shardline and its codecs.
@@ -58,11 +62,14 @@ Receipt ParseReceipt(std::string_view text, const dataset::ShardId& shard);
 // Counts a job's rejections against --max-rejected.
 class RejectionLimit {
  public:
-  explicit RejectionLimit(const Plan& plan)
-      : share_(plan.options.max_rejected), inputs_(plan.Inputs()) {}
+  // The plan must outlive it.
+  explicit RejectionLimit(const Plan& plan) : plan_(plan) {}
 
   // Throws kData, with the reasons and a few names, once there are too many.
   void Count(const Rejection& rejection);
+
+  // Of an image that was packed, which a suggested range must suit too.
+  void Notice(const image::Losses& losses);
 
   const dataset::Tally& tally() const { return tally_; }
 
@@ -70,8 +77,8 @@ class RejectionLimit {
   std::string Details() const;
 
  private:
-  double share_;
-  std::uint64_t inputs_;
+  const Plan& plan_;
+  Harm harm_ = {.has_begun = true};
   dataset::Tally tally_;
   std::string examples_;
 };

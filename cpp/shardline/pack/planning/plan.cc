@@ -235,6 +235,7 @@ Plan MakePlan(storage::Storage& storage, const Options& options, const source::O
   WarnOfIdleExclusions(overview.exclusions, plan);
   WarnOfOddRelabelling(overview.relabelled, summary, plan);
   PlanReuse(storage, plan);
+  summary.pictures.RequireFaithful(storage, plan);
   return plan;
 }
 

@@ -64,6 +64,7 @@ void Summary::Add(const source::Entry& entry, const Options& options) {
     for (const std::string& label : entry.labels) ++new_labels[label];
   }
   for (const auto& [name, number] : entry.class_numbers) NumberClass(*this, name, number);
+  pictures.Add(entry);
   multi_label |= entry.labels.size() != 1;
 
   const Volume image{1, entry.size};
@@ -88,6 +89,7 @@ void Summary::Merge(const Summary& other) {
   KeepLeast(first_unusable, other.first_unusable);
   KeepLeast(first_unread, other.first_unread);
   sample.Merge(other.sample);
+  pictures.Merge(other.pictures);
   dataset::AddTally(lost_classes, other.lost_classes);
   relabelled += other.relabelled;
   dataset::AddTally(new_labels, other.new_labels);
@@ -124,6 +126,7 @@ std::string EncodeSummary(const Summary& summary) {
                       {"class_numbers", NamedValuesToJson(summary.class_numbers)},
                       {"group_splits", NamedValuesToJson(summary.group_splits)},
                       {"sample", summary.sample.ToJson()},
+                      {"pictures", summary.pictures.ToJson()},
                       {"lost_classes", NamedValuesToJson(summary.lost_classes)},
                       {"first_unread", EscapeBytes(summary.first_unread)},
                       {"relabelled", summary.relabelled},
@@ -153,7 +156,8 @@ Summary DecodeSummary(std::string_view bytes) {
                    .lost_classes = NamedValuesFromJson<std::uint64_t>(json.at("lost_classes")),
                    .first_unread = UnescapeBytes(json.at("first_unread").get<std::string>()),
                    .relabelled = json.at("relabelled"),
-                   .new_labels = NamedValuesFromJson<std::uint64_t>(json.at("new_labels"))};
+                   .new_labels = NamedValuesFromJson<std::uint64_t>(json.at("new_labels")),
+                   .pictures = PictureSample::FromJson(json.at("pictures"))};
   });
 }
 

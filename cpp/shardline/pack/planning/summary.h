@@ -8,6 +8,7 @@
 
 #include "shardline/dataset/format/manifest.h"
 #include "shardline/pack/options.h"
+#include "shardline/pack/writing/picture_sample.h"
 #include "shardline/source/entry.h"
 #include "shardline/source/listing/sample.h"
 
@@ -54,6 +55,7 @@ struct Summary {
   std::string first_unread;     // The least name of an image in a format that is not read, and why.
   std::uint64_t relabelled = 0;
   dataset::Tally new_labels = {};  // Those that --relabel gave.
+  PictureSample pictures = {};
 
   // Both throw kData when the source puts one group in two splits.
   void Add(const source::Entry& entry, const Options& options);

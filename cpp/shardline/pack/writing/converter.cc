@@ -7,6 +7,7 @@
 #include "shardline/base/text/text.h"
 #include "shardline/base/threads/cores.h"
 #include "shardline/dataset/format/image_record.h"
+#include "shardline/image/prepare/metadata.h"
 #include "shardline/image/prepare/prepare.h"
 #include "shardline/pack/writing/pixel_options.h"
 #include "shardline/pack/writing/sources_file.h"
@@ -50,6 +51,12 @@ bool IsUnindexed(const dataset::ImageRecord& record) {
 
 }  // namespace
 
+std::future<std::string> FetchImage(storage::Storage& storage, const source::Entry& entry) {
+  if (!WorthReading(entry) || !entry.content.empty()) return {};
+  if (!entry.offset) return storage.Read({entry.path, entry.version});
+  return storage.Read({.path = entry.path, .offset = *entry.offset, .length = entry.size});
+}
+
 Converter::Converter(storage::Storage& storage, const Plan& plan)
     : storage_(storage), plan_(plan), threads_(ThreadCount(plan.options.threads)), pool_(threads_) {
   for (std::int64_t id = 0; id < std::ssize(plan.classes); ++id) class_ids_[plan.classes[id]] = id;
@@ -61,7 +68,7 @@ std::future<Outcome> Converter::Start(source::Entry entry) {
   if (earlier_ && WorthReading(entry)) earlier = earlier_->Find(entry);
   std::future<std::string> read;
   if (!earlier) {
-    read = Fetch(entry);
+    read = FetchImage(storage_, entry);
   } else if (earlier->rejection == nullptr) {
     read = storage_.Read(
         {*earlier->records_file, *earlier->records_version, earlier->offset, earlier->size});
@@ -74,22 +81,19 @@ std::future<Outcome> Converter::Start(source::Entry entry) {
   });
 }
 
-// No future for an entry that needs no read.
-std::future<std::string> Converter::Fetch(const source::Entry& entry) {
-  if (!WorthReading(entry) || !entry.content.empty()) return {};
-  if (!entry.offset) return storage_.Read({entry.path, entry.version});
-  return storage_.Read({.path = entry.path, .offset = *entry.offset, .length = entry.size});
-}
-
 Outcome Converter::Reuse(source::Entry& entry, const EarlierOutcome& earlier,
                          std::future<std::string> read) {
   if (earlier.rejection != nullptr) return {.rejection = *earlier.rejection};
   try {
-    const std::string frame = read.get();
-    const dataset::ImageRecord record =
+    std::string frame = read.get();
+    dataset::ImageRecord record =
         dataset::ParseRecord(record::Payload(frame), earlier_->manifest());
     const bool may_recode = PixelOptions(plan_.options).baseline && IsUnindexed(record);
-    if (record.filename == entry.name && !may_recode) {
+    if (record.filename == entry.name && !may_recode &&
+        (earlier.screened || !MayBeRuined(record, *earlier.conversion))) {
+      record.encoded = ToStore(
+          std::span(frame).subspan(record.encoded.data() - frame.data(), record.encoded.size()),
+          record.jpeg_index);
       Outcome outcome = Label(entry, record, *earlier.conversion);
       outcome.reused = true;
       return outcome;
@@ -100,7 +104,8 @@ Outcome Converter::Reuse(source::Entry& entry, const EarlierOutcome& earlier,
     if (!is_gone && error.kind() != ErrorKind::kData) throw;
     earlier_->RequireUnchanged();
   }
-  return Convert(entry, Fetch(entry));  // The earlier record is damaged, or may be bettered.
+  // The earlier record is damaged, or may be bettered.
+  return Convert(entry, FetchImage(storage_, entry));
 }
 
 Outcome Converter::Convert(source::Entry& entry, std::future<std::string> read) {
@@ -113,6 +118,8 @@ Outcome Converter::Convert(source::Entry& entry, std::future<std::string> read) 
     std::string file = read.valid() ? read.get() : std::move(entry.content);
     if (entry.offset && source::VersionOfContent(file) != entry.version) return Changed(entry);
     return MakeRecord(entry, std::move(file));
+  } catch (const image::Ruined& ruined) {
+    return {.rejection = Rejection{entry.name, ruined.reason(), ruined.what(), ruined.losses()}};
   } catch (const image::BadImage& bad) {
     return Rejected(entry, bad.reason(), bad.what());
   } catch (const Error& error) {
@@ -121,10 +128,10 @@ Outcome Converter::Convert(source::Entry& entry, std::future<std::string> read) 
 }
 
 Outcome Converter::MakeRecord(const source::Entry& entry, std::string file) {
-  const image::Prepared prepared =
+  image::Prepared prepared =
       image::Prepare(std::move(file), PixelOptions(plan_.options), decoding_);
   Outcome outcome = Label(entry,
-                          {.encoded = prepared.encoded,
+                          {.encoded = ToStore(prepared.encoded, prepared.jpeg_index),
                            .format = prepared.format,
                            .size = prepared.size,
                            .channels = prepared.channels,
@@ -132,6 +139,11 @@ Outcome Converter::MakeRecord(const source::Entry& entry, std::string file) {
                           prepared.conversion);
   outcome.losses = prepared.losses;
   return outcome;
+}
+
+std::string_view Converter::ToStore(std::span<char> encoded, std::string_view jpeg_index) const {
+  if (plan_.options.keep_metadata) return {encoded.data(), encoded.size()};
+  return image::StripMetadata(encoded, jpeg_index);
 }
 
 // Frames the record's image under the entry's name and labels.

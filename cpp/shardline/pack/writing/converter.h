@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <future>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -34,6 +35,9 @@ struct Outcome {
   image::Losses losses = {};
 };
 
+// Starts to read an image's file. There is no future for an entry that needs no read.
+std::future<std::string> FetchImage(storage::Storage& storage, const source::Entry& entry);
+
 // Turns entries into records on its own threads, within a memory budget. Thread-safe.
 class Converter {
  public:
@@ -46,10 +50,10 @@ class Converter {
   int threads() const { return threads_; }
 
  private:
-  std::future<std::string> Fetch(const source::Entry& entry);
   Outcome Convert(source::Entry& entry, std::future<std::string> read);
   Outcome MakeRecord(const source::Entry& entry, std::string file);
   Outcome Reuse(source::Entry& entry, const EarlierOutcome& earlier, std::future<std::string> read);
+  std::string_view ToStore(std::span<char> encoded, std::string_view jpeg_index) const;
   Outcome Label(const source::Entry& entry, dataset::ImageRecord record,
                 std::string_view conversion) const;
 

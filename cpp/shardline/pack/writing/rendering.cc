@@ -7,7 +7,7 @@
 #include <cmath>
 #include <map>
 
-#include "shardline/dataset/describe.h"
+#include "shardline/base/json/json.h"
 
 namespace shardline::pack {
 namespace {
@@ -64,6 +64,40 @@ image::Colour ParseColour(const std::string& text) {
   return colour;
 }
 
+// Whether the images of more than 8 bits, all together, leave most of their range unused.
+bool ShareNarrowRange(const image::Losses& losses) {
+  return losses.wide > 0 && (losses.high - losses.low) * 4 <= losses.capacity;
+}
+
+// One dim picture may be a night scene. If no other is brighter, the samples have fewer bits.
+bool AreAllDim(const Harm& harm, const Plan& plan) {
+  constexpr double kOneIn = 20;
+  return ShareNarrowRange(harm.losses) &&
+         static_cast<double>(harm.losses.dim) * harm.scale * kOneIn >
+             static_cast<double>(plan.Inputs());
+}
+
+// With room for the images that were not seen: to a whole number of bits, or a margin at each end.
+std::string RangeToShow(const Harm& harm) {
+  double low = harm.losses.low;
+  double high = harm.losses.high > low ? harm.losses.high : low + 1;
+  if (!harm.is_whole && low >= 0 && low * 4 < high && high > 0.5) {
+    low = 0;
+    high = std::exp2(std::ceil(std::log2(high + 1))) - 1;
+  } else if (!harm.is_whole) {
+    const double margin = (high - low) / 8;
+    low -= margin;
+    high += margin;
+  }
+  return fmt::format("{:.7g},{:.7g}", low, high);
+}
+
+std::string BandsToShow(int bands) {
+  // Satellites with many bands put blue, green and red after a first that shows haze.
+  if (bands > 9) return "4,3,2";
+  return bands < 3 ? "1" : "1,2,3";
+}
+
 }  // namespace
 
 void DeclareRendering(options::OptionList& list, image::Rendering& rendering) {
@@ -103,55 +137,100 @@ image::Rendering RenderingFromJson(const Json& options) {
 }
 
 Json LossesToJson(const image::Losses& losses) {
-  return {{"faint", losses.faint},     {"blank", losses.blank}, {"dark", losses.dark},
-          {"thinned", losses.thinned}, {"low", losses.low},     {"high", losses.high},
-          {"bands", losses.bands}};
+  return {{"ruined", losses.ruined},    {"faint", losses.faint}, {"blank", losses.blank},
+          {"thinned", losses.thinned},  {"dark", losses.dark},   {"bands", losses.bands},
+          {"wide", losses.wide},        {"low", losses.low},     {"high", losses.high},
+          {"capacity", losses.capacity}};
 }
 
 image::Losses LossesFromJson(const Json& json) {
-  return {json.at("faint"), json.at("blank"), json.at("dark"), json.at("thinned"),
-          json.at("low"),   json.at("high"),  json.at("bands")};
+  const image::Losses none;
+  return {.ruined = json.value("ruined", none.ruined),
+          .faint = json.at("faint"),
+          .blank = json.at("blank"),
+          .thinned = json.at("thinned"),
+          .dark = json.at("dark"),
+          .bands = json.at("bands"),
+          .wide = json.value("wide", none.wide),
+          .low = json.at("low"),
+          .high = json.at("high"),
+          .capacity = json.value("capacity", none.capacity)};
+}
+
+bool Harm::IsTooMuch(const Plan& plan) const {
+  const double share =
+      static_cast<double>(losses.ruined) * scale / static_cast<double>(plan.Inputs());
+  return share > plan.options.max_rejected || share >= 1 || AreAllDim(*this, plan);
+}
+
+Error Harm::Stop(const Plan& plan) const {
+  const image::Rendering& rendering = plan.options.rendering;
+  std::vector<std::string> causes;
+  const auto blame = [&](std::uint64_t count, const std::string& loss) {
+    const auto all = static_cast<std::uint64_t>(std::llround(static_cast<double>(count) * scale));
+    const char* const roughly = scale > 1 ? "about " : "at least ";
+    causes.push_back(fmt::format("{}{} of {} would {}", is_whole ? "" : roughly, FormatCount(all),
+                                 Counted(plan.Inputs(), "image"), loss));
+  };
+
+  Suggestion mend{.outcome = "pictures that keep their detail"};
+  bool is_mended = true;
+  const std::uint64_t faint = losses.faint + (ShareNarrowRange(losses) ? losses.dim : 0);
+  if (faint > 0 && (ShareNarrowRange(losses) || (rendering.range && faint == losses.wide))) {
+    blame(faint, fmt::format("come out nearly black or flat, as the samples run from {:.7g} to "
+                             "{:.7g}; --range says what is black and white",
+                             losses.low, losses.high));
+    mend.options["range"] = RangeToShow(*this);
+  } else if (faint > 0) {
+    blame(faint, fmt::format("come out nearly black or flat, and no range suits both them and the "
+                             "others. Convert them all alike or, if these truly are dark or plain, "
+                             "give --range {}",
+                             RangeToShow(*this)));
+    is_mended = false;
+  }
+  if (losses.blank > 0) {
+    blame(losses.blank, "come out blank; --background sets another colour behind them");
+    const bool is_dark = image::ContrastTo(rendering.background) == image::kWhite;
+    const char* const contrast = is_dark ? "white" : "black";
+    mend.options["background"] = has_both_shades ? "grey" : contrast;
+  }
+  if (losses.thinned > 0) {
+    blame(losses.thinned,
+          fmt::format("lose bands, of which they have {}; --bands chooses those to keep",
+                      losses.bands));
+    mend.options["bands"] = BandsToShow(losses.bands);
+  }
+
+  Suggestions ways;
+  if (is_mended) ways.push_back(std::move(mend));
+  // The count is not known while shards are being written.
+  const bool is_counted = is_whole || scale > 1;
+  const double lost = (static_cast<double>(losses.ruined) * scale +
+                       static_cast<double>(dataset::Total(plan.rejected))) /
+                      static_cast<double>(plan.Inputs());
+  if (!is_mended || (is_counted && lost < 0.25 && !AreAllDim(*this, plan))) {
+    constexpr double kSparePercent = 5;
+    const double percent =
+        is_counted ? std::min(std::ceil(lost * 100) + kSparePercent, 100.0) : 100;
+    if (lost < 1) {
+      ways.push_back(
+          Giving("max_rejected", fmt::format("{}%", percent), "a dataset without those images"));
+    }
+  }
+  if (has_begun) {
+    for (Suggestion& way : ways) way.options["overwrite"] = "true";
+  }
+  return Error(ErrorKind::kData, "{}.{}{}", fmt::format("{}", fmt::join(causes, ". And ")),
+               examples.empty() ? "" : " For example:", examples)
+      .With(std::move(ways));
 }
 
 void WarnOfLosses(const image::Losses& losses, std::uint64_t packed, Plan& plan) {
-  if (plan.options.source.as_read) return;
-  const std::string classes =
-      fmt::format("{}: {}", Counted(plan.classes.size(), "class", "classes"),
-                  dataset::ListNames(plan.classes, 6));
-  Suggestion mend{.outcome = "pictures that keep their detail, with " + classes};
   // An odd picture or two are for `audit` to find.
-  const auto warn = [&](std::uint64_t count, const std::string& loss, const std::string& key,
-                        const std::string& value) {
-    if (count * 100 < packed) return;
-    plan.warnings.push_back(
-        fmt::format("{} of {} {}", FormatCount(count), Counted(packed, "image"), loss));
-    if (!key.empty()) mend.options[key] = value;
-  };
-  warn(losses.faint,
-       fmt::format("come out nearly black or flat, as their samples run only from {} to {}; "
-                   "--range says what is black and white",
-                   losses.low, losses.high),
-       "range", fmt::format("{},{}", losses.low, losses.high));
-  warn(losses.blank,
-       "come out blank, as they are transparent and match their background; --background sets "
-       "another",
-       "background",
-       image::ContrastTo(plan.options.rendering.background) == image::kWhite ? "white" : "black");
-  warn(losses.dark,
-       "are nearly black, as masks and label maps are; check that they are the right files", "",
-       "");
-  // Satellites with many bands put blue, green and red after a first that shows haze.
-  const char* const bands = losses.bands > 9 ? "4,3,2" : "1,2,3";
-  warn(
-      losses.thinned,
-      fmt::format("lose bands, of which they have {}; --bands chooses those to keep", losses.bands),
-      "bands", losses.bands < 3 ? "1" : bands);
-  if (mend.options.empty()) return;
-  Suggestions& ways = plan.suggestions;
-  if (ways.empty())
-    ways.push_back(Giving("as_read", "true", "as it is packed now, with " + classes));
-  if (ways.size() == kMostSuggestions) ways.erase(ways.end() - 2);
-  ways.insert(ways.begin(), std::move(mend));
+  if (plan.options.source.as_read || losses.dark * 100 < packed) return;
+  plan.warnings.push_back(fmt::format(
+      "{} of {} are nearly black, as masks and label maps are; check that they are the right files",
+      FormatCount(losses.dark), Counted(packed, "image")));
 }
 
 }  // namespace shardline::pack

@@ -8,9 +8,11 @@
 #include "shardline/base/hash.h"
 #include "shardline/base/json/json.h"
 #include "shardline/dataset/describe.h"
+#include "shardline/dataset/reading/decode.h"
 #include "shardline/dataset/reading/reader.h"
 #include "shardline/image/prepare/prepare.h"
 #include "shardline/pack/planning/hashing.h"
+#include "shardline/pack/writing/picture_sample.h"
 #include "shardline/pack/writing/pixel_options.h"
 #include "shardline/pack/writing/sources_file.h"
 #include "shardline/source/selection/exclusions.h"
@@ -51,6 +53,9 @@ std::string FlagForOtherPixels(const Options& earlier, const Options& now) {
 std::string WhyUnfit(const dataset::Dataset& earlier, const std::optional<Plan>& earlier_plan,
                      const Plan& plan) {
   if (!earlier_plan) return fmt::format("it has lost its {}", dataset::kPlanFile);
+  if (plan.options.keep_metadata && !earlier_plan->options.keep_metadata) {
+    return "it was packed without --keep-metadata";
+  }
   // Recoding changes only JPEGs without an index, and Converter takes those from the source.
   Options before = earlier_plan->options;
   if (PixelOptions(plan.options).baseline) before.progressive = Progressive::kBaseline;
@@ -94,6 +99,28 @@ void PlanReuse(storage::Storage& storage, Plan& plan) {
         "--classes FILE keeps ids fixed",
         folder, dataset::ListNames(changes)));
   }
+}
+
+bool MayBeRuined(const dataset::ImageRecord& record, std::string_view conversion) {
+  if (conversion.empty() || (conversion == "resized" && IsNamedJpeg(record.filename))) return false;
+  // The record does not show what a TIFF has lost: bands, or all beside a value for missing data.
+  const std::string name = AsciiLower(record.filename);
+  if (conversion == "tiff" || name.ends_with(".tif") || name.ends_with(".tiff")) return true;
+
+  // Nearly flat, with room for stuck pixels and for the noise of JPEG.
+  constexpr image::Size kGlimpse = {32, 32};
+  constexpr std::size_t kOutliers = 32;
+  constexpr int kMostLevels = 24;
+  std::vector<std::uint8_t> rgb(3 * image::Area(kGlimpse));
+  try {
+    dataset::DecodeWhole(record, kGlimpse, rgb);
+  } catch (const image::BadImage&) {
+    return true;
+  }
+  std::vector<std::uint8_t> greens;
+  for (std::size_t i = 1; i < rgb.size(); i += 3) greens.push_back(rgb[i]);
+  std::ranges::sort(greens);
+  return greens[greens.size() - 1 - kOutliers] - greens[kOutliers] <= kMostLevels;
 }
 
 struct EarlierDataset::Shard {
@@ -169,9 +196,12 @@ void EarlierDataset::Load(const dataset::ShardId& id, Shard& shard) const {
                    static_cast<std::uint32_t>(offsets[records] - offsets[records - 1]),
                    &*shard.conversions.insert(input.reason).first};
         outcome.records_version = &shard.records_version;
+        outcome.screened = receipt.screened;
       } else if (input.rejected && rejections++ < shard.rejections.size()) {
         outcome.rejection = &shard.rejections[rejections - 1];
-        if (outcome.rejection->name != input.name || !LiesInTheBytes(input.reason) ||
+        // Floating-point samples without a range had this reason.
+        const bool is_outdated = !receipt.screened && input.reason == image::reason::kUnsupported;
+        if (outcome.rejection->name != input.name || !LiesInTheBytes(input.reason) || is_outdated ||
             MayBeReadNow(*outcome.rejection, receipt.build)) {
           return;
         }

@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "shardline/dataset/dataset.h"
+#include "shardline/dataset/format/image_record.h"
 #include "shardline/pack/committing/receipt.h"
 #include "shardline/pack/planning/plan.h"
 
@@ -17,6 +19,9 @@ namespace shardline::pack {
 // `plan.options.reuse` is not a finished dataset.
 void PlanReuse(storage::Storage& storage, Plan& plan);
 
+// Whether a record that was not screened may hold a picture that is rejected now.
+bool MayBeRuined(const dataset::ImageRecord& record, std::string_view conversion);
+
 // What became of an input in the earlier dataset: a record there, or a rejection.
 struct EarlierOutcome {
   const std::string* records_file = nullptr;
@@ -25,6 +30,7 @@ struct EarlierOutcome {
   const std::string* conversion = nullptr;
   const Rejection* rejection = nullptr;
   const std::string* records_version = nullptr;
+  bool screened = true;  // See Receipt.
 };
 
 // Reads an earlier shard's list of inputs only once an entry may be in it. Thread-safe.

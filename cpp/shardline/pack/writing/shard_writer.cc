@@ -10,10 +10,13 @@
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/format/index.h"
+#include "shardline/dataset/reading/frame_stream.h"
+#include "shardline/image/prepare/metadata.h"
 #include "shardline/pack/committing/claim.h"
 #include "shardline/pack/committing/journal.h"
 #include "shardline/pack/committing/shard_files.h"
 #include "shardline/pack/planning/hashing.h"
+#include "shardline/record/framing.h"
 #include "shardline/storage/objects.h"
 
 namespace shardline::pack {
@@ -40,6 +43,24 @@ void AddRecord(const Outcome& outcome, Receipt& receipt) {
   if (!outcome.conversion.empty()) ++receipt.converted[std::string(outcome.conversion)];
   receipt.total_width += outcome.size.width;
   receipt.total_height += outcome.size.height;
+}
+
+// Whether a shard that an earlier release finished holds metadata, or perhaps a ruined picture.
+bool NeedsScreening(storage::Storage& storage, const Plan& plan, const Receipt& receipt,
+                    const storage::ObjectInfo& records) {
+  if (receipt.screened) return false;
+  if (receipt.losses.faint + receipt.losses.blank + receipt.losses.thinned > 0) return true;
+  const dataset::Manifest manifest{.classes = plan.classes, .multi_label = plan.multi_label};
+  dataset::FrameStream frames(storage, records, dataset::FrameStream::Compression::kNone);
+  while (const std::optional<std::string_view> frame = frames.Next()) {
+    const dataset::ImageRecord record =
+        dataset::ParseRecord(record::UncheckedPayload(*frame), manifest);
+    std::string copy(record.encoded);
+    if (image::StripMetadata(copy, record.jpeg_index) != record.encoded) return true;
+    // Its receipt does not say how each was converted.
+    if (!receipt.converted.empty() && MayBeRuined(record, "resized")) return true;
+  }
+  return false;
 }
 
 // Deletes what a task published too late: the shard's files that neither the folder's dataset nor
@@ -123,6 +144,9 @@ std::optional<Receipt> ShardWriter::KeepOrClear(const dataset::ShardId& shard) {
       receipt = UsableReceipt(storage_.Read({receipt_path}).get(), shard, plan_, build_);
     }
     if (receipt && FirstMismatch(storage_, contents, *receipt, false)) receipt.reset();
+    if (receipt && NeedsScreening(storage_, plan_, *receipt, contents.at(shard.RecordsFile()))) {
+      receipt.reset();
+    }
     Intent intent;
     if (!receipt) AddDeletes(intent, contents, shard.Files());
     return intent;
@@ -146,6 +170,10 @@ Receipt ShardWriter::WriteAfresh(const dataset::ShardId& shard,
       records->Append(outcome.frame);
       dataset::AppendIndexLine(index, receipt.shard.size, outcome.frame.size());
       AddRecord(outcome, receipt);
+      if (outcome.losses.wide > 0) {
+        const std::scoped_lock lock(mutex_);
+        limit_.Notice(outcome.losses);
+      }
     }
     progress_.Advance(1);
   });

@@ -16,6 +16,7 @@ Decoded ReadPieces(const TiffFile& file, Size size, SampleLayout layout,
                    const Rendering& rendering) {
   using Limits = std::numeric_limits<Sample>;
   layout.range = {static_cast<double>(Limits::lowest()), static_cast<double>(Limits::max())};
+  layout.needs_range = sizeof(Sample) >= 4;
   Raster raster(size, layout, rendering);
   const bool tiled = Tiff().TIFFIsTiled(file.get()) != 0;
   const std::size_t width = tiled ? file.Tag<std::uint32_t>(TIFFTAG_TILEWIDTH) : size.width;
@@ -79,11 +80,6 @@ std::optional<Decoded> DecodeSamples(const TiffFile& file, Size size, const Rend
   const bool is_signed = format == SAMPLEFORMAT_INT;
   const bool is_float = format == SAMPLEFORMAT_IEEEFP;
   if (format > SAMPLEFORMAT_IEEEFP) return std::nullopt;
-  if (bits >= 32 && !rendering.range) {
-    throw BadImage(
-        reason::kUnsupported,
-        "a TIFF of 32-bit or floating-point samples needs --range, to say what is black and white");
-  }
   if (is_float && bits == 32) return ReadPieces<float>(file, size, layout, rendering);
   if (is_float && bits == 64) return ReadPieces<double>(file, size, layout, rendering);
   if (is_float) return std::nullopt;
@@ -91,11 +87,9 @@ std::optional<Decoded> DecodeSamples(const TiffFile& file, Size size, const Rend
   if (is_signed && bits == 16) return ReadPieces<std::int16_t>(file, size, layout, rendering);
   if (is_signed && bits == 32) return ReadPieces<std::int32_t>(file, size, layout, rendering);
   if (bits == 32) return ReadPieces<std::uint32_t>(file, size, layout, rendering);
-  const bool has_more_bands = layout.bands > plain_bands;
-  if (bits == 16 && (has_more_bands || rendering.range || layout.alpha == Alpha::kIgnored)) {
-    return ReadPieces<std::uint16_t>(file, size, layout, rendering);
-  }
-  if (bits == 8 && has_more_bands) return ReadPieces<std::uint8_t>(file, size, layout, rendering);
+  if (bits == 16) return ReadPieces<std::uint16_t>(file, size, layout, rendering);
+  if (bits == 8 && layout.bands > plain_bands)
+    return ReadPieces<std::uint8_t>(file, size, layout, rendering);
   return std::nullopt;
 }
 
