@@ -1,4 +1,5 @@
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -22,16 +23,16 @@ class PythonInputListing {
       : listing_(*storage_, ReadJson(paths, "the list of images", NamesFromJson),
                  source::OptionsFromJson(ParseJson(label_file_options, "the options"))) {}
 
-  // A few hundred, or none at the end.
-  std::vector<std::string> Next() {
-    constexpr std::size_t kMostPaths = 512;
+  // A few hundred paths with their versions, or none at the end.
+  std::vector<std::pair<std::string, std::string>> Next() {
+    constexpr std::size_t kMostImages = 512;
     return WithoutGil([this] {
-      std::vector<std::string> paths;
-      for (std::optional<std::string> path;
-           paths.size() < kMostPaths && (path = listing_.Next());) {
-        paths.push_back(EscapeBytes(*path));
+      std::vector<std::pair<std::string, std::string>> images;
+      for (std::optional<storage::ObjectInfo> image;
+           images.size() < kMostImages && (image = listing_.Next());) {
+        images.emplace_back(EscapeBytes(image->path), image->version);
       }
-      return paths;
+      return images;
     });
   }
 

@@ -5,7 +5,7 @@
 #include <shardline/storage/open.h>
 #include <shardline/storage/paths/path.h>
 
-#include <algorithm>
+#include <cstddef>
 #include <exception>
 #include <iostream>
 
@@ -23,8 +23,8 @@ int main(int argc, char** argv) {
     const shardline::pack::Report report = shardline::pack::Pack(*storage, options, silence);
 
     shardline::loader::Loader loader(*storage, *report.dataset, {.batch_size = 32, .size = 224});
-    std::ptrdiff_t images = 0;
-    while (const auto batch = loader.Next()) images += std::ranges::count(batch->mask, 1);
+    std::size_t images = 0;
+    while (const auto batch = loader.Next()) images += batch->ids.size();
     std::cout << images << " training images\n";
     return 0;
   } catch (const std::exception& error) {

@@ -193,10 +193,10 @@ def _launchers() -> Iterator[tuple[int, str, str]]:
     """A number of processes, what gives that number, and where a program finds its rank."""
     for name in _WORLD_SIZES:
         if (value := os.environ.get(name, "")).isdecimal():
-            yield int(value), name, "its rank"
+            yield int(value), name, "RANK"
     if os.environ.get("SLURM_PROCID", "0") != "0" and (tasks := os.environ.get("SLURM_NTASKS")):
-        yield int(tasks), "SLURM_NTASKS", "its rank"
-    yield _tensorflow_workers(), "TF_CONFIG", "its index among them"
+        yield int(tasks), "SLURM_NTASKS", "RANK"
+    yield _tensorflow_workers(), "TF_CONFIG", "RANK"
     # A framework that the program has not imported has no ranks.
     group = sys.modules.get("torch.distributed")
     if group and group.is_available() and group.is_initialized():

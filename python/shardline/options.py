@@ -207,7 +207,7 @@ class PredictArguments(TypedDict, total=False):
     config: Annotated[Path | None, "Take options from a TOML file"]
     format: Annotated[Literal["text", "jsonl", "csv"] | None, "How to write each image's line (default text, or jsonl with --out)"]
     top: Annotated[int | None, "How many classes JSON lists for an image (default 5)"]
-    out: Annotated[Path | None, "Write the predictions to files in this folder. The same command resumes"]
+    out: Annotated[Path | None, "Write the predictions to files in this folder. The same command brings them up to date"]
     batch_size: Annotated[int | None, "Images in a batch (default 64)"]
     device: Annotated[Literal["auto", "cpu", "gpu", "tpu"] | None, "Where the model runs (default: a GPU if there is one)"]
     threads: Annotated[int | None, "How many threads to use (default: one for each core)"]

@@ -59,7 +59,7 @@ def predict(folder):
     decoder = native.BatchDecoder(32, 32, native.EvalCrop.center, "{}", 0)
 
     def decode():
-        files = native.InputListing(paths, "{}").next()
+        files = [path for path, _ in native.InputListing(paths, "{}").next()]
         decoder.files(files, np.empty((len(files), 32, 32, 3), np.uint8))
 
     in_daemon(decode)

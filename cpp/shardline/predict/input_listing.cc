@@ -6,6 +6,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
+#include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/format/layout.h"
 #include "shardline/source/selection/names.h"
 #include "shardline/storage/paths/path.h"
@@ -21,6 +22,17 @@ bool HoldsAnything(storage::Storage& storage, const std::string& folder) {
   return false;
 }
 
+storage::ObjectInfo FindGiven(storage::Storage& storage, const std::string& path) {
+  if (path.empty()) throw Error(ErrorKind::kUsage, "an image's path is empty");
+  if (auto file = path.ends_with('/') ? std::nullopt : storage.Stat(path)) {
+    return {.path = path, .version = std::move(file->version)};
+  }
+  if (HoldsAnything(storage, storage::AsFolder(path))) return {.path = storage::AsFolder(path)};
+  throw Error(ErrorKind::kNotFound,
+              "{} is neither a file nor a folder with anything in it. Check the path",
+              Printable(path));
+}
+
 bool MayBeImage(std::string_view name) {
   return !source::IsSystemFile(name) && !source::IsHidden(name) &&
          (source::HasImageExtension(name) || !source::HasOtherExtension(name));
@@ -30,46 +42,40 @@ bool MayBeImage(std::string_view name) {
 
 InputListing::InputListing(storage::Storage& storage, const std::vector<std::string>& paths,
                            std::optional<source::Options> label_files)
-    : storage_(storage), label_files_(std::move(label_files)) {
-  for (const std::string& path : paths) {
-    if (path.empty()) throw Error(ErrorKind::kUsage, "an image's path is empty");
-    if (!path.ends_with('/') && storage_.Stat(path)) {
-      given_.push_back(path);
-    } else if (HoldsAnything(storage_, storage::AsFolder(path))) {
-      given_.push_back(storage::AsFolder(path));
-    } else {
-      throw Error(ErrorKind::kNotFound,
-                  "{} is neither a file nor a folder with anything in it. Check the path",
-                  Printable(path));
-    }
-  }
+    : storage_(storage), label_files_(std::move(label_files)), given_(paths.size()) {
+  constexpr int kLookupsInFlight = 32;
+  const bool is_remote = !paths.empty() && !storage::Scheme(paths[0]).empty();
+  ParallelFor(paths.size(), is_remote ? kLookupsInFlight : 1,
+              [&](std::size_t i) { given_[i] = FindGiven(storage_, paths[i]); });
 }
 
-std::optional<std::string> InputListing::Next() {
+std::optional<storage::ObjectInfo> InputListing::Next() {
   while (listed_.empty()) {
     if (!Refill()) return std::nullopt;
   }
-  std::string path = std::move(listed_.front());
+  storage::ObjectInfo image = std::move(listed_.front());
   listed_.pop_front();
-  return path;
+  return image;
 }
 
 bool InputListing::Refill() {
   if (auto page = listing_ ? listing_->Next() : std::nullopt) {
     TakePage(*std::move(page));
   } else if (const auto part = rows_ ? rows_->NextPart() : std::nullopt) {
-    source::List(storage_, *part,
-                 [&](source::Entry&& entry) { listed_.push_back(std::move(entry.path)); });
+    source::List(storage_, *part, [&](source::Entry&& entry) {
+      listed_.push_back({.path = std::move(entry.path), .version = std::move(entry.version)});
+    });
   } else if (given_.empty()) {
     return false;
   } else {
-    Begin(given_.front());
+    Begin(std::move(given_.front()));
     given_.pop_front();
   }
   return true;
 }
 
-void InputListing::Begin(const std::string& path) {
+void InputListing::Begin(storage::ObjectInfo given) {
+  const std::string& path = given.path;
   listing_.reset();
   rows_.reset();
   const std::string type = source::ExtensionOf(path);
@@ -85,7 +91,7 @@ void InputListing::Begin(const std::string& path) {
     rows_ =
         std::make_unique<source::Source>(storage_, options, source::Job{.trial_rows = UINT64_MAX});
   } else {
-    listed_.push_back(path);
+    listed_.push_back(std::move(given));
   }
 }
 
@@ -100,7 +106,7 @@ void InputListing::TakePage(storage::ListPage page) {
   std::ranges::sort(page.objects, {}, &storage::ObjectInfo::path);
   for (storage::ObjectInfo& object : page.objects) {
     if (MayBeImage(std::string_view(object.path).substr(folder_.size()))) {
-      listed_.push_back(std::move(object.path));
+      listed_.push_back(std::move(object));
     }
   }
 }

@@ -11,7 +11,7 @@
 
 namespace shardline::predict {
 
-// The paths of the images among some files, folders and label files, in order and in bounded
+// The images among some files, folders and label files, in order and in bounded
 // memory. In a folder, what pack would ignore is passed over. For one thread at a time.
 class InputListing {
  public:
@@ -20,21 +20,22 @@ class InputListing {
   InputListing(storage::Storage& storage, const std::vector<std::string>& paths,
                std::optional<source::Options> label_files);
 
-  // As it was given, or the folder as it was given and the name within it.
-  std::optional<std::string> Next();
+  // Its path is as it was given, or the folder as it was given and the name within it. One that
+  // cannot be found has no version.
+  std::optional<storage::ObjectInfo> Next();
 
  private:
   bool Refill();
-  void Begin(const std::string& path);
+  void Begin(storage::ObjectInfo given);
   void TakePage(storage::ListPage page);
 
   storage::Storage& storage_;
   const std::optional<source::Options> label_files_;
-  std::deque<std::string> given_;  // A folder's path ends in a slash.
+  std::deque<storage::ObjectInfo> given_;  // A folder's path ends in a slash.
   std::string folder_;
   std::unique_ptr<storage::Listing> listing_;
   std::unique_ptr<source::Source> rows_;
-  std::deque<std::string> listed_;
+  std::deque<storage::ObjectInfo> listed_;
 };
 
 bool IsPackedDataset(storage::Storage& storage, const std::string& path);

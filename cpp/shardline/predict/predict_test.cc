@@ -20,11 +20,11 @@ class ImageFilesTest : public testing::Test {
     InputListing listing(*storage_, paths, std::nullopt);
     BatchDecoder decoder(*storage_, {{2, 1}, loader::EvalCrop::kFull}, 2);
     std::vector<std::string> seen;
-    while (const auto path = listing.Next()) {
+    while (const auto image = listing.Next()) {
       std::vector<std::uint8_t> rgb(6);
-      const std::string error = decoder.DecodeFiles({*path}, rgb)[0];
+      const std::string error = decoder.DecodeFiles({image->path}, rgb)[0];
       EXPECT_EQ(rgb[2] < 20 && rgb[3] > 235, error.empty());
-      seen.push_back(path->substr(folder_.path().size() + 1) + " " +
+      seen.push_back(image->path.substr(folder_.path().size() + 1) + " " +
                      error.substr(0, error.find(':')));
     }
     return seen;

@@ -1,22 +1,30 @@
 """What `predict` is given, as a stream of images in a fixed order."""
 
+import contextlib
 import itertools
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import shardline
 from shardline import _engine
 from shardline._base.escapes import unescape
 from shardline._base.progress import Progress
-from shardline.errors import UsageError
-
-# A file's path, or a record's dataset, split and id. Paths are as JSON holds them.
-Input = str | list[Any]
+from shardline.errors import ShardlineError, UnavailableError, UsageError
 
 MOST_COUNTED = 50_000
 
 _T = TypeVar("_T")
+
+
+class Input(NamedTuple):
+    """A file, or a record of a dataset."""
+
+    path: str  # As JSON holds it.
+    version: str  # Changes whenever the image may have. Empty if nothing is there.
+    split: str = ""
+    id: int = 0
 
 
 def list_inputs(description: dict[str, Any]) -> Iterator[Input]:
@@ -35,8 +43,19 @@ def list_inputs(description: dict[str, Any]) -> Iterator[Input]:
             streams += [_records(path, split) for path in alike]
         else:
             listing = native.InputListing(json.dumps(alike), options)
-            streams.append(itertools.chain.from_iterable(iter(listing.next, [])))
+            files = itertools.chain.from_iterable(iter(listing.next, []))
+            streams.append(itertools.starmap(_file, files))
     return itertools.chain.from_iterable(streams)
+
+
+def exists(path: str) -> bool:
+    try:
+        _engine.native().InputListing(json.dumps([path]), "{}")
+    except UnavailableError:
+        raise
+    except ShardlineError:
+        return False
+    return True
 
 
 def counted(inputs: Iterator[Input]) -> tuple[Iterator[Input], int | None]:
@@ -46,10 +65,22 @@ def counted(inputs: Iterator[Input]) -> tuple[Iterator[Input], int | None]:
     return itertools.chain(first, inputs), len(first) if len(first) <= MOST_COUNTED else None
 
 
+def _file(path: str, version: str) -> Input:
+    # On a disk, a copy may be given the time and size of the file that it replaces.
+    if "://" not in path:
+        with contextlib.suppress(OSError, ValueError):
+            version += f" {Path(unescape(path)).stat().st_ctime_ns}"
+    return Input(path, version)
+
+
 def _records(path: str, split: str | None) -> Iterable[Input]:
     dataset = shardline.open(unescape(path))
     splits = {split: dataset._split(split)} if split else dataset.splits
-    return ([path, name, i] for name, each in splits.items() for i in range(each.records))
+    return (
+        Input(path, dataset.fingerprint, name, i)
+        for name, each in splits.items()
+        for i in range(each.records)
+    )
 
 
 def batched(items: Iterable[_T], size: int) -> Iterator[list[_T]]:

@@ -13,7 +13,7 @@ from apache_beam.options.pipeline_options import SetupOptions
 
 from shardline._base.console import say
 from shardline._base.escapes import unescape
-from shardline._base.waiting import Countdown
+from shardline._base.waiting import Countdown, Detail
 from shardline.beam import on_dataflow, running
 from shardline.beam.logs import beam_log
 from shardline.beam.options import pipeline_options
@@ -31,42 +31,51 @@ _one_at_a_time = threading.Lock()  # A shard keeps every core of its process bus
 _predictor_of_this_process = functools.lru_cache(maxsize=1)(Predictor)
 
 
-def run(
-    request: dict[str, Any], settings: Settings, out: Folder, plan: shards.Plan, left: list[int]
-) -> None:
-    countdown, watched = Countdown("shards"), open_folder(str(out), Outage(0))
+class Launcher:
+    """Making one does every check, and waits for a job that an earlier command left running."""
 
-    def progress() -> str:
-        return countdown.at(plan.shards - len(shards.unfinished(watched, plan)), plan.shards)
-
-    def join(job: DataflowJob) -> None:
-        say(f"Dataflow is already on it: {job.console}")
-        on_dataflow.join(job, progress)
-
-    places = {"dataset": str(out), "source": "", "validation": "", "test": "", "dry_run": False}
-    with beam_log() as log, tempfile.TemporaryDirectory(prefix="shardline-") as scratch:
-        options, launch = pipeline_options(request, places, "predict"), None
+    def __init__(self, request: dict[str, Any], out: Folder, reads: list[str]) -> None:
+        self._request, self._out = request, out
+        places = {"dataset": str(out), "source": "", "validation": "", "test": "", "dry_run": False}
+        self._options = pipeline_options(request, places, "predict")
+        self._launch = None
         if request["runner"] == "dataflow":
-            launch = on_dataflow.Launch(options, request, str(out))
-            if active := launch.running():
-                return join(active)
-            launch.check([unescape(path) for path in (settings.output, *plan.request.places)])
-        pipeline = running.new_pipeline(options)
-        if running.ship_if_needed(pipeline.options, request):
-            _require_packages(pipeline.options.view_as(SetupOptions), Path(scratch))
-        write = functools.partial(_write_shard, settings, str(out), plan, forwarded_environment())
-        _ = pipeline | "Shards" >> beam.Create(left) | "Predict" >> beam.Map(write)
-        if not launch:
-            wait = functools.partial(running.run_to_end, pipeline, log, "Predicting")
-        elif isinstance(started := launch.submit(pipeline), DataflowJob):
-            return join(started)
-        else:
-            job = on_dataflow.describe_job(pipeline, started)
-            wait = functools.partial(on_dataflow.await_result, started, job)
-        try:
-            return wait(progress)
-        except Exception as error:  # Each runner has its own, and puts the worker's in its text.
-            raise running.explain(error, log) from error
+            self._launch = on_dataflow.Launch(self._options, request, str(out))
+            if active := self._launch.running():
+                _join(active, str)
+            self._launch.check([unescape(path) for path in reads])
+
+    def run(self, settings: Settings, left: list[shards.Shard]) -> None:
+        countdown, watched = Countdown("shards"), open_folder(str(self._out), Outage(0))
+
+        def progress() -> str:
+            return countdown.at(len(left) - len(shards.unfinished(watched, left)), len(left))
+
+        with beam_log() as log, tempfile.TemporaryDirectory(prefix="shardline-") as scratch:
+            pipeline = running.new_pipeline(self._options)
+            if running.ship_if_needed(pipeline.options, self._request):
+                _require_packages(pipeline.options.view_as(SetupOptions), Path(scratch))
+            # The graph names no image, so its size does not depend on how many paths were given.
+            write = functools.partial(
+                _write_shard, settings, str(self._out), forwarded_environment()
+            )
+            _ = pipeline | "Shards" >> beam.Create(map(list, left)) | "Predict" >> beam.Map(write)
+            if not self._launch:
+                wait = functools.partial(running.run_to_end, pipeline, log, "Predicting")
+            elif isinstance(started := self._launch.submit(pipeline), DataflowJob):
+                return _join(started, progress)
+            else:
+                job = on_dataflow.describe_job(pipeline, started)
+                wait = functools.partial(on_dataflow.await_result, started, job)
+            try:
+                return wait(progress)
+            except Exception as error:  # Each runner has its own, with the worker's in its text.
+                raise running.explain(error, log) from error
+
+
+def _join(job: DataflowJob, progress: Detail) -> None:
+    say(f"Dataflow is already on it: {job.console}")
+    on_dataflow.join(job, progress)
 
 
 def _require_packages(setup: SetupOptions, scratch: Path) -> None:
@@ -83,14 +92,10 @@ def _require_packages(setup: SetupOptions, scratch: Path) -> None:
 
 
 def _write_shard(
-    settings: Settings,
-    out: str,
-    plan: shards.Plan,
-    environment: tuple[tuple[str, str], ...],
-    shard: int,
+    settings: Settings, out: str, environment: tuple[tuple[str, str], ...], fields: list[str]
 ) -> None:
     os.environ.update(environment)
     with _one_at_a_time:
-        folder = open_folder(out).shared()
-        if not folder.has(plan.file(shard)):  # A retried bundle may have got this far before.
-            shards.write(folder, plan, shard, _predictor_of_this_process(settings))
+        folder, shard = open_folder(out).shared(), shards.Shard(*fields)
+        if not folder.has(shard.file):  # A retried bundle may have got this far before.
+            shards.write(folder, shard, _predictor_of_this_process(settings))

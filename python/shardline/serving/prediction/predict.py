@@ -3,7 +3,7 @@
 import signal
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shardline._base.console import clear_progress, printable, say
 from shardline._base.escapes import escape, unescape
@@ -14,7 +14,11 @@ from shardline.serving.answers import CSV_HEADER, LINE_OF, Row
 from shardline.serving.prediction import shards
 from shardline.serving.prediction.inputs import counted, list_inputs
 from shardline.serving.prediction.predictor import Predictor, Settings
-from shardline.storage.folders import open_folder
+from shardline.storage.folders import Folder, open_folder
+from shardline.storage.lock import lock_output
+
+if TYPE_CHECKING:
+    from shardline.serving.prediction.on_beam import Launcher
 
 __all__ = ["Row", "run"]
 
@@ -38,43 +42,59 @@ def run(description: dict[str, Any]) -> Result:
             failed += len(failures)
             # As in pack, a bad file in a folder is a result. One asked for by name is a failure.
             status |= not named.isdisjoint(failures)
+    if failed and failed == images:
+        return Result({"predictions": kept}, "", 1, "no image could be read")
     _conclude(description, images, failed)
-    return Result({"predictions": kept}, "", status if failed < images else 1)
+    return Result({"predictions": kept}, "", status)
 
 
 def _into_folder(description: dict[str, Any], settings: Settings) -> Result:
     out = open_folder(unescape(description["out"])).shared()
+    with lock_output(out):
+        plan = _bring_up_to_date(out, description, settings)
+        failed = shards.failures(out, plan)
+    rows = f"{printable(str(out))}/predictions-*.{plan.request.format}"
+    if failed and failed == plan.images:
+        raise ShardlineError(f"no image could be read. {rows} says why")
+    _conclude(description, plan.images, failed)
+    files = [escape(f"{out}/{file}") for file in plan.files]
+    report = {"out": escape(str(out)), "images": plan.images, "failed": failed, "files": files}
+    return Result(report, f"{plan.images:,} rows are in {rows}\n")
+
+
+def _bring_up_to_date(out: Folder, description: dict[str, Any], settings: Settings) -> shards.Plan:
     request = shards.Request(
-        shards.fingerprint(Predictor(settings)),
+        Predictor(settings).fingerprint,
         [description.get(key) for key in ("images", "split", "root", "path_column")],
         "csv" if description["format"] == "csv" else "jsonl",
         settings.top,
     )
-    plan = shards.begin(out, request, settings.batch_size, lambda: list_inputs(description))
-    # The last digits of an answer may depend on the batch that it is in.
-    settings, left = settings._replace(batch_size=plan.batch_size), shards.unfinished(out, plan)
-    if left and "beam" in description:
-        try:
-            from shardline.serving.prediction import on_beam
-        except ImportError as error:
-            raise missing_package(error, "beam") from error
-        on_beam.run(description["beam"], settings, out, plan, left)
-        if missing := shards.unfinished(out, plan):
+    launcher = _launcher(out, description) if "beam" in description else None
+    plan, left = shards.begin(out, request, settings.batch_size, list_inputs(description))
+    settings = settings._replace(batch_size=plan.batch_size)
+    # A shard whose rows are all carried over needs no model, and so no worker.
+    if launcher and (remote := [shard for shard, images in left.items() if images]):
+        launcher.run(settings, remote)
+        if missing := shards.unfinished(out, remote):
             raise ShardlineError(
-                f"the pipeline ended, but {out}/{plan.file(missing[0])} is not there. If the "
+                f"the pipeline ended, but {out}/{missing[0].file} is not there. If the "
                 "workers are on other machines, give an --out that they share with this one"
             )
-    else:
-        predictor = Predictor(settings)
-        with Progress("Predicting", sum(map(plan.images_in, left)), "images") as progress:
-            for shard in left:
-                shards.write(out, plan, shard, predictor, progress.advance)
-    failed = shards.failures(out)
-    _conclude(description, plan.images, failed)
-    files = [escape(f"{out}/{plan.file(shard)}") for shard in range(plan.shards)]
-    report = {"out": escape(str(out)), "images": plan.images, "failed": failed, "files": files}
-    text = f"{plan.images:,} rows are in {printable(str(out))}/predictions-*.{request.format}\n"
-    return Result(report, text, int(failed == plan.images))
+        left = {shard: images for shard, images in left.items() if not images}
+    predictor = Predictor(settings)
+    with Progress("Predicting", sum(left.values()), "images") as progress:
+        for shard in left:
+            shards.write(out, shard, predictor, progress.advance)
+    return plan
+
+
+def _launcher(out: Folder, description: dict[str, Any]) -> "Launcher":
+    try:
+        from shardline.serving.prediction.on_beam import Launcher
+    except ImportError as error:
+        raise missing_package(error, "beam") from error
+    reads = [description["output"], *description["images"], description.get("root")]
+    return Launcher(description["beam"], out, list(filter(None, reads)))
 
 
 def _conclude(description: dict[str, Any], images: int, failed: int) -> None:

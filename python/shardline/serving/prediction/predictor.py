@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import hashlib
 import itertools
 import json
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -15,7 +16,8 @@ import shardline
 from shardline import _engine
 from shardline._base.escapes import escape, unescape
 from shardline._base.progress import Progress
-from shardline.errors import UsageError
+from shardline.dataset import Record
+from shardline.errors import ShardlineError, UsageError
 from shardline.serving.answers import Row, answers
 from shardline.serving.prediction.inputs import Input, batched
 from shardline.storage.folders import open_folder
@@ -25,6 +27,7 @@ from shardline.training.sizes import image_shape, sides
 from shardline.training.startup import load_tensorflow
 
 _BATCHES_AHEAD = 3
+_VARIABLES_INDEX = "variables/variables.index"  # It holds a checksum of each weight.
 
 
 class Settings(NamedTuple):
@@ -55,6 +58,12 @@ class Predictor:
         )
         self._open_dataset = functools.cache(shardline.open)
 
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        with self.folder.read(_VARIABLES_INDEX) as path:
+            content = path.read_bytes() + self.card.to_json().encode()
+        return hashlib.sha256(content).hexdigest()[:16]
+
     def rows(self, inputs: Iterable[Input]) -> Iterator[list[Row]]:
         """A row for each, a batch at a time. The same inputs make the same batches."""
         with contextlib.closing(self._decoded(inputs)) as batches:
@@ -82,27 +91,30 @@ class Predictor:
     def _decode(self, batch: list[Input]) -> _Decoded:
         images = np.empty((len(batch), *image_shape(self.card.size)), np.uint8)
         rows: list[Row] = []
-        for source, group in itertools.groupby(
-            batch, lambda each: each[:2] if isinstance(each, list) else None
-        ):
+        for is_record, group in itertools.groupby(batch, lambda each: each.split and each[:3]):
             alike = list(group)
             room = images[len(rows) : len(rows) + len(alike)]
-            if source:
-                records = self._open_dataset(unescape(source[0])).records(
-                    source[1], [int(each[2]) for each in alike]
-                )
-                named = [
-                    {"path": escape(record.filename), "split": source[1]} for record in records
-                ]
+            if is_record:
+                records = self._records(alike)
+                named = [{"path": escape(r.filename), "split": alike[0].split} for r in records]
                 errors = self._decoder.records([record.encoded for record in records], room)
             else:
-                named, errors = [{"path": path} for path in alike], self._decoder.files(alike, room)
+                paths = [each.path for each in alike]
+                named, errors = [{"path": path} for path in paths], self._decoder.files(paths, room)
             rows += [
                 row | ({"error": error} if error else {})
                 for row, error in zip(named, errors, strict=True)
             ]
         sound = ["error" not in row for row in rows]
         return _Decoded(rows, images if all(sound) else images[sound])
+
+    def _records(self, inputs: list[Input]) -> list[Record]:
+        """They are of one split."""
+        path, version, split, _ = inputs[0]
+        dataset = self._open_dataset(unescape(path))
+        if dataset.fingerprint != version:
+            raise ShardlineError(f"{dataset.path} was packed again. Run the same command again")
+        return dataset.records(split, [each.id for each in inputs])
 
     @functools.cached_property
     def _network(self) -> Callable[[Array], Array]:

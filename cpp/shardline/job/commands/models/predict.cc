@@ -15,8 +15,9 @@ class PredictCommand final : public Command {
              "How to write each image's line (default text, or jsonl with --out)");
     list.Add("top", top_, options::WholeNumber(1, 1 << 30),
              "How many classes JSON lists for an image (default 5)");
-    list.Add("out", out_, options::Path("DIR"),
-             "Write the predictions to files in this folder. The same command resumes");
+    list.Add(
+        "out", out_, options::Path("DIR"),
+        "Write the predictions to files in this folder. The same command brings them up to date");
     list.Add("batch_size", batch_size_, options::WholeNumber(1, 1 << 16),
              "Images in a batch (default 64)");
     list.Add("device", device_, options::Choice({"auto", "cpu", "gpu", "tpu"}),
