@@ -16,6 +16,7 @@ from PIL import Image
 from sklearn.metrics import balanced_accuracy_score, f1_score, precision_recall_curve
 
 import shardline
+from cloud_support import PLACE, shardline_here
 from shardline._base.console import say
 from shardline._base.progress import Progress
 from shardline.serving.prediction import inputs, shards
@@ -331,6 +332,25 @@ def test_an_image_that_was_out_of_reach_is_tried_again(root, inbox, tmp_path, as
         assert run(*command)["failed"] == 2
     asked.clear()
     assert (run(*command)["failed"], asked) == (1, ["0.jpg"])
+
+
+def test_on_dataflow_the_request_names_no_image_and_no_job_is_idle(root, fake_gcs, service):
+    def predict(*names):
+        paths = [fake_gcs / f"new/{name}" for name in names]
+        flags = ("--out", fake_gcs / "answers", "--runner=dataflow", *PLACE)
+        assert shardline_here("predict", model, *paths, *flags).json["images"] == len(names)
+        text = fake_gcs.files("answers")["predictions-00000-of-00001.jsonl"]
+        assert [json.loads(line)["path"] for line in text.splitlines()] == paths
+
+    service.dataflow.bucket = fake_gcs
+    model = fake_gcs.upload(root / "out/model", "model")
+    fake_gcs.put("new/first.jpg", tinted(0, COLOURS["red"]))
+    fake_gcs.put("new/second.jpg", tinted(0, COLOURS["blue"]))
+    predict("first.jpg", "second.jpg")
+    predict("second.jpg", "first.jpg")  # Every row is carried over.
+    (job,) = service.dataflow.jobs
+    assert "first.jpg" not in json.dumps(job)
+    assert len(service.dataflow.staged(job)["pipeline.pb"]) < 50_000
 
 
 def test_a_pipeline_that_leaves_no_answers_is_a_failure(root, tmp_path, monkeypatch):

@@ -145,7 +145,7 @@ def write(
         )
     inputs = [Input(*each) for each in _read(out, shard.part())]
     kept = shard.part(".kept")
-    rows = _read(out, kept) if out.has(kept) else [None] * len(inputs)
+    rows: list[Any] = _read(out, kept) if out.has(kept) else [None] * len(inputs)
     wanted = [i for i, row in enumerate(rows) if row is None]
     places, retry = iter(wanted), []
     for batch in predictor.rows(inputs[i] for i in wanted):
@@ -170,7 +170,7 @@ def failures(out: Folder, plan: Plan) -> int:
 
 def _is_lasting(row: Row, source: Input) -> bool:
     """Whether the row stays right for as long as the image keeps its version."""
-    reason = row.get("error", "").partition(":")[0]
+    reason: str = row.get("error", "").partition(":")[0]
     return reason != "unreadable" and (reason == "missing") != bool(source.version)
 
 
