@@ -4,6 +4,7 @@
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/commands/demo_images.h"
 #include "shardline/job/destination.h"
+#include "shardline/job/training/kept_options.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
@@ -55,6 +56,7 @@ class RunCommand final : public Command {
             "A folder or gs:// path for the dataset, the model and its metrics");
     list.Add("yes", run_.yes, "Start cloud jobs without asking first").letter = 'y';
     run_.job.Declare(list);
+    kept_.Declare(list);
     run_.beam.Declare(list);
     run_.vertex.Declare(list);
     list.Add("stage", run_.stage, options::Choice({"pack", "train"}),
@@ -81,6 +83,10 @@ class RunCommand final : public Command {
  private:
   Outcome RunHere(const Context& context) {
     RefuseCloudOptions();
+    return kept_.Around(context, run_.output, run_.job, [&] { return ChooseAndRun(context); });
+  }
+
+  Outcome ChooseAndRun(const Context& context) {
     RefuseSource(context.storage, {run_.output, "OUTPUT"}, run_.job.pack.source);
     const RunFolder latest = LatestRun(context.storage, run_.output);
     const RunFolder folder = ChooseRun(context.storage, latest, run_.job.pack.overwrite, [&] {
@@ -99,9 +105,12 @@ class RunCommand final : public Command {
     const advise::Catalogue catalogue = advise::LoadCatalogue(run_.vertex.catalogue);
     const TrainingPlan provisional = Prepare(context, catalogue, run_);
     if (pipeline_.empty()) {
-      RefuseSource(context.storage, {run_.output, "OUTPUT"}, run_.job.pack.source);
-      return HandOver(
-          DescribeRun(context, catalogue, run_, PlanRun(context, catalogue, run_), options()));
+      return kept_.Around(context, run_.output, run_.job, [&] {
+        Check(run_.beam, run_.job.In({run_.output}).pack);  // With the options that were kept.
+        RefuseSource(context.storage, {run_.output, "OUTPUT"}, run_.job.pack.source);
+        return HandOver(
+            DescribeRun(context, catalogue, run_, PlanRun(context, catalogue, run_), options()));
+      });
     }
     RefuseSourceByName({run_.output, "OUTPUT"});
     for (const std::string& path : source::SourcesIn(run_.job.pack.source)) {
@@ -131,6 +140,7 @@ class RunCommand final : public Command {
   }
 
   CloudRun run_;
+  KeptOptions kept_;
   std::string pipeline_;  // The file to write in place of running.
   std::string pipeline_image_;
 };
