@@ -4,9 +4,9 @@ import os
 import shutil
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
-from support import cli, cli_json, contents_of, encode, noise_photo, plant_copies, write
+from support import attempt, cli, cli_json, contents_of, encode, noise_photo, plant_copies, write
 
 
 def photo(seed, **options):
@@ -118,6 +118,75 @@ def test_a_name_that_two_sources_share_is_dropped_from_train_alone(tmp_path, nam
         "train": 1,
         "test": 2,
     }
+
+
+def test_the_list_only_grows_and_only_its_own_lines_give_way(source, dataset, tmp_path):
+    mine = "# Withdrawn\r\ntrain/cat/3.jpg\r\ntrain/dog/twin.jpg"
+    drop = write(tmp_path / "drop.txt", mine.encode("utf-16"))
+    drop.chmod(0o600)
+    for _ in range(2):
+        cli("audit", dataset, "--write-exclusions", drop)
+    lines = drop.read_text().splitlines()
+    assert lines[:3] == mine.splitlines()
+    assert len([line for line in lines if not line.startswith("#")]) == 6
+    assert (drop.stat().st_mode & 0o777, os.listdir(tmp_path)) == (0o600, ["drop.txt"])
+
+    drop.write_text("\n".join(sorted([*lines, "train/cat/4.jpg", "train/cat/small.jpg"])))
+    new = tmp_path / "new.csv"
+    command = ("pack", source, tmp_path / "ds", "--exclude", drop, "--relabel", new)
+    for users_own in ("train/cat/4.jpg", "train/dog/twin.jpg", "train/cat/small.jpg"):
+        new.write_text(f"path,label\n{users_own},emu\n")
+        assert "Delete it from one" in attempt(*command)["error"]
+    new.write_text("path,label\ntrain/dog/largest.jpg,cat\n")
+    cli(*command)
+    assert contents_of(tmp_path / "ds")["train/dog/largest.jpg"] == ("train", "cat")
+
+
+@pytest.mark.parametrize("left_by_crash", ["drop.txt", "drop.txt.shardline-new"])
+def test_a_list_in_a_bucket_keeps_its_lines(dataset, strict_gcs, tmp_path, left_by_crash):
+    write(tmp_path / left_by_crash, b"train/cat/3.jpg\n")
+    cli("audit", dataset, "--write-exclusions", f"{strict_gcs.upload(tmp_path, 'a')}/drop.txt")
+    (name, content), *others = strict_gcs.files("a").items()
+    assert (name, others) == ("drop.txt", [])
+    assert content.startswith(b"train/cat/3.jpg\ntrain/cat/leak.jpg\n")
+
+
+@pytest.mark.parametrize("flag", ["--html", "--write-exclusions"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"path,label\ntrain/cat/1.jpg,cat\n",
+        b'{"path": "train/cat/1.jpg", "label": "dog"}\n',
+        b"<!doctype html><title>Mine</title>",
+        photo(0),
+    ],
+    ids=["table", "relabelling", "page", "photo"],
+)
+def test_other_files_are_left_as_they_are(dataset, tmp_path, flag, content):
+    file = write(tmp_path / "mine", content)
+    assert "left as it is" in cli("audit", dataset, flag, file, status=1).stderr
+    assert file.read_bytes() == content
+
+
+def test_its_own_page_is_replaced(dataset, tmp_path):
+    page = tmp_path / "audit.html"
+    cli("audit", dataset, "--html", page)
+    fresh = page.read_bytes()
+    page.write_bytes(fresh[:2000])
+    cli("audit", dataset, "--html", page)
+    assert page.read_bytes() == fresh
+
+
+def test_classes_that_are_mirror_images_both_stay(tmp_path):
+    for i in range(12):
+        image = noise_photo(i)
+        write(tmp_path / f"in/left/{i}.jpg", encode(image))
+        write(tmp_path / f"in/right/{i}.jpg", encode(ImageOps.mirror(image)))
+    write(tmp_path / "in/left/again.jpg", encode(noise_photo(0)))
+    cli("pack", tmp_path / "in", tmp_path / "ds", "--split=train=1")
+    assert (
+        cli_json("audit", tmp_path / "ds", "--write-exclusions", tmp_path / "a")["exclusions"] == 1
+    )
 
 
 def test_damage_and_wrong_flags_are_named(dataset, tmp_path):

@@ -1,6 +1,7 @@
 #include "shardline/audit/report/drop_list.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <tuple>
 #include <unordered_map>
@@ -9,6 +10,67 @@
 #include "shardline/source/selection/exclusions.h"
 
 namespace shardline::audit {
+namespace {
+
+using CopyGroups = std::map<std::uint32_t, Duplicates>;
+
+// For each class, how many training images it has among those that `counts`.
+std::map<std::int64_t, std::size_t> TrainingImages(
+    const std::vector<Picture>& pictures, const std::function<bool(std::uint32_t)>& counts) {
+  std::map<std::int64_t, std::size_t> images;
+  for (std::uint32_t i = 0; i < pictures.size(); ++i) {
+    if (pictures[i].split() != dataset::Split::kTrain || !counts(i)) continue;
+    for (const std::int64_t label : pictures[i].labels) ++images[label];
+  }
+  return images;
+}
+
+// Where most of a class has copies under other labels, as mirrored/ has in normal/, what tells the
+// copies apart is what the labels mean. Of those in train alone, one stays for each label.
+void KeepTellingCopies(const CopyGroups& groups, const std::vector<Picture>& pictures,
+                       std::set<std::uint32_t>& dropped) {
+  std::set<std::uint32_t> in_conflict;
+  for (const auto& [root, group] : groups) {
+    const auto differs = [&](std::uint32_t i) {
+      return pictures[i].labels != pictures[root].labels;
+    };
+    if (std::ranges::any_of(group.members, differs)) {
+      in_conflict.insert(group.members.begin(), group.members.end());
+    }
+  }
+  auto all = TrainingImages(pictures, [](std::uint32_t) { return true; });
+  auto conflicting =
+      TrainingImages(pictures, [&](std::uint32_t i) { return in_conflict.contains(i); });
+  const auto is_telling = [&](std::int64_t label) { return conflicting[label] * 2 > all[label]; };
+  for (const auto& [root, group] : groups) {
+    std::set<std::vector<std::int64_t>> kept;
+    bool leaks = false;
+    for (const std::uint32_t i : group.members) {
+      leaks |= pictures[i].split() != dataset::Split::kTrain;
+      if (!dropped.contains(i)) kept.insert(pictures[i].labels);
+    }
+    if (leaks) continue;
+    for (const std::uint32_t i : group.members) {
+      const std::vector<std::int64_t>& labels = pictures[i].labels;
+      if (std::ranges::any_of(labels, is_telling) && kept.insert(labels).second) dropped.erase(i);
+    }
+  }
+}
+
+// Whatever is wrong with a class's training images, one of them stays.
+void KeepEveryClass(const std::vector<Picture>& pictures, std::set<std::uint32_t>& dropped) {
+  auto left = TrainingImages(pictures, [&](std::uint32_t i) { return !dropped.contains(i); });
+  std::erase_if(dropped, [&](std::uint32_t i) {
+    const std::vector<std::int64_t>& labels = pictures[i].labels;
+    const bool is_needed =
+        pictures[i].split() == dataset::Split::kTrain &&
+        std::ranges::any_of(labels, [&](auto label) { return left[label] == 0; });
+    for (const std::int64_t label : labels) left[label] += is_needed ? 1 : 0;
+    return is_needed;
+  });
+}
+
+}  // namespace
 
 Selection CopiesToDrop(const Duplicates& group, const std::vector<Picture>& pictures) {
   std::map<std::vector<std::int64_t>, int> votes;
@@ -35,7 +97,7 @@ std::set<std::uint32_t> PicturesToDrop(const Findings& findings) {
   };
   for (const Duplicates& group : findings.duplicates) join(group.members);
   for (const Similar& pair : findings.similar) join(pair.members);
-  std::map<std::uint32_t, Duplicates> groups;
+  CopyGroups groups;
   for (const std::uint32_t i : copied) groups[copies.Find(i)].members.push_back(i);
 
   std::set<std::uint32_t> dropped;
@@ -44,13 +106,16 @@ std::set<std::uint32_t> PicturesToDrop(const Findings& findings) {
                              [&](std::uint32_t i) -> auto& { return pictures[i].name; });
     std::ranges::copy(CopiesToDrop(group, pictures), std::inserter(dropped, dropped.end()));
   }
-  if (!findings.leads) return dropped;
-  for (const Outlier& outlier : findings.leads->outliers) dropped.insert(outlier.picture);
-  // Dropping what a model gets wrong from an evaluation split would flatter it.
-  for (const Suspect& suspect : findings.leads->mislabelled) {
-    if (pictures[suspect.picture].split() == dataset::Split::kTrain)
-      dropped.insert(suspect.picture);
+  KeepTellingCopies(groups, pictures, dropped);
+  if (findings.leads) {
+    for (const Outlier& outlier : findings.leads->outliers) dropped.insert(outlier.picture);
+    // Dropping what a model gets wrong from an evaluation split would flatter it.
+    for (const Suspect& suspect : findings.leads->mislabelled) {
+      if (pictures[suspect.picture].split() == dataset::Split::kTrain)
+        dropped.insert(suspect.picture);
+    }
   }
+  KeepEveryClass(pictures, dropped);
   return dropped;
 }
 

@@ -49,7 +49,7 @@ class AuditCommand final : public Command {
     options().Add("html", wanted_.html, TypedPath("FILE"),
                   "Write a report with pictures, to open in a browser");
     options().Add("write_exclusions", wanted_.exclusions, TypedPath("FILE"),
-                  "List the images to drop, for pack --exclude");
+                  "Add the images to drop to this list, for pack --exclude");
     const options::ValueType<std::string> kind = {"KINDS", "str | Sequence[str]",
                                                   options::Choice(kinds).parse};
     options().Add(
@@ -71,6 +71,7 @@ class AuditCommand final : public Command {
     const dataset::Dataset dataset = dataset::Open(storage, job_.dataset);
     wanted_.html = OutputPath(storage, wanted_.html);
     wanted_.exclusions = OutputPath(storage, wanted_.exclusions);
+    RequireOwnFiles(storage, dataset, wanted_);
     if (!deep_)
       return ReportFindings(context, audit::Audit(storage, dataset, threads_, context.progress),
                             wanted_);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "shardline/audit/leads.h"
 #include "shardline/audit/report/drop_list.h"
@@ -10,30 +11,88 @@
 #include "shardline/audit/report/report.h"
 #include "shardline/pack/planning/plan.h"
 #include "shardline/source/selection/exclusions.h"
+#include "shardline/storage/objects.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
 namespace {
 
-void Overwrite(storage::Storage& storage, const std::string& path, std::string_view content) {
-  const auto writer = storage.Create(path);
-  writer->Append(content);
-  storage.Delete(path);
-  writer->Publish();
+// Where a file's new content waits, whole, until it has taken the file's place.
+std::string StagedPath(const std::string& path) { return path + ".shardline-new"; }
+
+// A bucket cannot rename, so a crash there may leave only the staged file.
+std::string SurvivingPath(storage::Storage& storage, const std::string& path) {
+  return storage.Stat(path) ? path : StagedPath(path);
 }
 
-// Returns how many lines are new.
+void ReplaceFile(storage::Storage& storage, const std::string& path, std::string_view content) {
+  const std::string staged = StagedPath(path);
+  if (storage.Stat(path)) {
+    storage.Delete(staged);
+    storage::WriteObject(storage, staged, content);
+    if (storage::Scheme(path).empty()) {
+      namespace fs = std::filesystem;
+      std::error_code error;
+      fs::permissions(staged, fs::status(path, error).permissions(), error);
+      fs::rename(staged, path, error);
+      if (!error) return;
+      throw Error(ErrorKind::kIo, "cannot replace {}: {}", Printable(path), error.message());
+    }
+    storage.Delete(path);
+  }
+  storage::WriteObject(storage, path, content);
+  storage.Delete(staged);
+}
+
+source::Options SourceOptionsOf(storage::Storage& storage, const dataset::Dataset& dataset) {
+  const std::optional<pack::Plan> plan = pack::ReadSavedPlan(storage, dataset.folder);
+  return plan ? plan->options.source : source::Options();
+}
+
+void RequireOurPage(storage::Storage& storage, const std::string& path) {
+  constexpr std::uint64_t kStartBytes = 1024;
+  const std::optional<storage::ObjectInfo> file = storage.Stat(path);
+  if (!file || file->size == 0) return;
+  if (audit::StartsPage(storage.Read({.path = path, .length = kStartBytes}).get())) return;
+  throw Error(ErrorKind::kData,
+              "{} is not an audit's page, so it is left as it is. Give --html another name",
+              Printable(path));
+}
+
+void RequireExclusionList(storage::Storage& storage, const dataset::Dataset& dataset,
+                          const std::string& path) {
+  const source::Options options = SourceOptionsOf(storage, dataset);
+  if (!storage.Stat(path) || path == options.exclude) return;
+  std::string why = "the dataset was packed from it";
+  if (std::ranges::count(source::PlacesIn(options), path) == 0) {
+    try {
+      const std::uint64_t line =
+          source::FirstForeignLine(source::ExclusionText(storage, path, options.encoding));
+      if (line == 0) return;
+      why = fmt::format("line {} is not an image's path", line);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kData) throw;
+      why = "it cannot be read as text";
+    }
+  }
+  throw Error(ErrorKind::kData,
+              "{} is not a list of exclusions: {}. It is left as it is. Give --write-exclusions "
+              "another name",
+              Printable(path), why);
+}
+
+// The list only grows: the user may have added to it, and what a dataset lacks is not found again.
+// Returns how many lines the findings call for.
 std::size_t WriteExclusions(storage::Storage& storage, const audit::Findings& findings,
                             const std::string& path) {
   const std::string lines = audit::ExclusionLines(findings);
-  // What the dataset already lacks cannot be found again, so its list must only grow.
-  const std::optional<pack::Plan> plan = pack::ReadSavedPlan(storage, findings.dataset->folder);
-  const std::string encoding = plan ? plan->options.source.encoding : "";
-  std::string earlier;
-  if (plan && plan->options.source.exclude == path)
-    earlier = source::ExclusionText(storage, path, encoding);
-  Overwrite(
-      storage, path,
-      source::EncodeExclusions(earlier.ends_with(lines) ? earlier : earlier + lines, encoding));
+  const std::string encoding = SourceOptionsOf(storage, *findings.dataset).encoding;
+  const std::string earlier =
+      source::ExclusionText(storage, SurvivingPath(storage, path), encoding);
+  const std::string text = source::WithAuditLines(earlier, lines);
+  if (text != earlier || !storage.Stat(path)) {
+    ReplaceFile(storage, path, source::EncodeExclusions(text, encoding));
+  }
   return std::ranges::count(lines, '\n');
 }
 
@@ -49,13 +108,23 @@ std::string FailureFor(const audit::Findings& findings, const std::vector<std::s
 
 }  // namespace
 
+void RequireOwnFiles(storage::Storage& storage, const dataset::Dataset& dataset,
+                     const AuditOutputs& wanted) {
+  if (!wanted.html.empty() && wanted.html == wanted.exclusions) {
+    throw Error(ErrorKind::kUsage, "--html and --write-exclusions need a file each");
+  }
+  if (!wanted.html.empty()) RequireOurPage(storage, wanted.html);
+  if (!wanted.exclusions.empty()) RequireExclusionList(storage, dataset, wanted.exclusions);
+}
+
 Outcome ReportFindings(const Context& context, const audit::Findings& findings,
                        const AuditOutputs& wanted) {
   storage::Storage& storage = context.storage;
+  RequireOwnFiles(storage, *findings.dataset, wanted);  // The audit may have taken an hour.
   Outcome outcome{context.json ? audit::FindingsAsJson(findings) : Json(),
                   audit::FindingsAsText(findings), FailureFor(findings, wanted.fail_on)};
   if (!wanted.html.empty()) {
-    Overwrite(storage, wanted.html, audit::FindingsAsPage(storage, findings));
+    ReplaceFile(storage, wanted.html, audit::FindingsAsPage(storage, findings));
     outcome.text += fmt::format("Wrote {}\n", Printable(wanted.html));
   }
   if (!wanted.exclusions.empty()) {

@@ -18,6 +18,10 @@ struct AuditOutputs {
   std::vector<std::string> fail_on;
 };
 
+// Throws kData if a file is in the way that is not an audit's page, or not a list of exclusions.
+void RequireOwnFiles(storage::Storage& storage, const dataset::Dataset& dataset,
+                     const AuditOutputs& wanted);
+
 Outcome ReportFindings(const Context& context, const audit::Findings& findings,
                        const AuditOutputs& wanted);
 
