@@ -66,7 +66,7 @@ std::unique_ptr<source::Source> OpenSource(storage::Storage& storage,
   return Step([&] {
     const pack::Options options = ParseOptions(options_json);
     return std::make_unique<source::Source>(storage, options.source,
-                                            source::Job{options.dataset, options.classes, ways});
+                                            pack::SourceJob(storage, options, ways));
   });
 }
 

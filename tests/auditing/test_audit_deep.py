@@ -164,13 +164,8 @@ def test_any_label_file_relabels(root, tmp_path, data):
     assert [name for name in before if before[name] != after[name]] == ["train/blue/wrong.png"]
 
 
-def test_relabelling_warns_of_slips(root, tmp_path):
-    file = write(tmp_path / "new.csv", b"path,label\ntrain/blue/wrong.png,gren\nabsent.png,blue\n")
-    warnings = " ".join(
-        cli_json("pack", root / "in", tmp_path / "ds", "--relabel", file, "--dry-run")["warnings"]
-    )
-    assert "names 2 paths, but only 1 matched" in warnings
-    assert "only --relabel has the class gren" in warnings
+def test_a_file_without_new_labels_is_refused(root, tmp_path):
+    file = tmp_path / "new.csv"
     for nothing in (b"", b"path,label\n"):
         cli("pack", root / "in", tmp_path / "ds", "--relabel", write(file, nothing), status=1)
     write(file, b"path,label\ntrain/blue/wrong.png,\ntrain/blue/4.png,blue\n")

@@ -14,6 +14,7 @@ from PIL import Image
 
 import shardline
 from support import (
+    attempt,
     PROGRAM,
     class_folders,
     cli,
@@ -157,14 +158,17 @@ def test_an_empty_train_split_is_an_error(tmp_path):
     assert not (tmp_path / "ds/manifest.json").exists()
 
 
-@pytest.mark.parametrize(("bad", "status"), [(20, 0), (21, 1)])
-def test_too_many_rejections_stop_the_job_until_allowed(tmp_path, bad, status):
-    source = class_folders(tmp_path / "in", {"a": 10})
+@pytest.mark.parametrize(
+    ("good", "bad", "stops"),
+    [(60, 20, False), (60, 21, True), (10, 20, True), (10, 6, True), (10, 5, False)],
+)
+def test_too_many_rejections_stop_the_job_until_allowed(tmp_path, good, bad, stops):
+    source = class_folders(tmp_path / "in", {"a": good}, size=(16, 16))
     for i in range(bad):
         write(source / f"a/bad{i}.jpg", b"")
-    process = cli("pack", source, tmp_path / "ds", status=status)
-    assert ("--max-rejected" in process.stderr) == bool(status)
-    assert cli_json("pack", source, tmp_path / "ds", "--max-rejected", "70%")["rejected"] == bad
+    result = attempt("pack", source, tmp_path / "ds")
+    assert ("--max-rejected" in result.get("error", "")) == stops
+    assert (cli_json(*result["try"][0]) if stops else result)["rejected"] == bad
 
 
 def test_a_dry_run_writes_nothing_and_predicts_the_real_one(photos, tmp_path):

@@ -59,11 +59,7 @@ Plan ListAndPlan(storage::Storage& storage, const Options& options, EntryStore& 
   // Listing a bucket waits on the network rather than on our cores.
   const int ways =
       storage::Scheme(options.source.source).empty() ? ThreadCount(options.threads) : 32;
-  source::Source source(storage, options.source,
-                        {.dataset = options.dataset,
-                         .classes = options.classes,
-                         .ways = ways,
-                         .progress = &progress});
+  source::Source source(storage, options.source, SourceJob(storage, options, ways, &progress));
   const source::Overview& overview = source.overview();
   progress.Note(overview.Announcement());
   for (const std::string& note : overview.notes) progress.Note(note);

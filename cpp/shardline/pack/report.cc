@@ -9,7 +9,7 @@ namespace {
 Json DryRunAsJson(const Plan& plan) {
   Json splits = Json::object();
   for (const auto split : dataset::kSplits) {
-    if (plan.shards[split] == 0) continue;
+    if (plan.volumes[split].images == 0) continue;
     splits[std::string(dataset::SplitName(split))] = {{"records", plan.volumes[split].images},
                                                       {"shards", plan.shards[split]},
                                                       {"bytes", plan.volumes[split].bytes}};
@@ -39,7 +39,7 @@ std::string DryRunAsText(const Plan& plan) {
        fmt::format("{}{}: {}", FormatCount(plan.classes.size()),
                    plan.multi_label ? ", multi-label" : "", dataset::ListNames(plan.classes)));
   for (const auto split : dataset::kSplits) {
-    if (plan.shards[split] == 0) continue;
+    if (plan.volumes[split].images == 0) continue;
     line(dataset::SplitName(split),
          fmt::format("{} ({}) into {}", Counted(plan.volumes[split].images, "image"),
                      FormatBytes(plan.volumes[split].bytes), Counted(plan.shards[split], "shard")));

@@ -1,5 +1,6 @@
 #include "shardline/pack/committing/commit.h"
 
+#include <set>
 #include <utility>
 
 #include "shardline/base/json/json.h"
@@ -10,6 +11,7 @@
 #include "shardline/pack/committing/journal.h"
 #include "shardline/pack/committing/receipt.h"
 #include "shardline/pack/committing/shard_files.h"
+#include "shardline/pack/planning/classes.h"
 #include "shardline/pack/writing/rendering.h"
 #include "shardline/storage/local/local.h"
 #include "shardline/storage/objects.h"
@@ -110,6 +112,7 @@ class Committer {
                   "pack with --overwrite.{}",
                   limit_.Details());
     }
+    RequireTrainingImages();
     manifest_.options = CompactJson(ContentOptions(plan_.options));
     manifest_.classes = plan_.classes;
     manifest_.multi_label = plan_.multi_label;
@@ -120,6 +123,23 @@ class Committer {
     for (dataset::SplitInfo& split : manifest_.splits.values) {
       if (split.Records() == 0) split = {};
     }
+  }
+
+  void RequireTrainingImages() const {
+    if (plan_.options.allow_untrained) return;
+    const std::set<std::string_view> expected(plan_.untrained.begin(), plan_.untrained.end());
+    const std::vector<std::uint64_t>& counts =
+        manifest_.splits[dataset::Split::kTrain].class_counts;
+    std::vector<std::string> lost;
+    for (std::size_t id = 0; id < counts.size(); ++id) {
+      if (counts[id] == 0 && !expected.contains(plan_.classes[id]))
+        lost.push_back(plan_.classes[id]);
+    }
+    if (lost.empty()) return;
+    throw UntrainedError(fmt::format(
+        "every training image of {} was rejected: {}. Mend the files and pack with --overwrite, or "
+        "go on without them, which keeps the shards written.{}",
+        Counted(lost.size(), "class", "classes"), dataset::ListNames(lost), limit_.Details()));
   }
 
   // An attempt that never reached its manifest may have left other content.

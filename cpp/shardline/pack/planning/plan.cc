@@ -2,16 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "shardline/base/hash.h"
 #include "shardline/base/json/json.h"
 #include "shardline/dataset/describe.h"
+#include "shardline/pack/planning/classes.h"
+#include "shardline/pack/planning/corrections.h"
 #include "shardline/pack/planning/hashing.h"
 #include "shardline/pack/planning/stratify.h"
 #include "shardline/pack/writing/reuse.h"
 #include "shardline/source/review/review.h"
-#include "shardline/source/selection/exclusions.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::pack {
@@ -54,78 +54,6 @@ void RequireResizeChoice(const Volume& all, const Options& options) {
               FormatBytes(all.bytes), FormatBytes(all.bytes / all.images));
 }
 
-std::vector<std::string> OrderClasses(storage::Storage& storage, const Summary& summary,
-                                      const Options& options) {
-  std::vector<std::string> fixed;
-  if (!options.classes.empty()) {
-    fixed = source::ReadClassList(storage, options.classes, options.source.encoding);
-  }
-  const std::set<std::string_view> known(fixed.begin(), fixed.end());
-  std::vector<std::string> others;
-  for (const auto& [name, count] : summary.classes) {
-    if (!known.contains(name)) others.push_back(name);
-  }
-  if (options.classes.empty()) {
-    if (summary.class_numbers.size() != others.size()) return others;
-    std::ranges::stable_sort(others, {},
-                             [&](const auto& name) { return summary.class_numbers.at(name); });
-    return others;
-  }
-  if (others.empty()) return fixed;
-  throw Error(ErrorKind::kData, "{} lacks {} that the source uses: {}. Add a line for each",
-              Printable(options.classes), Counted(others.size(), "class", "classes"),
-              dataset::ListNames(others));
-}
-
-void WarnOfRenumbering(const Summary& summary, Plan& plan) {
-  if (!plan.options.classes.empty()) return;
-  for (std::int64_t id = 0; id < std::ssize(plan.classes); ++id) {
-    const auto theirs = summary.class_numbers.find(plan.classes[id]);
-    if (theirs == summary.class_numbers.end() || theirs->second == id) continue;
-    plan.warnings.push_back(fmt::format(
-        "class ids are not the source's, as ours run from 0 without gaps: {} {} is now {}",
-        Printable(theirs->first), theirs->second, id));
-    return;
-  }
-}
-
-void WarnOfLostClasses(const Summary& summary, Plan& plan) {
-  std::vector<std::string> lost;
-  for (const auto& [name, count] : summary.lost_classes) {
-    if (!summary.classes.contains(name)) lost.push_back(name);
-  }
-  if (lost.empty()) return;
-  plan.warnings.push_back(fmt::format("{} lost, as every image was rejected: {}. {} says why",
-                                      Counted(lost.size(), "class is", "classes are"),
-                                      dataset::ListNames(lost), dataset::kRejectedFile));
-}
-
-void WarnOfOddRelabelling(std::size_t named, const Summary& summary, Plan& plan) {
-  if (summary.relabelled < named) {
-    plan.warnings.push_back(
-        fmt::format("--relabel names {}, but only {} matched. Paths are relative to the source, as "
-                    "audit shows them",
-                    Counted(named, "path"), FormatCount(summary.relabelled)));
-  }
-  std::vector<std::string> made;
-  for (const auto& [name, count] : summary.new_labels) {
-    if (summary.classes.at(name) == count) made.push_back(name);
-  }
-  if (made.empty()) return;
-  plan.warnings.push_back(fmt::format("only --relabel has the class {}. Check its spelling",
-                                      dataset::ListNames(made, 5)));
-}
-
-void WarnOfIdleExclusions(std::size_t named, Plan& plan) {
-  const auto tally = plan.ignored.find(std::string(source::kExcludedReason));
-  const std::uint64_t excluded = tally == plan.ignored.end() ? 0 : tally->second;
-  if (excluded >= named) return;
-  plan.warnings.push_back(fmt::format(
-      "--exclude names {}, but only {} matched. Paths are relative to the source, as in the "
-      "records' image/filename",
-      Counted(named, "path"), FormatCount(excluded)));
-}
-
 std::uint32_t ShardCount(const Volume& volume, const Options& options) {
   constexpr std::uint64_t kShardBytes = 128 << 20;
   constexpr std::uint64_t kRecordOverhead = 250;
@@ -141,18 +69,6 @@ std::uint32_t ShardCount(const Volume& volume, const Options& options) {
   return std::clamp<std::uint64_t>((bytes + kShardBytes - 1) / kShardBytes, 1, dataset::kMaxShards);
 }
 
-Split SplitOf(const source::Entry& entry, const Plan& plan) {
-  // Train is the one split sure to have a task.
-  if (entry.kind != source::EntryKind::kImage) return Split::kTrain;
-  if (const auto named = NamedSplit(entry, plan.options)) return *named;
-  if (const auto pinned = plan.group_splits.find(entry.group); pinned != plan.group_splits.end()) {
-    return pinned->second;
-  }
-  const std::uint64_t hash = SplitHash(entry, plan.options);
-  if (!plan.options.stratify) return SplitByShares(hash, plan.options);
-  return SplitByCuts(hash, plan.cuts.at(Stratum(entry)));
-}
-
 std::string Fingerprint(const Plan& plan, const dataset::PerSplit<std::uint32_t>& shards,
                         bool balanced, const Summary& summary) {
   Json decisive = {ContentOptions(plan.options), NamesToJson(plan.classes), plan.multi_label,
@@ -161,30 +77,37 @@ std::string Fingerprint(const Plan& plan, const dataset::PerSplit<std::uint32_t>
   return fmt::format("{:016x}", Hash(CompactJson(decisive), summary.fingerprint));
 }
 
-// The same inputs can have been cut elsewhere: the first release did not balance labels, and cuts
-// depend on excluded images, which fingerprints leave out. One folder never holds both splits.
-void KeepSavedSplit(storage::Storage& storage, const Summary& summary, bool balanced, Plan& plan) {
-  const auto fingerprint = ReadSavedFingerprint(storage, plan.options.dataset);
+// The same inputs can have been split otherwise: earlier releases neither balanced labels nor gave
+// each class a training image, and cuts depend on excluded images, which fingerprints leave out.
+// One folder never holds both splits. Returns whether `plan` goes on with `saved`.
+bool KeepSavedSplit(storage::Storage& storage, const Plan& saved, const Summary& summary,
+                    bool balanced, Plan& plan) {
+  const bool is_same = saved.fingerprint == plan.fingerprint;
   // --overwrite resumes only the very same plan, and only while it is unfinished.
-  const bool replaces =
-      plan.options.overwrite &&
-      (fingerprint != plan.fingerprint || storage.Stat(plan.PathOf(dataset::kManifestFile)));
-  std::optional<Plan> saved =
-      fingerprint && !replaces ? ReadSavedPlan(storage, plan.options.dataset) : std::nullopt;
-  if (!saved) return;
-  if (saved->fingerprint != plan.fingerprint) {
-    if (!balanced || saved->fingerprint != Fingerprint(plan, saved->shards, false, summary)) return;
-    const auto images = [&](Split split) { return FormatCount(saved->volumes[split].images); };
+  if (plan.options.overwrite && (!is_same || storage.Stat(plan.PathOf(dataset::kManifestFile)))) {
+    return false;
+  }
+  if (!is_same) {
+    if (!balanced || saved.fingerprint != Fingerprint(plan, saved.shards, false, summary)) {
+      return false;
+    }
+    const auto images = [&](Split split) { return FormatCount(saved.volumes[split].images); };
     plan.warnings.push_back(fmt::format(
         "{} keeps the split that an earlier release gave it, which does not balance each label: {} "
         "in train, {} in validation and {} in test. Add --overwrite to split it anew",
         Printable(plan.options.dataset), images(Split::kTrain), images(Split::kValidation),
         images(Split::kTest)));
   }
-  plan.fingerprint = saved->fingerprint;
-  plan.shards = saved->shards;
-  plan.volumes = saved->volumes;
-  plan.cuts = std::move(saved->cuts);
+  plan.fingerprint = saved.fingerprint;
+  plan.shards = saved.shards;
+  plan.volumes = saved.volumes;
+  plan.cuts = saved.cuts;
+  plan.promoted = saved.promoted;
+  return true;
+}
+
+std::optional<Plan> PlanIn(storage::Storage& storage, const std::string& folder) {
+  return folder.empty() ? std::nullopt : ReadSavedPlan(storage, folder);
 }
 
 }  // namespace
@@ -199,13 +122,27 @@ std::string Plan::PathOf(std::string_view file) const {
   return storage::Join(options.dataset, file);
 }
 
+source::Job SourceJob(storage::Storage& storage, const Options& options, int ways,
+                      Progress* progress) {
+  source::Job job{
+      .dataset = options.dataset, .classes = options.classes, .ways = ways, .progress = progress};
+  const std::optional<Plan> saved = PlanIn(storage, options.dataset);
+  job.former_rules = !options.overwrite && saved && saved->is_former;
+  return job;
+}
+
 Plan MakePlan(storage::Storage& storage, const Options& options, const source::Overview& overview,
               Summary summary, Progress* progress) {
-  const source::Job job{
-      .dataset = options.dataset, .classes = options.classes, .progress = progress};
+  const source::Job job = SourceJob(storage, options, 1, progress);
+  const std::optional<Plan> saved = PlanIn(storage, options.dataset);
+  const auto review = [&] {
+    source::ReviewListing(storage, options.source, job,
+                          {overview, summary.sample, summary.classes, summary.Images().images});
+  };
   RequireImages(storage, summary, options, overview, job);
-  source::ReviewListing(storage, options.source, job,
-                        {overview, summary.sample, summary.classes, summary.Images().images});
+  // What an earlier release began is left to finish, whatever we would now stop on.
+  const bool may_be_former = saved && saved->is_former;
+  if (!may_be_former) review();
   RequireResizeChoice(summary.Images(), options);
   Plan plan{.options = options,
             .layout = overview.description,
@@ -217,26 +154,48 @@ Plan MakePlan(storage::Storage& storage, const Options& options, const source::O
             .group_splits = std::move(summary.group_splits),
             .pattern = overview.pattern};
   const bool balanced = Stratify(summary, plan);
-  if (plan.volumes[Split::kTrain].images == 0) {
-    throw Error(ErrorKind::kData,
-                "the train split would be empty: none of the {} in {} goes there. Add training "
-                "images, or use --split train=1 if the source names no splits",
-                Counted(summary.Images().images, "image"), Printable(options.source.source));
-  }
   for (const Split split : dataset::kSplits) {
     plan.shards[split] = ShardCount(plan.volumes[split], options);
   }
+  plan.shards[Split::kTrain] = std::max(plan.shards[Split::kTrain], 1U);  // For promoted images.
   plan.fingerprint = Fingerprint(plan, plan.shards, balanced, summary);
-  if (!plan.cuts.empty() && !options.dataset.empty()) {
-    KeepSavedSplit(storage, summary, balanced, plan);
-  }
+  const bool goes_on = saved && KeepSavedSplit(storage, *saved, summary, balanced, plan);
+  const bool is_former = goes_on && may_be_former;
+  if (may_be_former && !goes_on) review();
+
   WarnOfLostClasses(summary, plan);
   WarnOfRenumbering(summary, plan);
-  WarnOfIdleExclusions(overview.exclusions, plan);
-  WarnOfOddRelabelling(overview.relabelled, summary, plan);
+  const std::optional<Plan> reused = PlanIn(storage, options.reuse);
+  CheckCorrections(storage, summary, {saved ? saved : reused, goes_on}, job, plan);
   PlanReuse(storage, plan);
+  if (!goes_on) {
+    // An image that last week's model was trained on does not come back to be tested on.
+    if (reused && reused->options.seed == options.seed) plan.promoted = reused->promoted;
+    PromoteImages(storage, summary, plan);
+  }
+  if (plan.volumes[Split::kTrain].images == 0) {
+    throw Error(ErrorKind::kData,
+                "the train split would be empty: none of the {} in {} goes there. Add training "
+                "images",
+                Counted(summary.Images().images, "image"), Printable(options.source.source));
+  }
+  plan.untrained = UntrainedClasses(summary, plan);
+  if (!is_former) RequireEveryClass(summary, plan);
   summary.pictures.RequireFaithful(storage, plan);
   return plan;
+}
+
+Split SplitOf(const source::Entry& entry, const Plan& plan) {
+  // Train is the one split sure to have a task.
+  if (entry.kind != source::EntryKind::kImage) return Split::kTrain;
+  if (const auto named = NamedSplit(entry, plan.options)) return *named;
+  if (const auto pinned = plan.group_splits.find(entry.group); pinned != plan.group_splits.end()) {
+    return pinned->second;
+  }
+  const std::uint64_t hash = SplitHash(entry, plan.options);
+  if (plan.promoted.contains(hash)) return Split::kTrain;
+  if (!plan.options.stratify) return SplitByShares(hash, plan.options);
+  return SplitByCuts(hash, plan.cuts.at(Stratum(entry)));
 }
 
 dataset::ShardId Assign(const source::Entry& entry, const Plan& plan) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,14 +39,26 @@ struct Plan {
   Suggestions suggestions = {};  // That go with them.
   std::string pattern = {};      // See source::Overview.
 
+  // The split hashes that go to train after all, since a class would have no image there.
+  std::set<std::uint64_t> promoted = {};
+  std::vector<std::string> untrained = {};  // The classes that are planned to have none.
+  std::set<std::uint64_t> vetted = {};      // Hashes of what --exclude and --relabel name.
+  bool is_former = false;  // Saved by release 0.2.0 or earlier, which stopped on less.
+
   // The entries that shard tasks account for: all but the ignored.
   std::uint64_t Inputs() const;
   std::string PathOf(std::string_view file) const;
 };
 
+// What the source has to know about a pack.
+source::Job SourceJob(storage::Storage& storage, const Options& options, int ways,
+                      Progress* progress = nullptr);
+
 // Throws when the source cannot make a dataset. `storage` is for the files that options name.
 Plan MakePlan(storage::Storage& storage, const Options& options, const source::Overview& overview,
               Summary summary, Progress* progress = nullptr);
+
+dataset::Split SplitOf(const source::Entry& entry, const Plan& plan);
 
 // The shard whose task accounts for an entry that is not ignored.
 dataset::ShardId Assign(const source::Entry& entry, const Plan& plan);

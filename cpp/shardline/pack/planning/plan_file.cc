@@ -29,6 +29,9 @@ std::string FormatPlan(const Plan& plan) {
                      {"warnings", plan.warnings},
                      {"suggestions", SuggestionsToJson(plan.suggestions)},
                      {"pattern", EscapeBytes(plan.pattern)},
+                     {"promoted", plan.promoted},
+                     {"untrained", NamesToJson(plan.untrained)},
+                     {"vetted", plan.vetted},
                      {"cuts", NamedValuesToJson(plan.cuts)},
                      {"group_splits", NamedValuesToJson(plan.group_splits)}});
 }
@@ -50,7 +53,11 @@ Plan ParsePlan(std::string_view text, std::string_view path) {
               .reuses = json.value("reuses", false),
               .warnings = json.value("warnings", std::vector<std::string>()),
               .suggestions = SuggestionsFromJson(json.value("suggestions", Json::array())),
-              .pattern = UnescapeBytes(json.value("pattern", ""))};
+              .pattern = UnescapeBytes(json.value("pattern", "")),
+              .promoted = json.value("promoted", std::set<std::uint64_t>()),
+              .untrained = NamesFromJson(json.value("untrained", Json::array())),
+              .vetted = json.value("vetted", std::set<std::uint64_t>()),
+              .is_former = !json.contains("promoted")};
     for (const dataset::Split split : dataset::kSplits) {
       const Json& entry = json.at("splits").at(std::string(dataset::SplitName(split)));
       plan.volumes[split] = {entry.at("images"), entry.at("bytes")};

@@ -5,6 +5,7 @@
 
 #include "shardline/base/random.h"
 #include "shardline/pack/committing/claim.h"
+#include "shardline/pack/planning/hashing.h"
 #include "shardline/source/selection/exclusions.h"
 #include "shardline/storage/memory.h"
 #include "shardline/testing/helpers.h"
@@ -80,11 +81,11 @@ TEST_F(StratifyTest, SoAreCommonTagsAmongRareOnes) {
   EXPECT_LT(WorstError(plan), 2.5);
 }
 
-TEST_F(StratifyTest, TheSharesHoldEvenIfNoTagRecurs) {
+TEST_F(StratifyTest, TagsThatNeverRecurAllGoToTrain) {
   for (int i = 0; i < 100; ++i) {
     entries.push_back({.name = std::to_string(i), .labels = {std::to_string(i), "all"}});
   }
-  EXPECT_THAT(Sizes(Planned()), testing::ElementsAre(80, 10, 10));
+  EXPECT_THAT(Sizes(Planned()), testing::ElementsAre(100, 0, 0));
 }
 
 TEST_F(StratifyTest, NeitherOrderNorExclusionsMoveAnImage) {
@@ -98,6 +99,7 @@ TEST_F(StratifyTest, NeitherOrderNorExclusionsMoveAnImage) {
   }
   const Plan part = Planned();
   for (int i = 300; i < 1'000; ++i) {
+    if (part.promoted.contains(SplitHash(entries[i], options))) continue;  // A tag needs it.
     EXPECT_EQ(Assign(entries[i], part).split, Assign(entries[i], whole).split);
   }
 }

@@ -6,6 +6,7 @@
 #include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 #include "shardline/pack/planning/hashing.h"
+#include "shardline/source/listing/entry_codec.h"
 #include "shardline/source/selection/exclusions.h"
 
 namespace shardline::pack {
@@ -39,18 +40,90 @@ void KeepLeast(std::string& least, const std::string& name) {
   if (!name.empty() && (least.empty() || name < least)) least = name;
 }
 
+void NoteCorrections(Summary& summary, const source::Entry& entry, const Options& options) {
+  const bool excluded = entry.reason == source::kExcludedReason;
+  const bool relabelled = entry.relabelled && entry.kind == source::EntryKind::kImage;
+  if (!excluded && !entry.relabelled) return;
+  for (const auto& key : source::KeysOf(entry, options.source)) {
+    summary.corrected.insert(HashOfKey(key));
+  }
+  if (excluded && entry.relabelled) KeepLeast(summary.first_contested, entry.name);
+  for (const std::string& label : entry.lost_labels) ++summary.old_labels[label];
+  for (const std::string& label : entry.labels) {
+    ++(relabelled ? summary.new_labels : summary.old_labels)[label];
+  }
+}
+
+void AddCandidate(Summary& summary, const source::Entry& entry, std::uint64_t rank, bool in_train) {
+  for (const std::string& label : entry.labels) {
+    Candidates& ours = summary.candidates[label];
+    Candidates one{.in_train = in_train ? 1U : 0U};
+    if (ours.Wants(rank)) {
+      source::Entry light = entry;
+      if (!light.content.empty()) light.path = light.content = "";
+      one.best.emplace_back(rank, source::EncodeEntry(light));
+    }
+    ours.Merge(one);
+  }
+}
+
+Json CandidatesToJson(const std::map<std::string, Candidates>& candidates) {
+  Json json = Json::array();
+  for (const auto& [name, each] : candidates) {
+    Json best = Json::array();
+    for (const auto& [rank, entry] : each.best) best.push_back({rank, EscapeBytes(entry)});
+    json.push_back(Json::array({EscapeBytes(name), each.in_train, best}));
+  }
+  return json;
+}
+
+std::map<std::string, Candidates> CandidatesFromJson(const Json& json) {
+  std::map<std::string, Candidates> candidates;
+  for (const Json& item : json) {
+    Candidates& each = candidates[UnescapeBytes(item.at(0).get<std::string>())];
+    each.in_train = item.at(1);
+    for (const Json& image : item.at(2)) {
+      each.best.emplace_back(image.at(0), UnescapeBytes(image.at(1).get<std::string>()));
+    }
+  }
+  return candidates;
+}
+
 }  // namespace
+
+bool Candidates::Wants(std::uint64_t rank) const {
+  return in_train <= kMost && (best.size() < kMost || rank >= best.back().first);
+}
+
+void Candidates::Merge(const Candidates& other) {
+  in_train += other.in_train;
+  if (in_train > kMost) {
+    best.clear();
+  } else if (!other.best.empty()) {
+    best.insert(best.end(), other.best.begin(), other.best.end());
+    std::ranges::sort(best, std::greater());
+    best.resize(std::min(best.size(), kMost));
+  }
+}
+
+std::uint64_t HashOfKey(const source::ImageKey& key) {
+  return Hash(key.first, key.second ? Hash(*key.second) : 0);
+}
 
 void Summary::Add(const source::Entry& entry, const Options& options) {
   if (entry.kind != source::EntryKind::kIgnored) fingerprint += EntryFingerprint(entry);
   if (source::OriginOf(entry.split, options.source).empty()) sample.Add(entry);
+  NoteCorrections(*this, entry, options);
   if (entry.kind != source::EntryKind::kImage) {
     ++(entry.kind == source::EntryKind::kIgnored ? ignored : rejected)[entry.reason];
     KeepLeast(first_unusable, entry.name);
     if (entry.reason == image::reason::kUnsupported)
       KeepLeast(first_unread, entry.name + ": " + entry.detail);
     if (entry.kind == source::EntryKind::kRejected) {
-      for (const std::string& label : entry.lost_labels) ++lost_classes[label];
+      for (const std::string& label : entry.lost_labels) {
+        ++lost_classes[label];
+        if (entry.reason == image::reason::kUnsupported) ++unread_classes[label];
+      }
     }
     if (options.stratify && entry.reason == source::kExcludedReason &&
         !NamedSplit(entry, options)) {
@@ -59,10 +132,6 @@ void Summary::Add(const source::Entry& entry, const Options& options) {
     return;
   }
   for (const std::string& label : entry.labels) ++classes[label];
-  if (entry.relabelled) {
-    ++relabelled;
-    for (const std::string& label : entry.labels) ++new_labels[label];
-  }
   for (const auto& [name, number] : entry.class_numbers) NumberClass(*this, name, number);
   pictures.Add(entry);
   multi_label |= entry.labels.size() != 1;
@@ -71,11 +140,18 @@ void Summary::Add(const source::Entry& entry, const Options& options) {
   if (const auto named = NamedSplit(entry, options)) {
     splits[*named].Add(image);
     if (!entry.group.empty()) PinGroup(*this, entry.group, *named);
-  } else if (options.stratify) {
+    if (named == dataset::Split::kTrain) AddCandidate(*this, entry, UINT64_MAX, true);
+    return;
+  }
+  const std::uint64_t hash = SplitHash(entry, options);
+  if (options.stratify) {
     stratified.Add(image);
-    strata[Stratum(entry)].push_back(SplitHash(entry, options));
+    strata[Stratum(entry)].push_back(hash);
+    AddCandidate(*this, entry, hash, false);
   } else {
-    splits[SplitByShares(SplitHash(entry, options), options)].Add(image);
+    const dataset::Split split = SplitByShares(hash, options);
+    splits[split].Add(image);
+    AddCandidate(*this, entry, hash, split == dataset::Split::kTrain);
   }
 }
 
@@ -91,7 +167,11 @@ void Summary::Merge(const Summary& other) {
   sample.Merge(other.sample);
   pictures.Merge(other.pictures);
   dataset::AddTally(lost_classes, other.lost_classes);
-  relabelled += other.relabelled;
+  dataset::AddTally(unread_classes, other.unread_classes);
+  for (const auto& [name, theirs] : other.candidates) candidates[name].Merge(theirs);
+  corrected.insert(other.corrected.begin(), other.corrected.end());
+  KeepLeast(first_contested, other.first_contested);
+  dataset::AddTally(old_labels, other.old_labels);
   dataset::AddTally(new_labels, other.new_labels);
   stratified.Add(other.stratified);
   for (const auto member : {&Summary::strata, &Summary::excluded_strata}) {
@@ -129,7 +209,11 @@ std::string EncodeSummary(const Summary& summary) {
                       {"pictures", summary.pictures.ToJson()},
                       {"lost_classes", NamedValuesToJson(summary.lost_classes)},
                       {"first_unread", EscapeBytes(summary.first_unread)},
-                      {"relabelled", summary.relabelled},
+                      {"unread_classes", NamedValuesToJson(summary.unread_classes)},
+                      {"candidates", CandidatesToJson(summary.candidates)},
+                      {"corrected", summary.corrected},
+                      {"first_contested", EscapeBytes(summary.first_contested)},
+                      {"old_labels", NamedValuesToJson(summary.old_labels)},
                       {"new_labels", NamedValuesToJson(summary.new_labels)}});
 }
 
@@ -155,8 +239,12 @@ Summary DecodeSummary(std::string_view bytes) {
                    .sample = source::Sample::FromJson(json.at("sample")),
                    .lost_classes = NamedValuesFromJson<std::uint64_t>(json.at("lost_classes")),
                    .first_unread = UnescapeBytes(json.at("first_unread").get<std::string>()),
-                   .relabelled = json.at("relabelled"),
+                   .unread_classes = NamedValuesFromJson<std::uint64_t>(json.at("unread_classes")),
+                   .candidates = CandidatesFromJson(json.at("candidates")),
+                   .corrected = json.at("corrected"),
                    .new_labels = NamedValuesFromJson<std::uint64_t>(json.at("new_labels")),
+                   .old_labels = NamedValuesFromJson<std::uint64_t>(json.at("old_labels")),
+                   .first_contested = UnescapeBytes(json.at("first_contested").get<std::string>()),
                    .pictures = PictureSample::FromJson(json.at("pictures"))};
   });
 }

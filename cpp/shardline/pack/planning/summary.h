@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "shardline/pack/writing/picture_sample.h"
 #include "shardline/source/entry.h"
 #include "shardline/source/listing/sample.h"
+#include "shardline/source/selection/relabelling.h"
 
 namespace shardline::pack {
 
@@ -25,9 +27,26 @@ struct Volume {
   bool operator==(const Volume&) const = default;
 };
 
+// The images by which a class may come to be in train.
+struct Candidates {
+  static constexpr std::size_t kMost = 4;
+  // A rank, which is higher the nearer the image is to train, and the encoded entry. That has no
+  // path if the image cannot be read again.
+  using Image = std::pair<std::uint64_t, std::string>;
+
+  std::uint64_t in_train = 0;  // As far as each entry alone can tell.
+  std::vector<Image> best;     // The highest first. None once train has more than `kMost`.
+
+  bool Wants(std::uint64_t rank) const;
+  void Merge(const Candidates& other);
+  bool operator==(const Candidates&) const = default;
+};
+
+std::uint64_t HashOfKey(const source::ImageKey& key);
+
 // All that planning needs from a listing. Summaries of its parts merge, in any order, to one that
-// gives the same plan. Only --stratify (8 bytes an image) and groups within named splits make it
-// grow with the listing.
+// gives the same plan. Only --stratify (8 bytes an image), corrections, and groups within named
+// splits make it grow with the number of images.
 struct Summary {
   std::uint64_t fingerprint = 0;  // Of every entry that is not ignored.
   dataset::PerSplit<Volume> splits;
@@ -53,8 +72,13 @@ struct Summary {
   source::Sample sample;        // Of the main source.
   dataset::Tally lost_classes;  // Those that rejected entries were meant for.
   std::string first_unread;     // The least name of an image in a format that is not read, and why.
-  std::uint64_t relabelled = 0;
-  dataset::Tally new_labels = {};  // Those that --relabel gave.
+  dataset::Tally unread_classes = {};  // The part of `lost_classes` that is in such formats.
+  std::map<std::string, Candidates> candidates = {};  // By class.
+
+  std::set<std::uint64_t> corrected = {};  // HashOfKey for excluded and relabelled entries.
+  dataset::Tally new_labels = {};          // Those that --relabel gave.
+  dataset::Tally old_labels = {};          // Those that it or --exclude took away.
+  std::string first_contested = {};        // The least name that is both excluded and relabelled.
   PictureSample pictures = {};
 
   // Both throw kData when the source puts one group in two splits.
