@@ -129,7 +129,7 @@ def test_the_list_only_grows_and_only_its_own_lines_give_way(source, dataset, tm
     lines = drop.read_text().splitlines()
     assert lines[:3] == mine.splitlines()
     assert len([line for line in lines if not line.startswith("#")]) == 6
-    assert (drop.stat().st_mode & 0o777, os.listdir(tmp_path)) == (0o600, ["drop.txt"])
+    assert (drop.stat().st_mode & 0o777, list(tmp_path.iterdir())) == (0o600, [drop])
 
     drop.write_text("\n".join(sorted([*lines, "train/cat/4.jpg", "train/cat/small.jpg"])))
     new = tmp_path / "new.csv"

@@ -91,6 +91,19 @@ def test_a_moved_image_stays_in_train_as_its_class_grows(tmp_path):
     assert splits_of(tmp_path / "old").items() <= splits_of(tmp_path / "new").items()
 
 
+def test_a_new_image_moves_before_one_that_has_a_split(tmp_path):
+    source = folders(tmp_path / "in", {"cat": 40, **dict.fromkeys(RARE, 2)})
+    cli("pack", source, tmp_path / "old", HALF)
+    old = splits_of(tmp_path / "old")
+    for name in [name for name, split in old.items() if split == "train" and "rare" in name]:
+        (source / name).rename((source / name).with_name(f"new-{name[-5:]}"))
+        del old[name]
+    assert not untrained(
+        cli_json("pack", source, tmp_path / "new", HALF, "--reuse", tmp_path / "old")
+    )
+    assert old.items() <= splits_of(tmp_path / "new").items()
+
+
 def given_split(root, how):
     """The arguments for a source whose held-out images alone have the class `dgo`."""
     folders(root, {"train/cat": 4, "train/dog": 4, "test/cat": 2, "test/dgo": 2})

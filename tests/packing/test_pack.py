@@ -14,8 +14,8 @@ from PIL import Image
 
 import shardline
 from support import (
-    attempt,
     PROGRAM,
+    attempt,
     class_folders,
     cli,
     cli_json,

@@ -22,7 +22,7 @@ struct RareClass {
   std::string name;
   std::vector<source::Entry> images;  // Those in train, then those that may go there.
   std::size_t in_train = 0;
-  std::size_t chosen = 0;  // The first that is not known to be bad.
+  std::size_t chosen = 0;  // The one to rely on.
 };
 
 dataset::Tally StratifiedInTrain(const Summary& summary, const Plan& plan) {
@@ -60,8 +60,8 @@ std::vector<RareClass> RareClasses(const Summary& summary, const Plan& plan) {
   return classes;
 }
 
-void PassOverBadImages(storage::Storage& storage, const Plan& plan,
-                       std::vector<RareClass>& classes) {
+void ChooseGoodImages(storage::Storage& storage, const Plan& plan,
+                      std::vector<RareClass>& classes) {
   // Beyond this, reading on one machine would hold up the job. The commit still checks them all.
   constexpr std::size_t kMostRead = 2000;
   constexpr int kAtOnce = 16;
@@ -74,10 +74,17 @@ void PassOverBadImages(storage::Storage& storage, const Plan& plan,
   Converter converter(storage, plan);
   ParallelFor(with_choice.size(), kAtOnce, [&](std::size_t i) {
     RareClass& rare = *with_choice[i];
-    const auto good = std::ranges::find_if(rare.images, [&](const source::Entry& entry) {
-      return entry.path.empty() || !converter.Start(entry).get().rejection;
-    });
-    if (good != rare.images.end()) rare.chosen = good - rare.images.begin();
+    bool has_good = false;
+    for (std::size_t j = 0; j < rare.images.size(); ++j) {
+      const source::Entry& entry = rare.images[j];
+      const Outcome outcome = entry.path.empty() ? Outcome() : converter.Start(entry).get();
+      if (outcome.rejection) continue;
+      // An image of the earlier dataset leaves its split only if no new one can.
+      const bool is_ideal = j < rare.in_train || !outcome.reused;
+      if (is_ideal || !has_good) rare.chosen = j;
+      if (is_ideal) return;
+      has_good = true;
+    }
   });
 }
 
@@ -144,7 +151,7 @@ void WarnOfRenumbering(const Summary& summary, Plan& plan) {
 
 void PromoteImages(storage::Storage& storage, const Summary& summary, Plan& plan) {
   std::vector<RareClass> classes = RareClasses(summary, plan);
-  if (!plan.options.dry_run) PassOverBadImages(storage, plan, classes);
+  if (!plan.options.dry_run) ChooseGoodImages(storage, plan, classes);
   std::set<std::string> served;  // An image with several labels serves them all.
   for (const RareClass& rare : classes) {
     if (rare.images.empty() || rare.chosen < rare.in_train || served.contains(rare.name)) continue;
