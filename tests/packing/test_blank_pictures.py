@@ -135,6 +135,19 @@ def test_no_range_is_offered_that_would_leave_some_black(pack, tmp_path):
     assert least_contrast(tmp_path / "ds") > 200
 
 
+def test_one_bright_stray_does_not_decide_the_range(pack, tmp_path):
+    answer = attempt(*pack(png(grey(i) * (4095 if i else 65535)) for i in range(30)))
+    cli(*answer["try"][0])
+    assert rejections(tmp_path / "ds") == {"a/0.png": "blank"}
+    assert least_contrast(tmp_path / "ds") > 200
+
+
+def test_no_bands_are_offered_that_most_images_lack(pack):
+    satellite = tiff((bands(0, 13) * 255).astype("uint8"))
+    (command,) = attempt(*pack([satellite] * 2 + [photo(i) for i in range(8)]))["try"]
+    assert cli_json(*command)["rejected_by_reason"] == {"extra_bands": 2}
+
+
 def test_the_range_suits_the_brightest_picture_on_any_number_of_threads(pack):
     command = pack(png(grey(i) * (3000 if i == 77 else 200)) for i in range(150))
     for threads in (1, 4):

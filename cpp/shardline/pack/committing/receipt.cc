@@ -105,14 +105,13 @@ void RejectionLimit::Count(const Rejection& rejection) {
   constexpr std::uint64_t kExamples = 5;
   ++tally_[rejection.reason];
   const std::uint64_t count = dataset::Total(tally_);
-  const std::string example =
-      fmt::format("\n  {}: {}", Printable(rejection.name), Printable(rejection.detail));
-  if (count <= kExamples) examples_ += example;
+  if (count <= kExamples) {
+    examples_ += fmt::format("\n  {}: {}", Printable(rejection.name), Printable(rejection.detail));
+  }
   if (rejection.losses.ruined > 0) {
     image::Losses losses = rejection.losses;
     losses.dim = 0;  // That is judged on all pictures together, before any is packed.
-    harm_.losses.Add(losses);
-    if (harm_.examples.empty()) harm_.examples = example;
+    harm_.Add(losses, rejection.name, rejection.detail);
     if (harm_.IsTooMuch(plan_)) throw harm_.Stop(plan_);
   }
   const std::uint64_t inputs = plan_.Inputs();
@@ -129,7 +128,7 @@ void RejectionLimit::Count(const Rejection& rejection) {
 }
 
 void RejectionLimit::Notice(const image::Losses& losses) {
-  harm_.losses.Add(
+  harm_.Add(
       {.wide = losses.wide, .low = losses.low, .high = losses.high, .capacity = losses.capacity});
 }
 

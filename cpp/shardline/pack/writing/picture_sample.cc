@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "shardline/base/hash.h"
@@ -25,39 +26,33 @@ std::uint64_t SampleWeight(const source::Entry& entry) {
   return std::max<std::uint64_t>({1 << 20, entry.size, 64 * entry.content.size()});
 }
 
-struct Look {
-  image::Losses losses;
-  std::string example;  // The first that is ruined, on a line of its own.
-};
-
-Look LookAt(storage::Storage& storage, std::span<const source::Entry* const> entries,
+Harm LookAt(storage::Storage& storage, std::span<const source::Entry* const> entries,
             const Options& options) {
   constexpr int kReadsInFlight = 16;
   const bool is_remote = !storage::Scheme(options.source.source).empty();
   const int ways = std::max(ThreadCount(options.threads), is_remote ? kReadsInFlight : 1);
   MemoryBudget budget(std::uint64_t{1} << 30);
-  std::vector<Look> looks(entries.size());
+  std::vector<std::pair<image::Losses, std::string>> looks(entries.size());
   ParallelFor(entries.size(), ways, [&](std::size_t i) {
     const source::Entry& entry = *entries[i];
     // Packing will meet any other fault again, and knows what to do about it.
     try {
       std::future<std::string> read = FetchImage(storage, entry);
-      looks[i].losses =
+      looks[i].first =
           image::LossesOf(read.valid() ? read.get() : entry.content, options.rendering, budget);
     } catch (const image::Ruined& ruined) {
-      looks[i] = {ruined.losses(), fmt::format("\n  {}: {}", Printable(entry.name), ruined.what())};
+      looks[i] = {ruined.losses(), ruined.what()};
     } catch (const image::BadImage&) {
       return;
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kCancelled) throw;
     }
   });
-  Look all;
-  for (const Look& look : looks) {
-    all.losses.Add(look.losses);
-    if (all.example.empty()) all.example = look.example;
+  Harm harm;
+  for (std::size_t i = 0; i < looks.size(); ++i) {
+    harm.Add(looks[i].first, entries[i]->name, looks[i].second);
   }
-  return all;
+  return harm;
 }
 
 // A sound source pays only for this glance, which passes over what --reuse vouches for.
@@ -136,14 +131,12 @@ void PictureSample::RequireFaithful(storage::Storage& storage, const Plan& plan)
 
   if (!LooksDoubtful(storage, all, plan)) return;
 
-  const Look look = LookAt(storage, all, plan.options);
-  Harm harm{.losses = look.losses,
-            .examples = look.example,
-            .scale = static_cast<double>(population_) / static_cast<double>(all.size()),
-            .is_whole = population_ == all.size(),
-            .has_begun = was_begun};
+  Harm harm = LookAt(storage, all, plan.options);
+  harm.scale = static_cast<double>(population_) / static_cast<double>(all.size());
+  harm.is_whole = population_ == all.size();
+  harm.has_begun = was_begun;
   if (!harm.IsTooMuch(plan)) return;
-  if (look.losses.blank > 0) {
+  if (harm.losses.blank > 0) {
     Options other = plan.options;
     other.rendering.background = image::ContrastTo(other.rendering.background);
     harm.has_both_shades = LookAt(storage, all, other).losses.blank > 0;

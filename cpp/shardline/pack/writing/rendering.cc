@@ -69,33 +69,86 @@ bool ShareNarrowRange(const image::Losses& losses) {
   return losses.wide > 0 && (losses.high - losses.low) * 4 <= losses.capacity;
 }
 
+// The share of the source that so many of the images looked at stand for.
+double ShareOfSource(std::uint64_t count, const Harm& harm, const Plan& plan) {
+  return static_cast<double>(count) * harm.scale / static_cast<double>(plan.Inputs());
+}
+
+constexpr double kOddShare = 0.05;
+
 // One dim picture may be a night scene. If no other is brighter, the samples have fewer bits.
 bool AreAllDim(const Harm& harm, const Plan& plan) {
-  constexpr double kOneIn = 20;
-  return ShareNarrowRange(harm.losses) &&
-         static_cast<double>(harm.losses.dim) * harm.scale * kOneIn >
-             static_cast<double>(plan.Inputs());
+  return ShareNarrowRange(harm.losses) && ShareOfSource(harm.losses.dim, harm, plan) > kOddShare;
 }
 
 // With room for the images that were not seen: to a whole number of bits, or a margin at each end.
-std::string RangeToShow(const Harm& harm) {
-  double low = harm.losses.low;
-  double high = harm.losses.high > low ? harm.losses.high : low + 1;
-  if (!harm.is_whole && low >= 0 && low * 4 < high && high > 0.5) {
+std::string RangeToShow(const image::Losses& losses, bool is_whole) {
+  double low = losses.low;
+  double high = losses.high > low ? losses.high : low + 1;
+  if (!is_whole && low >= 0 && low * 4 < high && high > 0.5) {
     low = 0;
     high = std::exp2(std::ceil(std::log2(high + 1))) - 1;
-  } else if (!harm.is_whole) {
+  } else if (!is_whole) {
     const double margin = (high - low) / 8;
     low -= margin;
     high += margin;
   }
-  return fmt::format("{:.7g},{:.7g}", low, high);
+  return fmt::format("{:.10g},{:.10g}", low, high);
 }
 
-std::string BandsToShow(int bands) {
+// One way in which images are harmed, and the option that mends it. No value may suit them all.
+struct Cause {
+  std::uint64_t count = 0;
+  std::string loss;
+  std::string key;
+  std::string value = {};
+};
+
+Cause RangeCause(const Harm& harm, const Plan& plan) {
+  const image::Losses& all = harm.losses;
+  const image::Losses& narrow = harm.narrow;
+  const bool has_range = plan.options.rendering.range.has_value();
+  const bool suits_all = ShareNarrowRange(all) || (has_range && all.faint == all.wide);
+  const std::uint64_t others = all.wide - narrow.wide;
+  const bool suits_most = !has_range && ShareNarrowRange(narrow) && others < narrow.wide &&
+                          ShareOfSource(others, harm, plan) <= kOddShare;
+  if (!suits_all && !suits_most) {
+    return {all.faint,
+            fmt::format("come out nearly black or flat, and no range suits both them and the "
+                        "others. Convert them all alike or, if these truly are dark or plain, "
+                        "give --range {}",
+                        RangeToShow(all, harm.is_whole)),
+            "range"};
+  }
+  const image::Losses& suited = suits_all ? all : narrow;
+  return {narrow.wide,
+          fmt::format("come out nearly black or flat, as the samples run from {:.7g} to {:.7g}; "
+                      "--range says what is black and white",
+                      suited.low, suited.high),
+          "range", RangeToShow(suited, harm.is_whole)};
+}
+
+Cause BackgroundCause(const Harm& harm, const Plan& plan) {
+  const bool is_dark = image::ContrastTo(plan.options.rendering.background) == image::kWhite;
+  const char* const contrast = is_dark ? "white" : "black";
+  return {harm.losses.blank, "come out blank; --background sets another colour behind them",
+          "background", harm.has_both_shades ? "grey" : contrast};
+}
+
+Cause BandsCause(const Harm& harm, const Plan& plan) {
+  const int bands = harm.losses.bands;
+  Cause cause{
+      harm.losses.thinned,
+      fmt::format("lose bands, of which they have {}; --bands chooses those to keep", bands),
+      "bands"};
   // Satellites with many bands put blue, green and red after a first that shows haze.
-  if (bands > 9) return "4,3,2";
-  return bands < 3 ? "1" : "1,2,3";
+  const bool is_satellite = bands > 9;
+  if (bands >= 3 && !is_satellite) {
+    cause.value = "1,2,3";
+  } else if (!harm.IsCounted() || ShareOfSource(cause.count, harm, plan) > 0.5) {
+    cause.value = is_satellite ? "4,3,2" : "1";  // These would spoil ordinary photos.
+  }
+  return cause;
 }
 
 }  // namespace
@@ -157,72 +210,51 @@ image::Losses LossesFromJson(const Json& json) {
           .capacity = json.value("capacity", none.capacity)};
 }
 
+void Harm::Add(const image::Losses& more, std::string_view name, std::string_view detail) {
+  losses.Add(more);
+  if (more.faint + more.dim > 0) narrow.Add(more);
+  if (more.ruined > 0 && example.empty()) {
+    example = fmt::format(" For example:\n  {}: {}", Printable(name), Printable(detail));
+  }
+}
+
 bool Harm::IsTooMuch(const Plan& plan) const {
-  const double share =
-      static_cast<double>(losses.ruined) * scale / static_cast<double>(plan.Inputs());
+  const double share = ShareOfSource(losses.ruined, *this, plan);
   return share > plan.options.max_rejected || share >= 1 || AreAllDim(*this, plan);
 }
 
 Error Harm::Stop(const Plan& plan) const {
-  const image::Rendering& rendering = plan.options.rendering;
-  std::vector<std::string> causes;
-  const auto blame = [&](std::uint64_t count, const std::string& loss) {
-    const auto all = static_cast<std::uint64_t>(std::llround(static_cast<double>(count) * scale));
-    const char* const roughly = scale > 1 ? "about " : "at least ";
-    causes.push_back(fmt::format("{}{} of {} would {}", is_whole ? "" : roughly, FormatCount(all),
-                                 Counted(plan.Inputs(), "image"), loss));
-  };
+  const bool are_all_dim = AreAllDim(*this, plan);
+  std::vector<Cause> causes;
+  if (losses.faint > 0 || are_all_dim) causes.push_back(RangeCause(*this, plan));
+  if (losses.blank > 0) causes.push_back(BackgroundCause(*this, plan));
+  if (losses.thinned > 0) causes.push_back(BandsCause(*this, plan));
 
+  std::string message;
   Suggestion mend{.outcome = "pictures that keep their detail"};
-  bool is_mended = true;
-  const std::uint64_t faint = losses.faint + (ShareNarrowRange(losses) ? losses.dim : 0);
-  if (faint > 0 && (ShareNarrowRange(losses) || (rendering.range && faint == losses.wide))) {
-    blame(faint, fmt::format("come out nearly black or flat, as the samples run from {:.7g} to "
-                             "{:.7g}; --range says what is black and white",
-                             losses.low, losses.high));
-    mend.options["range"] = RangeToShow(*this);
-  } else if (faint > 0) {
-    blame(faint, fmt::format("come out nearly black or flat, and no range suits both them and the "
-                             "others. Convert them all alike or, if these truly are dark or plain, "
-                             "give --range {}",
-                             RangeToShow(*this)));
-    is_mended = false;
+  const char* const roughly = IsCounted() ? "about " : "at least ";
+  for (const Cause& cause : causes) {
+    message += fmt::format("{}{}{} of {} would {}.", message.empty() ? "" : " And ",
+                           is_whole ? "" : roughly,
+                           FormatCount(std::llround(static_cast<double>(cause.count) * scale)),
+                           Counted(plan.Inputs(), "image"), cause.loss);
+    mend.options[cause.key] = cause.value;
   }
-  if (losses.blank > 0) {
-    blame(losses.blank, "come out blank; --background sets another colour behind them");
-    const bool is_dark = image::ContrastTo(rendering.background) == image::kWhite;
-    const char* const contrast = is_dark ? "white" : "black";
-    mend.options["background"] = has_both_shades ? "grey" : contrast;
-  }
-  if (losses.thinned > 0) {
-    blame(losses.thinned,
-          fmt::format("lose bands, of which they have {}; --bands chooses those to keep",
-                      losses.bands));
-    mend.options["bands"] = BandsToShow(losses.bands);
-  }
+  if (has_begun) mend.options["overwrite"] = "true";
 
   Suggestions ways;
+  const bool is_mended = std::ranges::none_of(causes, &std::string::empty, &Cause::value);
   if (is_mended) ways.push_back(std::move(mend));
-  // The count is not known while shards are being written.
-  const bool is_counted = is_whole || scale > 1;
-  const double lost = (static_cast<double>(losses.ruined) * scale +
-                       static_cast<double>(dataset::Total(plan.rejected))) /
-                      static_cast<double>(plan.Inputs());
-  if (!is_mended || (is_counted && lost < 0.25 && !AreAllDim(*this, plan))) {
-    constexpr double kSparePercent = 5;
-    const double percent =
-        is_counted ? std::min(std::ceil(lost * 100) + kSparePercent, 100.0) : 100;
-    if (lost < 1) {
-      ways.push_back(
-          Giving("max_rejected", fmt::format("{}%", percent), "a dataset without those images"));
-    }
+  // Going on without them is offered for a few, or for want of anything better.
+  const double lost =
+      ShareOfSource(losses.ruined, *this, plan) +
+      (static_cast<double>(dataset::Total(plan.rejected)) / static_cast<double>(plan.Inputs()));
+  if (is_mended ? IsCounted() && !are_all_dim && lost < 0.25 : lost < 0.9) {
+    const double percent = IsCounted() ? std::ceil((lost + kOddShare) * 100) : 100;
+    ways.push_back(
+        Giving("max_rejected", fmt::format("{}%", percent), "a dataset without those images"));
   }
-  if (has_begun) {
-    for (Suggestion& way : ways) way.options["overwrite"] = "true";
-  }
-  return Error(ErrorKind::kData, "{}.{}{}", fmt::format("{}", fmt::join(causes, ". And ")),
-               examples.empty() ? "" : " For example:", examples)
-      .With(std::move(ways));
+  return Error(ErrorKind::kData, "{}{}", message, example).With(std::move(ways));
 }
 
 void WarnOfLosses(const image::Losses& losses, std::uint64_t packed, Plan& plan) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "shardline/base/error.h"
 #include "shardline/base/json/json_fwd.h"
@@ -24,12 +25,18 @@ image::Losses LossesFromJson(const Json& json);
 // What the rendering does to the images that have been looked at.
 struct Harm {
   image::Losses losses = {};
-  std::string examples = {};     // Each on a line of its own.
+  image::Losses narrow = {};     // Of the faint and the dim alone.
+  std::string example = {};      // The first that is ruined.
   double scale = 1;              // How many of the source's images each stands for.
   bool is_whole = false;         // They are all that could be harmed.
   bool has_begun = false;        // The dataset's folder holds this plan.
   bool has_both_shades = false;  // The opposite background would hide others.
 
+  // Takes one image's losses, and why it is rejected if it is.
+  void Add(const image::Losses& more, std::string_view name = {}, std::string_view detail = {});
+
+  // Otherwise they are only those met so far.
+  bool IsCounted() const { return is_whole || scale > 1; }
   // Whether it is a matter of the options, rather than of a few odd files.
   bool IsTooMuch(const Plan& plan) const;
   // With the options that mend it.
