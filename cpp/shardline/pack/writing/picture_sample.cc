@@ -121,9 +121,11 @@ void PictureSample::Trim() {
 
 void PictureSample::RequireFaithful(storage::Storage& storage, const Plan& plan) const {
   if (entries_.empty() || plan.options.dry_run) return;
-  const bool was_begun = ReadSavedFingerprint(storage, plan.options.dataset) == plan.fingerprint;
-  if (was_begun && !plan.options.overwrite && storage.Stat(plan.PathOf(dataset::kManifestFile)))
+  // Finished shards are not fetched again. The others are judged as they are written.
+  if (!plan.options.overwrite &&
+      ReadSavedFingerprint(storage, plan.options.dataset) == plan.fingerprint) {
     return;
+  }
 
   std::vector<const source::Entry*> all;
   all.reserve(entries_.size());
@@ -134,7 +136,6 @@ void PictureSample::RequireFaithful(storage::Storage& storage, const Plan& plan)
   Harm harm = LookAt(storage, all, plan.options);
   harm.scale = static_cast<double>(population_) / static_cast<double>(all.size());
   harm.is_whole = population_ == all.size();
-  harm.has_begun = was_begun;
   if (!harm.IsTooMuch(plan)) return;
   if (harm.losses.blank > 0) {
     Options other = plan.options;

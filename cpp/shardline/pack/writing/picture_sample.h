@@ -27,7 +27,7 @@ class PictureSample {
   void Merge(const PictureSample& other);
 
   // Throws kData, with the options that mend it, if too many would come out black or blank, or lose
-  // bands. It reads nothing for a dry run, or if the plan's dataset is finished.
+  // bands. It reads nothing for a dry run, or if the plan's dataset was begun already.
   void RequireFaithful(storage::Storage& storage, const Plan& plan) const;
 
   Json ToJson() const;
