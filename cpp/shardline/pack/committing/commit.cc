@@ -12,6 +12,7 @@
 #include "shardline/pack/committing/receipt.h"
 #include "shardline/pack/committing/shard_files.h"
 #include "shardline/pack/planning/classes.h"
+#include "shardline/pack/writing/converter.h"
 #include "shardline/pack/writing/rendering.h"
 #include "shardline/storage/local/local.h"
 #include "shardline/storage/objects.h"
@@ -136,10 +137,16 @@ class Committer {
         lost.push_back(plan_.classes[id]);
     }
     if (lost.empty()) return;
-    throw UntrainedError(fmt::format(
-        "every training image of {} was rejected: {}. Mend the files and pack with --overwrite, or "
-        "go on without them, which keeps the shards written.{}",
-        Counted(lost.size(), "class", "classes"), dataset::ListNames(lost), limit_.Details()));
+    // Resuming writes such shards again.
+    const bool may_pass = limit_.tally().contains(std::string(kChangedReason)) ||
+                          limit_.tally().contains(std::string(kUnreadableReason));
+    throw UntrainedError(
+        fmt::format("every training image of {} was rejected: {}. {}, or go on without them, which "
+                    "keeps the shards written.{}",
+                    Counted(lost.size(), "class", "classes"), dataset::ListNames(lost),
+                    may_pass ? "Run the same command again once the files can be read"
+                             : "Mend the files and pack with --overwrite",
+                    limit_.Details()));
   }
 
   // An attempt that never reached its manifest may have left other content.

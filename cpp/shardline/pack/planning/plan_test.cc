@@ -19,7 +19,9 @@ Plan PlanOf(const Summary& summary, const Options& options) {
 }
 
 Summary SummaryOfPhotos(std::uint64_t images, std::uint64_t each) {
-  return {.splits = {{Volume{images, images * each}}}, .classes = {{"a", images}}};
+  return {.splits = {{Volume{images, images * each}}},
+          .classes = {{"a", images}},
+          .candidates = {{"a", {.in_train = images}}}};
 }
 
 TEST(Plan, AnyDivisionOfTheListingGivesTheSamePlan) {
@@ -76,7 +78,7 @@ TEST(Plan, AHugeSourceOfLargePhotosNeedsAChoiceOfSize) {
 
 TEST(Plan, AGroupFollowsTheSplitItsSourceNames) {
   const Options options = PlainOptions();
-  Summary summary = SummaryOfPhotos(1, 1);
+  Summary summary = SummaryOfPhotos(10, 1);
   source::Entry entry{.name = "a", .labels = {"a"}, .split = Split::kTest, .group = "ann"};
   summary.Add(entry, options);
   entry.split.reset();
