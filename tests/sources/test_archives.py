@@ -1,5 +1,8 @@
 """Zip and tar files, and WebDataset shards."""
 
+import gzip
+import re
+import subprocess
 import tarfile
 import zipfile
 
@@ -131,6 +134,150 @@ def test_one_that_is_cut_short_stops_the_job(kind, tmp_path):
     source = archive(tmp_path / f"a.{kind}", PHOTOS)
     source.write_bytes(source.read_bytes()[: source.stat().st_size // 2 + 100])
     assert "cut short" in cli("pack", source, tmp_path / "ds", status=1).stderr
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+@pytest.mark.parametrize("has_labels", [False, True])
+@pytest.mark.parametrize(
+    ("harm", "words"),
+    [
+        (lambda start, rest: start, "no end marker"),
+        (lambda start, rest: start + bytes(1024) + rest, "goes on after its end marker"),
+        (lambda start, rest: start + bytes(2 << 20), "the rest of it is zeros"),
+    ],
+)
+def test_a_tar_that_breaks_off_between_members_stops(harm, words, has_labels, compress, tmp_path):
+    files = {}
+    for name, image in PHOTOS.items():
+        files[name] = image
+        if has_labels:
+            files[name.replace(".jpg", ".cls")] = str(len(name) % 2).encode()
+    source = archive(tmp_path / "a.tar", files)
+    with tarfile.open(source) as tarred:
+        at = tarred.getmember("café/0.jpg").offset
+    whole = source.read_bytes()
+    source.write_bytes(compress(harm(whole[:at], whole[at:])))
+    answer = attempt("pack", source, tmp_path / "ds")
+    assert words in answer["error"]
+    assert cli_json(*answer["try"][0])["packed"] == 24
+
+
+def legacy_zip(path, files, encoding):
+    """With names that are not marked as UTF-8, as Windows and macOS write them."""
+
+    class Member(zipfile.ZipInfo):
+        def _encodeFilenameFlags(self):  # noqa: N802
+            return self.filename.encode(encoding), self.flag_bits
+
+    with zipfile.ZipFile(path, "w") as zipped:
+        for name, content in files.items():
+            zipped.writestr(Member(name), content, zipfile.ZIP_DEFLATED)
+    return path
+
+
+# In GBK, 猫 is also valid UTF-8. In Shift JIS, 表 and ソ end in a backslash.
+@pytest.mark.parametrize(
+    ("encoding", "classes"),
+    [("gbk", ["猫", "狗"]), ("cp932", ["表面", "ソース"]), ("latin-1", ["Äpfel", "Möhren"])],
+)
+def test_names_in_a_zip_are_what_encoding_says(encoding, classes, tmp_path):
+    files = {f"{name}/{i}.jpg": PHOTOS[f"cat/{i}.jpg"] for name in classes for i in range(4)}
+    source = legacy_zip(tmp_path / "a.zip", files, encoding)
+    assert "--encoding" in attempt("pack", source, tmp_path / "ds")["error"]
+    assert "--encoding" in attempt("pack", source, tmp_path / "ds", "--encoding=ascii")["error"]
+    assert packed(source, "--encoding", encoding) == packed(unpacked(tmp_path / "in", files))
+
+
+def test_names_in_utf8_stay_so_beside_a_label_file_in_another_encoding(tmp_path):
+    source = legacy_zip(tmp_path / "a.zip", {n: b for n, b in PHOTOS.items() if "c" in n}, "utf-8")
+    table = tmp_path / "labels.csv"
+    table.write_text("path,label\ncafé/0.jpg,é\ncat/0.jpg,a\n", encoding="cp1252")
+    flags = ["--root", source, "--encoding", "cp1252", "--split=train=1"]
+    assert cli_json("pack", table, tmp_path / "ds", *flags)["packed"] == 2
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_other_methods_of_a_zip_are_read(method, tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as zipped:
+        for name, image in PHOTOS.items():
+            zipped.writestr(name, image)
+    assert packed(tmp_path / "a.zip") == packed(unpacked(tmp_path / "in", PHOTOS))
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "words"), [(8, 9, "Deflate64"), (8, 6, "imploded"), (6, 1, "password")]
+)
+def test_a_zip_that_cannot_be_inflated_says_why(field, value, words, tmp_path):
+    source = archive(tmp_path / "a.zip", PHOTOS)
+    content = bytearray(source.read_bytes())
+    for header in re.finditer(b"PK\3\4|PK\1\2", bytes(content)):
+        content[header.start() + field + (2 if header[0] == b"PK\1\2" else 0)] = value
+    source.write_bytes(content)
+    answer = attempt("pack", source, tmp_path / "ds")
+    assert words in answer["error"]
+    assert "try" not in answer
+
+
+@pytest.mark.parametrize(
+    ("kind", "parts", "given"),
+    [
+        ("zip", ["a.zip.001", "a.zip.002"], "a.zip.001"),
+        ("zip", ["a.zip.001", "a.zip.002"], "a.zip.*"),
+        ("tar.gz", ["a.tar.gz.aa", "a.tar.gz.ab"], "a.tar.gz.ab"),
+        ("tar.gz", ["a.tar.gz.part-00", "a.tar.gz.part-01"], ""),
+        ("zip", ["a.partaa", "a.partab"], "a.partaa"),
+    ],
+)
+def test_parts_stop_with_the_command_that_joins_them(kind, parts, given, tmp_path):
+    whole = archive(tmp_path / f"a.{kind}", PHOTOS).read_bytes()
+    folder = unpacked(tmp_path / "it's in", {parts[0]: whole[:999], parts[1]: whole[999:]})
+    error = attempt("pack", folder / given, tmp_path / "ds")["error"]
+    subprocess.run(error.split("`")[1], shell=True, check=True)
+    (joined,) = (path for path in folder.iterdir() if path.name not in parts)
+    assert cli_json("pack", joined, tmp_path / "ds")["packed"] == len(PHOTOS)
+
+
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [
+        (["a.zip", "a.z01"], "zip -s 0"),
+        (["a.7z.001"], "7z archive"),
+        (["a.part1.rar"], "rar archive"),
+    ],
+)
+def test_other_archives_are_named(names, words, tmp_path):
+    folder = unpacked(tmp_path / "in", dict.fromkeys(names, b"\1" * 2000))
+    for source in (folder, folder / names[0]):
+        assert words in attempt("pack", source, tmp_path / "ds")["error"]
+
+
+@pytest.mark.parametrize("within", ["", "train.csv", "train.zip"])
+def test_an_archive_of_archives_says_so(within, tmp_path):
+    inner = archive(tmp_path / "train.zip", PHOTOS).read_bytes()
+    source = archive(tmp_path / "a.tar", {"train.zip": inner, "train.csv": b"id,label\n1,a\n"})
+    error = attempt("pack", source / within, tmp_path / "ds")["error"]
+    assert "holds archives, such as train.zip" in error
+
+
+@pytest.mark.parametrize("outer", ["", "zip", "tar"])
+@pytest.mark.parametrize("name", ["fox.zip", "cat/more.tar.gz", "fox.7z", "cat/more.zip.001"])
+def test_an_archive_among_the_images_is_not_dropped(name, outer, tmp_path):
+    more = archive(tmp_path / "more.zip", {"0.jpg": PHOTOS["犬/0.jpg"]}).read_bytes()
+    files = PHOTOS | {name: more}
+    source = archive(tmp_path / f"a.{outer}", files) if outer else unpacked(tmp_path / "in", files)
+    answer = attempt("pack", source, tmp_path / "ds")
+    assert f"the images in {name} would be left out" in answer["error"]
+    assert answer["try"][0][-2:] == ["--ignore", name]
+    assert cli_json(*answer["try"][0])["packed"] == len(PHOTOS)
+
+
+def test_an_archive_that_adds_no_images_may_lie_among_them(tmp_path):
+    source = unpacked(tmp_path / "in", PHOTOS)
+    archive(source / "download.zip", PHOTOS)
+    archive(source / "photos.tar.gz", {f"photos/{name}": image for name, image in PHOTOS.items()})
+    archive(source / "code.zip", {"train.py": b"pass"})
+    test = archive(source / "more.zip", {"cat/new.jpg": encode(picture(7))})
+    assert cli_json("pack", source, tmp_path / "ds", "--test", test)["packed"] == len(PHOTOS) + 1
 
 
 @pytest.mark.parametrize("kind", ["zip", "stored.zip"])

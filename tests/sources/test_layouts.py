@@ -79,7 +79,7 @@ def test_any_layout_packs_rightly_or_offers_a_command_that_does(seed, tmp_path):
     if is_right():
         return
     assert 1 <= len(answer.get("try", [])) <= 3, (pattern, answer)
-    assert "error" in answer or answer["warnings"]
+    assert not dataset.exists()
     cli(*answer["try"][0])
     assert is_right(), (pattern, answer)
 
@@ -162,16 +162,134 @@ def test_a_class_for_each_image_stops(tmp_path):
     assert "30 classes for 30 images" in attempt("pack", flat, tmp_path / "other")["error"]
 
 
-@pytest.mark.parametrize("odd", ["a/masks/1.png", "no_label/1.jpg"])
-def test_what_is_merely_odd_warns(odd, tmp_path):
-    good = ["a/1.jpg", "a/2.jpg", "b/3.jpg", "b/4.jpg"]
-    source = images_at(tmp_path / "in", *good, odd)
-    report = cli_json("pack", source, tmp_path / "ds", "--split", "train=1")
-    assert report["packed"] == 5
-    assert odd.split("/")[-2] in report["warnings"][0]
-    assert cli_json(*report["try"][0])["warnings"] == []
-    assert sorted(contents_of(tmp_path / "ds")) == good
-    assert cli_json(*report["try"][1])["packed"] == 5
+GOOD = [f"{label}/{i}.jpg" for label in "ab" for i in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("odd", "words"),
+    [
+        (["a/masks/1.png"], "masks/"),
+        (["a/1_mask.png", "b/2_mask_1.png"], "masks such as"),
+        (["no_label/1.jpg"], "no_label/"),
+        (["Unlabeled images/1.jpg"], "Unlabeled images/"),
+        (["test/1.jpg"], "test/"),
+        (["val/1.jpg", "unsorted/1.jpg", "a/thumbs/1.jpg"], "thumbs/"),
+        (["a/test_1.jpg", "a/test_2.jpg", "b/test_3.jpg"], "a/test_1.jpg"),
+    ],
+)
+def test_what_is_no_image_of_a_class_stops(odd, words, tmp_path):
+    source, dataset = images_at(tmp_path / "in", *GOOD, *odd), tmp_path / "ds"
+    answer = attempt("pack", source, dataset, "--split", "train=1")
+    assert words in answer["error"].splitlines()[0]
+    assert not dataset.exists()
+    assert cli_json(*answer["try"][0])["warnings"] == []
+    assert sorted(contents_of(dataset)) == GOOD
+    assert cli_json(*answer["try"][-1], "--overwrite")["packed"] == len(GOOD + odd)
+    options = answer["suggestions"][0]["options"]
+    assert shardline.pack(source, tmp_path / "from Python", **options)["packed"] == len(GOOD)
+
+
+def test_a_test_folder_among_the_classes_becomes_the_test_split(tmp_path):
+    source = images_at(tmp_path / "in", *GOOD, "test/a/8.jpg", "test/b/9.jpg")
+    cli(*attempt("pack", source, tmp_path / "ds")["try"][0])
+    tested = [name for name, found in contents_of(tmp_path / "ds").items() if found[0] == "test"]
+    assert sorted(tested) == ["a/8.jpg", "b/9.jpg"]
+
+
+def test_a_suggestion_also_mends_what_would_stop_it(tmp_path):
+    names = [*GOOD, "unlabeled/1.jpg", "a/masks/1.png"]
+    source = images_at(tmp_path / "in", *(f"download/{name}" for name in names))
+    for command in reversed(attempt("pack", source, tmp_path / "ds", "--dry-run")["try"]):
+        report = cli_json(*command)
+    assert (report["classes"], report["ignored_by_reason"]) == (["a", "b"], {"left_out": 2})
+
+
+@pytest.mark.parametrize("twin", ["Daisy", "daisy.", "daisy ", "\uff44aisy"])
+@pytest.mark.parametrize("kind", ["folders", "zip"])
+def test_two_spellings_of_a_class_stop_and_can_be_merged(twin, kind, tmp_path):
+    files = {f"{c}/{i}.jpg": JPEG for c in ("daisy", "rose", twin) for i in range(2)}
+    source = (
+        archive(tmp_path / "a.zip", files) if kind == "zip" else unpacked(tmp_path / "in", files)
+    )
+    answer = attempt("pack", source, tmp_path / "ds", "--split=train=1")
+    assert "nearly the same" in answer["error"]
+    report = cli_json(*answer["try"][0])
+    assert (report["classes"], report["packed"]) == (["daisy", "rose"], 6)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["daisy", "DAISY", "rose"], ["daisy", "rose"]),
+        (["A", "a", "b"], ["A", "a", "b"]),
+        (["scab", "rust", "scab rust"], ["rust", "scab"]),
+        (["Cardigan", "cardigan", *(f"n{i}" for i in range(100))], None),
+    ],
+)
+def test_the_first_command_gives_a_label_files_classes(labels, classes, tmp_path):
+    rows = {f"{i}.jpg": label for i, label in enumerate(labels * 2)}
+    table = images_at(tmp_path / "in", *rows) / "rows.csv"
+    table.write_text("path,label\n" + "".join(f"{name},{label}\n" for name, label in rows.items()))
+    answer = attempt("pack", table, tmp_path / "ds", "--dry-run")
+    assert cli_json(*answer["try"][0])["classes"] == (classes or sorted(labels))
+
+
+def test_letters_in_a_wrapper_pack_with_the_one_command(tmp_path):
+    source = images_at(tmp_path / "in", *(f"all/{c}/{i}.jpg" for c in "Aab" for i in range(2)))
+    answer = attempt("pack", source, tmp_path / "ds", "--dry-run")
+    assert cli_json(*answer["try"][0])["classes"] == ["A", "a", "b"]
+
+
+@pytest.mark.parametrize("above", [[""], ["train/", "test/"], ["set/train/", "set/test/"]])
+def test_the_innermost_folder_is_offered_where_files_are_named_after_it(above, tmp_path):
+    folders = ["Fruit/Pear/Anjou", "Fruit/Pear/Kaiser", "Fruit/Kiwi", "Greens/Leek", "Greens/Kale"]
+    classes = [folder.split("/")[-1] for folder in folders]
+    names = [
+        f"{top}{folder}/{label}_{i}.jpg"
+        for top in above
+        for folder, label in zip(folders, classes, strict=True)
+        for i in range(2)
+    ]
+    answer = attempt("pack", images_at(tmp_path / "in", *names), tmp_path / "ds", "--dry-run")
+    assert cli_json(*answer["try"][0])["classes"] == sorted(classes)
+
+
+@pytest.mark.parametrize(
+    ("folders", "table", "strays"),
+    [(["src/data/img"], "src/data/labels.csv", ["doc/cover.jpg"]), (["x", "y"], "labels.csv", [])],
+)
+def test_a_label_file_that_the_folders_hide_is_offered(folders, table, strays, tmp_path):
+    rows = {f"{folders[i // 60 % len(folders)]}/{i}.jpg": "ab"[i % 2] for i in range(120)}
+    source = images_at(tmp_path / "in", *rows, *strays)
+    text = "".join(f"{name.removeprefix('src/data/')},{label}\n" for name, label in rows.items())
+    (source / table).write_text("path,label\n" + text)
+    answer = attempt("pack", source, tmp_path / "ds", "--dry-run")
+    assert cli_json(*answer["try"][0])["classes"] == ["a", "b"]
+
+
+def test_a_label_file_that_agrees_with_the_folders_is_no_doubt(tmp_path):
+    source = images_at(tmp_path / "in", *GOOD)
+    (source / "labels.csv").write_text("path,label\n" + "".join(f"{n},{ord(n[0])}\n" for n in GOOD))
+    assert cli_json("pack", source, tmp_path / "ds", "--dry-run")["classes"] == ["a", "b"]
+
+
+@pytest.mark.parametrize("name", ["labels.json", "Annotations/0.xml", "labels/0.txt"])
+def test_labels_in_a_file_that_is_not_read_lead_to_the_recipes(name, tmp_path):
+    source = images_at(tmp_path / "in", *(f"data/{i}.jpg" for i in range(4)))
+    unpacked(source, {name: b'{"classes": ["a", "b"], "labels": {"0": 1}}'})
+    assert f"in {name}, docs/data/recipes.md" in attempt("pack", source, tmp_path / "ds")["error"]
+
+
+def test_names_with_backslashes_get_a_layout_that_matches(tmp_path):
+    source = images_at(tmp_path / "in", *("photos\\" + name.replace("/", "\\") for name in GOOD))
+    report = cli_json(*attempt("pack", source, tmp_path / "ds")["try"][0])
+    assert (report["classes"], report["packed"]) == (["a", "b"], len(GOOD))
+
+
+def test_no_suggestion_is_the_command_that_was_given(tmp_path):
+    source = unpacked(tmp_path / "in", {f"data/{name}": JPEG for name in GOOD})
+    given = ["pack", source, tmp_path / "ds", "--layout", "data/{class}/**", "--ignore", "**/*.jpg"]
+    assert attempt(*given).keys() & {"error", "try"} == {"error"}
 
 
 @pytest.mark.parametrize(
@@ -184,6 +302,13 @@ def test_what_is_merely_odd_warns(odd, tmp_path):
         ["a/images/1.jpg", "b/images/1.jpg"],
         ["ill/p1/1.jpg", "ill/p2/1.jpg", "well/p3/1.jpg", "well/p4/1.jpg"],
         ["mask/1.jpg", "no_mask/1.jpg"],
+        ["masks/1_mask.jpg", "faces/1.jpg"],
+        ["hot dog/1.jpg", "dog/1.jpg"],
+        ["valid/1.jpg", "invalid/1.jpg"],
+        ["label/1.jpg", "no_label/1.jpg"],
+        [f"{c}/{c}_{i}.jpg" for c in ("test_tube", "flask", "beaker") for i in range(3)],
+        ["a/test.jpg", "a/1.jpg", "b/1.jpg"],
+        [f"{c}/{c}{p}/{c}{p}_1.jpg" for c in ("ill", "well") for p in range(3)],
     ],
 )
 def test_sound_folders_raise_no_doubt(names, tmp_path):

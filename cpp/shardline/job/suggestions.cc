@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 #include <vector>
 
 #include "shardline/base/json/json.h"
@@ -35,7 +36,9 @@ std::vector<std::string> ArgumentsWith(const Json& typed,
     std::vector<std::string> values = NamesFromJson(option.at("given"));
     if (const auto change = changes.find(key); change != changes.end()) {
       if (key != "ignore") values.clear();
-      values.push_back(change->second);
+      for (const std::string& value : ValuesOf(key, change->second)) {
+        if (std::ranges::count(values, value) == 0) values.push_back(value);
+      }
     }
     for (const std::string& value : values) {
       if (key == "beam_flags") {
@@ -62,7 +65,11 @@ std::string AsShellLine(const std::vector<std::string>& arguments) {
 std::string AsPythonCall(const std::map<std::string, std::string>& changes) {
   std::string call = "shardline.pack(...";
   for (const auto& [key, value] : changes) {
-    call += fmt::format(", {}={}", key, value == "true" ? "True" : CompactJson(Printable(value)));
+    Json values = Json::array();
+    for (const std::string& each : ValuesOf(key, value)) values.push_back(Printable(each));
+    call += fmt::format(
+        ", {}={}", key,
+        value == "true" ? "True" : CompactJson(values.size() == 1 ? values[0] : values));
   }
   return call + ")";
 }
@@ -85,6 +92,12 @@ Json TypedCommand(std::string_view name, const options::OptionList& options) {
 }
 
 std::string SpellOut(const Json& typed, bool packed, Suggestions& suggestions) {
+  // Whoever made them, none repeats the command that was given, or another of them.
+  std::set<std::vector<std::string>> seen = {ArgumentsWith(typed, {})};
+  std::erase_if(suggestions, [&](const Suggestion& suggestion) {
+    return !seen.insert(ArgumentsWith(typed, suggestion.options)).second;
+  });
+  if (suggestions.empty()) return {};
   std::string text = suggestions.size() == 1 ? "Try:" : "Try one of these:";
   for (Suggestion& suggestion : suggestions) {
     // `run` starts a new run by itself when the packing changes.
@@ -103,6 +116,7 @@ std::string SpellOutIn(const Json& typed, Json& result) {
   Suggestions suggestions = SuggestionsFromJson(result["suggestions"]);
   const bool packed = !result.value("dry_run", true);
   std::string text = SpellOut(typed, packed, suggestions);
+  result.erase("suggestions");
   AddSuggestions(result, suggestions);
   return text;
 }

@@ -14,8 +14,9 @@ namespace shardline::job {
 // The command as it was typed or configured. It is JSON so that a job description can carry it.
 Json TypedCommand(std::string_view name, const options::OptionList& options);
 
-// Fills in their arguments, and returns them as lines to follow a message. `packed` says that the
-// dataset has been written, so that another pack must replace it.
+// Drops those that change nothing, fills in the arguments of the rest, and returns them as lines to
+// follow a message. `packed` says that the dataset has been written, so that another pack must
+// replace it.
 std::string SpellOut(const Json& typed, bool packed, Suggestions& suggestions);
 
 // The same for the suggestions in a result or an error, which gets "try".

@@ -12,7 +12,7 @@ namespace shardline {
 // Another way to run the command, offered with an error or a warning.
 struct Suggestion {
   // Options by key, as they would be typed. A switch is "true", and "" takes an option away.
-  // "ignore" adds to those that were given.
+  // "ignore" adds to those that were given, and has a pattern on each line.
   std::map<std::string, std::string> options = {};
   std::string outcome = {};                 // What that would give, in a few words.
   std::vector<std::string> arguments = {};  // The whole command, once the job has spelt it out.
@@ -25,6 +25,9 @@ inline Suggestion Giving(std::string key, std::string value, std::string outcome
   suggestion.options.emplace(std::move(key), std::move(value));
   return suggestion;
 }
+
+// Each value that one of a suggestion's options holds.
+std::vector<std::string> ValuesOf(const std::string& key, const std::string& value);
 
 using Suggestions = std::vector<Suggestion>;
 

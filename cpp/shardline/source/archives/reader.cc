@@ -12,8 +12,8 @@
 #include "shardline/base/text/text.h"
 #include "shardline/image/image.h"
 #include "shardline/source/archives/seekable_object.h"
-#include "shardline/source/text/regex.h"
-#include "shardline/storage/paths/glob.h"
+#include "shardline/source/archives/tar_stream.h"
+#include "shardline/source/text/encoding.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
@@ -39,61 +39,17 @@ std::string Confined(const std::string& name) {
   return std::filesystem::path("/" + name).lexically_normal().relative_path();
 }
 
-std::vector<storage::ObjectInfo> ArchivesInRange(storage::Storage& storage,
-                                                 const std::vector<std::string_view>& parts) {
-  const std::uint64_t first = *ParseUnsigned(parts[2]);
-  const std::uint64_t last = *ParseUnsigned(parts[3]);
-  std::vector<storage::ObjectInfo> files;
-  for (std::uint64_t i = first; i <= last; ++i) {
-    const std::string path = fmt::format("{}{:0{}}{}", parts[1], i, parts[2].size(), parts[4]);
-    const std::optional<storage::ObjectInfo> file = storage.Stat(path);
-    if (!file) {
-      throw Error(ErrorKind::kNotFound, "{} does not exist; check the range", Printable(path));
-    }
-    files.push_back(*file);
-  }
-  return files;
-}
-
 }  // namespace
-
-std::optional<std::string_view> ArchiveStem(std::string_view path) {
-  const std::string_view name = storage::NameOf(path);
-  const std::string lower = AsciiLower(name);
-  for (const std::string_view end :
-       {".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst"}) {
-    if (lower.ends_with(end)) return name.substr(0, name.size() - end.size());
-  }
-  return std::nullopt;
-}
-
-std::vector<storage::ObjectInfo> ArchivesAt(storage::Storage& storage, const std::string& path) {
-  if (!ArchiveStem(path)) return {};
-  if (const std::optional<storage::ObjectInfo> file = storage.Stat(path)) return {*file};
-  static const Regex kRange(R"((?s)^(.*)\{(\d{1,9})\.\.(\d{1,9})\}(.*))", Regex::Text::kBytes, "");
-  if (const auto parts = kRange.Search(path); !parts.empty())
-    return ArchivesInRange(storage, parts);
-  return storage::HasWildcard(path) ? storage::Glob(storage, path)
-                                    : std::vector<storage::ObjectInfo>();
-}
 
 class ArchiveReader::Impl {
  public:
-  Impl(storage::Storage& storage, storage::ObjectInfo object)
-      : object_(std::move(object)), bytes_(storage, object_) {
+  Impl(storage::Storage& storage, storage::ObjectInfo object, const ArchiveReading& reading)
+      : storage_(storage),
+        object_(std::move(object)),
+        as_read_(reading.as_read),
+        bytes_(storage, object_) {
     const Utf8Locale locale;
-    archive* const handle = handle_.get();
-    // The streaming reader would miss what only a zip's directory says, and that it is cut short.
-    archive_read_support_format_zip_seekable(handle);
-    archive_read_support_format_tar(handle);
-    archive_read_support_filter_gzip(handle);
-    archive_read_support_filter_bzip2(handle);
-    archive_read_support_filter_xz(handle);
-    archive_read_support_filter_zstd(handle);
-    archive_read_set_callback_data(handle, &bytes_);
-    archive_read_set_read_callback(handle, SeekableObject::Read);
-    archive_read_set_seek_callback(handle, SeekableObject::Seek);
-    if (archive_read_open1(handle) != ARCHIVE_OK) Fail();
+    if (!OpenTar()) OpenZip(reading.encoding);
   }
 
   std::optional<Member> Next() {
@@ -102,7 +58,12 @@ class ArchiveReader::Impl {
       archive_entry* header = nullptr;
       const int status = archive_read_next_header(handle_.get(), &header);
       bytes_.RethrowFailure();
-      if (status == ARCHIVE_EOF) return std::nullopt;
+      if (status == ARCHIVE_EOF) {
+        if (tar_ && !as_read_) CheckEndOfTar();
+        return std::nullopt;
+      }
+      // libarchive has no status of its own for this.
+      if (!tar_ && Cause().starts_with("Pathname cannot be converted")) throw Undecodable();
       if (status != ARCHIVE_OK && status != ARCHIVE_WARN) Fail();
       if (archive_entry_pathname(header) == nullptr) Fail();
       Describe(header);
@@ -118,6 +79,7 @@ class ArchiveReader::Impl {
     std::string content(std::min(most, member_.size + 1), '\0');
     const la_ssize_t size = archive_read_data(handle_.get(), content.data(), content.size());
     bytes_.RethrowFailure();
+    if (size < 0 && Cause().starts_with("Unsupported ZIP compression")) throw UnreadMethod();
     if (size == ARCHIVE_FATAL) Fail();
     if (std::cmp_greater(size, member_.size)) throw TooLarge();
     if (std::cmp_not_equal(size, std::min(most, member_.size))) return std::nullopt;
@@ -125,7 +87,11 @@ class ArchiveReader::Impl {
     return content;
   }
 
-  std::uint64_t Position() const { return archive_filter_bytes(handle_.get(), -1); }
+  bool is_zip() const { return !tar_; }
+
+  std::uint64_t Position() const {
+    return tar_ ? tar_->position() : archive_filter_bytes(handle_.get(), -1);
+  }
 
   void Attach(Entry& entry) {
     entry.size = member_.size;
@@ -139,6 +105,65 @@ class ArchiveReader::Impl {
   }
 
  private:
+  bool OpenTar() {
+    archive_read_support_format_tar(handle_.get());
+    const bool is_tar =
+        tar_.emplace().Open(bytes_) &&
+        archive_read_open(handle_.get(), &*tar_, nullptr, TarStream::Read, nullptr) == ARCHIVE_OK;
+    bytes_.RethrowFailure();
+    return is_tar;
+  }
+
+  void OpenZip(const std::string& encoding) {
+    handle_ = NewArchiveHandle();
+    tar_.reset();
+    archive* const handle = handle_.get();
+    SeekableObject::Seek(handle, &bytes_, 0, SEEK_SET);
+    // The streaming reader would miss what only a zip's directory says, and that it is cut short.
+    archive_read_support_format_zip_seekable(handle);
+    if (!encoding.empty() &&
+        archive_read_set_format_option(handle, "zip", "hdrcharset", IconvName(encoding).c_str()) !=
+            ARCHIVE_OK) {
+      throw Error(ErrorKind::kUsage, "--encoding {} is unknown; `iconv --list` has the names",
+                  Printable(encoding));
+    }
+    archive_read_set_callback_data(handle, &bytes_);
+    archive_read_set_read_callback(handle, SeekableObject::Read);
+    archive_read_set_seek_callback(handle, SeekableObject::Seek);
+    if (archive_read_open1(handle) == ARCHIVE_OK) return;
+    // The last of several parts has the name of the whole.
+    const std::string first_part = object_.path.substr(0, object_.path.rfind('.')) + ".z01";
+    if (storage_.Stat(first_part)) RefuseUnreadArchive(first_part);
+    Fail();
+  }
+
+  // A whole tar ends in blocks of zeros, and in not very many.
+  void CheckEndOfTar() {
+    constexpr std::uint64_t kMostPadding = 1 << 20;
+    const std::uint64_t marker = archive_read_header_position(handle_.get());
+    const std::uint64_t end = archive_filter_bytes(handle_.get(), 0);
+    const void* ignored = nullptr;
+    for (la_ssize_t size = 1; size != 0 && tar_->size() <= end + kMostPadding;) {
+      size = TarStream::Read(handle_.get(), &*tar_, &ignored);
+      if (size < 0) Fail();
+    }
+    const auto refusal = [&](std::string_view fault) {
+      return Error(ErrorKind::kData, "{} {}", Printable(object_.path), fault)
+          .With({Giving("as_read", "true", "only the files before that point")});
+    };
+    if (tar_->data_end() > end) {
+      throw refusal(
+          "goes on after its end marker, so it is damaged or is several tar files joined. Fetch "
+          "it again, or unpack it with `tar --ignore-zeros -xf` and pack the folder");
+    }
+    if (end == marker) throw refusal("is cut short: it has no end marker. Fetch it again");
+    if (tar_->size() > end + kMostPadding) {
+      throw refusal(
+          "is cut short: the rest of it is zeros, as in a download that did not finish. Fetch it "
+          "again");
+    }
+  }
+
   void Describe(archive_entry* header) {
     member_ = {.name = Confined(archive_entry_pathname(header)),
                .number = headers_++,
@@ -159,9 +184,8 @@ class ArchiveReader::Impl {
       member_.link = Confined(std::string(storage::FolderOf(member_.name)) + target);
     }
     const std::string_view format = archive_format_name(handle_.get());
-    if (archive_filter_code(handle_.get(), 0) == ARCHIVE_FILTER_NONE &&
-        archive_entry_sparse_count(header) == 0 &&
-        (!format.starts_with("ZIP") || format.ends_with("(uncompressed)"))) {
+    if (tar_ ? !tar_->is_compressed() && archive_entry_sparse_count(header) == 0
+             : format.ends_with("(uncompressed)")) {
       member_.offset = archive_filter_bytes(handle_.get(), 0);
     }
   }
@@ -173,26 +197,50 @@ class ArchiveReader::Impl {
             Printable(object_.path)};
   }
 
+  Error UnreadMethod() const {
+    // The format is named as in "ZIP 2.1 (deflation-64-bit)".
+    const std::string_view format = archive_format_name(handle_.get());
+    return {ErrorKind::kData,
+            "{} is compressed with {}, which is not read. Unpack it with unzip or 7-Zip, and pack "
+            "the folder",
+            Printable(object_.path),
+            format.find("deflation-64") != std::string_view::npos ? "Deflate64" : format};
+  }
+
+  Error Undecodable() const {
+    return {ErrorKind::kData,
+            "the names in {} are not all in the encoding that it or --encoding gives; give "
+            "--encoding that of the machine which made it",
+            Printable(object_.path)};
+  }
+
+  std::string_view Cause() const {
+    const char* const cause = archive_error_string(handle_.get());
+    return cause != nullptr ? cause : "unreadable";
+  }
+
   [[noreturn]] void Fail() const {
     bytes_.RethrowFailure();
-    const char* const cause = archive_error_string(handle_.get());
     throw Error(ErrorKind::kData,
                 "{} is cut short, damaged, or no zip or tar file ({}). Fetch it again, or unpack "
                 "it with another tool and pack the folder",
-                Printable(object_.path), Printable(cause != nullptr ? cause : "unreadable"));
+                Printable(object_.path), Printable(Cause()));
   }
 
+  storage::Storage& storage_;
   const storage::ObjectInfo object_;
+  const bool as_read_;
   SeekableObject bytes_;
-  const std::unique_ptr<archive, decltype(&archive_read_free)> handle_{archive_read_new(),
-                                                                       archive_read_free};
+  std::optional<TarStream> tar_;  // Nothing for a zip.
+  ArchiveHandle handle_ = NewArchiveHandle();
   Member member_;
   std::uint64_t headers_ = 0;
   std::uint64_t inflated_ = 0;
 };
 
-ArchiveReader::ArchiveReader(storage::Storage& storage, storage::ObjectInfo archive)
-    : impl_(std::make_unique<Impl>(storage, std::move(archive))) {}
+ArchiveReader::ArchiveReader(storage::Storage& storage, storage::ObjectInfo archive,
+                             const ArchiveReading& reading)
+    : impl_(std::make_unique<Impl>(storage, std::move(archive), reading)) {}
 
 ArchiveReader::~ArchiveReader() = default;
 
@@ -201,6 +249,8 @@ std::optional<Member> ArchiveReader::Next() { return impl_->Next(); }
 std::optional<std::string> ArchiveReader::Content(std::uint64_t most) {
   return impl_->Content(most);
 }
+
+bool ArchiveReader::is_zip() const { return impl_->is_zip(); }
 
 std::uint64_t ArchiveReader::Position() const { return impl_->Position(); }
 

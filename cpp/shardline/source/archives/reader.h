@@ -6,20 +6,12 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
-#include <vector>
 
+#include "shardline/source/archives/names.h"
 #include "shardline/source/entry.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::source {
-
-// The name without its archive's extension, if it has one.
-std::optional<std::string_view> ArchiveStem(std::string_view path);
-
-// The archives that a path stands for: one, or those that fit a pattern or a range such as
-// {00..15}.
-std::vector<storage::ObjectInfo> ArchivesAt(storage::Storage& storage, const std::string& path);
 
 struct Member {
   std::string name;          // Relative, with no . or .. in it.
@@ -29,10 +21,16 @@ struct Member {
   std::optional<std::string> link = {};      // The member that it stands for.
 };
 
+struct ArchiveReading {
+  std::string encoding = {};  // Of those names in a zip that it does not mark as UTF-8.
+  bool as_read = false;       // A tar need not end as a whole one does.
+};
+
 // Failures are kData, and so is an archive that inflates past the limit.
 class ArchiveReader {
  public:
-  ArchiveReader(storage::Storage& storage, storage::ObjectInfo archive);
+  ArchiveReader(storage::Storage& storage, storage::ObjectInfo archive,
+                const ArchiveReading& reading = {});
   ~ArchiveReader();
 
   // The next file or link; nothing at the end.
@@ -40,6 +38,8 @@ class ArchiveReader {
 
   // The last member's bytes, or the first `most`; nothing if that member is damaged.
   std::optional<std::string> Content(std::uint64_t most = UINT64_MAX);
+
+  bool is_zip() const;
 
   // How far into the archive's own bytes it has come.
   std::uint64_t Position() const;

@@ -15,6 +15,7 @@
 #include "shardline/source/listing/reading_stage.h"
 #include "shardline/source/selection/names.h"
 #include "shardline/source/selection/pattern.h"
+#include "shardline/storage/paths/glob.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
@@ -24,18 +25,41 @@ using ViewFile = ArchiveView::File;
 
 const std::string& NameInArchive(const ViewFile& file) { return file.member.name; }
 
+Error NotUtf8(const storage::ObjectInfo& zip, const std::string& name) {
+  return Error(ErrorKind::kData,
+               "{} has names that are not UTF-8, such as {}. Give --encoding that of the machine "
+               "which made it, such as cp850 (Western Europe), cp866 (Russia), gbk (China), cp932 "
+               "(Japan) or cp949 (Korea)",
+               Printable(zip.path), Printable(name))
+      .With({Giving("as_read", "true",
+                    "garbled names; only for going on with a dataset that already has them")});
+}
+
 std::vector<ViewFile> ReadIndex(storage::Storage& storage, const storage::ObjectInfo& archive,
-                                std::atomic<std::uint64_t>& count, ReadingStage& stage) {
+                                const ArchiveReading& reading, std::atomic<std::uint64_t>& count,
+                                ReadingStage& stage) {
   constexpr std::uint64_t kMostMembers = 10'000'000;
   constexpr std::uint64_t kStartBytes = 256;
   std::vector<ViewFile> files;
-  ArchiveReader reader(storage, archive);
+  // Names that are all UTF-8 stay so, as --encoding may be meant for a label file.
+  std::optional<ArchiveReader> reader(std::in_place, storage, archive,
+                                      ArchiveReading{.as_read = reading.as_read});
+  bool decodes = false;
   std::uint64_t reached = 0;
   const auto reach = [&](std::uint64_t position) {
     if (position > reached) stage.Advance(position - std::exchange(reached, position));
   };
-  while (std::optional<Member> member = reader.Next()) {
-    reach(reader.Position());
+  while (std::optional<Member> member = reader->Next()) {
+    reach(reader->Position());
+    if (reader->is_zip() && !IsUtf8(member->name)) {
+      if (!reading.encoding.empty() && !std::exchange(decodes, true)) {
+        count -= std::exchange(files, {}).size();
+        reader.emplace(storage, archive, reading);
+        continue;
+      }
+      const bool matters = !HasOtherExtension(member->name) && !IsSystemFile(member->name);
+      if (matters && !reading.as_read) throw NotUtf8(archive, member->name);
+    }
     if (++count > kMostMembers) {
       throw Error(
           ErrorKind::kData,
@@ -47,10 +71,10 @@ std::vector<ViewFile> ReadIndex(storage::Storage& storage, const storage::Object
     if (file.member.link || HasOtherExtension(name)) continue;
     if (file.member.offset) {
       Entry entry;
-      reader.Attach(entry);
+      reader->Attach(entry);
       file.version = std::move(entry.version);
     } else if (!HasImageExtension(name)) {
-      file.start = reader.Content(kStartBytes).value_or("");
+      file.start = reader->Content(kStartBytes).value_or("");
     }
   }
   reach(archive.size);
@@ -156,18 +180,54 @@ ArchiveView::ArchiveView(storage::Storage& outer, const Options& options, Progre
     for (std::size_t end = 0; !Holds(path) && (end = path.find('/', end + 1)) < path.size();) {
       const std::string folder = path.substr(0, end + 1);
       if (folder.size() < 2 || storage::FolderOf(folder.substr(0, end)).ends_with("://")) continue;
-      std::vector<storage::ObjectInfo> archives = ArchivesAt(outer, path.substr(0, end));
+      const std::string file = path.substr(0, end);
+      if (NamesSomeArchive(file) &&
+          (storage::HasWildcard(storage::NameOf(file)) || outer.Stat(file))) {
+        RefuseUnreadArchive(file);
+      }
+      std::vector<storage::ObjectInfo> archives = ArchivesAt(outer, file);
       if (archives.empty()) continue;
       if (folder == path && IsWebDataset(outer, archives.front(), options)) break;
-      mounts_[folder] = Open({folder, std::move(archives)}, progress);
+      mounts_[folder] =
+          Open({folder, std::move(archives), {options.encoding, options.as_read}}, progress);
+    }
+    RefuseInnerArchives(place, options);
+  }
+}
+
+// Where they are all that there is to read. Beside images, the review of the listing finds them.
+void ArchiveView::RefuseInnerArchives(const std::string& place, const Options& options) const {
+  const std::string path = storage::AsFolder(place);
+  const Mount* const mount = MountOf(path);
+  if (mount == nullptr) return;
+  const File* inner = nullptr;
+  // A label file in here may have its images elsewhere.
+  bool has_images = path != mount->folder && !options.root.empty();
+  for (const File& file : mount->files) {
+    const std::string& name = file.member.name;
+    if (HasImageExtension(name)) {
+      has_images = has_images || IsVisibleImage(name);
+      if (has_images && path == mount->folder) return;
+    } else if (NamesSomeArchive(name) && !IsHidden(name)) {
+      if (inner == nullptr) inner = &file;
+      if (!path.starts_with(mount->folder + name + "/")) continue;
+      inner = &file;
+      has_images = false;
+      break;
     }
   }
+  if (inner == nullptr || has_images) return;
+  throw Error(ErrorKind::kData,
+              "{} holds archives, such as {}, which are not read inside another. Unpack it, and "
+              "pack the folder; the inner ones may stay as they are",
+              Printable(inner->archive->path), Printable(inner->member.name));
 }
 
 std::shared_ptr<const ArchiveView::Mount> ArchiveView::Open(Mount mount, Progress* progress) {
   static std::mutex mutex;
   static std::map<std::string, std::weak_ptr<const Mount>> in_use;
-  std::string key = fmt::format("{} {}", fmt::ptr(&outer_), mount.folder);
+  std::string key = fmt::format("{} {} {} {}", fmt::ptr(&outer_), mount.reading.as_read,
+                                mount.reading.encoding, mount.folder);
   for (const storage::ObjectInfo& archive : mount.archives) {
     key += fmt::format("\n{} {} {}", archive.path, archive.size, archive.version);
   }
@@ -190,7 +250,7 @@ void ArchiveView::Index(Mount& mount, Progress* progress) {
   std::vector<std::vector<File>> indexes(mount.archives.size());
   std::atomic<std::uint64_t> count = 0;
   ParallelFor(indexes.size(), UsableCores(), [&](std::size_t i) {
-    indexes[i] = ReadIndex(outer_, mount.archives[i], count, stage);
+    indexes[i] = ReadIndex(outer_, mount.archives[i], mount.reading, count, stage);
     if (indexes.size() > 1) PutLooseFilesInFolder(indexes[i]);
   });
   stage.Finish();

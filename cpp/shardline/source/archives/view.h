@@ -48,12 +48,14 @@ class ArchiveView final : public storage::Storage {
   struct Mount {
     std::string folder;
     std::vector<storage::ObjectInfo> archives;
+    ArchiveReading reading;
     std::vector<File> files = {};  // In order of name.
   };
   class Pages;
 
   std::shared_ptr<const Mount> Open(Mount mount, Progress* progress);
   void Index(Mount& mount, Progress* progress);
+  void RefuseInnerArchives(const std::string& place, const Options& options) const;
   const Mount* MountOf(const std::string& path) const;
   std::string ReadFile(const File& file, std::uint64_t offset, std::uint64_t length);
 

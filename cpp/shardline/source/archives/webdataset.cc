@@ -44,7 +44,9 @@ std::vector<std::string> LabelsInJson(const std::string& text, const std::string
 class SampleReader {
  public:
   SampleReader(storage::Storage& storage, const storage::ObjectInfo& shard, const Options& options)
-      : options_(options), archive_(storage, shard), next_(archive_.Next()) {}
+      : options_(options),
+        archive_(storage, shard, {.as_read = options.as_read}),
+        next_(archive_.Next()) {}
 
   // The sample's image, with its labels, comes first if there is one. Empty at the end.
   std::vector<Entry> Next() {

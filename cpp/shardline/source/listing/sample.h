@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,12 +22,25 @@ class Sample {
     auto operator<=>(const Image&) const = default;
   };
 
-  // It passes over entries that are no images, whether or not they have a label.
+  // A file that is no image, but may hold images or labels.
+  struct File {
+    std::size_t depth;
+    std::string name;
+    std::string path;
+
+    auto operator<=>(const File&) const = default;
+  };
+
+  // An image counts whether or not it has a label.
   void Add(const Entry& entry);
   void Merge(const Sample& other);
 
   std::vector<Image> images() const;
   bool is_whole() const { return images_.size() < kSize; }
+
+  // A few of each, those nearest the top first.
+  const std::set<File>& archives() const { return archives_; }
+  const std::set<File>& label_files() const { return label_files_; }
 
   Json ToJson() const;
   static Sample FromJson(const Json& json);
@@ -39,6 +53,8 @@ class Sample {
   void Add(const std::string& name, const std::vector<std::string>& labels);
 
   std::map<std::uint64_t, Image> images_;
+  std::set<File> archives_;
+  std::set<File> label_files_;
 };
 
 }  // namespace shardline::source

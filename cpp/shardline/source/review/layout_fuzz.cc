@@ -23,6 +23,7 @@ void Examine(std::string_view text) {
                 .labels = {std::string(lines[i].substr(0, lines[i].find('/')))}});
   }
   DoubtFolders(sample.images(), text.size() % 2);
+  DoubtWrapper(sample.images(), text.size() % 2, ClassesOf(sample.images()));
   for (const Suggestion& suggestion : LikelyLayouts(sample)) {
     const Pattern pattern(suggestion.options.at("layout"));
     const auto matches = [&](std::string_view path) { return pattern.Match(path).has_value(); };

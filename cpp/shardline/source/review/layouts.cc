@@ -113,6 +113,7 @@ struct Candidate {
   dataset::Tally classes = {};
   std::set<dataset::Split> splits = {};
   std::size_t matched = 0;
+  bool names_files = false;  // Nearly every file's name starts with the class that it gives.
 };
 
 std::vector<Candidate> Candidates(const std::vector<Level>& levels) {
@@ -142,7 +143,8 @@ std::vector<Candidate> Candidates(const std::vector<Level>& levels) {
     for (const std::string& form : levels[at].WithClassWord(true)) add({{at, form}}, at);
   }
   // For paths of several depths.
-  for (const char* text : {"**/{split}/{class}/*", "**/*{split}*/**/{class}/*", "**/{class}/*"}) {
+  for (const char* text : {"**/{split}/{class}/*", "**/{split}/**/{class}/*",
+                           "**/*{split}*/**/{class}/*", "**/{class}/*"}) {
     candidates.push_back({text, std::nullopt});
   }
   return candidates;
@@ -163,6 +165,8 @@ bool MakesSense(const Images& images, Candidate& candidate) {
   }
   candidate.classes = ClassesOf(placed);
   candidate.matched = placed.size();
+  candidate.names_files = !candidate.in_file_name && placed.size() * 10 > images.size() * 9 &&
+                          AreNamedAfterLabels(placed);
   const std::size_t classes = candidate.classes.size();
   if (classes < 2 || placed.size() * 3 < images.size() || candidate.splits.size() == 1)
     return false;
@@ -179,22 +183,33 @@ bool MakesSense(const Images& images, Candidate& candidate) {
     return parts.size() > 2 && candidate.classes.contains(std::string(parts[parts.size() - 3]));
   };
   if (!candidate.depth) {
-    if (!candidate.in_file_name && std::ranges::any_of(placed, lies_in_a_class)) return false;
+    if (!candidate.in_file_name && !candidate.names_files &&
+        std::ranges::any_of(placed, lies_in_a_class))
+      return false;
+    if (OnlyClass(candidate.classes)) return false;
     placed = InClassFolders(std::move(placed));
   }
   const std::optional<Doubt> doubt = DoubtFolders(placed, candidate.depth.value_or(0));
   // Splits below the classes are no fault where the pattern names them.
   const bool names_splits_below =
       candidate.text.find("{split}") > candidate.text.find("{class}") && !candidate.splits.empty();
-  return (!doubt || !doubt->stops || (names_splits_below && !doubt->in_names)) &&
+  return (!doubt || (names_splits_below && !doubt->in_names)) &&
+         !DoubtWrapper(placed, candidate.depth.value_or(0), candidate.classes) &&
          !DoubtLabels(placed, candidate.classes, placed.size());
 }
 
 }  // namespace
 
 Suggestions LikelyLayouts(const Sample& sample) {
-  const Images images = sample.images();
+  Images images = sample.images();
   if (images.empty()) return {};
+  // Some tools unpack an archive from Windows to files that are named like photos\cat\1.jpg.
+  const bool has_backslashes = std::ranges::all_of(images, [](const Sample::Image& image) {
+    return image.name.find('\\') != std::string::npos;
+  });
+  if (has_backslashes) {
+    for (Sample::Image& image : images) std::ranges::replace(image.name, '\\', '/');
+  }
   std::vector<Candidate> candidates;
   for (Candidate& candidate : Candidates(LevelsOf(images))) {
     if (MakesSense(images, candidate)) candidates.push_back(std::move(candidate));
@@ -202,7 +217,7 @@ Suggestions LikelyLayouts(const Sample& sample) {
   // Among the words of a file's name, the fewest classes leave out the most that is not class.
   std::ranges::stable_sort(candidates, {}, [](const Candidate& each) {
     const std::size_t in_name = each.in_file_name ? 1 : 0;
-    return std::tuple(in_name, ~each.splits.size(), ~(in_name * each.matched),
+    return std::tuple(in_name, ~each.splits.size(), !each.names_files, ~(in_name * each.matched),
                       in_name * each.classes.size());
   });
   Suggestions layouts;
@@ -214,7 +229,9 @@ Suggestions LikelyLayouts(const Sample& sample) {
     for (const dataset::Split split : each.splits) splits.push_back(dataset::SplitName(split));
     if (!splits.empty()) outcome += fmt::format("; splits: {}", fmt::join(splits, ", "));
     if (std::ranges::count(layouts, outcome, &Suggestion::outcome) > 0) continue;
-    layouts.push_back(Giving("layout", each.text, outcome));
+    std::string text = each.text;
+    if (has_backslashes) std::ranges::replace(text, '/', '\\');
+    layouts.push_back(Giving("layout", text, outcome));
   }
   return layouts;
 }

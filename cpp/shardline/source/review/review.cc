@@ -4,49 +4,43 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
+#include "shardline/source/archives/view.h"
 #include "shardline/source/labels/python_rows.h"
 #include "shardline/source/review/doubts.h"
+#include "shardline/source/review/strays.h"
 #include "shardline/source/review/trials.h"
-#include "shardline/source/selection/pattern.h"
 
 namespace shardline::source {
-namespace {
 
-std::optional<Doubt> FirstDoubt(const Options& options, const Listed& listed) {
-  const Images images = listed.sample.images();
-  const std::string& pattern = listed.overview.pattern;
-  const bool was_detected = !pattern.empty() && options.layout.empty();
-  const std::size_t depth = pattern == kSplitFolders ? 1 : 0;
-  std::optional<Doubt> in_folders = was_detected ? DoubtFolders(images, depth) : std::nullopt;
-  if (in_folders && in_folders->stops) return in_folders;
-  if (auto doubt = DoubtLabels(images, listed.classes, listed.images)) return doubt;
-  // The sample may have missed the other classes.
-  if (in_folders && (ClassesOf(images).size() > 1 || listed.classes.size() == 1)) return in_folders;
-  if (was_detected) return DoubtFolderNames(listed.classes, depth);
-  const bool from_rows = pattern.empty() && listed.overview.parts_hold_rows;
-  return from_rows && options.label_separator.empty() ? DoubtLabelNames(listed.classes)
-                                                      : std::nullopt;
-}
+void ReviewListing(storage::Storage& storage, const Options& options, const Job& job,
+                   const Listed& listed) {
+  if (options.as_read) return;
+  std::optional<Doubt> doubt = FindDoubt(storage, options, job, listed);
+  const bool has_one_class =
+      listed.classes.size() == 1 && WasDetected(options, listed) && job.classes.empty();
+  if (!doubt && !has_one_class) return;
 
-}  // namespace
-
-Review ReviewListing(storage::Storage& storage, const Options& options, const Job& job,
-                     const Listed& listed) {
-  const std::optional<Doubt> doubt = options.as_read ? std::nullopt : FirstDoubt(options, listed);
-  // A class list says that the classes are meant.
-  if (!doubt || (doubt->in_names && !job.classes.empty())) return {};
+  const ArchiveView archives(storage, options, job.progress);  // Read once for all the trials.
+  const bool is_of_layout = !doubt || !doubt->ways;
   Suggestions ways =
       TryWays(storage, options, job,
-              doubt->ways.empty() ? OtherWays(storage, options, listed.sample) : doubt->ways);
-  // One class, or a split's name in every file's, may be just what is meant.
-  if (ways.empty() && !doubt->stops && doubt->ways.empty()) return {};
+              is_of_layout ? OtherWays(storage, options, listed.sample) : *doubt->ways);
+  const std::string label_file = is_of_layout ? LikelyLabelFile(options, listed.sample) : "";
+  // One class may be just what is meant, if there are no others to be had.
+  if (!doubt && ways.empty() && label_file.empty()) return;
+  std::string text = doubt ? doubt->text
+                           : fmt::format("all its images are of one class, {}",
+                                         Printable(listed.classes.begin()->first));
+  if (ways.empty() && !label_file.empty()) {
+    text += fmt::format(". If the labels are in {}, docs/data/recipes.md shows how to pack them",
+                        Printable(label_file));
+  }
   if (ways.size() == kMostSuggestions) ways.pop_back();
   ways.push_back(Giving("as_read", "true",
                         "as it is read now, with " + DescribeClasses(listed.classes, true)));
-  if (!doubt->stops) return {{doubt->text}, std::move(ways)};
   throw Error(ErrorKind::kData, "{} looks misread, so nothing was packed: {}",
               HoldsPythonRows(options.source) ? "the table of rows" : Printable(options.source),
-              doubt->text)
+              text)
       .With(std::move(ways));
 }
 

@@ -3,8 +3,6 @@
 // A look at a finished listing, before anything is packed.
 
 #include <cstdint>
-#include <string>
-#include <vector>
 
 #include "shardline/base/text/suggestion.h"
 #include "shardline/dataset/format/manifest.h"
@@ -18,16 +16,12 @@ struct Listed {
   const Sample& sample;  // Of the main source.
   const dataset::Tally& classes;
   std::uint64_t images;
-};
-
-struct Review {
-  std::vector<std::string> warnings;
-  Suggestions suggestions;
+  bool is_whole = true;  // A trial lists only the start of a large source.
 };
 
 // Throws kData, with suggestions, if the source has probably been misread.
-Review ReviewListing(storage::Storage& storage, const Options& options, const Job& job,
-                     const Listed& listed);
+void ReviewListing(storage::Storage& storage, const Options& options, const Job& job,
+                   const Listed& listed);
 
 // For a listing without images.
 Suggestions WaysToImages(storage::Storage& storage, const Options& options, const Job& job);

@@ -7,7 +7,9 @@
 #include <utility>
 
 #include "shardline/base/error.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
+#include "shardline/dataset/describe.h"
 #include "shardline/source/archives/view.h"
 #include "shardline/source/folders/reader.h"
 #include "shardline/source/labels/label_file.h"
@@ -24,22 +26,38 @@ constexpr std::uint64_t kTrialEntries = 20'000;
 // Thrown to end a listing that has shown enough.
 struct SeenEnough : std::exception {};
 
-// The outcome of packing with `options`, if that makes sense.
-std::optional<std::string> Try(storage::Storage& storage, const Options& options, Job job) {
+struct Trial {
+  std::string outcome = {};  // Empty if it does not work.
+  Suggestions further = {};  // It may then be half of the way, and one of these the rest.
+};
+
+bool IsSensible(const Listed& listed, std::uint64_t entries) {
+  const Images images = listed.sample.images();
+  const bool has_repeats =
+      std::ranges::any_of(listed.classes, [](const auto& each) { return each.second > 1; });
+  return listed.images * 2 >= entries && listed.classes.size() >= (listed.is_whole ? 2 : 1) &&
+         (listed.images <= 3 || has_repeats) && !DoubtFolders(InClassFolders(images), 0) &&
+         !DoubtLabels(images, listed.classes, listed.images);
+}
+
+// Lists the start of the source, and reviews that as packing will. A way whose maker knows its
+// `outcome` has only to pass.
+Trial ListOnTrial(storage::Storage& storage, const Options& options, Job job,
+                  const std::string& outcome) {
   job.trial_rows = kTrialEntries;
   job.progress = nullptr;
   Source source(storage, options, job);
   const Overview& overview = source.overview();
   Sample sample;
   dataset::Tally classes;
-  std::uint64_t listed = 0;
+  std::uint64_t entries = 0;
   std::uint64_t images = 0;
   const auto add = [&](Entry&& entry) {
-    if (entry.kind == EntryKind::kIgnored) return;
     sample.Add(entry);
+    if (entry.kind == EntryKind::kIgnored) return;
     images += entry.kind == EntryKind::kImage ? 1 : 0;
     for (const std::string& label : entry.labels) ++classes[label];
-    if (++listed == kTrialEntries) throw SeenEnough();
+    if (++entries == kTrialEntries) throw SeenEnough();
   };
   bool all_seen = true;
   try {
@@ -47,17 +65,73 @@ std::optional<std::string> Try(storage::Storage& storage, const Options& options
   } catch (const SeenEnough&) {
     all_seen = false;
   }
-  all_seen = all_seen && !overview.cut_short;
-  const Images sampled = sample.images();
-  const std::optional<Doubt> doubt = DoubtFolders(InClassFolders(sampled), 0);
-  const bool has_repeats =
-      std::ranges::any_of(classes, [](const auto& each) { return each.second > 1; });
-  if (images * 2 < listed || classes.size() < (all_seen ? 2 : 1) || (images > 3 && !has_repeats) ||
-      (doubt && doubt->stops) || DoubtLabels(sampled, classes, images)) {
-    return std::nullopt;
+  const Listed listed{overview, sample, classes, images, all_seen && !overview.cut_short};
+  if (images == 0) return {};
+  const bool is_sensible = !outcome.empty() || IsSensible(listed, entries);
+  if (auto doubt = options.as_read ? std::nullopt : FindDoubt(storage, options, job, listed)) {
+    if (!doubt->ways) return {};
+    if (is_sensible) doubt->ways->push_back(Giving("as_read", "true"));
+    return {.further = *std::move(doubt->ways)};
   }
-  const bool multi_label = overview.multi_label || AnyHasSeveralLabels(sampled);
-  return DescribeClasses(classes, all_seen) + (multi_label ? "; multi-label" : "");
+  if (!is_sensible) return {};
+  if (!outcome.empty()) return {outcome};
+  const bool multi_label = overview.multi_label || AnyHasSeveralLabels(sample.images());
+  return {DescribeClasses(classes, listed.is_whole) + (multi_label ? "; multi-label" : "")};
+}
+
+Trial Try(storage::Storage& storage, const Options& options, const Job& job,
+          const Suggestion& way) {
+  try {
+    Options changed = options;
+    for (const auto& [key, values] : way.options) {
+      for (const std::string& value : ValuesOf(key, values)) {
+        changed = Following(Giving(key, value), changed);
+      }
+    }
+    // A listing says nothing about other options, or about one that only silences it.
+    const bool is_same = OptionsToJson(changed) == OptionsToJson(options);
+    if (is_same || (way.options.contains("as_read") && !way.outcome.empty())) return {way.outcome};
+    return ListOnTrial(storage, changed, job, way.outcome);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kCancelled) throw;
+    Suggestions further = error.suggestions();
+    std::erase_if(further, [](const Suggestion& next) { return next.options.contains("as_read"); });
+    return {.further = std::move(further)};
+  }
+}
+
+// `way` with each of `further`.
+Suggestions Extended(const Suggestion& way, const Suggestions& further) {
+  Suggestions extended;
+  bool is_idle = false;  // It was told to do what it does, so silencing that would mend nothing.
+  for (const Suggestion& next : further) {
+    Suggestion both{way.options};
+    for (const auto& [key, value] : next.options) {
+      const auto [slot, is_new] = both.options.emplace(key, value);
+      if (!is_new && key == "ignore" && slot->second.find(value) == std::string::npos) {
+        slot->second += "\n" + value;
+      }
+    }
+    if (both.options == way.options) {
+      is_idle = true;
+    } else if (!is_idle || !both.options.contains("as_read")) {
+      extended.push_back(std::move(both));
+    }
+  }
+  return extended;
+}
+
+// What tells apart ways that give the same classes.
+std::string Particulars(const Suggestion& way) {
+  std::string text;
+  for (const auto& [key, value] : way.options) {
+    if (key == "uncertain") text += "; uncertain marks: " + value;
+    if (key.ends_with("root")) text += "; images in " + Printable(value);
+    if (key == "ignore") text += "; without " + dataset::ListNames(ValuesOf(key, value), 3);
+    if (key == "test" || key == "validation")
+      text += fmt::format("; {} from {}", key, Printable(value));
+  }
+  return text;
 }
 
 Suggestions WaysForLabelFile(storage::Storage& storage, const storage::ObjectInfo& file,
@@ -91,6 +165,7 @@ std::optional<std::string> GlobOfShards(std::string_view name) {
 Suggestions WaysForFolder(storage::Storage& storage, const std::string& root, Sample sample) {
   constexpr int kMostSeen = 100'000;
   std::set<std::string> globs;
+  std::string unread;
   if (sample.images().empty()) {
     Lister lister(storage, {.prefix = root});
     std::optional<Found> found;
@@ -98,11 +173,22 @@ Suggestions WaysForFolder(storage::Storage& storage, const std::string& root, Sa
       const std::string name = found->object.path.substr(root.size());
       if (IsVisibleImage(name)) sample.Add({.name = name});
       if (const auto glob = GlobOfShards(name)) globs.insert(root + *glob);
+      if (unread.empty() && !HasImageExtension(name) && !ArchiveStem(name) &&
+          NamesSomeArchive(name)) {
+        unread = root + name;
+      }
     }
+    // It says more than that the folder has no images.
+    if (sample.images().empty() && (globs.empty() || ExtensionOf(unread) == "z01"))
+      RefuseUnreadArchive(unread);
   }
-  const Images images = sample.images();
-  std::string_view wrapper = images.empty() ? "" : storage::FolderOf(images[0].name);
-  for (const Sample::Image& image : images) wrapper = SharedFolder(wrapper, image.name);
+  // The deepest folder that holds all the images but a few strays.
+  Images images = sample.images();
+  std::ranges::sort(images);
+  const std::size_t strays = images.size() / 100;
+  const std::string_view wrapper =
+      images.empty() ? ""
+                     : SharedFolder(images[strays].name, images[images.size() - 1 - strays].name);
 
   Suggestions ways = LikelyLayouts(sample);
   Suggestions sources;
@@ -123,41 +209,25 @@ Suggestions WaysForFolder(storage::Storage& storage, const std::string& root, Sa
 
 Suggestions TryWays(storage::Storage& storage, const Options& options, const Job& job,
                     const Suggestions& ways) {
-  constexpr int kMostTrials = 24;
+  constexpr std::size_t kMostTrials = 24;
   Suggestions found;
   std::deque<Suggestion> waiting(ways.begin(), ways.end());
   Progress silence;
   Progress& progress = job.progress != nullptr ? *job.progress : silence;
-  const std::ptrdiff_t untried = std::ranges::count(ways, "", &Suggestion::outcome);
-  if (untried > 0)
-    progress.Begin("Trying other ways to read it", std::min<std::ptrdiff_t>(untried, kMostTrials));
-  for (int trials = 0; !waiting.empty() && found.size() < kMostSuggestions;) {
+  if (!ways.empty())
+    progress.Begin("Trying other ways to read it", std::min(ways.size(), kMostTrials));
+  for (std::size_t trials = 0; !waiting.empty() && found.size() < kMostSuggestions; ++trials) {
     Suggestion way = std::move(waiting.front());
     waiting.pop_front();
-    const bool is_tried = way.outcome.empty() && ++trials <= kMostTrials;
-    try {
-      if (is_tried) {
-        way.outcome = Try(storage, Following(way, options), job).value_or("");
-        if (!way.outcome.empty() && way.options.contains("uncertain")) {
-          way.outcome += fmt::format("; uncertain marks: {}", way.options.at("uncertain"));
-        }
-      }
-    } catch (const Error& error) {
-      if (error.kind() == ErrorKind::kCancelled) throw;
-      // It may be half of the way.
-      Suggestions further = error.suggestions();
-      std::ranges::reverse(further);
-      for (const Suggestion& next : further) {
-        Suggestion both{way.options};
-        both.options.insert(next.options.begin(), next.options.end());
-        if (both.options != way.options && !both.options.contains("as_read"))
-          waiting.push_front(std::move(both));
-      }
-    }
-    if (is_tried) progress.Advance(1);
-    if (!way.outcome.empty() && std::ranges::count(found, way.outcome, &Suggestion::outcome) == 0) {
+    if (trials >= kMostTrials && way.outcome.empty()) continue;
+    const Trial trial = Try(storage, options, job, way);
+    progress.Advance(1);
+    const Suggestions further = Extended(way, trial.further);
+    waiting.insert(waiting.begin(), further.begin(), further.end());
+    if (trial.outcome.empty()) continue;
+    if (way.outcome.empty()) way.outcome = trial.outcome + Particulars(way);
+    if (std::ranges::count(found, way.outcome, &Suggestion::outcome) == 0)
       found.push_back(std::move(way));
-    }
   }
   return found;
 }

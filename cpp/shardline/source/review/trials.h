@@ -9,7 +9,8 @@
 
 namespace shardline::source {
 
-// Those of `ways` that give a sensible listing, each with its outcome. Ways that have one pass.
+// Those of `ways` that give a sensible listing and raise no doubt, each with its outcome. One that
+// only leads to another stop is extended by what that suggests.
 Suggestions TryWays(storage::Storage& storage, const Options& options, const Job& job,
                     const Suggestions& ways);
 
