@@ -166,7 +166,7 @@ def legacy_zip(path, files, encoding):
     """With names that are not marked as UTF-8, as Windows and macOS write them."""
 
     class Member(zipfile.ZipInfo):
-        def _encodeFilenameFlags(self):  # noqa: N802
+        def _encodeFilenameFlags(self):
             return self.filename.encode(encoding), self.flag_bits
 
     with zipfile.ZipFile(path, "w") as zipped:

@@ -102,6 +102,8 @@ std::string SpellOut(const Json& typed, bool packed, Suggestions& suggestions) {
   for (Suggestion& suggestion : suggestions) {
     // `run` starts a new run by itself when the packing changes.
     if (packed && typed.at("command") == "pack") suggestion.options["overwrite"] = "true";
+    if (typed.at("command") == "run" && suggestion.options.size() > 1)
+      suggestion.options.erase("overwrite");
     if (!typed.at("rows")) suggestion.arguments = ArgumentsWith(typed, suggestion.options);
     text += fmt::format(
         "\n  {}\n      {}",

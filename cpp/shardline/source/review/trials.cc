@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <iterator>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -10,6 +11,7 @@
 #include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/describe.h"
+#include "shardline/image/image.h"
 #include "shardline/source/archives/view.h"
 #include "shardline/source/folders/reader.h"
 #include "shardline/source/labels/label_file.h"
@@ -29,6 +31,7 @@ struct SeenEnough : std::exception {};
 struct Trial {
   std::string outcome = {};  // Empty if it does not work.
   Suggestions further = {};  // It may then be half of the way, and one of these the rest.
+  std::vector<std::string> untrained = {};  // Classes that it leaves without a training image.
 };
 
 bool IsSensible(const Listed& listed, std::uint64_t entries) {
@@ -50,13 +53,20 @@ Trial ListOnTrial(storage::Storage& storage, const Options& options, Job job,
   const Overview& overview = source.overview();
   Sample sample;
   dataset::Tally classes;
+  std::map<std::string, bool> is_trained;
   std::uint64_t entries = 0;
   std::uint64_t images = 0;
   const auto add = [&](Entry&& entry) {
     sample.Add(entry);
     if (entry.kind == EntryKind::kIgnored) return;
     images += entry.kind == EntryKind::kImage ? 1 : 0;
-    for (const std::string& label : entry.labels) ++classes[label];
+    for (const std::string& label : entry.labels) {
+      ++classes[label];
+      is_trained[label] |= entry.split.value_or(dataset::Split::kTrain) == dataset::Split::kTrain;
+    }
+    if (entry.reason != image::reason::kUnsupported) {
+      for (const std::string& label : entry.lost_labels) is_trained.emplace(label, false);
+    }
     if (++entries == kTrialEntries) throw SeenEnough();
   };
   bool all_seen = true;
@@ -74,9 +84,15 @@ Trial ListOnTrial(storage::Storage& storage, const Options& options, Job job,
     return {.further = *std::move(doubt->ways)};
   }
   if (!is_sensible) return {};
-  if (!outcome.empty()) return {outcome};
   const bool multi_label = overview.multi_label || AnyHasSeveralLabels(sample.images());
-  return {DescribeClasses(classes, listed.is_whole) + (multi_label ? "; multi-label" : "")};
+  Trial trial{outcome};
+  if (outcome.empty())
+    trial.outcome =
+        DescribeClasses(classes, listed.is_whole) + (multi_label ? "; multi-label" : "");
+  for (const auto& [name, has_image] : is_trained) {
+    if (listed.is_whole && !has_image) trial.untrained.push_back(name);
+  }
+  return trial;
 }
 
 Trial Try(storage::Storage& storage, const Options& options, const Job& job,
@@ -226,9 +242,15 @@ Suggestions TryWays(storage::Storage& storage, const Options& options, const Job
     waiting.insert(waiting.begin(), further.begin(), further.end());
     if (trial.outcome.empty()) continue;
     if (way.outcome.empty()) way.outcome = trial.outcome + Particulars(way);
+    if (!trial.untrained.empty()) {
+      way.options["allow_untrained"] = "true";
+      way.outcome += "; no training image for " + dataset::ListNames(trial.untrained, 3);
+    }
     if (std::ranges::count(found, way.outcome, &Suggestion::outcome) == 0)
       found.push_back(std::move(way));
   }
+  std::ranges::stable_partition(
+      found, [](const Suggestion& way) { return !way.options.contains("allow_untrained"); });
   return found;
 }
 
