@@ -52,11 +52,9 @@ def _write(rows: Any, path: Path, flags: Mapping[str, Any]) -> list[str]:
         images = files.enter_context(Path(f"{path}.images").open("wb"))
         for number, row in enumerate(_each_row(rows), start=1):
             cells = _cells(row, number)
-            _move_image(cells, number, images, str(flags.get("path_column") or "path"))
             for key in {"label", "labels", str(flags.get("label_column"))} & cells.keys():
-                # pandas turns whole numbers into floats as soon as one is missing.
-                if isinstance(cells[key], float) and cells[key].is_integer():
-                    cells[key] = int(cells[key])
+                cells[key] = _label(cells[key])
+            _move_image(cells, number, images, str(flags.get("path_column") or "path"))
             _append(table, json.dumps(_plain(cells)).encode() + b"\n")
             first = first or list(cells)
     if not first:
@@ -106,6 +104,16 @@ def _cells(row: Any, number: int) -> dict[str, Any]:
     return {str(key): value for key, value in row.items() if not _is_missing(value)} | {
         key: None for key in ("group", "label") if key in row and _is_missing(row[key])
     }
+
+
+def _label(value: Any) -> Any:
+    """As plain data, so that bytes or an array are not taken for the image."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, bytes):
+        return os.fsdecode(value)
+    # pandas turns whole numbers into floats as soon as one is missing.
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _is_missing(value: Any) -> bool:
@@ -167,6 +175,8 @@ def _encoded(image: Any) -> bytes:
 def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if isinstance(value, bytes):
+        value = os.fsdecode(value)
     if isinstance(value, str | os.PathLike):
         return escapes.escape(value)
     if isinstance(value, Mapping):

@@ -74,8 +74,8 @@ def test_attributes_between_spaces_under_a_short_header(table):
     ],
 )
 def test_a_true_or_false_column_names_the_split(table, heading, splits):
-    cli(*table(f"path,kind,{heading}; 1.jpg,a,False; 2.jpg,b,1"))
-    assert contents_of("ds") == {"1.jpg": (splits[0], "a"), "2.jpg": (splits[1], "b")}
+    cli(*table(f"path,kind,{heading}; 1.jpg,a,False; 2.jpg,a,1"))
+    assert contents_of("ds") == {"1.jpg": (splits[0], "a"), "2.jpg": (splits[1], "a")}
 
 
 def test_a_column_that_is_always_true_names_no_split(table):
@@ -130,8 +130,8 @@ def test_negatives_are_kept_where_an_image_may_have_several_labels(table):
     assert labels_after(*command, "--negatives=keep") == {"1.jpg": "a", "2.jpg": "", "3.jpg": "b"}
 
 
-def test_labels_between_spaces_warn(table):
-    report = cli_json(*table("path,labels; 1.jpg,rust; 2.jpg,scab; 3.jpg,scab rust"))
+def test_labels_between_spaces_stop(table):
+    report = attempt(*table("path,labels; 1.jpg,rust; 2.jpg,scab; 3.jpg,scab rust"))
     assert labels_after(*report["try"][0])["3.jpg"] == "rust+scab"
 
 

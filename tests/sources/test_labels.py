@@ -57,8 +57,8 @@ def test_every_kind_of_label_file_gives_the_same_images(shared_data, tmp_path):
     files = sorted((shared_data / "labels").iterdir())
     assert (len(rows), len(files)) == (20, 9)
     for file in files:
-        cli("pack", file, tmp_path / file.name, "--root", shared_data / "flowers")
-        found = contents_of(tmp_path / file.name)
+        cli("pack", file, tmp_path / file.name.replace(".", "-"), "--root", shared_data / "flowers")
+        found = contents_of(tmp_path / file.name.replace(".", "-"))
         assert {name: label for name, (_, label) in found.items()} == {r[0]: r[1] for r in rows}
         if b"valid" in file.read_bytes().lower():
             assert found == {name: (split, label) for name, label, split in rows}
@@ -66,8 +66,8 @@ def test_every_kind_of_label_file_gives_the_same_images(shared_data, tmp_path):
 
 @pytest.mark.parametrize("way", SAVED_OTHERWISE)
 def test_a_file_saved_another_way_gives_the_same_shards(pack, tmp_path, way):
-    pack(CLEAN, into="clean")
-    pack(SAVED_OTHERWISE[way])
+    pack(CLEAN, "--allow-untrained", into="clean")
+    pack(SAVED_OTHERWISE[way], "--allow-untrained")
     assert contents_of(tmp_path / "ds") == {
         "x/0000.jpg": ("train", "café"),
         "x/0001.jpg": ("test", "big dog"),
@@ -82,7 +82,7 @@ def test_labels_counted_from_one_get_ids_from_zero(pack, tmp_path):
 
 
 def test_missing_and_unlabelled_images_are_rejections(pack, tmp_path):
-    pack(CLEAN + "x/gone.jpg,café,train\nx/0002.jpg,,train\n")
+    pack(CLEAN + "x/gone.jpg,café,train\nx/0002.jpg,,train\nx/0003.jpg,big dog,train\n")
     assert rejections(tmp_path / "ds") == {"x/gone.jpg": "missing", "x/0002.jpg": "unlabelled"}
 
 

@@ -48,6 +48,12 @@ def label_studio():
     return write(Path("export.json"), json.dumps(tasks, indent=1).encode())
 
 
+def fiftyone():
+    unpacked(Path("data"), IMAGES)
+    content = {"classes": ["1", "0"], "labels": {str(i): 1 - i % 2 for i in range(10)}}
+    return write(Path("labels.json"), json.dumps(content).encode())
+
+
 def parquet():
     images = [{"bytes": image, "path": name} for name, image in IMAGES.items()]
     info = {"info": {"features": {"label": {"names": ["1", "0"]}}}}
@@ -96,6 +102,7 @@ def raw_pixels():
 MAKERS = {
     "COCO JSON": coco,
     "Label Studio": label_studio,
+    "FiftyOne": fiftyone,
     "Hugging Face Parquet": parquet,
     "Excel": excel,
     "DICOM": dicom,

@@ -32,6 +32,7 @@ TEST(Growth, NoPartReadsALabelFileOrHoldsItAll) {
            Widened(RowsLike("{},cat\n")),
        }) {
     CountingBucket bucket;
+    storage::WriteObject(bucket, "gs://b/" + ScatteredName(0), "");
     const Options options{storage::WriteObject(bucket, "gs://b/labels", text).path};
     const Divided one = Divide(bucket, options, {.ways = 1});
     const std::size_t read_for_one = bucket.bytes_read.exchange(0);
@@ -59,6 +60,8 @@ TEST(Growth, RowsForOneImageMeetHoweverFarApart) {
 
 TEST(Growth, APartStaysSmallWhenRowsAreLongOrRepeated) {
   CountingBucket bucket;
+  storage::WriteObject(bucket, "gs://b/a.jpg", "");
+  storage::WriteObject(bucket, "gs://b/" + ScatteredName(0), "");
   storage::WriteObject(bucket, "gs://b/same", RowsLike("a.jpg,cat\n"));
   EXPECT_THAT(Divide(bucket, {"gs://b/same"}, {}).parts,
               testing::ElementsAre(testing::SizeIs(testing::Lt(1000))));
@@ -70,6 +73,7 @@ TEST(Growth, APartStaysSmallWhenRowsAreLongOrRepeated) {
 
 TEST(Growth, AProcessReadsTheExclusionsOnceForAJob) {
   CountingBucket bucket;
+  storage::WriteObject(bucket, "gs://b/" + ScatteredName(0), "");
   storage::WriteObject(bucket, "gs://b/labels", RowsLike("{},cat\n"));
   Divide(bucket, {"gs://b/labels"}, {.ways = 4});
   const std::size_t read_without = bucket.bytes_read.exchange(0);

@@ -84,7 +84,6 @@ void List(storage::Storage& storage, const Part& part, const std::function<void(
 
 // The class names in a --classes file, composed, in the order given.
 std::vector<std::string> ReadClassList(storage::Storage& storage, const std::string& path,
-                                       const std::string& encoding = "",
-                                       std::vector<std::string>* notes = nullptr);
+                                       const std::string& encoding = "");
 
 }  // namespace shardline::source

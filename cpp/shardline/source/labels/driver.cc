@@ -5,13 +5,18 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <utility>
 
 #include "shardline/base/error.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
+#include "shardline/dataset/format/layout.h"
+#include "shardline/source/labels/label_doubts.h"
 #include "shardline/source/listing/lister.h"
 #include "shardline/source/selection/names.h"
+#include "shardline/storage/objects.h"
 
 namespace shardline::source {
 namespace {
@@ -25,12 +30,15 @@ void RefuseNestedJson(storage::Storage& storage, const storage::ObjectInfo& file
     return start.find(fmt::format("\"{}\"", key)) != std::string::npos;
   };
   const bool from_label_studio = has("annotations") && has("result");
-  if (!from_label_studio && !has("annotations") && !has("categories") && !has("images")) return;
+  const bool from_fiftyone = has("classes") && has("labels");
+  if (!from_fiftyone && !has("annotations") && !has("categories") && !has("images")) return;
   throw Error(ErrorKind::kData,
               "{} is {}, with no plain row for each image; docs/data/recipes.md has a few lines of "
               "Python that pack it",
               Printable(file.path),
-              from_label_studio ? "a Label Studio export" : "COCO JSON, or like it");
+              from_label_studio ? "a Label Studio export"
+              : from_fiftyone   ? "a FiftyOne export"
+                                : "COCO JSON, or like it");
 }
 
 class LabelDriver final : public Driver {
@@ -38,15 +46,16 @@ class LabelDriver final : public Driver {
   explicit LabelDriver(Context& context) : context_(context) {}
 
   std::optional<std::string> Add(const Location& location) override {
-    if (!location.file) return std::nullopt;
+    if (!location.file) return AddPattern(location);
     RefuseIfNoLabelFile(location.path);
     LabelFile file{.object = *location.file, .split = location.split};
     const LabelSummary summary = Read(file);
+    const auto labels = summary.classes | std::views::keys;
     const auto is_number = [](const std::string& label) {
       return ParseUnsigned(label).has_value();
     };
-    if (std::ranges::all_of(summary.classes, is_number)) {
-      numbered_ = {location.path, summary.classes};
+    if (std::ranges::all_of(labels, is_number)) {
+      numbered_ = {location.path, {labels.begin(), labels.end()}};
     }
     if (HoldsPythonRows(location.path)) return "rows from Python";
     return fmt::format("label file {} ({})", NameOf(file), summary.description);
@@ -57,6 +66,14 @@ class LabelDriver final : public Driver {
   void Finish() override {
     RefuseIdleGrouping();
     RefuseNumberedLabels();
+    const LabelSummary& summary = context_.labels.summary();
+    if (!context_.options.as_read) {
+      RefuseDoubtfulLabels(summary, context_.classes, context_.options);
+      RefuseUnreadSplits(summary);
+    }
+    if (HoldsWholeFloats(summary.classes, [&] { return KnownClasses(); })) {
+      context_.labels.MakeLabelsWhole();
+    }
   }
 
   Extent extent() const override { return {.most_entries = context_.labels.rows()}; }
@@ -82,17 +99,50 @@ class LabelDriver final : public Driver {
     return Printable(storage::NameOf(file.object.path));
   }
 
-  LabelSummary Read(LabelFile& file) {
+  std::optional<std::string> AddPattern(const Location& location) {
+    const std::vector<storage::ObjectInfo> files =
+        LabelFilesMatching(context_.storage, location.path);
+    if (files.empty()) return std::nullopt;
+    // As with shards of records, the names give the splits if any of them is held out.
+    const std::size_t fixed = SharedFolder(files.front().path, files.back().path).size();
+    const auto split_of = [&](const storage::ObjectInfo& object) {
+      return SplitInName(object.path.substr(fixed));
+    };
+    const bool names_splits = std::ranges::any_of(files, [&](const storage::ObjectInfo& object) {
+      return split_of(object).value_or(dataset::Split::kTrain) != dataset::Split::kTrain;
+    });
+    std::string description;
+    for (const storage::ObjectInfo& object : files) {
+      LabelFile file{.object = object, .split = location.split};
+      if (names_splits) file.named_split = split_of(object);
+      description = Read(file, object.path.substr(0, fixed)).description;
+    }
+    return fmt::format("{} ({})", Counted(files.size(), "label file"), description);
+  }
+
+  // Those of --classes, or else those of the dataset, if it has been packed before.
+  std::vector<std::string> KnownClasses() const {
+    if (!context_.classes.empty() || context_.dataset.empty()) return context_.classes;
+    const std::string path = storage::Join(context_.dataset, dataset::kPlanFile);
+    const Json plan =
+        Json::parse(storage::ReadIfPresent(context_.storage, path).value_or(""), nullptr, false);
+    if (!plan.contains("classes")) return {};
+    return ReadJson(plan["classes"].dump(), Printable(path), NamesFromJson);
+  }
+
+  // The names of its images start from `shared`, if that is given and they lie under it.
+  LabelSummary Read(LabelFile& file, const std::string& shared = "") {
     const Options& options = context_.options;
     // Beside class folders, a label file has labels of its own.
-    if (context_.locations[0].file) file.layout = options.layout;
+    if (context_.locations[0].file || !file.split || file.split == dataset::Split::kTrain)
+      file.layout = options.layout;
     if (NamesClasses(file.layout) && !options.label_column.empty()) {
       throw Error(ErrorKind::kUsage,
                   "--label-column and the {{class}} in --layout conflict; give one of them");
     }
     try {
       ChooseRoot(file);
-      file.base = file.root;
+      file.base = !shared.empty() && file.root.starts_with(shared) ? shared : file.root;
       return context_.AddLabelFile(file);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kData) RefuseNestedJson(context_.storage, file.object);
@@ -119,11 +169,8 @@ class LabelDriver final : public Driver {
       file.root = *root;
     } else if ((!root || roots.size() == 1) && MissesBareNames(context_.storage, file, options)) {
       file.searched = {file.root};
-    } else if (!root) {
-      context_.notes.push_back(
-          fmt::format("the first images of {} are not in {}; --root says where its paths start",
-                      NameOf(file), Printable(file.root)));
     }
+    file.misses_root = !root;
   }
 
   // Names start from the folder that the roots share.
@@ -181,7 +228,7 @@ extern const Kind kLabelFiles = {
     .plural = "label files",
     .flags = {"root", "validation_root", "test_root", "path_column", "label_column", "split_column",
               "encoding", "delimiter", "label_separator", "confidence_column", "min_confidence",
-              "uncertain", "negatives", "keep_columns", "layout"},
+              "uncertain", "negatives", "keep_columns", "unlabelled", "layout"},
     .may_lie_in_archives = true,
     .open = OpenDriver<LabelDriver>,
     .list = LabelDriver::List};

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "shardline/base/error.h"
@@ -15,6 +14,7 @@
 #include "shardline/source/listing/reading_stage.h"
 #include "shardline/source/selection/names.h"
 #include "shardline/source/selection/pattern.h"
+#include "shardline/storage/paths/glob.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
@@ -32,6 +32,7 @@ void RefuseWebAddress(const RowReader& reader, const Row& row) {
 bool NextRow(RowReader& reader, const LabelFile& file, Row& row) {
   if (!reader.Next(row)) return false;
   RefuseWebAddress(reader, row);
+  if (!row.split) row.split = file.named_split;
   if (file.slash_is_root) row.path.erase(0, row.path.find_first_not_of("/\\"));
   return true;
 }
@@ -47,24 +48,18 @@ std::vector<std::string> FirstPaths(storage::Storage& storage, const LabelFile& 
   return paths;
 }
 
-// Labels that were probably not meant as classes of their own.
-void NoteOddClasses(std::string_view name, LabelSummary& summary) {
-  const auto is_list = [](const std::string& label) {
-    return label.find_first_of("|;") != std::string::npos;
-  };
-  if (const auto list = std::ranges::find_if(summary.classes, is_list);
-      list != summary.classes.end()) {
-    summary.notes.push_back(
-        fmt::format("'{}' in {} is read as one class; if it is several, pass --label-separator",
-                    Printable(*list), name));
-  }
-  std::map<std::string, std::string_view> spellings;
-  for (const std::string& label : summary.classes) {
-    const auto [other, is_new] = spellings.emplace(AsciiLower(label), label);
-    if (is_new) continue;
-    summary.notes.push_back(fmt::format("'{}' and '{}' in {} are read as two classes",
-                                        Printable(other->second), Printable(label), name));
-    break;
+constexpr std::size_t kMostClasses = 10'000;
+
+void CountLabels(const LabelFile& file, const Row& row, LabelSummary& summary) {
+  summary.labelled_rows += row.labels.empty() ? 0 : 1;
+  summary.rows_in_fours += row.in_fours ? 1 : 0;
+  if (summary.classes.size() >= kMostClasses) return;
+  for (const std::string& label : row.labels) {
+    LabelUse& use = summary.classes[label];
+    if (use.rows++ > 0) continue;
+    use.place = HoldsPythonRows(file.object.path)
+                    ? fmt::format("row {}", row.line)
+                    : fmt::format("{}, line {}", Printable(file.object.path), row.line);
   }
 }
 
@@ -113,8 +108,22 @@ void RefuseIfNoLabelFile(const std::string& path) {
   }
 }
 
+std::vector<storage::ObjectInfo> LabelFilesMatching(storage::Storage& storage,
+                                                    const std::string& pattern) {
+  if (!storage::HasWildcard(pattern)) return {};
+  // Brackets may be part of a folder's name.
+  if (Lister(storage, {.prefix = storage::AsFolder(pattern), .page_size = 1}).Next()) return {};
+  std::vector<storage::ObjectInfo> files = storage::Glob(storage, pattern);
+  std::erase_if(files, [](const storage::ObjectInfo& file) { return file.size == 0; });
+  const auto is_table = [](const storage::ObjectInfo& file) {
+    return IsOneOf(" csv tsv txt json jsonl ndjson ", ExtensionOf(file.path));
+  };
+  if (!std::ranges::all_of(files, is_table)) files.clear();
+  return files;
+}
+
 std::vector<std::string> LikelyRoots(const LabelFile& file, const Options& options) {
-  const bool is_main = file.object.path == options.source;
+  const bool is_main = !file.split || file.split == dataset::Split::kTrain;
   const std::string& own = is_main                                     ? options.root
                            : file.split == dataset::Split::kValidation ? options.validation_root
                                                                        : options.test_root;
@@ -199,14 +208,30 @@ std::optional<storage::ObjectInfo> FindMetadata(storage::Storage& storage,
   return std::nullopt;
 }
 
+void LabelSummary::AddLabelsOf(const LabelSummary& other) {
+  for (const auto& [label, use] : other.classes) {
+    if (classes.size() >= kMostClasses) break;
+    classes.try_emplace(label, LabelUse{.place = use.place}).first->second.rows += use.rows;
+  }
+  if (label_heading.empty()) label_heading = other.label_heading;
+  multi_label |= other.multi_label;
+  labelled_rows += other.labelled_rows;
+  rows_in_fours += other.rows_in_fours;
+  for (const auto& [heading, splits] : other.unread_splits) {
+    unread_splits[heading].insert(splits.begin(), splits.end());
+  }
+}
+
 LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, const Options& options,
                            const std::function<void(const std::string&, const Row&)>& visit,
                            Progress* progress) {
-  constexpr std::size_t kMostClasses = 10'000;
   const auto reader = RowReader::Open(storage, file.object, OptionsFor(file, options));
   LabelSummary summary{.description = Printable(reader->Description())};
   const std::string file_name = Printable(storage::NameOf(file.object.path));
   const bool declared = options.multi_label || !options.label_separator.empty();
+  ForeignPaths foreign(storage, file);
+  std::string first_foreign;
+  bool all_foreign = true;
   std::optional<ImageSearch> search;
   if (!file.searched.empty()) search.emplace(storage, file, progress);
   ReadingStage stage(progress, "Reading " + file_name, file.object.size);
@@ -227,10 +252,16 @@ LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, con
     summary.multi_label |= row.label_list || row.labels.size() > 1;
     summary.holds_out |= row.split && row.split != dataset::Split::kTrain;
     summary.in_split_folders = summary.in_split_folders && SplitCalled(FirstFolder(name));
-    if (summary.classes.size() < kMostClasses) {
-      summary.classes.insert(row.labels.begin(), row.labels.end());
+    CountLabels(file, row, summary);
+    const bool is_foreign = !row.stored && foreign.Holds(row.path);
+    all_foreign = all_foreign && is_foreign;
+    if (is_foreign && first_foreign.empty()) first_foreign = row.path;
+    if (is_foreign && !search) search.emplace(storage, file, nullptr);
+    if (is_foreign || !file.searched.empty()) {
+      search->Add(row, is_foreign);
+    } else {
+      visit(KeyOf(reference.path), row);
     }
-    search ? search->Add(row) : visit(KeyOf(reference.path), row);
   }
   stage.Finish();
   if (summary.classes.empty() && !NamesClasses(file.layout)) {
@@ -242,13 +273,19 @@ LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, con
   if (search) {
     const std::uint64_t found = search->Finish(
         [&](const Row& row) { visit(KeyOf(ResolvePath(file.root, row.path).path), row); });
-    const std::string folders = Printable(fmt::format("{}", fmt::join(file.searched, " and ")));
-    summary.notes.insert(
-        summary.notes.begin(),
-        found > 0
-            ? fmt::format("the images of {} were found by name under {}", file_name, folders)
-            : fmt::format("the first images of {} are not in {}; --root says where its paths start",
-                          file_name, folders));
+    const std::string folders = Printable(fmt::format("{}", fmt::join(search->roots(), " and ")));
+    if (found == 0 && all_foreign) {
+      throw Error(ErrorKind::kData,
+                  "none of the images that {} names, such as '{}', is under {}; say where they "
+                  "are with --root",
+                  file_name, Printable(first_foreign), folders)
+          .With(RootsNearby(storage, file, first_foreign));
+    }
+    if (found > 0) {
+      summary.notes.insert(
+          summary.notes.begin(),
+          fmt::format("the images of {} were found by name under {}", file_name, folders));
+    }
   }
   if (negatives > 0 && !summary.multi_label && !declared && options.negatives.empty()) {
     summary.notes.push_back(fmt::format(
@@ -260,7 +297,8 @@ LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, con
         fmt::format("columns of {} that are left out: {}; --keep-columns carries them", file_name,
                     dataset::ListNames({names.begin(), names.end()})));
   }
-  NoteOddClasses(file_name, summary);
+  summary.label_heading = reader->label_heading();
+  summary.unread_splits = reader->unread_splits();
   return summary;
 }
 

@@ -4,8 +4,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -26,6 +26,8 @@ struct LabelFile {
   std::vector<std::string> searched = {};    // Folders to list for images that paths miss.
   std::string layout = {};                   // --layout, if it is for this file.
   std::uint64_t most_rows = UINT64_MAX;      // A trial reads no more.
+  bool misses_root = false;                  // Its first images are not where their paths say.
+  std::optional<dataset::Split> named_split = {};  // By its own name, for rows that give none.
 };
 
 // Groups only steer images into splits, so a file for validation or test needs none. Nor need
@@ -34,6 +36,11 @@ Options OptionsFor(const LabelFile& file, Options options);
 
 // Throws kUsage if the name is that of an image, a spreadsheet, or an archive that we do not read.
 void RefuseIfNoLabelFile(const std::string& path);
+
+// The files that a pattern such as export/*.jsonl matches, if they all are named like label files.
+// Empty ones, which exports in shards leave behind, are left out.
+std::vector<storage::ObjectInfo> LabelFilesMatching(storage::Storage& storage,
+                                                    const std::string& pattern);
 
 // Where the file's images may be: first what the flags or the default say, then guesses.
 std::vector<std::string> LikelyRoots(const LabelFile& file, const Options& options);
@@ -52,14 +59,27 @@ std::vector<storage::ObjectInfo> TablesIn(storage::Storage& storage, const std::
 std::optional<storage::ObjectInfo> FindMetadata(storage::Storage& storage,
                                                 const std::string& folder);
 
+struct LabelUse {
+  std::uint64_t rows = 0;
+  std::string place = {};  // The file and line of the first, for a message.
+};
+using LabelUses = std::map<std::string, LabelUse>;
+
 // Its size is bounded, however long the file.
 struct LabelSummary {
   std::string description;
   std::vector<std::string> notes;
-  std::set<std::string> classes;  // The first ten thousand.
+  LabelUses classes;  // The first ten thousand.
   bool multi_label = false;
   bool holds_out = false;        // Some row names a split other than train.
   bool in_split_folders = true;  // Every path starts with the name of a split.
+  std::string label_heading;
+  std::uint64_t labelled_rows = 0;
+  std::uint64_t rows_in_fours = 0;
+  SplitsByColumn unread_splits;
+
+  // Takes in what another file's summary says of labels and columns.
+  void AddLabelsOf(const LabelSummary& other);
 };
 
 // Checks every row, and calls `visit` with it and the KeyOf its path.

@@ -59,6 +59,12 @@ Entry EntryForRow(const KeyedRow& keyed, Reference reference, Located located) {
   return entry;
 }
 
+void MakeWhole(std::vector<std::string>& labels) {
+  for (std::string& label : labels) label = WithoutZeroFraction(label);
+  std::ranges::sort(labels);
+  labels.erase(std::ranges::unique(labels).begin(), labels.end());
+}
+
 void ApplyLayout(const Pattern& layout, Entry& entry) {
   const std::optional<Placement> place = layout.Match(entry.name);
   if (!place) {
@@ -76,6 +82,7 @@ struct Claim {
   const KeyedRow* first;
   bool negative = false;  // As any of its rows is.
   bool uncertain = false;
+  bool set_aside = false;
 };
 
 // The job's folders, with their patterns compiled.
@@ -130,6 +137,9 @@ void RefuseIfInFolderSource(const Claim& claim, const Reserved& reserved) {
 
 Entry Finish(Claim claim, const LabelSource& source, const Reserved& reserved) {
   Entry& entry = claim.entry;
+  if (claim.set_aside && entry.labels.empty()) {
+    Ignore(entry, "unlabelled", "--unlabelled names its label");
+  }
   if (entry.kind == EntryKind::kIgnored) return std::move(entry);
   // No line number: the same rows in another order must give the same dataset.
   const auto reject = [&](const std::string& reason, std::string_view says) {
@@ -175,6 +185,7 @@ void ListRows(storage::Storage& storage, const LabelSource& source, std::span<co
                       ? EntryForRow(rows[i], ResolvePath(rows[i].file->root, row.path), {})
                       : EntryForRow(rows[i], std::move(references[next]), std::move(located[next]));
     next += row.stored ? 0 : 1;
+    if (source.whole_labels) MakeWhole(entry.labels);
     if (layouts.contains(rows[i].file)) ApplyLayout(layouts.at(rows[i].file), entry);
     const auto [claim, is_new] =
         claims.try_emplace(row.stored ? entry.name + entry.version : entry.path);
@@ -185,6 +196,7 @@ void ListRows(storage::Storage& storage, const LabelSource& source, std::span<co
     }
     claim->second.negative |= row.negative;
     claim->second.uncertain |= row.uncertain;
+    claim->second.set_aside |= row.set_aside;
     if (i + 1 < rows.size() && rows[i + 1].key == rows[i].key) continue;
     for (auto& [path, finished] : claims) emit(Finish(std::move(finished), source, reserved));
     claims.clear();
@@ -211,7 +223,8 @@ Json ToJson(const LabelSource& source) {
   Json json = {{"files", Json::array()},
                {"folders", Json::array()},
                {"multi_label", source.multi_label},
-               {"negatives", source.negatives}};
+               {"negatives", source.negatives},
+               {"whole_labels", source.whole_labels}};
   for (const LabelFile& file : source.files) {
     json["files"].push_back({{"object", ObjectToJson(file.object)},
                              {"root", EscapeBytes(file.root)},
@@ -225,7 +238,9 @@ Json ToJson(const LabelSource& source) {
 }
 
 LabelSource LabelSourceFromJson(const Json& json) {
-  LabelSource source{.multi_label = json.at("multi_label"), .negatives = json.at("negatives")};
+  LabelSource source{.multi_label = json.at("multi_label"),
+                     .negatives = json.at("negatives"),
+                     .whole_labels = json.value("whole_labels", false)};
   for (const Json& file : json.at("files")) {
     source.files.push_back({ObjectFromJson(file.at("object")), BytesFromJson(file.at("root")),
                             BytesFromJson(file.at("base")), SplitFromJson(file.at("split")),

@@ -20,6 +20,7 @@ struct LabelSource {
   std::vector<FolderSource> folders;  // The job's other sources, which no row may point into.
   bool multi_label = false;
   std::string negatives = {};  // The option.
+  bool whole_labels = false;   // 1.0 is the class 1.
 };
 
 Json ToJson(const LabelSource& source);

@@ -105,12 +105,27 @@ TEST_P(LabelFiles, MetadataReplacesFolderLabels) {
               ElementsAre("cat/a.jpg: cat", "metadata.csv: ignored not_an_image"));
 }
 
-TEST_P(LabelFiles, NotesWhatLooksUnintended) {
-  Entries(Csv("a.jpg,Cat\nb.jpg,cat\nc.jpg,cafe|dog,ant"));
-  EXPECT_THAT(
-      layout().notes,
-      ElementsAre(HasSubstr("--root"), HasSubstr("line 3 of all.csv gives one image 2 labels"),
-                  HasSubstr("--label-separator"), HasSubstr("'Cat' and 'cat'")));
+TEST_P(LabelFiles, NotesARowThatMakesTheDatasetMultiLabel) {
+  Touch({"photos/a.jpg", "photos/b.jpg"});
+  Entries(Csv("a.jpg,cat\nb.jpg,dog,ant"));
+  EXPECT_THAT(layout().notes, ElementsAre(HasSubstr("line 2 of all.csv gives one image 2 labels")));
+}
+
+TEST_P(LabelFiles, FindsPathsFromAnotherMachineByTheirLongestEnd) {
+  Touch({"photos/x/cat/1.jpg", "photos/x/dog/1.jpg", "photos/y/2.jpg", "photos/train/3.jpg"});
+  EXPECT_THAT(Entries(Csv("C:\\me\\cat\\1.jpg,a\n/no/such/dog/1,b\n/no/such/upload/2.jpg,b\n"
+                          "/no/such/test/3.jpg,a")),
+              ElementsAre("/no/such/test/3.jpg: rejected missing", "x/cat/1.jpg: a",
+                          "x/dog/1.jpg: b", "y/2.jpg: b"));
+  EXPECT_THAT(Listing(Csv("/no/such/1.jpg,a")), Fails(ErrorKind::kData, "could be"));
+  EXPECT_THAT(Listing(Csv("/no/a/2.jpg,a\n/no/b/2.jpg,b")), Fails(ErrorKind::kData, "fits either"));
+}
+
+TEST_P(LabelFiles, APatternNamesSeveral) {
+  Touch({"photos/a.jpg", "photos/b.jpg"});
+  Write("photos/0.jsonl", R"({"path": "a.jpg", "label": 1.0})");
+  Write("photos/1.jsonl", R"({"path": "b.jpg", "label": 1})");
+  EXPECT_THAT(Entries({At("photos/*.jsonl")}), ElementsAre("a.jpg: 1", "b.jpg: 1"));
 }
 
 }  // namespace

@@ -49,6 +49,7 @@ class RecordDriver final : public Driver {
  private:
   std::vector<storage::ObjectInfo> FilesAt(const Location& location) const {
     if (ArchiveStem(location.path)) return {};
+    if (!location.file && !LabelFilesMatching(context_.storage, location.path).empty()) return {};
     if (!location.file) return dataset::FindRecordFiles(context_.storage, location.path);
     if (!dataset::HoldsRecords(context_.storage, *location.file)) return {};
     return {*location.file};

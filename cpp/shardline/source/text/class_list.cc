@@ -8,8 +8,7 @@
 namespace shardline::source {
 
 std::vector<std::string> ReadClassList(storage::Storage& storage, const std::string& path,
-                                       const std::string& encoding,
-                                       std::vector<std::string>* /*notes*/) {
+                                       const std::string& encoding) {
   const std::optional<storage::ObjectInfo> file = storage.Stat(path);
   if (!file) {
     throw Error(ErrorKind::kNotFound, "the class list {} does not exist; check the path",

@@ -7,7 +7,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "shardline/base/error.h"
 #include "shardline/storage/objects.h"
@@ -37,8 +36,6 @@ class LineReader {
   const std::string& path() const { return path_; }
   std::uint64_t line() const { return line_; }  // Of the last one returned, from 1.
   std::uint64_t bytes_read() const { return bytes_read_; }
-  void NoteEncoding(std::vector<std::string>& /*notes*/) const {}
-
   // An error in the data, naming the file and the line.
   Error Problem(std::uint64_t line, std::string_view cause) const;
   Error RowTooLong(std::uint64_t line) const;

@@ -19,6 +19,12 @@ LabelSummary LabelSorter::Add(storage::Storage& storage, LabelFile file, const O
   };
   LabelSummary summary = ScanLabelFile(storage, file, options, keep, progress);
   file.split_folders &= summary.in_split_folders;
+  // Where something else names the splits, no column has to.
+  if (file.split_folders || file.layout.find("{split}") != std::string::npos ||
+      (file.split && file.split != dataset::Split::kTrain)) {
+    summary.unread_splits.clear();
+  }
+  summary_.AddLabelsOf(summary);
   source_.files.push_back(std::move(file));
   source_.multi_label |= summary.multi_label || options.multi_label ||
                          !options.label_separator.empty() || options.negatives == "keep";

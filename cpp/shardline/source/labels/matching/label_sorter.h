@@ -27,6 +27,10 @@ class LabelSorter {
   // Class folders, which no row may point into.
   void Reserve(FolderSource folder) { source_.folders.push_back(std::move(folder)); }
 
+  // Has labels such as 1.0 listed as 1.
+  void MakeLabelsWhole() { source_.whole_labels = true; }
+
+  const LabelSummary& summary() const { return summary_; }  // Of all the files' labels.
   const LabelSource& source() const { return source_; }
   std::uint64_t rows() const { return rows_; }
 
@@ -35,6 +39,7 @@ class LabelSorter {
 
  private:
   LabelSource source_;
+  LabelSummary summary_;
   Sorter sorter_;
   std::uint64_t rows_ = 0;
   const BlockCursor* next_ = nullptr;  // The first row that is in no block yet.

@@ -14,6 +14,7 @@
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
 #include "shardline/base/threads/thread_pool.h"
+#include "shardline/source/labels/parsing/columns.h"
 #include "shardline/source/listing/lister.h"
 #include "shardline/source/selection/names.h"
 
@@ -26,9 +27,16 @@ std::string Decomposed(const std::string& text) {
   return result ? reinterpret_cast<const char*>(result.get()) : text;
 }
 
+// An id such as 1000.0, which a column of floats makes of 1000.
+std::string WithWholeId(std::string_view path) {
+  if (!path.ends_with(".0")) return std::string(path);
+  return std::string(storage::FolderOf(path)) + WithoutZeroFraction(storage::NameOf(path));
+}
+
 // Folders and files are often made by different tools, so each may be spelt its own way.
 std::set<std::string> OtherSpellings(const Reference& reference) {
   const std::string written = reference.path.substr(reference.root_size);
+  if (std::string whole = WithWholeId(reference.path); whole != reference.path) return {whole};
   if (std::ranges::all_of(written, [](unsigned char c) { return c < 0x80; })) return {};
   const auto forms = [&](std::string_view part) {
     const std::string composed = ComposeAccents(part);
@@ -168,7 +176,9 @@ Reference ResolvePath(const std::string& root, std::string_view written) {
   return {std::move(path), root_size};
 }
 
-std::string KeyOf(std::string_view path) { return ComposeAccents(WithoutImageExtension(path)); }
+std::string KeyOf(std::string_view path) {
+  return ComposeAccents(WithWholeId(WithoutImageExtension(path)));
+}
 
 std::vector<Located> Locate(storage::Storage& storage, const std::vector<Reference>& references) {
   std::vector<Located> located(references.size());

@@ -30,8 +30,8 @@ struct Located {
 };
 
 // Finds each file under its exact path, or else with an image's extension added or in another case,
-// or with its accents composed otherwise. A bucket is asked for pages, never more than one for
-// each reference.
+// with its accents composed otherwise, or without the .0 of an id. A bucket is asked for pages,
+// never more than one for each reference.
 std::vector<Located> Locate(storage::Storage& storage, const std::vector<Reference>& references);
 
 }  // namespace shardline::source

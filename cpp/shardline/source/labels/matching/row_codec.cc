@@ -18,6 +18,7 @@ enum RowField : std::uint8_t {
   kGroupField,
   kNegativeField,
   kUncertainField,
+  kSetAsideField,
   kColumnsField,
   kOffsetField,  // These three are of a stored image, and come in this order.
   kSizeField,
@@ -36,6 +37,7 @@ void EncodeRow(std::size_t file, const Row& row, std::string& bytes) {
   if (!row.group.empty()) writer.add_bytes(kGroupField, row.group);
   if (row.negative) writer.add_bool(kNegativeField, true);
   if (row.uncertain) writer.add_bool(kUncertainField, true);
+  if (row.set_aside) writer.add_bool(kSetAsideField, true);
   if (!row.columns.empty()) writer.add_bytes(kColumnsField, row.columns);
   if (row.stored) {
     writer.add_uint64(kOffsetField, row.stored->offset);
@@ -64,6 +66,7 @@ Row DecodeRow(std::string_view bytes, std::size_t& file) {
       case kGroupField:     row.group = reader.get_bytes(); break;
       case kNegativeField:  row.negative = reader.get_bool(); break;
       case kUncertainField: row.uncertain = reader.get_bool(); break;
+      case kSetAsideField:  row.set_aside = reader.get_bool(); break;
       case kColumnsField:   row.columns = reader.get_bytes(); break;
       case kOffsetField:    stored.offset = reader.get_uint64(); break;
       case kSizeField:      stored.size = reader.get_uint64(); break;

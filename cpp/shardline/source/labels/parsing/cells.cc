@@ -35,8 +35,7 @@ bool ClosesQuote(std::string_view line) {
 
 // Fills `cells` from `count` on. At a quote that stays open it stops, with `text` and `count` at
 // the start of that cell.
-bool SplitQuoted(std::string_view& text, char delimiter, std::string_view quotes, Cells& cells,
-                 std::size_t& count) {
+bool SplitQuoted(std::string_view& text, char delimiter, Cells& cells, std::size_t& count) {
   for (bool more = true; more; ++count) {
     while (!text.empty() && IsGap(text[0]) && (text[0] != '\t' || delimiter != '\t')) {
       text.remove_prefix(1);
@@ -44,7 +43,7 @@ bool SplitQuoted(std::string_view& text, char delimiter, std::string_view quotes
     // Strings are reused from row to row, to spare an allocation for each cell.
     std::string& cell = count < cells.size() ? cells[count] : cells.emplace_back();
     cell.clear();
-    const bool quoted = !text.empty() && quotes.find(text[0]) != std::string_view::npos;
+    const bool quoted = text.starts_with('"');
     std::string_view rest = text;
     if (quoted && !TakeQuoted(rest, cell)) return false;
     text = rest;
@@ -115,20 +114,13 @@ bool RowSplitter::Add(std::string_view line) {
   }
   const bool ended = delimiter_ == kPathThenLabel
                          ? SplitPathThenLabel(text, cells_)
-                         : SplitQuoted(text, delimiter_, "\"", cells_, finished_);
+                         : SplitQuoted(text, delimiter_, cells_, finished_);
   if (!ended) rest_ = std::string(text);
   return ended;
 }
 
 bool IsRemark(std::string_view text) {
   return text.starts_with('#') || text.starts_with("//") || text.starts_with("```");
-}
-
-Cells SplitListItems(std::string_view text) {
-  Cells items;
-  std::string_view rest = text;
-  std::size_t count = 0;
-  return SplitQuoted(rest, ',', "'\"", items, count) ? items : Cells{std::string(text)};
 }
 
 }  // namespace shardline::source

@@ -35,7 +35,4 @@ class RowSplitter {
 // A comment, or the fence round text pasted from a web page.
 bool IsRemark(std::string_view text);
 
-// The items of 'a', "b", 3.
-Cells SplitListItems(std::string_view text);
-
 }  // namespace shardline::source

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <numeric>
 #include <utility>
 
@@ -25,6 +26,7 @@ class ColumnFinder {
       if (sample.header.empty()) width_ = std::max(width_, row.size());
     }
     taken_.resize(width_);
+    boxes_ = Boxes();
   }
 
   // The column that a flag names.
@@ -37,6 +39,8 @@ class ColumnFinder {
             .what(),
         Printable(Listed(All())));
   }
+
+  bool Has(std::string_view name) const { return Called(name).has_value(); }
 
   Indexes GivenLabels(std::string_view names) {
     if (Called(names)) return {Given("--label-column", names)};
@@ -96,6 +100,7 @@ class ColumnFinder {
   // Divides the columns that have no part in the reading.
   void Keep(const std::string& names, bool may_be_absent, Columns& columns) {
     columns.left_out = Free([&](std::size_t i) { return !PlainName(Name(i)).empty(); });
+    columns.spare = columns.left_out;
     if (Called(names)) {
       columns.kept = {*Called(names)};
     } else if (names == "all") {
@@ -112,7 +117,8 @@ class ColumnFinder {
 
   Indexes Labels(bool may_lack_labels, std::size_t path) {
     for (int rank = 0; rank < 3; ++rank) {
-      const Indexes found = Named(Role::kLabel, rank);
+      Indexes found = Named(Role::kLabel, rank);
+      std::erase_if(found, [&](std::size_t i) { return IsBox(i); });
       if (!found.empty()) return {Only(found, "the labels", "--label-column")};
     }
     if (may_lack_labels) return {};
@@ -126,10 +132,7 @@ class ColumnFinder {
       if (rest.size() == 1) throw RowNumbersAreNoClasses(rest[0]);
       rest.erase(rest.begin());
     }
-    if (sample_.header.empty() && rest.size() == 5 &&
-        std::ranges::all_of(sample_.rows, EndsInBox)) {
-      rest.resize(1);
-    }
+    if (sample_.header.empty()) DropCoordinates(rest);
     return {Only(rest, "the labels", "--label-column")};
   }
 
@@ -151,12 +154,42 @@ class ColumnFinder {
     return number >= 1 && number <= width_ ? std::optional(number - 1) : std::nullopt;
   }
 
+  // The columns whose headings say that they hold coordinates.
+  Indexes Boxes() const {
+    const auto has_digit = [](std::string_view cell) {
+      return cell.find_first_of("0123456789") != std::string_view::npos;
+    };
+    const auto named = [&](std::string_view names) {
+      return Free([&](std::size_t i) {
+        return IsOneOf(names, Name(i)) && Every(i, has_digit) && !HoldsFlags(i) &&
+               !Any(i, HasImageExtension);
+      });
+    };
+    Indexes found = named(
+        " x y w h x0 y0 x1 y1 x2 y2 xmin ymin xmax ymax xtl ytl xbr ybr cx cy xcenter ycenter left"
+        " top right bottom width height bboxx bboxy bboxw bboxh bboxwidth bboxheight ");
+    if (found.size() < 4) found = named(" x y ");
+    if (found.size() < 2) found.clear();
+    std::ranges::copy(named(" box boxes bbox bboxes boundingbox "), std::back_inserter(found));
+    return found;
+  }
+
+  bool IsBox(std::size_t column) const { return std::ranges::count(boxes_, column) > 0; }
+
+  // Without headings, four columns of numbers or more are a box, with its class on either side.
+  void DropCoordinates(Indexes& columns) const {
+    Indexes words = columns;
+    if (std::erase_if(words, [&](std::size_t i) { return Every(i, IsNumberCell); }) < 4) return;
+    if (words.empty() && columns.size() > 4) words = {columns.front(), columns.back()};
+    columns = std::move(words);
+  }
+
   // Not the index that pandas adds, another id, or a caption.
   bool MayHoldLabels(std::size_t column) const {
     if (sample_.header.empty()) return Any(column, [](std::string_view) { return true; });
     const std::string name = PlainName(Name(column));
     return !name.empty() && !RankAs(Role::kPath, name) && name != "unnamed0" && name != "index" &&
-           name != "text" && name != "caption" && name != "prompt";
+           name != "text" && name != "caption" && name != "prompt" && !IsBox(column);
   }
 
   bool CountsRows(std::size_t column) const {
@@ -237,8 +270,16 @@ class ColumnFinder {
     Suggestions ways;
     if (key == "path_column" && sample_.header.empty()) ways = LayoutsForLists();
     if (key == "label_column") ways = found.empty() ? LayoutsForLists() : AsClassColumns(found);
-    for (const std::size_t column : found.empty() ? Free() : found)
+    const auto may_hold_it = [&](std::size_t i) {
+      return !IsBox(i) && (key != "label_column" || !sample_.header.empty());
+    };
+    for (const std::size_t column : found.empty() ? Free(may_hold_it) : found) {
       ways.push_back(Giving(key, Key(column)));
+    }
+    // Without headings, all the cells after the path may be labels.
+    if (key == "label_column" && sample_.header.empty() && !found.empty() && found[0] > 0) {
+      ways.push_back(Giving("multi_label", "true"));
+    }
     throw lines_
         .Problem(sample_.line,
                  fmt::format("{} of the {} {} hold {}; name one with {}",
@@ -266,6 +307,7 @@ class ColumnFinder {
   const LineReader& lines_;
   std::size_t width_;
   std::vector<bool> taken_;
+  Indexes boxes_;
 };
 
 }  // namespace
@@ -285,7 +327,10 @@ Columns FindColumns(const TableSample& sample, const Options& options, const Lin
   Columns columns;
   // Flags come first, so that what they name is not taken for something else.
   if (!options.label_column.empty()) columns.labels = finder.GivenLabels(options.label_column);
-  if (!options.split_column.empty() && options.split_column != "none") {
+  // A file that is wholly for validation or test need not have that column.
+  const bool has_one_split = lines.path() == options.validation || lines.path() == options.test;
+  if (!options.split_column.empty() && options.split_column != "none" &&
+      (!has_one_split || finder.Has(options.split_column))) {
     columns.split = finder.Given("--split-column", options.split_column);
   }
   if (!options.group_by.empty()) columns.group = finder.Given("--group-by", options.group_by);
@@ -309,6 +354,9 @@ Columns FindColumns(const TableSample& sample, const Options& options, const Lin
     columns.labels = finder.Labels(may_lack_labels, columns.path);
   }
   finder.Keep(options.keep_columns, may_lack_labels, columns);
+  if (columns.split || !columns.split_flags.empty() || !options.split_column.empty()) {
+    columns.spare.clear();
+  }
   return columns;
 }
 

@@ -21,6 +21,9 @@ enum class Role : std::uint8_t { kPath, kLabel, kSplit };
 // Without case, spaces and punctuation, so that "File Name" is "file_name".
 std::string PlainName(std::string_view name);
 
+// Whether the PlainName is one of `words`, which each have a space on either side.
+bool IsOneOf(std::string_view words, std::string_view name);
+
 // How usual a column's name is for the role: 0 for the most, nothing if not at all.
 std::optional<int> RankAs(Role role, std::string_view name);
 
@@ -31,8 +34,11 @@ bool IsSplitCell(std::string_view cell);
 std::optional<double> ParseNumberCell(std::string_view cell);
 bool IsNumberCell(std::string_view cell);
 
-// Whether the row is an image, its class, and the four coordinates of a box.
-bool EndsInBox(const Cells& row);
+// "7" for 7.0, 7. or 7.000e+00, as a column of floats spells it. Other text is unchanged.
+std::string WithoutZeroFraction(std::string_view cell);
+
+// What spreadsheets, pandas and databases write for no value.
+bool MeansNoValue(std::string_view cell);
 
 // The value of a cell in a column for one class.
 std::optional<bool> ParseFlagCell(std::string_view cell);
@@ -59,6 +65,7 @@ struct Columns {
   std::optional<std::size_t> confidence = {};
   std::vector<std::size_t> kept = {};
   std::vector<std::size_t> left_out = {};
+  std::vector<std::size_t> spare = {};  // Not read, and may name the splits, as no other does.
 };
 
 // Ways to label a list that has only paths.

@@ -44,6 +44,10 @@ class JsonRows final : public RowReader {
     }
     if (columns.group) row.group = Text(value(*columns.group), "", row);
     ReadQualifiers(columns, keys_, [&](std::size_t i) { return Text(value(i), "", row); }, row);
+    for (const std::size_t column : columns.spare) {
+      const auto* text = value(column).get_ptr<const std::string*>();
+      if (text != nullptr) NoteSpareCell(keys_[column], TrimBlank(*text));
+    }
     Json kept;
     for (const std::size_t column : columns.kept) kept[keys_[column]] = value(column);
     if (!kept.is_null()) row.columns = CompactJson(kept);
@@ -103,7 +107,7 @@ class JsonRows final : public RowReader {
       if (!object.contains(key)) keys_.push_back(key);
     }
     columns_ = FindColumns({line, keys_, {values}}, options(), lines(), true);
-    NoteLeftOut(columns_, keys_);
+    NoteColumns(columns_, keys_);
     if (!std::exchange(started_, true)) RememberNamedKeys();
     return columns_;
   }
@@ -119,21 +123,13 @@ class JsonRows final : public RowReader {
   }
 
   void ReadLabels(const Json& value, Row& row) {
-    if (!value.is_array()) return AddLabels(Text(value, "displayName", row), row);
-    row.label_list = true;
-    for (const Json& item : value) AddLabels(Text(item, "displayName", row), row);
+    if (value.is_string() && !holds_corrections()) return AddLabels(TextOf(value), row);
+    AddLabelsIn(value, row);
   }
 
   // A plain value, or the one under `key` if it is wrapped in an object.
   std::string Text(const Json& value, const char* key, const Row& row) {
-    if (value.is_null()) return {};
-    if (value.is_string()) {
-      const auto& whole = value.get_ref<const std::string&>();
-      if (holds_corrections()) return UnescapeBytes(whole);
-      const std::string_view text = TrimBlank(whole);
-      return from_python_ ? UnescapeBytes(text) : std::string(text);
-    }
-    if (value.is_primitive()) return value.dump();
+    if (value.is_primitive()) return TextOf(value);
     if (value.is_object()) return value.contains(key) ? Text(value[key], key, row) : "";
     throw lines().Problem(row.line, "there is a list where one value belongs");
   }

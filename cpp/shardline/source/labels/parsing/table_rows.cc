@@ -16,7 +16,7 @@ class TableRows final : public RowReader {
   TableRows(std::unique_ptr<LineReader> reader, const Options& options)
       : RowReader(std::move(reader), options), shape_(FindTableShape(lines(), options)) {
     while (lines().line() + 1 < shape_.first_line && lines().Next()) continue;
-    if (shape_.columns) NoteLeftOut(*shape_.columns, shape_.header);
+    if (shape_.columns) NoteColumns(*shape_.columns, shape_.header);
     boxes_ = shape_.columns && !shape_.header.empty() && !shape_.columns->labels.empty() &&
              PlainName(shape_.header[shape_.columns->labels[0]]) == "predictionstring";
   }
@@ -114,6 +114,8 @@ class TableRows final : public RowReader {
     }
     ReadQualifiers(
         columns, shape_.header, [&](std::size_t i) { return std::string(Cell(i)); }, row);
+    for (const std::size_t column : columns.spare)
+      NoteSpareCell(shape_.header[column], Cell(column));
     for (const std::size_t column : columns.kept) Keep(column, row);
     if (!row.columns.empty()) row.columns += '}';
   }
@@ -139,7 +141,7 @@ class TableRows final : public RowReader {
   }
 
   // ImageNet on Kaggle: a class and four coordinates for each object.
-  void ReadBoxes(std::string_view cell, Row& row) const {
+  void ReadBoxes(std::string_view cell, Row& row) {
     Cells words;
     SplitCells(cell, kBlanks, words);
     for (std::size_t i = 0; i < words.size(); i += 5) AddLabels(words[i], row);
@@ -159,7 +161,7 @@ class TableRows final : public RowReader {
           .Problem(row.line,
                    "several numbers follow the image; if each is a label, pass "
                    "--label-separator ' ', or else add a header that names the columns")
-          .With({Giving("label_separator", " ")});
+          .With({Giving("label_separator", " "), Giving("delimiter", "blanks")});
     }
   }
 

@@ -41,7 +41,7 @@ struct Evidence {
   int usual_names;      // In its header.
   std::ptrdiff_t image_rows;
   bool splits_most_rows;
-  bool has_split_column;
+  bool has_third_column;
   std::ptrdiff_t rows_split;
 
   auto operator<=>(const Evidence&) const = default;
@@ -78,7 +78,7 @@ class Reading {
             .usual_names = usual_names_,
             .image_rows = image_rows_,
             .splits_most_rows = splits_most,
-            .has_split_column = HasSplitColumn(),
+            .has_third_column = HasSplitColumn() || HasGradeColumn(),
             .rows_split = rows_split};
   }
 
@@ -172,6 +172,19 @@ class Reading {
                        has_split);
   }
 
+  // Tells "a.jpg 0.5 mono" from "a.jpg 5 euros".
+  bool HasGradeColumn() const {
+    if (delimiter_ != kBlanks || image_rows_ == 0 || !options_.label_separator.empty() ||
+        (options_.as_read && options_.label_column.empty())) {
+      return false;
+    }
+    const std::size_t width = rows_[first_image_].size();
+    return std::all_of(rows_.begin() + first_image_, rows_.end(), [&](const Cells& row) {
+      return row.empty() || (width > 2 && row.size() == width && IsNumberCell(row[1]) &&
+                             row[1].find('.') != std::string::npos);
+    });
+  }
+
   char delimiter_;
   const Options& options_;
   std::vector<Cells> rows_;  // One for each line.
@@ -181,10 +194,30 @@ class Reading {
   std::optional<std::size_t> header_;
 };
 
+// Lists of labels differ in length. Where they never do, and one place always holds a number or a
+// split, the rows are a table.
+bool HasFixedColumns(const TableSample& sample) {
+  std::vector<Cells> rows;
+  for (const Cells& row : sample.rows) {
+    const auto labels = row.begin() + (StartsWithSplit(row) ? 2 : 1);
+    if (labels != row.end()) rows.emplace_back(labels, row.end());
+  }
+  const std::size_t width = rows.empty() ? 0 : rows[0].size();
+  const auto has_width = [&](const Cells& row) { return row.size() == width; };
+  if (width < 2 || !std::ranges::all_of(rows, has_width)) return false;
+  for (std::size_t i = 0; i < width; ++i) {
+    const auto is_no_name = [&](const Cells& row) {
+      return IsNumberCell(row[i]) || (i > 0 && IsSplitCell(row[i]));
+    };
+    if (std::ranges::all_of(rows, is_no_name)) return true;
+  }
+  return false;
+}
+
 bool HasVertexRows(const TableSample& sample, const Options& options) {
   if (!sample.header.empty() || !options.path_column.empty() || !options.label_column.empty() ||
       !options.group_by.empty() || !options.confidence_column.empty() ||
-      !options.keep_columns.empty() || std::ranges::all_of(sample.rows, EndsInBox) ||
+      !options.keep_columns.empty() || (!options.multi_label && HasFixedColumns(sample)) ||
       (!options.split_column.empty() && options.split_column != "none")) {
     return false;
   }

@@ -1,8 +1,11 @@
 // What headings and cells usually say.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cmath>
 
 #include "shardline/base/text/text.h"
 #include "shardline/source/labels/parsing/columns.h"
@@ -20,7 +23,7 @@ constexpr std::array<std::array<std::string_view, 3>, 3> kUsualNames = {{
     {" label labels class classes classname labelname category categories"
      " classificationannotation classificationannotations ",
      " target targets tag tags species breed diagnosis dx predictionstring ",
-     " classid classindex labelid categoryid y "},
+     " classid classindex labelid categoryid y choice choices "},
     {" split mluse dataitemresourcelabels ",
      " set subset dataset datasplit partition phase stage usage ", ""},
 }};
@@ -28,6 +31,8 @@ constexpr std::array<std::array<std::string_view, 3>, 3> kUsualNames = {{
 }  // namespace
 
 std::optional<double> ParseNumberCell(std::string_view cell) {
+  // Most labels are words, and this runs for each.
+  if (cell.empty() || cell.front() > '9') return std::nullopt;
   std::string text(cell);
   std::ranges::replace(text, ',', '.');
   return ParseDouble(text);
@@ -35,10 +40,30 @@ std::optional<double> ParseNumberCell(std::string_view cell) {
 
 bool IsNumberCell(std::string_view cell) { return ParseNumberCell(cell).has_value(); }
 
+std::string WithoutZeroFraction(std::string_view cell) {
+  const std::size_t point = cell.find('.');
+  const std::optional<double> number = point < cell.size() ? ParseDouble(cell) : std::nullopt;
+  if (!number || point == 0 || *number != std::floor(*number)) return std::string(cell);
+  if (cell.find_first_not_of('0', point + 1) > cell.size()) {
+    return cell.starts_with('-') && *number == 0 ? "0" : std::string(cell.substr(0, point));
+  }
+  constexpr double kLargestExact = 1e15;
+  return std::abs(*number) < kLargestExact ? fmt::format("{:.0f}", *number) : std::string(cell);
+}
+
+bool MeansNoValue(std::string_view cell) {
+  constexpr std::array<std::string_view, 6> kWords = {"#N/A", "N/A", "<NA>", "NaN", "NULL", "\\N"};
+  return cell.empty() || std::ranges::find(kWords, cell) != kWords.end();
+}
+
 std::string PlainName(std::string_view name) {
   std::string plain = AsciiLower(ComposeAccents(name));
   std::erase_if(plain, [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0; });
   return plain;
+}
+
+bool IsOneOf(std::string_view words, std::string_view name) {
+  return words.find(" " + PlainName(name) + " ") != std::string_view::npos;
 }
 
 std::optional<int> RankAs(Role role, std::string_view name) {
@@ -66,11 +91,6 @@ std::optional<bool> ParseFlagCell(std::string_view cell) {
 
 bool IsUncertainCell(std::string_view cell) {
   return cell == "-1" || cell == "-1.0" || cell == "-1,0" || cell == "?";
-}
-
-bool EndsInBox(const Cells& row) {
-  return row.size() == 6 && !IsNumberCell(row[1]) &&
-         std::all_of(row.begin() + 2, row.end(), IsNumberCell);
 }
 
 std::optional<dataset::Split> SplitOfFlagColumn(std::string_view name) {
