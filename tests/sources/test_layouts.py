@@ -1,5 +1,6 @@
 """--layout, and the doubts that lead to it."""
 
+import json
 import random
 import shutil
 
@@ -278,6 +279,14 @@ def test_labels_in_a_file_that_is_not_read_lead_to_the_recipes(name, tmp_path):
     source = images_at(tmp_path / "in", *(f"data/{i}.jpg" for i in range(4)))
     unpacked(source, {name: b'{"classes": ["a", "b"], "labels": {"0": 1}}'})
     assert f"in {name}, docs/data/recipes.md" in attempt("pack", source, tmp_path / "ds")["error"]
+
+
+def test_json_that_knows_nothing_of_the_folders_leads_to_the_recipes(tmp_path):
+    source = images_at(tmp_path / "in", *GOOD)
+    (source / "labels.json").write_text(json.dumps(dict.fromkeys(GOOD, "ripe")))
+    assert "docs/data/recipes.md" in attempt("pack", source, tmp_path / "ds")["error"]
+    (source / "labels.json").write_text(json.dumps({name: name[0] for name in GOOD}))
+    assert cli_json("pack", source, tmp_path / "ds")["classes"] == ["a", "b"]
 
 
 def test_names_with_backslashes_get_a_layout_that_matches(tmp_path):

@@ -106,6 +106,24 @@ bool DividesFolders(RowReader& reader, const Images& images) {
   return (named - agreeing) * 10 > named;
 }
 
+// For JSON, whose forms are too many to read: whether it names images but none of their folders.
+bool IgnoresFolders(std::string_view json, const Images& images) {
+  std::set<std::string_view> strings;
+  std::set<std::string_view> files;
+  for (const std::string_view text : SplitText(json, '"')) {
+    strings.insert(text);
+    files.insert(storage::NameOf(text));
+  }
+  bool names_images = false;
+  for (const Sample::Image& image : images) {
+    for (const std::string& label : image.labels) {
+      if (strings.contains(label) || ParseUnsigned(label)) return false;
+    }
+    names_images = names_images || files.contains(storage::NameOf(image.name));
+  }
+  return names_images;
+}
+
 bool IsNamedForLabels(const Sample::File& file) {
   const std::string name = PlainName(file.name);
   return std::ranges::any_of(std::vector{"label", "annotation", "groundtruth"},
@@ -138,21 +156,31 @@ std::optional<Doubt> DoubtArchives(storage::Storage& storage, const Options& opt
 
 std::optional<Doubt> DoubtLabelFile(storage::Storage& storage, const Options& options,
                                     const Sample& sample) {
+  constexpr std::uint64_t kMostJsonBytes = 32 << 20;
   for (const Sample::File& file : Unmentioned(sample.label_files(), options)) {
     if (file.depth > 0 || !IsNamedForLabels(file)) continue;
     ArchiveView view(storage, options);
     try {
       const std::optional<storage::ObjectInfo> object = view.Stat(file.path);
-      if (!object || !DividesFolders(*RowReader::Open(view, *object, options), sample.images()))
-        continue;
+      if (!object) continue;
+      if (ExtensionOf(file.name) == "json" && object->size <= kMostJsonBytes &&
+          IgnoresFolders(view.Read({.path = file.path}).get(), sample.images())) {
+        return Doubt{
+            fmt::format("its folders are read as the classes, but {} labels the images "
+                        "and has no such class. docs/data/recipes.md shows how to pack its labels",
+                        Printable(file.name)),
+            Suggestions{Giving("source", file.path)}, true};
+      }
+      if (DividesFolders(*RowReader::Open(view, *object, options), sample.images())) {
+        return Doubt{fmt::format("its folders are read as the classes, but {} gives the images in "
+                                 "one folder different labels",
+                                 Printable(file.name)),
+                     Suggestions{Giving("source", file.path)}, true};
+      }
     } catch (const Error& error) {
+      // Otherwise it is no label file that we read.
       if (error.kind() == ErrorKind::kCancelled) throw;
-      continue;  // It is no label file that we read.
     }
-    return Doubt{fmt::format("its folders are read as the classes, but {} gives the images in one "
-                             "folder different labels",
-                             Printable(file.name)),
-                 Suggestions{Giving("source", file.path)}, true};
   }
   return std::nullopt;
 }
