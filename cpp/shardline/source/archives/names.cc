@@ -47,7 +47,7 @@ std::string AdviceOnUnread(std::string_view path) {
                             kBytes, "");
   static const Regex kBarePiece(R"((?is)^(.*)(\.part[._-]?)(a[a-z]|a?[*?]+)$)", kBytes, "");
   if (const auto found = kOtherFormat.Search(path); !found.empty()) {
-    return fmt::format("a {} archive, which is not read. Unpack it, and pack the folder", found[1]);
+    return fmt::format("a {} archive, which is not read; unpack it, and pack the folder", found[1]);
   }
   if (const auto found = kZipVolume.Search(path); !found.empty()) {
     return fmt::format(
@@ -94,7 +94,7 @@ bool NamesSomeArchive(std::string_view path) {
 
 void RefuseUnreadArchive(std::string_view path) {
   const std::string advice = AdviceOnUnread(path);
-  if (!advice.empty()) throw Error(ErrorKind::kData, "{} is {}", Printable(path), advice);
+  if (!advice.empty()) throw Error(ErrorKind::kUsage, "{} is {}", Printable(path), advice);
 }
 
 }  // namespace shardline::source

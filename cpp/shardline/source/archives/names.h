@@ -21,7 +21,7 @@ std::vector<storage::ObjectInfo> ArchivesAt(storage::Storage& storage, const std
 // Whether the name is that of any archive, or of a part of one.
 bool NamesSomeArchive(std::string_view path);
 
-// Throws kData, with the way to make it readable, if it is a part or in a format that is not read.
+// Throws kUsage, with the way to make it readable, if it is a part or in a format that is not read.
 void RefuseUnreadArchive(std::string_view path);
 
 }  // namespace shardline::source
