@@ -218,6 +218,14 @@ def test_columns_without_headings_need_a_choice(form, classes):
     assert labels_after(*first) == numbered([classes[i % 2]] for i in range(4))
 
 
+def test_one_stray_cell_does_not_make_a_file_multi_label():
+    rows = [[f"{i}.jpg", "ab"[i % 2]] for i in range(60)]
+    rows[7].append("a")
+    images(*(row[0] for row in rows))
+    (way,) = stop(*save("labels.csv", rows), saying="line 8 of labels.csv gives one image several")
+    assert labels_after(*way)["7.jpg"] == ["a", "b"]
+
+
 def test_a_spare_column_of_splits_needs_a_choice():
     rows = [(f"{i}.jpg", "ab"[i % 2], "train" if i < 210 else "test") for i in range(214)]
     images(*(row[0] for row in rows))

@@ -238,17 +238,19 @@ LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, con
   std::uint64_t bytes_shown = 0;
   std::uint64_t rows = 0;
   std::uint64_t negatives = 0;
+  std::uint64_t rows_with_several = 0;
+  std::uint64_t first_with_several = 0;
+  bool has_lists = false;
   for (Row row; rows++ < file.most_rows && NextRow(*reader, file, row);) {
     const std::uint64_t bytes_read = reader->lines().bytes_read();
     stage.Advance(bytes_read - std::exchange(bytes_shown, bytes_read));
     negatives += row.negative ? 1 : 0;
     const Reference reference = ResolvePath(file.root, row.path);
     const std::string_view name = std::string_view(reference.path).substr(reference.root_size);
-    if (row.labels.size() > 1 && !row.label_list && !declared && !summary.multi_label) {
-      summary.notes.push_back(fmt::format(
-          "line {} of {} gives one image {} labels, which makes the dataset multi-label", row.line,
-          file_name, row.labels.size()));
+    if (row.labels.size() > 1 && !row.label_list && rows_with_several++ == 0) {
+      first_with_several = row.line;
     }
+    has_lists |= row.label_list;
     summary.multi_label |= row.label_list || row.labels.size() > 1;
     summary.holds_out |= row.split && row.split != dataset::Split::kTrain;
     summary.in_split_folders = summary.in_split_folders && SplitCalled(FirstFolder(name));
@@ -269,6 +271,21 @@ LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, con
                 "{} labels no image (read as {}); add rows, or name the labels with --label-column",
                 Printable(file.object.path), summary.description)
         .With(LayoutsForLists());
+  }
+  if (rows_with_several > 0 && !has_lists && !declared) {
+    const std::string fact =
+        fmt::format("line {} of {} gives one image several labels", first_with_several, file_name);
+    // So few may come from a stray comma, and would change what kind of model is trained.
+    constexpr std::uint64_t kRare = 50;
+    if (reader->TakesAllCells() && rows_with_several * kRare < summary.labelled_rows &&
+        !options.as_read) {
+      throw Error(ErrorKind::kData,
+                  "{}, but hardly any other line does ({} in {}). Keep one label in each, or pass "
+                  "--multi-label",
+                  fact, FormatCount(rows_with_several), FormatCount(summary.labelled_rows))
+          .With({Giving("multi_label", "true", "a multi-label dataset")});
+    }
+    summary.notes.push_back(fact + ", which makes the dataset multi-label");
   }
   if (search) {
     const std::uint64_t found = search->Finish(

@@ -108,7 +108,8 @@ TEST_P(LabelFiles, MetadataReplacesFolderLabels) {
 TEST_P(LabelFiles, NotesARowThatMakesTheDatasetMultiLabel) {
   Touch({"photos/a.jpg", "photos/b.jpg"});
   Entries(Csv("a.jpg,cat\nb.jpg,dog,ant"));
-  EXPECT_THAT(layout().notes, ElementsAre(HasSubstr("line 2 of all.csv gives one image 2 labels")));
+  EXPECT_THAT(layout().notes,
+              ElementsAre(HasSubstr("line 2 of all.csv gives one image several labels")));
 }
 
 TEST_P(LabelFiles, FindsPathsFromAnotherMachineByTheirLongestEnd) {

@@ -48,6 +48,13 @@ Error LineReader::RowTooLong(std::uint64_t line) const {
 }
 
 Error LineReader::NotInEncoding(std::uint64_t line) const {
+  if (decoder_) {
+    return Problem(line,
+                   fmt::format("this is not {} text. Name its encoding with --encoding or, if "
+                               "that flag is for another file, save this one as UTF-8 with a "
+                               "byte order mark (Excel's \"CSV UTF-8\")",
+                               encoding_));
+  }
   return Problem(line, fmt::format("this is not {} text; save the file as UTF-8, or name its "
                                    "encoding with --encoding, such as cp1252, cp1251 or shift_jis",
                                    encoding_));

@@ -72,6 +72,7 @@ bool ForeignPaths::Holds(const std::string& written) {
                            std::string_view("/\\~").find(written[0]) != std::string_view::npos;
   if (!leaves_root) return file_.misses_root;
   const Reference reference = ResolvePath(file_.root, written);
+  if (reference.root_size > 0 && !file_.misses_root) return false;
   const auto [folder, is_new] =
       is_there_.try_emplace(std::string(storage::FolderOf(reference.path)));
   if (is_new) {

@@ -69,6 +69,9 @@ class RowReader {
   // Of the one column of labels, if it has a heading.
   const std::string& label_heading() const { return label_heading_; }
 
+  // Whether every cell after a row's path is a label, however many there are.
+  virtual bool TakesAllCells() const { return false; }
+
   // Other ways to read the file, which may well make no sense.
   virtual Suggestions OtherReadings() const { return {}; }
 

@@ -35,6 +35,8 @@ class TableRows final : public RowReader {
     return text;
   }
 
+  bool TakesAllCells() const override { return !shape_.columns; }
+
   Suggestions OtherReadings() const override {
     Suggestions ways;
     if (shape_.delimiter == kPathThenLabel) ways.push_back(Giving("delimiter", "blanks"));
