@@ -64,6 +64,8 @@ void AddCommand(CLI::App& program, const job::CommandInfo& command, Json& argume
     // A required flag may still come from --config.
     AddFlag(app, option, arguments)->required(option.positional && option.required);
   }
+  // CLI11 reads on after -- only while some positional is empty, and this one always is.
+  if (list.Find("beam_flags") != nullptr) app.add_option("UNUSED");
 }
 
 }  // namespace shardline::cli

@@ -4,11 +4,13 @@ Each takes the command's flags as keyword arguments, with _ for -, and returns w
 prints. A failure is a `ShardlineError`. Progress and warnings go to stderr.
 """
 
+import contextlib
 import importlib
 import json
+import os
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from inspect import Parameter, cleandoc, signature
 from typing import Any, TypeVar, get_args
 
@@ -58,8 +60,9 @@ def pack(
     Args:
         source: A path, as for the program, or rows: a DataFrame or any iterable of dicts, each with
             a `path` or the image's `bytes`, a `label`, and perhaps a `split`, a `group` and more.
+            Several sources are a list of paths, among which may be one table of rows.
     """
-    with rows.as_source(source, flags) as arguments:
+    with _as_sources(source, flags) as arguments:
         report = _call("pack", arguments, progress, dataset=dataset).json
     if "classes" in report:  # A Dataflow job that is not awaited has none yet.
         report["classes"] = [escapes.unescape(name) for name in report["classes"]]
@@ -140,7 +143,7 @@ def run(
 
     `source` is as for `pack`, and `model` and `callbacks` as for `train` or `submit`.
     """
-    with rows.as_source(source, flags) as arguments:
+    with _as_sources(source, flags) as arguments:
         return _call_with_code("run", arguments, model, callbacks, output=output)
 
 
@@ -217,6 +220,25 @@ def pretrained(function: _Function) -> _Function:
     """Marks a model function as one that loads pretrained weights, so that it is fine-tuned."""
     vars(function)["pretrained"] = True
     return function
+
+
+@contextlib.contextmanager
+def _as_sources(source: Any, flags: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Like `rows.as_source`, but a list that holds a path is several sources."""
+    items = list(source) if isinstance(source, list | tuple) else []
+    tables = [i for i, item in enumerate(items) if not isinstance(item, str | os.PathLike)]
+    if len(tables) == len(items):
+        with rows.as_source(source, flags) as arguments:
+            yield arguments
+    elif not tables:
+        yield {**flags, "source": items}
+    elif len(tables) == 1:
+        with rows.as_source(items[tables[0]], flags) as arguments:
+            items[tables[0]] = arguments["source"]
+            # The rows' paths start from the working directory, but no other label file's do.
+            yield {**arguments, "root": flags.get("root"), "source": items}
+    else:
+        raise UsageError("a list of sources takes paths, and at most one table or list of rows")
 
 
 def _call_with_code(

@@ -94,7 +94,7 @@ def _cells(row: Any, number: int) -> dict[str, Any]:
         row = dict(zip(("path", "label", "split"), row, strict=False))
     if isinstance(row, str | os.PathLike):
         raise UsageError(
-            "SOURCE must be a path, not a list of paths. To pack these images, give each as "
+            "a row is a path. Give several sources as a list, or each image as "
             '{"path": ..., "label": ...}'
         )
     if not isinstance(row, Mapping):

@@ -324,7 +324,7 @@ def test_only_paths_are_shuffled(tmp_path):
         (["--no-wait"], "--no-wait needs --runner dataflow"),
         (["--wheel", "a.whl"], "--wheel needs --runner beam or dataflow"),
         (["--", "--direct_num_workers=2"], "needs --runner beam or dataflow"),
-        (["third"], "unexpected argument 'third'"),
+        (["--stratify", "third"], "unexpected argument 'third'"),
         (["--runner", "dataflow"], "Dataflow's workers cannot reach"),
     ],
 )

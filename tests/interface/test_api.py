@@ -68,7 +68,7 @@ def test_values_may_be_numpys_or_pythons_own():
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: shardline.pack(["a.jpg", "b.jpg"], "ds"), "SOURCE must be a path, not a list"),
+        (lambda: shardline.pack(["a", [], []], "ds"), "at most one table"),
         (lambda: shardline.pack([object()], "ds"), "row 1 is a object"),
         (lambda: shardline.pack(None, "ds"), "pack needs SOURCE"),
         (lambda: shardline.pack("in\0other", "ds"), "NUL"),

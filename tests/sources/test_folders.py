@@ -1,11 +1,24 @@
 """Class folders as people really have them."""
 
+import json
 import os
+import subprocess
 import unicodedata
 
 import pytest
 
-from support import class_folders, cli, cli_json, contents_of, encode, picture, rejections, write
+from support import (
+    PROGRAM,
+    attempt,
+    class_folders,
+    cli,
+    cli_json,
+    contents_of,
+    encode,
+    picture,
+    rejections,
+    write,
+)
 
 IMAGE = encode(picture(0))
 
@@ -80,7 +93,7 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
 @pytest.mark.parametrize(
     ("folders", "layout", "classes"),
     [
-        (["Training/bus", "dev/car"], "split folders", ["bus", "car"]),
+        (["Training/bus", "Training/car", "dev/car"], "split folders", ["bus", "car"]),
         (["train", "bus", "car"], "class folders", ["bus", "car", "train"]),
     ],
 )
@@ -109,3 +122,78 @@ def test_validation_and_test_may_be_folders(tmp_path):
     flags = ["--validation", tmp_path / "b", "--test", tmp_path / "c"]
     splits = cli_json("pack", tmp_path / "a", tmp_path / "ds", *flags)["splits"]
     assert [splits[name]["records"] for name in ("train", "validation", "test")] == [20, 2, 1]
+
+
+def without_privileges(*arguments):
+    """Like `attempt`, but even root must obey permissions."""
+    prefix = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+    command = [*prefix, PROGRAM, *map(str, arguments), "--json"]
+    return json.loads(subprocess.run(command, capture_output=True, timeout=600).stdout)
+
+
+@pytest.mark.parametrize("fault", ["link", "circle", "locked"])
+@pytest.mark.parametrize("place", ["fox", "cat/batch", "train/fox", "test"])
+def test_a_folder_that_cannot_be_listed_stops(tmp_path, place, fault):
+    split = "train/" if place.startswith("t") else ""
+    source = class_folders(tmp_path / "in", {f"{split}cat": 2, f"{split}dog": 2})
+    if fault == "locked":
+        write(source / place / "1.jpg", IMAGE).parent.chmod(0)
+    else:
+        (source / place).symlink_to(tmp_path / "unmounted" if fault == "link" else source / place)
+    failure = without_privileges("pack", source, tmp_path / "ds", "--split", "train=1")
+    assert str(source / place) in failure["error"]
+    assert not (tmp_path / "ds").exists()
+    assert counts(without_privileges(*failure["try"][0])) == [5, 4, 0, 1]
+
+
+def test_a_locked_folder_can_be_left_out_of_a_source_that_is_divided(tmp_path):
+    source = class_folders(tmp_path / "in", {"cat": 1, "dog": 1, "locked": 1})
+    for i in range(1000):
+        write(source / f"cat/{i}.txt", b"")
+    (source / "locked").chmod(0)
+    failure = without_privileges("pack", source, tmp_path / "ds", "--split=train=1", "--threads=8")
+    assert without_privileges(*failure["try"][0])["packed"] == 2
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_named_splits_hold_beside_a_separate_one(tmp_path, as_table):
+    named = {"train/cat": 1, "train/dog": 1, "test/cat": 1}
+    source = class_folders(tmp_path / "in", named)
+    if as_table:
+        rows = "".join(f"{name}/0000.jpg,{name.replace('/', ',')}\n" for name in named)
+        source = write(source / "all.csv", f"path,split,label\n{rows}".encode())
+    held = class_folders(tmp_path / "held", {"dog": 1})
+    cli("pack", source, tmp_path / "ds", "--validation", held)
+    assert contents_of(tmp_path / "ds") == {
+        "dog/0000.jpg": ("validation", "dog"),
+        **{f"{name}/0000.jpg": tuple(name.split("/")) for name in named},
+    }
+
+
+def test_a_separate_split_that_holds_several_stops(tmp_path):
+    class_folders(tmp_path, {"a/cat": 2, "a/dog": 2, "b/train/cat": 2, "b/test/cat": 1})
+    failure = attempt("pack", tmp_path / "a", tmp_path / "ds", "--test", tmp_path / "b")
+    assert "several splits: test, train" in failure["error"]
+    assert cli_json(*failure["try"][0])["splits"]["test"]["records"] == 1
+
+
+def test_a_split_folder_without_classes_stops(tmp_path):
+    source = class_folders(tmp_path / "in", {"train/cat": 3, "train/dog": 3, "val": 2})
+    failure = attempt("pack", source, tmp_path / "ds")
+    assert "val/ has no class folders" in failure["error"]
+    assert counts(cli_json(*failure["try"][0])) == [8, 6, 0, 2]
+    labels = write(tmp_path / "val.csv", b"path,label\nval/0000.jpg,cat\nval/0001.jpg,dog\n")
+    cli("pack", source, labels, tmp_path / "both")
+    assert contents_of(tmp_path / "both")["val/0001.jpg"] == ("validation", "dog")
+
+
+@pytest.mark.parametrize("name", ["metadata.csv", "train/metadata.csv", "train/labels.csv"])
+def test_images_that_a_folders_label_file_omits_are_rejected(tmp_path, name):
+    source = class_folders(tmp_path / "in", {"train": 6, "test": 2})
+    start = "" if "/" in name else "train/"
+    rows = "".join(f"{start}{i:04}.jpg,{['cat', 'dog'][i % 2]}\n" for i in range(4))
+    write(source / name, f"file_name,label\n{rows}".encode())
+    assert counts(pack(source, tmp_path / "ds")) == [8, 4, 2, 2]
+    assert rejections(tmp_path / "ds") == {f"train/000{i}.jpg": "unlabelled" for i in (4, 5)}
+    class_folders(source, {"train": 30})
+    assert "--max-rejected" in attempt("pack", source, tmp_path / "later")["error"]

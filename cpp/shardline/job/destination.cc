@@ -21,6 +21,11 @@ Error MistakenForSource(const Destination& destination, std::string_view why) {
           Printable(destination.path), why, destination.argument};
 }
 
+bool IsPattern(std::string_view path) {
+  return path.find('*') != std::string_view::npos ||
+         (path.find('{') < path.size() && source::ArchiveStem(path));
+}
+
 bool WasWrittenTo(storage::Storage& storage, const Destination& destination) {
   const auto has = [&](std::string_view file) {
     return storage.Stat(storage::Join(destination.path, file)).has_value();
@@ -60,7 +65,7 @@ void RefuseSourceByName(const Destination& destination) {
   if (storage::FolderOf(path).ends_with("://")) return;  // A bucket's name may end in anything.
   constexpr std::array<std::string_view, 5> kTables = {"csv", "tsv", "txt", "json", "jsonl"};
   if (std::ranges::count(kTables, source::ExtensionOf(path)) > 0 || source::ArchiveStem(path) ||
-      path.find('*') != std::string::npos) {
+      IsPattern(path)) {
     throw MistakenForSource(destination, "is named like a source");
   }
 }
@@ -69,7 +74,7 @@ void RefuseSource(storage::Storage& storage, const Destination& destination,
                   const source::Options& sources) {
   if (storage.Stat(destination.path)) throw MistakenForSource(destination, "is a file");
   if (WasWrittenTo(storage, destination)) return;
-  RefuseSourceByName(destination);
+  if (IsPattern(destination.path)) throw MistakenForSource(destination, "is a pattern");
   const std::string folder = storage::AsFolder(destination.path);
   // As in `run photos/ .`, where the images are those of the source.
   const auto lies_within = [&](const std::string& path) { return path.starts_with(folder); };

@@ -16,10 +16,11 @@ struct Destination {
   std::string_view argument;  // DATASET or OUTPUT.
 };
 
-// Throws kUsage if its name is that of a label file, an archive or a pattern.
+// Throws kUsage if its name is that of a label file, an archive or a pattern. For where storage
+// cannot be asked.
 void RefuseSourceByName(const Destination& destination);
 
-// The same, and also if it is a file or a folder of images, unless the command has written there.
+// Throws kUsage if it is a file, a pattern, or a folder of images that the command did not write.
 void RefuseSource(storage::Storage& storage, const Destination& destination,
                   const source::Options& sources);
 

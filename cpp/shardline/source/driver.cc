@@ -4,7 +4,6 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
-#include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
 
@@ -12,10 +11,6 @@ LabelSummary Context::AddLabelFile(LabelFile file) {
   file.most_rows = most_rows;
   LabelSummary summary = labels.Add(storage, file, options, {}, progress);
   notes.insert(notes.end(), summary.notes.begin(), summary.notes.end());
-  if (file.split == dataset::Split::kTrain && summary.holds_out) {
-    notes.push_back(fmt::format("every row of {} goes to train, whatever split it names",
-                                Printable(storage::NameOf(file.object.path))));
-  }
   return summary;
 }
 
@@ -23,6 +18,13 @@ void Context::RefuseIfInDataset(const std::string& path) const {
   if (dataset.empty() || !path.starts_with(dataset)) return;
   throw Error(ErrorKind::kUsage, "the dataset {} would hold its own source; choose another place",
               Printable(dataset));
+}
+
+void SendRestToTrain(const Kind& kind, Entry& entry) {
+  // Fingerprints hold the split of a rejected row or sample, but not of a stray file or bad record.
+  const bool is_stray =
+      entry.kind != EntryKind::kImage && (&kind == &kFolders || entry.path.empty());
+  if (!entry.split && !is_stray) entry.split = dataset::Split::kTrain;
 }
 
 std::optional<Slice> TakeFirst(std::deque<Slice>& slices) {

@@ -25,7 +25,7 @@ struct Location {
   std::optional<storage::ObjectInfo> file = {};  // Nothing for a folder or a pattern.
 };
 
-// What the drivers of one job share.
+// What the drivers of one SOURCE share.
 struct Context {
   storage::Storage& storage;
   const Options options;                  // With canonical paths.
@@ -39,6 +39,9 @@ struct Context {
   std::vector<std::string> notes = {};
   LabelSorter labels = {};
   std::vector<std::string> classes = {};  // Those of the --classes file.
+  bool former_rules = false;              // See Job.
+  bool labelled_elsewhere = false;        // Another SOURCE is a label file.
+  bool lists_omitted = false;  // A folder is listed beside its own label file, to be joined.
 
   // Any driver may add the label files that it finds. The label files' driver lists them all.
   LabelSummary AddLabelFile(LabelFile file);
@@ -83,6 +86,11 @@ struct Kind {
 
 // A location goes to the first kind that takes it. The last takes whatever is left.
 std::span<const Kind* const> Kinds();
+
+extern const Kind kFolders;
+
+// Gives train to an entry of that kind, unless it names a split or could never have one.
+void SendRestToTrain(const Kind& kind, Entry& entry);
 
 // For a driver that makes all its slices at once.
 std::optional<Slice> TakeFirst(std::deque<Slice>& slices);

@@ -49,13 +49,21 @@ struct Entry {
   std::vector<std::string> lost_labels = {};
   bool relabelled = false;         // By --relabel. Likewise only for the summary.
   bool from_later_source = false;  // Not from the first SOURCE, so that its sample leaves it out.
+  std::uint32_t prefix_size = 0;   // So much of its name says which SOURCE that is.
+  bool outlasts_ignore = false;    // Another source labels it, and --ignore drops its class folder.
   // Why it stops the job, unless --ignore or --exclude leaves it out or --relabel labels it.
   std::string fault = {};
+
+  // As its source names it when it is alone.
+  std::string OwnName() const { return name.substr(prefix_size); }
 
   bool operator==(const Entry&) const = default;
 };
 
 std::string VersionOfContent(std::string_view image);
+
+// Marks it as from a later SOURCE, whose names start with `prefix`.
+void NameAsLater(std::string_view prefix, Entry& entry);
 
 // Both take its labels away.
 void Reject(Entry& entry, std::string_view reason, std::string detail);

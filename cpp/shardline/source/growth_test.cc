@@ -83,7 +83,6 @@ TEST(Growth, AProcessReadsTheExclusionsOnceForAJob) {
     const auto drop = storage::WriteObject(bucket, "gs://b/drop", RowsLike("{}\n", count));
     const Divided divided =
         Divide(bucket, {.source = "gs://b/labels", .exclude = drop.path}, {.ways = 4});
-    EXPECT_EQ(divided.exclusions, count);
     EXPECT_THAT(ListAll(bucket, divided.parts),
                 testing::Contains(testing::EndsWith("excluded")).Times(count));
     EXPECT_EQ(bucket.bytes_read.exchange(0), read_without + drop.size);

@@ -5,7 +5,7 @@
 namespace shardline::source {
 
 // NOLINTNEXTLINE(readability-redundant-declaration): it is only in a unity build.
-extern const Kind kRecords, kWebDataset, kLabelFiles, kFolders;
+extern const Kind kRecords, kWebDataset, kLabelFiles;
 
 std::span<const Kind* const> Kinds() {
   // Label files precede folders, which leave out the folders that hold a label file's images.

@@ -60,6 +60,11 @@ struct Options {
 // Each SOURCE, in the order given.
 std::vector<std::string> SourcesIn(const Options& options);
 
+// Whether --validation or --test is given.
+inline bool HasSplitsApart(const Options& options) {
+  return !options.validation.empty() || !options.test.empty();
+}
+
 // A suggestion's key for the SOURCE at `index`: source, source_2, source_3...
 std::string KeyOfSource(std::size_t index);
 

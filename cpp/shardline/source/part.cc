@@ -15,6 +15,8 @@ Part EncodePart(const PartContents& contents) {
                       {"source", slice.source},
                       {"start", EscapeBytes(slice.range.start)},
                       {"end", EscapeBytes(slice.range.end)},
+                      {"prefix", EscapeBytes(contents.prefix)},
+                      {"rest_to_train", contents.rest_to_train},
                       {"job", contents.job}})
       .append("\n")
       .append(slice.payload);
@@ -29,6 +31,8 @@ PartContents DecodePart(const Part& part) {
         .slice = {.source = json.at("source"),
                   .range = {BytesFromJson(json.at("start")), BytesFromJson(json.at("end"))},
                   .payload = part.substr(std::min(line.size() + 1, part.size()))},
+        .prefix = BytesFromJson(json.at("prefix")),
+        .rest_to_train = json.at("rest_to_train"),
         .job = json.at("job")};
   });
 }

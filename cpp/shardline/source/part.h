@@ -13,7 +13,7 @@ namespace shardline::source {
 
 // What a driver says about one part.
 struct Slice {
-  Json source;               // Whatever its kind needs to know.
+  Json source = {};          // Whatever its kind needs to know.
   NameRange range = {};      // Of paths in folders, and of keys in label files.
   std::string payload = {};  // What could not be fetched again in part, such as rows.
 };
@@ -21,9 +21,11 @@ struct Slice {
 // A Part, decoded.
 struct PartContents {
   std::string kind;
-  Options options;
-  Slice slice;
-  std::uint64_t job = 0;  // The same in all the parts of one Source, and in no others.
+  Options options = {};
+  Slice slice = {};
+  std::string prefix = {};     // Of its entries' names, if they are a later source's.
+  bool rest_to_train = false;  // Its entries that name no split go to train.
+  std::uint64_t job = 0;       // The same in all the parts of one Source, and in no others.
 };
 
 Part EncodePart(const PartContents& contents);

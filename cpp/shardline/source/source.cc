@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <mutex>
 #include <random>
+#include <set>
 #include <utility>
 
 #include "shardline/base/error.h"
@@ -12,7 +13,7 @@
 #include "shardline/base/text/text.h"
 #include "shardline/options/option_list.h"
 #include "shardline/source/archives/relay.h"
-#include "shardline/source/driver.h"
+#include "shardline/source/combination.h"
 #include "shardline/source/review/trials.h"
 #include "shardline/source/selection/exclusions.h"
 #include "shardline/source/selection/path_group.h"
@@ -24,29 +25,22 @@
 namespace shardline::source {
 namespace {
 
-std::vector<Location> LocationsIn(ArchiveView& storage, const Options& options) {
-  using dataset::Split;
+void CheckPlaces(const Options& options) {
   if (options.source.empty()) {
     throw Error(ErrorKind::kUsage, "the source is empty; name class folders or a label file");
   }
-  std::vector<Location> all = {{options.source}};
-  if (!options.validation.empty()) all.push_back({options.validation, Split::kValidation});
-  if (!options.test.empty()) all.push_back({options.test, Split::kTest});
-  if (all.size() > 1) all[0].split = Split::kTrain;
-
-  for (Location& location : all) {
-    if (std::ranges::count(all, location.path, &Location::path) > 1) {
-      throw Error(ErrorKind::kData,
-                  "{} is given twice, which puts each of its images in two splits; to divide one "
-                  "source, use --split",
-                  Printable(location.path));
-    }
+  std::set<std::string> places;
+  for (const std::string& path : SourcesIn(options)) {
+    if (places.insert(path).second) continue;
+    throw Error(ErrorKind::kUsage, "{} is given twice; give it once", Printable(path));
   }
-  for (Location& location : all) {
-    location.path = storage.Enter(location.path, options.layout);
-    location.file = storage.Stat(location.path);
+  for (const std::string& path : {options.validation, options.test}) {
+    if (path.empty() || places.insert(path).second) continue;
+    throw Error(ErrorKind::kData,
+                "{} is given twice, which puts each of its images in two splits; to divide one "
+                "source, use --split",
+                Printable(path));
   }
-  return all;
 }
 
 void CheckPatterns(const Options& options) {
@@ -63,6 +57,12 @@ void CheckPatterns(const Options& options) {
   PathGroup::Check(options.group_by_path);
 }
 
+Suggestions WaysAfter(const Error& error, storage::Storage& storage, const Options& options,
+                      const Job& job) {
+  const Suggestions ways = error.suggestions();
+  return TryWays(storage, options, job, ways.empty() ? OtherWays(storage, options, {}) : ways);
+}
+
 std::uint64_t NewJobId() {
   std::random_device entropy;
   return std::uniform_int_distribution<std::uint64_t>(1)(entropy);
@@ -72,118 +72,168 @@ std::uint64_t NewJobId() {
 
 class Source::Impl {
  public:
-  Impl(storage::Storage& storage, std::shared_ptr<ArchiveView> archives, const Options& options,
-       const Job& job)
-      : archives_(std::move(archives)),
-        context_{*archives_,
-                 options,
-                 LocationsIn(*archives_, options),
-                 job.dataset.empty() ? "" : storage::AsFolder(storage::Canonical(job.dataset)),
-                 job.ways,
-                 *archives_,
-                 job.trial_rows.value_or(UINT64_MAX),
-                 job.progress} {
-    exclusions_ = Exclusions::OfJob(storage, options, id_);
-    if (!options.relabel.empty()) relabelling_ = ReadOncePerJob<Relabelling>(storage, options, id_);
-    if (!job.classes.empty()) {
-      context_.classes = ReadClassList(storage, job.classes, options.encoding);
+  Impl(storage::Storage& storage, std::shared_ptr<ArchiveView> archives, Options options, Job job)
+      : archives_(std::move(archives)), options_(std::move(options)), job_(std::move(job)) {
+    job_.former_rules &= options_.more_sources.empty();
+    exclusions_ = Exclusions::OfJob(storage, options_, id_);
+    if (!options_.relabel.empty()) {
+      relabelling_ = ReadOncePerJob<Relabelling>(storage, options_, id_);
     }
-    if (!options.more_sources.empty()) throw Error(ErrorKind::kUsage, "give one source");
-
-    std::string description = AddLocations();
-    RefuseIdleFlags(job);
-    for (const auto& [kind, driver] : drivers_) driver->Finish();
-    overview_ = {.description = std::move(description),
-                 .notes = std::move(context_.notes),
-                 .multi_label = context_.labels.source().multi_label || options.multi_label,
-                 .parts_hold_rows = !context_.labels.source().files.empty(),
-                 .exclusions = exclusions_->size(),
-                 .pattern = context_.pattern,
-                 .cut_short = context_.labels.rows() >= context_.most_rows,
-                 .relabelled = relabelling_ ? relabelling_->size() : 0,
-                 .extent = WholeExtent()};
+    OpenSources(storage);
+    RefuseIdleFlags();
+    const bool any_label_files = std::ranges::any_of(sources_, &OpenedSource::has_label_files);
+    for (const auto& source : sources_) {
+      for (const auto& [kind, driver] : source->drivers()) {
+        // An empty driver would miss what is in another source.
+        if (!driver->empty() || !any_label_files) driver->Finish();
+      }
+    }
+    if (sources_.size() > 1 || sources_[0]->context().lists_omitted) {
+      combination_.emplace(storage, options_, job_, id_, sources_);
+    }
+    Survey();
   }
 
   const Overview& overview() const { return overview_; }
 
   std::optional<Part> NextPart() {
     const std::scoped_lock lock(mutex_);
-    for (const auto& [kind, driver] : drivers_) {
-      while (std::optional<Slice> slice = driver->NextSlice()) {
-        if (archives_->empty() || !kind->may_lie_in_archives)
-          return AsPart(kind->plural, *std::move(slice));
-        kind->list(*archives_, context_.options, *slice,
-                   [&](Entry&& entry) { relay_.Add(std::move(entry)); });
-      }
+    std::optional<PartContents> part = combination_ ? NextCombined() : NextAlone();
+    if (!part) {
+      std::optional<Slice> slice = relay_.NextSlice();
+      if (!slice) return std::nullopt;
+      part = {.kind = std::string(ArchiveRelay::kKind), .slice = *std::move(slice)};
     }
-    std::optional<Slice> slice = relay_.NextSlice();
-    return slice ? std::optional(AsPart(ArchiveRelay::kKind, *std::move(slice))) : std::nullopt;
+    part->options = sources_[0]->options();
+    part->job = id_;
+    return EncodePart(*part);
   }
 
  private:
-  Part AsPart(std::string_view kind, Slice slice) const {
-    return EncodePart({std::string(kind), context_.options, std::move(slice), id_});
-  }
-
-  // Gives each to a driver, and returns how they are read.
-  std::string AddLocations() {
-    std::vector<std::string> descriptions(context_.locations.size());
-    for (const Kind* kind : Kinds()) {
-      Driver& driver = *drivers_.emplace_back(kind, kind->open(context_)).second;
-      for (std::size_t i = 0; i < descriptions.size(); ++i) {
-        if (!descriptions[i].empty()) continue;
-        const Location& location = context_.locations[i];
-        const std::optional<std::string> words = driver.Add(location);
-        if (!words) continue;
-        if (i == 0) main_kind_ = kind;
-        descriptions[i] = location.split
-                              ? fmt::format("{}: {}", dataset::SplitName(*location.split), *words)
-                              : *words;
+  void OpenSources(storage::Storage& storage) {
+    std::vector<std::string> classes;
+    if (!job_.classes.empty()) classes = ReadClassList(storage, job_.classes, options_.encoding);
+    const std::vector<Options> each = OptionsOfEach(*archives_, options_);
+    sources_.resize(each.size());
+    // Files first, as a folder needs no classes beside a label file.
+    bool has_label_files = false;
+    for (const bool of_files : {true, false}) {
+      for (std::size_t i = 0; i < each.size(); ++i) {
+        const std::string& path = each[i].source;
+        if (sources_[i] ||
+            (of_files && path.find('*') == std::string::npos && !archives_->Stat(path)))
+          continue;
+        try {
+          sources_[i] =
+              std::make_unique<OpenedSource>(*archives_, each[i], job_, classes, has_label_files);
+        } catch (const Error& error) {
+          if (each.size() == 1 || !error.invites_suggestions() || job_.trial_rows) throw;
+          const Suggestions ways = ForSource(i, WaysAfter(error, storage, each[i], job_));
+          throw ways.empty() ? Error(error.kind(), "{}", error.what()) : error.With(ways);
+        }
+        has_label_files |= of_files && sources_[i]->has_label_files();
       }
     }
-    return fmt::format("{}", fmt::join(descriptions, "; "));
+  }
+
+  void Survey() {
+    constexpr std::size_t kMostDescribed = 4;
+    overview_ = sources_[0]->overview();
+    overview_.extent = WholeExtent();
+    for (std::size_t i = 1; i < sources_.size(); ++i) {
+      const Overview later = sources_[i]->overview();
+      if (i < kMostDescribed) overview_.description += "; and " + later.description;
+      overview_.notes.insert(overview_.notes.end(), later.notes.begin(), later.notes.end());
+      overview_.multi_label |= later.multi_label;
+      overview_.cut_short |= later.cut_short;
+    }
+    if (sources_.size() > kMostDescribed) {
+      overview_.description += fmt::format("; and {} more", sources_.size() - kMostDescribed);
+    }
   }
 
   // Kinds measure it differently, so a mix of them has none.
   Extent WholeExtent() const {
-    std::vector<Extent> extents;
-    for (const auto& [kind, driver] : drivers_) {
-      if (!driver->empty()) extents.push_back(driver->extent());
+    std::set<const Kind*> kinds;
+    Extent whole;
+    for (const auto& source : sources_) {
+      for (const auto& [kind, driver] : source->drivers()) {
+        if (!driver->empty()) kinds.insert(kind);
+        whole.most_entries += driver->empty() ? 0 : driver->extent().most_entries;
+        whole.bytes += driver->extent().bytes;
+      }
     }
-    return extents.size() == 1 ? extents[0] : Extent();
+    if (combination_ && whole.bytes == 0) return {.most_entries = combination_->mentions()};
+    return kinds.size() == 1 ? whole : Extent();
   }
 
-  void RefuseIdleFlags(const Job& job) const {
-    Options options = context_.options;
-    if (!options.exclude.empty() || !options.relabel.empty() || !job.classes.empty() ||
+  std::optional<PartContents> NextAlone() {
+    const bool rest_to_train = HasSplitsApart(options_);
+    for (const auto& [kind, driver] : sources_[0]->drivers()) {
+      while (std::optional<Slice> slice = driver->NextSlice()) {
+        if (archives_->empty() || !kind->may_lie_in_archives) {
+          return PartContents{.kind = std::string(kind->plural),
+                              .slice = *std::move(slice),
+                              .rest_to_train = rest_to_train};
+        }
+        kind->list(*archives_, options_, *slice, [&, listed = kind](Entry&& entry) {
+          if (rest_to_train) SendRestToTrain(*listed, entry);
+          relay_.Add(std::move(entry));
+        });
+      }
+    }
+    return std::nullopt;
+  }
+
+  std::optional<PartContents> NextCombined() {
+    constexpr std::size_t kPartBytes = 1 << 20;
+    PartContents part{.kind = std::string(Join::kKind)};
+    while (part.slice.payload.size() < kPartBytes) {
+      std::optional<Entry> entry = combination_->NextEntry();
+      if (!entry) break;
+      if (archives_->Holds(entry->path)) {
+        relay_.Add(*std::move(entry));
+      } else {
+        Join::Append(*entry, part.slice);
+      }
+    }
+    return part.slice.payload.empty() ? combination_->NextShard() : part;
+  }
+
+  void RefuseIdleFlags() const {
+    Options options = options_;
+    if (!options.exclude.empty() || !options.relabel.empty() || !job_.classes.empty() ||
         !archives_->empty()) {
       options.encoding.clear();  // They use it.
     }
     Json given = OptionsToJson(options);
     const Json defaults = OptionsToJson({});
-    for (const auto& [kind, driver] : drivers_) {
-      if (driver->empty()) continue;
-      for (const std::string& flag : kind->flags) given.erase(flag);
+    for (const auto& source : sources_) {
+      for (const auto& [kind, driver] : source->drivers()) {
+        if (driver->empty()) continue;
+        for (const std::string& flag : kind->flags) given.erase(flag);
+      }
     }
-    for (const auto& [kind, driver] : drivers_) {
+    for (const Kind* kind : Kinds()) {
       for (const std::string& flag : kind->flags) {
         if (!given.contains(flag) || given[flag] == defaults.value(flag, Json())) continue;
         throw Error(ErrorKind::kUsage,
                     "{} is for {}, but {} is {}; leave it out, or give those as the source",
                     options::FlagOf(flag), kind->plural, Printable(options.source),
-                    main_kind_->singular);
+                    sources_[0]->kind().singular);
       }
     }
   }
 
   const std::uint64_t id_ = NewJobId();
   const std::shared_ptr<ArchiveView> archives_;
+  const Options options_;
+  Job job_;
   ArchiveRelay relay_{*archives_};
-  Context context_;
   std::shared_ptr<const Exclusions> exclusions_;    // Held for the parts that are listed here.
   std::shared_ptr<const Relabelling> relabelling_;  // Likewise.
-  std::vector<std::pair<const Kind*, std::unique_ptr<Driver>>> drivers_;
-  const Kind* main_kind_ = nullptr;
+  std::vector<std::unique_ptr<OpenedSource>> sources_;
+  std::optional<Combination> combination_;  // Where a file may be named more than once.
   Overview overview_;
   std::mutex mutex_;
 };
@@ -191,15 +241,14 @@ class Source::Impl {
 Source::Source(storage::Storage& storage, const Options& options, const Job& job) {
   const Options canonical = OptionsFromJson(OptionsToJson(options));
   CheckPatterns(canonical);
+  CheckPlaces(canonical);
   // It outlasts a failure, so that the trials need not read the archives again.
   const auto archives = std::make_shared<ArchiveView>(storage, canonical, job.progress);
   try {
     impl_ = std::make_unique<Impl>(storage, archives, canonical, job);
   } catch (const Error& error) {
     if (!error.invites_suggestions() || job.trial_rows) throw;
-    const Suggestions ways = error.suggestions();
-    throw error.With(
-        TryWays(storage, canonical, job, ways.empty() ? OtherWays(storage, canonical, {}) : ways));
+    throw error.With(WaysAfter(error, storage, canonical, job));
   }
 }
 
@@ -220,9 +269,7 @@ Json OverviewToJson(const Overview& overview) {
           {"notes", overview.notes},
           {"multi_label", overview.multi_label},
           {"parts_hold_rows", overview.parts_hold_rows},
-          {"exclusions", overview.exclusions},
-          {"pattern", EscapeBytes(overview.pattern)},
-          {"relabelled", overview.relabelled}};
+          {"pattern", EscapeBytes(overview.pattern)}};
 }
 
 Overview OverviewFromJson(const Json& json) {
@@ -230,9 +277,7 @@ Overview OverviewFromJson(const Json& json) {
           .notes = json.at("notes"),
           .multi_label = json.at("multi_label"),
           .parts_hold_rows = json.at("parts_hold_rows"),
-          .exclusions = json.at("exclusions"),
-          .pattern = UnescapeBytes(json.value("pattern", "")),
-          .relabelled = json.value("relabelled", std::size_t{0})};
+          .pattern = UnescapeBytes(json.value("pattern", ""))};
 }
 
 }  // namespace shardline::source

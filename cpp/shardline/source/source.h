@@ -37,10 +37,8 @@ struct Overview {
   std::vector<std::string> notes = {};  // Hints and warnings for the user.
   bool multi_label = false;             // Declared as such, even if no image has two labels.
   bool parts_hold_rows = false;         // Listing one may take 50 MB, for a label file's rows.
-  std::size_t exclusions = 0;           // How many names the --exclude file has.
   std::string pattern = {};             // Where the main source's paths have the class, if they do.
   bool cut_short = false;               // By `Job::trial_rows`.
-  std::size_t relabelled = 0;           // How many names the --relabel file has.
   Extent extent = {};
 
   std::string Announcement() const;  // "Reading class folders, as {class}/**"
@@ -62,7 +60,8 @@ struct Job {
 };
 
 // The places that the options name, of whatever kinds, divided into parts. Its memory does not
-// grow with the number of images, unless they lie in archives, whose names it holds.
+// grow with the number of images, unless they lie in archives, whose names it holds. `storage` and
+// the job's progress must outlive it.
 class Source {
  public:
   // Reads label files through, so that a malformed row stops the job before any work starts.

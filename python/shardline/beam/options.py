@@ -111,7 +111,9 @@ def _complete_for_dataflow(options: PipelineOptions, pack: dict[str, Any]) -> No
 
 def _temp_location(pack: dict[str, Any]) -> str:
     bucket = "/".join(pack["dataset"].split("/")[:3])
-    if bucket in (pack[key].rstrip("/") for key in ("dataset", "source", "validation", "test")):
+    sources = pack["source"] if isinstance(pack["source"], list) else [pack["source"]]
+    places = [*sources, pack["dataset"], pack["validation"], pack["test"]]
+    if bucket in (place.rstrip("/") for place in places):
         raise UsageError(
             f"Dataflow needs a folder for its own files, and all of {bucket} is the source or the "
             "dataset. Name one elsewhere, by adding: -- --temp_location=gs://BUCKET/FOLDER"

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -32,7 +32,7 @@ _Decision = Plan | Report | Failure
 
 
 class Pack(beam.PTransform):
-    """Packs a source into a dataset, as `shardline.pack` does and with the same options.
+    """Packs a source, or a list of them, as `shardline.pack` does and with the same options.
 
         report = pipeline | Pack("gs://photos/raw", "gs://photos/ds", resize=256)
 
@@ -43,7 +43,7 @@ class Pack(beam.PTransform):
 
     def __init__(
         self,
-        source: str | os.PathLike[str],
+        source: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
         dataset: str | os.PathLike[str],
         *,
         max_reads_per_second: float = DEFAULT_READS_PER_SECOND,

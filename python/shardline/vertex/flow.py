@@ -22,7 +22,8 @@ def run(description: dict[str, Any]) -> Result:
     request = launcher.request
     packing = _Packing(request, flow, description.get("standalone", False))
     facts = {"run": flow["number"], "output": request.train["output"]}
-    sources = [unescape(flow["options"][key]) for key in ("source", "validation", "test")]
+    source, *apart = (flow["options"][key] for key in ("source", "validation", "test"))
+    sources = map(unescape, [*(source if isinstance(source, list) else [source]), *apart])
     buckets = [path for path in sources if path.startswith("gs://")]
     classes = len(flow["listing"]["classes"])
     if request.cloud.dry_run:

@@ -31,6 +31,7 @@ class FolderDriver final : public Driver {
     if (const auto metadata = FindMetadata(storage_, root)) {
       const LabelSummary summary =
           context_.AddLabelFile({*metadata, root, root, location.split, /*split_folders=*/true});
+      if (Describe(source, root, *metadata)) sources_.push_back(source);
       return fmt::format("a folder with {} ({})", storage::NameOf(metadata->path),
                          summary.description);
     }
@@ -66,11 +67,25 @@ class FolderDriver final : public Driver {
   }
 
  private:
-  std::string Keep(const FolderSource& source, bool is_main, std::string description) {
+  std::string Keep(FolderSource source, bool is_main, std::string description) {
+    const bool names_splits = AsciiLower(source.PatternText()).find("{split}") != std::string::npos;
+    if (is_main && HasSplitsApart(context_.options) && !names_splits) {
+      source.split = dataset::Split::kTrain;
+    }
     if (is_main) context_.pattern = source.PatternText();
     context_.labels.Reserve(source);
-    sources_.push_back(source);
+    sources_.push_back(std::move(source));
     return description;
+  }
+
+  // Leaves the labels in `folder` to its label file. Returns whether the folder is still listed,
+  // to count the images that the file omits. A trial reads too few rows to tell which those are.
+  bool Describe(FolderSource& source, const std::string& folder, const storage::ObjectInfo& file) {
+    const bool is_listed = !context_.former_rules && context_.most_rows == UINT64_MAX;
+    source.described.push_back(folder);
+    source.excluded.push_back(is_listed ? file.path : folder);
+    context_.lists_omitted |= is_listed;
+    return is_listed;
   }
 
   // --layout is for the main source, and for any other whose first files fit it.
@@ -96,8 +111,8 @@ class FolderDriver final : public Driver {
   std::string ReadLayout(FolderSource& source) {
     std::vector<std::string> splits = SplitFolders(storage_, source);
     const std::vector<std::string> described = AddSplitLabelFiles(source, splits);
-    if (described.empty()) return ReadFolderLayout(storage_, source, context_.notes);
-    ReadSplitFolders(storage_, source, splits, context_.notes);
+    if (described.empty()) return ReadFolderLayout(context_, source);
+    ReadSplitFolders(context_, source, splits);
     return fmt::format("split folders, with labels in {}", fmt::join(described, ", "));
   }
 
@@ -138,7 +153,7 @@ class FolderDriver final : public Driver {
   std::vector<std::string> AddSplitLabelFiles(FolderSource& source,
                                               std::vector<std::string>& splits) {
     std::vector<std::string> names;
-    std::vector<std::string> described;
+    std::vector<std::pair<std::string, storage::ObjectInfo>> described;
     for (const std::string& folder : splits) {
       std::optional<LabelFile> file = FindLabelFile(source, folder, splits);
       if (!file) continue;
@@ -146,11 +161,11 @@ class FolderDriver final : public Driver {
       file->base = source.root;
       file->split = source.split ? source.split : SplitCalled(FirstFolder(names.back()));
       context_.AddLabelFile(*file);
-      described.push_back(folder);
+      described.emplace_back(folder, file->object);
     }
-    for (const std::string& folder : described) {
+    for (const auto& [folder, file] : described) {
       std::erase(splits, folder);
-      source.excluded.push_back(folder);
+      Describe(source, folder, file);
     }
     return names;
   }
@@ -178,11 +193,11 @@ class FolderDriver final : public Driver {
 
 }  // namespace
 
-extern const Kind kFolders = {.singular = "a folder",
-                              .plural = "folders",
-                              .flags = {"layout"},
-                              .may_lie_in_archives = true,
-                              .open = OpenDriver<FolderDriver>,
-                              .list = FolderDriver::List};
+const Kind kFolders = {.singular = "a folder",
+                       .plural = "folders",
+                       .flags = {"layout"},
+                       .may_lie_in_archives = true,
+                       .open = OpenDriver<FolderDriver>,
+                       .list = FolderDriver::List};
 
 }  // namespace shardline::source

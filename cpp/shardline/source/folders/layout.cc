@@ -9,6 +9,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
+#include "shardline/image/image.h"
 #include "shardline/source/listing/lister.h"
 #include "shardline/source/selection/names.h"
 
@@ -25,7 +26,10 @@ bool HoldsImages(storage::Storage& storage, const FolderSource& source, const st
   try {
     FolderReader reader(storage, source, folder);
     while (const std::optional<Entry> entry = reader.Next()) {
-      if (entry->kind == EntryKind::kImage || !entry->lost_labels.empty()) return true;
+      if (entry->kind == EntryKind::kImage ||
+          (!entry->lost_labels.empty() && entry->reason == image::reason::kUnsupported)) {
+        return true;
+      }
     }
   } catch (const Error& error) {
     // The listing itself reports a folder on disk that it may not enter.
@@ -98,6 +102,25 @@ bool IsUnlabelledTest(storage::Storage& storage, const FolderSource& source,
   return std::ranges::none_of(splits, has_that_class);
 }
 
+// All of that split would be rejected, which may be too few of the whole for --max-rejected.
+void RefuseClasslessSplit(const Context& context, std::string_view name,
+                          const std::string& folder) {
+  const auto drops_it = [&](const std::string& pattern) {
+    return Pattern(pattern).Match(storage::Join(name, "1.jpg")).has_value();
+  };
+  const bool may_get_labels = context.labelled_elsewhere || context.locations.back().file ||
+                              (context.locations.size() > 2 && context.locations[1].file);
+  if (context.former_rules || may_get_labels ||
+      std::ranges::any_of(context.options.ignore, drops_it)) {
+    return;
+  }
+  throw Error(ErrorKind::kData,
+              "{} has no class folders, so its images have no labels. If a label file has them, "
+              "give it as another source",
+              Printable(folder))
+      .With({Giving("ignore", storage::Join(name, "**"))});
+}
+
 }  // namespace
 
 std::optional<std::string> ClasslessFolder(storage::Storage& storage, const FolderSource& source,
@@ -121,47 +144,61 @@ std::vector<std::string> SplitFolders(storage::Storage& storage, const FolderSou
   return splits;
 }
 
-std::vector<std::string> ReadSplitFolders(storage::Storage& storage, FolderSource& source,
-                                          const std::vector<std::string>& splits,
-                                          std::vector<std::string>& notes) {
+std::vector<std::string> ReadSplitFolders(Context& context, FolderSource& source,
+                                          const std::vector<std::string>& splits) {
+  storage::Storage& storage = context.storage;
   source.split_folders = true;
   std::vector<std::string> labelled;
+  std::vector<std::string> classless;
   for (const std::string& folder : splits) {
     const std::string_view name = LastFolder(folder);
     if (SplitCalled(name) == dataset::Split::kTest &&
         IsUnlabelledTest(storage, source, folder, splits)) {
       source.unlabelled.push_back(storage::AsFolder(name));
-      notes.push_back(fmt::format(
+      if (context.labelled_elsewhere) continue;
+      context.notes.push_back(fmt::format(
           "{}/ has no class folders and is ignored; `shardline predict` labels such images", name));
     } else if (Subfolders(storage, source, folder).Next()) {
       labelled.emplace_back(name);
     } else {
-      notes.push_back(
-          fmt::format("{}/ has no class folders, so its images have no labels; if a "
-                      "file has them, pass it as SOURCE or --validation",
-                      name));
+      classless.push_back(folder);
     }
+  }
+  // With no labels at all, the caller has more to say.
+  if (labelled.empty() && source.described.empty()) return labelled;
+  for (const std::string& folder : classless) {
+    RefuseClasslessSplit(context, LastFolder(folder), folder);
   }
   return labelled;
 }
 
-std::string ReadFolderLayout(storage::Storage& storage, FolderSource& source,
-                             std::vector<std::string>& notes) {
+std::string ReadFolderLayout(Context& context, FolderSource& source) {
+  storage::Storage& storage = context.storage;
   const std::vector<std::string> splits = SplitFolders(storage, source);
   if (splits.empty()) {
     Subfolders top(storage, source, source.root);
-    if (!top.Next()) ThrowNoClasses(source.root, top);
-    return "class folders";
+    if (top.Next()) return "class folders";
+    if (context.labelled_elsewhere && top.SawLooseImages()) return "a folder of images";
+    ThrowNoClasses(source.root, top);
   }
-  const std::vector<std::string> labelled = ReadSplitFolders(storage, source, splits, notes);
+  const std::vector<std::string> labelled = ReadSplitFolders(context, source, splits);
   if (labelled.empty()) {
+    if (context.labelled_elsewhere) return "split folders of images";
     Subfolders look(storage, source, splits.back());
     while (look.Next()) continue;
     ThrowNoClasses(splits.back(), look);
   }
-  if (source.split && labelled.size() > 1) {
-    notes.push_back(fmt::format("the folders {} all go to {}, because of --validation or --test",
-                                fmt::join(labelled, ", "), dataset::SplitName(*source.split)));
+  if (source.split && labelled.size() > 1 && !context.former_rules) {
+    const std::string flag(dataset::SplitName(*source.split));
+    Suggestions ways;
+    for (const std::string& name : labelled) {
+      if (SplitCalled(name) == source.split) ways.push_back(Giving(flag, source.root + name));
+    }
+    const Error error(ErrorKind::kData,
+                      "--{} {} holds several splits: {}. Give it the folder of one, or give the "
+                      "whole as another source",
+                      flag, Printable(source.root), fmt::format("{}", fmt::join(labelled, ", ")));
+    throw ways.empty() ? error : error.With(ways);
   }
   return fmt::format("split folders ({}), each with class folders", fmt::join(labelled, ", "));
 }

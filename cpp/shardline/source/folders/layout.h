@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "shardline/source/driver.h"
 #include "shardline/source/folders/reader.h"
 #include "shardline/storage/storage.h"
 
@@ -17,13 +18,11 @@ std::optional<std::string> ClasslessFolder(storage::Storage& storage, const Fold
 std::vector<std::string> SplitFolders(storage::Storage& storage, const FolderSource& source);
 
 // Fills in `split_folders` and `unlabelled`, and returns the names of those that have classes.
-std::vector<std::string> ReadSplitFolders(storage::Storage& storage, FolderSource& source,
-                                          const std::vector<std::string>& splits,
-                                          std::vector<std::string>& notes);
+std::vector<std::string> ReadSplitFolders(Context& context, FolderSource& source,
+                                          const std::vector<std::string>& splits);
 
 // Fills in `split_folders` and `unlabelled` from a look at the top folders, and returns the layout
 // in words. Throws, saying what was seen, when no class folder holds an image.
-std::string ReadFolderLayout(storage::Storage& storage, FolderSource& source,
-                             std::vector<std::string>& notes);
+std::string ReadFolderLayout(Context& context, FolderSource& source);
 
 }  // namespace shardline::source

@@ -23,6 +23,7 @@ struct Verdict {
   EntryKind kind;
   const char* reason;
   const char* detail;
+  bool stops = false;
 };
 
 // Nothing if the file starts like an image that we read.
@@ -39,13 +40,35 @@ std::optional<image::BadImage> FaultAtStart(storage::Storage& storage, const Ent
   return std::nullopt;
 }
 
-Verdict JudgeIrregular(storage::IrregularFile::Kind kind, bool in_class) {
+// What may be a folder stops the job: it could hold a whole class, yet would count as one file.
+Verdict JudgeIrregular(storage::IrregularFile::Kind kind, std::string_view name, bool in_class) {
   using enum storage::IrregularFile::Kind;
-  if (kind == kLinkLoop) return {EntryKind::kIgnored, "link_loop", "a link that leads in a circle"};
+  const bool is_folder = name.ends_with('/');
+  const bool may_be_folder = !NamesSomeImage(name);
   if (kind == kSpecialFile) return {EntryKind::kIgnored, "special_file", "not a regular file"};
-  if (kind == kUnreadable) return {EntryKind::kRejected, "unreadable", "permission denied"};
-  return {in_class ? EntryKind::kRejected : EntryKind::kIgnored, "missing",
-          "a link to something that is not there"};
+  if (kind == kLinkLoop && (is_folder || !may_be_folder)) {
+    return {EntryKind::kIgnored, "link_loop", "a link that leads in a circle"};
+  }
+  if (kind == kUnreadable) {
+    return {EntryKind::kRejected, "unreadable", "permission denied",
+            is_folder || (may_be_folder && !in_class)};
+  }
+  return {in_class || may_be_folder ? EntryKind::kRejected : EntryKind::kIgnored, "missing",
+          "a link to something that is not there", may_be_folder};
+}
+
+std::string FaultOfUnlisted(const Found& found) {
+  const std::string path = Printable(found.object.path);
+  if (found.oddity == storage::IrregularFile::Kind::kUnreadable) {
+    return fmt::format(
+        "permission to read {} is denied, so any images in it would be lost. Grant it, or leave "
+        "the folder out",
+        path);
+  }
+  return fmt::format(
+      "{} is a link to something that is not there, so any images in it would be lost. Is a disk "
+      "not mounted? Mend the link, or leave it out",
+      path);
 }
 
 // Nothing for a file that is to be read.
@@ -60,9 +83,12 @@ std::optional<Verdict> Judge(const FolderSource& source, const Found& found, boo
   if (IsUnder(name, source.unlabelled)) {
     return Verdict{kIgnored, "unlabelled_test", "in a test folder that has no classes"};
   }
-  if (found.oddity) return JudgeIrregular(*found.oddity, in_class);
+  if (found.oddity) return JudgeIrregular(*found.oddity, name, in_class);
   if (in_class) return std::nullopt;
   if (!named_as_image) return not_image;
+  if (IsUnder(found.object.path, source.described)) {
+    return Verdict{EntryKind::kRejected, "unlabelled", kOmittedDetail};
+  }
   if (!source.layout.empty()) return Verdict{kIgnored, kUnmatchedReason, kUnmatchedDetail};
   if (!HasImageExtension(name)) {
     return Verdict{EntryKind::kRejected, image::reason::kUnsupported,
@@ -75,15 +101,17 @@ std::optional<Verdict> Judge(const FolderSource& source, const Found& found, boo
 
 Json ToJson(const FolderSource& source) {
   return {
-      {"root", EscapeBytes(source.root)},         {"split_folders", source.split_folders},
-      {"split", SplitToJson(source.split)},       {"unlabelled", NamesToJson(source.unlabelled)},
-      {"excluded", NamesToJson(source.excluded)}, {"layout", EscapeBytes(source.layout)}};
+      {"root", EscapeBytes(source.root)},          {"split_folders", source.split_folders},
+      {"split", SplitToJson(source.split)},        {"unlabelled", NamesToJson(source.unlabelled)},
+      {"excluded", NamesToJson(source.excluded)},  {"layout", EscapeBytes(source.layout)},
+      {"described", NamesToJson(source.described)}};
 }
 
 FolderSource FolderSourceFromJson(const Json& json) {
   return {BytesFromJson(json.at("root")),     json.at("split_folders"),
           SplitFromJson(json.at("split")),    NamesFromJson(json.at("unlabelled")),
-          NamesFromJson(json.at("excluded")), BytesFromJson(json.at("layout"))};
+          NamesFromJson(json.at("excluded")), BytesFromJson(json.at("layout")),
+          NamesFromJson(json.at("described"))};
 }
 
 std::string_view FolderSource::PatternText() const {
@@ -93,7 +121,10 @@ std::string_view FolderSource::PatternText() const {
 
 std::optional<Placement> Place(const FolderSource& source, const Pattern& pattern,
                                std::string_view path) {
-  if (!path.starts_with(source.root) || IsUnder(path, source.excluded)) return std::nullopt;
+  if (!path.starts_with(source.root) || IsUnder(path, source.excluded) ||
+      IsUnder(path, source.described)) {
+    return std::nullopt;
+  }
   const std::string_view name = path.substr(source.root.size());
   return IsUnder(name, source.unlabelled) ? std::nullopt : pattern.Match(name);
 }
@@ -137,6 +168,8 @@ Entry FolderReader::EntryFor(Found found) const {
     entry.kind = verdict->kind;
     entry.reason = verdict->reason;
     entry.detail = verdict->detail;
+    if (verdict->stops) entry.fault = FaultOfUnlisted(found);
+    if (place && entry.kind == EntryKind::kRejected) entry.lost_labels = {std::move(place->label)};
   } else if (place) {
     entry.labels = {std::move(place->label)};
     entry.split = source_.split ? source_.split : place->split;

@@ -16,6 +16,9 @@
 
 namespace shardline::source {
 
+// For an image in a described folder, until it is joined with its row.
+inline constexpr const char* kOmittedDetail = "the folder's label file does not name it";
+
 // All that is needed to tell what a file under `root` is. Folders end in a slash.
 struct FolderSource {
   std::string root;
@@ -24,6 +27,7 @@ struct FolderSource {
   std::vector<std::string> unlabelled = {};  // Test folders without classes, relative to `root`.
   std::vector<std::string> excluded = {};    // Whole paths that are never listed.
   std::string layout = {};                   // --layout, which replaces `split_folders`.
+  std::vector<std::string> described = {};   // Whole paths of folders that a label file labels.
 
   std::string_view PatternText() const;
 };

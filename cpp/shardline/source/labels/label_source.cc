@@ -99,9 +99,13 @@ void Merge(Claim& claim, const KeyedRow& keyed, const Entry& again, bool multi_l
                            : "in " + PlaceOf(*claim.first),
                  advice);
   };
-  if (entry.split && again.split && entry.split != again.split) {
-    throw conflict("is in two splits", dataset::SplitName(*again.split),
-                   dataset::SplitName(*entry.split), "keep it in one");
+  // Beside a file for one split, a row that names none is for train.
+  const bool are_apart = keyed.file->split != claim.first->file->split;
+  const dataset::Split here = again.split.value_or(dataset::Split::kTrain);
+  const dataset::Split there = entry.split.value_or(dataset::Split::kTrain);
+  if (here != there && (are_apart || (entry.split && again.split))) {
+    throw conflict("is in two splits", dataset::SplitName(here), dataset::SplitName(there),
+                   "keep it in one");
   }
   if (!entry.group.empty() && !again.group.empty() && entry.group != again.group) {
     throw conflict("is in two groups", again.group, entry.group, "keep it in one");

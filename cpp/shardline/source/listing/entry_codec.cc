@@ -25,6 +25,8 @@ enum EntryTag : std::uint8_t {
   kColumnsTag,
   kLostLabelTag,
   kLaterTag,
+  kPrefixSizeTag,
+  kOutlastsTag,
   kFaultTag,
 };
 
@@ -57,6 +59,8 @@ std::string EncodeEntry(const Entry& entry) {
   add_text(kColumnsTag, entry.columns);
   for (const std::string& label : entry.lost_labels) writer.add_bytes(kLostLabelTag, label);
   if (entry.from_later_source) writer.add_bool(kLaterTag, true);
+  if (entry.prefix_size > 0) writer.add_uint32(kPrefixSizeTag, entry.prefix_size);
+  if (entry.outlasts_ignore) writer.add_bool(kOutlastsTag, true);
   add_text(kFaultTag, entry.fault);
   return bytes;
 }
@@ -82,6 +86,8 @@ Entry DecodeEntry(std::string_view bytes) {
       case kColumnsTag:   entry.columns = reader.get_bytes(); break;
       case kLostLabelTag: entry.lost_labels.push_back(reader.get_bytes()); break;
       case kLaterTag:     entry.from_later_source = reader.get_bool(); break;
+      case kPrefixSizeTag: entry.prefix_size = reader.get_uint32(); break;
+      case kOutlastsTag:  entry.outlasts_ignore = reader.get_bool(); break;
       case kFaultTag:     entry.fault = reader.get_bytes(); break;
       default: throw Error(ErrorKind::kData, "an entry was encoded by another build of Shardline");
     }

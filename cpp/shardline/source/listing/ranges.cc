@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "shardline/base/error.h"
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/source/listing/lister.h"
 
@@ -107,12 +108,17 @@ std::vector<std::string> SubfolderCuts(storage::Storage& storage, const std::str
   for (int depth = 0; depth < kMostLevels && level.size() < ways; ++depth) {
     std::vector<std::string> below;
     for (const std::string& parent : level) {
-      Lister lister(storage, {.prefix = parent, .recursive = false});
-      for (std::size_t files = 0; files < kPageNames;) {
-        const std::optional<Found> found = lister.Next();
-        if (!found) break;
-        files += found->is_folder ? 0 : 1;
-        if (found->is_folder) below.push_back(found->object.path);
+      try {
+        Lister lister(storage, {.prefix = parent, .recursive = false});
+        for (std::size_t files = 0; files < kPageNames;) {
+          const std::optional<Found> found = lister.Next();
+          if (!found) break;
+          files += found->is_folder ? 0 : 1;
+          if (found->is_folder) below.push_back(found->object.path);
+        }
+      } catch (const Error& error) {
+        // The listing itself reports a folder that it may not enter.
+        if (error.kind() != ErrorKind::kPermission) throw;
       }
     }
     cuts.insert(cuts.end(), below.begin(), below.end());
