@@ -52,6 +52,17 @@ def test_run_checks_and_asks_before_it_spends(run, service, photos, monkeypatch)
     assert not photos.files("out")
 
 
+@pytest.mark.usefixtures("jobs_succeed")
+def test_run_takes_several_sources_and_writes_to_none(photos):
+    for label in COLOURS:
+        photos.put(f"more/{label}/0.png", swatch(label))
+    flags = (*PLACE, *INSTALLED, "--model=resnet50_v1.5", "--dry-run")
+    sources = (photos / "raw", photos / "more")
+    planned = shardline_here("run", *sources, photos / "out", *flags).json
+    assert planned["pack"]["listed"] == 48 + len(COLOURS)
+    assert "holds images" in shardline_here("run", *sources, *flags, status=2).stderr
+
+
 def test_run_chooses_a_machine(run):
     planned = run(
         "--accelerator", "auto", "--model", "resnet50_v1.5", "--size", 224, "--dry-run"

@@ -197,3 +197,15 @@ def test_images_that_a_folders_label_file_omits_are_rejected(tmp_path, name):
     assert rejections(tmp_path / "ds") == {f"train/000{i}.jpg": "unlabelled" for i in (4, 5)}
     class_folders(source, {"train": 30})
     assert "--max-rejected" in attempt("pack", source, tmp_path / "later")["error"]
+
+
+def test_a_dataset_from_before_omitted_images_were_counted_is_up_to_date(tmp_path):
+    source = class_folders(tmp_path / "in", {"all": 3})
+    table = write(source / "metadata.csv", b"file_name,label\nall/0000.jpg,a\nall/0001.jpg,b\n")
+    pack(table, tmp_path / "ds")  # Lists what 0.2.0 did for the folder.
+    saved = tmp_path / "ds/sources/plan.json"
+    plan = json.loads(saved.read_text())
+    del plan["promoted"]
+    saved.write_text(json.dumps(plan, indent=2))
+    assert pack(source, tmp_path / "ds")["up_to_date"]
+    assert counts(pack(source, tmp_path / "ds", "--overwrite")) == [3, 2, 1, 0]

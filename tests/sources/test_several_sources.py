@@ -113,7 +113,7 @@ def test_an_image_that_two_sources_name_is_packed_once(tmp_path, start):
 def test_two_labels_for_an_image_stop_until_one_is_chosen(tmp_path):
     table(tmp_path / "new.csv", "photos/cat/0000.jpg,dog")
     error = attempt("pack", "photos", "new.csv", "ds")["error"]
-    assert "cat/0000.jpg has 'cat' in" in error and "'dog' in" in error
+    assert f"cat/0000.jpg has 'cat' in {tmp_path}/photos, but 'dog' in {tmp_path}/new.csv" in error
     assert not (tmp_path / "ds").exists()
     table(tmp_path / "fix.csv", "cat/0000.jpg,dog")
     cli("pack", "photos", "new.csv", "ds", "--relabel", "fix.csv")
