@@ -10,9 +10,12 @@
 namespace shardline::cli {
 namespace {
 
-// For a program that was installed without Python, where any python3 may answer.
-constexpr const char* kRunIfInstalled = R"(
-import importlib.util, runpy, sys
+// `python -m` would put the working directory first on the path, where someone else's random.py
+// may lie. A program that was installed without Python may reach one that lacks the package.
+constexpr const char* kRunJob = R"(
+import sys
+sys.path[:] = filter(None, sys.path)
+import importlib.util, runpy
 if not getattr(importlib.util.find_spec("shardline"), "origin", None):
     sys.exit(f"error: this command needs Shardline's Python package, which {sys.executable} lacks. "
              'In the source folder, run: pip install ".[train]". SHARDLINE_PYTHON picks another Python')
@@ -22,8 +25,7 @@ runpy.run_module("shardline.job", run_name="__main__", alter_sys=True)
 }  // namespace
 
 void HandToPython(const Json& description) {
-  const std::optional<std::string> chosen = Environment("SHARDLINE_PYTHON");
-  const std::string python = chosen.value_or("python3");
+  const std::string python = Environment("SHARDLINE_PYTHON").value_or("python3");
   std::string argument = CompactJson(description);
 
   // Linux caps one argument at 128 KiB, which a long list of images passes.
@@ -37,8 +39,7 @@ void HandToPython(const Json& description) {
   }
 
   std::fflush(nullptr);
-  execlp(python.c_str(), python.c_str(), chosen ? "-m" : "-c",
-         chosen ? "shardline.job" : kRunIfInstalled, argument.c_str(), nullptr);
+  execlp(python.c_str(), python.c_str(), "-c", kRunJob, argument.c_str(), nullptr);
   throw Error(ErrorKind::kEnvironment,
               "cannot start {}: {}. This command needs Python with the shardline package; "
               "set SHARDLINE_PYTHON to that interpreter",

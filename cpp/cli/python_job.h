@@ -4,7 +4,7 @@
 
 namespace shardline::cli {
 
-// Becomes `python -m shardline.job DESCRIPTION`, so signals and the exit status are Python's.
+// Becomes a Python that runs `shardline.job`, so signals and the exit status are Python's.
 [[noreturn]] void HandToPython(const Json& description);
 
 }  // namespace shardline::cli

@@ -211,7 +211,7 @@ def load(output: Path, model: ModelFunction | None = None) -> Any:
     """The trained Keras model, from pixels (0 to 255, at the model's size) to logits.
 
     Args:
-        model: The function that it was trained from, if Keras could not save its architecture.
+        model: The function that it was trained from, if it has layers or lambdas of its own.
     """
     return importlib.import_module("shardline.training.commands.restore").load_model(output, model)
 

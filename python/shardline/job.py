@@ -11,10 +11,12 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from shardline._base.console import clear_progress, say
+from shardline._base.environment import python_command
 from shardline.errors import ShardlineError, UsageError, missing_package, unwritable_result
 
 VERSION = 1
@@ -74,8 +76,10 @@ def run(description: dict[str, Any]) -> Result:
 
 def run_in_subprocess(description: dict[str, Any]) -> Result:
     """For Beam inside someone else's program: it takes over logging, stderr and child processes."""
-    command = [sys.executable, "-m", "shardline.job", json.dumps(description | {"json": True})]
-    ended = subprocess.run(command, stdout=subprocess.PIPE)
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:  # An argument holds only 128 kB.
+        json.dump(description | {"json": True}, file)
+        file.flush()
+        ended = subprocess.run(python_command("shardline.job", file.name), stdout=subprocess.PIPE)
     answer = json.loads(ended.stdout or "{}")
     if ended.returncode:
         kind = UsageError if ended.returncode == UsageError.exit_status else ShardlineError
@@ -143,6 +147,7 @@ if __name__ == "__main__":
     # Importing and tracing make millions of objects that last, and the collector would go through
     # them again and again.
     gc.set_threshold(200_000, 30)
+    os.environ["PYTHONSAFEPATH"] = "1"  # Beam starts its workers with `python -m`.
     try:
         sys.exit(main(sys.argv[1:]))
     finally:

@@ -194,6 +194,7 @@ class RunArguments(TypedDict, total=False):
     label: Annotated[str | Sequence[str] | Mapping[str, str] | None, "A label for the jobs and their bills; may be repeated"]
     image: Annotated[str | None, "A container image with Shardline and TensorFlow (default: install them at start)"]
     package: Annotated[Path | None, "The folder with the code of --model package.module:function"]
+    package_data: Annotated[str | Sequence[str] | None, "Files in --package to upload besides its .py files, such as '*.yaml'; may be repeated"]
     requirements: Annotated[Path | None, "A requirements file of more packages to install at start"]
     pip_index_url: Annotated[str | None, "The index to install packages from (default: PyPI)"]
     job_spec: Annotated[Path | None, "YAML or JSON to add to the CustomJob, such as a network or an encryption key"]
@@ -378,6 +379,7 @@ class ExportArguments(TypedDict, total=False):
     config: Annotated[Path | None, "Take options from a TOML file"]
     format: Annotated[Literal["onnx", "litert", "keras", "savedmodel"] | None, "The format to write (default: from FILE's ending, .onnx, .tflite or .keras)"]
     int8: Annotated[bool | None, "Quantise a LiteRT model to 8 bits, calibrated on the dataset's images"]
+    max_loss: Annotated[float | None, "Refuse an int8 model that loses this many points of accuracy (default 2)"]
     top: Annotated[int | None, "For savedmodel: answer with only the N likeliest classes by default"]
     dataset: Annotated[Path | None, "Images to check and quantise with (default: those it was trained on)"]
 
@@ -442,6 +444,7 @@ class SubmitArguments(TypedDict, total=False):
     label: Annotated[str | Sequence[str] | Mapping[str, str] | None, "A label for the jobs and their bills; may be repeated"]
     image: Annotated[str | None, "A container image with Shardline and TensorFlow (default: install them at start)"]
     package: Annotated[Path | None, "The folder with the code of --model package.module:function"]
+    package_data: Annotated[str | Sequence[str] | None, "Files in --package to upload besides its .py files, such as '*.yaml'; may be repeated"]
     requirements: Annotated[Path | None, "A requirements file of more packages to install at start"]
     pip_index_url: Annotated[str | None, "The index to install packages from (default: PyPI)"]
     job_spec: Annotated[Path | None, "YAML or JSON to add to the CustomJob, such as a network or an encryption key"]

@@ -5,9 +5,12 @@ import re
 import subprocess
 import sys
 import time
+from unittest import mock
 
 import pytest
 
+from shardline import ShardlineError, UnavailableError
+from shardline.vertex import replica
 from support import write
 
 
@@ -97,3 +100,13 @@ def test_an_applications_weights_are_staged_where_keras_looks(tmp_path, monkeypa
     (tmp_path / "staged").mkdir()
     trial.main("mobilenet", "32", "2", "tensorflow", "pretrained", str(tmp_path / "staged"))
     assert (tmp_path / "staged/models" / name).read_bytes() == b"weights"
+
+
+def test_a_failure_that_was_retried_gives_way_to_the_one_that_ended_the_job(tmp_path, monkeypatch):
+    description = {"runtime": {"tpu": ""}, "output": str(tmp_path)}
+    causes = [UnavailableError("an outage"), ShardlineError("a bad loss"), UnavailableError("lost")]
+    for cause in causes:
+        monkeypatch.setattr(replica.train, "run", mock.Mock(side_effect=cause))
+        with pytest.raises(ShardlineError):
+            replica.run(description)
+    assert (tmp_path / "failure.txt").read_text() == "a bad loss"

@@ -24,7 +24,7 @@ from cloud_support import (
     shardline_here,
     swatch,
 )
-from support import cli, write
+from support import cli, handed_over, write
 
 
 def planned_run(photos, *flags):
@@ -146,6 +146,18 @@ def test_a_pipeline_holds_commands_that_do_the_run(run, service, photos, tmp_pat
     assert service.jobs[0]["labels"]["a"] == "b"
 
 
+def test_a_pipeline_holds_no_password_and_replaces_no_other_file(run, tmp_path):
+    file = tmp_path / "pipeline.yaml"
+    flags = ("--emit-pipeline", file, "--wheel", wheel_named(tmp_path))
+    ended = run(*flags, "--pip-index-url", "https://me:hunter2@packages.test/simple", status=2)
+    assert "password" in ended.json["error"]
+    assert "hunter2" not in ended.stderr
+    assert not file.exists()
+    file.write_text("steps: mine")
+    assert "is in the way" in run(*flags, status=2).json["error"]
+    assert file.read_text() == "steps: mine"
+
+
 def test_a_second_pipeline_leaves_the_first_its_job_spec(run, photos, tmp_path):
     flags = ("--emit-pipeline", tmp_path / "pipeline.yaml", "--wheel", wheel_named(tmp_path))
     folders = {}
@@ -193,13 +205,12 @@ def test_a_local_run_is_numbered_once_its_source_has_changed(tmp_path):
     def output():
         echo = os.environ | {"SHARDLINE_PYTHON": "echo"}
         printed = subprocess.check_output([NATIVE, "run", tmp_path / "raw", out], env=echo)
-        return Path(json.loads(printed.removeprefix(b"-m shardline.job "))["output"])
+        return Path(json.loads(handed_over(printed.decode()))["output"])
 
     out = tmp_path / "out"
     for i in range(10):
         write(tmp_path / f"raw/red/{i}.jpg", swatch("red", i))
-    write(output() / "metrics.json", b"{}")
-    assert output() == out
+    assert output() == output() == out
     write(tmp_path / "raw/blue/0.jpg", swatch("blue"))
     assert output() == output() == out / "run-0002"
     assert "--project" in cli("run", tmp_path / "raw", out, "--spot", status=2).stderr

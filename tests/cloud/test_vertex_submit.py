@@ -1,9 +1,11 @@
 """submit, status and cancel, against the stand-in job service and a fake bucket."""
 
+import io
 import re
 import sys
 import threading
 import time
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,7 @@ import pytest
 import shardline
 from beam_support import wheel_named
 from cloud_support import INSTALLED, PLACE, TINY, leave_model, shardline_here
-from support import write
+from support import unpacked, write
 
 
 @pytest.mark.parametrize(
@@ -140,7 +142,7 @@ def test_status_and_cancel_cover_packing(service, photos):
 
 def test_other_options_need_a_restart_which_happens_once(submit, photos):
     photos.put("out/checkpoints/step-000000000001.npz", b"")
-    photos.put("out/options.json", b'{"epochs": 5}')
+    photos.put("out/options.json", b'{"epochs": 5, "eval_crop": "center"}')
     assert "epochs was 5, now 1" in submit(status=1).json["error"]
     submit("--restart", "--no-wait")
     assert not photos.files("out/checkpoints")
@@ -161,12 +163,38 @@ def test_a_model_that_cannot_be_imported_starts_nothing(submit, service, tmp_pat
     assert not service.jobs
 
 
+def test_a_package_is_its_code_and_the_files_that_are_asked_for(submit, service, photos, tmp_path):
+    key = b'{"private_key": "-----BEGIN PRIVATE KEY-----"}'
+    files = {"mine.py": b"", "sub/more.py": b"", "sub/widths.yaml": b"a: 1", "patients.csv": b"x"}
+    package = unpacked(tmp_path / "nets", files | {"service-account.json": key})
+    flags = ("--package", package, "--no-wait")
+
+    def staged():
+        (archive,) = photos.files("out/staging").values()
+        return sorted(zipfile.ZipFile(io.BytesIO(archive)).namelist())
+
+    ended = submit(*flags, "--package-data", "*.json", status=2)
+    assert "service-account.json holds a private key" in ended.json["error"]
+    assert not photos.files("out")
+    submit(*flags, "--package-data", "*.yaml")
+    assert staged() == ["mine.py", "sub/more.py", "sub/widths.yaml"]
+
+
+def test_a_job_is_not_started_over_the_users_files(submit, service, photos):
+    photos.put("out/report.html", b"mine")
+    assert "report.html is in the way" in submit(status=2).json["error"]
+    assert not service.jobs
+
+
 @pytest.mark.usefixtures("jobs_succeed")
 def test_registering_for_tensorflow_serving_and_by_default(submit, service, photos):
     result = submit("--register", "--serving-image=us-central1-docker.pkg.dev/demo/r/serving").json
     (model,) = service.models
     assert model["artifactUri"] == photos / "out/serving"
-    assert list(photos.files("out/serving")) == ["1/saved_model.pb"]
+    assert list(photos.files("out/serving")) == [
+        "1/assets.extra/shardline.json",
+        "1/saved_model.pb",
+    ]
     container = model["containerSpec"]
     assert "--model_base_path=$(AIP_STORAGE_URI)" in container["args"]
     assert f"--rest_api_port={container['ports'][0]['containerPort']}" in container["args"]

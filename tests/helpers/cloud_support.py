@@ -16,7 +16,7 @@ from PIL import Image
 import shardline
 from shardline import job
 from shardline.vertex.spec import container
-from support import encode, write
+from support import encode, handed_over, write
 
 NATIVE = Path(shardline.__file__).parent / "bin" / "shardline"
 ECHO = str(Path(__file__).parents[1] / "stand_ins" / "echo_python")
@@ -48,7 +48,7 @@ def shardline_here(command, *arguments, status=0):
         out.write(native.stdout)
     else:
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-            returned = job.main([native.stdout.removeprefix("-m shardline.job ")])
+            returned = job.main([handed_over(native.stdout)])
     assert status in (returned, None), native.stderr + err.getvalue()
     return Ended(json.loads(out.getvalue() or "{}"), native.stderr + err.getvalue())
 
@@ -69,7 +69,12 @@ def add_class(bucket, name):
 
 def leave_model(bucket, service, folder="out"):
     """Ends the latest job as a trainer would."""
-    metrics = {"test": {"count": 4, "accuracy": 1.0, "top5": 1.0, "loss": 0.1}}
+    metrics = {"test": {"count": 4, "accuracy": 1.0, "top5": 1.0, "loss": 0.1, "per_class": {}}}
+    started = service.jobs[-1]["jobSpec"]["workerPoolSpecs"][0]["containerSpec"]["args"][-1]
+    plan = json.loads(started)
+    options = json.loads(plan["run"][-1])["options"] if "run" in plan else plan["options"]
+    bucket.put(f"{folder}/options.json", json.dumps(options).encode())
+    bucket.put(f"{folder}/model/assets.extra/shardline.json", b"{}")
     bucket.put(f"{folder}/model/saved_model.pb", b"graph")
     bucket.put(f"{folder}/metrics.json", json.dumps(metrics).encode())
     service.end("SUCCEEDED")

@@ -33,6 +33,11 @@ def cli_json(*arguments, **options):
     return json.loads(cli(arguments[0], "--json", *arguments[1:], **options).stdout)
 
 
+def handed_over(printed):
+    """The job description, from what `echo` printed in Python's place."""
+    return printed[printed.index('{"version"') :]
+
+
 def picture(seed, size=(64, 48)):
     """A smooth RGB picture that differs with the seed."""
     colours = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), dtype=np.uint8)

@@ -13,7 +13,7 @@ from PIL import Image
 
 import shardline
 from shardline import job
-from support import cli, encode, picture, write
+from support import cli, encode, handed_over, picture, write
 
 COLOURS = {"blue": (0, 0, 255), "green": (0, 255, 0), "red": (255, 0, 0)}
 SMOOTH = ("--model", "trainer:smooth", "--size", 8)
@@ -73,7 +73,7 @@ def describe(*arguments):
     environment = {**os.environ, "SHARDLINE_PYTHON": "echo"}
     process = subprocess.run([program, *map(str, arguments)], capture_output=True, env=environment)
     assert process.returncode == 0, process.stderr
-    return json.loads(process.stdout.removeprefix(b"-m shardline.job "))
+    return json.loads(handed_over(process.stdout.decode()))
 
 
 def run(*arguments):

@@ -97,13 +97,12 @@ def test_an_export_gives_the_saved_models_answers(output, tmp_path, ending, rele
 
 
 def test_int8_is_measured_on_the_datasets_images(output, tmp_path):
-    result = shardline.export(output, tmp_path / "model.tflite", int8=True)
+    result = shardline.export(output, tmp_path / "model.tflite", int8=True, max_loss=101)
     assert result["images"] == 18
     assert (
         result["original_accuracy"]
         == json.loads((output / "metrics.json").read_text())["test"]["accuracy"]
     )
-    assert ("warnings" in result) == (result["original_accuracy"] - result["accuracy"] >= 0.02)
     assert np.int8 in {
         t["dtype"] for t in Interpreter(str(tmp_path / "model.tflite")).get_tensor_details()
     }
@@ -111,6 +110,19 @@ def test_int8_is_measured_on_the_datasets_images(output, tmp_path):
     with pytest.raises(shardline.UsageError, match="--dataset"):
         shardline.export(alone, tmp_path / "other.tflite", int8=True)
     assert "accuracy" not in shardline.export(alone, tmp_path / "other.tflite")
+
+
+def test_an_int8_model_that_loses_accuracy_is_not_written(output, tmp_path, monkeypatch):
+    def ruined(original, path, examples):
+        path.touch()
+        return lambda pixels: np.roll(original.probabilities(pixels), 1, axis=1)
+
+    monkeypatch.setattr(converters, "to_litert", ruined)
+    with pytest.raises(shardline.ShardlineError, match=r"int8 loses .* --max-loss \d+") as refusal:
+        shardline.export(output, tmp_path / "model.tflite", int8=True)
+    assert not list(tmp_path.iterdir())
+    allowed = int(str(refusal.value).split()[-1])
+    assert shardline.export(output, tmp_path / "model.tflite", int8=True, max_loss=allowed)["int8"]
 
 
 def test_a_dataset_that_cannot_be_read_does_not_stop_an_export(output, tmp_path, capsys):

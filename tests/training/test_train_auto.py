@@ -1,4 +1,4 @@
-"""--model auto: what it chooses, what it falls back on, and the real default backbone."""
+"""--model auto: what it chooses, when it stops, and the real default backbone."""
 
 import json
 import shutil
@@ -8,11 +8,10 @@ import pytest
 import tensorflow as tf
 
 import shardline
-from shardline import job
 from shardline.errors import ShardlineError
 from shardline.training.model import models, presets
 from support import class_folders, write
-from trainer import COLOURS, describe, smooth, tinted
+from trainer import COLOURS, smooth, tinted
 
 PHOTO = (128, 96)
 
@@ -93,31 +92,22 @@ def test_an_epoch_that_validates_better_than_the_head_is_exported(dataset, tmp_p
 
 
 @pytest.mark.usefixtures("offline")
-def test_without_the_weights_it_warns_and_takes_small(dataset, tmp_path, capsys):
-    assert shardline.train(dataset, tmp_path, epochs=1)["model"] == "small"
-    said = capsys.readouterr().err
-    assert "no network" in said
-    assert "warning: training small from scratch instead" in said
-
-    assert shardline.train(dataset, tmp_path)["model"] == "small"
-    said = capsys.readouterr().err
-    assert "Resuming" in said
-    assert "warning" not in said
+def test_without_the_weights_it_stops_and_names_small(dataset, tmp_path):
+    with pytest.raises(ShardlineError, match=r"no network.*--model small"):
+        shardline.train(dataset, tmp_path, epochs=1)
+    assert not list(tmp_path.iterdir())
+    assert shardline.train(dataset, tmp_path, epochs=1, model="small", size=8)["model"] == "small"
 
 
-@pytest.mark.usefixtures("offline")
-def test_a_cloud_job_never_falls_back(dataset, tmp_path):
-    place = ("--project", "p", "--region", "us-central1", "--accelerator", "cpu", "--dry-run")
-    description = describe("submit", "gs://b/ds", "gs://b/out", *place)["train"]
-    with pytest.raises(ShardlineError, match=r"dinov2-small: no network"):
-        job.run(description | {"dataset": str(dataset), "output": str(tmp_path)})
+def test_options_that_a_fitted_head_would_ignore_are_refused(dataset, tmp_path):
+    with pytest.raises(shardline.UsageError, match=r"--mixup, --learning-rate\. Add --epochs"):
+        shardline.train(dataset, tmp_path, learning_rate=0.1, mixup=0.2, no_flip=True)
 
 
 @pytest.mark.usefixtures("offline")
-def test_tiny_images_take_small_with_no_download(tmp_path, capsys):
+def test_tiny_images_take_small_with_no_download(tmp_path):
     source = class_folders(tmp_path / "in", {"a": 5, "b": 5}, (40, 40))
     assert shardline.run(source, tmp_path / "out", epochs=1, size=16)["model"] == "small"
-    assert "warning: training small" not in capsys.readouterr().err
     used = json.loads((tmp_path / "out/options.json").read_text())
     assert (used["weights"], used["select_by"]) == ("none", "accuracy")
     assert used["learning_rate"] == pytest.approx(0.005 * 0.5**0.5)

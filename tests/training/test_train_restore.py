@@ -45,8 +45,8 @@ def exported(output, model, function=None, pretrained=False):
     return classifier.infer(weights, IMAGES).numpy()
 
 
-def logits_of(output):
-    return load_model(output)(IMAGES).numpy()
+def logits_of(output, function=None):
+    return load_model(output, function)(IMAGES).numpy()
 
 
 def test_a_loaded_model_agrees_learns_and_saves(dataset, tmp_path):
@@ -87,7 +87,8 @@ def test_a_model_with_code_of_its_own_needs_its_function(tmp_path):
 
     card = tmp_path / "model/assets.extra/shardline.json"
     card.write_text(card_for("zoo:gated").to_json())
-    np.testing.assert_allclose(logits_of(tmp_path), expected, atol=1e-5)
+    with pytest.raises(ShardlineError, match="Give the function"):
+        load_model(tmp_path)
 
     (tmp_path / "model" / architecture.FILE).write_text("{}")
     with pytest.raises(ShardlineError, match=r"keras\.json is damaged"):
@@ -145,7 +146,7 @@ def test_weights_follow_their_names_when_the_code_is_reordered(dataset, tmp_path
     flags = ("--model", "zoo:gated", "--size", 32, "--batch-size", 5, "--epochs", 2)
     whole = tmp_path / "whole"
     run("train", dataset, whole, *flags, "--checkpoint-every", 0)
-    expected = logits_of(whole)
+    expected = logits_of(whole, zoo.gated)
     resumed = shutil.copytree(whole, tmp_path / "resumed", ignore=shutil.ignore_patterns("model"))
     max((resumed / "checkpoints").iterdir()).unlink()
 
@@ -154,13 +155,13 @@ def test_weights_follow_their_names_when_the_code_is_reordered(dataset, tmp_path
     for _ in range(2):  # The second time, it exports the checkpoint's best weights.
         run("train", dataset, resumed, *flags)
         np.testing.assert_equal(checkpoint(resumed), checkpoint(whole))
-    np.testing.assert_allclose(logits_of(resumed), expected, atol=1e-6)
+    np.testing.assert_allclose(logits_of(resumed, zoo.gated), expected, atol=1e-6)
     names = [json.loads((o / "model" / architecture.FILE).read_text()) for o in (whole, resumed)]
     assert names[0]["weights"] != names[1]["weights"]
-    np.testing.assert_allclose(logits_of(whole), expected, atol=1e-6)
+    np.testing.assert_allclose(logits_of(whole, zoo.gated), expected, atol=1e-6)
 
     monkeypatch.setattr(zoo, "gated", zoo.own_matrix)
     with pytest.raises(ShardlineError, match="head/kernel is gone"):
         run("train", dataset, whole, *flags)
     with pytest.raises(UsageError, match="head/kernel is gone"):
-        run("train", dataset, tmp_path / "next", "--weights", whole)
+        run("train", dataset, tmp_path / "next", "--weights", whole, "--model", "zoo:gated")

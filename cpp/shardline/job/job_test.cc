@@ -148,8 +148,9 @@ TEST_F(Jobs, RunFoldersFollowOneRuleHereAndInTheCloud) {
   both_choose("gs://b/out/run-0002");
   both_choose("gs://b/out/run-0003", {{"seed", 1}});
   both_choose("gs://b/out/run-0003", {{"seed", 2}, {"overwrite", true}});
-  Put("gs://b/out/run-0007/metrics.json", "{}");  // Its dataset was deleted.
-  Put("gs://b/out/run-9/metrics.json", "{}");     // Not a name of ours.
+  Put("gs://b/out/run-0007/options.json", R"({"eval_crop": "center"})");
+  Put("gs://b/out/run-0007/metrics.json", R"({"per_class": {}})");  // Its dataset was deleted.
+  Put("gs://b/out/run-9/metrics.json", "{}");                       // Not a name of ours.
   both_choose("gs://b/out/run-0008");
 }
 

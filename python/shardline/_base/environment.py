@@ -1,7 +1,8 @@
-"""Settings that reach libraries and child processes only through the environment."""
+"""What libraries and child processes inherit."""
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator
 
 
@@ -18,3 +19,12 @@ def environment(**variables: str) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+def python_command(module: str, *arguments: str) -> list[str]:
+    """As `python -m`, but it imports nothing from the working directory, which may be anyone's."""
+    script = (
+        "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
+        f"runpy.run_module({module!r}, run_name='__main__', alter_sys=True)"
+    )
+    return [sys.executable, "-c", script, *arguments]

@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import mmap
 import os
 import shutil
 import uuid
@@ -43,9 +44,28 @@ class Folder(abc.ABC):
     def delete(self, name: str) -> None:
         """A missing file is not an error."""
 
-    def shared(self) -> "Folder":
-        """The same folder, for one of several writers at once."""
-        return self
+    def require_ours(self, name: str, mark: bytes) -> None:
+        """Before replacing a file. Every file of its kind that we write holds `mark`."""
+        if not self.has(name):
+            return
+        with self.read(name) as path, path.open("rb") as file:
+            if not path.stat().st_size:
+                return
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                if content.find(mark) < 0:
+                    raise not_ours(f"{self}/{name}")
+
+    @contextlib.contextmanager
+    def create_folder(self, name: str) -> Iterator["Folder"]:
+        """A new folder to fill. If that fails, nothing of it is left."""
+        folder = self / name
+        try:
+            yield folder
+        except BaseException:
+            with contextlib.suppress(ShardlineError):
+                for file in folder.names():
+                    folder.delete(file)
+            raise
 
     def write_text(self, name: str, text: str) -> None:
         with self.create(name) as path:
@@ -56,6 +76,19 @@ class Folder(abc.ABC):
         for name in names:
             with self.read(name) as source, target.create(name) as path:
                 shutil.copyfile(source, path)
+
+
+def not_ours(path: str) -> UsageError:
+    return UsageError(
+        f"{path} is in the way, and Shardline did not write it or it has been changed since. "
+        "Move it, or write to another place"
+    )
+
+
+def open_file(location: str) -> tuple[Folder, str]:
+    """Its folder, and its name there."""
+    folder, _, name = location.rpartition("/")
+    return open_folder(folder or "/"), name
 
 
 def open_folder(location: str, outage: Outage | None = None) -> Folder:
@@ -72,17 +105,10 @@ def open_folder(location: str, outage: Outage | None = None) -> Folder:
 
 
 class _DiskFolder(Folder):
-    _PARTIAL = ".partial"  # A lone writer's is always the same, so a leftover gets overwritten.
-
-    def __init__(self, location: str, shared: bool = False) -> None:
-        super().__init__(location)
-        self._shared = shared
+    _PARTIAL = ".partial"
 
     def __truediv__(self, name: str) -> Folder:
-        return _DiskFolder(f"{self}/{name}", self._shared)
-
-    def shared(self) -> Folder:
-        return _DiskFolder(self.location, shared=True)
+        return _DiskFolder(f"{self}/{name}")
 
     def names(self) -> list[str]:
         root = Path(self.location)
@@ -105,9 +131,7 @@ class _DiskFolder(Folder):
     def create(self, name: str) -> Iterator[Path]:
         with self._explained("write", name) as path:
             path.parent.mkdir(parents=True, exist_ok=True)
-            partial = path.with_name(
-                self._PARTIAL + (f"-{uuid.uuid4().hex}" if self._shared else "")
-            )
+            partial = self._partial(path)
             try:
                 yield partial
                 with partial.open("rb") as file:
@@ -115,6 +139,20 @@ class _DiskFolder(Folder):
                 partial.replace(path)
             finally:
                 partial.unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def create_folder(self, name: str) -> Iterator[Folder]:
+        """It appears whole."""
+        with self._explained("write", name) as path:
+            partial = self._partial(path)
+            try:
+                yield _DiskFolder(str(partial))
+                partial.rename(path)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+
+    def _partial(self, path: Path) -> Path:
+        return path.with_name(f"{self._PARTIAL}-{uuid.uuid4().hex}")
 
     def delete(self, name: str) -> None:
         with self._explained("delete", name) as path:

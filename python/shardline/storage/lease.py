@@ -88,7 +88,7 @@ class Lease(Lock):
             _sign_of_life(holder.token).unlink()
             return holder.generation
 
-        say(f"Waiting up to {EXPIRY_SECONDS:.0f}s to see if {holder.name} is still training there")
+        say(f"Waiting up to {EXPIRY_SECONDS:.0f}s to see if {holder.name} is still working there")
         deadline = _now() + EXPIRY_SECONDS
         while _now() < deadline:
             time.sleep(RENEW_SECONDS / 4)

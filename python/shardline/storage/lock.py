@@ -25,8 +25,8 @@ class Lock:
 
 def in_use(output: Folder, holder: str) -> ShardlineError:
     return ShardlineError(
-        f"another run ({holder}) is training in {output}. Wait for it, stop it, or choose "
-        "another OUTPUT"
+        f"another run ({holder}) is working in {output}. Wait for it, stop it, or choose "
+        "another folder"
     )
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import os
 import pickle
 import signal
@@ -13,6 +14,7 @@ from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection, Pipe
 from typing import NamedTuple, TypeVar, cast
 
+from shardline._base.environment import python_command
 from shardline.errors import ShardlineError, UsageError, missing_package
 
 _T = TypeVar("_T")
@@ -39,7 +41,7 @@ def call(
     """`function` is unpickled after `prepare` has run. Its arguments call `listeners` here."""
     work = [_pickled(prepare), _pickled(function)]
     ours, theirs = Pipe()
-    command = [sys.executable, "-c", f"import {__name__} as it; it.serve({theirs.fileno()})"]
+    command = python_command(__name__, str(theirs.fileno()))
     # In its own session it gets each signal once, from us.
     child = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=2, pass_fds=[theirs.fileno()], start_new_session=True
@@ -115,3 +117,9 @@ def serve(descriptor: int) -> None:
 def _die_with_parent() -> None:
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    importlib.import_module(__spec__.name).serve(
+        int(sys.argv[1])
+    )  # Whose classes the parent knows.

@@ -23,6 +23,7 @@ class Job:
     callbacks: Sequence[Callback] = ()
     # The options that were given, if --model auto has yet to choose. `options` are then stand-ins.
     undecided: JsonObject | None = None
+    inherits_model: bool = False  # Its name is from the card of `options.weights`.
     default_batch: bool = False  # The batch size was not given, and suits one device.
     # These two paths are still escaped, as JSON holds them.
     weights_run: str = ""  # The run that `options.weights` stands for, if that holds several.
@@ -40,6 +41,7 @@ class Job:
                 description.get("model_function"),
                 description.get("callbacks", ()),
                 description.get("undecided"),
+                description.get("inherits_model", False),
                 description.get("default_batch", False),
                 description.get("weights_run", ""),
                 description.get("previous", ""),

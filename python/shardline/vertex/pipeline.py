@@ -1,17 +1,20 @@
 """`shardline run --emit-pipeline`: the flow as a Kubeflow pipeline, for Vertex AI Pipelines."""
 
 import json
-from pathlib import Path
+import re
 from typing import Any
 
 from shardline._base.console import printable
 from shardline._base.escapes import unescape
-from shardline.errors import ShardlineError
+from shardline.errors import UsageError
 from shardline.job import Result
+from shardline.storage.folders import open_file
 from shardline.vertex.request import Request
 from shardline.vertex.spec.container import BASE_IMAGE, pins, start_up, variables
 from shardline.vertex.spec.staging import CODE, JOB_SPEC, REQUIREMENTS, Staging
 
+_NAME = "shardline-run"
+_PASSWORD = re.compile(r"://[^/\s\"]+@")
 _STAGES = {"pack": [], "train": ["pack"]}  # Each with those that it follows.
 
 
@@ -21,12 +24,18 @@ def run(description: dict[str, Any]) -> Result:
     staging = Staging(request, for_pipeline=True, has_shardline=bool(image))
     arguments = [unescape(argument) for argument in description["arguments"]]
     definition = _definition(request, staging.folder, arguments, image)
-    path = Path(unescape(description["file"]))
-    try:
-        path.write_text(json.dumps(definition, indent=2) + "\n")  # It is YAML too.
-    except OSError as error:
-        raise ShardlineError(f"cannot write --emit-pipeline {path}: {error.strerror}") from error
-    text = f"Wrote {printable(str(path))}. No job was started.\n"
+    content = json.dumps(definition, indent=2) + "\n"  # It is YAML too.
+    if _PASSWORD.search(content):
+        raise UsageError(
+            "an address in this command holds a password or a token, which everyone who reads the "
+            "pipeline would see. Install your packages in images, and give those as --image and "
+            "--pipeline-image"
+        )
+    path = unescape(description["file"])
+    folder, name = open_file(path)
+    folder.require_ours(name, f'"name": "{_NAME}"'.encode())
+    folder.write_text(name, content)
+    text = f"Wrote {printable(path)}. No job was started.\n"
     if request.cloud.dry_run:
         text += "Its steps install a wheel, which a dry run does not stage.\n"
     else:
@@ -42,7 +51,7 @@ def _definition(
     install, own = pins("pipeline"), []
     if request.cloud.package:  # The step builds the model once, as any run does.
         install += pins("common", "cpu")
-        own.append(f"--package={CODE}")
+        own += [f"--package={CODE}", "--package-data=*"]  # It holds only what was chosen.
     if request.cloud.job_spec:
         own.append(f"--job-spec={JOB_SPEC}")
     if request.cloud.requirements:
@@ -71,7 +80,7 @@ def _definition(
     return {
         "schemaVersion": "2.1.0",
         "sdkVersion": "kfp-2.0.0",
-        "pipelineInfo": {"name": "shardline-run"},
+        "pipelineInfo": {"name": _NAME},
         "defaultPipelineRoot": f"{request.output}/pipeline",
         "components": {f"comp-{stage}": {"executorLabel": f"exec-{stage}"} for stage in _STAGES},
         "deploymentSpec": {"executors": {f"exec-{stage}": executor(stage) for stage in _STAGES}},

@@ -24,7 +24,7 @@ def relaying_progress(output: str) -> Iterator[None]:
         while not ended.wait(PAUSE_SECONDS):
             if (message := pulse.message) != sent:
                 with contextlib.suppress(ShardlineError):
-                    folder = folder or open_folder(output, Outage(0)).shared()
+                    folder = folder or open_folder(output, Outage(0))
                     folder.write_text(PROGRESS_FILE, printable(message))
                     sent = message
         if folder:

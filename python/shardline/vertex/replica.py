@@ -10,14 +10,17 @@ from typing import Any
 from shardline._base.console import printable
 from shardline._base.environment import environment
 from shardline._base.escapes import unescape
-from shardline.errors import ShardlineError, first_line
+from shardline.errors import ShardlineError, UnavailableError, first_line
 from shardline.job import Result
 from shardline.storage.folders import open_folder
 from shardline.training import startup
 from shardline.training.commands import train
 from shardline.vertex.files import COMPLETE, FAILURE_FILE
+from shardline.vertex.launch.jobs import read_text
 from shardline.vertex.relay import relaying_progress
 from shardline.vertex.stall import failing_when_stalled
+
+_RETRIED = " (Vertex AI retries a job after such a failure)"
 
 
 def run(description: dict[str, Any]) -> Result:
@@ -35,15 +38,20 @@ def run(description: dict[str, Any]) -> Result:
             return train.run(description)
     except Exception as error:
         is_ours = isinstance(error, ShardlineError)
-        report(str(error) if is_ours else f"{type(error).__name__}: {first_line(error)}")
+        cause = str(error) if is_ours else f"{type(error).__name__}: {first_line(error)}"
+        report(cause + _RETRIED * isinstance(error, UnavailableError))
         raise
 
 
 def _report(output: str, cause: str) -> None:
-    """Vertex AI reports only the exit status. The first replica to fail knows the cause."""
+    """Vertex AI reports only the exit status.
+
+    The first replica to fail knows the cause, unless the job went on after that failure.
+    """
     with contextlib.suppress(ShardlineError):
         folder = open_folder(output)
-        if not folder.has(FAILURE_FILE):
+        earlier = read_text(folder, FAILURE_FILE)
+        if earlier is None or (earlier.endswith(_RETRIED) and not cause.endswith(_RETRIED)):
             folder.write_text(FAILURE_FILE, printable(cause))
 
 

@@ -1,6 +1,7 @@
 """A training job for Vertex AI, as cpp/shardline/job/cloud describes it."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -48,6 +49,7 @@ class Cloud:
     job_spec: str = ""
     pip_index_url: str = ""
     skip_checks: bool = False
+    package_data: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

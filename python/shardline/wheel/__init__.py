@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import sysconfig
 import tempfile
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from packaging import tags
 
 import shardline
 from shardline._base.console import say
+from shardline._base.environment import python_command
 from shardline._base.progress import Progress
 from shardline.errors import ShardlineError
 from shardline.wheel import licences
@@ -88,7 +88,7 @@ def _repair(wheel: Path, folder: Path) -> Path:
     # patchelf is beside this Python, whether or not its environment is activated.
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
     repair = subprocess.run(
-        [sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", str(folder), str(wheel)],
+        python_command("auditwheel", "repair", "--wheel-dir", str(folder), str(wheel)),
         env=os.environ | {"PATH": path},
         capture_output=True,
         text=True,

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "shardline/advise/advise.h"
+#include "shardline/job/training/run_folder.h"
 #include "shardline/storage/gcs/auth/subprocess.h"
 
 namespace shardline::job {
@@ -198,6 +199,7 @@ TrainingPlan PlanTraining(storage::Storage& storage, const advise::Catalogue& ca
   Circumstances circumstances = CircumstancesOf(device, images.value_or(advise::Workload()));
   circumstances.on_jax = RunsOnJax(plan.machine, plan);
   plan.train = Resolve(storage, train, circumstances, images.has_value(), plan.model_reason);
+  if (images) RunAt(plan.train.output).RequireOurs(storage);
   if (images && plan.train.default_batch && !train.runtime.restart) {
     // Whatever suits this machine or today's catalogue, a run keeps the batch that it began with.
     if (const std::optional<int> begun = BegunBatchSize(storage, plan.train.output)) {

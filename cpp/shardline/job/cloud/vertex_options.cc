@@ -104,6 +104,8 @@ void VertexOptions::Declare(options::OptionList& list) {
            "A container image with Shardline and TensorFlow (default: install them at start)");
   list.Add("package", package, TypedPath("DIR"),
            "The folder with the code of --model package.module:function");
+  list.Add("package_data", package_data, Text("PATTERN", "str | Sequence[str]"),
+           "Files in --package to upload besides its .py files, such as '*.yaml'; may be repeated");
   list.Add("requirements", requirements, TypedPath("FILE"),
            "A requirements file of more packages to install at start");
   list.Add("pip_index_url", pip_index_url, Text("URL"),
@@ -171,6 +173,7 @@ Json VertexOptionsToJson(const VertexOptions& vertex) {
                {"image", vertex.image},
                {"wheel", vertex.wheel == "none" ? "" : OptionalPath(vertex.wheel)},
                {"package", OptionalPath(vertex.package)},
+               {"package_data", NamesToJson(vertex.package_data)},
                {"requirements", OptionalPath(vertex.requirements)},
                {"spot", vertex.spot},
                {"service_account", vertex.service_account},

@@ -37,6 +37,7 @@ struct VertexOptions {
 
   std::string image;
   std::string package;
+  std::vector<std::string> package_data;
   std::string requirements;
 
   bool register_model = false;

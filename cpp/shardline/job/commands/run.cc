@@ -13,6 +13,7 @@ namespace {
 Outcome PackAndTrain(const Context& context, const RunJob& job) {
   // A wrong option should not wait for a long pack to end.
   Json description = DescribeTraining(context, Resolve(context.storage, job.train));
+  RunAt(job.train.output).RequireOurs(context.storage);
   Outcome packed = PackHere(context, job.pack);
   if (job.pack.dry_run) return packed;
   context.progress.Note(TrimSpace(packed.text));
@@ -23,8 +24,9 @@ Outcome PackAndTrain(const Context& context, const RunJob& job) {
 // The command as typed or configured, for a pipeline's steps.
 std::vector<std::string> ArgumentsForPipeline(const options::OptionList& list) {
   const std::set<std::string> launchers_own = {
-      "config",       "dry_run", "emit_pipeline", "json", "no_wait",  "package",
-      "requirements", "stage",   "wheel",         "yes",  "job_spec", "pipeline_image"};
+      "config",   "dry_run",        "emit_pipeline", "json",  "no_wait",
+      "package",  "requirements",   "stage",         "wheel", "yes",
+      "job_spec", "pipeline_image", "package_data"};
   const std::set<std::string> refused = {"catalogue", "overwrite", "restart"};
   std::vector<std::string> arguments;
   std::vector<std::string> positionals = {"--"};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "shardline/advise/names.h"
 #include "shardline/base/text/text.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/paths/path.h"
@@ -51,6 +52,24 @@ Choice ChooseBackbone(TrainOptions options, const Circumstances& facts) {
               "its features suit most photos, and a CPU computes them quickly");
 }
 
+// Fitting only a head takes no steps, so these would be ignored.
+void RefuseOptionsForSteps(const TrainOptions& options) {
+  Json given = AsArguments(options);
+  if (options.augment == "none") given.erase("augment");
+  std::vector<std::string> flags;
+  for (const char* key :
+       {"augment", "mixup", "cutmix", "policy", "erase", "train_size", "optimizer", "learning_rate",
+        "head_learning_rate", "warmup_epochs", "weight_decay", "layer_decay", "label_smoothing",
+        "clip_norm", "accumulate", "ema", "patience", "select_by", "validate_every"}) {
+    if (given.contains(key)) flags.push_back(options::FlagOf(key));
+  }
+  if (flags.empty()) return;
+  throw Error(ErrorKind::kUsage,
+              "without --epochs only a head is fitted here, so this would have no effect: {}. Add "
+              "--epochs 10 to fine-tune the whole model, or leave it out",
+              fmt::join(flags, ", "));
+}
+
 // The more images, the fewer passes they need.
 int FineTuningEpochs(std::uint64_t images) {
   if (images > 1'000'000) return 3;
@@ -79,7 +98,10 @@ Choice ChooseModel(TrainOptions given, const Circumstances& circumstances) {
     return ChooseSmall(given, circumstances, "--size is too small for a pretrained backbone");
   }
   const bool only_head = circumstances.device == Kind::kCpu || given.freeze_backbone;
-  given.head_only |= only_head && given.epochs == 0;
+  if (only_head && given.epochs == 0 && !given.head_only) {
+    RefuseOptionsForSteps(given);
+    given.head_only = true;
+  }
   if (!given.head_only) {
     FillIn(given.epochs, FineTuningEpochs(circumstances.images));
     given.keep_head = true;
@@ -97,6 +119,12 @@ std::optional<Choice> BegunChoice(storage::Storage& storage, const std::string& 
     has_begun = begun.contains("model");
     if (!has_begun) return;
     given.model = UnescapeBytes(begun.at("model").get<std::string>());
+    if (advise::IsOwnModel(given.model)) {
+      throw Error(ErrorKind::kUsage,
+                  "the run in {0} was built by the function {1}, which is run only if you name it. "
+                  "If you trust it, add --model {1}",
+                  Printable(output), Printable(given.model));
+    }
     FillIn(given.size, InputSize::FromJson(begun.at("size")));
     FillIn(given.batch_size, begun.at("batch_size").get<int>());
     FillIn(given.augment, begun.at("augment").get<std::string>());

@@ -1,10 +1,13 @@
 #include "shardline/job/training/run_folder.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
 #include "shardline/pack/pack.h"
+#include "shardline/storage/objects.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
@@ -12,6 +15,18 @@ namespace {
 
 constexpr std::string_view kRunPrefix = "run-";
 constexpr std::uint64_t kMostRuns = 1'000'000;
+constexpr std::string_view kOptionsFile = "options.json";
+
+// The files that training replaces, each with text that every one of ours holds. The first is
+// written as a run begins.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kMarksOfOurFiles = {{
+    {kOptionsFile, R"("eval_crop")"},
+    {"dataset.json", R"("fingerprint")"},
+    {"speed.json", R"("input_wait")"},
+    {"metrics.json", R"("per_class")"},
+    {"comparison.json", R"("worse")"},
+    {"report.html", "<h2>Worst mistakes"},
+}};
 
 // If `folder`, which ends in a slash, is that of a run after the first.
 std::optional<int> NumberOfRun(const std::string& output, std::string_view folder) {
@@ -57,6 +72,32 @@ bool RunFolder::IsPacked(storage::Storage& storage) const {
 
 bool RunFolder::IsTrained(storage::Storage& storage) const {
   return storage.Stat(storage::Join(Path(), "metrics.json")).has_value();
+}
+
+void RunFolder::RequireOurs(storage::Storage& storage) const {
+  const auto refuse = [&](std::string_view name) {
+    throw Error(ErrorKind::kUsage,
+                "{} is in the way, and no run in this OUTPUT wrote it. Move it, or choose another "
+                "OUTPUT",
+                Printable(storage::Join(Path(), name)));
+  };
+  const auto lists = [&](std::string_view prefix) {
+    bool found = false;
+    storage::ForEachObject(storage, {.prefix = storage::Join(Path(), prefix)},
+                           [&](storage::ObjectInfo&&) { found = true; });
+    return found;
+  };
+  bool has_begun = lists("checkpoints/step-0");
+  for (const auto& [name, mark] : kMarksOfOurFiles) {
+    const auto text = storage::ReadIfPresent(storage, storage::Join(Path(), name));
+    if (!text) continue;
+    has_begun |= name == kOptionsFile;
+    if (!has_begun || text->find(mark) == std::string::npos) refuse(name);
+  }
+  const auto has = [&](const char* name) { return storage.Stat(storage::Join(Path(), name)); };
+  // Our export writes the card before the graph.
+  const bool lacks_card = has("model/saved_model.pb") && !has("model/assets.extra/shardline.json");
+  if (lacks_card || (!has_begun && lists("model/"))) refuse("model");
 }
 
 std::string RunFolder::DatasetToReuse(storage::Storage& storage) const {
@@ -113,6 +154,7 @@ RunFolder ChooseRun(storage::Storage& storage, const RunFolder& latest, bool ove
   if (const std::optional<pack::Plan> saved = latest.SavedPlan(storage)) {
     return saved->fingerprint == plan().fingerprint ? latest : latest.Next();
   }
+  latest.RequireOurs(storage);
   // A model whose dataset was deleted is an earlier run too.
   return latest.IsTrained(storage) ? latest.Next() : latest;
 }

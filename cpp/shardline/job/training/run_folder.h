@@ -27,6 +27,9 @@ struct RunFolder {
   std::optional<pack::Plan> SavedPlan(storage::Storage& storage) const;
   bool IsPacked(storage::Storage& storage) const;
   bool IsTrained(storage::Storage& storage) const;
+  // Throws kUsage if training would replace a file that we did not write.
+  void RequireOurs(storage::Storage& storage) const;
+
   // The latest finished dataset of an earlier run, or empty if there is none.
   std::string DatasetToReuse(storage::Storage& storage) const;
 };

@@ -128,6 +128,7 @@ TrainJob Resolve(storage::Storage& storage, TrainJob job) {
   job.output = storage::Canonical(job.output);
   if (NamesEarlierRun(job.options.weights)) {
     const NamedRun run = RunNamedBy(storage, job.options.weights, job.output);
+    job.inherits_model = IsAuto(job.options);
     InheritModel(storage, run.path, job.options);
     job.options.weights = storage::Canonical(job.options.weights);
     if (run.path != job.options.weights || !run.note.empty()) job.weights_run = run.path;
@@ -195,6 +196,7 @@ Json DescribeTraining(const Context& context, TrainJob job) {
                                {"options", StoredValues(std::move(job.options))},
                                {"runtime", StoredValues(std::move(job.runtime))}});
   if (job.undecided) description["undecided"] = AsArguments(*job.undecided);
+  if (job.inherits_model) description["inherits_model"] = true;
   if (job.default_batch) description["default_batch"] = true;
   if (!job.weights_run.empty()) description["weights_run"] = EscapeBytes(job.weights_run);
   if (!job.previous.empty()) description["previous"] = EscapeBytes(job.previous);

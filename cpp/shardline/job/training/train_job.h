@@ -21,6 +21,7 @@ struct TrainJob {
   std::optional<TrainOptions> undecided = {};
   // After Resolve: the batch size is a default for one device, which several may raise.
   bool default_batch = false;
+  bool inherits_model = false;   // After Resolve: the card of --weights named the model.
   std::string weights_run = {};  // After Resolve: the run that --weights means, if it has several.
   std::string previous = {};     // The run to compare this one with.
   bool audits = false;  // Whether to look for leaks and wrong labels, if it has the features.

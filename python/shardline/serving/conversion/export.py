@@ -1,6 +1,7 @@
 """`shardline export`: nothing is written until the export has given the original's answers."""
 
 import json
+import math
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -16,14 +17,15 @@ from shardline.errors import ShardlineError, UsageError, root_cause
 from shardline.job import Result
 from shardline.serving.conversion.agreement import Runner, compare, sample_of
 from shardline.serving.graph.loading import load_model
-from shardline.storage.folders import Folder, open_folder
+from shardline.storage.folders import Folder, open_file, open_folder
 from shardline.training.model.card import find_model
 
 _IMAGES_CHECKED = 32
 _IMAGES_SCORED = 1000  # For int8, whose loss must be known to a point or two.
 _IMAGES_FOR_RANGES = 200
 _TOLERANCE = 0.01  # In any probability.
-_LOSS_WORTH_A_WARNING = 0.02
+# What every export to a file holds: the card in ONNX's metadata, or its name in a zip.
+_MARKS = {"onnx": b'"eval_crop": ', "litert": b"shardline.json", "keras": b"shardline.json"}
 _TITLES = {"onnx": "ONNX", "litert": "LiteRT", "keras": "Keras", "savedmodel": "a SavedModel"}
 
 
@@ -32,6 +34,9 @@ def run(description: dict[str, Any]) -> Result:
     target, format, int8 = unescape(description["file"]), description["format"], description["int8"]
     if f"{target}/".startswith(f"{folder}/") or f"{folder}/".startswith(f"{target}/"):
         raise UsageError(f"{target} would change the model in {folder}. Export to another place")
+    if format in _MARKS:
+        parent, name = open_file(target)
+        parent.require_ours(name, _MARKS[format])
     dataset = _dataset_of(folder, unescape(description["dataset"]))
     if int8 and not dataset:
         raise UsageError("--int8 needs the images that the model was trained on. Give --dataset")
@@ -67,6 +72,12 @@ def run(description: dict[str, Any]) -> Result:
                 f"nothing was written: as {_TITLES[format]}, {card.model} gives probabilities "
                 f"that differ by up to {check['largest_difference']:.3f}. Choose another --format"
             )
+        lost = 100 * (check["original_accuracy"] - check["accuracy"]) if int8 else 0
+        if int8 and lost >= description["max_loss"]:
+            raise ShardlineError(
+                f"nothing was written: int8 loses {lost:.1f} points of accuracy. Export without "
+                f"--int8, train a convolutional model, or add --max-loss {math.floor(lost) + 1}"
+            )
         size = sum(p.stat().st_size for p in (made, *made.rglob("*")) if p.is_file())
         with Progress(f"Writing {target}"):
             target = _publish(made, target)
@@ -79,12 +90,6 @@ def run(description: dict[str, Any]) -> Result:
     if int8:
         before, after = check["original_accuracy"], check["accuracy"]
         text += f"Accuracy: {after:.4f} in int8, and {before:.4f} before\n"
-        if before - after >= _LOSS_WORTH_A_WARNING:
-            check["warnings"] = [
-                f"int8 loses {100 * (before - after):.1f} points of accuracy. Export without "
-                "--int8, or train a convolutional model"
-            ]
-            say(f"warning: {check['warnings'][0]}")
     return Result(
         {"file": escape(target), "format": format, "int8": int8, "bytes": size, **check}, text
     )
@@ -110,16 +115,15 @@ def _dataset_of(model: Folder, given: str) -> Dataset | None:
 def _publish(made: Path, target: str) -> str:
     """Returns where it went. TensorFlow Serving takes the folder with the highest number."""
     if made.is_file():
-        parent, _, name = target.rpartition("/")
-        with open_folder(parent or "/").create(name) as path:
+        parent, name = open_file(target)
+        with parent.create(name) as path:
             shutil.copyfile(made, path)
         return target
     from shardline.serving.graph import saved_model
 
     versions = open_folder(target)
-    numbers = (
-        name.partition("/")[0] for name in versions.names() if name.endswith(saved_model.GRAPH)
-    )
-    folder = versions / str(1 + max((int(n) for n in numbers if n.isdecimal()), default=0))
-    saved_model.publish(made, folder)
-    return str(folder)
+    taken = (name.partition("/")[0] for name in versions.names())
+    number = str(1 + max((int(n) for n in taken if n.isdecimal()), default=0))
+    with versions.create_folder(number) as folder:
+        saved_model.publish(made, folder)
+    return f"{versions}/{number}"

@@ -9,7 +9,7 @@ import numpy as np
 from shardline._base.console import printable
 from shardline._base.escapes import escape
 from shardline.serving.answers import Row, answers, csv_line, is_present
-from shardline.storage.folders import open_folder
+from shardline.storage.folders import open_file
 from shardline.training.arrays import Array
 from shardline.training.evaluation.calibration import probabilities
 from shardline.training.model.card import Card
@@ -17,6 +17,7 @@ from shardline.training.model.card import Card
 _MOST_NUMBERS = 20  # A column with more is cut into quarters.
 _MOST_SHOWN = 30
 _EMPTY = "(empty)"
+_HEADER = "path,split,label,class,probability,correct\n"
 
 # Takes a split, and its images' names, logits, labels, and whether each answer is right.
 WriteAnswers = Callable[[str, list[str], Array, Array, Array], None]
@@ -97,9 +98,10 @@ def answer_file(location: str, card: Card) -> Iterator[WriteAnswers | None]:
     if not location:
         yield None
         return
-    folder, _, name = location.rpartition("/")
+    folder, name = open_file(location)
     as_json = name.endswith((".jsonl", ".json"))
-    with open_folder(folder or "/").create(name) as path, path.open("w", encoding="utf-8") as file:
+    folder.require_ours(name, b', "correct": ' if as_json else _HEADER.encode())
+    with folder.create(name) as path, path.open("w", encoding="utf-8") as file:
 
         def write(split: str, names: list[str], logits: Array, labels: Array, right: Array) -> None:
             found = answers(probabilities(logits, card.multi_label), card, top=5)
@@ -109,7 +111,7 @@ def answer_file(location: str, card: Card) -> Iterator[WriteAnswers | None]:
                 file.write(json.dumps(row) + "\n" if as_json else _as_csv(row))
 
         if not as_json:
-            file.write("path,split,label,class,probability,correct\n")
+            file.write(_HEADER)
         yield write
 
 

@@ -96,6 +96,6 @@ def _write_shard(
 ) -> None:
     os.environ.update(environment)
     with _one_at_a_time:
-        folder, shard = open_folder(out).shared(), shards.Shard(*fields)
+        folder, shard = open_folder(out), shards.Shard(*fields)
         if not folder.has(shard.file):  # A retried bundle may have got this far before.
             shards.write(folder, shard, _predictor_of_this_process(settings))

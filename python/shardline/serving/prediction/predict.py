@@ -49,7 +49,7 @@ def run(description: dict[str, Any]) -> Result:
 
 
 def _into_folder(description: dict[str, Any], settings: Settings) -> Result:
-    out = open_folder(unescape(description["out"])).shared()
+    out = open_folder(unescape(description["out"]))
     with lock_output(out):
         plan = _bring_up_to_date(out, description, settings)
         failed = shards.failures(out, plan)

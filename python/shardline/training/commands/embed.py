@@ -1,7 +1,12 @@
 """`shardline embed`."""
 
+import contextlib
 import csv
+import hashlib
 import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +18,7 @@ from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import UsageError
 from shardline.job import Result
-from shardline.storage.folders import Folder, open_folder
+from shardline.storage.folders import Folder, not_ours, open_folder
 from shardline.storage.outage import Outage
 from shardline.training.features.listing import by_shard
 from shardline.training.features.table import Table, blocks
@@ -23,6 +28,8 @@ from shardline.training.startup import load_tensorflow
 
 if TYPE_CHECKING:
     from shardline.training.features.extraction import Features
+
+_CHECKSUMS = ".shardline-checksums"
 
 
 def run(description: JsonObject) -> Result:
@@ -34,12 +41,14 @@ def run(description: JsonObject) -> Result:
     counts = {split: dataset.steps(split, 1) for split in splits}
     folder = open_folder(job.output, Outage(job.runtime.outage))
 
+    files = _OwnFiles(folder)
+    files.require_ours([f"{split}.{ending}" for split in splits for ending in ("npy", "csv")])
     load_tensorflow()
     job, features = extract(job, dataset, counts, folder)
     text = ""
     for split, table in features.tables.items():
-        _write_array(folder, split, table)
-        _write_names(folder, split, dataset)
+        _write_array(files, split, table)
+        _write_names(files, split, dataset)
         text += f"{printable(str(folder))}/{split}.npy: {table.count:,} x {table.width:,}\n"
     result = {
         "folder": escape(job.output),
@@ -76,11 +85,54 @@ def extract(
         return job, features
 
 
-def _write_array(folder: Folder, split: str, table: Table) -> None:
+class _OwnFiles:
+    """Label files have the same names and columns as ours, so we keep our files' checksums."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._checksums: list[str] = []
+        if folder.has(_CHECKSUMS):
+            with folder.read(_CHECKSUMS) as path:
+                self._checksums = path.read_text().split()
+
+    def require_ours(self, names: list[str]) -> None:
+        for name in filter(self._folder.has, names):
+            with self._folder.read(name) as path:
+                checksum = _checksum(path)
+            if checksum not in self._checksums and not self._is_from_before_checksums(name):
+                raise not_ours(f"{self._folder}/{name}")
+            self._checksums.append(checksum)
+
+    @contextlib.contextmanager
+    def create(self, name: str) -> Iterator[Path]:
+        with self._folder.create(name) as path:
+            yield path
+            self._checksums.append(_checksum(path))
+            self._folder.write_text(_CHECKSUMS, "\n".join(dict.fromkeys(self._checksums)))
+
+    def _is_from_before_checksums(self, name: str) -> bool:
+        """Then both of a split's files lie beside a feature cache."""
+        names, split = self._folder.names(), name.partition(".")[0]
+        has_cache = any(re.fullmatch(r"[0-9a-f]{16}/[0-9a-f]{16}\.npz", n) for n in names)
+        if _CHECKSUMS in names or not (has_cache and {f"{split}.npy", f"{split}.csv"} <= {*names}):
+            return False
+        with self._folder.read(f"{split}.csv") as path, path.open("rb") as file:
+            return file.readline() == b"path,label\r\n"
+
+
+def _checksum(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _write_array(files: _OwnFiles, split: str, table: Table) -> None:
     header = {"descr": "<f4", "fortran_order": False, "shape": (table.count, table.width)}
     with (
         Progress(f"Writing {split}.npy", table.count) as progress,
-        folder.create(f"{split}.npy") as path,
+        files.create(f"{split}.npy") as path,
         path.open("wb") as file,
     ):
         np.lib.format.write_array_header_1_0(file, header)
@@ -89,11 +141,11 @@ def _write_array(folder: Folder, split: str, table: Table) -> None:
             progress.advance(stop - start)
 
 
-def _write_names(folder: Folder, split: str, dataset: Dataset) -> None:
+def _write_names(files: _OwnFiles, split: str, dataset: Dataset) -> None:
     count = dataset.splits[split].records
     with (
         Progress(f"Writing {split}.csv", count) as progress,
-        folder.create(f"{split}.csv") as path,
+        files.create(f"{split}.csv") as path,
         path.open("w", encoding="utf-8", newline="") as file,
     ):
         rows = csv.writer(file)

@@ -21,8 +21,8 @@ def load_model(
 
     It takes images of the run's size, NHWC with pixels from 0 to 255, and gives a logit for each
     of its `class_names`. `output` is the run's folder, on disk or in a bucket. `model` is the
-    function that the run was trained from. It is needed only if that cannot be imported, and its
-    model has classes or lambdas of its own.
+    function that the run was trained from. It is needed only if its model has classes or lambdas of
+    its own.
     """
     run, note = _engine.native().run_named_by(os.fsencode(output))
     if note:

@@ -28,6 +28,8 @@ from shardline.training.options import Job
 from shardline.training.reporting.result import TrainResult
 from shardline.training.run.interrupts import RETRY_STATUS, Interrupts, StoppedError, exit_status
 
+_WITHOUT_WEIGHTS = "--model small needs no download, but is usually much less accurate"
+
 
 def run(description: JsonObject) -> Result:
     job = Job.from_description(description)
@@ -120,9 +122,6 @@ def _train(job: Job, backend: str, interrupts: Interrupts) -> tuple[TrainResult,
         from shardline.training.model import presets
         from shardline.training.run import choice, session
 
-        def begin(job: Job) -> session.Session:
-            return session.Session(choice.fit_batch(job, devices), dataset, devices, outage, lock)
-
         explained = backends.current().explained
         with explained(job.dataset):
             devices = backends.current().detect(job.runtime)
@@ -133,9 +132,11 @@ def _train(job: Job, backend: str, interrupts: Interrupts) -> tuple[TrainResult,
                     lock = stack.enter_context(lock_output(open_folder(job.output, outage)))
                 job = choice.decide(job, dataset, devices)
                 try:
-                    begun = begin(job)
+                    begun = session.Session(
+                        choice.fit_batch(job, devices), dataset, devices, outage, lock
+                    )
                 except presets.NoWeightsError as error:
-                    begun = begin(choice.fall_back(job, dataset, devices, error))
+                    raise ShardlineError(f"{error}. {_WITHOUT_WEIGHTS}") from error
                 result, comparison = begun.run(interrupts), ""
             if job.previous and devices.is_chief:
                 compare = functools.partial(_compare, unescape(job.previous), job.output, dataset)

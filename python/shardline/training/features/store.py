@@ -31,7 +31,7 @@ class Store:
             # Position embeddings are interpolated as a model loads, so they vary with the CPU.
             if weight.ndim != 3 or len(weight) > 1:
                 digest.update(weight.tobytes())
-        self._folder = root.shared() / digest.hexdigest()[:16]
+        self._folder = root / digest.hexdigest()[:16]
         self._probe = probe
         self._pending: list[tuple[Array, Array]] = []
         self._since = time.monotonic()

@@ -45,21 +45,26 @@ class Exported:
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state, folder=open_folder(str(state["folder"])))
 
-    def builder(self, model: str, function: models.ModelFunction | None) -> models.Builder:
-        """For more training. Code comes before the stored config, which is fixed at float32."""
+    def builder(self, model: str | None, function: models.ModelFunction | None) -> models.Builder:
+        """For more training, as the `model` that the user named, if any.
+
+        Code comes before the stored config, which is fixed at float32.
+        """
         if function:
             return models.from_function(function)
         try:
-            return self._named_builder(model)
+            if model:
+                return models.builder_for(model, self.weights, download=False)
+            return self._builder_of_card()
         except UsageError as error:
-            if not self._architecture or model != self.card.model:
+            if not self._architecture or model not in (None, self.card.model):
                 raise
             return functools.partial(self._build_stored, error)
 
     def keras_model(self, function: models.ModelFunction | None) -> keras.Model:
         """From the first source that gives the SavedModel's answers."""
         stored = self._architecture and self._architecture.builder(len(self.card.classes))
-        builders: list[models.Builder] = [lambda card: self._named_builder(card.model)(card)]
+        builders: list[models.Builder] = [lambda card: self._builder_of_card()(card)]
         if function:
             builders = [models.from_function(function)]
         elif stored:
@@ -76,7 +81,7 @@ class Exported:
             else:
                 return classifier.as_keras_model(self.card.size, self.card.temperature)
         message = f"cannot rebuild {self.card.model} from {self.folder}: {causes[0]}"
-        if function or models.is_function(self.card.model):
+        if (function or models.is_function(self.card.model)) and _GIVE_FUNCTION not in message:
             message += f". {_GIVE_FUNCTION}"
         raise ShardlineError(message) from causes[0]
 
@@ -89,8 +94,13 @@ class Exported:
     def _saved_weights(self) -> list[Array]:
         return [weight.numpy() for weight in self._saved_model.weights]
 
-    def _named_builder(self, model: str) -> models.Builder:
-        return models.builder_for(model, self.weights, download=False)
+    def _builder_of_card(self) -> models.Builder:
+        if models.is_function(self.card.model):
+            raise UsageError(
+                f"{self.folder} was built by the function {self.card.model}, which is run only if "
+                f"you name it. {_GIVE_FUNCTION}"
+            )
+        return models.builder_for(self.card.model, self.weights, download=False)
 
     def _build_stored(self, not_found: UsageError, card: Card) -> models.Network:
         assert self._architecture

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import operator
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -129,7 +130,10 @@ def inherit(classifier: Classifier, card: Card, earlier: Card, weights: Weights)
 
 
 def import_function(name: str) -> ModelFunction:
+    """Only for a name that the user gave. One in a model's card may be anyone's."""
     module, function = name.split(":")
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)  # Last, so that nothing there passes for a library.
     try:
         found: ModelFunction = operator.attrgetter(function)(importlib.import_module(module))
     except (AttributeError, ImportError) as error:

@@ -45,7 +45,8 @@ def render(
     # Studying the test split's mistakes would spoil it, so validation comes first.
     split = next(name for name in ("validation", "test", "train") if name in tallies)
     tally = tallies[split]
-    title = f"{_text(result['model'])} on {_text(dataset.path)}"
+    place = "/".join(dataset.path.split("/")[-2:])  # The page gets passed round.
+    title = f"{_text(result['model'])} on {_text(place)}"
     parts = [
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
         f"<style>{_STYLE}</style><h1>{title}</h1>",

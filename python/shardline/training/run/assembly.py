@@ -78,7 +78,7 @@ def build_model(
     if origin not in ("none", "pretrained"):
         earlier = _earlier_run(origin, job)
         card = dataclasses.replace(card, pretrained=earlier.card.pretrained)
-        builder = earlier.builder(card.model, function)
+        builder = earlier.builder(None if job.inherits_model else card.model, function)
         known = len(set(card.classes) & set(earlier.card.classes))
         say(f"The earlier run knows {known} of these {len(card.classes)} classes")
     elif function:

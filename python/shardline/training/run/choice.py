@@ -9,7 +9,6 @@ from shardline import _engine
 from shardline._base.console import say
 from shardline._base.escapes import escape
 from shardline.dataset import Dataset
-from shardline.errors import ShardlineError
 from shardline.storage.folders import open_folder
 from shardline.storage.outage import Outage
 from shardline.training.backends.base import Devices
@@ -19,13 +18,6 @@ from shardline.training.sizes import as_flag
 
 _DEVICE_BATCH = 32  # As in FitBatchSize, which does this for Vertex AI.
 _NOISY_DEVICE_BATCH = 16
-# The options that mean nothing when a head is fitted and no step is taken.
-_FOR_STEPS = {
-    *("augment", "no_flip", "mixup", "cutmix", "policy", "erase", "train_size", "optimizer"),
-    *("learning_rate", "head_learning_rate", "warmup_epochs", "weight_decay", "layer_decay"),
-    *("label_smoothing", "clip_norm", "accumulate", "ema", "patience", "select_by"),
-    "validate_every",
-}
 
 
 class _Choice(TypedDict):
@@ -49,25 +41,7 @@ def decide(job: Job, dataset: Dataset | None, hardware: Devices) -> Job:
         say(f"A head is fitted to its features, and then fine-tuned with --epochs {options.epochs}")
     if options.head_only and not job.undecided.get("head_only"):
         say("A head is fitted to its features. --epochs N would go on to fine-tune all of it")
-        if unused := [f"--{key.replace('_', '-')}" for key in job.undecided if key in _FOR_STEPS]:
-            say(f"warning: without --epochs, these have no effect: {', '.join(unused)}")
     return dataclasses.replace(job, options=options)
-
-
-def fall_back(job: Job, dataset: Dataset, hardware: Devices, error: ShardlineError) -> Job:
-    """The job with `small`, after the chosen weights could not be had. Else it raises `error`."""
-    given = job.undecided
-    if given is None or given.get("weights") or given.get("head_only") or hardware.has_peers:
-        raise error
-    if not job.runtime.restart and open_folder(job.output).has("options.json"):
-        raise error  # A run that has begun keeps its model.
-    say(f"warning: {error}")
-    say(
-        "warning: training small from scratch instead, which is usually much less accurate. "
-        "Once the weights can be fetched, add --restart"
-    )
-    choice = _ask(job, dataset, hardware, given={**given, "model": "small"})
-    return dataclasses.replace(job, options=Options(**choice["options"]))
 
 
 def fit_batch(job: Job, hardware: Devices) -> Job:

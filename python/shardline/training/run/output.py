@@ -15,7 +15,7 @@ from shardline.storage.outage import Outage
 from shardline.training.arrays import Array
 from shardline.training.checkpoints import Checkpoints, Speed
 from shardline.training.evaluation.metrics import Tally
-from shardline.training.model.card import Card
+from shardline.training.model.card import Card, holds_model
 from shardline.training.options import Job, Options
 from shardline.training.reporting.result import TrainResult
 from shardline.training.run.assembly import Model
@@ -42,6 +42,14 @@ class Output:
     def logs(self) -> Folder:
         """Nothing waits for it."""
         return open_folder(self._location("logs", "AIP_TENSORBOARD_LOG_DIR"), Outage(0))
+
+    def require_no_model(self) -> None:
+        """For a run that starts afresh. Checkpoints may have been deleted to save space."""
+        if holds_model(self._root / "model"):
+            raise ShardlineError(
+                f"{self._root} holds a model that this run would replace. Choose another OUTPUT, "
+                "or add --restart to discard it"
+            )
 
     def begin(self, options: Options) -> None:
         self._lock.confirm()

@@ -52,6 +52,8 @@ class Session:
         say(f"Training on {hardware}")
 
         checkpoint = None if job.runtime.restart else self._output.checkpoints.latest()
+        if not (job.runtime.restart or self._output.checkpoints.folder.names()):
+            self._output.require_no_model()
         saved = checkpoint.state if checkpoint else None
         order, used = hardware.broadcast(
             (checkpoint.order, checkpoint.used) if checkpoint else (None, None)

@@ -127,6 +127,8 @@ def check_model(request: Request, staging: Staging, classes: int = 2) -> None:
     cause = built.stderr.strip().rpartition("\n")[2]
     cause = re.sub(r"^shardline\.[\w.]+: ", "", cause)
     if not request.cloud.skip_checks:
+        if request.cloud.package and not cause.startswith("cannot use --model"):
+            cause += ". Of --package it gets only .py files and those that --package-data names"
         raise UsageError(f"{request.model} cannot be built: {cause}")
     say(f"warning: {request.model} cannot be built here: {cause}")
 

@@ -73,6 +73,7 @@ class Submission:
         if job := self.existing():  # Another launcher was quicker.
             return job
         if request.restart:
+            self._output.delete("model/saved_model.pb")
             for name in (self._output / "checkpoints").names():
                 self._output.delete(f"checkpoints/{name}")
         for name in (FAILURE_FILE, PROGRESS_FILE):  # Of an earlier job.

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import sys
 import tempfile
 import zipfile
@@ -24,6 +25,7 @@ from shardline.vertex.spec import job_spec
 CODE = "code"  # Where the start-up command unpacks --package.
 REQUIREMENTS = "requirements.txt"
 JOB_SPEC = "job-spec.json"
+_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
 _LARGEST_PACKAGE = 100 * 10**6
 _LARGEST_REQUIREMENTS = 10**6
 _LOCAL_REQUIREMENTS = ("-r", "-c", "-e", "--requirement", "--constraint", "--editable", ".", "/")
@@ -39,7 +41,11 @@ class Staging:
         cloud = request.cloud
         self._files: dict[str, bytes] = {}
         if cloud.package:
-            self._files[f"{CODE}.zip"] = _package(Path(unescape(cloud.package)), request.model)
+            self._files[f"{CODE}.zip"] = _package(
+                Path(unescape(cloud.package)),
+                request.model,
+                list(map(unescape, cloud.package_data)),
+            )
         elif request.has_own_model and not (cloud.image or cloud.requirements):
             raise UsageError(f"Vertex AI needs the code of {request.model}. Add --package DIR")
         if cloud.requirements:
@@ -123,11 +129,13 @@ def _check_wheel(path: Path) -> None:
         )
 
 
-def _package(folder: Path, model: str) -> bytes:
+def _package(folder: Path, model: str, data: list[str]) -> bytes:
     if not folder.is_dir():
         raise UsageError(f"--package {folder}: no such folder. Give the one that holds the model")
     files, size = [], 0
     for file in _source_files(folder):
+        if file.suffix != ".py" and not any(map(file.relative_to(folder).match, data)):
+            continue
         files.append(file)
         size += file.stat().st_size
         if size > _LARGEST_PACKAGE:
@@ -163,7 +171,12 @@ def _zip(root: Path, files: list[Path]) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for file in files:
-            archive.writestr(zipfile.ZipInfo(str(file.relative_to(root))), file.read_bytes())
+            if _PRIVATE_KEY.search(content := file.read_bytes()):
+                raise UsageError(
+                    f"{file} holds a private key, so it is not uploaded. Move it out of --package. "
+                    "A job gets its access from --service-account"
+                )
+            archive.writestr(zipfile.ZipInfo(str(file.relative_to(root))), content)
     return buffer.getvalue()
 
 

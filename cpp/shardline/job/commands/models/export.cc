@@ -14,6 +14,8 @@ class ExportCommand final : public Command {
                   "The format to write (default: from FILE's ending, .onnx, .tflite or .keras)");
     options().Add("int8", int8_,
                   "Quantise a LiteRT model to 8 bits, calibrated on the dataset's images");
+    options().Add("max_loss", max_loss_, options::Number(0, 101),
+                  "Refuse an int8 model that loses this many points of accuracy (default 2)");
     options().Add("top", top_, options::WholeNumber(1, 1 << 30),
                   "For savedmodel: answer with only the N likeliest classes by default");
     options().Add("dataset", dataset_, options::Path("DATASET"),
@@ -33,6 +35,7 @@ class ExportCommand final : public Command {
                               {"file", JobPath(file_)},
                               {"format", format_},
                               {"int8", int8_},
+                              {"max_loss", max_loss_},
                               {"top", top_},
                               {"dataset", EscapeBytes(dataset_)}}));
   }
@@ -53,6 +56,7 @@ class ExportCommand final : public Command {
   std::string format_;
   std::string dataset_;
   bool int8_ = false;
+  double max_loss_ = 2;
   int top_ = 0;
 };
 

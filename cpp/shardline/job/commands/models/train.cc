@@ -1,6 +1,7 @@
 #include "shardline/dataset/dataset.h"
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/training/train_job.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
 namespace {
@@ -23,6 +24,7 @@ class TrainCommand final : public Command {
         compile_for_.empty() ? ForTraining(context, reason) : ForCompiling(context, reason);
     if (!reason.empty()) context.progress.Note("The model is chosen because " + reason);
     if (dry_run_) return {description, PrettyJson(description)};
+    if (compile_for_.empty()) RunAt(storage::Canonical(job_.output)).RequireOurs(context.storage);
     return HandOver(description);
   }
 

@@ -1,7 +1,10 @@
 """Turns TensorFlow's errors into ones that say what to do."""
 
 import contextlib
+import errno
+import os
 import re
+import tempfile
 from collections.abc import Iterator
 
 import tensorflow as tf
@@ -22,6 +25,11 @@ def explained(dataset: str) -> Iterator[None]:
     except _LOST as error:
         raise lost_worker(_cause(error)) from error
     except tf.errors.ResourceExhaustedError as error:
+        if os.strerror(errno.ENOSPC) in error.message:  # TensorFlow writes only temporary files.
+            raise ShardlineError(
+                f"there is no room left in {tempfile.gettempdir()}. Set TMPDIR to a folder with "
+                "more, and the same command resumes"
+            ) from error
         raise out_of_memory(_cause(error)) from error
     except MemoryError as error:
         raise out_of_memory() from error
