@@ -334,6 +334,17 @@ def test_an_image_that_was_out_of_reach_is_tried_again(root, inbox, tmp_path, as
     assert (run(*command)["failed"], asked) == (1, ["0.jpg"])
 
 
+@pytest.mark.slow
+def test_thousands_of_paths_on_beam(root, tmp_path):
+    photo = write(tmp_path / "photo.jpg", tinted(0, COLOURS["red"]))
+    paths = [tmp_path / f"{i}.jpg" for i in range(4000)]
+    for path in paths:
+        path.hardlink_to(photo)
+    flags = {"out": tmp_path / "a", "runner": "beam", "beam_flag": ["--direct_num_workers=1"]}
+    assert shardline.predict(root / "out", paths, **flags)["failed"] == 0
+    assert [row["path"] for row in rows_in(tmp_path / "a")] == list(map(str, paths))
+
+
 def test_on_dataflow_the_request_names_no_image_and_no_job_is_idle(root, fake_gcs, service):
     def predict(*names):
         paths = [fake_gcs / f"new/{name}" for name in names]
