@@ -381,6 +381,7 @@ class ExportArguments(TypedDict, total=False):
     int8: Annotated[bool | None, "Quantise a LiteRT model to 8 bits, calibrated on the dataset's images"]
     max_loss: Annotated[float | None, "Refuse an int8 model that loses this many points of accuracy (default 2)"]
     top: Annotated[int | None, "For savedmodel: answer with only the N likeliest classes by default"]
+    model: Annotated[str | None, "For keras: the function that built it, if it has layers of its own"]
     dataset: Annotated[Path | None, "Images to check and quantise with (default: those it was trained on)"]
 
 

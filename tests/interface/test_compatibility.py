@@ -16,7 +16,7 @@ from shardline.tf import records as tf_records
 from shardline.training.commands.restore import load_model
 from shardline.vertex.spec import container
 from support import ROOT, cli, cli_json
-from trainer import NOISY, checkpoint, exported_weights, run
+from trainer import NOISY, checkpoint, exported_weights, noisy, run
 
 FIRST = ROOT / "tests/fixtures/version1"
 SECOND = ROOT / "tests/fixtures/version2"
@@ -71,7 +71,7 @@ def test_the_checkpoint_resumes_to_the_same_model(earlier, tmp_path, capsys):
 @pytest.mark.parametrize("earlier", [FIRST, SECOND], ids=["version1", "version2"])
 def test_the_model_loads_into_keras(earlier):
     (batch,) = shardline.open(DATASET).batches("train", batch_size=12, size=8)
-    model, served = load_model(earlier), tf.saved_model.load(earlier / "model")
+    model, served = load_model(earlier, noisy), tf.saved_model.load(earlier / "model")
     assert model.class_names == ["blue", "green", "red"]
     np.testing.assert_allclose(model(batch.images), served.logits(batch.images), atol=1e-5)
 
@@ -79,7 +79,7 @@ def test_the_model_loads_into_keras(earlier):
 def test_the_model_answers_and_starts_a_new_run(tmp_path):
     assert run("evaluate", FIRST, DATASET, "--split", "train")["train"]["accuracy"] == 1
     flags = ("--weights", FIRST, "--freeze-backbone", "--learning-rate", 0, "--epochs", 1)
-    result = run("train", DATASET, tmp_path, *flags, "--engine", "tf")
+    result = run("train", DATASET, tmp_path, *NOISY, *flags, "--engine", "tf")
     assert result["metrics"]["train"]["accuracy"] == 1
     np.testing.assert_equal(exported_weights(tmp_path), exported_weights(FIRST))
 

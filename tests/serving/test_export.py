@@ -84,7 +84,8 @@ def run_export(file, pixels):
 @pytest.mark.parametrize("release", ["this", "first"])
 def test_an_export_gives_the_saved_models_answers(output, tmp_path, ending, release):
     folder = output if release == "this" else FIRST_RELEASE
-    result = shardline.export(folder, tmp_path / f"model.{ending}")
+    function = "trainer:noisy" if (release, ending) == ("first", "keras") else None
+    result = shardline.export(folder, tmp_path / f"model.{ending}", model=function)
     assert result["agreement"] == 1
     model = tf.saved_model.load(str(folder / "model"))
     probabilities, names = run_export(tmp_path / f"model.{ending}", pixels_for(model))

@@ -88,7 +88,7 @@ void CheckSizes(const TrainOptions& options) {
 Choice Choose(storage::Storage& storage, const std::string& output, const TrainOptions& given,
               const Circumstances& circumstances) {
   const auto begun = output.empty() ? std::nullopt : BegunChoice(storage, output, given);
-  return begun.value_or(ChooseModel(given, circumstances));
+  return begun ? *begun : ChooseModel(given, circumstances);
 }
 
 }  // namespace

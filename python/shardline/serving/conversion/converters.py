@@ -21,7 +21,7 @@ from shardline.serving.conversion.agreement import Runner
 from shardline.serving.graph import saved_model, signatures
 from shardline.storage.folders import Folder
 from shardline.training.arrays import Array
-from shardline.training.model import architecture
+from shardline.training.model import architecture, models
 from shardline.training.model import card as cards
 from shardline.training.model.card import Card
 from shardline.training.model.exported import Exported
@@ -107,8 +107,9 @@ def to_litert(original: Original, path: Path, examples: Array | None = None) -> 
     return lambda pixels: np.stack([run_one(image) for image in pixels])
 
 
-def to_keras(original: Original, path: Path) -> Runner:
-    Exported(original.folder, original.card).keras_model(None).save(path)
+def to_keras(original: Original, path: Path, function: str = "") -> Runner:
+    build = models.import_function(function) if function else None
+    Exported(original.folder, original.card).keras_model(build).save(path)
     _attach_metadata(original, path)
     model = keras.saving.load_model(path)
     return lambda pixels: signatures.probabilities(model(np.float32(pixels)), original.card).numpy()

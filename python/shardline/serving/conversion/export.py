@@ -53,7 +53,7 @@ def run(description: dict[str, Any]) -> Result:
         convert: dict[str, Callable[[], Runner]] = {
             "onnx": lambda: converters.to_onnx(original, made),
             "litert": lambda: converters.to_litert(original, made, examples),
-            "keras": lambda: converters.to_keras(original, made),
+            "keras": lambda: converters.to_keras(original, made, description["model"]),
             "savedmodel": lambda: converters.to_saved_model(original, made, description["top"]),
         }
         try:

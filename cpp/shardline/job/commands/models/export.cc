@@ -18,6 +18,8 @@ class ExportCommand final : public Command {
                   "Refuse an int8 model that loses this many points of accuracy (default 2)");
     options().Add("top", top_, options::WholeNumber(1, 1 << 30),
                   "For savedmodel: answer with only the N likeliest classes by default");
+    options().Add("model", model_, options::Text("MODULE:FUNCTION"),
+                  "For keras: the function that built it, if it has layers of its own");
     options().Add("dataset", dataset_, options::Path("DATASET"),
                   "Images to check and quantise with (default: those it was trained on)");
   }
@@ -29,6 +31,7 @@ class ExportCommand final : public Command {
         throw Error(ErrorKind::kUsage, "{} needs --format {}", flag, format);
     };
     require(int8_, "--int8", "litert");
+    require(!model_.empty(), "--model", "keras");
     require(top_ > 0, "--top", "savedmodel");
     return HandOver(Describe(context, "export",
                              {{"output", TrainedRun(context, output_)},
@@ -37,6 +40,7 @@ class ExportCommand final : public Command {
                               {"int8", int8_},
                               {"max_loss", max_loss_},
                               {"top", top_},
+                              {"model", EscapeBytes(model_)},
                               {"dataset", EscapeBytes(dataset_)}}));
   }
 
@@ -54,6 +58,7 @@ class ExportCommand final : public Command {
   std::string output_;
   std::string file_;
   std::string format_;
+  std::string model_;
   std::string dataset_;
   bool int8_ = false;
   double max_loss_ = 2;
