@@ -189,6 +189,15 @@ def test_classes_that_are_mirror_images_both_stay(tmp_path):
     )
 
 
+def test_a_class_keeps_a_training_image(tmp_path):
+    write(tmp_path / "in/train/left/a.jpg", photo(0))
+    write(tmp_path / "in/train/right/b.jpg", photo(1))
+    write(tmp_path / "in/test/right/a.jpg", encode(ImageOps.mirror(noise_photo(0))))
+    cli("pack", tmp_path / "in", tmp_path / "ds")
+    found = cli_json("audit", tmp_path / "ds", "--write-exclusions", tmp_path / "drop.txt")
+    assert (found["totals"]["leaks"], found["exclusions"]) == (1, 0)
+
+
 def test_damage_and_wrong_flags_are_named(dataset, tmp_path):
     assert "leaks" in cli("audit", dataset, "--fail-on=leeks", status=2).stderr
     assert "is a folder" in cli("audit", dataset, "--html", tmp_path, status=2).stderr

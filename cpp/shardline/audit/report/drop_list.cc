@@ -57,13 +57,18 @@ void KeepTellingCopies(const CopyGroups& groups, const std::vector<Picture>& pic
   }
 }
 
-// Whatever is wrong with a class's training images, one of them stays.
-void KeepEveryClass(const std::vector<Picture>& pictures, std::set<std::uint32_t>& dropped) {
+// One of a class's training images stays, unless each is the very file that it would be tested on.
+void KeepEveryClass(const Findings& findings, std::set<std::uint32_t>& dropped) {
+  const std::vector<Picture>& pictures = findings.pictures;
+  std::set<std::uint32_t> leaked;
+  for (const Duplicates& group : findings.duplicates) {
+    if (group.leak && group.exact) leaked.insert(group.members.begin(), group.members.end());
+  }
   auto left = TrainingImages(pictures, [&](std::uint32_t i) { return !dropped.contains(i); });
   std::erase_if(dropped, [&](std::uint32_t i) {
     const std::vector<std::int64_t>& labels = pictures[i].labels;
     const bool is_needed =
-        pictures[i].split() == dataset::Split::kTrain &&
+        !leaked.contains(i) && pictures[i].split() == dataset::Split::kTrain &&
         std::ranges::any_of(labels, [&](auto label) { return left[label] == 0; });
     for (const std::int64_t label : labels) left[label] += is_needed ? 1 : 0;
     return is_needed;
@@ -115,7 +120,7 @@ std::set<std::uint32_t> PicturesToDrop(const Findings& findings) {
         dropped.insert(suspect.picture);
     }
   }
-  KeepEveryClass(pictures, dropped);
+  KeepEveryClass(findings, dropped);
   return dropped;
 }
 

@@ -15,7 +15,7 @@ inline constexpr std::string_view kDropRule =
 Selection CopiesToDrop(const Duplicates& group, const std::vector<Picture>& pictures);
 
 // Those of every group and similar pair. After --deep, also outliers, and the suspects in train.
-// No class loses all its training images.
+// A class keeps a training image, unless each has an identical file in another split.
 std::set<std::uint32_t> PicturesToDrop(const Findings& findings);
 
 // The same, as the lines of a file for `pack --exclude`.

@@ -106,6 +106,7 @@ class Interleaving {
                     .split = Shares{{1, 0, 0}},
                     .format = image::Format::kPng,
                     .shards = 2,
+                    .max_rejected = 1,  // Any number of reads may fail.
                     .threads = 1};
     Scheduler::Process* process = nullptr;
     std::string next_operation;

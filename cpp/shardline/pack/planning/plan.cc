@@ -181,8 +181,7 @@ Plan MakePlan(storage::Storage& storage, const Options& options, const source::O
   }
   plan.untrained = UntrainedClasses(summary, plan);
   if (!is_former) RequireEveryClass(summary, plan);
-  // A plan of ours was saved only after passing this.
-  if (!goes_on || is_former) summary.pictures.RequireFaithful(storage, plan);
+  summary.pictures.RequireFaithful(storage, plan);
   return plan;
 }
 
