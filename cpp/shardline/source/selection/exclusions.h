@@ -46,7 +46,6 @@ class Exclusions {
 
   const NamedImages& images() const { return images_; }
   std::size_t size() const { return images_.size(); }
-  std::vector<std::string> notes() const { return {}; }
 
  private:
   Options options_;
