@@ -200,12 +200,19 @@ def test_a_suggestion_replaces_only_the_source_that_it_is_about(tmp_path):
 
 @pytest.mark.parametrize(
     ("rows", "complaint"),
-    [(["gone.jpg,cat"], "--root"), (["1.jpg,0", "2.jpg,1"], "with numbers such as 0")],
+    [(["gone.jpg,cat"], "--root"), (["1.jpg,0", "2.jpg,1"], "with numbers")],
 )
 def test_a_small_label_file_cannot_go_wrong_unseen(tmp_path, rows, complaint):
     unpacked(tmp_path, images("1.jpg", "2.jpg"))
     table(tmp_path / "new.csv", *rows)
     assert complaint in attempt("pack", "photos", "new.csv", "ds")["error"]
+
+
+def test_numbered_shards_do_not_join_named_classes(tmp_path):
+    archive(tmp_path / "a.tar", images("1.jpg") | {"1.cls": b"0"})
+    failure = attempt("pack", "photos", "a.tar", "ds")
+    assert "another has '0'" in failure["error"]
+    assert cli_json(*failure["try"][0])["classes"] == ["0", "cat", "dog"]
 
 
 def test_rows_from_python_join_a_folder(tmp_path):

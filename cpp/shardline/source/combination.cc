@@ -198,32 +198,8 @@ void Combination::Observe(Mention mention) {
   facts.sample.Add(entry);
 }
 
-// 0 and 1 beside cat and dog are the same two classes, in an order that we cannot know.
-void Combination::RefuseNumbersBesideNames() const {
-  if (options_.as_read || !job_.classes.empty()) return;
-  std::optional<std::size_t> numbered;
-  std::optional<std::size_t> named;
-  for (std::size_t index = 0; index < facts_.size(); ++index) {
-    const dataset::Tally& classes = facts_[index].classes;
-    if (classes.empty()) continue;
-    const auto is_number = [](const auto& each) { return ParseUnsigned(each.first).has_value(); };
-    if (std::ranges::all_of(classes, is_number)) numbered = index;
-    if (std::ranges::none_of(classes, is_number)) named = index;
-  }
-  if (!numbered || !named) return;
-  throw Error(ErrorKind::kData,
-              "{} labels images with numbers such as {}, but {} with names such as {}. Give both "
-              "the same labels",
-              Printable(sources_[*numbered]->options().source),
-              facts_[*numbered].classes.begin()->first,
-              Printable(sources_[*named]->options().source),
-              Printable(facts_[*named].classes.begin()->first))
-      .With({Giving("as_read", "true", "with the numbers as classes of their own")});
-}
-
 // Beside the others' classes, a wrapper folder would pass for one more.
 void Combination::ReviewEachSource() const {
-  RefuseNumbersBesideNames();
   Job job = job_;
   job.progress = nullptr;
   for (std::size_t index = 0; index < sources_.size(); ++index) {
@@ -234,10 +210,12 @@ void Combination::ReviewEachSource() const {
     const bool adds_to_others =
         std::ranges::count_if(facts.classes, is_shared) * 2 >= std::ssize(facts.classes);
     try {
-      ReviewListing(
-          storage_, sources_[index]->options(), job,
-          {sources_[index]->overview(), facts.sample, adds_to_others ? classes_ : facts.classes,
-           adds_to_others ? images_ : facts.images});
+      ReviewListing(storage_, sources_[index]->options(), job,
+                    {.overview = sources_[index]->overview(),
+                     .sample = facts.sample,
+                     .classes = adds_to_others ? classes_ : facts.classes,
+                     .images = adds_to_others ? images_ : facts.images,
+                     .counts_others = adds_to_others});
     } catch (const Error& error) {
       throw error.With(ForSource(index, error.suggestions()));
     }

@@ -48,7 +48,6 @@ class Combination {
   void Name(std::size_t index, Entry& entry) const;
   bool SendsRestToTrain(std::size_t index) const;
   void Observe(Mention mention);
-  void RefuseNumbersBesideNames() const;
   void ReviewEachSource() const;
 
   storage::Storage& storage_;

@@ -1,5 +1,6 @@
 #include "shardline/source/review/review.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "shardline/base/error.h"
@@ -11,10 +12,37 @@
 #include "shardline/source/review/trials.h"
 
 namespace shardline::source {
+namespace {
+
+// 0 and 1 in one source and cat and dog in another are two classes, in an order that we cannot
+// know.
+void RefuseNumbersBesideNames(const Options& options, const Listed& listed) {
+  const auto is_number = [](const auto& each) { return ParseUnsigned(each.first).has_value(); };
+  const dataset::Tally first = ClassesOf(listed.sample.images());
+  if (first.empty()) return;
+  const bool is_numbered = is_number(*first.begin());
+  const auto is_unlike = [&](const auto& each) { return is_number(each) != is_numbered; };
+  // A sample may miss one rare class of the first source itself.
+  const std::ptrdiff_t fewest = listed.sample.is_whole() ? 1 : 2;
+  if (std::ranges::any_of(first, is_unlike) ||
+      std::ranges::count_if(listed.classes, is_unlike) < fewest) {
+    return;
+  }
+  throw Error(ErrorKind::kData,
+              "one source labels images with numbers and another with names: {} has classes such "
+              "as '{}', but another has '{}'. Give them the same labels",
+              Printable(options.source), Printable(first.begin()->first),
+              Printable(std::ranges::find_if(listed.classes, is_unlike)->first))
+      .With({Giving("as_read", "true", "with the numbers as classes of their own")});
+}
+
+}  // namespace
 
 void ReviewListing(storage::Storage& storage, const Options& options, const Job& job,
                    const Listed& listed) {
   if (options.as_read) return;
+  if (!options.more_sources.empty() && job.classes.empty())
+    RefuseNumbersBesideNames(options, listed);
   std::optional<Doubt> doubt = FindDoubt(storage, options, job, listed);
   const bool has_one_class =
       listed.classes.size() == 1 && WasDetected(options, listed) && job.classes.empty();
@@ -35,12 +63,13 @@ void ReviewListing(storage::Storage& storage, const Options& options, const Job&
     text += fmt::format(". If the labels are in {}, docs/data/recipes.md shows how to pack them",
                         Printable(label_file));
   }
+  const bool is_one_of_several = listed.counts_others || !options.more_sources.empty();
   if (ways.size() == kMostSuggestions) ways.pop_back();
   ways.push_back(Giving("as_read", "true",
                         "as it is read now, with " + DescribeClasses(listed.classes, true)));
-  throw Error(ErrorKind::kData, "{} looks misread, so nothing was packed: {}",
+  throw Error(ErrorKind::kData, "{}{} looks misread, so nothing was packed: {}",
               HoldsPythonRows(options.source) ? "the table of rows" : Printable(options.source),
-              text)
+              is_one_of_several ? ", or a source beside it," : "", text)
       .With(std::move(ways));
 }
 

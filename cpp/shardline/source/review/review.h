@@ -16,7 +16,8 @@ struct Listed {
   const Sample& sample;  // Of the main source.
   const dataset::Tally& classes;
   std::uint64_t images;
-  bool is_whole = true;  // A trial lists only the start of a large source.
+  bool is_whole = true;        // A trial lists only the start of a large source.
+  bool counts_others = false;  // `classes` and `images` take in sources that the options lack.
 };
 
 // Throws kData, with suggestions, if the source has probably been misread.
