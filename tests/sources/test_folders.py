@@ -196,7 +196,10 @@ def test_images_that_a_folders_label_file_omits_are_rejected(tmp_path, name):
     assert counts(pack(source, tmp_path / "ds")) == [8, 4, 2, 2]
     assert rejections(tmp_path / "ds") == {f"train/000{i}.jpg": "unlabelled" for i in (4, 5)}
     class_folders(source, {"train": 30})
-    assert "--max-rejected" in attempt("pack", source, tmp_path / "later")["error"]
+    failure = attempt("pack", source, tmp_path / "later")
+    assert "26 of 30 images have no label" in failure["error"]
+    assert not (tmp_path / "later").exists()
+    assert counts(cli_json(*failure["try"][0])) == [32, 4, 26, 2]
 
 
 def test_a_dataset_from_before_omitted_images_were_counted_is_up_to_date(tmp_path):

@@ -114,15 +114,12 @@ void RejectionLimit::Count(const Rejection& rejection) {
     harm_.Add(losses, rejection.name, rejection.detail);
     if (harm_.IsTooMuch(plan_)) throw harm_.Stop(plan_);
   }
-  const std::uint64_t inputs = plan_.Inputs();
-  const double share = plan_.options.max_rejected;
-  // A few bad files do not stop a small source, unless they are over a third of it.
-  const std::uint64_t allowed = share == 0 ? 0 : std::clamp<std::uint64_t>(inputs / 3, 5, 20);
-  if (count <= allowed || static_cast<double>(count) / static_cast<double>(inputs) <= share) return;
+  if (!plan_.IsTooManyToReject(count)) return;
   throw Error(ErrorKind::kData,
               "stopped after rejecting {} of {}, which is over --max-rejected {:g}%. Raise that to "
               "go on without them, or mend the files and pack with --overwrite.{}",
-              FormatCount(count), Counted(inputs, "image"), share * 100, Details())
+              FormatCount(count), Counted(plan_.Inputs(), "image"),
+              plan_.options.max_rejected * 100, Details())
       .With({Giving("max_rejected", "100%",
                     "a dataset of the good files, keeping the shards written")});
 }

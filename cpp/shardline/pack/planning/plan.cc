@@ -54,6 +54,22 @@ void RequireResizeChoice(const Volume& all, const Options& options) {
               FormatBytes(all.bytes), FormatBytes(all.bytes / all.images));
 }
 
+// The listing already shows these, so nothing need be packed to find that they are too many.
+void RefuseManyUnlabelled(const Plan& plan) {
+  const auto unlabelled = plan.rejected.find("unlabelled");
+  if (unlabelled == plan.rejected.end() || !plan.IsTooManyToReject(unlabelled->second)) return;
+  // With the usual room for files that turn out to be bad.
+  const std::uint64_t percent =
+      std::min<std::uint64_t>((dataset::Total(plan.rejected) * 100 / plan.Inputs()) + 5, 100);
+  throw Error(ErrorKind::kData,
+              "{} of {} have no label, which is over --max-rejected {:g}%. They lie outside the "
+              "class folders, or the label file gives them none. Label them, or leave them out",
+              FormatCount(unlabelled->second), Counted(plan.Inputs(), "image"),
+              plan.options.max_rejected * 100)
+      .With({Giving("max_rejected", fmt::format("{}%", percent),
+                    "a dataset of the labelled images; rejected.jsonl names the others")});
+}
+
 std::uint32_t ShardCount(const Volume& volume, const Options& options) {
   constexpr std::uint64_t kShardBytes = 128 << 20;
   constexpr std::uint64_t kRecordOverhead = 250;
@@ -116,6 +132,14 @@ std::uint64_t Plan::Inputs() const {
   std::uint64_t inputs = dataset::Total(rejected);
   for (const Volume& volume : volumes.values) inputs += volume.images;
   return inputs;
+}
+
+bool Plan::IsTooManyToReject(std::uint64_t count) const {
+  const std::uint64_t inputs = Inputs();
+  const double share = options.max_rejected;
+  // A few bad files do not stop a small source, unless they are over a third of it.
+  const std::uint64_t allowed = share == 0 ? 0 : std::clamp<std::uint64_t>(inputs / 3, 5, 20);
+  return count > allowed && static_cast<double>(count) / static_cast<double>(inputs) > share;
 }
 
 std::string Plan::PathOf(std::string_view file) const {
@@ -181,6 +205,7 @@ Plan MakePlan(storage::Storage& storage, const Options& options, const source::O
   }
   plan.untrained = UntrainedClasses(summary, plan);
   if (!is_former) RequireEveryClass(summary, plan);
+  if (!goes_on) RefuseManyUnlabelled(plan);
   summary.pictures.RequireFaithful(storage, plan);
   return plan;
 }

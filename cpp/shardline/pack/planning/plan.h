@@ -47,6 +47,7 @@ struct Plan {
 
   // The entries that shard tasks account for: all but the ignored.
   std::uint64_t Inputs() const;
+  bool IsTooManyToReject(std::uint64_t count) const;
   std::string PathOf(std::string_view file) const;
 };
 
