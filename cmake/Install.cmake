@@ -5,14 +5,33 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS shardline)
 install(TARGETS engine EXPORT shardline)
-install(CODE "
-  include([[${CMAKE_CURRENT_LIST_DIR}/Headers.cmake]])
-  shardline_assemble_headers([[${PROJECT_SOURCE_DIR}/cpp]] [[${PROJECT_BINARY_DIR}/include]])")
-install(DIRECTORY ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE)
+
+# The headers that the manual names, and those that they include.
+set(manual ${PROJECT_SOURCE_DIR}/docs/api/cpp.md)
+file(READ ${manual} text)
+string(REGEX MATCHALL "`[a-z_/]+\\.h`" pending "${text}")
+list(TRANSFORM pending REPLACE "`" "")
+set(installed "")
+while(pending)
+  list(POP_FRONT pending header)
+  if(header IN_LIST installed)
+    continue()
+  endif()
+  list(APPEND installed ${header})
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES cpp/shardline/${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/shardline/${folder})
+  file(STRINGS cpp/shardline/${header} includes REGEX "^#include \"shardline/")
+  list(TRANSFORM includes REPLACE ".*\"shardline/(.+)\".*" "\\1")
+  list(APPEND pending ${includes})
+endwhile()
+# CMake runs again when one of them changes.
+list(TRANSFORM installed PREPEND cpp/shardline/)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual} ${installed})
+
 install(FILES LICENSE TYPE DOC)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/shardline)
-write_basic_package_version_file(shardline-config-version.cmake COMPATIBILITY AnyNewerVersion)
+write_basic_package_version_file(shardline-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT shardline NAMESPACE shardline:: FILE shardline-targets.cmake
         DESTINATION ${package_folder})
 install(FILES cmake/shardline-config.cmake ${PROJECT_BINARY_DIR}/shardline-config-version.cmake

@@ -67,12 +67,12 @@ def write_labels(path: Path, form: str, rows: Iterator[tuple[str, str]]) -> None
 
 def run_beam_steps(labels: str, dataset: str) -> None:
     from shardline import _engine
-    from shardline._compat.packing import options_to_json
     from shardline.beam.worker import Report, Settings, Worker
     from shardline.beam.worker_pool import WorkerPool
 
     steps = _engine.native().steps
-    options = steps.check_options(options_to_json(source=labels, dataset=dataset, dry_run=True))
+    request = {"source": labels, "dataset": dataset, "dry_run": True}
+    options = steps.check_options(json.dumps(request))
     worker = Worker(Settings(options, WorkerPool(), 0, ()))
     started = time.process_time()
     summaries, largest = [], 0

@@ -3,10 +3,6 @@
 Importing this package loads neither TensorFlow nor Beam.
 """
 
-import sys
-
-from shardline._compat import MovedModules
-from shardline._compat import packing as packing  # The first release loaded it with the package.
 from shardline.commands import (
     advise,
     audit,
@@ -29,8 +25,6 @@ from shardline.dataset import Dataset, Record, open
 from shardline.errors import ShardlineError, UnavailableError, UsageError
 from shardline.loading import Batch
 from shardline.manifest import Split
-
-sys.meta_path.append(MovedModules())
 
 __version__ = "0.2.0"
 __all__ = [

@@ -18,10 +18,9 @@ from apache_beam.testing.util import assert_that, equal_to
 import shardline
 from beam_support import PACK, PACK_FLAGS, lines_of, messy_photos, wait_for, workers_of
 from shardline import _engine, job
-from shardline._compat import fleet
-from shardline._compat.packing import options_to_json
+from shardline._base import escapes
 from shardline.beam import Pack
-from shardline.beam.worker import Failure, Settings, Worker
+from shardline.beam.worker import Failure, Worker
 from shardline.beam.worker_pool import worker_pool_of
 from support import PROGRAM, class_folders, cli, cli_json, files_of, rejections, write
 
@@ -63,7 +62,7 @@ def launch(capsys):
     """Runs the launcher here, as a process of its own takes seconds to import Beam."""
 
     def run(source, dataset, status=0, **options):
-        request = options_to_json(source=source, dataset=dataset, **options)
+        request = json.dumps(escapes.plain_arguments(dict(options, source=source, dataset=dataset)))
         description = {
             "version": 1,
             "command": "pack",
@@ -330,11 +329,6 @@ def test_only_paths_are_shuffled(tmp_path):
 )
 def test_flags_that_do_not_fit_the_runner(photos, tmp_path, flags, complaint):
     assert complaint in cli("pack", photos, tmp_path, *flags, status=2).stderr
-
-
-def test_the_first_releases_names_for_the_worker_pool_still_import():
-    assert fleet.fleet_of(pipeline()) == fleet.Fleet(1, 1)
-    assert Settings("{}", fleet.Fleet(2, 3), 0, ()).fleet == fleet.Fleet(2, 3)
 
 
 def test_late_attempts_at_every_step_leave_the_dataset_alone(photos, tmp_path, monkeypatch):

@@ -142,7 +142,7 @@ def test_dataflows_own_cause_is_told(fake_gcs, service, launch, joins):
     service.dataflow.bucket, service.dataflow.errors = fake_gcs, [cause, "Workflow failed."]
     report, said = launch(fake_gcs / "raw", fake_gcs / "ds", status=1)
     assert f"{cause}. For other machines, add: -- --machine_type=" in report["error"]
-    assert joins or said.count(cause) == 2
+    assert said.count(cause) == (1 if joins else 2)  # A launcher also relays its job's log.
 
 
 @pytest.mark.parametrize(

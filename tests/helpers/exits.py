@@ -21,7 +21,6 @@ import numpy as np
 
 import shardline
 from shardline import _engine
-from shardline._compat.packing import options_to_json
 
 HANG_SECONDS = 120
 
@@ -66,7 +65,7 @@ def predict(folder):
 
 
 def beam_step(folder):
-    options = options_to_json(source=folder / "in", dataset=folder / "unused")
+    options = json.dumps({"source": str(folder / "in"), "dataset": str(folder / "unused")})
     storage = _engine.native().steps.Storage.open(0)
     in_daemon(lambda: list(iter(storage.open_source(options, 4).next_part, None)))
 

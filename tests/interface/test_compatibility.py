@@ -10,11 +10,9 @@ import tensorflow as tf
 from PIL import Image
 
 import shardline
-from shardline import loading, manifest
+from shardline import manifest
 from shardline.errors import ShardlineError
-from shardline.tf import records as tf_records
 from shardline.training.commands.restore import load_model
-from shardline.vertex.spec import container
 from support import ROOT, cli, cli_json
 from trainer import NOISY, checkpoint, exported_weights, noisy, run
 
@@ -82,20 +80,6 @@ def test_the_model_answers_and_starts_a_new_run(tmp_path):
     result = run("train", DATASET, tmp_path, *NOISY, *flags, "--engine", "tf")
     assert result["metrics"]["train"]["accuracy"] == 1
     np.testing.assert_equal(exported_weights(tmp_path), exported_weights(FIRST))
-
-
-def test_the_first_releases_helpers_still_work():
-    loading.require_choice("engine", "tf", ["native", "tf"])
-    with pytest.raises(ShardlineError, match="choose from native, tf"):
-        loading.require_choice("engine", "jax", ["native", "tf"])
-
-    shard = min(DATASET.glob("train-*.tfrecord"))
-    first, count = tf.constant([1, 2], tf.int64)
-    read = tf_records.read_run(str(DATASET), tf.constant(shard.stem), first, count)
-    stored = list(tf.data.TFRecordDataset(str(shard)).as_numpy_iterator())
-    assert list(read.as_numpy_iterator()) == stored[1:3]
-
-    assert container.POD_IMAGE in (ROOT / "docker/trainer.Dockerfile").read_text()
 
 
 def test_a_newer_dataset_is_refused(copy):

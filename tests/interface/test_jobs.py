@@ -1,10 +1,8 @@
-"""Options and job descriptions: the same from both fronts, and the same as in the first release."""
+"""Options and job descriptions: the same from both fronts."""
 
 import dataclasses
 import inspect
-import json
 import re
-import shlex
 import subprocess
 import sys
 
@@ -15,28 +13,9 @@ from shardline.training import options
 from support import PROGRAM, ROOT, class_folders, cli, write
 from trainer import describe
 
-FIRST = ROOT / "tests/fixtures/version1"
-RECORDED = [json.loads(line) for line in (FIRST / "descriptions.jsonl").read_text().splitlines()]
 COMMANDS = (
     "pack verify inspect audit advise train evaluate predict export embed run submit status cancel"
 )
-
-
-@pytest.mark.parametrize("recorded", RECORDED, ids=lambda r: r["arguments"][:40])
-def test_descriptions_are_those_of_the_first_release(recorded, strict_gcs):
-    strict_gcs.server.buckets["b"] = {}  # OUTPUT is searched for later runs.
-    arguments = shlex.split(recorded["arguments"])
-    if arguments == ["train", "gs://b/ds", "gs://b/out"]:
-        arguments += ["--model", "small"]  # Which was the default.
-    described = describe(*arguments)
-    chooses_batch = arguments[0] == "train" and "--batch-size" not in arguments
-    assert described.pop("default_batch", False) == chooses_batch
-    assert ("typed" in described) == (described["command"] == "pack")
-    described.pop("typed", None)  # For the commands that it may suggest.
-    if described["command"] == "submit":  # These serve its checks.
-        del described["quota"], described["most_usd"]
-        described["plan"] = re.sub(r" +at most .*\n", "", described["plan"])
-    assert described == recorded["description"]
 
 
 def test_python_flags_and_a_config_file_describe_the_same_job(tmp_path):

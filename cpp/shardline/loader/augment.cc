@@ -23,7 +23,7 @@ int ScaledSide(std::int64_t side, std::int64_t numerator, std::int64_t denominat
 
 }  // namespace
 
-image::Rect EvaluationCropFor(image::Size target, image::Size size, EvalCrop crop) {
+image::Rect EvaluationCrop(image::Size target, image::Size size, EvalCrop crop) {
   if (crop != EvalCrop::kCenter) return Centred(size, size.width, size.height);
   const int width = ScaledSide(size.height, target.width, target.height, size.width);
   const int height = ScaledSide(size.width, target.height, target.width, size.height);
@@ -35,7 +35,7 @@ image::Rect PaddedPlace(image::Size size, image::Size target) {
                  ScaledSide(target.width, size.height, size.width, target.height));
 }
 
-image::Rect RandomCropFor(image::Size target, image::Size size, Augment augment, Random& random) {
+image::Rect RandomCrop(image::Size target, image::Size size, Augment augment, Random& random) {
   constexpr int kDraws = 10;
   const double widest = std::log(4.0 / 3.0);
   const double least_area = augment == Augment::kImagenet ? 0.08 : 0.6;

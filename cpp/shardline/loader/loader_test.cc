@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "compat/loader/augment.h"
+#include "shardline/loader/augment.h"
 #include "shardline/loader/order/lanes.h"
 #include "shardline/storage/memory.h"
 #include "shardline/testing/datasets.h"
@@ -164,11 +164,6 @@ TEST(Loader, AnEndlessOneCanBeDroppedAtAnyPoint) {
   }
 }
 
-// Programs may take their addresses, which an overload or a further parameter would break.
-static_assert(std::is_same_v<decltype(&EvaluationCrop), image::Rect (*)(image::Size, EvalCrop)>);
-static_assert(
-    std::is_same_v<decltype(&RandomCrop), image::Rect (*)(image::Size, Augment, Random&)>);
-
 TEST(Augment, EveryCropLiesWithinItsImage) {
   Random random{1};
   for (int i = 0; i < 20'000; ++i) {
@@ -176,9 +171,9 @@ TEST(Augment, EveryCropLiesWithinItsImage) {
     const image::Size size{side(), side()};
     const image::Size target{side(), side()};
     for (const image::Rect crop :
-         {RandomCrop(size, Augment::kLight, random), EvaluationCrop(size, EvalCrop::kCenter),
-          RandomCropFor(target, size, Augment::kImagenet, random),
-          EvaluationCropFor(target, size, EvalCrop::kCenter)}) {
+         {RandomCrop({1, 1}, size, Augment::kLight, random), EvaluationCrop({1, 1}, size, EvalCrop::kCenter),
+          RandomCrop(target, size, Augment::kImagenet, random),
+          EvaluationCrop(target, size, EvalCrop::kCenter)}) {
       ASSERT_TRUE(crop.x >= 0 && crop.width > 0 && crop.x + crop.width <= size.width);
       ASSERT_TRUE(crop.y >= 0 && crop.height > 0 && crop.y + crop.height <= size.height);
     }

@@ -34,12 +34,12 @@ void Render(const dataset::ImageRecord& record, const Options& options, const Im
             image::Size target, std::span<std::uint8_t> rgb) {
   image::CropRequest request{.encoded = record.encoded,
                              .size = record.size,
-                             .crop = EvaluationCropFor(target, record.size, options.eval_crop),
+                             .crop = EvaluationCrop(target, record.size, options.eval_crop),
                              .target = target,
                              .jpeg_index = record.jpeg_index};
   if (options.training && options.augment != Augment::kNone) {
     Random random = RandomFor(kCropStream, options.seed, key);
-    request.crop = RandomCropFor(target, record.size, options.augment, random);
+    request.crop = RandomCrop(target, record.size, options.augment, random);
     request.flip = options.flip && random.Below(2) == 1;
     image::DecodeCrop(request, rgb);
   } else if (options.eval_crop == EvalCrop::kPad) {

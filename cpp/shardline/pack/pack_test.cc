@@ -3,7 +3,6 @@
 #include <atomic>
 #include <map>
 
-#include "compat/storage/retry.h"
 #include "shardline/pack/committing/claim.h"
 #include "shardline/pack/committing/commit.h"
 #include "shardline/pack/committing/journal.h"

@@ -62,7 +62,7 @@ void BatchDecoder::Decode(std::string file, const image::Rendering& rendering,
 
   // The crop is that of the whole picture, so once shrunk it has its edges inside pixels.
   const image::Size whole = prepared.unreduced;
-  const image::Rect crop = loader::EvaluationCropFor(view_.size, whole, view_.crop);
+  const image::Rect crop = loader::EvaluationCrop(view_.size, whole, view_.crop);
   const auto across = [&](int x) { return 1.0 * x * pixels.size.width / whole.width; };
   const auto down = [&](int y) { return 1.0 * y * pixels.size.height / whole.height; };
   const image::Box box = {across(crop.x), down(crop.y), across(crop.width), down(crop.height)};

@@ -59,7 +59,7 @@ class Settings:
     """All that travels in the job's graph."""
 
     options: str  # JSON, as the engine reads it.
-    fleet: WorkerPool
+    pool: WorkerPool
     max_reads_per_second: float
     environment: tuple[tuple[str, str], ...]
 
@@ -85,9 +85,9 @@ class Worker:
         self._steps = _engine.native().steps
         self._options = settings.options
         cores = self._steps.usable_cores()
-        self._processes = settings.fleet.processes(cores)
+        self._processes = settings.pool.processes(cores)
         asked_for = json.loads(settings.options)["threads"]
-        self._threads = asked_for or settings.fleet.threads_per_process(cores)
+        self._threads = asked_for or settings.pool.threads_per_process(cores)
         self._storage = self._steps.Storage.open(settings.max_reads_per_second / self._processes)
         self._lock = threading.Lock()
         self._planned: dict[str, Any] = {}

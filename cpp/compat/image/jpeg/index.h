@@ -1,1 +1,0 @@
-#include "shardline/image/jpeg/walk.h"

@@ -1,5 +1,0 @@
-namespace shardline::image::jpeg {
-
-using WalkingLanes = ParsingLanes;
-
-}  // namespace shardline::image::jpeg

@@ -1,5 +1,0 @@
-namespace shardline::storage {
-
-using Oddity = IrregularFile;
-
-}  // namespace shardline::storage
