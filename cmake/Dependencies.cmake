@@ -29,13 +29,14 @@ shardline_dependency(json APT nlohmann-json3-dev HEADER nlohmann/json.hpp)
 shardline_dependency(xxhash APT libxxhash-dev HEADER xxhash.h LIBRARIES xxhash)
 shardline_dependency(isal APT libisal-dev HEADER isa-l/crc.h LIBRARIES isal)
 shardline_dependency(utf8proc APT libutf8proc-dev HEADER utf8proc.h LIBRARIES utf8proc)
+shardline_dependency(nettle APT nettle-dev HEADER nettle/base64.h LIBRARIES nettle)
 shardline_dependency(pcre2 APT libpcre2-dev HEADER pcre2.h LIBRARIES pcre2-8)
 shardline_dependency(protozero APT libprotozero-dev HEADER protozero/pbf_reader.hpp)
 shardline_dependency(cli11 APT libcli11-dev HEADER CLI/CLI.hpp)
 shardline_dependency(toml APT libtomlplusplus-dev HEADER toml++/toml.h LIBRARIES tomlplusplus)
 shardline_dependency(curl APT libcurl4-openssl-dev HEADER curl/curl.h LIBRARIES curl)
 # Static, as the shared library would bring 35 MB of XML and Unicode tables into every wheel.
-shardline_dependency(archive APT "libarchive-dev libbz2-dev liblzma-dev libzstd-dev nettle-dev"
+shardline_dependency(archive APT "libarchive-dev libbz2-dev liblzma-dev libzstd-dev"
                      HEADER archive.h LIBRARIES libarchive.a bz2 lzma zstd nettle z)
 shardline_dependency(zlib APT zlib1g-dev HEADER zlib.h LIBRARIES z)
 

@@ -5,7 +5,10 @@
 #include <utility>
 #include <vector>
 
+#include <fmt/format.h>
 #include "cli/help.h"
+#include "shardline/base/text/spelling.h"
+#include "shardline/job/command.h"
 
 namespace shardline::cli {
 namespace {
@@ -66,6 +69,28 @@ void AddCommand(CLI::App& program, const job::CommandInfo& command, Json& argume
   }
   // CLI11 reads on after -- only while some positional is empty, and this one always is.
   if (list.Find("beam_flags") != nullptr) app.add_option("UNUSED");
+}
+
+std::optional<std::string> FindTypo(const std::vector<std::string>& words) {
+  const std::string& first = words.front();
+  const job::CommandInfo* command = job::FindCommand(first);
+  if (command == nullptr) {
+    std::vector<std::string> names;
+    for (const job::CommandInfo& each : job::Commands()) names.emplace_back(each.name);
+    return fmt::format("there is no command '{}'; start with one of {}{}", Printable(first),
+                       fmt::join(names, ", "), DidYouMean(names, first));
+  }
+  std::vector<std::string> flags = command->make()->options().Flags();
+  flags.emplace_back("--help");
+  for (const std::string& word : words) {
+    if (word == "--") break;
+    const std::string flag = word.substr(0, word.find('='));
+    if (!flag.starts_with("--") || std::ranges::count(flags, flag) > 0) continue;
+    const std::string hint = DidYouMean(flags, flag);
+    return fmt::format("{} has no flag {}{}", first, Printable(flag),
+                       hint.empty() ? ". See --help" : hint);
+  }
+  return std::nullopt;
 }
 
 }  // namespace shardline::cli

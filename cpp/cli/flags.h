@@ -2,6 +2,9 @@
 
 #include <CLI/CLI.hpp>
 
+#include <optional>
+#include <string>
+#include <vector>
 #include "shardline/job/command.h"
 
 namespace shardline::cli {
@@ -9,5 +12,8 @@ namespace shardline::cli {
 // Adds the command, with a flag for each option that it declares. Parsing puts what was typed
 // into `arguments`, unchecked.
 void AddCommand(CLI::App& program, const job::CommandInfo& command, Json& arguments);
+
+// Names the first command or flag in `words` that does not exist, and what was likely meant.
+std::optional<std::string> FindTypo(const std::vector<std::string>& words);
 
 }  // namespace shardline::cli

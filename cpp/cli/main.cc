@@ -6,11 +6,12 @@
 #include <exception>
 #include <sstream>
 
+#include <unistd.h>
+#include <atomic>
+#include <cstring>
 #include "cli/flags.h"
 #include "cli/help.h"
-#include "cli/interrupt.h"
 #include "cli/python_job.h"
-#include "cli/typos.h"
 #include "shardline/base/console_progress.h"
 #include "shardline/base/version.h"
 #include "shardline/job/config.h"
@@ -18,6 +19,22 @@
 
 namespace shardline::cli {
 namespace {
+
+std::atomic<const char*> interrupt_message = "";
+
+void SayAndDie(int signal) {
+  const char* const message = interrupt_message;
+  [[maybe_unused]] const auto written = write(STDERR_FILENO, message, std::strlen(message));
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+// From now on Ctrl-C prints `message`, which must be a literal, and ends the program at once.
+// Every command survives being killed at any moment, so there is nothing to clean up first.
+void SayOnInterrupt(const char* message) {
+  interrupt_message = message;
+  std::signal(SIGINT, SayAndDie);
+}
 
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
@@ -96,6 +113,7 @@ int Main(const std::vector<std::string>& words) {
 }
 
 }  // namespace
+
 }  // namespace shardline::cli
 
 int main(int argc, char** argv) {

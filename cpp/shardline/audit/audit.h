@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <string_view>
 #include "shardline/audit/pictures.h"
 
 namespace shardline::audit {
@@ -79,6 +80,12 @@ struct Findings {
   std::size_t Conflicts() const;
   std::size_t MissingClasses() const;  // Summed over the splits.
   std::vector<std::string> LabelsOf(const Picture& picture) const;
+};
+
+struct Total {
+  std::string_view key;  // As --fail-on takes it.
+  std::size_t count = 0;
+  std::string meaning;  // What is counted, in words that follow the number.
 };
 
 // `dataset` must outlive the result. `threads` is 0 for every usable core.

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 #include <vector>
-
-#include "shardline/audit/report/report.h"
+#include "shardline/audit/audit.h"
+#include "shardline/base/json/json_fwd.h"
 
 namespace shardline::audit {
 

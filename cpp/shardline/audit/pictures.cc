@@ -5,7 +5,7 @@
 
 #include "shardline/base/hash.h"
 #include "shardline/base/threads/thread_pool.h"
-#include "shardline/dataset/reading/decode.h"
+#include "shardline/dataset/format/image_record.h"
 #include "shardline/dataset/reading/reader.h"
 #include "shardline/dataset/scan.h"
 #include "shardline/image/encode.h"

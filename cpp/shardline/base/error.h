@@ -9,9 +9,39 @@
 #include <system_error>
 #include <utility>
 
-#include "shardline/base/text/suggestion.h"
+#include <map>
+#include <vector>
+#include "shardline/base/text/text.h"
 
 namespace shardline {
+
+// Another way to run the command, offered with an error or a warning.
+struct Suggestion {
+  // Options by key, as they would be typed. A switch is "true", and "" takes an option away.
+  // "ignore" adds to those that were given, and has a pattern on each line.
+  std::map<std::string, std::string> options = {};
+  std::string outcome = {};                 // What that would give, in a few words.
+  std::vector<std::string> arguments = {};  // The whole command, once the job has spelt it out.
+
+  bool operator==(const Suggestion&) const = default;
+};
+
+inline Suggestion Giving(std::string key, std::string value, std::string outcome = {}) {
+  Suggestion suggestion{.outcome = std::move(outcome)};
+  suggestion.options.emplace(std::move(key), std::move(value));
+  return suggestion;
+}
+
+// Each value that one of a suggestion's options holds.
+inline std::vector<std::string> ValuesOf(const std::string& key, const std::string& value) {
+  if (key != "ignore") return {value};
+  const std::vector<std::string_view> lines = SplitText(value, '\n');
+  return {lines.begin(), lines.end()};
+}
+
+using Suggestions = std::vector<Suggestion>;
+
+inline constexpr std::size_t kMostSuggestions = 3;
 
 enum class ErrorKind : std::uint8_t {
   kUsage,          // The caller asked for something that makes no sense.

@@ -12,7 +12,7 @@ if(TARGET image_test)
 endif()
 
 # Highway compiles these files once per instruction set, by including them again.
-set_source_files_properties(simd/kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(augment/kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(SHARDLINE_TESTS)

@@ -7,23 +7,23 @@
 #include <vector>
 
 #include "shardline/base/error.h"
+#include "shardline/image/codecs/decoder.h"
 #include "shardline/image/codecs/jpeg/jpeg_reader.h"
 #include "shardline/image/jpeg/index.h"
 #include "shardline/image/jpeg/indexed_crop.h"
-#include "shardline/image/prepare/sniff.h"
 #include "shardline/image/resize/resize.h"
 #include "shardline/image/scratch.h"
 
 namespace shardline::image {
 namespace {
 
-void CheckAgainstHeader(const CropRequest& request, Size size) {
-  if (size != request.size) {
+void CheckAgainstHeader(const CropSpec& spec, Size size) {
+  if (size != spec.size) {
     throw BadImage(reason::kCorrupt,
                    fmt::format("the image measures {} x {}, but its record says {} x {}",
-                               size.width, size.height, request.size.width, request.size.height));
+                               size.width, size.height, spec.size.width, spec.size.height));
   }
-  const Rect& crop = request.crop;
+  const Rect& crop = spec.crop;
   if (crop.x < 0 || crop.y < 0 || crop.width <= 0 || crop.height <= 0 ||
       crop.width > size.width - crop.x || crop.height > size.height - crop.y) {
     throw Error(ErrorKind::kUsage, "a crop of {} x {} at ({}, {}) is not within {} x {}",
@@ -39,23 +39,21 @@ void SpreadGrey(Size size, std::uint8_t* rgb) {
   }
 }
 
-bool CropByIndex(const JpegReader& header, const CropRequest& request, std::uint8_t* rgb) {
-  if (request.jpeg_index.empty()) return false;
+bool CropByIndex(const JpegReader& header, const CropSpec& spec, std::uint8_t* rgb) {
+  if (spec.jpeg_index.empty()) return false;
   const std::optional<jpeg::Scan> scan = jpeg::DescribeScan(header);
-  const int reduction = header.ReductionFor({request.crop.width, request.crop.height},
-                                            request.target, jpeg::kReductionMargin);
-  const jpeg::IndexedCrop crop{request.jpeg_index, request.crop, reduction, request.target,
-                               request.flip};
+  const int reduction =
+      header.ReductionFor({spec.crop.width, spec.crop.height}, spec.target, jpeg::kReductionMargin);
+  const jpeg::IndexedCrop crop{spec.jpeg_index, spec.crop, reduction, spec.target, spec.flip};
   if (!scan || !jpeg::DecodeIndexedCrop(*scan, crop, rgb)) return false;
-  if (header.components() == 1) SpreadGrey(request.target, rgb);
+  if (header.components() == 1) SpreadGrey(spec.target, rgb);
   return true;
 }
 
-void CropByLibjpeg(JpegReader& reader, const CropRequest& request, std::uint8_t* rgb) {
-  const int reduction =
-      reader.ReductionFor({request.crop.width, request.crop.height}, request.target);
+void CropByLibjpeg(JpegReader& reader, const CropSpec& spec, std::uint8_t* rgb) {
+  const int reduction = reader.ReductionFor({spec.crop.width, spec.crop.height}, spec.target);
   const Size reduced = reader.Start(reduction, JCS_RGB);
-  Box box = Reduced(request.crop, reduction);
+  Box box = Reduced(spec.crop, reduction);
 
   // Colour is interpolated from neighbours, so take a few beyond the crop. libjpeg then moves
   // the left edge out to a whole block.
@@ -74,36 +72,35 @@ void CropByLibjpeg(JpegReader& reader, const CropRequest& request, std::uint8_t*
   reader.ReadRows({rows.data(), stride}, height);
   box.x -= left;
   box.y -= top;
-  Resize({{rows.data(), stride}, 3, box, request.target, request.flip}, rgb);
+  Resize({{rows.data(), stride}, 3, box, spec.target, spec.flip}, rgb);
 }
 
-void CropJpeg(const CropRequest& request, std::uint8_t* rgb) {
-  JpegReader reader(request.encoded);
-  CheckAgainstHeader(request, reader.size());
-  if (!CropByIndex(reader, request, rgb)) CropByLibjpeg(reader, request, rgb);
+void CropJpeg(const CropSpec& spec, std::uint8_t* rgb) {
+  JpegReader reader(spec.encoded);
+  CheckAgainstHeader(spec, reader.size());
+  if (!CropByIndex(reader, spec, rgb)) CropByLibjpeg(reader, spec, rgb);
 }
 
-void CropPng(const CropRequest& request, std::uint8_t* rgb) {
-  CheckAgainstHeader(request, kPngCodec.read_header(request.encoded).size);
-  const Pixels pixels = kPngCodec.decode(request.encoded).pixels;
-  Resize({RowsOf(pixels), pixels.channels, Reduced(request.crop), request.target, request.flip},
-         rgb);
-  if (pixels.channels == 1) SpreadGrey(request.target, rgb);
+void CropPng(const CropSpec& spec, std::uint8_t* rgb) {
+  CheckAgainstHeader(spec, kPngCodec.read_header(spec.encoded).size);
+  const Pixels pixels = kPngCodec.decode(spec.encoded).pixels;
+  Resize({RowsOf(pixels), pixels.channels, Reduced(spec.crop), spec.target, spec.flip}, rgb);
+  if (pixels.channels == 1) SpreadGrey(spec.target, rgb);
 }
 
 }  // namespace
 
-void DecodeCrop(const CropRequest& request, std::span<std::uint8_t> rgb) {
-  const auto [width, height] = request.target;
-  if (width <= 0 || height <= 0 || rgb.size() < Area(request.target) * 3) {
+void DecodeCrop(const CropSpec& spec, std::span<std::uint8_t> rgb) {
+  const auto [width, height] = spec.target;
+  if (width <= 0 || height <= 0 || rgb.size() < Area(spec.target) * 3) {
     throw Error(ErrorKind::kUsage, "cannot resize to {} x {} in {} bytes", width, height,
                 rgb.size());
   }
-  const Codec& codec = Sniff(request.encoded);
+  const Codec& codec = Sniff(spec.encoded);
   if (&codec == &kJpegCodec) {
-    CropJpeg(request, rgb.data());
+    CropJpeg(spec, rgb.data());
   } else if (&codec == &kPngCodec) {
-    CropPng(request, rgb.data());
+    CropPng(spec, rgb.data());
   } else {
     throw BadImage(reason::kUnsupported,
                    fmt::format("a record holds JPEG or PNG, but this is {}", codec.name));
@@ -111,7 +108,7 @@ void DecodeCrop(const CropRequest& request, std::span<std::uint8_t> rgb) {
 }
 
 bool IsIndexOf(std::string_view jpeg_index, std::string_view encoded) {
-  const bool is_ignored = jpeg_index.empty() || jpeg_index[0] != jpeg::kIndexVersion;
+  const bool is_ignored = jpeg_index.empty() || jpeg_index[0] != kJpegIndexVersion;
   return is_ignored || jpeg::IndexOf(JpegReader(encoded)) == jpeg_index;
 }
 

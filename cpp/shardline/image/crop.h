@@ -8,7 +8,7 @@
 
 namespace shardline::image {
 
-struct CropRequest {
+struct CropSpec {
   std::string_view encoded;  // JPEG or PNG, as a dataset stores it. Untrusted.
   Size size;                 // What the record says it measures.
   Rect crop;                 // Within `size`.
@@ -19,7 +19,7 @@ struct CropRequest {
 
 // Decodes no more than the crop needs and resizes it, antialiased, into `rgb`, which holds
 // target.width * target.height * 3 bytes. Throws BadImage. Any thread may call it.
-void DecodeCrop(const CropRequest& request, std::span<std::uint8_t> rgb);
+void DecodeCrop(const CropSpec& spec, std::span<std::uint8_t> rgb);
 
 // Whether DecodeCrop, given `jpeg_index`, would decode `encoded` rightly. Throws BadImage.
 bool IsIndexOf(std::string_view jpeg_index, std::string_view encoded);

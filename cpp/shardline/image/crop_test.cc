@@ -2,10 +2,10 @@
 
 #include <random>
 
-#include "shardline/image/decode.h"
 #include "shardline/image/encode.h"
 #include "shardline/image/jpeg/index.h"
 #include "shardline/image/resize/resize.h"
+#include "shardline/image/test_decode.h"
 #include "shardline/image/test_jpegs.h"
 #include "shardline/image/test_pictures.h"
 #include "shardline/testing/helpers.h"
@@ -13,9 +13,9 @@
 namespace shardline::image {
 namespace {
 
-std::vector<std::uint8_t> Cropped(const CropRequest& request) {
-  std::vector<std::uint8_t> rgb(Area(request.target) * 3);
-  DecodeCrop(request, rgb);
+std::vector<std::uint8_t> Cropped(const CropSpec& spec) {
+  std::vector<std::uint8_t> rgb(Area(spec.target) * 3);
+  DecodeCrop(spec, rgb);
   return rgb;
 }
 
@@ -30,10 +30,10 @@ void ExpectCropsMatchAFullDecode(const std::string& file, const std::string& ind
     crop.x = round % 5 == 0 ? width - crop.width : random() % (width - crop.width + 1);
     crop.y = round % 7 == 0 ? height - crop.height : random() % (height - crop.height + 1);
     const int side = 4 << round % 4;
-    const CropRequest request{file, whole.size, crop, round % 3 == 0, {side, side + 1}, index};
-    std::vector<std::uint8_t> expected(Area(request.target) * 3);
-    Resize({RowsOf(whole), 3, Reduced(crop), request.target, request.flip}, expected.data());
-    ASSERT_GT(Psnr(Cropped(request), expected), 32)
+    const CropSpec spec{file, whole.size, crop, round % 3 == 0, {side, side + 1}, index};
+    std::vector<std::uint8_t> expected(Area(spec.target) * 3);
+    Resize({RowsOf(whole), 3, Reduced(crop), spec.target, spec.flip}, expected.data());
+    ASSERT_GT(Psnr(Cropped(spec), expected), 32)
         << crop.width << "x" << crop.height << "+" << crop.x << "+" << crop.y << " to " << side;
   }
 }
@@ -76,14 +76,14 @@ TEST(DecodeCrop, LeavesToLibjpegWhatAnotherPicturesIndexCannotFind) {
   std::string index = jpeg::IndexOf(JpegReader(file));
   EXPECT_NE(crop(index), crop(""));  // The two decoders round differently.
   EXPECT_EQ(crop(jpeg::IndexOf(JpegReader(EncodeJpeg(picture, 80)))), crop(""));
-  index[0] = jpeg::kIndexVersion + 1;
+  index[0] = kJpegIndexVersion + 1;
   EXPECT_EQ(crop(index), crop(""));
 }
 
 TEST(DecodeCrop, RefusesWhatDisagreesWithTheRecord) {
   const Pixels picture = NoisePicture({40, 40}, 3);
   for (const std::string& file : {EncodePng(picture), EncodeJpeg(picture, 90)}) {
-    const auto crop = [](const CropRequest& request) { return [=] { Cropped(request); }; };
+    const auto crop = [](const CropSpec& spec) { return [=] { Cropped(spec); }; };
     const std::string half = file.substr(0, file.size() / 2);
     EXPECT_THAT(crop({file, {80, 40}, {40, 0, 40, 40}, false, {8, 8}}), Refuses(reason::kCorrupt));
     EXPECT_THAT(crop({half, {40, 40}, {0, 0, 40, 40}, false, {8, 8}}), Refuses(reason::kTruncated));

@@ -15,6 +15,7 @@ inline constexpr int kMaxJpegScans = 500;
 
 // What a dataset stores.
 enum class Format : std::uint8_t { kJpeg, kPng };
+inline constexpr std::uint8_t kJpegIndexVersion = 1;
 
 struct Size {
   int width = 0;

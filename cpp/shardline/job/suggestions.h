@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "shardline/base/error.h"
 #include "shardline/base/json/json_fwd.h"
-#include "shardline/base/text/suggestion.h"
 #include "shardline/options/option_list.h"
 
 namespace shardline::job {

@@ -73,7 +73,7 @@ bool PassesChecksum(std::string_view frame) {
 // in memory whole.
 struct Loader::Slice {
   MemoryBudget::Lease lease;
-  std::size_t first;  // Within the job's slots.
+  std::size_t first;  // Within the batch's slots.
   std::vector<RawRecord> records;
   std::atomic<std::size_t> next = 0;
 };
@@ -94,7 +94,9 @@ Loader::Loader(storage::Storage& storage, dataset::Dataset dataset, Options opti
       pool_(threads_),
       producer_([this](const std::stop_token& stop) { Produce(stop); }) {}
 
-bool Loader::Ready() const { return jobs_.empty() ? produced_all_ : jobs_.front()->workers == 0; }
+bool Loader::Ready() const {
+  return pending_.empty() ? produced_all_ : pending_.front()->workers == 0;
+}
 
 bool Loader::Wait(std::chrono::milliseconds patience) {
   std::unique_lock lock(mutex_);
@@ -104,13 +106,13 @@ bool Loader::Wait(std::chrono::milliseconds patience) {
 std::optional<Batch> Loader::Next() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return Ready(); });
-  if (jobs_.empty()) {
+  if (pending_.empty()) {
     if (read_error_) std::rethrow_exception(read_error_);
     return std::nullopt;
   }
-  if (jobs_.front()->error) std::rethrow_exception(jobs_.front()->error);
-  Batch batch = std::move(jobs_.front()->batch);
-  jobs_.pop_front();
+  if (pending_.front()->error) std::rethrow_exception(pending_.front()->error);
+  Batch batch = std::move(pending_.front()->batch);
+  pending_.pop_front();
   changed_.notify_all();
   return batch;
 }
@@ -148,11 +150,11 @@ std::unique_ptr<EpochReader> Loader::StartEpoch(const Selection& selection, std:
   const OrderKey key{options_.training, options_.seed, epoch,
                      static_cast<std::uint64_t>(options_.host),
                      static_cast<std::uint64_t>(options_.hosts)};
-  std::shared_ptr<const Plan> plan =
+  std::shared_ptr<const EpochOrder> order =
       options_.order == Order::kStatic && selection.IsWholeSplit()
-          ? PlanWholeSplit(split_, key)
-          : PlanLanes(split_, selection.ForEpoch(key), LanesOf(options_, selection.size()), key);
-  return std::make_unique<EpochReader>(storage_, blocks_, dataset_, split_, std::move(plan),
+          ? OrderWholeSplit(split_, key)
+          : OrderByLanes(split_, selection.ForEpoch(key), LanesOf(options_, selection.size()), key);
+  return std::make_unique<EpochReader>(storage_, blocks_, dataset_, split_, std::move(order),
                                        RecordsBefore(first_step), stop);
 }
 
@@ -166,35 +168,35 @@ void Loader::Schedule(EpochReader& reader, std::uint64_t epoch, std::uint64_t st
                       const std::stop_token& stop) {
   const std::size_t count = RecordsBefore(step + 1) - RecordsBefore(step);
   const std::size_t slots = options_.pad ? options_.batch_size : count;
-  const auto job = std::make_shared<Job>();
-  job->epoch = epoch;
-  job->slots = SlotsInReadingOrder(options_, count);
+  const auto pending = std::make_shared<PendingBatch>();
+  pending->epoch = epoch;
+  pending->slots = SlotsInReadingOrder(options_, count);
   std::vector<RawRecord> records = TakeSlice(reader, count);
 
   // Small batches need a longer queue to keep every thread busy.
   const std::size_t most_ahead = 3 + (4 * static_cast<std::size_t>(threads_) / options_.batch_size);
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, stop, [&] { return jobs_.size() < most_ahead; });
+  changed_.wait(lock, stop, [&] { return pending_.size() < most_ahead; });
   if (stop.stop_requested()) throw Error(ErrorKind::kCancelled, "the loader was closed");
   lock.unlock();
 
-  job->batch = {buffers_.Take(), std::vector<std::int32_t>(slots * label_width_),
-                std::vector<std::uint8_t>(slots), std::vector<std::int64_t>(slots, -1)};
+  pending->batch = {buffers_.Take(), std::vector<std::int32_t>(slots * label_width_),
+                    std::vector<std::uint8_t>(slots), std::vector<std::int64_t>(slots, -1)};
   std::size_t filled = 0;
   while (!records.empty()) {
     const std::size_t first = std::exchange(filled, filled + records.size());
-    Dispatch(job, first, std::move(records), stop);
+    Dispatch(pending, first, std::move(records), stop);
     records = TakeSlice(reader, count - filled);
   }
-  const std::span pixels(job->batch.images.get(), slots * image_bytes_);
+  const std::span pixels(pending->batch.images.get(), slots * image_bytes_);
   std::ranges::fill(pixels.subspan(filled * image_bytes_), 0);
 
   lock.lock();
-  jobs_.push_back(job);
+  pending_.push_back(pending);
   changed_.notify_all();
 }
 
-void Loader::Dispatch(const std::shared_ptr<Job>& job, std::size_t first,
+void Loader::Dispatch(const std::shared_ptr<PendingBatch>& pending, std::size_t first,
                       std::vector<RawRecord> records, const std::stop_token& stop) {
   std::uint64_t bytes = 0;
   for (const RawRecord& record : records) bytes += record.frame.size();
@@ -202,39 +204,40 @@ void Loader::Dispatch(const std::shared_ptr<Job>& job, std::size_t first,
   const std::shared_ptr<Slice> slice(new Slice{{undecoded_, bytes}, first, std::move(records)});
   {
     const std::scoped_lock lock(mutex_);
-    job->workers += workers;
+    pending->workers += workers;
   }
   for (int i = 0; i < workers; ++i) {
-    pool_.Submit([this, job, slice, stop] { Work(*job, *slice, stop); });
+    pool_.Submit([this, pending, slice, stop] { Work(*pending, *slice, stop); });
   }
 }
 
-void Loader::Work(Job& job, Slice& slice, const std::stop_token& stop) {
+void Loader::Work(PendingBatch& pending, Slice& slice, const std::stop_token& stop) {
   NameThisThread("shardline-work");
   std::exception_ptr error;
   try {
     for (std::size_t i = slice.next++; i < slice.records.size() && !stop.stop_requested();
          i = slice.next++) {
-      Fill(job, job.slots[slice.first + i], std::move(slice.records[i]), stop);
+      Fill(pending, pending.slots[slice.first + i], std::move(slice.records[i]), stop);
     }
   } catch (...) {
     error = std::current_exception();
   }
   const std::scoped_lock lock(mutex_);
-  if (!job.error) job.error = error;
-  if (--job.workers == 0) changed_.notify_all();
+  if (!pending.error) pending.error = error;
+  if (--pending.workers == 0) changed_.notify_all();
 }
 
-void Loader::Fill(Job& job, std::size_t slot, RawRecord raw, const std::stop_token& stop) const {
+void Loader::Fill(PendingBatch& pending, std::size_t slot, RawRecord raw,
+                  const std::stop_token& stop) const {
   std::string read_again;
   if (!PassesChecksum(raw.frame)) {
     raw.frame = read_again = dataset::Reader(storage_, dataset_, stop)
                                  .ReadFrames(*raw.shard, {raw.offset, raw.frame.size()});
   }
-  Batch& batch = job.batch;
+  Batch& batch = pending.batch;
   const auto fill = [&](const dataset::ImageRecord& record, std::uint64_t /*offset*/) {
-    Render(record, options_, {job.epoch, static_cast<std::uint64_t>(raw.id), raw.repeat}, target_,
-           {batch.images.get() + (slot * image_bytes_), image_bytes_});
+    Render(record, options_, {pending.epoch, static_cast<std::uint64_t>(raw.id), raw.repeat},
+           target_, {batch.images.get() + (slot * image_bytes_), image_bytes_});
 
     if (dataset_.manifest.multi_label) {
       for (const std::int64_t id : record.labels) batch.labels[(slot * label_width_) + id] = 1;

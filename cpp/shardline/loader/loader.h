@@ -16,9 +16,9 @@
 #include "shardline/base/threads/memory_budget.h"
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/dataset.h"
-#include "shardline/loader/buffer_pool.h"
+#include "shardline/loader/epoch_reader.h"
 #include "shardline/loader/options.h"
-#include "shardline/loader/reading/epoch_reader.h"
+#include "shardline/loader/pools.h"
 
 namespace shardline::loader {
 
@@ -49,7 +49,7 @@ class Loader {
   std::optional<Batch> Next();
 
  private:
-  struct Job {
+  struct PendingBatch {
     Batch batch;
     std::uint64_t epoch = 0;
     std::vector<std::size_t> slots;  // Of its records, in the order that they are read.
@@ -65,10 +65,11 @@ class Loader {
   std::uint64_t RecordsBefore(std::uint64_t step) const;
   void Schedule(EpochReader& reader, std::uint64_t epoch, std::uint64_t step,
                 const std::stop_token& stop);
-  void Dispatch(const std::shared_ptr<Job>& job, std::size_t first, std::vector<RawRecord> records,
-                const std::stop_token& stop);
-  void Work(Job& job, Slice& slice, const std::stop_token& stop);
-  void Fill(Job& job, std::size_t slot, RawRecord raw, const std::stop_token& stop) const;
+  void Dispatch(const std::shared_ptr<PendingBatch>& pending, std::size_t first,
+                std::vector<RawRecord> records, const std::stop_token& stop);
+  void Work(PendingBatch& pending, Slice& slice, const std::stop_token& stop);
+  void Fill(PendingBatch& pending, std::size_t slot, RawRecord raw,
+            const std::stop_token& stop) const;
   bool Ready() const;
 
   storage::Storage& storage_;
@@ -87,7 +88,7 @@ class Loader {
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<std::shared_ptr<Job>> jobs_;
+  std::deque<std::shared_ptr<PendingBatch>> pending_;
   bool produced_all_ = false;
   std::exception_ptr read_error_;
 

@@ -70,13 +70,14 @@ TEST(EpochReader, SamplingOverManyWindowsGivesEachDrawItsRecordAndLetsGoOfIt) {
     dataset::SplitInfo large = split;
     large.shards[0].size = kRecords * record_bytes;
     const OrderKey key{.shuffle = true, .seed = 1};
-    const auto plan = PlanLanes(large, selection.ForEpoch(key), LanesOf(options, kRecords), key);
-    ASSERT_GT(plan->windows().size(), 1);
-    ASSERT_FALSE(plan->windows()[1].residents.empty());
+    const auto order =
+        OrderByLanes(large, selection.ForEpoch(key), LanesOf(options, kRecords), key);
+    ASSERT_GT(order->windows().size(), 1);
+    ASSERT_FALSE(order->windows()[1].residents.empty());
 
     const auto read_from = [&](std::uint64_t skip) {
       BlockPool blocks;
-      EpochReader reader(*storage, blocks, dataset, split, plan, skip, {});
+      EpochReader reader(*storage, blocks, dataset, split, order, skip, {});
       std::vector<std::pair<std::int64_t, std::uint64_t>> draws;
       std::map<std::int64_t, std::weak_ptr<const std::string>> owners;
       const auto is_held = [](const auto& owner) { return !owner.second.expired(); };
@@ -170,10 +171,10 @@ TEST(Augment, EveryCropLiesWithinItsImage) {
     const auto side = [&] { return 1 + static_cast<int>(random.Below(i % 2 == 0 ? 4 : 3000)); };
     const image::Size size{side(), side()};
     const image::Size target{side(), side()};
-    for (const image::Rect crop :
-         {RandomCrop({1, 1}, size, Augment::kLight, random), EvaluationCrop({1, 1}, size, EvalCrop::kCenter),
-          RandomCrop(target, size, Augment::kImagenet, random),
-          EvaluationCrop(target, size, EvalCrop::kCenter)}) {
+    for (const image::Rect crop : {RandomCrop({1, 1}, size, Augment::kLight, random),
+                                   EvaluationCrop({1, 1}, size, EvalCrop::kCenter),
+                                   RandomCrop(target, size, Augment::kImagenet, random),
+                                   EvaluationCrop(target, size, EvalCrop::kCenter)}) {
       ASSERT_TRUE(crop.x >= 0 && crop.width > 0 && crop.x + crop.width <= size.width);
       ASSERT_TRUE(crop.y >= 0 && crop.height > 0 && crop.y + crop.height <= size.height);
     }

@@ -5,16 +5,22 @@
 #include <string>
 #include <vector>
 
+#include "shardline/image/augment/policy.h"
 #include "shardline/loader/augment.h"
-#include "shardline/loader/order/order.h"
 
 namespace shardline::loader {
+
+// kStatic gives each host an order of its own. kElastic gives the same global batches on any number
+// of hosts that divides kElasticHosts.
+enum class Order : std::uint8_t { kStatic, kElastic };
+
+inline constexpr int kElasticHosts = 64;
 
 // How often an epoch draws each record: once, so that classes come equally often, or so that they
 // come in proportion to the square root of their sizes. A record counts under its rarest label.
 enum class Sample : std::uint8_t { kNone, kBalanced, kSqrt };
 
-enum class Policy : std::uint8_t { kNone, kTrivial, kRand };  // TrivialAugment and RandAugment.
+using Policy = image::Policy;
 
 struct Options {
   std::string split = "train";

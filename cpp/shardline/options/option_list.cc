@@ -68,6 +68,10 @@ Option& Option::StoredAs(std::string name, std::function<Json()> value) {
   return *this;
 }
 
+Option& Option::NullIfEmpty() {
+  return StoredAs([text = write] { return text() == "" ? Json() : text(); });
+}
+
 Option& Option::Positional(std::string name) {
   placeholder = std::move(name);
   positional = true;

@@ -37,11 +37,12 @@ struct Option {
   // --batch-size, or for a positional, DATASET.
   std::string Name() const;
 
-  // Every option that is added after a release needs this: the value that was in force before it
-  // existed. At that value it is not written, so earlier work keeps its fingerprint.
+  // For a new option that fingerprints or checkpoints compare: the value that was in force before
+  // it existed. At that value it is not written, so earlier work keeps its fingerprint.
   Option& Formerly(Json value);
   Option& StoredAs(std::string name, std::function<Json()> value);
   Option& StoredAs(std::function<Json()> value) { return StoredAs(key, std::move(value)); }
+  Option& NullIfEmpty();
   Option& Positional(std::string name);
   Option& Required();
 };

@@ -77,8 +77,6 @@ double ParseRejectedShare(const std::string& text) {
   throw BadValue("a share such as 5% or 0.05");
 }
 
-Json PathOrNull(const std::string& path) { return path.empty() ? Json() : Json(EscapeBytes(path)); }
-
 OptionList ListWithPaths(Options& options) {
   OptionList list;
   list.Add("source", options.source.source, options::Path(""), "").Positional("SOURCE");
@@ -137,16 +135,15 @@ void Declare(OptionList& list, Options& options) {
   list.Heading("Packing");
   list.Add("classes", options.classes, options::Path("FILE"),
            "A file of class names, one on each line, in the order of their ids")
-      .StoredAs([&options] { return PathOrNull(options.classes); });
+      .NullIfEmpty();
   list.Add("reuse", options.reuse, options::Path("DATASET"),
            "Save time by copying unchanged images from this earlier dataset")
-      .StoredAs([&options] { return PathOrNull(options.reuse); });
+      .NullIfEmpty();
   list.Add("max_rejected", options.max_rejected,
            ValueType<double>{"SHARE", "float | str", ParseRejectedShare},
            "Stop if more than this share of the files are bad, a few aside (default 5%)");
   list.Add("allow_untrained", options.allow_untrained,
-           "Go on even if a class has no training image")
-      .Formerly(false);
+           "Go on even if a class has no training image");
   list.Add("threads", options.threads, WholeNumber(0, 1024),
            "How many threads to use (default: one for each core)");
   list.Add("overwrite", options.overwrite, "Replace the dataset that is there");

@@ -7,7 +7,7 @@
 #include "shardline/base/json/json_fwd.h"
 #include "shardline/dataset/format/split.h"
 #include "shardline/image/image.h"
-#include "shardline/image/prepare/rendering.h"
+#include "shardline/image/rendering.h"
 #include "shardline/source/options.h"
 
 namespace shardline::pack {

@@ -48,14 +48,11 @@ void Declare(options::OptionList& list, Options& options) {
   list.Heading("Sources");
   list.Add("layout", options.layout, Text("PATTERN"),
            "Where the class, split and group are in each path, as in '{split}_set/{class}/*'. * is "
-           "any part of a name, and ** any folders (default: detected)")
-      .Formerly("");
+           "any part of a name, and ** any folders (default: detected)");
   list.Add("ignore", options.ignore, Text("PATTERN", "str | Sequence[str]"),
            "Leave out the paths that match, such as '**/masks/**'; may be repeated")
-      .Formerly(Json::array())
       .takes_commas = true;
-  list.Add("as_read", options.as_read, "Go on even if the source seems to have been misread")
-      .Formerly(false);
+  list.Add("as_read", options.as_read, "Go on even if the source seems to have been misread");
   list.Add("validation", options.validation, Path("SOURCE"),
            "A separate source of validation images. Images that have no split then go to train");
   list.Add("test", options.test, Path("SOURCE"),
@@ -63,8 +60,7 @@ void Declare(options::OptionList& list, Options& options) {
   list.Add("exclude", options.exclude, Path("FILE"),
            "Leave out the images listed in this file, which audit --write-exclusions can write");
   list.Add("relabel", options.relabel, Path("FILE"),
-           "Correct labels from this label file, which the report of audit --deep can save")
-      .Formerly("");
+           "Correct labels from this label file, which the report of audit --deep can save");
   list.Add("group_by", options.group_by, column,
            "Keep images with the same value in this column, such as a patient, in one split");
   list.Add(
@@ -75,8 +71,7 @@ void Declare(options::OptionList& list, Options& options) {
            "as cp1252 (default: UTF-8)");
   list.Add("merge_classes", options.merge_classes,
            "Merge classes whose names differ only in case, letter width or trailing dots. Every "
-           "name becomes lower case")
-      .Formerly(false);
+           "name becomes lower case");
 
   list.Heading("TFRecords from elsewhere");
   list.Add("image_key", options.image_key, Text("KEY"),
@@ -105,25 +100,21 @@ void Declare(options::OptionList& list, Options& options) {
            "What separates several labels in one cell");
   list.Add("multi_label", options.multi_label, "An image on several rows gets all their labels");
   list.Add("confidence_column", options.confidence_column, column,
-           "The column with each label's confidence, or none. A label with confidence 0 is absent")
-      .Formerly("");
+           "The column with each label's confidence, or none. A label with confidence 0 is absent");
   list.Add("min_confidence", options.min_confidence,
            options::ValueType<double>{"X", "float", ParseConfidence},
-           "Treat labels with less confidence than this as absent")
-      .Formerly(0.0);
+           "Treat labels with less confidence than this as absent");
   list.Add("uncertain", options.uncertain, options::Choice({"absent", "present", "reject"}),
            "What -1 or ? means in a class's column that also holds 0 or nothing")
-      .Formerly("");
+      .NullIfEmpty();
   list.Add("negatives", options.negatives, options::Choice({"keep", "reject"}),
            "What to do with images that have no label (default: keep those that a multi-label file "
            "marks as having no class)")
-      .Formerly("");
+      .NullIfEmpty();
   list.Add("unlabelled", options.unlabelled, Text("A,B", "str | Sequence[str]"),
-           "Labels that mean that an image has no label, such as -1")
-      .Formerly("");
+           "Labels that mean that an image has no label, such as -1");
   list.Add("keep_columns", options.keep_columns, Text("A,B|all", "str | Sequence[str]"),
-           "Other columns to keep with the dataset, as evaluate --by needs")
-      .Formerly("");
+           "Other columns to keep with the dataset, as evaluate --by needs");
 }
 
 std::vector<std::string> SourcesIn(const Options& options) {

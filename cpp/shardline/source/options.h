@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "shardline/base/error.h"
 #include "shardline/base/json/json_fwd.h"
-#include "shardline/base/text/suggestion.h"
 
 namespace shardline::options {
 class OptionList;

@@ -5,7 +5,7 @@
 
 #include "shardline/dataset/dataset.h"
 #include "shardline/dataset/format/image_record.h"
-#include "shardline/dataset/format/index.h"
+#include "shardline/dataset/reading/index.h"
 #include "shardline/image/encode.h"
 #include "shardline/record/framing.h"
 #include "shardline/storage/objects.h"

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "shardline/base/text/base64.h"
 #include "shardline/base/text/text.h"
 #include "shardline/base/threads/thread_pool.h"
 

@@ -9,12 +9,6 @@
 
 namespace shardline::audit {
 
-struct Total {
-  std::string_view key;  // As --fail-on takes it.
-  std::size_t count = 0;
-  std::string meaning;  // What is counted, in words that follow the number.
-};
-
 // One for each kind of finding, the gravest first.
 std::vector<Total> Totals(const Findings& findings);
 

@@ -1,5 +1,7 @@
 #include "shardline/base/json/json.h"
 
+#include <fmt/format.h>
+#include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
 
 namespace shardline {
@@ -46,6 +48,42 @@ std::vector<std::string> NamesFromJson(const Json& list) {
   auto names = list.get<std::vector<std::string>>();
   for (std::string& name : names) name = UnescapeBytes(name);
   return names;
+}
+
+Json SuggestionsToJson(const Suggestions& suggestions) {
+  Json list = Json::array();
+  for (const Suggestion& suggestion : suggestions) {
+    Json options = Json::object();
+    for (const auto& [key, value] : suggestion.options) {
+      const std::vector<std::string> values = ValuesOf(key, value);
+      options[key] = values.size() == 1 ? Json(EscapeBytes(value)) : NamesToJson(values);
+    }
+    list.push_back({{"options", options}, {"outcome", suggestion.outcome}});
+  }
+  return list;
+}
+
+Suggestions SuggestionsFromJson(const Json& json) {
+  Suggestions suggestions;
+  for (const Json& each : json) {
+    Suggestion& suggestion = suggestions.emplace_back();
+    suggestion.outcome = each.at("outcome");
+    for (const auto& option : each.at("options").items()) {
+      const Json& value = option.value();
+      const std::vector<std::string> values =
+          NamesFromJson(value.is_array() ? value : Json::array({value}));
+      suggestion.options[option.key()] = fmt::format("{}", fmt::join(values, "\n"));
+    }
+  }
+  return suggestions;
+}
+
+void AddSuggestions(Json& result, const Suggestions& suggestions) {
+  if (suggestions.empty()) return;
+  result["suggestions"] = SuggestionsToJson(suggestions);
+  for (const Suggestion& suggestion : suggestions) {
+    if (!suggestion.arguments.empty()) result["try"].push_back(NamesToJson(suggestion.arguments));
+  }
 }
 
 }  // namespace shardline

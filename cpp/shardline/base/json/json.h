@@ -23,7 +23,8 @@ Json ParseJson(std::string_view text, std::string_view what);
 std::string CompactJson(const Json& value);
 std::string PrettyJson(const Json& value);
 
-// Lists of paths or class names, through EscapeBytes and back.
+// Paths or class names, through EscapeBytes and back.
+inline std::string NameFromJson(const Json& name) { return UnescapeBytes(name.get<std::string>()); }
 Json NamesToJson(const std::vector<std::string>& names);
 std::vector<std::string> NamesFromJson(const Json& list);
 
@@ -53,5 +54,11 @@ auto ReadJson(std::string_view text, std::string_view what, Read read) {
     throw Error(ErrorKind::kData, "{} is malformed: {}", what, error.what());
   }
 }
+
+Json SuggestionsToJson(const Suggestions& suggestions);
+Suggestions SuggestionsFromJson(const Json& json);
+
+// Adds "suggestions" to a result or an error, if there are any, and "try" if they are spelt out.
+void AddSuggestions(Json& result, const Suggestions& suggestions);
 
 }  // namespace shardline

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <utf8proc.h>
 
+#include <nettle/base64.h>
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -103,6 +104,24 @@ std::string UnescapeBytes(std::string_view text) {
     text.remove_prefix(escaped ? 4 : 1);
   }
   return out;
+}
+
+std::string EncodeBase64(std::string_view bytes) {
+  std::string text(BASE64_ENCODE_RAW_LENGTH(bytes.size()), '\0');
+  base64_encode_raw(text.data(), bytes.size(), reinterpret_cast<const std::uint8_t*>(bytes.data()));
+  return text;
+}
+
+std::optional<std::string> DecodeBase64(std::string_view text) {
+  std::string bytes(BASE64_DECODE_LENGTH(text.size()), '\0');
+  std::size_t size = 0;
+  base64_decode_ctx decoder;
+  base64_decode_init(&decoder);
+  const bool is_sound =
+      base64_decode_update(&decoder, &size, reinterpret_cast<std::uint8_t*>(bytes.data()),
+                           text.size(), text.data()) != 0 &&
+      base64_decode_final(&decoder) != 0;
+  return is_sound ? std::optional(bytes.substr(0, size)) : std::nullopt;
 }
 
 std::string AsciiLower(std::string_view text) {

@@ -21,6 +21,10 @@ std::string Printable(std::string_view bytes);
 std::string EscapeBytes(std::string_view bytes);
 std::string UnescapeBytes(std::string_view text);
 
+// RFC 4648's standard alphabet, with padding and no line breaks.
+std::string EncodeBase64(std::string_view bytes);
+std::optional<std::string> DecodeBase64(std::string_view text);
+
 std::string AsciiLower(std::string_view text);
 std::string_view TrimSpace(std::string_view text);
 std::vector<std::string_view> SplitText(std::string_view text, char separator);

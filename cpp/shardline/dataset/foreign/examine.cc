@@ -8,7 +8,7 @@
 #include "shardline/base/threads/cores.h"
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/foreign/record_file.h"
-#include "shardline/image/prepare/sniff.h"
+#include "shardline/image/codecs/decoder.h"
 
 namespace shardline::dataset {
 namespace {

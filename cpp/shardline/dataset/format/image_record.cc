@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "shardline/base/error.h"
+#include "shardline/image/crop.h"
 #include "shardline/record/example.h"
 
 namespace shardline::dataset {
@@ -84,6 +85,15 @@ ImageRecord ParseRecord(std::string_view example, const Manifest& manifest) {
   });
   CheckRecord(record, manifest);
   return record;
+}
+
+void DecodeWhole(const ImageRecord& record, image::Size target, std::span<std::uint8_t> rgb) {
+  image::DecodeCrop({.encoded = record.encoded,
+                     .size = record.size,
+                     .crop = {0, 0, record.size.width, record.size.height},
+                     .target = target,
+                     .jpeg_index = record.jpeg_index},
+                    rgb);
 }
 
 }  // namespace shardline::dataset

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include <span>
 #include "shardline/dataset/format/manifest.h"
 #include "shardline/image/image.h"
 
@@ -31,5 +32,9 @@ std::string EncodeRecord(const ImageRecord& record);
 
 // Throws kData, with the cause alone, unless this is a record that suits the manifest.
 ImageRecord ParseRecord(std::string_view example, const Manifest& manifest);
+
+// Resizes all of a record's image to `target`, through its JPEG index if it has one. Throws
+// BadImage.
+void DecodeWhole(const ImageRecord& record, image::Size target, std::span<std::uint8_t> rgb);
 
 }  // namespace shardline::dataset

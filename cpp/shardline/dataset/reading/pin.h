@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <string>
+#include <utility>
 
 namespace shardline::dataset {
 
@@ -11,8 +12,8 @@ namespace shardline::dataset {
 class Pin {
  public:
   // `version` is empty if it is not known.
-  Pin(std::string text, std::string version);
-  ~Pin();
+  Pin(std::string text, std::string version) : text_(std::move(text)) { Renew(std::move(version)); }
+  ~Pin() { delete latest_.load(); }
   Pin(const Pin&) = delete;
   Pin& operator=(const Pin&) = delete;
 
@@ -20,7 +21,10 @@ class Pin {
   const std::string& version() const { return latest_.load()->name; }
 
   // For when the same text has another version, as in a copy of the dataset.
-  void Renew(std::string version);
+  void Renew(std::string version) {
+    auto* const latest = new Version{std::move(version)};
+    latest->earlier.reset(latest_.exchange(latest));
+  }
 
  private:
   struct Version {

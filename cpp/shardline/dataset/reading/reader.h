@@ -17,7 +17,7 @@
 #include <string_view>
 
 #include "shardline/dataset/dataset.h"
-#include "shardline/dataset/format/index.h"
+#include "shardline/dataset/reading/index.h"
 
 namespace shardline::dataset {
 

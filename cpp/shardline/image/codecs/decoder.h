@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
+#include "shardline/image/codecs/orientation.h"
 #include "shardline/image/image.h"
-#include "shardline/image/prepare/orientation.h"
-#include "shardline/image/prepare/rendering.h"
+#include "shardline/image/rendering.h"
 
 namespace shardline::image {
 
@@ -76,5 +76,11 @@ void LayOn(Colour background, Pixels& pixels, Alpha kind = Alpha::kStraight);
 BadImage Truncated(std::string_view format);
 BadImage Corrupt(std::string_view format, std::string_view cause);
 BadImage Unsupported(std::string_view what);
+
+// The codec for a file, told by its content alone. Throws a BadImage that says what the file
+// seems to be instead, or that it is past the limit on bytes.
+const Codec& Sniff(std::string_view file);
+
+bool LooksLikeImage(std::string_view bytes);
 
 }  // namespace shardline::image

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "shardline/image/codecs/jpeg/jpeg.h"
-#include "shardline/image/jpeg/entropy/spans.h"
+#include "shardline/image/jpeg/indexed_crop.h"
 #include "shardline/image/test_jpegs.h"
 #include "shardline/image/test_pictures.h"
 

@@ -34,7 +34,7 @@ std::uint32_t SpanBits(const std::uint8_t* entry) {
 }  // namespace
 
 std::string WriteIndex(const Scan& scan, const ParsedScan& parsed) {
-  std::string bytes(1 + scan.SpanCount() * kEntryBytes, kIndexVersion);
+  std::string bytes(1 + scan.SpanCount() * kEntryBytes, kJpegIndexVersion);
   char* out = bytes.data() + 1;
   DcSums dc(scan, parsed);
   std::uint32_t start = 0;
@@ -65,7 +65,7 @@ std::size_t ScanBytes(std::string_view index) {
 
 std::optional<Index> Index::Open(std::string_view bytes, const Scan& scan) {
   const std::size_t spans = scan.SpanCount();
-  if (bytes.size() != 1 + spans * kEntryBytes || bytes[0] != kIndexVersion) return std::nullopt;
+  if (bytes.size() != 1 + spans * kEntryBytes || bytes[0] != kJpegIndexVersion) return std::nullopt;
   Index index;
   index.entries_ = bytes.substr(1);
   index.starts_.resize(spans + 1);

@@ -12,7 +12,6 @@
 
 namespace shardline::image::jpeg {
 
-inline constexpr std::uint8_t kIndexVersion = 1;
 inline constexpr int kSpanLengthBits = 15;  // An entry gives its span's length in so many bits.
 
 // Empty if some span is past what an entry can hold.

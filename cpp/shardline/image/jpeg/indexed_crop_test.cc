@@ -4,10 +4,10 @@
 #include <random>
 
 #include "shardline/image/codecs/jpeg/jpeg.h"
-#include "shardline/image/decode.h"
 #include "shardline/image/encode.h"
 #include "shardline/image/jpeg/index.h"
 #include "shardline/image/jpeg/shrink.h"
+#include "shardline/image/test_decode.h"
 #include "shardline/image/test_jpegs.h"
 #include "shardline/image/test_pictures.h"
 
@@ -17,10 +17,10 @@ namespace {
 constexpr std::array<Size, 3> kHalfColour{{{2, 2}, {1, 1}, {1, 1}}};
 
 // Empty where the decoder declines.
-std::vector<std::uint8_t> CropOf(const JpegReader& header, const IndexedCrop& request,
+std::vector<std::uint8_t> CropOf(const JpegReader& header, const IndexedCrop& spec,
                                  const Kernels& kernels = VectorKernels().front()) {
-  std::vector<std::uint8_t> out(Area(request.target) * header.components());
-  if (!DecodeIndexedCrop(DescribeScan(header).value(), request, out.data(), kernels)) out.clear();
+  std::vector<std::uint8_t> out(Area(spec.target) * header.components());
+  if (!DecodeIndexedCrop(DescribeScan(header).value(), spec, out.data(), kernels)) out.clear();
   return out;
 }
 
@@ -41,13 +41,13 @@ TEST(IndexedCrop, EveryVectorTargetGivesThePlainBytes) {
     const Scan scan = DescribeScan(header).value();
     const std::string index = WriteIndex(scan, ParseScan(scan, PlainKernels()).value());
     for (const int reduction : {1, 2, 4, 8}) {
-      const IndexedCrop request{index, {70, 5, 139, 70}, reduction, {45, 37}, true};
-      const std::vector<std::uint8_t> plain = CropOf(header, request, PlainKernels());
+      const IndexedCrop spec{index, {70, 5, 139, 70}, reduction, {45, 37}, true};
+      const std::vector<std::uint8_t> plain = CropOf(header, spec, PlainKernels());
       ASSERT_FALSE(plain.empty());
       for (const Kernels& kernels : VectorKernels()) {
         SCOPED_TRACE(fmt::format("{}, 1/{}, {}", kernels.name, reduction, recipe.Describe()));
         EXPECT_EQ(WriteIndex(scan, ParseScan(scan, kernels).value()), index);
-        EXPECT_EQ(CropOf(header, request, kernels), plain);
+        EXPECT_EQ(CropOf(header, spec, kernels), plain);
       }
     }
   }

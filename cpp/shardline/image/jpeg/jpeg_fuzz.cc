@@ -15,7 +15,7 @@ namespace {
 
 // Any lengths and predictors, but with the total that Index::Open looks for.
 std::string MadeUpIndex(const Scan& scan, std::string_view noise) {
-  std::string index(1, kIndexVersion);
+  std::string index(1, kJpegIndexVersion);
   std::size_t bits_left = 8 * scan.data.find("\xff\xd9");
   for (int span = 0; span < scan.SpanCount(); ++span) {
     const std::size_t at = noise.size() - 1 - span * 2 % noise.size();

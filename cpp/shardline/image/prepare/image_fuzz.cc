@@ -6,11 +6,11 @@
 #include <cstdlib>
 #include <string>
 
+#include "shardline/image/codecs/decoder.h"
 #include "shardline/image/crop.h"
-#include "shardline/image/decode.h"
 #include "shardline/image/prepare/metadata.h"
 #include "shardline/image/prepare/prepare.h"
-#include "shardline/image/prepare/sniff.h"
+#include "shardline/image/test_decode.h"
 
 namespace shardline::image {
 namespace {

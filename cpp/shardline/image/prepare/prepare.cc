@@ -8,16 +8,15 @@
 #include <utility>
 
 #include "shardline/base/text/text.h"
+#include "shardline/image/codecs/decoder.h"
 #include "shardline/image/codecs/jpeg/jpeg.h"
 #include "shardline/image/codecs/jpeg/jpeg_reader.h"
-#include "shardline/image/codecs/jpeg/jpeg_writer.h"
 #include "shardline/image/codecs/raster.h"
 #include "shardline/image/codecs/shared_library.h"
 #include "shardline/image/encode.h"
 #include "shardline/image/jpeg/index.h"
 #include "shardline/image/jpeg/shrink.h"
 #include "shardline/image/prepare/metadata.h"
-#include "shardline/image/prepare/sniff.h"
 #include "shardline/image/resize/resize.h"
 
 namespace shardline::image {

@@ -5,7 +5,7 @@
 
 #include "shardline/base/threads/memory_budget.h"
 #include "shardline/image/image.h"
-#include "shardline/image/prepare/rendering.h"
+#include "shardline/image/rendering.h"
 
 namespace shardline::image {
 

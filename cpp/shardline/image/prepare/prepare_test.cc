@@ -1,8 +1,8 @@
 #include "shardline/image/prepare/prepare.h"
 
 #include "shardline/image/crop.h"
-#include "shardline/image/decode.h"
 #include "shardline/image/encode.h"
+#include "shardline/image/test_decode.h"
 #include "shardline/image/test_jpegs.h"
 #include "shardline/image/test_pictures.h"
 

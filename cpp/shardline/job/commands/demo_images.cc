@@ -8,8 +8,8 @@
 
 #include "shardline/base/random.h"
 #include "shardline/base/threads/thread_pool.h"
+#include "shardline/image/codecs/orientation.h"
 #include "shardline/image/encode.h"
-#include "shardline/image/prepare/orientation.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/paths/path.h"
 

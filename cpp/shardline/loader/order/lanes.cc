@@ -6,8 +6,8 @@
 #include <span>
 #include <utility>
 
+#include "shardline/loader/order/order.h"
 #include "shardline/loader/order/spread.h"
-#include "shardline/loader/streams.h"
 
 namespace shardline::loader {
 namespace {
@@ -27,10 +27,10 @@ std::uint64_t ElasticLanes(const Options& options) {
   return std::gcd(std::int64_t{options.batch_size} * options.hosts, kElasticHosts);
 }
 
-class LanePlan final : public Plan {
+class LaneOrder final : public EpochOrder {
  public:
-  LanePlan(const dataset::SplitInfo& split, Tape tape, Lanes lanes, const OrderKey& key)
-      : Plan(split),
+  LaneOrder(const dataset::SplitInfo& split, Tape tape, Lanes lanes, const OrderKey& key)
+      : EpochOrder(split),
         tape_(std::move(tape)),
         starts_(std::move(lanes.starts)),
         key_(key),
@@ -299,9 +299,9 @@ std::vector<std::size_t> SlotsInReadingOrder(const Options& options, std::size_t
   return slots;
 }
 
-std::shared_ptr<const Plan> PlanLanes(const dataset::SplitInfo& split, Tape tape, Lanes lanes,
-                                      const OrderKey& key) {
-  return std::make_shared<LanePlan>(split, std::move(tape), std::move(lanes), key);
+std::shared_ptr<const EpochOrder> OrderByLanes(const dataset::SplitInfo& split, Tape tape,
+                                               Lanes lanes, const OrderKey& key) {
+  return std::make_shared<LaneOrder>(split, std::move(tape), std::move(lanes), key);
 }
 
 }  // namespace shardline::loader

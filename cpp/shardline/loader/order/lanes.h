@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "shardline/loader/options.h"
-#include "shardline/loader/order/plan.h"
+#include "shardline/loader/order/order.h"
 #include "shardline/loader/order/selection.h"
 
 namespace shardline::loader {
@@ -29,7 +29,7 @@ Lanes LanesOf(const Options& options, std::uint64_t draws);
 // Where the `records` of a host's batch go, in the order that its lanes give them.
 std::vector<std::size_t> SlotsInReadingOrder(const Options& options, std::size_t records);
 
-std::shared_ptr<const Plan> PlanLanes(const dataset::SplitInfo& split, Tape tape, Lanes lanes,
-                                      const OrderKey& key);
+std::shared_ptr<const EpochOrder> OrderByLanes(const dataset::SplitInfo& split, Tape tape,
+                                               Lanes lanes, const OrderKey& key);
 
 }  // namespace shardline::loader

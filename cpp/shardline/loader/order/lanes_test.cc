@@ -31,16 +31,16 @@ Rehearsal Rehearse(std::uint64_t records, std::uint64_t record_bytes, Options op
   Rehearsal result{std::vector<std::int64_t>(DivideUp(selection.size(), global) * global, -1)};
   for (std::uint64_t host = 0; std::cmp_less(host, hosts); ++host) {
     const OrderKey key{true, 5, 2, host, static_cast<std::uint64_t>(hosts)};
-    const auto plan =
-        PlanLanes(split, selection.ForEpoch(key), LanesOf(options, selection.size()), key);
+    const auto order =
+        OrderByLanes(split, selection.ForEpoch(key), LanesOf(options, selection.size()), key);
     std::vector<Draw> draws;
     std::set<std::int64_t> kept;
-    for (std::size_t number = 0; number < plan->windows().size(); ++number) {
-      const Plan::Window& window = plan->windows()[number];
+    for (std::size_t number = 0; number < order->windows().size(); ++number) {
+      const Window& window = order->windows()[number];
       std::vector<bool> held(records);
       std::uint64_t read = 0;
       for (const Block& block : window.blocks) {
-        std::fill_n(held.begin() + plan->FirstId(block), block.count, true);
+        std::fill_n(held.begin() + order->FirstId(block), block.count, true);
         read += block.count;
       }
       for (const auto& [id, stays] : window.residents) {
@@ -51,7 +51,7 @@ Rehearsal Rehearse(std::uint64_t records, std::uint64_t record_bytes, Options op
       result.records_read += read;
       result.blocks += window.blocks.size();
       result.largest_window = std::max(result.largest_window, read + kept.size());
-      const std::vector<Draw> own = plan->Draws(number);
+      const std::vector<Draw> own = order->Draws(number);
       EXPECT_EQ(own.size(), window.draws);
       EXPECT_TRUE(
           std::ranges::all_of(own, [&](const Draw& draw) -> bool { return held[draw.id]; }));
@@ -120,10 +120,10 @@ TEST(Lanes, SamplingKeepsEveryDrawWhereverTheTapeIsTurned) {
   for (std::uint64_t epoch = 0; epoch < 200; ++epoch) {
     const OrderKey key{.shuffle = true, .epoch = epoch};
     const Tape tape = selection.ForEpoch(key);
-    const auto plan = PlanLanes(split, tape, LanesOf(options, 100), key);
+    const auto order = OrderByLanes(split, tape, LanesOf(options, 100), key);
     std::vector<std::int64_t> ids;
-    for (std::size_t window = 0; window < plan->windows().size(); ++window) {
-      for (const Draw& draw : plan->Draws(window)) ids.push_back(draw.id);
+    for (std::size_t window = 0; window < order->windows().size(); ++window) {
+      for (const Draw& draw : order->Draws(window)) ids.push_back(draw.id);
     }
     std::ranges::sort(ids);
     ASSERT_EQ(ids, tape.ids) << "epoch " << epoch;

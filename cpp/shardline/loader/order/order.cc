@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include <utility>
 #include "shardline/base/random.h"
-#include "shardline/loader/order/plan.h"
-#include "shardline/loader/streams.h"
+#include "shardline/loader/order/order.h"
 
 namespace shardline::loader {
 namespace {
@@ -45,9 +45,33 @@ std::vector<Block> HostBlocks(const dataset::SplitInfo& split, const OrderKey& k
   return blocks;
 }
 
+class WholeSplitOrder final : public EpochOrder {
+ public:
+  WholeSplitOrder(const dataset::SplitInfo& split, const OrderKey& key)
+      : EpochOrder(split), key_(key) {
+    for (Window& window : HostWindows(split, key)) Add(std::move(window));
+  }
+
+  std::vector<Draw> Draws(std::size_t window) const override {
+    std::vector<std::int64_t> ids;
+    for (const Block& block : windows()[window].blocks) {
+      for (std::uint32_t i = 0; i < block.count; ++i) ids.push_back(FirstId(block) + i);
+    }
+    std::vector<Draw> draws;
+    draws.reserve(ids.size());
+    for (const std::uint32_t place : MixWindow(windows()[window], window, key_)) {
+      draws.push_back({ids[place]});
+    }
+    return draws;
+  }
+
+ private:
+  OrderKey key_;
+};
+
 }  // namespace
 
-std::vector<Window> PlanEpoch(const dataset::SplitInfo& split, const OrderKey& key) {
+std::vector<Window> HostWindows(const dataset::SplitInfo& split, const OrderKey& key) {
   std::vector<Block> blocks = HostBlocks(split, key);
   if (key.shuffle) Random{kBlockStream, key.seed, key.epoch, key.host}.Shuffle(blocks);
 
@@ -65,7 +89,7 @@ std::vector<Window> PlanEpoch(const dataset::SplitInfo& split, const OrderKey& k
   for (const Block& block : blocks) {
     if (placed >= windows.size() * target) windows.emplace_back();
     windows.back().blocks.push_back(block);
-    windows.back().records += block.count;
+    windows.back().draws += block.count;
     placed += bytes_of(block);
   }
   return windows;
@@ -73,7 +97,7 @@ std::vector<Window> PlanEpoch(const dataset::SplitInfo& split, const OrderKey& k
 
 std::vector<std::uint32_t> MixWindow(const Window& window, std::size_t number,
                                      const OrderKey& key) {
-  std::vector<std::uint32_t> places(window.records);
+  std::vector<std::uint32_t> places(window.draws);
   std::iota(places.begin(), places.end(), 0);
   if (key.shuffle) Random{kWindowStream, key.seed, key.epoch, key.host, number}.Shuffle(places);
   return places;
@@ -81,6 +105,33 @@ std::vector<std::uint32_t> MixWindow(const Window& window, std::size_t number,
 
 std::uint64_t StepsPerEpoch(std::uint64_t records, std::uint64_t batch_size, std::uint64_t hosts) {
   return DivideUp(DivideUp(records, hosts), batch_size);
+}
+
+EpochOrder::EpochOrder(const dataset::SplitInfo& split) {
+  std::int64_t id = 0;
+  for (const dataset::ShardInfo& shard : split.shards) {
+    first_ids_.push_back(std::exchange(id, id + static_cast<std::int64_t>(shard.records)));
+  }
+  first_ids_.push_back(id);
+}
+
+std::int64_t EpochOrder::FirstId(const Block& block) const {
+  return first_ids_[block.shard] + static_cast<std::int64_t>(block.first);
+}
+
+Block EpochOrder::BlockOf(std::int64_t id) const {
+  const auto first = std::ranges::upper_bound(first_ids_, id) - 1;
+  return {static_cast<std::uint32_t>(first - first_ids_.begin()), 1,
+          static_cast<std::uint64_t>(id - *first)};
+}
+
+std::uint64_t EpochOrder::RecordsFrom(const Block& block) const {
+  return first_ids_[block.shard + 1] - FirstId(block);
+}
+
+std::shared_ptr<const EpochOrder> OrderWholeSplit(const dataset::SplitInfo& split,
+                                                  const OrderKey& key) {
+  return std::make_shared<WholeSplitOrder>(split, key);
 }
 
 }  // namespace shardline::loader

@@ -23,7 +23,7 @@ std::vector<std::uint64_t> IdsInOrder(const dataset::SplitInfo& split, const Ord
   for (const auto& shard : split.shards) firsts.push_back(firsts.back() + shard.records);
   std::vector<std::uint64_t> ids;
   std::size_t number = 0;
-  for (const Window& window : PlanEpoch(split, key)) {
+  for (const Window& window : HostWindows(split, key)) {
     std::vector<std::uint64_t> held;
     for (const Block& block : window.blocks) {
       for (std::uint32_t i = 0; i < block.count; ++i) {
@@ -79,8 +79,8 @@ TEST(Order, FewBatchMatesRecurInTheNextEpoch) {
 
 TEST(Order, AWindowStaysNear128Megabytes) {
   const auto split = SplitOf(std::vector<std::uint64_t>(80, 1250), 110'000);
-  for (const Window& window : PlanEpoch(split, {.shuffle = true})) {
-    EXPECT_NEAR(window.records * 110'000.0, 128 << 20, 8 << 20);
+  for (const Window& window : HostWindows(split, {.shuffle = true})) {
+    EXPECT_NEAR(window.draws * 110'000.0, 128 << 20, 8 << 20);
   }
 }
 

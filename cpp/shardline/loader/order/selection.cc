@@ -5,8 +5,8 @@
 #include <span>
 #include <utility>
 
-#include "shardline/loader/reading/labels.h"
-#include "shardline/loader/streams.h"
+#include "shardline/loader/order/labels.h"
+#include "shardline/loader/order/order.h"
 
 namespace shardline::loader {
 namespace {

@@ -8,6 +8,7 @@
 
 #include "shardline/dataset/dataset.h"
 #include "shardline/loader/options.h"
+#include "shardline/loader/order/order.h"
 
 namespace shardline::loader {
 

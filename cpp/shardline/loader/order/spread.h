@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "shardline/base/random.h"
-#include "shardline/loader/order/plan.h"
+#include "shardline/loader/order/order.h"
 
 namespace shardline::loader {
 

@@ -8,7 +8,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/json/json_fwd.h"
-#include "shardline/image/prepare/rendering.h"
+#include "shardline/image/rendering.h"
 #include "shardline/options/option_list.h"
 #include "shardline/pack/planning/plan.h"
 

@@ -8,7 +8,7 @@
 #include "shardline/base/hash.h"
 #include "shardline/base/json/json.h"
 #include "shardline/dataset/describe.h"
-#include "shardline/dataset/reading/decode.h"
+#include "shardline/dataset/format/image_record.h"
 #include "shardline/dataset/reading/reader.h"
 #include "shardline/image/prepare/prepare.h"
 #include "shardline/pack/planning/hashing.h"

@@ -9,8 +9,8 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
-#include "shardline/dataset/format/index.h"
 #include "shardline/dataset/reading/frame_stream.h"
+#include "shardline/dataset/reading/index.h"
 #include "shardline/image/prepare/metadata.h"
 #include "shardline/pack/committing/claim.h"
 #include "shardline/pack/committing/journal.h"

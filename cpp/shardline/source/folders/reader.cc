@@ -7,8 +7,8 @@
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/format/layout.h"
+#include "shardline/image/codecs/decoder.h"
 #include "shardline/image/image.h"
-#include "shardline/image/prepare/sniff.h"
 #include "shardline/source/part.h"
 #include "shardline/source/selection/names.h"
 

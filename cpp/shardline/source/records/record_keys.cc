@@ -5,7 +5,7 @@
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/describe.h"
 #include "shardline/dataset/foreign/record_file.h"
-#include "shardline/image/prepare/sniff.h"
+#include "shardline/image/codecs/decoder.h"
 #include "shardline/record/example.h"
 #include "shardline/source/records/one_hot.h"
 #include "shardline/source/records/record_source.h"

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shardline/base/text/suggestion.h"
+#include "shardline/base/error.h"
 #include "shardline/dataset/format/manifest.h"
 #include "shardline/source/listing/sample.h"
 #include "shardline/source/review/review.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shardline/base/text/suggestion.h"
+#include "shardline/base/error.h"
 #include "shardline/source/listing/sample.h"
 
 namespace shardline::source {

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "shardline/base/text/suggestion.h"
+#include "shardline/base/error.h"
 #include "shardline/dataset/format/manifest.h"
 #include "shardline/source/listing/sample.h"
 #include "shardline/source/source.h"

@@ -2,7 +2,7 @@
 
 // We suggest only what we have tried.
 
-#include "shardline/base/text/suggestion.h"
+#include "shardline/base/error.h"
 #include "shardline/source/options.h"
 #include "shardline/source/source.h"
 #include "shardline/storage/storage.h"

@@ -9,7 +9,6 @@
 #include <new>
 
 #include "shardline/base/error.h"
-#include "shardline/base/text/base64.h"
 #include "shardline/base/text/text.h"
 
 namespace shardline::storage::gcs {

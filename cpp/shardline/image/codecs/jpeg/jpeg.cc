@@ -7,7 +7,6 @@
 
 #include "shardline/image/codecs/jpeg/cmyk.h"
 #include "shardline/image/codecs/jpeg/jpeg_reader.h"
-#include "shardline/image/jpeg/index.h"
 #include "shardline/image/resize/resize.h"
 
 namespace shardline::image {
@@ -24,7 +23,7 @@ const Codec kJpegCodec{
     "jpeg", ReadJpegHeader, [](std::string_view file) { return DecodeJpeg(file, 1); },
     [] {
       return fmt::format("turbo {} with {} and index {}", LIBJPEG_TURBO_VERSION_NUMBER,
-                         CmykVersion(), jpeg::kIndexVersion);
+                         CmykVersion(), kJpegIndexVersion);
     }};
 
 Decoded DecodeJpeg(std::string_view file, int reduction) {

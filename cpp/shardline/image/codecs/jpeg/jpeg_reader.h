@@ -11,8 +11,8 @@
 #include <string>
 #include <string_view>
 
+#include "shardline/image/codecs/orientation.h"
 #include "shardline/image/image.h"
-#include "shardline/image/prepare/orientation.h"
 #include "shardline/image/simd/kernels.h"
 
 namespace shardline::image {

@@ -1,4 +1,4 @@
-#include "shardline/image/codecs/jpeg/jpeg_writer.h"
+#include "shardline/image/codecs/jpeg/jpeg.h"
 
 #include <algorithm>
 #include <memory>

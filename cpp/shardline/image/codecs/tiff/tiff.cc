@@ -8,7 +8,7 @@
 #include "shardline/base/text/text.h"
 #include "shardline/image/codecs/decoder.h"
 #include "shardline/image/codecs/jpeg/cmyk.h"
-#include "shardline/image/codecs/tiff/tiff_samples.h"
+#include "shardline/image/codecs/tiff/tiff_file.h"
 
 namespace shardline::image {
 namespace {

@@ -6,6 +6,8 @@
 #include <memory>
 #include <string_view>
 
+#include <optional>
+#include "shardline/image/codecs/decoder.h"
 #include "shardline/image/codecs/shared_library.h"
 
 namespace shardline::image {
@@ -70,5 +72,13 @@ class TiffFile {
   bool ran_out_ = false;
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_;
 };
+
+// TIFFs that libtiff's RGBA interface would get wrong: signed, wide, or of many bands.
+
+// What the sample after the colours is. libtiff takes any for alpha, but it may be infrared.
+Alpha AlphaOf(const TiffFile& file);
+
+// Nothing for a picture that is better left to that interface.
+std::optional<Decoded> DecodeSamples(const TiffFile& file, Size size, const Rendering& rendering);
 
 }  // namespace shardline::image

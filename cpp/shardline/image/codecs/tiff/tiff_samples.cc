@@ -1,4 +1,4 @@
-#include "shardline/image/codecs/tiff/tiff_samples.h"
+#include "shardline/image/codecs/tiff/tiff_file.h"
 
 #include <algorithm>
 #include <limits>

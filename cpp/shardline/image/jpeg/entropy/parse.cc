@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "shardline/image/bytes.h"
+#include "shardline/image/jpeg/entropy/lanes.h"
 #include "shardline/image/jpeg/entropy/segments.h"
-#include "shardline/image/jpeg/entropy/unstuff.h"
 #include "shardline/image/scratch.h"
 
 namespace shardline::image::jpeg {

@@ -3,7 +3,7 @@
 #include <array>
 #include <memory>
 
-#include "shardline/image/resize/resizer.h"
+#include "shardline/image/resize/resize.h"
 #include "shardline/image/scratch.h"
 
 namespace shardline::image::jpeg {
@@ -40,11 +40,11 @@ void Compose(const Scan& scan, std::span<const PlaneCrop> planes, Size target, b
   std::array<InputLines, kMaxComponents> rows;
   std::array<std::shared_ptr<const Resizer>, kMaxComponents> resizers;
   for (int c = 0; c < kMaxComponents; ++c) {
-    const ResizeRequest request =
+    const ResizeSpec spec =
         ShrinkInStages({planes[c].rows, 1, planes[c].box, target, flip}, stages[c], kernels);
-    rows[c] = request.rows;
+    rows[c] = spec.rows;
     const bool is_alike = c > 0 && planes[c].box == planes[c - 1].box;
-    resizers[c] = is_alike ? resizers[c - 1] : std::make_shared<Resizer>(request, kernels);
+    resizers[c] = is_alike ? resizers[c - 1] : std::make_shared<Resizer>(spec, kernels);
   }
 
   const std::size_t stride = Scratch::Stride(target.width);

@@ -1,4 +1,4 @@
-#include "shardline/image/prepare/rendering.h"
+#include "shardline/image/rendering.h"
 
 #include <fmt/core.h>
 

@@ -12,7 +12,7 @@
 
 #include "shardline/dataset/dataset.h"
 #include "shardline/loader/order/order.h"
-#include "shardline/loader/reading/block_pool.h"
+#include "shardline/loader/pools.h"
 
 namespace shardline::dataset {
 class Reader;
@@ -20,8 +20,6 @@ struct Extent;
 }  // namespace shardline::dataset
 
 namespace shardline::loader {
-
-class Plan;
 
 // A frame whose payload is not checked yet, and where it came from.
 struct RawRecord {
@@ -40,11 +38,8 @@ class EpochReader {
   // Starts fetching. Windows that lie within the first `skip` records are never read.
   // The references must outlive the reader. Waiting ends with kCancelled once `stop` is requested.
   EpochReader(storage::Storage& storage, BlockPool& blocks, const dataset::Dataset& dataset,
-              const dataset::SplitInfo& split, const OrderKey& key, std::uint64_t skip,
-              std::stop_token stop);
-  EpochReader(storage::Storage& storage, BlockPool& blocks, const dataset::Dataset& dataset,
-              const dataset::SplitInfo& split, std::shared_ptr<const Plan> plan, std::uint64_t skip,
-              std::stop_token stop);
+              const dataset::SplitInfo& split, std::shared_ptr<const EpochOrder> order,
+              std::uint64_t skip, std::stop_token stop);
 
   // Nothing at the end of the epoch.
   std::optional<RawRecord> Next();
@@ -75,7 +70,7 @@ class EpochReader {
   const dataset::Dataset& dataset_;
   const dataset::SplitInfo& split_;
   const std::stop_token stop_;
-  const std::shared_ptr<const Plan> plan_;
+  const std::shared_ptr<const EpochOrder> order_;
 
   // For each shard, the offsets of the records where blocks start and end. An index is read once,
   // and only these few numbers are kept.

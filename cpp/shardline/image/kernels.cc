@@ -1,7 +1,7 @@
 #include "shardline/image/simd/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "shardline/image/simd/kernels.cc"
+#define HWY_TARGET_INCLUDE "shardline/image/kernels.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

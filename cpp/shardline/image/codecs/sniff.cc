@@ -1,4 +1,4 @@
-#include "shardline/image/prepare/sniff.h"
+#include "shardline/image/codecs/decoder.h"
 
 #include <fmt/core.h>
 

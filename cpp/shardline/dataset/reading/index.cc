@@ -1,4 +1,4 @@
-#include "shardline/dataset/format/index.h"
+#include "shardline/dataset/reading/index.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "shardline/loader/reading/labels.h"
+#include "shardline/loader/order/labels.h"
 
 #include <atomic>
 #include <optional>

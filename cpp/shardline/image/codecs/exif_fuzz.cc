@@ -1,7 +1,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "shardline/image/prepare/orientation.h"
+#include "shardline/image/codecs/orientation.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const int orientation =

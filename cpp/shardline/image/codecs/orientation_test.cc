@@ -1,4 +1,4 @@
-#include "shardline/image/prepare/orientation.h"
+#include "shardline/image/codecs/orientation.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "shardline/loader/reading/epoch_reader.h"
+#include "shardline/loader/epoch_reader.h"
 
 #include <algorithm>
 #include <iterator>
@@ -7,7 +7,7 @@
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/reading/reader.h"
 #include "shardline/dataset/scan.h"
-#include "shardline/loader/order/plan.h"
+#include "shardline/loader/order/order.h"
 
 namespace shardline::loader {
 namespace {
@@ -32,30 +32,25 @@ void CopyOutOfBlock(std::vector<RawRecord>& records) {
 
 EpochReader::EpochReader(storage::Storage& storage, BlockPool& blocks,
                          const dataset::Dataset& dataset, const dataset::SplitInfo& split,
-                         const OrderKey& key, std::uint64_t skip, std::stop_token stop)
-    : EpochReader(storage, blocks, dataset, split, PlanWholeSplit(split, key), skip,
-                  std::move(stop)) {}
-
-EpochReader::EpochReader(storage::Storage& storage, BlockPool& blocks,
-                         const dataset::Dataset& dataset, const dataset::SplitInfo& split,
-                         std::shared_ptr<const Plan> plan, std::uint64_t skip, std::stop_token stop)
+                         std::shared_ptr<const EpochOrder> order, std::uint64_t skip,
+                         std::stop_token stop)
     : storage_(storage),
       blocks_(blocks),
       dataset_(dataset),
       split_(split),
       stop_(std::move(stop)),
-      plan_(std::move(plan)),
+      order_(std::move(order)),
       offsets_(split.shards.size()),
       located_(split.shards.size()),
       skip_(skip) {
   const auto note_ends = [&](const Block& block) {
     offsets_[block.shard].insert({{block.first, 0}, {block.first + block.count, 0}});
   };
-  const std::vector<Plan::Window>& windows = plan_->windows();
-  for (const Plan::Window& window : windows) {
+  const std::vector<Window>& windows = order_->windows();
+  for (const Window& window : windows) {
     left_ += window.draws;
     for (const Block& block : window.blocks) note_ends(block);
-    for (const Resident& resident : window.residents) note_ends(plan_->BlockOf(resident.id));
+    for (const Resident& resident : window.residents) note_ends(order_->BlockOf(resident.id));
   }
   left_ -= std::min(left_, skip);
   for (; !AllFetched() && skip_ >= windows[next_window_].draws; ++next_window_) {
@@ -71,7 +66,7 @@ std::optional<RawRecord> EpochReader::Next() {
   return std::move(records_[taken_++]);
 }
 
-bool EpochReader::AllFetched() const { return next_window_ == plan_->windows().size(); }
+bool EpochReader::AllFetched() const { return next_window_ == order_->windows().size(); }
 
 dataset::Reader EpochReader::reader() const { return {storage_, dataset_, stop_}; }
 
@@ -95,10 +90,10 @@ dataset::Extent EpochReader::ExtentOf(const Block& block) const {
 }
 
 EpochReader::Fetch EpochReader::StartFetch(std::size_t window) {
-  if (window == plan_->windows().size()) return {};
-  std::vector<Block> blocks = plan_->windows()[window].blocks;
-  for (const Resident& resident : plan_->windows()[window].residents) {
-    if (!residents_.contains(resident.id)) blocks.push_back(plan_->BlockOf(resident.id));
+  if (window == order_->windows().size()) return {};
+  std::vector<Block> blocks = order_->windows()[window].blocks;
+  for (const Resident& resident : order_->windows()[window].residents) {
+    if (!residents_.contains(resident.id)) blocks.push_back(order_->BlockOf(resident.id));
   }
   Locate(blocks);
   Fetch fetch{reader().Mark(), std::move(blocks)};
@@ -112,7 +107,7 @@ std::future<std::string> EpochReader::StartRead(const Block& block) {
 }
 
 void EpochReader::LoadWindow() {
-  const std::vector<Draw> draws = plan_->Draws(next_window_);
+  const std::vector<Draw> draws = order_->Draws(next_window_);
   std::vector<std::int64_t> wanted(draws.size());
   std::ranges::transform(draws, wanted.begin(), &Draw::id);
   std::ranges::sort(wanted);
@@ -143,7 +138,7 @@ void EpochReader::LoadWindow() {
 
 // The next window's records, by id.
 std::vector<RawRecord> EpochReader::Gather(Fetch fetch, const std::vector<std::int64_t>& wanted) {
-  const Plan::Window& window = plan_->windows()[next_window_];
+  const Window& window = order_->windows()[next_window_];
   const auto unwanted = [&](const RawRecord& record) {
     return !std::ranges::binary_search(wanted, record.id);
   };
@@ -193,7 +188,7 @@ std::vector<RawRecord> EpochReader::SplitBlock(const Block& block, std::string b
     if (size > rest.size()) {
       throw dataset_.Damage(shard.id.RecordsFile(), offset, "the record is cut short");
     }
-    records.push_back({owner, rest.substr(0, size), &shard, offset, plan_->FirstId(block) + i});
+    records.push_back({owner, rest.substr(0, size), &shard, offset, order_->FirstId(block) + i});
     rest.remove_prefix(size);
     offset += size;
   }
