@@ -7,6 +7,7 @@
 
 #include "shardline/base/text/text.h"
 #include "shardline/pack/listing/entry_store.h"
+#include "shardline/pack/planning/planner.h"
 #include "shardline/storage/memory.h"
 
 namespace shardline::pack {

@@ -9,7 +9,7 @@
 #include "bindings/bindings.h"
 #include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
-#include "shardline/pack/writing/rendering.h"
+#include "shardline/pack/options.h"
 #include "shardline/predict/batch_decoder.h"
 #include "shardline/predict/input_listing.h"
 

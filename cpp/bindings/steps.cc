@@ -18,6 +18,7 @@
 #include "shardline/pack/committing/claim.h"
 #include "shardline/pack/committing/commit.h"
 #include "shardline/pack/listing/batches.h"
+#include "shardline/pack/planning/planner.h"
 #include "shardline/pack/report.h"
 #include "shardline/pack/writing/shard_writer.h"
 #include "shardline/storage/objects.h"
@@ -66,7 +67,7 @@ std::unique_ptr<source::Source> OpenSource(storage::Storage& storage,
   return Step([&] {
     const pack::Options options = ParseOptions(options_json);
     return std::make_unique<source::Source>(storage, options.source,
-                                            pack::SourceJob(storage, options, ways));
+                                            pack::SourceSettings(storage, options, ways));
   });
 }
 
@@ -125,7 +126,7 @@ class PlannedSteps {
   // Returns the counts of records, rejections and bytes.
   nb::tuple Write(std::size_t shard, const nb::bytes& batch) {
     const pack::Receipt receipt = Step([&, bytes = View(batch)] {
-      return writer_->Write(shards_.at(shard), pack::DecodeBatch(bytes));
+      return writer_->Write(shards_.at(shard), source::DecodeBatch(bytes));
     });
     return nb::make_tuple(receipt.shard.records, receipt.rejections.size(), receipt.shard.size);
   }

@@ -21,7 +21,7 @@ Json PictureAsJson(const Picture& picture, const dataset::Manifest& manifest) {
 }  // namespace
 
 Leads LeadsFromJson(const Json& json) {
-  Leads leads{.model = UnescapeBytes(json.at("model").get<std::string>())};
+  Leads leads{.model = NameFromJson(json.at("model"))};
   for (const Json& row : json.at("mislabelled")) {
     leads.mislabelled.push_back({row.at(0), row.at(1), row.at(2)});
   }

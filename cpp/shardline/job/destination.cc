@@ -9,7 +9,7 @@
 #include "shardline/job/training/run_folder.h"
 #include "shardline/source/archives/reader.h"
 #include "shardline/source/listing/lister.h"
-#include "shardline/source/selection/names.h"
+#include "shardline/source/text/names.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::job {

@@ -11,7 +11,7 @@ namespace {
 
 // As it would be typed: a list becomes a,b and a table a=1,b=2.
 std::string AsTyped(const Json& value) {
-  if (value.is_string()) return UnescapeBytes(value.get<std::string>());
+  if (value.is_string()) return NameFromJson(value);
   if (!value.is_structured()) return CompactJson(value);
   std::string text;
   for (const auto& item : value.items()) {

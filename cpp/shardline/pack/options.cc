@@ -3,11 +3,13 @@
 #include <cmath>
 #include <limits>
 
+#include <algorithm>
+#include <charconv>
+#include <map>
 #include "shardline/base/text/spelling.h"
 #include "shardline/dataset/format/image_record.h"
 #include "shardline/dataset/format/layout.h"
 #include "shardline/options/option_list.h"
-#include "shardline/pack/writing/rendering.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::pack {
@@ -83,6 +85,84 @@ OptionList ListWithPaths(Options& options) {
   list.Add("dataset", options.dataset, options::Path(""), "").Positional("DATASET");
   Declare(list, options);
   return list;
+}
+
+std::vector<double> NumbersIn(const std::string& text, const std::string& expected) {
+  std::vector<double> numbers;
+  for (const std::string_view part : SplitText(text, ',')) {
+    const std::optional<double> number = ParseDouble(TrimSpace(part));
+    if (!number) throw options::BadValue(expected);
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+bool AreWhole(const std::vector<double>& numbers, double low, double high) {
+  return std::ranges::all_of(numbers,
+                             [&](double n) { return n >= low && n <= high && n == std::floor(n); });
+}
+
+image::SampleRange ParseRange(const std::string& text) {
+  const std::string expected = "a low and a higher number, such as 0,4095";
+  const std::vector<double> ends = NumbersIn(text, expected);
+  if (ends.size() != 2 || ends[0] >= ends[1]) throw options::BadValue(expected);
+  return {ends[0], ends[1]};
+}
+
+std::vector<int> ParseBands(const std::string& text) {
+  const std::string expected = "one band or three, counted from 1, such as 4,3,2";
+  const std::vector<double> bands = NumbersIn(text, expected);
+  if ((bands.size() != 1 && bands.size() != 3) || !AreWhole(bands, 1, 1024))
+    throw options::BadValue(expected);
+  return {bands.begin(), bands.end()};
+}
+
+image::Colour ParseColour(const std::string& text) {
+  const std::string expected = "white, black, grey, or a colour such as '#336699' or 51,102,153";
+  const std::map<std::string, std::string> names = {
+      {"white", "ffffff"}, {"black", "000000"}, {"grey", "808080"}, {"gray", "808080"}};
+  std::string hex = AsciiLower(TrimSpace(text));
+  if (names.contains(hex)) hex = names.at(hex);
+  if (hex.starts_with('#')) hex.erase(0, 1);
+  if (hex.size() == 3) hex = {hex[0], hex[0], hex[1], hex[1], hex[2], hex[2]};
+  std::vector<double> parts;
+  if (unsigned rgb = 0;
+      hex.size() == 6 &&
+      std::from_chars(hex.data(), hex.data() + 6, rgb, 16).ptr == hex.data() + 6) {
+    for (const int shift : {16, 8, 0}) parts.push_back((rgb >> shift) & 255);
+  } else {
+    parts = NumbersIn(text, expected);
+  }
+  if (parts.size() != 3 || !AreWhole(parts, 0, 255)) throw options::BadValue(expected);
+  image::Colour colour;
+  std::ranges::copy(parts, colour.begin());
+  return colour;
+}
+
+void DeclareRendering(options::OptionList& list, image::Rendering& rendering) {
+  using options::ValueType;
+  list.Add("range", rendering.range,
+           ValueType<image::SampleRange>{"LOW,HIGH", "str | Sequence[float]", ParseRange},
+           "The values that become black and white, in images of more than 8 bits")
+      .StoredAs([&rendering] {
+        return rendering.range ? Json::array({rendering.range->low, rendering.range->high})
+                               : Json();
+      })
+      .Formerly(Json());
+  // Its commas part the numbers of one value.
+  list.Borrow(
+          {.key = "bands",
+           .help = "The band that becomes grey, or the three that become red, green and blue",
+           .placeholder = "R,G,B",
+           .python_type = "str | int | Sequence[int]",
+           .read = [&rendering](const std::string& text) { rendering.bands = ParseBands(text); },
+           .write = [&rendering] { return Json(rendering.bands); }})
+      .Formerly(Json::array());
+  list.Add("background", rendering.background,
+           ValueType<image::Colour>{"COLOUR", "str | Sequence[int]", ParseColour},
+           "The colour behind transparent images (default white)")
+      .StoredAs([&rendering] { return Json(rendering.background); })
+      .Formerly(image::kWhite);
 }
 
 }  // namespace
@@ -192,6 +272,16 @@ Json OptionsToJson(const Options& options) {
   Json json = ListWithPaths(copy).ToJson();
   if (!options.resize) json["resize"] = nullptr;  // Not choosing differs from choosing to keep.
   return json;
+}
+
+image::Rendering RenderingFromJson(const Json& options) {
+  image::Rendering rendering;
+  options::OptionList list;
+  DeclareRendering(list, rendering);
+  for (const auto& item : options.items()) {
+    if (list.Find(item.key()) != nullptr) list.Read({{item.key(), item.value()}}, "");
+  }
+  return rendering;
 }
 
 }  // namespace shardline::pack

@@ -61,4 +61,7 @@ Json OptionsToJson(const Options& options);
 // The options that decide the shards' bytes.
 Json ContentOptions(const Options& options);
 
+// From a manifest's options, of which it reads --range, --bands and --background.
+image::Rendering RenderingFromJson(const Json& options);
+
 }  // namespace shardline::pack

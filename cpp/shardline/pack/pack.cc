@@ -11,8 +11,8 @@
 #include "shardline/pack/committing/claim.h"
 #include "shardline/pack/committing/commit.h"
 #include "shardline/pack/listing/entry_store.h"
+#include "shardline/pack/planning/planner.h"
 #include "shardline/pack/writing/shard_writer.h"
-#include "shardline/pack/writing/sources_file.h"
 #include "shardline/source/listing/reading_stage.h"
 #include "shardline/storage/paths/path.h"
 
@@ -59,7 +59,7 @@ Plan ListAndPlan(storage::Storage& storage, const Options& options, EntryStore& 
   // Listing a bucket waits on the network rather than on our cores.
   const int ways =
       storage::Scheme(options.source.source).empty() ? ThreadCount(options.threads) : 32;
-  source::Source source(storage, options.source, SourceJob(storage, options, ways, &progress));
+  source::Source source(storage, options.source, SourceSettings(storage, options, ways, &progress));
   const source::Overview& overview = source.overview();
   progress.Note(overview.Announcement());
   for (const std::string& note : overview.notes) progress.Note(note);

@@ -1,4 +1,5 @@
 #include "shardline/pack/pack.h"
+#include "shardline/pack/planning/planner.h"
 
 #include <atomic>
 #include <map>
@@ -210,7 +211,7 @@ TEST_F(PackTest, WritesAgainTheShardThatADeadTwinDropped) {
     }
     if (operation == "published" && path.ends_with(".receipt.json")) ++receipts;
     if (operation == "list" && path == "/ds/" && receipts == 3 && !twin_came.exchange(true)) {
-      Claim(*store, plan);
+      Begin(*store, plan);
     }
   });
   EXPECT_TRUE(twin_came && Written() == expected);
@@ -234,7 +235,7 @@ TEST_F(PackTest, AManifestThatArrivesAfterItsOverwriteIsWithdrawn) {
   rival.overwrite = true;
   const Plan rivals_plan = Planned(rival);
   const auto take_over = [&](std::string_view operation, const std::string& path) {
-    if (operation == "publish" && path == "/ds/manifest.json") Claim(*store, rivals_plan);
+    if (operation == "publish" && path == "/ds/manifest.json") Begin(*store, rivals_plan);
   };
   EXPECT_THAT([&] { Run(take_over); }, Fails(ErrorKind::kData, "taken over"));
   EXPECT_TRUE(Written().empty());
@@ -279,7 +280,7 @@ TEST_F(PackTest, AnEntryMayBeAByteRange) {
   Summary summary;
   summary.Add(entry, options);
   const Plan plan = MakePlan(*store, options, {}, summary);
-  Claim(*store, plan);
+  Begin(*store, plan);
   ShardWriter(*store, plan, quiet).Write(Assign(entry, plan), {entry});
   EXPECT_EQ(Commit(*store, plan, quiet).dataset->manifest.Packed(), 1);
 }

@@ -5,7 +5,7 @@
 
 #include "shardline/base/json/json_fwd.h"
 #include "shardline/dataset/dataset.h"
-#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/plan.h"
 
 namespace shardline::pack {
 

@@ -8,7 +8,7 @@
 #include "shardline/base/text/text.h"
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/format/layout.h"
-#include "shardline/source/selection/names.h"
+#include "shardline/source/text/names.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::predict {
@@ -88,8 +88,8 @@ void InputListing::Begin(storage::ObjectInfo given) {
     options.source = path;
     options.layout = "**/{class}*";  // It fits any path, so the rows need no labels.
     options.split_column = "none";
-    rows_ =
-        std::make_unique<source::Source>(storage_, options, source::Job{.trial_rows = UINT64_MAX});
+    rows_ = std::make_unique<source::Source>(storage_, options,
+                                             source::Settings{.trial_rows = UINT64_MAX});
   } else {
     listed_.push_back(std::move(given));
   }

@@ -9,7 +9,7 @@
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/source/listing/lister.h"
 #include "shardline/source/review/review.h"
-#include "shardline/source/selection/names.h"
+#include "shardline/source/text/names.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
@@ -33,21 +33,21 @@ Suggestions ForSource(std::size_t index, Suggestions ways) {
   return ways;
 }
 
-Combination::Combination(storage::Storage& storage, const Options& options, const Job& job,
-                         std::uint64_t id,
+Combination::Combination(storage::Storage& storage, const Options& options,
+                         const Settings& settings, std::uint64_t id,
                          const std::vector<std::unique_ptr<OpenedSource>>& sources)
     : storage_(storage),
       options_(options),
-      job_(job),
+      settings_(settings),
       sources_(sources),
       facts_(sources.size()),
-      join_(options, sources.size() == 1 || options.as_read || !job.classes.empty() ||
+      join_(options, sources.size() == 1 || options.as_read || !settings.classes.empty() ||
                          std::ranges::none_of(sources, &OpenedSource::has_label_files)),
       finisher_(storage, options, id),
-      reviews_(sources.size() > 1 && !job.trial_rows) {
+      reviews_(sources.size() > 1 && !settings.trial_rows) {
   for (const auto& source : sources) source_paths_.insert(source->options().source);
   ChoosePrefixes();
-  if (job.progress != nullptr) job.progress->Begin("Finding the files", 0);
+  if (settings.progress != nullptr) settings.progress->Begin("Finding the files", 0);
   for (std::size_t index = 0; index < sources.size(); ++index) {
     for (const auto& [kind, driver] : sources[index]->drivers()) {
       if (driver->empty()) continue;
@@ -85,10 +85,8 @@ void Combination::ChoosePrefixes() {
 void Combination::TakeShards(std::size_t index, const Kind& kind, Driver& driver) {
   std::set<std::string> files;
   while (std::optional<Slice> slice = driver.NextSlice()) {
-    for (const Json& value : slice->source) {
-      if (value.contains("path")) files.insert(BytesFromJson(value.at("path")));
-    }
-    first_names_splits_ |= index == 0 && !slice->source.value("split", "").empty();
+    if (slice->file) files.insert(slice->file->path);
+    first_names_splits_ |= index == 0 && slice->split;
     shards_.push_back({.kind = std::string(kind.plural),
                        .slice = *std::move(slice),
                        .prefix = facts_[index].prefix,
@@ -106,7 +104,7 @@ void Combination::ListFiles(std::size_t index, const Kind& kind, Driver& driver)
   std::mutex mutex;
   std::uint64_t listed = 0;
   const auto add = [&](Entry&& entry) {
-    if (job_.progress != nullptr) job_.progress->Advance(1);
+    if (settings_.progress != nullptr) settings_.progress->Advance(1);
     if (!from_rows && source_paths_.contains(entry.path)) return;  // It is read, not left out.
     {
       const std::scoped_lock lock(mutex);
@@ -124,7 +122,7 @@ void Combination::ListFiles(std::size_t index, const Kind& kind, Driver& driver)
     return driver.NextSlice();
   };
   // A slice of rows takes much memory to list.
-  const int threads = std::clamp(job_.ways, 1, from_rows ? 4 : 32);
+  const int threads = std::clamp(settings_.ways, 1, from_rows ? 4 : 32);
   try {
     ParallelFor(threads, threads, [&](std::size_t) {
       while (const std::optional<Slice> slice = next_slice()) {
@@ -200,8 +198,8 @@ void Combination::Observe(Mention mention) {
 
 // Beside the others' classes, a wrapper folder would pass for one more.
 void Combination::ReviewEachSource() const {
-  Job job = job_;
-  job.progress = nullptr;
+  Settings settings = settings_;
+  settings.progress = nullptr;
   for (std::size_t index = 0; index < sources_.size(); ++index) {
     const Facts& facts = facts_[index];
     if (facts.classes.empty()) continue;
@@ -210,7 +208,7 @@ void Combination::ReviewEachSource() const {
     const bool adds_to_others =
         std::ranges::count_if(facts.classes, is_shared) * 2 >= std::ssize(facts.classes);
     try {
-      ReviewListing(storage_, sources_[index]->options(), job,
+      ReviewListing(storage_, sources_[index]->options(), settings,
                     {.overview = sources_[index]->overview(),
                      .sample = facts.sample,
                      .classes = adds_to_others ? classes_ : facts.classes,

@@ -9,9 +9,11 @@
 #include <vector>
 
 #include "shardline/dataset/format/manifest.h"
-#include "shardline/source/listing/finisher.h"
 #include "shardline/source/listing/join.h"
+#include "shardline/source/listing/part.h"
+#include "shardline/source/listing/sample.h"
 #include "shardline/source/opened_source.h"
+#include "shardline/source/selection/finisher.h"
 
 namespace shardline::source {
 
@@ -22,8 +24,8 @@ Suggestions ForSource(std::size_t index, Suggestions ways);
 class Combination {
  public:
   // Takes all their drivers' slices. The arguments must outlive it.
-  Combination(storage::Storage& storage, const Options& options, const Job& job, std::uint64_t id,
-              const std::vector<std::unique_ptr<OpenedSource>>& sources);
+  Combination(storage::Storage& storage, const Options& options, const Settings& settings,
+              std::uint64_t id, const std::vector<std::unique_ptr<OpenedSource>>& sources);
 
   // The parts of shards, which need no join; nothing at the end. Their options are left to fill in.
   std::optional<PartContents> NextShard();
@@ -52,7 +54,7 @@ class Combination {
 
   storage::Storage& storage_;
   const Options& options_;
-  const Job& job_;
+  const Settings& settings_;
   const std::vector<std::unique_ptr<OpenedSource>>& sources_;
   std::vector<Facts> facts_;
   Join join_;

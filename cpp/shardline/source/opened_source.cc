@@ -6,19 +6,20 @@
 
 #include "shardline/base/error.h"
 #include "shardline/source/listing/lister.h"
-#include "shardline/source/selection/names.h"
-#include "shardline/source/selection/pattern.h"
+#include "shardline/source/text/names.h"
+#include "shardline/source/text/pattern.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
 namespace {
 
-std::vector<Location> LocationsIn(ArchiveView& storage, const Options& options, const Job& job) {
+std::vector<Location> LocationsIn(ArchiveView& storage, const Options& options,
+                                  const Settings& settings) {
   using dataset::Split;
   std::vector<Location> all = {{options.source}};
   if (!options.validation.empty()) all.push_back({options.validation, Split::kValidation});
   if (!options.test.empty()) all.push_back({options.test, Split::kTest});
-  if (all.size() > 1 && job.former_rules) all[0].split = Split::kTrain;
+  if (all.size() > 1 && settings.former_rules) all[0].split = Split::kTrain;
   for (Location& location : all) {
     location.path = storage.Enter(location.path, options.layout);
     location.file = storage.Stat(location.path);
@@ -86,18 +87,19 @@ std::vector<Options> OptionsOfEach(ArchiveView& storage, const Options& options)
   return each;
 }
 
-OpenedSource::OpenedSource(ArchiveView& storage, const Options& options, const Job& job,
+OpenedSource::OpenedSource(ArchiveView& storage, const Options& options, const Settings& settings,
                            std::vector<std::string> classes, bool labelled_elsewhere)
-    : context_{storage,
-               options,
-               LocationsIn(storage, options, job),
-               job.dataset.empty() ? "" : storage::AsFolder(storage::Canonical(job.dataset)),
-               job.ways,
-               storage,
-               job.trial_rows.value_or(UINT64_MAX),
-               job.progress} {
+    : context_{
+          storage,
+          options,
+          LocationsIn(storage, options, settings),
+          settings.dataset.empty() ? "" : storage::AsFolder(storage::Canonical(settings.dataset)),
+          settings.ways,
+          storage,
+          settings.trial_rows.value_or(UINT64_MAX),
+          settings.progress} {
   context_.classes = std::move(classes);
-  context_.former_rules = job.former_rules;
+  context_.former_rules = settings.former_rules;
   context_.labelled_elsewhere = labelled_elsewhere;
   AddLocations();
 }

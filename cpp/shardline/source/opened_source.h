@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "shardline/source/driver.h"
+#include "shardline/source/drivers/driver.h"
 
 namespace shardline::source {
 
@@ -20,7 +20,7 @@ class OpenedSource {
   using Drivers = std::vector<std::pair<const Kind*, std::unique_ptr<Driver>>>;
 
   // `labelled_elsewhere` says that another SOURCE is a label file.
-  OpenedSource(ArchiveView& storage, const Options& options, const Job& job,
+  OpenedSource(ArchiveView& storage, const Options& options, const Settings& settings,
                std::vector<std::string> classes, bool labelled_elsewhere);
 
   const Context& context() const { return context_; }

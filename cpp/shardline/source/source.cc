@@ -14,12 +14,11 @@
 #include "shardline/options/option_list.h"
 #include "shardline/source/archives/relay.h"
 #include "shardline/source/combination.h"
+#include "shardline/source/drivers/driver.h"
+#include "shardline/source/listing/join.h"
 #include "shardline/source/review/trials.h"
-#include "shardline/source/selection/exclusions.h"
-#include "shardline/source/selection/path_group.h"
-#include "shardline/source/selection/pattern.h"
-#include "shardline/source/selection/per_job.h"
-#include "shardline/source/selection/relabelling.h"
+#include "shardline/source/selection/finisher.h"
+#include "shardline/source/text/pattern.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
@@ -54,31 +53,49 @@ void CheckPatterns(const Options& options) {
   if (!options.group_by.empty()) {
     throw Error(ErrorKind::kUsage, "--group-by and --group-by-path conflict; give one of them");
   }
-  PathGroup::Check(options.group_by_path);
+  GroupPattern(options);
 }
 
 Suggestions WaysAfter(const Error& error, storage::Storage& storage, const Options& options,
-                      const Job& job) {
+                      const Settings& settings) {
   const Suggestions ways = error.suggestions();
-  return TryWays(storage, options, job, ways.empty() ? OtherWays(storage, options, {}) : ways);
+  return TryWays(storage, options, settings, ways.empty() ? OtherWays(storage, options, {}) : ways);
 }
 
-std::uint64_t NewJobId() {
+std::uint64_t NewListingId() {
   std::random_device entropy;
   return std::uniform_int_distribution<std::uint64_t>(1)(entropy);
+}
+
+const Kind& KindCalled(std::string_view name) {
+  const auto kind = std::ranges::find(Kinds(), name, &Kind::plural);
+  if (kind != Kinds().end()) return **kind;
+  throw Error(ErrorKind::kData, "a part of the listing was made by another build of Shardline");
+}
+
+// A line of JSON, and then the payload.
+Part EncodePart(const PartContents& contents) {
+  return CompactJson(ToWire(contents)) + "\n" + contents.slice.payload;
+}
+
+PartContents DecodePart(const Part& part) {
+  const std::string_view line = std::string_view(part).substr(0, part.find('\n'));
+  PartContents contents = ReadJson(line, "a part of the listing", FromWire<PartContents>);
+  contents.slice.payload = part.substr(std::min(line.size() + 1, part.size()));
+  return contents;
 }
 
 }  // namespace
 
 class Source::Impl {
  public:
-  Impl(storage::Storage& storage, std::shared_ptr<ArchiveView> archives, Options options, Job job)
-      : archives_(std::move(archives)), options_(std::move(options)), job_(std::move(job)) {
-    job_.former_rules &= options_.more_sources.empty();
-    exclusions_ = Exclusions::OfJob(storage, options_, id_);
-    if (!options_.relabel.empty()) {
-      relabelling_ = ReadOncePerJob<Relabelling>(storage, options_, id_);
-    }
+  Impl(storage::Storage& storage, std::shared_ptr<ArchiveView> archives, Options options,
+       Settings settings)
+      : archives_(std::move(archives)),
+        options_(std::move(options)),
+        settings_(std::move(settings)),
+        finisher_(storage, options_, id_) {
+    settings_.former_rules &= options_.more_sources.empty();
     OpenSources(storage);
     RefuseIdleFlags();
     const bool any_label_files = std::ranges::any_of(sources_, &OpenedSource::has_label_files);
@@ -89,7 +106,7 @@ class Source::Impl {
       }
     }
     if (sources_.size() > 1 || sources_[0]->context().lists_omitted) {
-      combination_.emplace(storage, options_, job_, id_, sources_);
+      combination_.emplace(storage, options_, settings_, id_, sources_);
     }
     Survey();
   }
@@ -105,14 +122,15 @@ class Source::Impl {
       part = {.kind = std::string(ArchiveRelay::kKind), .slice = *std::move(slice)};
     }
     part->options = sources_[0]->options();
-    part->job = id_;
+    part->listing = id_;
     return EncodePart(*part);
   }
 
  private:
   void OpenSources(storage::Storage& storage) {
     std::vector<std::string> classes;
-    if (!job_.classes.empty()) classes = ReadClassList(storage, job_.classes, options_.encoding);
+    if (!settings_.classes.empty())
+      classes = ReadClassList(storage, settings_.classes, options_.encoding);
     const std::vector<Options> each = OptionsOfEach(*archives_, options_);
     sources_.resize(each.size());
     // Files first, as a folder needs no classes beside a label file.
@@ -124,11 +142,11 @@ class Source::Impl {
             (of_files && path.find('*') == std::string::npos && !archives_->Stat(path)))
           continue;
         try {
-          sources_[i] =
-              std::make_unique<OpenedSource>(*archives_, each[i], job_, classes, has_label_files);
+          sources_[i] = std::make_unique<OpenedSource>(*archives_, each[i], settings_, classes,
+                                                       has_label_files);
         } catch (const Error& error) {
-          if (each.size() == 1 || !error.invites_suggestions() || job_.trial_rows) throw;
-          const Suggestions ways = ForSource(i, WaysAfter(error, storage, each[i], job_));
+          if (each.size() == 1 || !error.invites_suggestions() || settings_.trial_rows) throw;
+          const Suggestions ways = ForSource(i, WaysAfter(error, storage, each[i], settings_));
           throw ways.empty() ? Error(error.kind(), "{}", error.what()) : error.With(ways);
         }
         has_label_files |= of_files && sources_[i]->has_label_files();
@@ -194,7 +212,7 @@ class Source::Impl {
       if (archives_->Holds(entry->path)) {
         relay_.Add(*std::move(entry));
       } else {
-        Join::Append(*entry, part.slice);
+        AddToBatch(part.slice.payload, *entry);
       }
     }
     return part.slice.payload.empty() ? combination_->NextShard() : part;
@@ -202,7 +220,7 @@ class Source::Impl {
 
   void RefuseIdleFlags() const {
     Options options = options_;
-    if (!options.exclude.empty() || !options.relabel.empty() || !job_.classes.empty() ||
+    if (!options.exclude.empty() || !options.relabel.empty() || !settings_.classes.empty() ||
         !archives_->empty()) {
       options.encoding.clear();  // They use it.
     }
@@ -225,30 +243,29 @@ class Source::Impl {
     }
   }
 
-  const std::uint64_t id_ = NewJobId();
+  const std::uint64_t id_ = NewListingId();
   const std::shared_ptr<ArchiveView> archives_;
   const Options options_;
-  Job job_;
+  Settings settings_;
   ArchiveRelay relay_{*archives_};
-  std::shared_ptr<const Exclusions> exclusions_;    // Held for the parts that are listed here.
-  std::shared_ptr<const Relabelling> relabelling_;  // Likewise.
+  const Finisher finisher_;  // Holds the files that it reads, for the parts that are listed here.
   std::vector<std::unique_ptr<OpenedSource>> sources_;
   std::optional<Combination> combination_;  // Where a file may be named more than once.
   Overview overview_;
   std::mutex mutex_;
 };
 
-Source::Source(storage::Storage& storage, const Options& options, const Job& job) {
+Source::Source(storage::Storage& storage, const Options& options, const Settings& settings) {
   const Options canonical = OptionsFromJson(OptionsToJson(options));
   CheckPatterns(canonical);
   CheckPlaces(canonical);
   // It outlasts a failure, so that the trials need not read the archives again.
-  const auto archives = std::make_shared<ArchiveView>(storage, canonical, job.progress);
+  const auto archives = std::make_shared<ArchiveView>(storage, canonical, settings.progress);
   try {
-    impl_ = std::make_unique<Impl>(storage, archives, canonical, job);
+    impl_ = std::make_unique<Impl>(storage, archives, canonical, settings);
   } catch (const Error& error) {
-    if (!error.invites_suggestions() || job.trial_rows) throw;
-    throw error.With(WaysAfter(error, storage, canonical, job));
+    if (!error.invites_suggestions() || settings.trial_rows) throw;
+    throw error.With(WaysAfter(error, storage, canonical, settings));
   }
 }
 
@@ -278,6 +295,28 @@ Overview OverviewFromJson(const Json& json) {
           .multi_label = json.at("multi_label"),
           .parts_hold_rows = json.at("parts_hold_rows"),
           .pattern = UnescapeBytes(json.value("pattern", ""))};
+}
+
+void List(storage::Storage& storage, const Part& part, const std::function<void(Entry&&)>& emit) {
+  const PartContents contents = DecodePart(part);
+  Finisher finisher(storage, contents.options, contents.listing);
+  const auto finish = [&](Entry&& entry) {
+    finisher.Apply(entry);
+    emit(std::move(entry));
+  };
+  if (contents.kind == ArchiveRelay::kKind) {
+    return ArchiveRelay::List(storage, contents.slice, finish);
+  }
+  if (contents.kind == Join::kKind) {
+    for (Entry& entry : DecodeBatch(contents.slice.payload)) finish(std::move(entry));
+    return;
+  }
+  const Kind& kind = KindCalled(contents.kind);
+  kind.list(storage, contents.options, contents.slice, [&](Entry&& entry) {
+    if (contents.rest_to_train) SendRestToTrain(kind, entry);
+    if (!contents.prefix.empty()) NameAsLater(contents.prefix, entry);
+    finish(std::move(entry));
+  });
 }
 
 }  // namespace shardline::source

@@ -16,7 +16,6 @@
 #include "shardline/base/json/json_fwd.h"
 #include "shardline/base/progress.h"
 #include "shardline/source/entry.h"
-#include "shardline/source/listing/sample.h"
 #include "shardline/source/options.h"
 #include "shardline/storage/storage.h"
 
@@ -38,7 +37,7 @@ struct Overview {
   bool multi_label = false;             // Declared as such, even if no image has two labels.
   bool parts_hold_rows = false;         // Listing one may take 50 MB, for a label file's rows.
   std::string pattern = {};             // Where the main source's paths have the class, if they do.
-  bool cut_short = false;               // By `Job::trial_rows`.
+  bool cut_short = false;               // By `Settings::trial_rows`.
   Extent extent = {};
 
   std::string Announcement() const;  // "Reading class folders, as {class}/**"
@@ -47,8 +46,8 @@ struct Overview {
 Json OverviewToJson(const Overview& overview);
 Overview OverviewFromJson(const Json& json);
 
-// What a source has to know about the rest of the job.
-struct Job {
+// What a source has to know about the rest of the command.
+struct Settings {
   std::string dataset = {};  // Files under it are never listed.
   std::string classes = {};  // The --classes file, which is checked with the other text files.
   int ways = 1;              // About how many parts to make, at least. No entry depends on it.
@@ -61,11 +60,11 @@ struct Job {
 
 // The places that the options name, of whatever kinds, divided into parts. Its memory does not
 // grow with the number of images, unless they lie in archives, whose names it holds. `storage` and
-// the job's progress must outlive it.
+// `settings.progress` must outlive it.
 class Source {
  public:
   // Reads label files through, so that a malformed row stops the job before any work starts.
-  Source(storage::Storage& storage, const Options& options, const Job& job);
+  Source(storage::Storage& storage, const Options& options, const Settings& settings);
   ~Source();
 
   const Overview& overview() const;
@@ -80,9 +79,5 @@ class Source {
 
 // Calls `emit` on this thread for each entry of the part, in bounded memory.
 void List(storage::Storage& storage, const Part& part, const std::function<void(Entry&&)>& emit);
-
-// The class names in a --classes file, composed, in the order given.
-std::vector<std::string> ReadClassList(storage::Storage& storage, const std::string& path,
-                                       const std::string& encoding = "");
 
 }  // namespace shardline::source

@@ -38,8 +38,8 @@ struct Divided : Overview {
   std::vector<Part> parts;
 };
 
-inline Divided Divide(storage::Storage& storage, const Options& options, const Job& job) {
-  Source source(storage, options, job);
+inline Divided Divide(storage::Storage& storage, const Options& options, const Settings& settings) {
+  Source source(storage, options, settings);
   Divided divided{source.overview(), {}};
   while (std::optional<Part> part = source.NextPart()) divided.parts.push_back(std::move(*part));
   return divided;

@@ -13,7 +13,7 @@
 #include "shardline/audit/report/report.h"
 #include "shardline/base/json/json.h"
 #include "shardline/dataset/format/image_record.h"
-#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/plan.h"
 #include "shardline/source/selection/relabelling.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/paths/path.h"
@@ -240,7 +240,7 @@ class PageWriter {
         std::vector<std::string>& shown = examples[json.at("reason").get<std::string>()];
         if (shown.size() == kExamples) return;
         shown.push_back(fmt::format("<bdi>{}</bdi> <small>{}</small>",
-                                    HtmlText(UnescapeBytes(json.at("path").get<std::string>())),
+                                    HtmlText(NameFromJson(json.at("path"))),
                                     HtmlText(json.at("detail").get<std::string>())));
       });
     }

@@ -40,7 +40,7 @@ template <typename Value>
 std::map<std::string, Value> NamedValuesFromJson(const Json& list) {
   std::map<std::string, Value> values;
   for (const Json& pair : list) {
-    values.emplace(UnescapeBytes(pair.at(0).get<std::string>()), pair.at(1).get<Value>());
+    values.emplace(NameFromJson(pair.at(0)), pair.at(1).get<Value>());
   }
   return values;
 }

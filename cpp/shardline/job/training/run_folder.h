@@ -9,7 +9,7 @@
 #include <string>
 
 #include "shardline/job/command.h"
-#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/plan.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::job {

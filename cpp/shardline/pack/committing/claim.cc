@@ -10,7 +10,6 @@
 #include "shardline/options/option_list.h"
 #include "shardline/pack/committing/journal.h"
 #include "shardline/pack/committing/shard_files.h"
-#include "shardline/pack/writing/converter.h"
 #include "shardline/storage/local/local.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/paths/path.h"
@@ -179,9 +178,8 @@ Intent DeleteStrays(storage::Storage& storage, const Plan& plan, const dataset::
   return intent;
 }
 
-std::optional<dataset::Dataset> ClaimForJob(storage::Storage& storage, const Plan& plan,
-                                            const InputDifferences& differences,
-                                            const std::string& job) {
+std::optional<dataset::Dataset> Claim(storage::Storage& storage, const Plan& plan,
+                                      const InputDifferences& differences, const std::string& job) {
   const std::string& folder = plan.options.dataset;
   if (storage::Scheme(folder).empty() && storage.Stat(folder)) {
     throw Error(ErrorKind::kData, "{} is a file. A dataset needs a folder", Printable(folder));
@@ -230,16 +228,11 @@ std::optional<dataset::Dataset> ClaimForJob(storage::Storage& storage, const Pla
 
 }  // namespace
 
-std::optional<dataset::Dataset> Claim(storage::Storage& storage, const Plan& plan,
-                                      const InputDifferences& differences) {
-  return ClaimForJob(storage, plan, differences, "");
-}
-
 Report Begin(storage::Storage& storage, Plan plan, const InputDifferences& differences,
              const std::string& job) {
   Report report{.plan = std::move(plan)};
   if (report.plan.options.dry_run) return report;
-  report.dataset = ClaimForJob(storage, report.plan, differences, job);
+  report.dataset = Claim(storage, report.plan, differences, job);
   report.up_to_date = report.dataset.has_value();
   return report;
 }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "shardline/dataset/dataset.h"
-#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/plan.h"
 #include "shardline/pack/report.h"
 
 namespace shardline::pack {
@@ -18,11 +18,8 @@ using InputDifferences = std::function<std::string(const Plan& saved)>;
 
 // Saves the plan in an empty folder, or joins the same plan there, dropping the shards that may
 // come out better now. Another plan is refused, saying what changed, or under --overwrite its files
-// are removed. Returns the dataset if it is finished already. Safe to repeat until the commit.
-std::optional<dataset::Dataset> Claim(storage::Storage& storage, const Plan& plan,
-                                      const InputDifferences& differences = {});
-
-// Claims the folder, unless this is a dry run. The report is final unless it `NeedsWriting`.
+// are removed. Safe to repeat until the commit.
+// A dry run claims nothing. The report is final unless it `NeedsWriting`.
 // Given a `job` that names this run alone, a repeat removes nothing, however late it comes.
 Report Begin(storage::Storage& storage, Plan plan, const InputDifferences& differences = {},
              const std::string& job = "");

@@ -11,6 +11,7 @@
 #include "shardline/dataset/verify.h"
 #include "shardline/pack/committing/claim.h"
 #include "shardline/pack/committing/commit.h"
+#include "shardline/pack/planning/planner.h"
 #include "shardline/pack/writing/shard_writer.h"
 #include "shardline/pack/writing/sources_file.h"
 #include "shardline/storage/memory.h"
@@ -143,7 +144,7 @@ class Interleaving {
       summary.Add(entries.back(), options);
     }
     const Plan plan = MakePlan(storage, options, {}, summary);
-    if (auto finished = Claim(storage, plan)) return {plan, finished, true};
+    if (auto finished = Begin(storage, plan).dataset) return {plan, finished, true};
     ShardWriter writer(storage, plan, quiet_);
     for (const dataset::ShardId& shard : dataset::AllShards(plan.shards)) {
       std::vector<source::Entry> assigned = entries;

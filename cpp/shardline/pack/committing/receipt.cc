@@ -19,6 +19,27 @@ Json RejectionToJson(const Rejection& rejection) {
           {"detail", rejection.detail}};
 }
 
+Json LossesToJson(const image::Losses& losses) {
+  return {{"ruined", losses.ruined},    {"faint", losses.faint}, {"blank", losses.blank},
+          {"thinned", losses.thinned},  {"dark", losses.dark},   {"bands", losses.bands},
+          {"wide", losses.wide},        {"low", losses.low},     {"high", losses.high},
+          {"capacity", losses.capacity}};
+}
+
+image::Losses LossesFromJson(const Json& json) {
+  const image::Losses none;
+  return {.ruined = json.value("ruined", none.ruined),
+          .faint = json.at("faint"),
+          .blank = json.at("blank"),
+          .thinned = json.at("thinned"),
+          .dark = json.at("dark"),
+          .bands = json.at("bands"),
+          .wide = json.value("wide", none.wide),
+          .low = json.at("low"),
+          .high = json.at("high"),
+          .capacity = json.value("capacity", none.capacity)};
+}
+
 }  // namespace
 
 std::string FormatRejection(const Rejection& rejection) {
@@ -91,8 +112,8 @@ Receipt ParseReceipt(std::string_view text, const dataset::ShardId& shard) {
     if (json.contains("losses")) receipt.losses = LossesFromJson(json.at("losses"));
     if (json.contains("version")) receipt.version = json.at("version").get<std::string>();
     for (const Json& each : json.at("rejections")) {
-      receipt.rejections.push_back({UnescapeBytes(each.at("path").get<std::string>()),
-                                    each.at("reason"), each.at("detail")});
+      receipt.rejections.push_back(
+          {NameFromJson(each.at("path")), each.at("reason"), each.at("detail")});
       if (each.contains("losses")) {
         receipt.rejections.back().losses = LossesFromJson(each.at("losses"));
       }

@@ -8,10 +8,14 @@
 #include <vector>
 
 #include "shardline/dataset/format/manifest.h"
-#include "shardline/pack/planning/plan.h"
-#include "shardline/pack/writing/rendering.h"
+#include "shardline/pack/harm.h"
+#include "shardline/pack/plan.h"
 
 namespace shardline::pack {
+
+// Reasons that lie in the moment rather than in the file, so that a later run may do better.
+inline constexpr std::string_view kChangedReason = "changed";
+inline constexpr std::string_view kUnreadableReason = "unreadable";
 
 struct Rejection {
   std::string name;

@@ -1,19 +1,11 @@
 #include "shardline/pack/listing/batches.h"
 
-#include <protozero/pbf_reader.hpp>
-#include <protozero/pbf_writer.hpp>
-
 #include <utility>
 
 #include "shardline/base/error.h"
-#include "shardline/source/listing/entry_codec.h"
 
 namespace shardline::pack {
 namespace {
-
-void AddToBatch(std::string& batch, const source::Entry& entry) {
-  protozero::pbf_writer(batch).add_bytes(1, EncodeEntry(entry));
-}
 
 std::uint32_t PositionOf(const dataset::ShardId& shard, const Plan& plan) {
   std::uint32_t position = shard.index;
@@ -25,18 +17,9 @@ std::uint32_t PositionOf(const dataset::ShardId& shard, const Plan& plan) {
 
 }  // namespace
 
-std::vector<source::Entry> DecodeBatch(std::string_view batch) {
-  std::vector<source::Entry> entries;
-  for (protozero::pbf_reader reader(batch.data(), batch.size()); reader.next();) {
-    const protozero::data_view entry = reader.get_view();
-    entries.push_back(source::DecodeEntry({entry.data(), entry.size()}));
-  }
-  return entries;
-}
-
 std::map<std::uint32_t, std::string> SplitByShard(std::string_view batch, const Plan& plan) {
   std::map<std::uint32_t, std::string> batches;
-  for (const source::Entry& entry : DecodeBatch(batch)) {
+  for (const source::Entry& entry : source::DecodeBatch(batch)) {
     AddToBatch(batches[PositionOf(Assign(entry, plan), plan)], entry);
   }
   return batches;

@@ -1,7 +1,6 @@
 #pragma once
 
-// How a listing travels between the machines of a distributed pack. A batch is entries, encoded.
-// Batches joined end to end are a batch, and so is the empty string.
+// How a listing travels between the machines of a distributed pack. See AddToBatch.
 
 #include <condition_variable>
 #include <cstdint>
@@ -15,7 +14,10 @@
 #include <vector>
 
 #include "shardline/base/error.h"
-#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/plan.h"
+#include "shardline/pack/planning/summary.h"
+#include "shardline/source/listing/entry_codec.h"
+#include "shardline/source/source.h"
 
 namespace shardline::pack {
 
@@ -23,8 +25,6 @@ namespace shardline::pack {
 inline bool WorthRetrying(const Error& error) {
   return error.kind() == ErrorKind::kTransient || error.kind() == ErrorKind::kIo;
 }
-
-std::vector<source::Entry> DecodeBatch(std::string_view batch);
 
 // The batch's entries by their shard's position in dataset::AllShards.
 std::map<std::uint32_t, std::string> SplitByShard(std::string_view batch, const Plan& plan);

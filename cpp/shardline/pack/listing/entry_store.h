@@ -7,9 +7,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "shardline/pack/listing/spool.h"
-#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/plan.h"
 #include "shardline/source/entry.h"
+#include "shardline/source/sorting/scratch_file.h"
 
 namespace shardline::pack {
 
@@ -33,12 +33,18 @@ class EntryStore {
 
   source::Entry Load(const Slot& slot) const;
 
-  Spool spool_;
+  // For images that came with their entries, and would not fit in memory.
+  source::ScratchFile spool_{"hold the images of compressed files", "them all"};
   std::deque<std::string> chunks_;
   std::deque<Slot> slots_;
   std::vector<std::string> roots_;
   std::unordered_map<std::string, std::uint32_t> root_numbers_;
   dataset::PerSplit<std::vector<std::vector<const Slot*>>> shards_;
 };
+
+// "2 files added, such as a.jpg; 1 file changed, such as b.jpg", between what a finished dataset
+// was packed from and `listed`. Empty when no file differs.
+std::string DescribeInputChanges(storage::Storage& storage, const Plan& saved,
+                                 const std::string& folder, const EntryStore& listed);
 
 }  // namespace shardline::pack

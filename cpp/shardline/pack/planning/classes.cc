@@ -7,10 +7,11 @@
 #include "shardline/base/text/text.h"
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/describe.h"
-#include "shardline/pack/planning/hashing.h"
+#include "shardline/pack/plan.h"
 #include "shardline/pack/planning/stratify.h"
 #include "shardline/pack/writing/converter.h"
 #include "shardline/source/listing/entry_codec.h"
+#include "shardline/source/text/lines.h"
 
 namespace shardline::pack {
 namespace {
@@ -77,10 +78,10 @@ void ChooseGoodImages(storage::Storage& storage, const Plan& plan,
     bool has_good = false;
     for (std::size_t j = 0; j < rare.images.size(); ++j) {
       const source::Entry& entry = rare.images[j];
-      const Outcome outcome = entry.path.empty() ? Outcome() : converter.Start(entry).get();
-      if (outcome.rejection) continue;
+      const Converted converted = entry.path.empty() ? Converted() : converter.Start(entry).get();
+      if (converted.rejection) continue;
       // An image of the earlier dataset leaves its split only if no new one can.
-      const bool is_ideal = j < rare.in_train || !outcome.reused;
+      const bool is_ideal = j < rare.in_train || !converted.reused;
       if (is_ideal || !has_good) rare.chosen = j;
       if (is_ideal) return;
       has_good = true;
@@ -210,11 +211,6 @@ void RequireEveryClass(const Summary& summary, const Plan& plan) {
       "each class one name in all splits, and a training image",
       Counted(held_out.size(), "class", "classes"), dataset::ListNames(held_out),
       dataset::ListNames(trained)));
-}
-
-Error UntrainedError(const std::string& problem) {
-  return Error(ErrorKind::kData, "{}", problem)
-      .With({Giving("allow_untrained", "true", "a dataset from which these cannot be learned")});
 }
 
 void WarnOfLostClasses(const Summary& summary, Plan& plan) {

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "shardline/base/error.h"
-#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/plan.h"
+#include "shardline/pack/planning/summary.h"
 
 namespace shardline::pack {
 
@@ -22,9 +23,6 @@ std::vector<std::string> UntrainedClasses(const Summary& summary, const Plan& pl
 
 // Throws kData if a class that the source has would not be learned.
 void RequireEveryClass(const Summary& summary, const Plan& plan);
-
-// The error that `problem` is, with the way past it.
-Error UntrainedError(const std::string& problem);
 
 void WarnOfLostClasses(const Summary& summary, Plan& plan);
 void WarnOfRenumbering(const Summary& summary, Plan& plan);

@@ -10,7 +10,7 @@
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/describe.h"
 #include "shardline/source/selection/exclusions.h"
-#include "shardline/source/selection/names.h"
+#include "shardline/source/text/names.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::pack {
@@ -146,11 +146,11 @@ struct CorrectionFile {
 class CorrectionChecker {
  public:
   CorrectionChecker(storage::Storage& storage, const Summary& summary, const EarlierPlan& earlier,
-                    source::Job job, Plan& plan)
+                    source::Settings settings, Plan& plan)
       : storage_(storage),
         summary_(summary),
         earlier_(earlier),
-        job_(std::move(job)),
+        settings_(std::move(settings)),
         plan_(plan),
         options_(plan.options.source) {}
 
@@ -249,13 +249,14 @@ class CorrectionChecker {
   }
 
   void ListAgain(IdleLines& idle) const {
-    source::Source source(storage_, options_, job_);
+    source::Source source(storage_, options_, settings_);
     std::mutex mutex;
-    const int at_once = source.overview().parts_hold_rows ? 4 : job_.ways;
+    const int at_once = source.overview().parts_hold_rows ? 4 : settings_.ways;
     ParallelFor(at_once, at_once, [&](std::size_t) {
       while (const auto part = source.NextPart()) {
         source::List(storage_, *part, [&](source::Entry&& entry) {
-          if (job_.progress != nullptr) job_.progress->Advance(0);  // It may be cancelled.
+          if (settings_.progress != nullptr)
+            settings_.progress->Advance(0);  // It may be cancelled.
           const std::scoped_lock lock(mutex);
           idle.See(entry);
         });
@@ -293,7 +294,7 @@ class CorrectionChecker {
   storage::Storage& storage_;
   const Summary& summary_;
   const EarlierPlan& earlier_;
-  const source::Job job_;
+  const source::Settings settings_;
   Plan& plan_;
   const source::Options& options_;
 };
@@ -301,10 +302,10 @@ class CorrectionChecker {
 }  // namespace
 
 void CheckCorrections(storage::Storage& storage, const Summary& summary, const EarlierPlan& earlier,
-                      source::Job job, Plan& plan) {
+                      source::Settings settings, Plan& plan) {
   const source::Options& options = plan.options.source;
-  job.ways = storage::Scheme(options.source).empty() ? 4 : 32;
-  CorrectionChecker checker(storage, summary, earlier, std::move(job), plan);
+  settings.ways = storage::Scheme(options.source).empty() ? 4 : 32;
+  CorrectionChecker checker(storage, summary, earlier, std::move(settings), plan);
   if (!options.exclude.empty()) {
     const source::Exclusions exclusions(storage, options);
     checker.CheckLines({"exclude", &source::Options::exclude, exclusions.images(), &exclusions});

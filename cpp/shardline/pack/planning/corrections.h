@@ -4,7 +4,9 @@
 
 #include <optional>
 
-#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/plan.h"
+#include "shardline/pack/planning/summary.h"
+#include "shardline/source/source.h"
 
 namespace shardline::pack {
 
@@ -17,6 +19,6 @@ struct EarlierPlan {
 // does not match, an image in both files, and a class that only --relabel has. A line may name an
 // image that has been deleted, which takes a second listing to tell. Sets `plan.vetted`.
 void CheckCorrections(storage::Storage& storage, const Summary& summary, const EarlierPlan& earlier,
-                      source::Job job, Plan& plan);
+                      source::Settings settings, Plan& plan);
 
 }  // namespace shardline::pack

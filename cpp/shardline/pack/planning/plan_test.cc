@@ -1,4 +1,5 @@
-#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/plan.h"
+#include "shardline/pack/planning/planner.h"
 
 #include <rapidcheck.h>
 

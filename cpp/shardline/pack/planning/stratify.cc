@@ -210,10 +210,4 @@ bool Stratify(const Summary& summary, Plan& plan) {
   return moved;
 }
 
-Split SplitByCuts(std::uint64_t hash, std::array<std::uint64_t, 2> cuts) {
-  const auto [test_end, validation_end] = cuts;
-  if (hash < test_end) return Split::kTest;
-  return hash < validation_end ? Split::kValidation : Split::kTrain;
-}
-
 }  // namespace shardline::pack

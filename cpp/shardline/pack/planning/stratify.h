@@ -5,7 +5,8 @@
 #include <array>
 #include <cstdint>
 
-#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/plan.h"
+#include "shardline/pack/planning/summary.h"
 
 namespace shardline::pack {
 
@@ -13,7 +14,5 @@ namespace shardline::pack {
 // image. Many small strata all round towards train, so on multi-label data they are rounded up or
 // down as keeps the overall shares and best balances each label. Returns whether that moved any.
 bool Stratify(const Summary& summary, Plan& plan);
-
-dataset::Split SplitByCuts(std::uint64_t hash, std::array<std::uint64_t, 2> cuts);
 
 }  // namespace shardline::pack

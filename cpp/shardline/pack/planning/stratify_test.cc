@@ -1,11 +1,12 @@
 #include "shardline/pack/planning/stratify.h"
+#include "shardline/pack/planning/planner.h"
 
 #include <cmath>
 #include <set>
 
 #include "shardline/base/random.h"
 #include "shardline/pack/committing/claim.h"
-#include "shardline/pack/planning/hashing.h"
+#include "shardline/pack/plan.h"
 #include "shardline/source/selection/exclusions.h"
 #include "shardline/storage/memory.h"
 #include "shardline/testing/helpers.h"
@@ -113,7 +114,7 @@ TEST_F(StratifyTest, AResumedPackKeepsItsCutsThoughExcludedImagesAreGone) {
   const Plan first = Planned();
   entries.resize(150);
   EXPECT_NE(Planned().cuts, first.cuts);
-  Claim(*store, first);
+  Begin(*store, first);
   EXPECT_EQ(Planned().cuts, first.cuts);
 }
 

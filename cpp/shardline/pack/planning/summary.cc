@@ -5,8 +5,9 @@
 #include "shardline/base/hash.h"
 #include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
-#include "shardline/pack/planning/hashing.h"
+#include "shardline/pack/plan.h"
 #include "shardline/source/listing/entry_codec.h"
+#include "shardline/source/listing/wire.h"
 #include "shardline/source/selection/exclusions.h"
 
 namespace shardline::pack {
@@ -65,28 +66,6 @@ void AddCandidate(Summary& summary, const source::Entry& entry, std::uint64_t ra
     }
     ours.Merge(one);
   }
-}
-
-Json CandidatesToJson(const std::map<std::string, Candidates>& candidates) {
-  Json json = Json::array();
-  for (const auto& [name, each] : candidates) {
-    Json best = Json::array();
-    for (const auto& [rank, entry] : each.best) best.push_back({rank, EscapeBytes(entry)});
-    json.push_back(Json::array({EscapeBytes(name), each.in_train, best}));
-  }
-  return json;
-}
-
-std::map<std::string, Candidates> CandidatesFromJson(const Json& json) {
-  std::map<std::string, Candidates> candidates;
-  for (const Json& item : json) {
-    Candidates& each = candidates[UnescapeBytes(item.at(0).get<std::string>())];
-    each.in_train = item.at(1);
-    for (const Json& image : item.at(2)) {
-      each.best.emplace_back(image.at(0), UnescapeBytes(image.at(1).get<std::string>()));
-    }
-  }
-  return candidates;
 }
 
 }  // namespace
@@ -190,63 +169,9 @@ Volume Summary::Images() const {
   return total;
 }
 
-std::string EncodeSummary(const Summary& summary) {
-  Json volumes = Json::array();
-  for (const Volume& split : summary.splits.values) volumes.push_back({split.images, split.bytes});
-  volumes.push_back({summary.stratified.images, summary.stratified.bytes});
-  return CompactJson({{"fingerprint", summary.fingerprint},
-                      {"volumes", volumes},
-                      {"classes", NamedValuesToJson(summary.classes)},
-                      {"multi_label", summary.multi_label},
-                      {"rejected", summary.rejected},
-                      {"ignored", summary.ignored},
-                      {"first_unusable", EscapeBytes(summary.first_unusable)},
-                      {"strata", NamedValuesToJson(summary.strata)},
-                      {"excluded_strata", NamedValuesToJson(summary.excluded_strata)},
-                      {"class_numbers", NamedValuesToJson(summary.class_numbers)},
-                      {"group_splits", NamedValuesToJson(summary.group_splits)},
-                      {"sample", summary.sample.ToJson()},
-                      {"pictures", summary.pictures.ToJson()},
-                      {"lost_classes", NamedValuesToJson(summary.lost_classes)},
-                      {"first_unread", EscapeBytes(summary.first_unread)},
-                      {"unread_classes", NamedValuesToJson(summary.unread_classes)},
-                      {"candidates", CandidatesToJson(summary.candidates)},
-                      {"corrected", summary.corrected},
-                      {"first_contested", EscapeBytes(summary.first_contested)},
-                      {"old_labels", NamedValuesToJson(summary.old_labels)},
-                      {"new_labels", NamedValuesToJson(summary.new_labels)}});
-}
+std::string EncodeSummary(const Summary& summary) { return CompactJson(source::ToWire(summary)); }
 
 Summary DecodeSummary(std::string_view bytes) {
-  return ReadJson(bytes, "a listing's summary", [](const Json& json) {
-    const auto volume = [&](std::size_t i) {
-      const Json& pair = json.at("volumes").at(i);
-      return Volume{pair.at(0), pair.at(1)};
-    };
-    return Summary{.fingerprint = json.at("fingerprint"),
-                   .splits = {{volume(0), volume(1), volume(2)}},
-                   .classes = NamedValuesFromJson<std::uint64_t>(json.at("classes")),
-                   .multi_label = json.at("multi_label"),
-                   .rejected = json.at("rejected"),
-                   .ignored = json.at("ignored"),
-                   .first_unusable = UnescapeBytes(json.at("first_unusable").get<std::string>()),
-                   .stratified = volume(3),
-                   .strata = NamedValuesFromJson<std::vector<std::uint64_t>>(json.at("strata")),
-                   .excluded_strata =
-                       NamedValuesFromJson<std::vector<std::uint64_t>>(json.at("excluded_strata")),
-                   .class_numbers = NamedValuesFromJson<std::int64_t>(json.at("class_numbers")),
-                   .group_splits = NamedValuesFromJson<dataset::Split>(json.at("group_splits")),
-                   .sample = source::Sample::FromJson(json.at("sample")),
-                   .lost_classes = NamedValuesFromJson<std::uint64_t>(json.at("lost_classes")),
-                   .first_unread = UnescapeBytes(json.at("first_unread").get<std::string>()),
-                   .unread_classes = NamedValuesFromJson<std::uint64_t>(json.at("unread_classes")),
-                   .candidates = CandidatesFromJson(json.at("candidates")),
-                   .corrected = json.at("corrected"),
-                   .new_labels = NamedValuesFromJson<std::uint64_t>(json.at("new_labels")),
-                   .old_labels = NamedValuesFromJson<std::uint64_t>(json.at("old_labels")),
-                   .first_contested = UnescapeBytes(json.at("first_contested").get<std::string>()),
-                   .pictures = PictureSample::FromJson(json.at("pictures"))};
-  });
+  return ReadJson(bytes, "a listing's summary", source::FromWire<Summary>);
 }
-
 }  // namespace shardline::pack

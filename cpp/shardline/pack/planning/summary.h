@@ -7,25 +7,16 @@
 #include <string_view>
 #include <vector>
 
+#include <tuple>
 #include "shardline/dataset/format/manifest.h"
 #include "shardline/pack/options.h"
-#include "shardline/pack/writing/picture_sample.h"
+#include "shardline/pack/plan.h"
+#include "shardline/pack/planning/picture_sample.h"
 #include "shardline/source/entry.h"
 #include "shardline/source/listing/sample.h"
 #include "shardline/source/selection/relabelling.h"
 
 namespace shardline::pack {
-
-struct Volume {
-  std::uint64_t images = 0;
-  std::uint64_t bytes = 0;
-
-  void Add(const Volume& more) {
-    images += more.images;
-    bytes += more.bytes;
-  }
-  bool operator==(const Volume&) const = default;
-};
 
 // The images by which a class may come to be in train.
 struct Candidates {
@@ -40,6 +31,8 @@ struct Candidates {
   bool Wants(std::uint64_t rank) const;
   void Merge(const Candidates& other);
   bool operator==(const Candidates&) const = default;
+
+  auto Fields() { return std::tie(in_train, best); }
 };
 
 std::uint64_t HashOfKey(const source::ImageKey& key);
@@ -87,6 +80,13 @@ struct Summary {
 
   Volume Images() const;
   bool operator==(const Summary&) const = default;
+
+  auto Fields() {
+    return std::tie(fingerprint, splits.values, classes, multi_label, rejected, ignored,
+                    first_unusable, stratified, strata, excluded_strata, class_numbers,
+                    group_splits, sample, lost_classes, first_unread, unread_classes, candidates,
+                    corrected, new_labels, old_labels, first_contested, pictures);
+  }
 };
 
 // For sending between workers. Not a stored format.

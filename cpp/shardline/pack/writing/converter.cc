@@ -9,7 +9,7 @@
 #include "shardline/dataset/format/image_record.h"
 #include "shardline/image/prepare/metadata.h"
 #include "shardline/image/prepare/prepare.h"
-#include "shardline/pack/writing/pixel_options.h"
+#include "shardline/pack/writing/reuse.h"
 #include "shardline/pack/writing/sources_file.h"
 #include "shardline/record/framing.h"
 #include "shardline/storage/paths/path.h"
@@ -17,16 +17,16 @@
 namespace shardline::pack {
 namespace {
 
-Outcome Rejected(const source::Entry& entry, std::string_view reason, std::string detail) {
+Converted Rejected(const source::Entry& entry, std::string_view reason, std::string detail) {
   return {.rejection = Rejection{entry.name, std::string(reason), std::move(detail)}};
 }
 
-Outcome Changed(const source::Entry& entry) {
+Converted Changed(const source::Entry& entry) {
   return Rejected(entry, kChangedReason, "it was changed or removed after it was listed");
 }
 
 // A failure that concerns this image alone is a rejection. Any other stops the job.
-Outcome RejectedOrThrow(const source::Entry& entry, const Error& error) {
+Converted RejectedOrThrow(const source::Entry& entry, const Error& error) {
   if (error.kind() == ErrorKind::kChanged || error.kind() == ErrorKind::kNotFound) {
     return Changed(entry);
   }
@@ -63,8 +63,8 @@ Converter::Converter(storage::Storage& storage, const Plan& plan)
   if (plan.reuses) earlier_.emplace(storage, plan);
 }
 
-std::future<Outcome> Converter::Start(source::Entry entry) {
-  std::optional<EarlierOutcome> earlier;
+std::future<Converted> Converter::Start(source::Entry entry) {
+  std::optional<EarlierInput> earlier;
   if (earlier_ && WorthReading(entry)) earlier = earlier_->Find(entry);
   std::future<std::string> read;
   if (!earlier) {
@@ -74,15 +74,16 @@ std::future<Outcome> Converter::Start(source::Entry entry) {
         {*earlier->records_file, *earlier->records_version, earlier->offset, earlier->size});
   }
   return pool_.Submit([this, earlier, entry = std::move(entry), read = std::move(read)]() mutable {
-    Outcome outcome =
+    Converted converted =
         earlier ? Reuse(entry, *earlier, std::move(read)) : Convert(entry, std::move(read));
-    outcome.sources_line = SourcesLine(entry, outcome.rejection, outcome.conversion, plan_.options);
-    return outcome;
+    converted.sources_line =
+        SourcesLine(entry, converted.rejection, converted.conversion, plan_.options);
+    return converted;
   });
 }
 
-Outcome Converter::Reuse(source::Entry& entry, const EarlierOutcome& earlier,
-                         std::future<std::string> read) {
+Converted Converter::Reuse(source::Entry& entry, const EarlierInput& earlier,
+                           std::future<std::string> read) {
   if (earlier.rejection != nullptr) return {.rejection = *earlier.rejection};
   try {
     std::string frame = read.get();
@@ -94,9 +95,9 @@ Outcome Converter::Reuse(source::Entry& entry, const EarlierOutcome& earlier,
       record.encoded = ToStore(
           std::span(frame).subspan(record.encoded.data() - frame.data(), record.encoded.size()),
           record.jpeg_index);
-      Outcome outcome = Label(entry, record, *earlier.conversion);
-      outcome.reused = true;
-      return outcome;
+      Converted converted = Label(entry, record, *earlier.conversion);
+      converted.reused = true;
+      return converted;
     }
   } catch (const Error& error) {
     const bool is_gone =
@@ -108,7 +109,7 @@ Outcome Converter::Reuse(source::Entry& entry, const EarlierOutcome& earlier,
   return Convert(entry, FetchImage(storage_, entry));
 }
 
-Outcome Converter::Convert(source::Entry& entry, std::future<std::string> read) {
+Converted Converter::Convert(source::Entry& entry, std::future<std::string> read) {
   if (entry.kind != source::EntryKind::kImage) return Rejected(entry, entry.reason, entry.detail);
   if (!WorthReading(entry)) {
     return Rejected(entry, "too_large",
@@ -127,18 +128,18 @@ Outcome Converter::Convert(source::Entry& entry, std::future<std::string> read) 
   }
 }
 
-Outcome Converter::MakeRecord(const source::Entry& entry, std::string file) {
+Converted Converter::MakeRecord(const source::Entry& entry, std::string file) {
   image::Prepared prepared =
       image::Prepare(std::move(file), PixelOptions(plan_.options), decoding_);
-  Outcome outcome = Label(entry,
-                          {.encoded = ToStore(prepared.encoded, prepared.jpeg_index),
-                           .format = prepared.format,
-                           .size = prepared.size,
-                           .channels = prepared.channels,
-                           .jpeg_index = prepared.jpeg_index},
-                          prepared.conversion);
-  outcome.losses = prepared.losses;
-  return outcome;
+  Converted converted = Label(entry,
+                              {.encoded = ToStore(prepared.encoded, prepared.jpeg_index),
+                               .format = prepared.format,
+                               .size = prepared.size,
+                               .channels = prepared.channels,
+                               .jpeg_index = prepared.jpeg_index},
+                              prepared.conversion);
+  converted.losses = prepared.losses;
+  return converted;
 }
 
 std::string_view Converter::ToStore(std::span<char> encoded, std::string_view jpeg_index) const {
@@ -147,8 +148,8 @@ std::string_view Converter::ToStore(std::span<char> encoded, std::string_view jp
 }
 
 // Frames the record's image under the entry's name and labels.
-Outcome Converter::Label(const source::Entry& entry, dataset::ImageRecord record,
-                         std::string_view conversion) const {
+Converted Converter::Label(const source::Entry& entry, dataset::ImageRecord record,
+                           std::string_view conversion) const {
   record.filename = entry.name;
   record.labels.clear();
   record.label_names.clear();

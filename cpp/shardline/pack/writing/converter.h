@@ -13,17 +13,13 @@
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/format/image_record.h"
 #include "shardline/pack/committing/receipt.h"
-#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/plan.h"
 #include "shardline/pack/writing/reuse.h"
 
 namespace shardline::pack {
 
-// Reasons that lie in the moment rather than in the file, so that a later run may do better.
-inline constexpr std::string_view kChangedReason = "changed";
-inline constexpr std::string_view kUnreadableReason = "unreadable";
-
 // A framed record, or why there is none.
-struct Outcome {
+struct Converted {
   std::optional<Rejection> rejection;
   std::string frame;
   std::vector<std::int64_t> labels;
@@ -45,17 +41,17 @@ class Converter {
   Converter(storage::Storage& storage, const Plan& plan);
 
   // Starts fetching at once. The future throws what must stop the job, such as a failed read.
-  std::future<Outcome> Start(source::Entry entry);
+  std::future<Converted> Start(source::Entry entry);
 
   int threads() const { return threads_; }
 
  private:
-  Outcome Convert(source::Entry& entry, std::future<std::string> read);
-  Outcome MakeRecord(const source::Entry& entry, std::string file);
-  Outcome Reuse(source::Entry& entry, const EarlierOutcome& earlier, std::future<std::string> read);
+  Converted Convert(source::Entry& entry, std::future<std::string> read);
+  Converted MakeRecord(const source::Entry& entry, std::string file);
+  Converted Reuse(source::Entry& entry, const EarlierInput& earlier, std::future<std::string> read);
   std::string_view ToStore(std::span<char> encoded, std::string_view jpeg_index) const;
-  Outcome Label(const source::Entry& entry, dataset::ImageRecord record,
-                std::string_view conversion) const;
+  Converted Label(const source::Entry& entry, dataset::ImageRecord record,
+                  std::string_view conversion) const;
 
   storage::Storage& storage_;
   const Plan& plan_;

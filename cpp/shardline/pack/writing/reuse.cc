@@ -11,9 +11,8 @@
 #include "shardline/dataset/format/image_record.h"
 #include "shardline/dataset/reading/reader.h"
 #include "shardline/image/prepare/prepare.h"
-#include "shardline/pack/planning/hashing.h"
-#include "shardline/pack/writing/picture_sample.h"
-#include "shardline/pack/writing/pixel_options.h"
+#include "shardline/pack/plan.h"
+#include "shardline/pack/writing/reuse.h"
 #include "shardline/pack/writing/sources_file.h"
 #include "shardline/source/selection/exclusions.h"
 #include "shardline/storage/objects.h"
@@ -84,6 +83,11 @@ std::vector<std::string> ChangedIds(const std::vector<std::string>& before,
 
 }  // namespace
 
+bool IsNamedJpeg(std::string_view name) {
+  const std::string end = AsciiLower(name.substr(name.rfind('.') + 1));
+  return end == "jpg" || end == "jpeg";
+}
+
 void PlanReuse(storage::Storage& storage, Plan& plan) {
   if (plan.options.reuse.empty()) return;
   const dataset::Dataset earlier = dataset::Open(storage, plan.options.reuse);
@@ -129,7 +133,7 @@ struct EarlierDataset::Shard {
   std::string records_version;
   std::set<std::string> conversions;
   std::vector<Rejection> rejections;
-  std::vector<std::pair<std::uint64_t, EarlierOutcome>> outcomes;  // Sorted by InputKey.
+  std::vector<std::pair<std::uint64_t, EarlierInput>> inputs;  // Sorted by InputKey.
 };
 
 EarlierDataset::EarlierDataset(storage::Storage& storage, const Plan& plan)
@@ -146,7 +150,7 @@ EarlierDataset::EarlierDataset(storage::Storage& storage, const Plan& plan)
 
 EarlierDataset::~EarlierDataset() = default;
 
-std::optional<EarlierOutcome> EarlierDataset::Find(const source::Entry& entry) {
+std::optional<EarlierInput> EarlierDataset::Find(const source::Entry& entry) {
   const std::uint64_t place = PlaceHash(entry, earlier_plan_.options);
   const std::uint64_t key = InputKey(entry.name, entry.size, entry.version,
                                      source::OriginOf(entry.split, plan_.options.source));
@@ -159,9 +163,9 @@ std::optional<EarlierOutcome> EarlierDataset::Find(const source::Entry& entry) {
     const dataset::ShardId id{split, static_cast<std::uint32_t>(ScaleHash(place, count)), count};
     Shard& shard = shards_[split][id.index];
     std::call_once(shard.loaded, [&] { Load(id, shard); });
-    const auto found = std::ranges::lower_bound(shard.outcomes, key, {},
+    const auto found = std::ranges::lower_bound(shard.inputs, key, {},
                                                 [](const auto& pair) { return pair.first; });
-    if (found != shard.outcomes.end() && found->first == key) return found->second;
+    if (found != shard.inputs.end() && found->first == key) return found->second;
   }
   return std::nullopt;
 }
@@ -189,34 +193,34 @@ void EarlierDataset::Load(const dataset::ShardId& id, Shard& shard) const {
 
     std::size_t records = 0;
     std::size_t rejections = 0;
-    ReadSourcesLines(sources, id.SourcesFile(), [&](const SourceOutcome& input) {
-      EarlierOutcome outcome;
+    ReadSourcesLines(sources, id.SourcesFile(), [&](const InputLine& input) {
+      EarlierInput before;
       if (!input.rejected && ++records < offsets.size()) {
-        outcome = {&shard.records_file, offsets[records - 1],
-                   static_cast<std::uint32_t>(offsets[records] - offsets[records - 1]),
-                   &*shard.conversions.insert(input.reason).first};
-        outcome.records_version = &shard.records_version;
-        outcome.screened = receipt.screened;
+        before = {&shard.records_file, offsets[records - 1],
+                  static_cast<std::uint32_t>(offsets[records] - offsets[records - 1]),
+                  &*shard.conversions.insert(input.reason).first};
+        before.records_version = &shard.records_version;
+        before.screened = receipt.screened;
       } else if (input.rejected && rejections++ < shard.rejections.size()) {
-        outcome.rejection = &shard.rejections[rejections - 1];
+        before.rejection = &shard.rejections[rejections - 1];
         // Floating-point samples without a range had this reason.
         const bool is_outdated = !receipt.screened && input.reason == image::reason::kUnsupported;
-        if (outcome.rejection->name != input.name || !LiesInTheBytes(input.reason) || is_outdated ||
-            MayBeReadNow(*outcome.rejection, receipt.build)) {
+        if (before.rejection->name != input.name || !LiesInTheBytes(input.reason) || is_outdated ||
+            MayBeReadNow(*before.rejection, receipt.build)) {
           return;
         }
       } else {
         return;
       }
-      shard.outcomes.emplace_back(InputKey(input.name, input.size, input.version, input.origin),
-                                  outcome);
+      shard.inputs.emplace_back(InputKey(input.name, input.size, input.version, input.origin),
+                                before);
     });
   } catch (const Error& error) {
     // What the earlier dataset has lost comes from the source.
     if (error.kind() != ErrorKind::kData && error.kind() != ErrorKind::kNotFound) throw;
-    shard.outcomes.clear();
+    shard.inputs.clear();
   }
-  std::ranges::sort(shard.outcomes, {}, [](const auto& pair) { return pair.first; });
+  std::ranges::sort(shard.inputs, {}, [](const auto& pair) { return pair.first; });
 }
 
 }  // namespace shardline::pack

@@ -10,10 +10,21 @@
 
 #include "shardline/dataset/dataset.h"
 #include "shardline/dataset/format/image_record.h"
+#include "shardline/image/prepare/prepare.h"
 #include "shardline/pack/committing/receipt.h"
-#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/options.h"
+#include "shardline/pack/plan.h"
 
 namespace shardline::pack {
+
+// The only way from an option to the pixels. --reuse compares the results, so it misses none.
+inline image::PrepareOptions PixelOptions(const Options& options) {
+  return {.resize = options.resize.value_or(0),
+          .format = options.format,
+          .quality = options.quality,
+          .baseline = options.progressive == Progressive::kBaseline,
+          .rendering = options.rendering};
+}
 
 // Sets `plan.reuses`, and warns if nothing can be reused or class ids change. Throws if
 // `plan.options.reuse` is not a finished dataset.
@@ -23,7 +34,7 @@ void PlanReuse(storage::Storage& storage, Plan& plan);
 bool MayBeRuined(const dataset::ImageRecord& record, std::string_view conversion);
 
 // What became of an input in the earlier dataset: a record there, or a rejection.
-struct EarlierOutcome {
+struct EarlierInput {
   const std::string* records_file = nullptr;
   std::uint64_t offset = 0;
   std::uint32_t size = 0;
@@ -43,7 +54,7 @@ class EarlierDataset {
   const dataset::Manifest& manifest() const { return dataset_.manifest; }
 
   // Nothing unless the same name, size and version were packed. The result points into this.
-  std::optional<EarlierOutcome> Find(const source::Entry& entry);
+  std::optional<EarlierInput> Find(const source::Entry& entry);
 
   // Throws kChanged if another dataset has taken its place.
   void RequireUnchanged() const;
@@ -59,5 +70,9 @@ class EarlierDataset {
   const Plan earlier_plan_;
   dataset::PerSplit<std::vector<Shard>> shards_;
 };
+
+// A JPEG has no depth, bands or transparency to lose. Only its content makes a file one, so the
+// name serves to save work, and never decides what is stored.
+bool IsNamedJpeg(std::string_view name);
 
 }  // namespace shardline::pack

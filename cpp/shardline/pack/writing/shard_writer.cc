@@ -15,7 +15,7 @@
 #include "shardline/pack/committing/claim.h"
 #include "shardline/pack/committing/journal.h"
 #include "shardline/pack/committing/shard_files.h"
-#include "shardline/pack/planning/hashing.h"
+#include "shardline/pack/plan.h"
 #include "shardline/record/framing.h"
 #include "shardline/storage/objects.h"
 
@@ -32,17 +32,17 @@ void SortIntoPlaces(std::vector<source::Entry>& entries, const Options& options)
   });
 }
 
-void AddRecord(const Outcome& outcome, Receipt& receipt) {
+void AddRecord(const Converted& converted, Receipt& receipt) {
   ++receipt.shard.records;
-  receipt.reused += outcome.reused ? 1 : 0;
-  receipt.unindexed += outcome.unindexed ? 1 : 0;
-  receipt.losses.Add(outcome.losses);
-  receipt.shard.size += outcome.frame.size();
-  for (const std::int64_t label : outcome.labels) ++receipt.class_counts[label];
-  receipt.labels += fmt::format("{} ", fmt::join(outcome.labels, ","));
-  if (!outcome.conversion.empty()) ++receipt.converted[std::string(outcome.conversion)];
-  receipt.total_width += outcome.size.width;
-  receipt.total_height += outcome.size.height;
+  receipt.reused += converted.reused ? 1 : 0;
+  receipt.unindexed += converted.unindexed ? 1 : 0;
+  receipt.losses.Add(converted.losses);
+  receipt.shard.size += converted.frame.size();
+  for (const std::int64_t label : converted.labels) ++receipt.class_counts[label];
+  receipt.labels += fmt::format("{} ", fmt::join(converted.labels, ","));
+  if (!converted.conversion.empty()) ++receipt.converted[std::string(converted.conversion)];
+  receipt.total_width += converted.size.width;
+  receipt.total_height += converted.size.height;
 }
 
 // Whether a shard that an earlier release finished holds metadata, or perhaps a ruined picture.
@@ -161,18 +161,18 @@ Receipt ShardWriter::WriteAfresh(const dataset::ShardId& shard,
   const auto records = storage_.Create(plan_.PathOf(shard.RecordsFile()));
   std::string index;
   std::string sources;
-  ConvertInOrder(entries, [&](Outcome&& outcome) {
-    sources += outcome.sources_line;
-    if (outcome.rejection) {
-      receipt.rejections.push_back(*std::move(outcome.rejection));
+  ConvertInOrder(entries, [&](Converted&& converted) {
+    sources += converted.sources_line;
+    if (converted.rejection) {
+      receipt.rejections.push_back(*std::move(converted.rejection));
       Count(receipt);
     } else {
-      records->Append(outcome.frame);
-      dataset::AppendIndexLine(index, receipt.shard.size, outcome.frame.size());
-      AddRecord(outcome, receipt);
-      if (outcome.losses.wide > 0) {
+      records->Append(converted.frame);
+      dataset::AppendIndexLine(index, receipt.shard.size, converted.frame.size());
+      AddRecord(converted, receipt);
+      if (converted.losses.wide > 0) {
         const std::scoped_lock lock(mutex_);
-        limit_.Notice(outcome.losses);
+        limit_.Notice(converted.losses);
       }
     }
     progress_.Advance(1);
@@ -196,12 +196,12 @@ Receipt ShardWriter::WriteAfresh(const dataset::ShardId& shard,
 }
 
 void ShardWriter::ConvertInOrder(const std::vector<source::Entry>& entries,
-                                 const std::function<void(Outcome&&)>& emit) {
+                                 const std::function<void(Converted&&)>& emit) {
   // Enough files to hide a bucket's latency, and enough bytes to give each thread a large photo.
   const std::size_t most_files = std::max(256, 4 * converter_.threads());
   const std::uint64_t most_bytes = std::max<std::uint64_t>(4, converter_.threads()) * (16 << 20);
 
-  std::deque<std::future<Outcome>> window;
+  std::deque<std::future<Converted>> window;
   std::uint64_t window_bytes = 0;
   auto next = entries.begin();
   for (const source::Entry& entry : entries) {

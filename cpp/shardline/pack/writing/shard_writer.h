@@ -11,7 +11,7 @@
 
 #include "shardline/base/progress.h"
 #include "shardline/pack/committing/receipt.h"
-#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/plan.h"
 #include "shardline/pack/writing/converter.h"
 
 namespace shardline::pack {
@@ -33,7 +33,7 @@ class ShardWriter {
   std::optional<Receipt> KeepOrClear(const dataset::ShardId& shard);
   Receipt WriteAfresh(const dataset::ShardId& shard, const std::vector<source::Entry>& entries);
   void ConvertInOrder(const std::vector<source::Entry>& entries,
-                      const std::function<void(Outcome&&)>& emit);
+                      const std::function<void(Converted&&)>& emit);
   void Count(const Receipt& receipt);
 
   storage::Storage& storage_;

@@ -8,8 +8,7 @@
 #include <string_view>
 
 #include "shardline/pack/committing/receipt.h"
-#include "shardline/pack/listing/entry_store.h"
-#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/plan.h"
 
 namespace shardline::pack {
 
@@ -17,7 +16,7 @@ std::string SourcesLine(const source::Entry& entry, const std::optional<Rejectio
                         std::string_view conversion, const Options& options);
 
 // A line, read back.
-struct SourceOutcome {
+struct InputLine {
   std::string name;
   std::uint64_t size = 0;
   std::string version;
@@ -28,11 +27,6 @@ struct SourceOutcome {
 
 // Throws kData, naming `path`, for a malformed line.
 void ReadSourcesLines(std::string_view text, std::string_view path,
-                      const std::function<void(const SourceOutcome&)>& visit);
-
-// "2 files added, such as a.jpg; 1 file changed, such as b.jpg", between what a finished dataset
-// was packed from and `listed`. Empty when no file differs.
-std::string DescribeInputChanges(storage::Storage& storage, const Plan& saved,
-                                 const std::string& folder, const EntryStore& listed);
+                      const std::function<void(const InputLine&)>& visit);
 
 }  // namespace shardline::pack

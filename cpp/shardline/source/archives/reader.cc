@@ -11,8 +11,7 @@
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
 #include "shardline/image/image.h"
-#include "shardline/source/archives/seekable_object.h"
-#include "shardline/source/archives/tar_stream.h"
+#include "shardline/source/archives/streams.h"
 #include "shardline/source/text/encoding.h"
 #include "shardline/storage/paths/path.h"
 

@@ -7,8 +7,8 @@
 #include <optional>
 #include <string>
 
-#include "shardline/source/archives/names.h"
 #include "shardline/source/entry.h"
+#include "shardline/source/listing/archive_names.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::source {

@@ -39,7 +39,7 @@ std::optional<Slice> ArchiveRelay::NextSlice() {
   if (!waiting_.empty()) {
     auto node = waiting_.extract(waiting_.begin());
     std::ranges::sort(node.mapped());
-    slice.source = ObjectToJson(*node.key());
+    slice.file = *node.key();
     protozero::pbf_writer writer(slice.payload);
     for (const auto& [number, entry] : node.mapped()) {
       writer.add_uint64(kMemberNumber, number);
@@ -56,7 +56,7 @@ std::optional<Slice> ArchiveRelay::NextSlice() {
 void ArchiveRelay::List(storage::Storage& storage, const Slice& slice,
                         const std::function<void(Entry&&)>& emit) {
   std::optional<ArchiveReader> archive;
-  if (!slice.source.is_null()) archive.emplace(storage, ObjectFromJson(slice.source));
+  if (slice.file) archive.emplace(storage, *slice.file);
   std::optional<std::uint64_t> reached;
   Entry image;  // Links make several entries of one member.
   for (protozero::pbf_reader reader(slice.payload); reader.next();) {

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "shardline/source/archives/view.h"
-#include "shardline/source/part.h"
+#include "shardline/source/listing/part.h"
 
 namespace shardline::source {
 

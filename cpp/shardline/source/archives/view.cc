@@ -13,8 +13,8 @@
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/source/archives/webdataset.h"
 #include "shardline/source/listing/reading_stage.h"
-#include "shardline/source/selection/names.h"
-#include "shardline/source/selection/pattern.h"
+#include "shardline/source/text/names.h"
+#include "shardline/source/text/pattern.h"
 #include "shardline/storage/paths/glob.h"
 #include "shardline/storage/paths/path.h"
 

@@ -1,4 +1,4 @@
-// WebDataset shards, with a part for each: 1.jpg and 1.cls, side by side, are one sample.
+// WebDataset shards: 1.jpg and 1.cls, side by side, are one sample.
 
 #include "shardline/source/archives/webdataset.h"
 
@@ -6,13 +6,13 @@
 #include <deque>
 #include <utility>
 
+#include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 #include "shardline/source/archives/reader.h"
-#include "shardline/source/driver.h"
 #include "shardline/source/labels/parsing/columns.h"
-#include "shardline/source/selection/names.h"
-#include "shardline/source/selection/pattern.h"
 #include "shardline/source/text/lines.h"
+#include "shardline/source/text/names.h"
+#include "shardline/source/text/pattern.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
@@ -107,46 +107,6 @@ class SampleReader {
   std::optional<Member> next_;
 };
 
-class WebDatasetDriver final : public Driver {
- public:
-  explicit WebDatasetDriver(Context& context) : context_(context) {}
-
-  std::optional<std::string> Add(const Location& location) override {
-    // The view has made folders of all other archives.
-    if (context_.archives.Holds(location.path + "/")) return std::nullopt;
-    const std::vector<storage::ObjectInfo> shards = ArchivesAt(context_.storage, location.path);
-    if (shards.empty()) return std::nullopt;
-    context_.RefuseIfInDataset(shards.front().path);
-    const std::size_t folder = SharedFolder(shards.front().path, shards.back().path).size();
-    for (const storage::ObjectInfo& shard : shards) {
-      const auto split = location.split ? location.split : SplitInName(shard.path.substr(folder));
-      slices_.push_back({{{"shard", ObjectToJson(shard)}, {"split", SplitToJson(split)}}});
-      bytes_ += shard.size;
-    }
-    return Counted(shards.size(), "WebDataset shard");
-  }
-
-  bool empty() const override { return slices_.empty(); }
-
-  Extent extent() const override { return {.bytes = bytes_}; }
-
-  std::optional<Slice> NextSlice() override { return TakeFirst(slices_); }
-
-  static void List(storage::Storage& storage, const Options& options, const Slice& slice,
-                   const std::function<void(Entry&&)>& emit) {
-    SampleReader samples(storage, ObjectFromJson(slice.source.at("shard")), options);
-    for (std::vector<Entry> entries; !(entries = samples.Next()).empty();) {
-      entries[0].split = SplitFromJson(slice.source.at("split"));
-      for (Entry& entry : entries) emit(std::move(entry));
-    }
-  }
-
- private:
-  Context& context_;
-  std::deque<Slice> slices_;
-  std::uint64_t bytes_ = 0;
-};
-
 }  // namespace
 
 bool IsWebDataset(storage::Storage& storage, const storage::ObjectInfo& archive,
@@ -162,10 +122,13 @@ bool IsWebDataset(storage::Storage& storage, const storage::ObjectInfo& archive,
   return false;
 }
 
-extern const Kind kWebDataset = {.singular = "WebDataset shards",
-                                 .plural = "WebDataset shards",
-                                 .flags = {"image_key", "label_key"},
-                                 .open = OpenDriver<WebDatasetDriver>,
-                                 .list = WebDatasetDriver::List};
-
+void ListWebDataset(storage::Storage& storage, const storage::ObjectInfo& shard,
+                    std::optional<dataset::Split> split, const Options& options,
+                    const std::function<void(Entry&&)>& emit) {
+  SampleReader samples(storage, shard, options);
+  for (std::vector<Entry> entries; !(entries = samples.Next()).empty();) {
+    entries[0].split = split;
+    for (Entry& entry : entries) emit(std::move(entry));
+  }
+}
 }  // namespace shardline::source

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include "shardline/source/entry.h"
 #include "shardline/source/options.h"
 #include "shardline/storage/storage.h"
 
@@ -9,4 +11,7 @@ namespace shardline::source {
 bool IsWebDataset(storage::Storage& storage, const storage::ObjectInfo& archive,
                   const Options& options);
 
+void ListWebDataset(storage::Storage& storage, const storage::ObjectInfo& shard,
+                    std::optional<dataset::Split> split, const Options& options,
+                    const std::function<void(Entry&&)>& emit);
 }  // namespace shardline::source

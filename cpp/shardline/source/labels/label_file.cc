@@ -12,8 +12,8 @@
 #include "shardline/source/labels/matching/search.h"
 #include "shardline/source/listing/lister.h"
 #include "shardline/source/listing/reading_stage.h"
-#include "shardline/source/selection/names.h"
-#include "shardline/source/selection/pattern.h"
+#include "shardline/source/text/names.h"
+#include "shardline/source/text/pattern.h"
 #include "shardline/storage/paths/glob.h"
 #include "shardline/storage/paths/path.h"
 

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <tuple>
 #include "shardline/base/progress.h"
 #include "shardline/source/labels/parsing/rows.h"
 #include "shardline/source/options.h"
@@ -28,6 +29,8 @@ struct LabelFile {
   std::uint64_t most_rows = UINT64_MAX;      // A trial reads no more.
   bool misses_root = false;                  // Its first images are not where their paths say.
   std::optional<dataset::Split> named_split = {};  // By its own name, for rows that give none.
+
+  auto Fields() { return std::tie(object, root, base, split, split_folders, layout); }
 };
 
 // Groups only steer images into splits, so a file for validation or test needs none. Nor need

@@ -13,8 +13,7 @@
 #include "shardline/base/text/text.h"
 #include "shardline/source/labels/matching/label_sorter.h"
 #include "shardline/source/labels/matching/locate.h"
-#include "shardline/source/part.h"
-#include "shardline/source/selection/names.h"
+#include "shardline/source/text/names.h"
 
 namespace shardline::source {
 namespace {
@@ -212,49 +211,6 @@ void ListRows(storage::Storage& storage, const LabelSource& source, std::span<co
 void ListSortedRows(storage::Storage& storage, const LabelSource& source, std::string block,
                     const std::function<void(Entry&&)>& emit) {
   ListRows(storage, source, DecodeRows(std::move(block), source), emit);
-}
-
-void ListLabelled(storage::Storage& storage, const LabelSource& source, const Options& options,
-                  const NameRange& range, const std::function<void(Entry&&)>& emit) {
-  LabelSorter sorter;
-  for (const LabelFile& file : source.files) sorter.Add(storage, file, options, range);
-  while (std::optional<SortedRows> rows = sorter.Next(1)) {
-    ListSortedRows(storage, source, std::move(rows->block), emit);
-  }
-}
-
-Json ToJson(const LabelSource& source) {
-  Json json = {{"files", Json::array()},
-               {"folders", Json::array()},
-               {"multi_label", source.multi_label},
-               {"negatives", source.negatives},
-               {"whole_labels", source.whole_labels}};
-  for (const LabelFile& file : source.files) {
-    json["files"].push_back({{"object", ObjectToJson(file.object)},
-                             {"root", EscapeBytes(file.root)},
-                             {"base", EscapeBytes(file.base)},
-                             {"split", SplitToJson(file.split)},
-                             {"split_folders", file.split_folders},
-                             {"layout", EscapeBytes(file.layout)}});
-  }
-  for (const FolderSource& folder : source.folders) json["folders"].push_back(ToJson(folder));
-  return json;
-}
-
-LabelSource LabelSourceFromJson(const Json& json) {
-  LabelSource source{.multi_label = json.at("multi_label"),
-                     .negatives = json.at("negatives"),
-                     .whole_labels = json.value("whole_labels", false)};
-  for (const Json& file : json.at("files")) {
-    source.files.push_back({ObjectFromJson(file.at("object")), BytesFromJson(file.at("root")),
-                            BytesFromJson(file.at("base")), SplitFromJson(file.at("split")),
-                            file.at("split_folders")});
-    source.files.back().layout = BytesFromJson(file.at("layout"));
-  }
-  for (const Json& folder : json.at("folders")) {
-    source.folders.push_back(FolderSourceFromJson(folder));
-  }
-  return source;
 }
 
 }  // namespace shardline::source

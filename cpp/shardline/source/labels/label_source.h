@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "shardline/base/json/json_fwd.h"
+#include <tuple>
 #include "shardline/source/entry.h"
-#include "shardline/source/folders/reader.h"
 #include "shardline/source/labels/label_file.h"
+#include "shardline/source/listing/folder_reader.h"
 #include "shardline/source/listing/ranges.h"
 #include "shardline/source/options.h"
 #include "shardline/storage/storage.h"
@@ -21,17 +21,12 @@ struct LabelSource {
   bool multi_label = false;
   std::string negatives = {};  // The option.
   bool whole_labels = false;   // 1.0 is the class 1.
-};
 
-Json ToJson(const LabelSource& source);
-LabelSource LabelSourceFromJson(const Json& json);
+  auto Fields() { return std::tie(files, folders, multi_label, negatives, whole_labels); }
+};
 
 // Emits an entry for each image in a block of a LabelSorter's.
 void ListSortedRows(storage::Storage& storage, const LabelSource& source, std::string block,
                     const std::function<void(Entry&&)>& emit);
-
-// The same for the rows whose key is in `range`, at the cost of reading every file through.
-void ListLabelled(storage::Storage& storage, const LabelSource& source, const Options& options,
-                  const NameRange& range, const std::function<void(Entry&&)>& emit);
 
 }  // namespace shardline::source

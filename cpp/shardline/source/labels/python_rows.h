@@ -4,11 +4,8 @@
 // images that came as bytes lie end to end in another file beside it.
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
-
-#include "shardline/base/json/json_fwd.h"
 
 namespace shardline::source {
 
@@ -23,8 +20,5 @@ struct StoredImage {
 inline bool HoldsPythonRows(std::string_view path) { return path.ends_with("/shardline-rows"); }
 
 inline std::string ImagesOfPythonRows(const std::string& path) { return path + ".images"; }
-
-// Removes the key that says where a row's image is, if it has that key.
-std::optional<StoredImage> TakeStoredImage(Json& row);
 
 }  // namespace shardline::source

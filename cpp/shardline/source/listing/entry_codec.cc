@@ -96,4 +96,17 @@ Entry DecodeEntry(std::string_view bytes) {
   return entry;
 }
 
+void AddToBatch(std::string& batch, const Entry& entry) {
+  protozero::pbf_writer(batch).add_bytes(1, EncodeEntry(entry));
+}
+
+std::vector<Entry> DecodeBatch(std::string_view batch) {
+  std::vector<Entry> entries;
+  for (protozero::pbf_reader reader(batch.data(), batch.size()); reader.next();) {
+    const protozero::data_view entry = reader.get_view();
+    entries.push_back(DecodeEntry({entry.data(), entry.size()}));
+  }
+  return entries;
+}
+
 }  // namespace shardline::source

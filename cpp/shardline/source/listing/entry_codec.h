@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include <vector>
 #include "shardline/source/entry.h"
 
 namespace shardline::source {
@@ -12,4 +13,7 @@ namespace shardline::source {
 std::string EncodeEntry(const Entry& entry);
 Entry DecodeEntry(std::string_view bytes);
 
+// A batch is entries end to end, so batches joined are a batch, and so is the empty string.
+void AddToBatch(std::string& batch, const Entry& entry);
+std::vector<Entry> DecodeBatch(std::string_view batch);
 }  // namespace shardline::source

@@ -2,9 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <protozero/pbf_reader.hpp>
-#include <protozero/pbf_writer.hpp>
-
 #include <algorithm>
 #include <iterator>
 #include <utility>
@@ -14,8 +11,7 @@
 #include "shardline/base/text/text.h"
 #include "shardline/source/listing/entry_codec.h"
 #include "shardline/source/listing/lister.h"
-#include "shardline/source/review/doubts.h"
-#include "shardline/source/selection/names.h"
+#include "shardline/source/text/names.h"
 
 namespace shardline::source {
 namespace {
@@ -182,16 +178,6 @@ void Join::ReconcileImages(Mention& kept, const Mention& other) const {
   std::vector<std::string> labels;
   std::ranges::set_union(entry.labels, again.labels, std::back_inserter(labels));
   entry.labels = std::move(labels);
-}
-
-void Join::Append(const Entry& entry, Slice& slice) {
-  protozero::pbf_writer(slice.payload).add_bytes(1, EncodeEntry(entry));
-}
-
-void Join::List(const Slice& slice, const std::function<void(Entry&&)>& emit) {
-  for (protozero::pbf_reader reader(slice.payload); reader.next();) {
-    emit(DecodeEntry(reader.get_bytes()));
-  }
 }
 
 }  // namespace shardline::source

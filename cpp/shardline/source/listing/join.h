@@ -13,9 +13,9 @@
 #include <vector>
 
 #include "shardline/source/entry.h"
-#include "shardline/source/part.h"
-#include "shardline/source/selection/pattern.h"
+#include "shardline/source/options.h"
 #include "shardline/source/sorting/sorter.h"
+#include "shardline/source/text/pattern.h"
 
 namespace shardline::source {
 
@@ -39,10 +39,6 @@ class Join {
   // Each file under the name that its earliest source gives it; nothing at the end. Throws kData
   // where sources differ on its split or group. Nothing may be added after it.
   std::optional<Mention> Next();
-
-  // Adds an entry to the payload of a part, which List gives back.
-  static void Append(const Entry& entry, Slice& slice);
-  static void List(const Slice& slice, const std::function<void(Entry&&)>& emit);
 
  private:
   void ReadNextFile();

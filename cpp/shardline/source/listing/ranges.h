@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <tuple>
 #include "shardline/storage/storage.h"
 
 namespace shardline::source {
@@ -14,6 +15,8 @@ struct NameRange {
   std::string end = {};
 
   bool Holds(const std::string& name) const { return name >= start && (end.empty() || name < end); }
+
+  auto Fields() { return std::tie(start, end); }
 };
 
 // At most `count` ranges that hold every name once, bounded by evenly chosen `samples`.

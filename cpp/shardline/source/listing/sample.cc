@@ -3,10 +3,9 @@
 #include <algorithm>
 
 #include "shardline/base/hash.h"
-#include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
-#include "shardline/source/archives/names.h"
-#include "shardline/source/selection/names.h"
+#include "shardline/source/listing/archive_names.h"
+#include "shardline/source/text/names.h"
 
 namespace shardline::source {
 namespace {
@@ -22,21 +21,6 @@ bool MayHoldLabelsByName(const std::string& name) {
   const std::string extension = ExtensionOf(name);
   if (extension == "txt") return AsciiLower(name).find("label") != std::string::npos;
   return kExtensions.find(" " + extension + " ") != std::string_view::npos;
-}
-
-Json SampledFilesToJson(const std::set<Sample::File>& files) {
-  Json json = Json::array();
-  for (const Sample::File& file : files) json.push_back(NamesToJson({file.name, file.path}));
-  return json;
-}
-
-std::set<Sample::File> SampledFilesFromJson(const Json& json) {
-  std::set<Sample::File> files;
-  for (const Json& file : json) {
-    const std::vector<std::string> names = NamesFromJson(file);
-    KeepFile(files, names.at(0), names.at(1));
-  }
-  return files;
 }
 
 }  // namespace
@@ -75,26 +59,6 @@ std::vector<Sample::Image> Sample::images() const {
   images.reserve(images_.size());
   for (const auto& [hash, image] : images_) images.push_back(image);
   return images;
-}
-
-Json Sample::ToJson() const {
-  Json json = Json::array();
-  for (const auto& [hash, image] : images_) {
-    json.push_back(Json::array({EscapeBytes(image.name), NamesToJson(image.labels)}));
-  }
-  return {{"images", json},
-          {"archives", SampledFilesToJson(archives_)},
-          {"label_files", SampledFilesToJson(label_files_)}};
-}
-
-Sample Sample::FromJson(const Json& json) {
-  Sample sample;
-  sample.archives_ = SampledFilesFromJson(json.at("archives"));
-  sample.label_files_ = SampledFilesFromJson(json.at("label_files"));
-  for (const Json& image : json.at("images")) {
-    sample.Add(UnescapeBytes(image.at(0).get<std::string>()), NamesFromJson(image.at(1)));
-  }
-  return sample;
 }
 
 }  // namespace shardline::source

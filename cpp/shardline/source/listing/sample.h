@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "shardline/base/json/json_fwd.h"
+#include <tuple>
 #include "shardline/source/entry.h"
 
 namespace shardline::source {
@@ -19,6 +19,7 @@ class Sample {
     std::string name;
     std::vector<std::string> labels;
 
+    auto Fields() { return std::tie(name, labels); }
     auto operator<=>(const Image&) const = default;
   };
 
@@ -28,6 +29,7 @@ class Sample {
     std::string name;
     std::string path;
 
+    auto Fields() { return std::tie(depth, name, path); }
     auto operator<=>(const File&) const = default;
   };
 
@@ -42,9 +44,7 @@ class Sample {
   const std::set<File>& archives() const { return archives_; }
   const std::set<File>& label_files() const { return label_files_; }
 
-  Json ToJson() const;
-  static Sample FromJson(const Json& json);
-
+  auto Fields() { return std::tie(images_, archives_, label_files_); }
   bool operator==(const Sample&) const = default;
 
  private:

@@ -7,7 +7,6 @@
 #include "shardline/dataset/foreign/record_file.h"
 #include "shardline/image/codecs/decoder.h"
 #include "shardline/record/example.h"
-#include "shardline/source/records/one_hot.h"
 #include "shardline/source/records/record_source.h"
 #include "shardline/storage/paths/path.h"
 

@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/foreign/record_file.h"
 #include "shardline/record/example.h"
 #include "shardline/record/framing.h"
-#include "shardline/source/part.h"
-#include "shardline/source/records/one_hot.h"
-#include "shardline/source/selection/names.h"
+#include "shardline/source/records/record_source.h"
 #include "shardline/source/source.h"
 #include "shardline/source/text/lines.h"
+#include "shardline/source/text/names.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
@@ -88,26 +88,6 @@ void Label(const Example& example, const std::vector<std::string>& listed_names,
 }
 
 }  // namespace
-
-Json ToJson(const RecordSource& source) {
-  const RecordKeys& keys = source.keys;
-  return {
-      {"file", ObjectToJson(source.file)},
-      {"name", EscapeBytes(source.name)},
-      {"keys", NamesToJson({keys.image, keys.label, keys.class_name, keys.name, keys.names_file})},
-      {"one_hot", keys.one_hot},
-      {"keeps_negatives", keys.keeps_negatives},
-      {"split", SplitToJson(source.split)}};
-}
-
-RecordSource RecordSourceFromJson(const Json& json) {
-  const std::vector<std::string> keys = NamesFromJson(json.at("keys"));
-  return {ObjectFromJson(json.at("file")),
-          BytesFromJson(json.at("name")),
-          {keys.at(0), keys.at(1), keys.at(2), keys.at(3), keys.at(4), json.at("one_hot"),
-           json.at("keeps_negatives")},
-          SplitFromJson(json.at("split"))};
-}
 
 std::vector<RecordSource> RecordSources(const std::vector<storage::ObjectInfo>& files,
                                         const RecordKeys& keys,

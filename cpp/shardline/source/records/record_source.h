@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "shardline/base/json/json_fwd.h"
+#include <algorithm>
+#include <tuple>
+#include "shardline/record/example.h"
 #include "shardline/source/entry.h"
 #include "shardline/source/options.h"
 #include "shardline/storage/storage.h"
@@ -23,6 +25,10 @@ struct RecordKeys {
   std::string names_file;        // Otherwise TFDS's list of those names.
   bool one_hot = false;          // The label is a 0 or a 1 for each class.
   bool keeps_negatives = false;  // Such a label may then be all 0.
+
+  auto Fields() {
+    return std::tie(image, label, class_name, name, names_file, one_hot, keeps_negatives);
+  }
 };
 
 // From the flags, the usual keys and the first record. Throws kUsage, listing the keys there are.
@@ -34,10 +40,9 @@ struct RecordSource {
   std::string name;  // The file's, among the others.
   RecordKeys keys;
   std::optional<dataset::Split> split;
-};
 
-Json ToJson(const RecordSource& source);
-RecordSource RecordSourceFromJson(const Json& json);
+  auto Fields() { return std::tie(file, name, keys, split); }
+};
 
 // A source for each file. Without `split`, each goes where its name says, if that names a split.
 std::vector<RecordSource> RecordSources(const std::vector<storage::ObjectInfo>& files,
@@ -47,5 +52,14 @@ std::vector<RecordSource> RecordSources(const std::vector<storage::ObjectInfo>& 
 // Reads the whole file. Throws kData if it is damaged, since what follows the damage is unknown.
 void ListRecords(storage::Storage& storage, const RecordSource& source,
                  const std::function<void(Entry&&)>& emit);
+
+// The feature's numbers, if each is 0 or 1.
+inline std::optional<std::vector<bool>> AsFlags(const record::Feature& feature) {
+  std::vector<float> numbers = record::FloatsOf(feature);
+  for (const std::int64_t number : feature.ints) numbers.push_back(static_cast<float>(number));
+  if (std::ranges::any_of(numbers, [](float each) { return each != 0 && each != 1; }))
+    return std::nullopt;
+  return std::vector<bool>(numbers.begin(), numbers.end());
+}
 
 }  // namespace shardline::source

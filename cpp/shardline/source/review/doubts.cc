@@ -12,8 +12,8 @@
 #include "shardline/dataset/describe.h"
 #include "shardline/source/labels/parsing/columns.h"
 #include "shardline/source/review/strays.h"
-#include "shardline/source/selection/names.h"
-#include "shardline/source/selection/pattern.h"
+#include "shardline/source/text/names.h"
+#include "shardline/source/text/pattern.h"
 #include "shardline/source/text/regex.h"
 #include "shardline/storage/paths/path.h"
 
@@ -28,13 +28,9 @@ std::string KeysAsText(const std::map<std::string, Value>& map) {
   return dataset::ListNames(names, 6);
 }
 
-bool IsAmong(std::string_view words, std::string_view name) {
-  return words.find(" " + PlainName(name) + " ") != std::string_view::npos;
-}
-
 // What lies beside the images, and looks like them.
 bool IsSideFolder(std::string_view name) {
-  return IsAmong(" masks segmentation segmentations groundtruth annotations thumbnails thumbs ",
+  return IsOneOf(" masks segmentation segmentations groundtruth annotations thumbnails thumbs ",
                  name);
 }
 
@@ -147,13 +143,13 @@ std::optional<Doubt> DoubtSideFolders(const Images& images) {
   }
   // Beside images/, more names are telling, and even a class's is.
   const bool has_images = std::ranges::any_of(folders, [&](const auto& each) {
-    return each.second < images.size() && IsAmong(" images image imgs img ", each.first);
+    return each.second < images.size() && IsOneOf(" images image imgs img ", each.first);
   });
   const dataset::Tally classes = ClassesOf(images);
   for (const auto& [name, count] : folders) {
     if (count == images.size()) continue;
     const bool is_class = classes.contains(name);
-    if (has_images ? !IsSideFolder(name) && !IsAmong(" mask gt seg labels ", name)
+    if (has_images ? !IsSideFolder(name) && !IsOneOf(" mask gt seg labels ", name)
                    : !IsSideFolder(name) || is_class) {
       continue;
     }
@@ -189,9 +185,9 @@ std::optional<Doubt> DoubtMaskFiles(const Images& images) {
 // The split that a class is named after. There are real classes called train, valid and test.
 std::optional<dataset::Split> HeldOutSplit(const std::string& name, const dataset::Tally& classes) {
   const std::optional<dataset::Split> split = SplitInToken(PlainName(name));
-  if (!split || split == dataset::Split::kTrain || IsAmong(" dev ", name)) return std::nullopt;
+  if (!split || split == dataset::Split::kTrain || IsOneOf(" dev ", name)) return std::nullopt;
   const auto is_opposite = [&](const auto& each) {
-    return IsAmong(split == dataset::Split::kTest ? " control " : " invalid notvalid ", each.first);
+    return IsOneOf(split == dataset::Split::kTest ? " control " : " invalid notvalid ", each.first);
   };
   return std::ranges::any_of(classes, is_opposite) ? std::nullopt : split;
 }
@@ -199,7 +195,7 @@ std::optional<dataset::Split> HeldOutSplit(const std::string& name, const datase
 std::optional<Doubt> DoubtFolderNames(const Options& options, const Listed& listed) {
   const std::string& pattern = listed.overview.pattern;
   const char* const above = pattern == kClassFolders ? "" : pattern == kSplitFolders ? "*/" : "**/";
-  const auto is_label = [](const auto& each) { return IsAmong(" label withlabel ", each.first); };
+  const auto is_label = [](const auto& each) { return IsOneOf(" label withlabel ", each.first); };
   for (const auto& [name, count] : listed.classes) {
     Suggestions ways = Ignoring(fmt::format("{}{}/**", above, AsPattern(name)));
     if (MeansUnlabelled(name) && std::ranges::none_of(listed.classes, is_label)) {
@@ -330,8 +326,8 @@ bool HasClassesInPaths(const Listed& listed) {
 
 }  // namespace
 
-std::optional<Doubt> FindDoubt(storage::Storage& storage, const Options& options, const Job& job,
-                               const Listed& listed) {
+std::optional<Doubt> FindDoubt(storage::Storage& storage, const Options& options,
+                               const Settings& settings, const Listed& listed) {
   const Images images = listed.sample.images();
   const bool was_detected = WasDetected(options, listed);
   const std::size_t depth = listed.overview.pattern == kSplitFolders ? 1 : 0;
@@ -356,7 +352,7 @@ std::optional<Doubt> FindDoubt(storage::Storage& storage, const Options& options
   doubts.push_back(DoubtSpellings(listed.classes));
 
   for (std::optional<Doubt>& doubt : doubts) {
-    if (doubt && (!doubt->in_names || job.classes.empty())) return std::move(doubt);
+    if (doubt && (!doubt->in_names || settings.classes.empty())) return std::move(doubt);
   }
   return std::nullopt;
 }
@@ -409,14 +405,6 @@ std::optional<Doubt> DoubtLabels(const Images& images, const dataset::Tally& cla
                            Counted(count, "image"), KeysAsText(classes)),
                {},
                true};
-}
-
-bool MeansUnlabelled(std::string_view folder) {
-  return PlainName(folder).starts_with("unlabel") ||
-         IsAmong(
-             " nolabel nolabels notlabeled notlabelled tolabel unannotated unsorted unclassified"
-             " uncategorized uncategorised ",
-             folder);
 }
 
 bool AreNamedAfterLabels(const Images& images) {

@@ -26,8 +26,8 @@ struct Doubt {
 using Images = std::vector<Sample::Image>;
 
 // The first, if there is any.
-std::optional<Doubt> FindDoubt(storage::Storage& storage, const Options& options, const Job& job,
-                               const Listed& listed);
+std::optional<Doubt> FindDoubt(storage::Storage& storage, const Options& options,
+                               const Settings& settings, const Listed& listed);
 
 // Whether the classes come from folders, with no --layout to say so.
 bool WasDetected(const Options& options, const Listed& listed);
@@ -42,9 +42,6 @@ std::optional<Doubt> DoubtWrapper(const Images& images, std::size_t depth,
 // In any labels. `classes` and `count` are of the whole listing, which `images` samples.
 std::optional<Doubt> DoubtLabels(const Images& images, const dataset::Tally& classes,
                                  std::uint64_t count);
-
-// Whether a folder of this name holds images that are yet to be labelled.
-bool MeansUnlabelled(std::string_view folder);
 
 // Whether nearly every file's name starts with its label, and that is a word, as no patient's is.
 bool AreNamedAfterLabels(const Images& images);

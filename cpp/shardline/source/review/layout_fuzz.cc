@@ -9,7 +9,7 @@
 #include "shardline/base/text/text.h"
 #include "shardline/source/review/doubts.h"
 #include "shardline/source/review/layouts.h"
-#include "shardline/source/selection/pattern.h"
+#include "shardline/source/text/pattern.h"
 
 namespace shardline::source {
 namespace {

@@ -11,7 +11,7 @@
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
 #include "shardline/source/review/doubts.h"
-#include "shardline/source/selection/pattern.h"
+#include "shardline/source/text/pattern.h"
 
 namespace shardline::source {
 namespace {

@@ -38,20 +38,20 @@ void RefuseNumbersBesideNames(const Options& options, const Listed& listed) {
 
 }  // namespace
 
-void ReviewListing(storage::Storage& storage, const Options& options, const Job& job,
+void ReviewListing(storage::Storage& storage, const Options& options, const Settings& settings,
                    const Listed& listed) {
   if (options.as_read) return;
-  if (!options.more_sources.empty() && job.classes.empty())
+  if (!options.more_sources.empty() && settings.classes.empty())
     RefuseNumbersBesideNames(options, listed);
-  std::optional<Doubt> doubt = FindDoubt(storage, options, job, listed);
+  std::optional<Doubt> doubt = FindDoubt(storage, options, settings, listed);
   const bool has_one_class =
-      listed.classes.size() == 1 && WasDetected(options, listed) && job.classes.empty();
+      listed.classes.size() == 1 && WasDetected(options, listed) && settings.classes.empty();
   if (!doubt && !has_one_class) return;
 
-  const ArchiveView archives(storage, options, job.progress);  // Read once for all the trials.
+  const ArchiveView archives(storage, options, settings.progress);  // Read once for all the trials.
   const bool is_of_layout = !doubt || !doubt->ways;
   Suggestions ways =
-      TryWays(storage, options, job,
+      TryWays(storage, options, settings,
               is_of_layout ? OtherWays(storage, options, listed.sample) : *doubt->ways);
   const std::string label_file = is_of_layout ? LikelyLabelFile(options, listed.sample) : "";
   // One class may be just what is meant, if there are no others to be had.
@@ -73,10 +73,11 @@ void ReviewListing(storage::Storage& storage, const Options& options, const Job&
       .With(std::move(ways));
 }
 
-Suggestions WaysToImages(storage::Storage& storage, const Options& options, const Job& job) {
+Suggestions WaysToImages(storage::Storage& storage, const Options& options,
+                         const Settings& settings) {
   Suggestions ways = OtherWays(storage, options, {});
   if (!options.layout.empty()) ways.insert(ways.begin(), Giving("layout", ""));
-  return TryWays(storage, options, job, ways);
+  return TryWays(storage, options, settings, ways);
 }
 
 }  // namespace shardline::source

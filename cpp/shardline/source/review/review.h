@@ -21,10 +21,11 @@ struct Listed {
 };
 
 // Throws kData, with suggestions, if the source has probably been misread.
-void ReviewListing(storage::Storage& storage, const Options& options, const Job& job,
+void ReviewListing(storage::Storage& storage, const Options& options, const Settings& settings,
                    const Listed& listed);
 
 // For a listing without images.
-Suggestions WaysToImages(storage::Storage& storage, const Options& options, const Job& job);
+Suggestions WaysToImages(storage::Storage& storage, const Options& options,
+                         const Settings& settings);
 
 }  // namespace shardline::source

@@ -13,8 +13,8 @@
 #include "shardline/source/archives/view.h"
 #include "shardline/source/labels/parsing/columns.h"
 #include "shardline/source/labels/parsing/rows.h"
-#include "shardline/source/selection/names.h"
-#include "shardline/source/selection/pattern.h"
+#include "shardline/source/text/names.h"
+#include "shardline/source/text/pattern.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::source {

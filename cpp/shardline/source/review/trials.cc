@@ -13,11 +13,11 @@
 #include "shardline/dataset/describe.h"
 #include "shardline/image/image.h"
 #include "shardline/source/archives/view.h"
-#include "shardline/source/folders/reader.h"
 #include "shardline/source/labels/label_file.h"
+#include "shardline/source/listing/folder_reader.h"
 #include "shardline/source/review/doubts.h"
 #include "shardline/source/review/layouts.h"
-#include "shardline/source/selection/names.h"
+#include "shardline/source/text/names.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
@@ -45,11 +45,11 @@ bool IsSensible(const Listed& listed, std::uint64_t entries) {
 
 // Lists the start of the source, and reviews that as packing will. A way whose maker knows its
 // `outcome` has only to pass.
-Trial ListOnTrial(storage::Storage& storage, const Options& options, Job job,
+Trial ListOnTrial(storage::Storage& storage, const Options& options, Settings settings,
                   const std::string& outcome) {
-  job.trial_rows = kTrialEntries;
-  job.progress = nullptr;
-  Source source(storage, options, job);
+  settings.trial_rows = kTrialEntries;
+  settings.progress = nullptr;
+  Source source(storage, options, settings);
   const Overview& overview = source.overview();
   Sample sample;
   dataset::Tally classes;
@@ -78,7 +78,7 @@ Trial ListOnTrial(storage::Storage& storage, const Options& options, Job job,
   const Listed listed{overview, sample, classes, images, all_seen && !overview.cut_short};
   if (images == 0) return {};
   const bool is_sensible = !outcome.empty() || IsSensible(listed, entries);
-  if (auto doubt = options.as_read ? std::nullopt : FindDoubt(storage, options, job, listed)) {
+  if (auto doubt = options.as_read ? std::nullopt : FindDoubt(storage, options, settings, listed)) {
     if (!doubt->ways) return {};
     if (is_sensible) doubt->ways->push_back(Giving("as_read", "true"));
     return {.further = *std::move(doubt->ways)};
@@ -95,7 +95,7 @@ Trial ListOnTrial(storage::Storage& storage, const Options& options, Job job,
   return trial;
 }
 
-Trial Try(storage::Storage& storage, const Options& options, const Job& job,
+Trial Try(storage::Storage& storage, const Options& options, const Settings& settings,
           const Suggestion& way) {
   try {
     Options changed = options;
@@ -107,7 +107,7 @@ Trial Try(storage::Storage& storage, const Options& options, const Job& job,
     // A listing says nothing about other options, or about one that only silences it.
     const bool is_same = OptionsToJson(changed) == OptionsToJson(options);
     if (is_same || (way.options.contains("as_read") && !way.outcome.empty())) return {way.outcome};
-    return ListOnTrial(storage, changed, job, way.outcome);
+    return ListOnTrial(storage, changed, settings, way.outcome);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kCancelled) throw;
     Suggestions further = error.suggestions();
@@ -223,20 +223,20 @@ Suggestions WaysForFolder(storage::Storage& storage, const std::string& root, Sa
 
 }  // namespace
 
-Suggestions TryWays(storage::Storage& storage, const Options& options, const Job& job,
+Suggestions TryWays(storage::Storage& storage, const Options& options, const Settings& settings,
                     const Suggestions& ways) {
   constexpr std::size_t kMostTrials = 24;
   Suggestions found;
   std::deque<Suggestion> waiting(ways.begin(), ways.end());
   Progress silence;
-  Progress& progress = job.progress != nullptr ? *job.progress : silence;
+  Progress& progress = settings.progress != nullptr ? *settings.progress : silence;
   if (!ways.empty())
     progress.Begin("Trying other ways to read it", std::min(ways.size(), kMostTrials));
   for (std::size_t trials = 0; !waiting.empty() && found.size() < kMostSuggestions; ++trials) {
     Suggestion way = std::move(waiting.front());
     waiting.pop_front();
     if (trials >= kMostTrials && way.outcome.empty()) continue;
-    const Trial trial = Try(storage, options, job, way);
+    const Trial trial = Try(storage, options, settings, way);
     progress.Advance(1);
     const Suggestions further = Extended(way, trial.further);
     waiting.insert(waiting.begin(), further.begin(), further.end());

@@ -11,7 +11,7 @@ namespace shardline::source {
 
 // Those of `ways` that give a sensible listing and raise no doubt, each with its outcome. One that
 // only leads to another stop is extended by what that suggests.
-Suggestions TryWays(storage::Storage& storage, const Options& options, const Job& job,
+Suggestions TryWays(storage::Storage& storage, const Options& options, const Settings& settings,
                     const Suggestions& ways);
 
 // Untried ways to read the main source otherwise: by other columns, if it is a label file, and

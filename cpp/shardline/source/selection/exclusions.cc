@@ -6,10 +6,9 @@
 
 #include "shardline/base/hash.h"
 #include "shardline/base/json/json.h"
-#include "shardline/source/selection/names.h"
-#include "shardline/source/selection/per_job.h"
 #include "shardline/source/text/encoding.h"
 #include "shardline/source/text/lines.h"
+#include "shardline/source/text/names.h"
 
 namespace shardline::source {
 namespace {
@@ -34,7 +33,7 @@ std::optional<Exclusion> ParseExclusion(std::string_view line) {
   if (!line.starts_with('"') && !line.starts_with("{\"")) return Exclusion{NameAsListed(line)};
   return ReadJson(line, "the line", [&](const Json& json) {
     const Json& path = json.is_string() ? json : json.at("path");
-    Exclusion exclusion{NameAsListed(UnescapeBytes(path.get<std::string>()))};
+    Exclusion exclusion{NameAsListed(NameFromJson(path))};
     if (json.contains("split")) {
       exclusion.split = SplitCalled(json.at("split").get<std::string>());
       if (!exclusion.split) {
@@ -88,12 +87,6 @@ Exclusions::Exclusions(storage::Storage& storage, Options options) : options_(st
     if (marks.contains(AuditMark(key.first)) && !repeated.contains(key)) from_audit_.insert(key);
   }
   if (!from_audit_.empty() && !options_.relabel.empty()) relabelling_.emplace(storage, options_);
-}
-
-std::shared_ptr<const Exclusions> Exclusions::OfJob(storage::Storage& storage,
-                                                    const Options& options, std::uint64_t job) {
-  if (options.exclude.empty()) return std::make_shared<Exclusions>(storage, options);
-  return ReadOncePerJob<Exclusions>(storage, options, job);
 }
 
 bool Exclusions::Holds(const Entry& entry) const {

@@ -37,10 +37,6 @@ class Exclusions {
   // Reads `options.exclude`, if there is one.
   Exclusions(storage::Storage& storage, Options options);
 
-  // The same, but a process reads the file once for all the parts of a job. Thread-safe.
-  static std::shared_ptr<const Exclusions> OfJob(storage::Storage& storage, const Options& options,
-                                                 std::uint64_t job);
-
   bool Holds(const Entry& entry) const;
   bool IsFromAudit(const ImageKey& key) const { return from_audit_.contains(key); }
 

@@ -51,14 +51,6 @@ void Transcoder::Finish(std::string& out) {
   out.append(held.data(), next);
 }
 
-std::optional<std::string> ToUtf8(std::string_view bytes, const std::string& encoding) {
-  Transcoder decoder(encoding.empty() ? "UTF-8" : encoding, "UTF-8");
-  std::string text;
-  if (!decoder.Convert(bytes, text) || decoder.InMidCharacter()) return std::nullopt;
-  decoder.Finish(text);
-  return text;
-}
-
 std::string EncodingByMark(std::string_view start) {
   using std::string_view_literals::operator""sv;
   if (start.starts_with("\xff\xfe\0\0"sv)) return "UTF-32LE";

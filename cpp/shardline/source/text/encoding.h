@@ -4,7 +4,6 @@
 
 #include <iconv.h>
 
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -35,9 +34,6 @@ class Transcoder {
   iconv_t handle_;
   std::string pending_;
 };
-
-// Nothing if `bytes` are not text in `encoding`, which is UTF-8 if empty.
-std::optional<std::string> ToUtf8(std::string_view bytes, const std::string& encoding);
 
 // What the byte order mark at the start of a file says. Empty if there is none.
 std::string EncodingByMark(std::string_view start);

@@ -6,6 +6,14 @@
 namespace shardline::source {
 namespace {
 
+std::optional<std::string> ToUtf8(std::string_view bytes, const std::string& encoding) {
+  Transcoder decoder(encoding.empty() ? "UTF-8" : encoding, "UTF-8");
+  std::string text;
+  if (!decoder.Convert(bytes, text) || decoder.InMidCharacter()) return std::nullopt;
+  decoder.Finish(text);
+  return text;
+}
+
 using testing::ElementsAre;
 
 class Encodings : public testing::Test {
@@ -51,9 +59,9 @@ TEST_F(Encodings, Utf16NeedsItsMarkOrTheFlag) {
 TEST_F(Encodings, TheFlagReachesClassAndExclusionFiles) {
   Options options{.source = "gs://b/photos", .encoding = "cp1251"};
   EXPECT_THAT([&] { Divide(bucket, options, {}); }, Fails(ErrorKind::kUsage, "--encoding is for"));
-  const Job job{.classes = Put("classes.txt", cat)};
-  EXPECT_THAT(Divide(bucket, options, job).notes, ElementsAre());
-  EXPECT_THAT(ReadClassList(bucket, job.classes, "cp1251"), ElementsAre("кот"));
+  const Settings settings{.classes = Put("classes.txt", cat)};
+  EXPECT_THAT(Divide(bucket, options, settings).notes, ElementsAre());
+  EXPECT_THAT(ReadClassList(bucket, settings.classes, "cp1251"), ElementsAre("кот"));
 
   options.exclude = Put("drop.txt", cat + "/1.jpg");
   EXPECT_THAT(ListAll(bucket, Divide(bucket, options, {}).parts),
@@ -73,4 +81,5 @@ TEST_F(Encodings, ExclusionsAreWrittenAsTheyWillBeRead) {
 }
 
 }  // namespace
+
 }  // namespace shardline::source

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include <vector>
 #include "shardline/base/error.h"
 #include "shardline/storage/objects.h"
 
@@ -58,5 +59,9 @@ class LineReader {
   std::uint64_t line_ = 0;
   std::uint64_t bytes_read_ = 0;
 };
+
+// The class names in a --classes file, composed, in the order given.
+std::vector<std::string> ReadClassList(storage::Storage& storage, const std::string& path,
+                                       const std::string& encoding = "");
 
 }  // namespace shardline::source

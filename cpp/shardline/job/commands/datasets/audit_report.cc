@@ -9,7 +9,7 @@
 #include "shardline/audit/report/drop_list.h"
 #include "shardline/audit/report/page.h"
 #include "shardline/audit/report/report.h"
-#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/plan.h"
 #include "shardline/source/selection/exclusions.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/paths/path.h"

@@ -1,6 +1,6 @@
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/training/train_job.h"
-#include "shardline/source/selection/names.h"
+#include "shardline/source/text/names.h"
 
 namespace shardline::job {
 namespace {

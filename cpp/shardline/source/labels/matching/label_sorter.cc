@@ -9,10 +9,9 @@
 namespace shardline::source {
 
 LabelSummary LabelSorter::Add(storage::Storage& storage, LabelFile file, const Options& options,
-                              const NameRange& range, Progress* progress) {
+                              Progress* progress) {
   std::string encoded;
   const auto keep = [&](const std::string& key, const Row& row) {
-    if (!range.Holds(key)) return;
     EncodeRow(source_.files.size(), row, encoded);
     sorter_.Add(key, encoded);
     ++rows_;
@@ -32,7 +31,7 @@ LabelSummary LabelSorter::Add(storage::Storage& storage, LabelFile file, const O
   return summary;
 }
 
-std::optional<SortedRows> LabelSorter::Next(int ways) {
+std::optional<std::string> LabelSorter::Next(int ways) {
   // A few rows are not worth a task, and many would take too much memory to list.
   constexpr std::uint64_t kFewestRows = 2'000;
   constexpr std::uint64_t kMostRows = 50'000;
@@ -42,7 +41,6 @@ std::optional<SortedRows> LabelSorter::Next(int ways) {
 
   if (next_ == nullptr) next_ = sorter_.Next();
   if (next_ == nullptr) return std::nullopt;
-  NameRange range{.start = next_->key()};
   BlockBuilder block;
   std::string key;
   std::set<std::string, std::less<>> said;  // By the rows for `key`.
@@ -58,8 +56,7 @@ std::optional<SortedRows> LabelSorter::Next(int ways) {
     block.Add(key, next_->value());
     bytes += key.size() + next_->value().size();
   }
-  if (next_ != nullptr) range.end = next_->key();
-  return SortedRows{std::move(range), block.Take()};
+  return block.Take();
 }
 
 std::vector<KeyedRow> DecodeRows(std::string block, const LabelSource& source) {

@@ -10,19 +10,13 @@
 
 namespace shardline::source {
 
-// All the rows whose keys are in `range`.
-struct SortedRows {
-  NameRange range;
-  std::string block;
-};
-
 // Reads each of a job's label files once, and gives their rows back in blocks, in order of key. So
 // the rows for one image meet in one block, wherever they were written.
 class LabelSorter {
  public:
-  // Keeps the file's rows in `range`. It stays `split_folders` only if all its paths bear that out.
+  // Keeps the file's rows. It stays `split_folders` only if all its paths bear that out.
   LabelSummary Add(storage::Storage& storage, LabelFile file, const Options& options,
-                   const NameRange& range = {}, Progress* progress = nullptr);
+                   Progress* progress = nullptr);
 
   // Class folders, which no row may point into.
   void Reserve(FolderSource folder) { source_.folders.push_back(std::move(folder)); }
@@ -35,7 +29,7 @@ class LabelSorter {
   std::uint64_t rows() const { return rows_; }
 
   // The next of about `ways` blocks or more; nothing at the end. No file may be added after it.
-  std::optional<SortedRows> Next(int ways);
+  std::optional<std::string> Next(int ways);
 
  private:
   LabelSource source_;

@@ -16,7 +16,7 @@
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/source/labels/parsing/columns.h"
 #include "shardline/source/listing/lister.h"
-#include "shardline/source/selection/names.h"
+#include "shardline/source/text/names.h"
 
 namespace shardline::source {
 namespace {

@@ -10,7 +10,7 @@
 #include "shardline/source/labels/matching/locate.h"
 #include "shardline/source/labels/matching/row_codec.h"
 #include "shardline/source/listing/lister.h"
-#include "shardline/source/selection/names.h"
+#include "shardline/source/text/names.h"
 
 namespace shardline::source {
 namespace {

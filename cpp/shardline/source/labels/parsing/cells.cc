@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "shardline/source/selection/names.h"
 #include "shardline/source/text/lines.h"
+#include "shardline/source/text/names.h"
 
 namespace shardline::source {
 namespace {

@@ -10,8 +10,8 @@
 
 #include "shardline/base/text/text.h"
 #include "shardline/options/option_list.h"
-#include "shardline/source/selection/names.h"
-#include "shardline/source/selection/pattern.h"
+#include "shardline/source/text/names.h"
+#include "shardline/source/text/pattern.h"
 
 namespace shardline::source {
 namespace {

@@ -13,16 +13,11 @@
 #include "shardline/source/labels/parsing/cells.h"
 #include "shardline/source/options.h"
 #include "shardline/source/text/lines.h"
+#include "shardline/source/text/names.h"
 
 namespace shardline::source {
 
 enum class Role : std::uint8_t { kPath, kLabel, kSplit };
-
-// Without case, spaces and punctuation, so that "File Name" is "file_name".
-std::string PlainName(std::string_view name);
-
-// Whether the PlainName is one of `words`, which each have a space on either side.
-bool IsOneOf(std::string_view words, std::string_view name);
 
 // How usual a column's name is for the role: 0 for the most, nothing if not at all.
 std::optional<int> RankAs(Role role, std::string_view name);

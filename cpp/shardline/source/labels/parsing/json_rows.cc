@@ -5,9 +5,21 @@
 #include "shardline/base/text/text.h"
 #include "shardline/source/labels/parsing/columns.h"
 #include "shardline/source/labels/parsing/rows.h"
+#include "shardline/source/labels/python_rows.h"
 
 namespace shardline::source {
 namespace {
+
+// Removes the key that says where a row's image is, if it has that key.
+std::optional<StoredImage> TakeStoredImage(Json& row) {
+  const auto place = row.find("@stored");
+  if (place == row.end()) return std::nullopt;
+  StoredImage stored = ReadJson(place->dump(), "a row from Python", [](const Json& json) {
+    return StoredImage{json.at(0), json.at(1), json.at(2)};
+  });
+  row.erase(place);
+  return stored;
+}
 
 // JSON Lines, or an array of objects laid out in any way.
 class JsonRows final : public RowReader {

@@ -10,7 +10,7 @@
 #include "shardline/source/labels/parsing/cells.h"
 #include "shardline/source/labels/parsing/columns.h"
 #include "shardline/source/labels/parsing/literal.h"
-#include "shardline/source/selection/names.h"
+#include "shardline/source/text/names.h"
 
 namespace shardline::source {
 namespace {

@@ -6,7 +6,7 @@
 #include "shardline/base/json/json.h"
 #include "shardline/source/labels/parsing/rows.h"
 #include "shardline/source/labels/parsing/table_shape.h"
-#include "shardline/source/selection/names.h"
+#include "shardline/source/text/names.h"
 
 namespace shardline::source {
 namespace {

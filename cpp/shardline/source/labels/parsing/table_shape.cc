@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "shardline/base/text/text.h"
-#include "shardline/source/selection/names.h"
-#include "shardline/source/selection/pattern.h"
+#include "shardline/source/text/names.h"
+#include "shardline/source/text/pattern.h"
 
 namespace shardline::source {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "shardline/base/text/text.h"
 #include "shardline/source/labels/parsing/columns.h"
-#include "shardline/source/selection/names.h"
+#include "shardline/source/text/names.h"
 
 namespace shardline::source {
 namespace {
@@ -54,16 +54,6 @@ std::string WithoutZeroFraction(std::string_view cell) {
 bool MeansNoValue(std::string_view cell) {
   constexpr std::array<std::string_view, 6> kWords = {"#N/A", "N/A", "<NA>", "NaN", "NULL", "\\N"};
   return cell.empty() || std::ranges::find(kWords, cell) != kWords.end();
-}
-
-std::string PlainName(std::string_view name) {
-  std::string plain = AsciiLower(ComposeAccents(name));
-  std::erase_if(plain, [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0; });
-  return plain;
-}
-
-bool IsOneOf(std::string_view words, std::string_view name) {
-  return words.find(" " + PlainName(name) + " ") != std::string_view::npos;
 }
 
 std::optional<int> RankAs(Role role, std::string_view name) {

@@ -1,0 +1,32 @@
+#include "shardline/pack/planning/picture_sample.h"
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <string>
+
+#include "shardline/base/json/json.h"
+
+namespace shardline::pack {
+namespace {
+
+TEST(PictureSample, PartsMergeInAnyOrderToTheSampleOfTheWhole) {
+  PictureSample whole;
+  std::array<PictureSample, 3> parts;
+  for (std::uint64_t i = 0; i < 3000; ++i) {
+    const std::uint64_t size = i % 50 == 0 ? 90 << 20 : i;
+    const source::Entry entry{.name = std::to_string(i) + ".png", .size = size, .labels = {"a"}};
+    whole.Add(entry);
+    parts[i % 7 % 3].Add(entry);
+  }
+  for (const auto& order : {std::array{0, 1, 2}, std::array{2, 0, 1}}) {
+    PictureSample merged;
+    for (const int part : order) merged.Merge(PictureSample::FromJson(parts[part].ToJson()));
+    EXPECT_EQ(merged, whole);
+  }
+  EXPECT_GT(whole.ToJson().at("entries").size(), 100);
+  EXPECT_LT(whole.ToJson().at("entries").size(), 1024);
+}
+
+}  // namespace
+}  // namespace shardline::pack
