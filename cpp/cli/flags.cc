@@ -1,11 +1,12 @@
 #include "cli/flags.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <fmt/format.h>
 #include "cli/help.h"
 #include "shardline/base/text/spelling.h"
 #include "shardline/job/command.h"

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "shardline/job/command.h"
 
 namespace shardline::cli {

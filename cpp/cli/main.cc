@@ -1,14 +1,15 @@
+#include <unistd.h>
+
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <exception>
 #include <sstream>
 
-#include <unistd.h>
-#include <atomic>
-#include <cstring>
 #include "cli/flags.h"
 #include "cli/help.h"
 #include "cli/python_job.h"

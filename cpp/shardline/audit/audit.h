@@ -7,9 +7,9 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include <string_view>
 #include "shardline/audit/pictures.h"
 
 namespace shardline::audit {

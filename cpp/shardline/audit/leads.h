@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "shardline/audit/audit.h"
 #include "shardline/base/json/json_fwd.h"
 

@@ -3,14 +3,14 @@
 #include <fmt/core.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <stdexcept>
 #include <string>
 #include <system_error>
 #include <utility>
-
-#include <map>
 #include <vector>
+
 #include "shardline/base/text/text.h"
 
 namespace shardline {

@@ -1,11 +1,11 @@
 #include "shardline/pack/options.h"
 
-#include <cmath>
-#include <limits>
-
 #include <algorithm>
 #include <charconv>
+#include <cmath>
+#include <limits>
 #include <map>
+
 #include "shardline/base/text/spelling.h"
 #include "shardline/dataset/format/image_record.h"
 #include "shardline/dataset/format/layout.h"

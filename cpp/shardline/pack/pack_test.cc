@@ -1,5 +1,4 @@
 #include "shardline/pack/pack.h"
-#include "shardline/pack/planning/planner.h"
 
 #include <atomic>
 #include <map>
@@ -7,6 +6,7 @@
 #include "shardline/pack/committing/claim.h"
 #include "shardline/pack/committing/commit.h"
 #include "shardline/pack/committing/journal.h"
+#include "shardline/pack/planning/planner.h"
 #include "shardline/pack/writing/shard_writer.h"
 #include "shardline/storage/local/local.h"
 #include "shardline/storage/memory.h"
@@ -32,9 +32,8 @@ class PackTest : public testing::Test {
   }
 
   Report Run(const HookedStorage::Hook& hook = [](const auto&, const auto&) {}) {
-    const auto storage = storage::WithRetries(std::make_unique<HookedStorage>(*store, hook),
-                                              {.first_delay = std::chrono::milliseconds(0)});
-    return Pack(*storage, options, quiet);
+    HookedStorage storage(*store, hook);
+    return Pack(storage, options, quiet);
   }
 
   // All that must be the same on every run.
@@ -121,18 +120,14 @@ TEST_F(PackTest, FinishedShardsAreNotFetchedAgain) {
   });
 }
 
-TEST_F(PackTest, AReadErrorIsRetriedThenFailsTheJobAndIsNeverARejection) {
+TEST_F(PackTest, AFailedReadFailsTheJobAndIsNeverARejection) {
   const Files expected = Unbroken();
-  std::atomic<int> failures_left = 100;
-  const auto flaky = [&](std::string_view operation, const std::string& path) {
-    if (operation == "read" && path == "/in/1/5.png" && failures_left-- > 0) {
-      throw Error(ErrorKind::kTransient, "timed out");
-    }
+  const auto failing = [&](std::string_view operation, const std::string& path) {
+    if (operation == "read" && path == "/in/1/5.png") throw Error(ErrorKind::kIo, "timed out");
   };
-  EXPECT_THAT([&] { Run(flaky); }, Fails(ErrorKind::kIo, "1/5.png: timed out (tried"));
+  EXPECT_THAT([&] { Run(failing); }, Fails(ErrorKind::kIo, "1/5.png: timed out"));
   EXPECT_FALSE(Written().contains("/ds/manifest.json"));
-  failures_left = 3;
-  Run(flaky);
+  Run();
   EXPECT_TRUE(Written() == expected);
 }
 

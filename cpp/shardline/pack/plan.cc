@@ -1,9 +1,10 @@
+#include "shardline/pack/plan.h"
+
 #include <algorithm>
 
 #include "shardline/base/hash.h"
 #include "shardline/base/json/json.h"
 #include "shardline/base/random.h"
-#include "shardline/pack/plan.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/paths/path.h"
 

@@ -9,9 +9,9 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
-#include <tuple>
 #include "shardline/base/error.h"
 #include "shardline/dataset/format/layout.h"
 #include "shardline/dataset/format/manifest.h"

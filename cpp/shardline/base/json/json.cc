@@ -1,6 +1,7 @@
 #include "shardline/base/json/json.h"
 
 #include <fmt/format.h>
+
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
 

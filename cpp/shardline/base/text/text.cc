@@ -1,9 +1,9 @@
 #include "shardline/base/text/text.h"
 
 #include <fmt/format.h>
+#include <nettle/base64.h>
 #include <utf8proc.h>
 
-#include <nettle/base64.h>
 #include <algorithm>
 #include <array>
 #include <charconv>

@@ -1,9 +1,10 @@
 #include "shardline/base/text/text.h"
 
+#include <gtest/gtest.h>
 #include <rapidcheck.h>
 
-#include <gtest/gtest.h>
 #include <map>
+
 #include "shardline/base/json/json.h"
 #include "shardline/testing/helpers.h"
 

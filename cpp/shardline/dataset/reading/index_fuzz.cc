@@ -1,8 +1,7 @@
-#include "shardline/dataset/reading/index.h"
-
 #include <algorithm>
 
 #include "shardline/base/hash.h"
+#include "shardline/dataset/reading/index.h"
 #include "shardline/testing/fuzz.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

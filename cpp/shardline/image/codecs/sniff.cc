@@ -1,5 +1,3 @@
-#include "shardline/image/codecs/decoder.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 
 #include "shardline/base/text/text.h"
 #include "shardline/image/bytes.h"
+#include "shardline/image/codecs/decoder.h"
 
 namespace shardline::image {
 namespace {

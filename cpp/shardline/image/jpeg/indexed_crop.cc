@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <memory>
+
 #include "shardline/image/jpeg/entropy/lanes.h"
-#include "shardline/image/jpeg/indexed_crop.h"
 #include "shardline/image/jpeg/pixels/compose.h"
 
 namespace shardline::image::jpeg {

@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "shardline/image/resize/resize.h"
 #include "shardline/image/scratch.h"
 
 namespace shardline::image {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <cstdint>
-
 #include <cstddef>
+#include <cstdint>
 #include <vector>
+
 #include "shardline/image/image.h"
 #include "shardline/image/resize/filter.h"
 #include "shardline/image/simd/kernels.h"

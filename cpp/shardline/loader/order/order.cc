@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <numeric>
-
 #include <utility>
+
 #include "shardline/base/random.h"
-#include "shardline/loader/order/order.h"
 
 namespace shardline::loader {
 namespace {

@@ -4,9 +4,9 @@
 // from the manifest and the key alone, never from timing, threads or storage.
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
-#include <memory>
 #include "shardline/dataset/format/manifest.h"
 
 namespace shardline::loader {

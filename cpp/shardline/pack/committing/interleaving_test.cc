@@ -243,7 +243,7 @@ class Interleaving {
     const std::string rejected = read(dataset::kRejectedFile);
     int inputs = 0;
     for (const dataset::ShardId& shard : dataset::AllShards(plan->shards)) {
-      ReadSourcesLines(read(shard.SourcesFile()), "sources", [&](const SourceOutcome& input) {
+      ReadSourcesLines(read(shard.SourcesFile()), "sources", [&](const InputLine& input) {
         ++inputs;
         const std::string line = fmt::format(R"({}","reason":"{})", input.name, input.reason);
         EXPECT_EQ(rejected.find(line) != std::string::npos, input.rejected) << input.name;

@@ -1,8 +1,8 @@
 #include "shardline/pack/listing/entry_store.h"
 
 #include <algorithm>
-
 #include <utility>
+
 #include "shardline/base/hash.h"
 #include "shardline/base/text/text.h"
 #include "shardline/pack/writing/sources_file.h"

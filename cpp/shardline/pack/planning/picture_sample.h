@@ -6,8 +6,8 @@
 #include <limits>
 #include <map>
 #include <string_view>
-
 #include <tuple>
+
 #include "shardline/pack/plan.h"
 #include "shardline/source/entry.h"
 #include "shardline/storage/storage.h"

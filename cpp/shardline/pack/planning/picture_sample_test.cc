@@ -5,7 +5,7 @@
 #include <array>
 #include <string>
 
-#include "shardline/base/json/json.h"
+#include "shardline/source/listing/wire.h"
 
 namespace shardline::pack {
 namespace {
@@ -21,11 +21,12 @@ TEST(PictureSample, PartsMergeInAnyOrderToTheSampleOfTheWhole) {
   }
   for (const auto& order : {std::array{0, 1, 2}, std::array{2, 0, 1}}) {
     PictureSample merged;
-    for (const int part : order) merged.Merge(PictureSample::FromJson(parts[part].ToJson()));
+    for (const int part : order)
+      merged.Merge(source::FromWire<PictureSample>(source::ToWire(parts[part])));
     EXPECT_EQ(merged, whole);
   }
-  EXPECT_GT(whole.ToJson().at("entries").size(), 100);
-  EXPECT_LT(whole.ToJson().at("entries").size(), 1024);
+  EXPECT_GT(std::get<0>(whole.Fields()).size(), 100);
+  EXPECT_LT(std::get<0>(whole.Fields()).size(), 1024);
 }
 
 }  // namespace

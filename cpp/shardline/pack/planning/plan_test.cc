@@ -1,9 +1,8 @@
-#include "shardline/pack/plan.h"
-#include "shardline/pack/planning/planner.h"
-
 #include <rapidcheck.h>
 
 #include "shardline/base/random.h"
+#include "shardline/pack/plan.h"
+#include "shardline/pack/planning/planner.h"
 #include "shardline/source/listing/entry_codec.h"
 #include "shardline/storage/memory.h"
 #include "shardline/testing/helpers.h"

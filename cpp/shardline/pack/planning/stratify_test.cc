@@ -1,5 +1,4 @@
 #include "shardline/pack/planning/stratify.h"
-#include "shardline/pack/planning/planner.h"
 
 #include <cmath>
 #include <set>
@@ -7,6 +6,7 @@
 #include "shardline/base/random.h"
 #include "shardline/pack/committing/claim.h"
 #include "shardline/pack/plan.h"
+#include "shardline/pack/planning/planner.h"
 #include "shardline/source/selection/exclusions.h"
 #include "shardline/storage/memory.h"
 #include "shardline/testing/helpers.h"

@@ -5,9 +5,9 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
-#include <tuple>
 #include "shardline/dataset/format/manifest.h"
 #include "shardline/pack/options.h"
 #include "shardline/pack/plan.h"

@@ -12,7 +12,6 @@
 #include "shardline/dataset/reading/reader.h"
 #include "shardline/image/prepare/prepare.h"
 #include "shardline/pack/plan.h"
-#include "shardline/pack/writing/reuse.h"
 #include "shardline/pack/writing/sources_file.h"
 #include "shardline/source/selection/exclusions.h"
 #include "shardline/storage/objects.h"

@@ -3,13 +3,13 @@
 #include <archive.h>
 
 #include <cstdint>
-#include <memory>
-#include <string_view>
-
 #include <cstdio>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
+
 #include "shardline/storage/objects.h"
 
 namespace shardline::source {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+
 #include "shardline/source/entry.h"
 #include "shardline/source/options.h"
 #include "shardline/storage/storage.h"

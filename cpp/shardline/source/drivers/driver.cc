@@ -1,8 +1,8 @@
 #include "shardline/source/drivers/driver.h"
 
+#include <array>
 #include <utility>
 
-#include <array>
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
 

@@ -1,7 +1,5 @@
 // Class folders, split folders, and folders that a label file describes.
 
-#include "shardline/source/drivers/driver.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,6 +8,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
+#include "shardline/source/drivers/driver.h"
 #include "shardline/source/drivers/folder_layout.h"
 #include "shardline/source/text/names.h"
 

@@ -4,6 +4,7 @@
 
 #include "shardline/base/json/json.h"
 #include "shardline/source/test_source.h"
+#include "shardline/source/text/lines.h"
 
 namespace shardline::source {
 namespace {

@@ -1,7 +1,5 @@
 // Label files, and those that other drivers find.
 
-#include "shardline/source/drivers/driver.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -13,6 +11,7 @@
 #include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/format/layout.h"
+#include "shardline/source/drivers/driver.h"
 #include "shardline/source/labels/label_doubts.h"
 #include "shardline/source/listing/lister.h"
 #include "shardline/source/text/names.h"

@@ -1,7 +1,5 @@
 // TFRecord files and WebDataset shards, with a part for each file.
 
-#include "shardline/source/drivers/driver.h"
-
 #include <fmt/format.h>
 
 #include <deque>
@@ -9,6 +7,7 @@
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/foreign/record_file.h"
 #include "shardline/source/archives/webdataset.h"
+#include "shardline/source/drivers/driver.h"
 #include "shardline/source/records/record_source.h"
 #include "shardline/source/text/names.h"
 

@@ -7,9 +7,9 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
-#include <tuple>
 #include "shardline/base/progress.h"
 #include "shardline/source/labels/parsing/rows.h"
 #include "shardline/source/options.h"

@@ -2,9 +2,9 @@
 
 #include <functional>
 #include <string>
+#include <tuple>
 #include <vector>
 
-#include <tuple>
 #include "shardline/source/entry.h"
 #include "shardline/source/labels/label_file.h"
 #include "shardline/source/listing/folder_reader.h"

@@ -4,8 +4,8 @@
 
 #include <string>
 #include <string_view>
-
 #include <vector>
+
 #include "shardline/source/entry.h"
 
 namespace shardline::source {

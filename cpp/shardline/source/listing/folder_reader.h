@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
-#include <tuple>
 #include "shardline/source/entry.h"
 #include "shardline/source/listing/lister.h"
 #include "shardline/source/listing/ranges.h"

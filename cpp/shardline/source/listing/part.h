@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-
 #include <tuple>
+
 #include "shardline/base/json/json.h"
 #include "shardline/source/listing/ranges.h"
 #include "shardline/source/listing/wire.h"

@@ -2,9 +2,9 @@
 
 #include <cstddef>
 #include <string>
+#include <tuple>
 #include <vector>
 
-#include <tuple>
 #include "shardline/storage/storage.h"
 
 namespace shardline::source {

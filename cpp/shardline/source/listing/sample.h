@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
-#include <tuple>
 #include "shardline/source/entry.h"
 
 namespace shardline::source {

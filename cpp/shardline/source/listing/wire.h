@@ -9,6 +9,7 @@
 #include <string>
 #include <tuple>
 #include <type_traits>
+
 #include "shardline/base/json/json.h"
 #include "shardline/source/listing/entry_codec.h"
 #include "shardline/source/options.h"

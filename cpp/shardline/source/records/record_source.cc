@@ -8,7 +8,6 @@
 #include "shardline/dataset/foreign/record_file.h"
 #include "shardline/record/example.h"
 #include "shardline/record/framing.h"
-#include "shardline/source/records/record_source.h"
 #include "shardline/source/source.h"
 #include "shardline/source/text/lines.h"
 #include "shardline/source/text/names.h"

@@ -2,13 +2,13 @@
 
 // Labelled images in TFRecord files that were written elsewhere.
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
-#include <algorithm>
-#include <tuple>
 #include "shardline/record/example.h"
 #include "shardline/source/entry.h"
 #include "shardline/source/options.h"

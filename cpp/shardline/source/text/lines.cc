@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <unordered_map>
 #include <utility>
 
-#include <unordered_map>
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
 #include "shardline/source/text/encoding.h"

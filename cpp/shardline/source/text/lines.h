@@ -7,8 +7,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
-
 #include <vector>
+
 #include "shardline/base/error.h"
 #include "shardline/storage/objects.h"
 

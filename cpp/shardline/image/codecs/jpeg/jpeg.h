@@ -1,9 +1,9 @@
 #pragma once
 
-#include <string_view>
-
 #include <optional>
 #include <string>
+#include <string_view>
+
 #include "shardline/image/codecs/decoder.h"
 #include "shardline/image/image.h"
 

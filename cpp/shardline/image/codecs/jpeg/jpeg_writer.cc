@@ -1,9 +1,8 @@
-#include "shardline/image/codecs/jpeg/jpeg.h"
-
 #include <algorithm>
 #include <memory>
 #include <utility>
 
+#include "shardline/image/codecs/jpeg/jpeg.h"
 #include "shardline/image/codecs/jpeg/jpeg_reader.h"
 #include "shardline/image/encode.h"
 #include "shardline/image/resize/resize.h"

@@ -4,9 +4,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 
-#include <optional>
 #include "shardline/image/codecs/decoder.h"
 #include "shardline/image/codecs/shared_library.h"
 

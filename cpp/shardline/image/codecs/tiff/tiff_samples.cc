@@ -1,11 +1,10 @@
-#include "shardline/image/codecs/tiff/tiff_file.h"
-
 #include <algorithm>
 #include <limits>
 #include <utility>
 #include <vector>
 
 #include "shardline/image/codecs/raster.h"
+#include "shardline/image/codecs/tiff/tiff_file.h"
 
 namespace shardline::image {
 namespace {

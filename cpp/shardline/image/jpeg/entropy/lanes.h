@@ -5,12 +5,12 @@
 
 #include <array>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
-
-#include <cstddef>
 #include <string_view>
 #include <vector>
+
 #include "shardline/image/jpeg/entropy/huffman.h"
 #include "shardline/image/jpeg/scan.h"
 
