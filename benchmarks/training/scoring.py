@@ -16,7 +16,7 @@ from unittest import mock
 import numpy as np
 
 import shardline
-from shardline.training.options import Job
+from shardline.training.plan import Runtime
 from shardline.training.startup import load_tensorflow
 
 CLASSES = 20_000
@@ -33,8 +33,8 @@ def measure(multi_label: bool) -> float:
     from shardline.training.evaluation.metrics import Tally
     from shardline.training.evaluation.scoring import Scorer
 
-    job = Job.from_description(shardline.train("in", "out", steps_per_call=10, dry_run=True))
-    devices, scorer = detect(job.runtime), Scorer(CLASSES, multi_label)
+    request = shardline.train("in", "out", steps_per_call=10, dry_run=True)["request"]
+    devices, scorer = detect(Runtime(**request["runtime"])), Scorer(CLASSES, multi_label)
     scoring, random = devices.gathering(scorer, scorer.cells), np.random.default_rng(0)
 
     def scored() -> Any:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 
 import shardline
-from shardline.training.options import Job
+from shardline.training.plan import Plan, make_plan
 from shardline.training.startup import load_tensorflow
 
 # The model, its size, the batch size, and the steps in a turn.
@@ -34,13 +34,13 @@ def race(model: str, size: int, batch_size: int, steps: int) -> float:
     from shardline.training.run.learner import Learner
 
     flags = {"model": model, "size": size, "batch_size": batch_size, "dry_run": True}
-    job = Job.from_description(shardline.train("in", "out", **flags))
+    plan = Plan.from_json(make_plan(shardline.train("in", "out", **flags)["request"]))
     card = Card(model, model != "small", size, "center", list("abcde"), False)
     learner = Learner(
         models.build(card, 0),
-        Objective(job.options, False, [1] * CLASSES, CLASSES),
-        Optimizer.plan(job.options, 1000, warm_start=card.pretrained),
-        hardware.detect(job.runtime),
+        Objective(plan.options, False, [1] * CLASSES, CLASSES),
+        Optimizer.plan(plan.options, 1000, warm_start=card.pretrained),
+        hardware.detect(plan.runtime),
         full_batch=batch_size,
         seed=0,
     )

@@ -12,8 +12,8 @@
 #include "shardline/job/commands/datasets/audit_report.h"
 #include "shardline/job/config.h"
 #include "shardline/job/suggestions.h"
-#include "shardline/job/training/run_folder.h"
-#include "shardline/job/training/train_job.h"
+#include "shardline/run/folder.h"
+#include "shardline/run/plan.h"
 #include "shardline/source/entry.h"
 
 namespace shardline::bindings {
@@ -58,14 +58,14 @@ template <typename Work>
 std::string OutcomeOf(bool show_progress, Work work) {
   CancellableProgress progress(show_progress);
   StoppableStorage storage;
-  const auto run = [&] {
+  const auto attempt = [&] {
     const job::Outcome outcome = work(*storage, progress);
     return CompactJson({{"json", outcome.json},
                         {"failure", outcome.failure},
                         {"job", outcome.job.value_or(Json())},
                         {"text", EscapeBytes(outcome.text)}});
   };
-  return Interruptibly(run, [&] {
+  return Interruptibly(attempt, [&] {
     progress.Cancel();
     storage.Stop();
   });
@@ -105,9 +105,11 @@ std::string Replan(const std::string& choice, const std::string& quota) {
   });
 }
 
-std::string Decide(const std::string& request, double outage) {
+std::string PlanTraining(const std::string& request, const std::string& facts, double outage) {
   return WithStorage(ReadingOptions(outage), [&](storage::Storage& storage) {
-    return CompactJson(job::Decide(storage, ParseJson(request, "the request")));
+    return CompactJson(run::PlanToJson(
+        run::MakePlan(storage, run::RequestFromJson(ParseJson(request, "the request")),
+                      run::FactsFromJson(ParseJson(facts, "the facts")))));
   });
 }
 
@@ -118,15 +120,16 @@ void BindJob(nb::module_& module) {
   module.def("run_command", RunCommand);
   module.def("version_of",
              [](const nb::bytes& image) { return source::VersionOfContent(View(image)); });
-  module.def("run_named_by", [](const nb::bytes& output) {
-    const job::NamedRun run =
+  module.def("model_named_by", [](const nb::bytes& output) {
+    const run::NamedModel model =
         WithStorage({}, [path = std::string(View(output))](storage::Storage& storage) {
-          return job::RunNamedBy(storage, path);
+          return run::ModelNamedBy(storage, path);
         });
-    return nb::make_tuple(Bytes(run.path), run.note);
+    return nb::make_tuple(Bytes(model.path), model.note);
   });
+  module.def("run_layout", [] { return CompactJson(run::Layout()); });
   module.def("spell_out", SpellOut);
-  module.def("decide", Decide);
+  module.def("plan", PlanTraining);
   module.def("replan", Replan);
   module.def("finish_deep_audit", FinishDeepAudit);
   module.def("declarations", [] { return CompactJson(job::Declarations()); });

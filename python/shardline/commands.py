@@ -213,7 +213,7 @@ def load(output: Path, model: ModelFunction | None = None) -> Any:
     Args:
         model: The function that it was trained from, if it has layers or lambdas of its own.
     """
-    return importlib.import_module("shardline.training.commands.restore").load_model(output, model)
+    return importlib.import_module("shardline.jobs.restore").load_model(output, model)
 
 
 def pretrained(function: _Function) -> _Function:

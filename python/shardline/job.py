@@ -19,7 +19,7 @@ from shardline._base.console import clear_progress, say
 from shardline._base.environment import python_command
 from shardline.errors import ShardlineError, UsageError, missing_package, unwritable_result
 
-VERSION = 1
+VERSION = 2
 
 
 class Result(NamedTuple):
@@ -38,10 +38,10 @@ class _Command(NamedTuple):
 
 _COMMANDS = {
     "pack": _Command("shardline.beam.launch", "beam"),
-    "train": _Command("shardline.training.commands.train", "train"),
+    "train": _Command("shardline.jobs.train", "train"),
     "evaluate": _Command("shardline.serving.evaluation.evaluate", "train"),
-    "embed": _Command("shardline.training.commands.embed", "train"),
-    "audit": _Command("shardline.training.commands.audit", "train"),
+    "embed": _Command("shardline.jobs.embed", "train"),
+    "audit": _Command("shardline.jobs.audit", "train"),
     "predict": _Command("shardline.serving.prediction.predict", "train"),
     "export": _Command("shardline.serving.conversion.export", "train"),
     "submit": _Command("shardline.vertex.submit", "vertex"),

@@ -103,7 +103,7 @@ def test_an_applications_weights_are_staged_where_keras_looks(tmp_path, monkeypa
 
 
 def test_a_failure_that_was_retried_gives_way_to_the_one_that_ended_the_job(tmp_path, monkeypatch):
-    description = {"runtime": {"tpu": ""}, "output": str(tmp_path)}
+    description = {"plan": {"runtime": {"tpu": ""}, "output": str(tmp_path)}}
     causes = [UnavailableError("an outage"), ShardlineError("a bad loss"), UnavailableError("lost")]
     for cause in causes:
         monkeypatch.setattr(replica.train, "run", mock.Mock(side_effect=cause))

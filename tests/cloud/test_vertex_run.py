@@ -142,7 +142,7 @@ def test_a_pipeline_holds_commands_that_do_the_run(run, service, photos, tmp_pat
         shardline_here(*json.loads(command[3])["run"][2:])
         assert len(service.jobs) == jobs
     (container,) = (pool["containerSpec"] for pool in service.jobs[0]["jobSpec"]["workerPoolSpecs"])
-    assert json.loads(container["args"][-1])["options"]["flip"] is False
+    assert json.loads(container["args"][-1])["plan"]["options"]["flip"] is False
     assert service.jobs[0]["labels"]["a"] == "b"
 
 
@@ -205,7 +205,7 @@ def test_a_local_run_is_numbered_once_its_source_has_changed(tmp_path):
     def output():
         echo = os.environ | {"SHARDLINE_PYTHON": "echo"}
         printed = subprocess.check_output([NATIVE, "run", tmp_path / "raw", out], env=echo)
-        return Path(json.loads(handed_over(printed.decode()))["output"])
+        return Path(json.loads(handed_over(printed.decode()))["request"]["output"])
 
     out = tmp_path / "out"
     for i in range(10):

@@ -71,8 +71,8 @@ def leave_model(bucket, service, folder="out"):
     """Ends the latest job as a trainer would."""
     metrics = {"test": {"count": 4, "accuracy": 1.0, "top5": 1.0, "loss": 0.1, "per_class": {}}}
     started = service.jobs[-1]["jobSpec"]["workerPoolSpecs"][0]["containerSpec"]["args"][-1]
-    plan = json.loads(started)
-    options = json.loads(plan["run"][-1])["options"] if "run" in plan else plan["options"]
+    handed = json.loads(started)
+    options = (json.loads(handed["run"][-1]) if "run" in handed else handed)["plan"]["options"]
     bucket.put(f"{folder}/options.json", json.dumps(options).encode())
     bucket.put(f"{folder}/model/assets.extra/shardline.json", b"{}")
     bucket.put(f"{folder}/model/saved_model.pb", b"graph")

@@ -20,7 +20,7 @@ def final_state(options, state, batches):
     from shardline.training.optimization.objective import Objective
     from shardline.training.optimization.optimizer import Optimizer
     from shardline.training.optimization.step import Step
-    from shardline.training.options import Options
+    from shardline.training.plan import Options
 
     options = Options(**options)
     card = Card(options.model, False, options.size, "center", list("abc"), False)

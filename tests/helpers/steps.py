@@ -10,9 +10,8 @@ from shardline.training.model import models
 from shardline.training.model.card import Card
 from shardline.training.optimization.objective import Objective
 from shardline.training.optimization.optimizer import Optimizer
-from shardline.training.options import Job
+from shardline.training.plan import Plan
 from shardline.training.run.learner import Learner
-from trainer import describe
 
 Batch = namedtuple("Batch", "images labels mask ids")
 BATCH_SIZE = 8
@@ -28,7 +27,7 @@ def fixed_batches(steps=5):
 
 def learner_for(*flags, devices=None):
     """A learner, and the hardware that it is on."""
-    job = Job.from_description(describe("train", "in", "out", "--batch-size", BATCH_SIZE, *flags))
+    job = Plan.from_json(planned("train", "in", "out", "--batch-size", BATCH_SIZE, *flags))
     options = job.options
     devices = hardware.configure(devices, job.runtime) if devices else hardware.detect(job.runtime)
     card = Card(options.model, False, options.size, "center", list("abc"), False)

@@ -13,6 +13,7 @@ from PIL import Image
 
 import shardline
 from shardline import job
+from shardline.training.plan import make_plan
 from support import cli, encode, handed_over, picture, write
 
 COLOURS = {"blue": (0, 0, 255), "green": (0, 255, 0), "red": (255, 0, 0)}
@@ -76,9 +77,20 @@ def describe(*arguments):
     return json.loads(handed_over(process.stdout.decode()))
 
 
+def planned(*arguments, **facts):
+    """The plan that the program's request comes to, by default on one CPU."""
+    return make_plan(describe(*arguments)["request"], **facts)
+
+
 def run(*arguments):
     """Runs a command in this process, and returns what --json prints."""
     return job.run(describe(arguments[0], "--json", *arguments[1:])).json
+
+
+def mark_finished(output):
+    """Leaves just enough there for the program to take it for a complete run."""
+    write(output / "options.json", b'{"eval_crop": "center"}')
+    write(output / "metrics.json", b'{"test": {"per_class": {}}}')
 
 
 def checkpoint(output):

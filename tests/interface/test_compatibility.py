@@ -12,7 +12,7 @@ from PIL import Image
 import shardline
 from shardline import manifest
 from shardline.errors import ShardlineError
-from shardline.training.commands.restore import load_model
+from shardline.jobs.restore import load_model
 from support import ROOT, cli, cli_json
 from trainer import NOISY, checkpoint, exported_weights, noisy, run
 

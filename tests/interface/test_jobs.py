@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import shardline
-from shardline.training import options
+from shardline.training import plan
 from support import PROGRAM, ROOT, class_folders, cli, write
 from trainer import describe
 
@@ -23,7 +23,7 @@ def test_python_flags_and_a_config_file_describe_the_same_job(tmp_path):
     text = b'[train]\nepochs = 3\nno-flip = true\nlearning_rate = 1e-3\noutage = "60m"\n'
     config = write(tmp_path / "c.toml", text)
     expected = describe("train", "ds", "out", "--json", *flags)
-    assert expected["runtime"]["outage"] == 3600
+    assert expected["request"]["runtime"]["outage"] == 3600
     assert describe("train", "ds", "out", "--json", "--config", config) == expected
     assert shardline.train("ds", "out", config=config, dry_run=True) == expected
     keywords = {"epochs": 3, "no_flip": True, "learning_rate": 1e-3, "outage": 3600}
@@ -48,13 +48,13 @@ def test_the_generated_types_are_current():
 
 def test_a_missing_option_has_the_value_from_before_it_existed(monkeypatch):
     later = dataclasses.make_dataclass("Options", [("epochs", int), ("erase", float, 0.0)])
-    monkeypatch.setattr(options, "Options", later)
-    assert options.option_changes({"epochs": 5}, {"epochs": 5, "erase": 0.0}) == []
-    assert options.option_changes({"epochs": 5, "erase": 0.0}, {"epochs": 5}) == []
-    assert options.option_changes({"epochs": 5}, {"epochs": 5, "erase": 0.1}) == [
+    monkeypatch.setattr(plan, "Options", later)
+    assert plan.option_changes({"epochs": 5}, {"epochs": 5, "erase": 0.0}) == []
+    assert plan.option_changes({"epochs": 5, "erase": 0.0}, {"epochs": 5}) == []
+    assert plan.option_changes({"epochs": 5}, {"epochs": 5, "erase": 0.1}) == [
         "erase was 0.0, now 0.1"
     ]
-    assert options.option_changes({"epochs": 5, "newer": 1}, {"epochs": 5}) == [
+    assert plan.option_changes({"epochs": 5, "newer": 1}, {"epochs": 5}) == [
         "newer was 1, now None"
     ]
 

@@ -10,7 +10,7 @@ from PIL import Image, PngImagePlugin
 import shardline
 from released import as_released
 from support import cli, cli_json, encode, files_of, picture, write
-from trainer import describe
+from trainer import describe, mark_finished
 
 SECRET = b"51N-0W-Jane"
 FLAGS = ("--split=train=1", "--shards=2")
@@ -112,9 +112,9 @@ def test_reuse_gives_what_packing_afresh_would(source, tmp_path, before, now):
 def test_an_earlier_releases_output_is_done_and_passes_nothing_on(source, tmp_path):
     out = tmp_path / "out"
     as_released(source, out / "dataset", FLAGS, keep_metadata="true")
-    write(out / "metrics.json", b"{}")
+    mark_finished(out)
     job = describe("run", source, out, *FLAGS)
-    assert (job["output"], job["pack"]["up_to_date"]) == (str(out), True)
+    assert (job["request"]["output"], job["pack"]["up_to_date"]) == (str(out), True)
     assert leaks(out)
 
     cli("inspect", out / "dataset", "--extract", tmp_path / "extracted")

@@ -6,7 +6,7 @@ import pytest
 
 import shardline
 from support import class_folders, cli, cli_json, encode, files_of, picture, rejections, write
-from trainer import describe
+from trainer import describe, mark_finished
 
 FLAGS = ("--split=train=1", "--shards=3")
 
@@ -70,12 +70,12 @@ def test_a_weekly_run_goes_on_from_the_first_releases_output(source, tmp_path):
     out = tmp_path / "out"
     cli("pack", source, out / "dataset", *FLAGS)
     credit(out / "dataset", "0.1.0")
-    write(out / "metrics.json", b"{}")
+    mark_finished(out)
 
     job = describe("run", source, out, *FLAGS)
-    assert (job["output"], job["pack"]["up_to_date"]) == (str(out), True)
+    assert (job["request"]["output"], job["pack"]["up_to_date"]) == (str(out), True)
 
     write(source / "cat/new.jpg", encode(picture(0)))
     job = describe("run", source, out, *FLAGS)
-    assert (job["output"], job["pack"]["reused"]) == (str(out / "run-0002"), 20)
-    assert job["previous"] == str(out)
+    assert (job["request"]["output"], job["pack"]["reused"]) == (str(out / "run-0002"), 20)
+    assert job["request"]["previous"] == str(out)

@@ -7,7 +7,7 @@ import pytest
 
 import shardline
 from support import cli, contents_of, write
-from trainer import COLOURS, SMOOTH, describe, run, tinted
+from trainer import COLOURS, SMOOTH, describe, planned, run, tinted
 
 FLAGS = (*SMOOTH, "--epochs", 2, "--batch-size", 16, "--split", "train=0.5,test=0.5")
 
@@ -44,10 +44,10 @@ def test_every_command_takes_the_newest_model(weeks, tmp_path):
     )
     assert run("evaluate", out, newest / "dataset") == run("evaluate", newest, newest / "dataset")
     assert shardline.load(out).class_names == ["blue", "crimson", "green"]
-    assert describe("export", out, tmp_path / "a.onnx")["output"] == str(newest)
+    assert describe("export", out, tmp_path / "a.onnx")["output"] == str(newest / "model")
     for command in ("train", "embed"):
         described = describe(command, newest / "dataset", tmp_path, "--weights", out)
-        assert described["weights_run"] == str(newest)
+        assert described["request"]["earlier_model"] == str(newest / "model")
     assert f"latest finished run: {newest}/model" in cli("predict", out, photo).stderr
 
 
@@ -56,16 +56,15 @@ def test_the_first_run_has_a_name(weeks, name):
     _, out, _ = weeks
     assert shardline.load(out / name).class_names == ["blue", "green", "red"]
     assert (
-        describe("train", out / "dataset", out / "x", "--weights", out / name)["options"]["size"]
+        planned("train", out / "dataset", out / "x", "--weights", out / name)["options"]["size"]
         == 8
     )
 
 
 def test_a_run_that_starts_from_its_output_resumes_from_the_same_one(weeks):
     source, out, _ = weeks
-    assert describe("run", source, out, *FLAGS, "--weights", out)["weights_run"] == str(
-        out / "run-0002"
-    )
+    request = describe("run", source, out, *FLAGS, "--weights", out)["request"]
+    assert request["earlier_model"] == str(out / "run-0002/model")
 
 
 def test_an_unfinished_run_is_passed_over_in_a_bucket_too(weeks, fake_gcs, tmp_path):
@@ -75,7 +74,7 @@ def test_an_unfinished_run_is_passed_over_in_a_bucket_too(weeks, fake_gcs, tmp_p
     (copy / "run-0003/metrics.json").unlink()
     fake_gcs.upload(copy, "out")
     for place in (copy, fake_gcs / "out"):
-        assert describe("predict", place, "a.jpg")["output"] == f"{place}/run-0002"
+        assert describe("predict", place, "a.jpg")["output"] == f"{place}/run-0002/model"
 
 
 def test_a_run_compares_itself_on_images_that_neither_trained_on(weeks):

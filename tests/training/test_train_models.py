@@ -8,15 +8,15 @@ import pytest
 import tensorflow as tf
 
 from shardline.errors import ShardlineError, UsageError
+from shardline.jobs.restore import load_model
 from shardline.serving.graph import saved_model as export
 from shardline.storage.folders import open_folder
-from shardline.training.commands.restore import load_model
 from shardline.training.features.linear_head import LinearHead
 from shardline.training.model import models
 from shardline.training.model.card import Card
 from shardline.training.optimization.optimizer import Optimizer
-from shardline.training.options import Options
-from trainer import describe, smooth
+from shardline.training.plan import Options
+from trainer import planned, smooth
 
 ORANGE = np.full((1, 32, 32, 3), (255, 127.5, 0), np.float32)
 
@@ -188,7 +188,7 @@ def test_a_preset_that_cannot_load_says_why_and_lists_others(tmp_path):
 
 def test_the_imagenet_recipe():
     flags = ("--recipe", "imagenet", "--batch-size", 1024)
-    options = Options(**describe("train", "in", "out", *flags)["options"])
+    options = Options(**planned("train", "in", "out", *flags)["options"])
     assert Optimizer.plan(options, 10, warm_start=False) == Optimizer("sgd", 0.4, 1, 1e-4, 50, 900)
     assert (options.label_smoothing, options.augment, options.weights) == (0.1, "imagenet", "none")
 

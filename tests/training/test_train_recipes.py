@@ -17,10 +17,18 @@ from shardline.training.model.card import Card
 from shardline.training.optimization import defaults
 from shardline.training.optimization.defaults import Start
 from shardline.training.optimization.objective import Objective
-from shardline.training.options import Options
+from shardline.training.plan import Options
 from steps import fixed_batches, learner_for, take_steps
 from support import write
-from trainer import SMOOTH, checkpoint, colour_dataset, describe, exported_weights, pack, run
+from trainer import (
+    SMOOTH,
+    checkpoint,
+    colour_dataset,
+    exported_weights,
+    pack,
+    planned,
+    run,
+)
 
 MULTI = ("--split=train=1", "--label-separator=;")
 SGD = ("--optimizer", "sgd", "--weight-decay", 0, "--warmup-epochs", 0)
@@ -32,7 +40,7 @@ def dataset(tmp_path_factory):
 
 
 def options_for(*flags):
-    return Options(**describe("train", "in", "out", "--model", "ResNet50", *flags)["options"])
+    return Options(**planned("train", "in", "out", "--model", "ResNet50", *flags)["options"])
 
 
 @pytest.mark.parametrize(

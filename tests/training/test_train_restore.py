@@ -12,15 +12,14 @@ import tensorflow as tf
 import shardline
 import zoo
 from shardline.errors import ShardlineError, UsageError
+from shardline.jobs.restore import load_model
 from shardline.serving.graph import saved_model as export
 from shardline.storage.folders import open_folder
-from shardline.training.backends.tensorflow import hardware
-from shardline.training.commands.restore import load_model
 from shardline.training.model import architecture, models
 from shardline.training.model.card import Card
-from shardline.training.options import Job
+from shardline.training.plan import Plan
 from shardline.training.run import assembly
-from trainer import Child, checkpoint, colour_dataset, describe, exported_weights, run
+from trainer import Child, checkpoint, colour_dataset, exported_weights, planned, run
 
 IMAGES = np.random.default_rng(1).integers(0, 256, (4, 32, 32, 3), np.uint8)
 
@@ -130,13 +129,13 @@ def test_a_run_starts_from_the_weights_of_a_lambda(dataset, tmp_path):
 
 
 def test_a_job_builds_from_its_function(dataset):
-    described = Job.from_description(describe("train", dataset, "out", "--size", 32))
+    described = Plan.from_json(planned("train", dataset, "out", "--size", 32))
     options = dataclasses.replace(described.options, model="a name that nothing imports")
     job = dataclasses.replace(
         described, options=options, model_function=lambda n, size: zoo.plain(n, size)
     )
     tf.random.set_seed(None)
-    model = assembly.build_model(job, shardline.open(dataset), hardware.detect(job.runtime))
+    model = assembly.build_model(job, shardline.open(dataset), "float32")
     assert model.weights_from == "none"
     assert model.classifier.names == ["conv2d/kernel", "dense/kernel", "dense/bias"]
     assert tf.compat.v1.get_seed(None) == (None, None)

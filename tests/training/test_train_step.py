@@ -16,14 +16,14 @@ from shardline.training.backends.tensorflow import batch_norm
 from shardline.training.evaluation.metrics import Tally
 from shardline.training.optimization.objective import Objective
 from shardline.training.optimization.optimizer import Optimizer
-from shardline.training.options import Options
+from shardline.training.plan import Options
 from steps import Batch, fixed_batches, learner_for, take_steps
 from support import ROOT
-from trainer import NOISY, SMOOTH, describe
+from trainer import NOISY, SMOOTH, planned
 
 
 def objective(*flags, counts=(1, 1, 1), multi_label=False):
-    options = Options(**describe("train", "in", "out", *flags)["options"])
+    options = Options(**planned("train", "in", "out", *flags)["options"])
     return Objective(options, multi_label, counts, sum(counts))
 
 
@@ -64,7 +64,7 @@ def test_the_rate_warms_up_and_then_follows_a_cosine():
     ],
 )
 def test_in_fine_tuning_the_head_learns_faster(flags, backbone, head):
-    options = Options(**describe("train", "in", "out", "--model", "ResNet50", *flags)["options"])
+    options = Options(**planned("train", "in", "out", "--model", "ResNet50", *flags)["options"])
     plan = Optimizer.plan(options, 10, warm_start=True)
     assert (plan.peak_rate, plan.peak_rate * plan.head_boost) == pytest.approx((backbone, head))
 
@@ -188,7 +188,7 @@ def test_the_same_step_runs_on_jax():
     cases.append((*common, "--model", "trainer:noisy", "--mixup", 1, "--cutmix", 1))
     learners = [learner_for(*flags)[0] for flags in cases]
     jobs = [
-        (describe("train", "in", "out", *flags)["options"], learner.snapshot())
+        (planned("train", "in", "out", *flags)["options"], learner.snapshot())
         for flags, learner in zip(cases, learners, strict=True)
     ]
     batches = fixed_batches()

@@ -4,8 +4,9 @@
 
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/suggestions.h"
-#include "shardline/job/training/train_job.h"
+#include "shardline/run/plan.h"
 #include "shardline/source/options.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
 namespace {
@@ -53,11 +54,13 @@ Json TypedBySource(std::string_view name, const options::OptionList& list) {
 }  // namespace
 
 Json Describe(const Context& context, std::string_view command, const Json& sections) {
-  constexpr int kJobVersion = 1;
+  constexpr int kJobVersion = 2;
   Json description = {{"version", kJobVersion}, {"command", command}, {"json", context.json}};
   description.update(sections);
   return description;
 }
+
+std::string JobPath(const std::string& path) { return EscapeBytes(storage::Canonical(path)); }
 
 Command::Command() {
   options_.Add("json", json_, "Print the result as one JSON object").python_type.clear();
@@ -111,8 +114,8 @@ Json Declarations() {
     commands[std::string(command.name)] = DeclarationsOf(command.make()->options());
   }
   return {{"commands", commands},
-          {"options", DeclarationsOfFields(WithRecipe({}, ""))},
-          {"runtime", DeclarationsOfFields(Runtime())}};
+          {"options", DeclarationsOfFields(run::WithRecipe({}, ""))},
+          {"runtime", DeclarationsOfFields(run::Runtime())}};
 }
 
 }  // namespace shardline::job

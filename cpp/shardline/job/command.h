@@ -38,8 +38,11 @@ inline Outcome HandOver(Json description) {
   return outcome;
 }
 
-// {"version": 1, "command": `command`, "json": ..., ...`sections`}.
+// {"version": 2, "command": `command`, "json": ..., ...`sections`}.
 Json Describe(const Context& context, std::string_view command, const Json& sections);
+
+// A path as a job holds it.
+std::string JobPath(const std::string& path);
 
 // A command declares its options as it is constructed, and Run finds them filled in.
 class Command {
@@ -95,7 +98,7 @@ bool WantsJson(const Json& arguments);
 Outcome Run(const CommandInfo& command, const Json& arguments, storage::Storage& storage,
             Progress& progress);
 
-// Every command's options and the trainer's, for scripts/generate-options.
+// Every command's options and the trainer's, for scripts/support/generate_options.py.
 Json Declarations();
 
 }  // namespace shardline::job

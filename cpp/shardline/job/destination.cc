@@ -6,7 +6,7 @@
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/format/layout.h"
-#include "shardline/job/training/run_folder.h"
+#include "shardline/run/folder.h"
 #include "shardline/source/archives/reader.h"
 #include "shardline/source/listing/lister.h"
 #include "shardline/source/text/names.h"
@@ -33,8 +33,9 @@ bool WasWrittenTo(storage::Storage& storage, const Destination& destination) {
   if (destination.argument == "DATASET") {
     return has(dataset::kPlanFile) || has(dataset::kManifestFile);
   }
-  return has(storage::Join("dataset", dataset::kPlanFile)) || has("metrics.json") ||
-         LatestRun(storage, destination.path).number > 1;
+  const run::Folder latest = run::LatestRun(storage, destination.path);
+  return latest.number > 1 || latest.Has(storage, run::Item::kMetrics) ||
+         storage.Stat(storage::Join(latest.Path(run::Item::kDataset), dataset::kPlanFile));
 }
 
 // Judged by its first files. A project's folder may well hold a few pictures among its code.

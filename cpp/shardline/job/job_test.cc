@@ -1,6 +1,6 @@
 #include "shardline/job/cloud/training_plan.h"
 #include "shardline/job/config.h"
-#include "shardline/job/training/run_folder.h"
+#include "shardline/run/folder.h"
 #include "shardline/storage/memory.h"
 #include "shardline/storage/objects.h"
 #include "shardline/testing/datasets.h"
@@ -29,12 +29,12 @@ class Jobs : public testing::Test {
   // The OUTPUT that `run` trains in, here or in the cloud.
   std::string RunsIn(bool cloud, Json arguments = Json::object()) {
     arguments.update({{"source", "gs://b/raw"}, {"output", "gs://b/out"}, {"resize", "keep"}});
-    if (!cloud) return Do("run", arguments).job->at("output");
+    if (!cloud) return Do("run", arguments).job->at("request").at("output");
     arguments.update({{"project", "p"}, {"region", "us-central1"}, {"accelerator", "cpu"}});
     return Do("run", arguments).job->at("train").at("output");
   }
 
-  TrainingPlan Plan(const std::string& accelerator, TrainJob train = {}) {
+  TrainingPlan Plan(const std::string& accelerator, run::Request train = {}) {
     train.dataset = "gs://b/ds";
     train.output = "gs://b/out";
     const advise::Workload images = {.images = 1'000'000, .image_width = 341, .image_height = 256};
@@ -46,57 +46,12 @@ class Jobs : public testing::Test {
   Progress progress_;
 };
 
-TEST(Recipes, DependOnTheModelAndGiveWayToOptions) {
-  const TrainOptions small = WithRecipe({}, "");
-  EXPECT_EQ(std::tuple(small.model, small.epochs, small.size.ToText(), small.batch_size),
-            std::tuple("small", 20, "64", 32));
-  EXPECT_EQ(small.warmup_epochs, 2);
-  EXPECT_EQ(small.learning_rate, std::nullopt);
-
-  const TrainOptions other = WithRecipe({.model = "resnet50", .optimizer = "sgd"}, "");
-  EXPECT_EQ(std::tuple(other.epochs, other.size.ToText(), other.batch_size),
-            std::tuple(10, "224", 64));
-  EXPECT_EQ(other.weight_decay, 1e-4);
-
-  const TrainOptions brief = WithRecipe({.epochs = 4, .label_smoothing = 0}, "imagenet");
-  EXPECT_EQ(std::tuple(brief.model, brief.weights), std::tuple("resnet50_v1.5", "none"));
-  EXPECT_EQ(brief.warmup_epochs, 2);  // Its usual 5 would be the whole run.
-  EXPECT_EQ(brief.label_smoothing, 0);
-}
-
-TEST(AutoModel, FollowsTheImagesAndTheDevice) {
-  using advise::Kind;
-  const auto chosen = [](const TrainOptions& given, const Circumstances& circumstances) {
-    const TrainOptions options = WithRecipe(ChooseModel(given, circumstances).options, "");
-    return fmt::format("{} {} {}{}", options.model, options.size.ToText(), options.epochs,
-                       options.keep_head ? " keep" : "");
-  };
-  const Circumstances photos{Kind::kCpu, 5000, 300};
-  EXPECT_EQ(chosen({}, photos), "hf://facebook/dinov2-small 112 0");
-  EXPECT_EQ(chosen({.epochs = 2, .size = {224}}, photos), "hf://facebook/dinov2-small 224 2 keep");
-  EXPECT_EQ(chosen({}, {Kind::kGpu, 5000, 300}), "hf://facebook/dinov2-base 224 10 keep");
-  EXPECT_EQ(chosen({.freeze_backbone = true}, {Kind::kGpu}), "hf://facebook/dinov2-base 224 0");
-  EXPECT_EQ(chosen({}, {Kind::kTpu, 5'000'000, 300}), "efficientnetv2s 224 3 keep");
-  EXPECT_EQ(chosen({.size = {224, 160}}, photos), "hf://timm/resnet50.a1_in1k 224x160 0");
-  EXPECT_EQ(chosen({.weights = "none"}, photos), "small 64 20");
-  EXPECT_EQ(chosen({.size = {64}}, photos), "small 64 20");
-  EXPECT_EQ(chosen({}, {Kind::kGpu, 500, 28}), "small 64 20");
-  EXPECT_EQ(chosen({}, {Kind::kCpu, 60'000, 28}), "small 28 6");
-  EXPECT_EQ(chosen({.model = "resnet50"}, {Kind::kCpu, 500, 28}), "resnet50 224 10");
-}
-
-TEST(AutoModel, WhatWasGivenSurvivesTheWayToPython) {
-  const TrainOptions given = {.size = {96, 128}, .no_flip = true, .label_smoothing = 0, .ema = 0.9};
-  EXPECT_EQ(AsArguments(given).size(), 4);
-  EXPECT_EQ(StoredValues(FromArguments(AsArguments(given))), StoredValues(given));
-}
-
 TEST_F(Jobs, ACloudPlanNamesItsModelAndKeepsOneThatWasBegun) {
   EXPECT_EQ(Plan("auto").train.options.model, "hf://facebook/dinov2-base");
-  EXPECT_FALSE(Plan("v100:1").train.undecided);
-  const Json first_release = StoredValues(Plan("v100:1", {.options = {"small"}}).train.options);
+  const Json first_release =
+      run::StoredValues(Plan("v100:1", {.options = {"small"}}).train.options);
   Put("gs://b/out/options.json", CompactJson(first_release));
-  EXPECT_EQ(StoredValues(Plan("v100:1").train.options), first_release);
+  EXPECT_EQ(run::StoredValues(Plan("v100:1").train.options), first_release);
   EXPECT_TRUE(Plan("v100:1", {.runtime = {.restart = true}}).train.options.keep_head);
 }
 
@@ -122,18 +77,6 @@ TEST(Declarations, OptionsAddedSinceTheFirstReleaseSayWhatWasInForceBefore) {
             R"("shards":null,"seed":0})");
 }
 
-TEST_F(Jobs, AnEarlierRunLendsItsModelAndSize) {
-  Put("gs://b/old/model/assets.extra/shardline.json", R"({"model": "resnet50", "size": [96, 64]})");
-  const auto resolve = [&](const std::string& weights) {
-    const TrainJob asked{.dataset = "gs://b/ds", .output = "gs://b/out", .options = {"", weights}};
-    return Resolve(*storage_, asked).options;
-  };
-  const TrainOptions options = resolve("gs://b/old/");
-  EXPECT_EQ(std::tuple(options.model, options.size.ToText(), options.weights),
-            std::tuple("resnet50", "96x64", "gs://b/old"));
-  EXPECT_THAT([&] { resolve("gs://b/none"); }, Fails(ErrorKind::kUsage, "no trained model"));
-}
-
 TEST_F(Jobs, RunFoldersFollowOneRuleHereAndInTheCloud) {
   const auto both_choose = [&](const std::string& output, const Json& arguments = Json::object()) {
     EXPECT_EQ(RunsIn(true, arguments), output);
@@ -155,7 +98,7 @@ TEST_F(Jobs, RunFoldersFollowOneRuleHereAndInTheCloud) {
 }
 
 TEST_F(Jobs, OnlyANewDatasetIsRecodedUnasked) {
-  const auto both_choose = [&](const RunFolder& folder, bool recodes, Json arguments) {
+  const auto both_choose = [&](const run::Folder& folder, bool recodes, Json arguments) {
     EXPECT_EQ(RunsIn(true, arguments), folder.Path());
     arguments.update({{"source", "gs://b/raw"}, {"output", "gs://b/out"}, {"resize", "keep"}});
     Json cloud = {{"project", "p"}, {"region", "us-central1"}, {"accelerator", "cpu"}};
@@ -165,7 +108,7 @@ TEST_F(Jobs, OnlyANewDatasetIsRecodedUnasked) {
     EXPECT_EQ(folder.SavedPlan(*storage_)->options.progressive == pack::Progressive::kBaseline,
               recodes);
   };
-  const RunFolder first{"gs://b/out"};
+  const run::Folder first{"gs://b/out"};
   AddImages("cat");
   both_choose(first, false, {{"progressive", "keep"}});  // As the first release packed it.
   both_choose(first, false, Json::object());
@@ -191,7 +134,7 @@ TEST_F(Jobs, ANewRunReusesImagesPastARunThatWasNeverPacked) {
   storage_->Delete(RunsIn(false) + "/dataset/manifest.json");
   AddImages("emu");
   const Json job = *Do("run", {{"source", "gs://b/raw"}, {"output", "gs://b/out"}}).job;
-  EXPECT_EQ(job.at("output"), "gs://b/out/run-0003");
+  EXPECT_EQ(job.at("request").at("output"), "gs://b/out/run-0003");
   EXPECT_EQ(job.at("pack").at("reused"), 10);
 }
 
@@ -203,7 +146,8 @@ TEST_F(Jobs, ADeepAuditFindsTheFeaturesOfItsRun) {
     const std::string dataset = fmt::format("{}/dataset", run);
     Do("pack", {{"source", "gs://b/raw"}, {"dataset", dataset}});
     Put(fmt::format("{}/options.json", run), "{}");
-    EXPECT_EQ(Do("audit", {{"dataset", dataset}, {"deep", true}}).job->at("output"), features);
+    EXPECT_EQ(Do("audit", {{"dataset", dataset}, {"deep", true}}).job->at("request").at("output"),
+              features);
   }
 }
 

@@ -12,11 +12,12 @@ import numpy as np
 
 from shardline._base.console import say
 from shardline.errors import ShardlineError
-from shardline.storage.folders import Folder, open_folder
+from shardline.run_folder import RunFolder
+from shardline.storage.folders import Folder
 from shardline.training.arrays import DAMAGED_NPZ, Array, Weights
 from shardline.training.json_object import JsonObject
-from shardline.training.model.card import holds_model
-from shardline.training.options import option_changes
+from shardline.training.optimization.defaults import SETTLED
+from shardline.training.plan import option_changes
 
 VERSION = 2
 _NAME = re.compile(r"step-\d{12}\.npz")
@@ -57,6 +58,11 @@ class History:
     head: Row = field(default_factory=dict)  # The row of a fitted head, as epoch 0.
     seconds: float = 0.0  # Spent on the run, in all its processes.
 
+    @classmethod
+    def from_header(cls, header: JsonObject) -> "History":
+        names = ("epochs", "running", "best_epoch", "speed", "head", "seconds")
+        return cls(**{name: header[name] for name in names if name in header})
+
     def copy(self) -> "History":
         return replace(self, epochs=list(self.epochs))  # The rest is replaced, never changed.
 
@@ -66,25 +72,87 @@ class Checkpoint:
     state: dict[str, Array]  # The learner's arrays. Its step is also the position in the data.
     order: Order
     history: History
-    # The options with their defaults settled. The first release did not record them.
+    # The options with their defaults settled. Version 1 does not record them.
     used: JsonObject | None = None
+
+    @classmethod
+    def from_header(cls, header: JsonObject) -> "Checkpoint":
+        """Without its arrays."""
+        return cls({}, header["order"], History.from_header(header), header.get("used"))
+
+    def final_weights(self) -> Weights:
+        """Those that are exported."""
+        last = under("weight/", self.state) | under("average/", self.state)
+        return self.history.best_weights or last
+
+
+def has_ended(header: JsonObject) -> bool:
+    options, done = header["options"], len(header["epochs"])
+    validated = done % options.get("validate_every", 1) == 0
+    is_stale = validated and 0 < options["patience"] <= done - header["best_epoch"]
+    return bool(done >= options["epochs"] or is_stale)
+
+
+def exported_epoch(header: JsonObject) -> int:
+    """0 for the fitted head."""
+    keeps_head = header["options"].get("keep_head") and "validation/loss" in header["head"]
+    best: int = header["best_epoch"]
+    return best if best or keeps_head else len(header["epochs"])
 
 
 class Checkpoints:
-    def __init__(
-        self, folder: Folder, dataset: str, options: JsonObject, best: Folder | None = None
-    ) -> None:
-        """`dataset` is its fingerprint. `best` holds the best weights, which checkpoints share."""
-        self.folder = folder
-        self._best_folder = best or folder / "best"
+    """Those of one run, which its dataset and its options identify."""
+
+    def __init__(self, run: RunFolder, dataset: str, options: JsonObject) -> None:
+        """`dataset` is its fingerprint."""
+        self.folder = run.folder("checkpoints")
+        self._run = run
+        self._best_folder = run.folder("best")  # Checkpoints share the best weights.
         self._best: tuple[Weights, str | None] = ([], None)  # As last stored, and the file's name.
         self._best_files: dict[str, str | None] = {}  # By checkpoint.
         self._dataset = dataset
         self._options = options
 
+    def header(self, checkpoint: Checkpoint) -> JsonObject:
+        history = checkpoint.history
+        return {
+            "version": VERSION,
+            "dataset": self._dataset,
+            "options": self._options,
+            "order": checkpoint.order,
+            "epochs": history.epochs,
+            "running": history.running,
+            "best_epoch": history.best_epoch,
+            "speed": history.speed,
+            "head": history.head,
+            "seconds": history.seconds,
+            "used": checkpoint.used,
+        }
+
+    def final_header(self) -> JsonObject | None:
+        """For a complete run: that of its last checkpoint, even if that has been deleted since.
+
+        Nothing if this run goes on from there. Raises if that run is another.
+        """
+        header: JsonObject | None = None
+        if scores := self._run.read_json("scores"):
+            header = scores["training"]
+        elif self.names():  # Up to release 0.2.0, a run kept no scores.
+            checkpoint = self.latest()
+            header = self.header(checkpoint) if checkpoint else None
+            return header if header and has_ended(header) else None
+        elif note := self._run.read_json("dataset_note"):
+            used = self._run.read_json("options")
+            identity = {"dataset": note["fingerprint"], "options": as_given(used, self._options)}
+            header = {**self.header(Checkpoint({}, {}, History(), used)), **identity}
+        if not header or self._is_only_our_start(header):
+            return None
+        self._check_is_ours(header, f"the model in {self._run}")
+        return header
+
     def latest(self) -> Checkpoint | None:
         """The newest sound checkpoint. Raises if it belongs to another run."""
-        names = self._names()
+        names = self.names()
         for name in reversed(names):
             try:
                 return self._read(name)
@@ -97,21 +165,7 @@ class Checkpoints:
         return None
 
     def save(self, checkpoint: Checkpoint) -> None:
-        history = checkpoint.history
-        header = {
-            "version": VERSION,
-            "dataset": self._dataset,
-            "options": self._options,
-            "order": checkpoint.order,
-            "epochs": history.epochs,
-            "running": history.running,
-            "best_epoch": history.best_epoch,
-            "speed": history.speed,
-            "head": history.head,
-            "seconds": history.seconds,
-            "used": checkpoint.used,
-            "best": self._store_best(checkpoint),
-        }
+        header = {**self.header(checkpoint), "best": self._store_best(checkpoint)}
         arrays: dict[str, Array] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
         arrays |= {f"state/{name}": value for name, value in checkpoint.state.items()}
         name = f"step-{checkpoint.state['step']:012}.npz"
@@ -119,7 +173,7 @@ class Checkpoints:
         self._best_files[name] = self._best[1]
 
         # Any with a later step is damaged, or from before an epoch was restarted.
-        names = self._names()
+        names = self.names()
         kept = [other for other in names if other <= name][-_KEPT:]
         for other in set(names) - set(kept):
             self.folder.delete(other)
@@ -127,7 +181,7 @@ class Checkpoints:
         self._drop_unused_best()
 
     def discard(self) -> None:
-        for name in self._names():
+        for name in self.names():
             self.folder.delete(name)
         self._drop_unused_best()
 
@@ -166,25 +220,27 @@ class Checkpoints:
             )
             history.best_epoch, history.head = 0, {}
 
-    def _names(self) -> list[str]:
+    def names(self) -> list[str]:
         return [name for name in self.folder.names() if _NAME.fullmatch(name)]
 
     def _read(self, name: str) -> Checkpoint | None:
         with self.folder.read(name) as path, path.open("rb") as file, np.load(file) as arrays:
             header = json.loads(arrays["header"].tobytes())
-            if self._is_only_our_start(header):
+            is_ours = header["dataset"] == self._dataset and not self._changes(header)
+            has_only_fitted = header["options"]["epochs"] and not arrays.get("state/step", 1)
+            if self._is_only_our_start(header) or (has_only_fitted and not is_ours):
                 return None
             self._check_is_ours(header, f"the checkpoint {self.folder / name}")
-            best = list(under("best/", arrays).values())  # Only version 1 has them here.
-            later = {key: header[key] for key in ("speed", "head", "seconds") if key in header}
-            history = History(
-                header["epochs"], header["running"], header["best_epoch"], best, **later
-            )
-            state = under("state/", arrays)
+            checkpoint = replace(Checkpoint.from_header(header), state=under("state/", arrays))
+            # Only version 1 has them here.
+            checkpoint.history.best_weights = list(under("best/", arrays).values())
         if header.get("best"):
             self._best_files[name] = header["best"]
-            self._read_best(header["best"], history)
-        return Checkpoint(state, header["order"], history, header.get("used"))
+            self._read_best(header["best"], checkpoint.history)
+        return checkpoint
+
+    def _changes(self, header: JsonObject) -> list[str]:
+        return option_changes(header["options"], self._options, header.get("used"))
 
     def _is_only_our_start(self, header: JsonObject) -> bool:
         """Whether it holds no more than the head that this run will fit again, and then tune."""
@@ -202,24 +258,25 @@ class Checkpoints:
             raise ShardlineError(
                 f"{subject} was made for another dataset. Use that one, {_WAYS_OUT}"
             )
-        if changes := option_changes(header["options"], self._options, header.get("used")):
+        if changes := self._changes(header):
             advice = f"Use the same ones, {_WAYS_OUT}"
             longer = self._options["epochs"] > header["options"]["epochs"]
-            if longer and (output := self._finished_output(header)):
+            if longer and has_ended(header) and self._run.has("model"):
                 advice = (
                     "That run has finished. To train its model for longer, choose a new OUTPUT "
-                    f"and give --weights {shlex.quote(str(output))}"
+                    f"and give --weights {shlex.quote(str(self._run))}"
                 )
             raise ShardlineError(
                 f"{subject} was made with other options ({'; '.join(changes)}). {advice}"
             )
 
-    def _finished_output(self, header: JsonObject) -> Folder | None:
-        """The folder round this one, if the run reached its end and left a model there."""
-        options, done = header["options"], len(header["epochs"])
-        ended = done >= options["epochs"] or 0 < options["patience"] <= done - header["best_epoch"]
-        output = open_folder(str(self.folder).removesuffix("/checkpoints"))
-        return output if ended and holds_model(output / "model") else None
+
+def as_given(used: JsonObject, now: JsonObject) -> JsonObject:
+    """options.json holds what was used. This leaves open again whatever `now` leaves open."""
+    left_open = {name: None for name in SETTLED if now.get(name) is None}
+    if now["weights"] == "auto" and used.get("weights") in ("none", "pretrained"):
+        return {**used, **left_open, "weights": "auto"}
+    return {**used, **left_open}
 
 
 def _write(folder: Folder, name: str, arrays: Mapping[str, Array]) -> None:

@@ -33,7 +33,7 @@ class Saver:
         self._saved_at = self._advanced_at = time.monotonic()
         self._next_copy_at = 0.0
         self._copy: Checkpoint | None = None
-        self._written: Checkpoint | None = None
+        self.written: Checkpoint | None = None
         self._writing = threading.Lock()
         self._background: Future[None] | None = None
 
@@ -72,10 +72,10 @@ class Saver:
         """Any thread may call this."""
         with self._writing:
             copy = self._copy
-            if self._checkpoints and copy and copy is not self._written:
+            if self._checkpoints and copy and copy is not self.written:
                 self._before_writing()
                 self._checkpoints.save(copy)
-                self._written, self.saved_step = copy, int(copy.state["step"])
+                self.written, self.saved_step = copy, int(copy.state["step"])
 
     @contextlib.contextmanager
     def saving_when_stalled(self) -> Iterator[None]:

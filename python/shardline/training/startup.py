@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from shardline._base.environment import environment
 from shardline.errors import UsageError, import_extra
-from shardline.training.options import Runtime
+from shardline.options import Runtime
 
 _T = TypeVar("_T")
 

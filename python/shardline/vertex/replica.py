@@ -12,9 +12,9 @@ from shardline._base.environment import environment
 from shardline._base.escapes import unescape
 from shardline.errors import ShardlineError, UnavailableError, first_line
 from shardline.job import Result
+from shardline.jobs import train
 from shardline.storage.folders import open_folder
 from shardline.training import startup
-from shardline.training.commands import train
 from shardline.vertex.files import COMPLETE, FAILURE_FILE
 from shardline.vertex.launch.jobs import read_text
 from shardline.vertex.relay import relaying_progress
@@ -24,10 +24,10 @@ _RETRIED = " (Vertex AI retries a job after such a failure)"
 
 
 def run(description: dict[str, Any]) -> Result:
-    runtime = description["runtime"]
+    runtime = description["plan"]["runtime"]
     if runtime["tpu"] == "pod":  # It has no name until Vertex AI has made it.
         runtime["tpu"] = os.environ.get("TPU_NODE_NAME", "pod")
-    output = unescape(description["output"])
+    output = unescape(description["plan"]["output"])
     report = functools.partial(_report, output)
     try:
         with (

@@ -19,11 +19,20 @@ from shardline.training.backends.tensorflow import hardware
 from shardline.training.checkpoints import Checkpoints
 from shardline.training.evaluation.metrics import Tally
 from shardline.training.evaluation.scoring import Scorer
-from shardline.training.options import Job
+from shardline.training.plan import Plan
 from shardline.training.run.learner import Sums
 from shardline.training.run.monitor import Monitor
 from support import write
-from trainer import SMOOTH, Child, checkpoint, colour_dataset, describe, exported_weights, run
+from trainer import (
+    SMOOTH,
+    Child,
+    checkpoint,
+    colour_dataset,
+    describe,
+    exported_weights,
+    planned,
+    run,
+)
 
 FLAGS = (*SMOOTH, "--batch-size", 8, "--learning-rate", 0.05)
 
@@ -34,7 +43,7 @@ def dataset(tmp_path_factory):
 
 
 def runtime(*flags):
-    return Job.from_description(describe("train", "in", "out", *flags)).runtime
+    return Plan.from_json(planned("train", "in", "out", *flags)).runtime
 
 
 def on_four_devices(function, *arguments):

@@ -14,7 +14,7 @@ struct Asked {
   Asked(const Asked&) = delete;
   Asked& operator=(const Asked&) = delete;
 
-  TrainJob train;
+  run::Request train;
   VertexOptions vertex;
   options::OptionList list;
 };
@@ -36,7 +36,7 @@ std::set<std::string> MetricsIn(const advise::Catalogue& catalogue, const Vertex
 }  // namespace
 
 void AllowReplanning(Json& description, const options::OptionList& given,
-                     const advise::Catalogue& catalogue, const TrainJob& train,
+                     const advise::Catalogue& catalogue, const run::Request& train,
                      const advise::Workload& images, const std::string& preface) {
   Asked asked;
   Json arguments = Json::object();

@@ -12,7 +12,7 @@ namespace shardline::job {
 // Adds "choice" to a plan's description, if the machine was ours to choose. `given` are the
 // command's options, and `train` is the job before it was resolved.
 void AllowReplanning(Json& description, const options::OptionList& given,
-                     const advise::Catalogue& catalogue, const TrainJob& train,
+                     const advise::Catalogue& catalogue, const run::Request& train,
                      const advise::Workload& images, const std::string& preface = "");
 
 // The plan's sections, for the limits in `quota`, which has some of the choice's "metrics".

@@ -13,12 +13,13 @@ namespace shardline::job {
 namespace {
 
 // The shorter side at which the evaluation crop, 7/8 of it, needs no enlarging.
-int ResizeFor(InputSize size) { return (std::max(size.height, size.width) * 8 + 6) / 7; }
+int ResizeFor(run::InputSize size) { return (std::max(size.height, size.width) * 8 + 6) / 7; }
 
 // Nor do a square photo's light crops, or three quarters of its imagenet crops.
-int ResizeFor(const TrainOptions& options) {
+int ResizeFor(const run::TrainOptions& options) {
   if (options.head_only || options.augment == "none") return ResizeFor(options.size);
-  const InputSize size = options.train_size == InputSize() ? options.size : options.train_size;
+  const run::InputSize size =
+      options.train_size == run::InputSize() ? options.size : options.train_size;
   const double area = options.augment == "light" ? 0.6 : 0.31;
   const double side = std::ceil(std::max(size.height, size.width) / std::sqrt(area));
   return std::max(ResizeFor(options.size), static_cast<int>(side));
@@ -113,15 +114,15 @@ std::string PackingAsText(const advise::Catalogue& catalogue, const RunPlan& run
 
 TrainingPlan Prepare(const Context& context, const advise::Catalogue& catalogue, CloudRun& run) {
   RequireBucket(run.output, "OUTPUT");
-  const RunFolder first{run.output};
-  const TrainJob train = run.job.In(first).train;
+  const run::Folder first{run.output};
+  const run::Request train = run.job.In(first).train;
   for (const std::string& path : source::SourcesIn(run.job.pack.source)) {
     if (!storage::AsFolder(run.output).starts_with(storage::AsFolder(path))) continue;
     throw Error(ErrorKind::kUsage,
                 "{} is inside the source, where its files would pass for a class. Put it elsewhere",
                 Printable(run.output));
   }
-  TrainJob anywhere = train;
+  run::Request anywhere = train;
   VertexOptions provisional = run.vertex;
   if (provisional.ChoosesAccelerator()) {
     provisional.accelerator = "cpu";
@@ -130,11 +131,11 @@ TrainingPlan Prepare(const Context& context, const advise::Catalogue& catalogue,
   TrainingPlan plan = PlanTraining(context.storage, catalogue, anywhere, provisional, std::nullopt);
 
   pack::Options& pack = run.job.pack;
-  run.keeps_resize = !pack.resize && !plan.model_reason.empty();
+  run.keeps_resize = !pack.resize && !plan.train.reason.empty();
   // A model that is still to be chosen may come to run on a GPU.
   const bool open = run.keeps_resize && run.vertex.ChoosesAccelerator();
-  const TrainOptions largest =
-      open ? WithRecipe(ChooseModel(train.options, {advise::Kind::kGpu}).options, "")
+  const run::TrainOptions largest =
+      open ? run::WithRecipe(run::ChooseModel(train.options, {advise::Kind::kGpu}).options, "")
            : plan.train.options;
   if (!pack.resize) {
     pack.resize = ResizeFor(largest);
@@ -152,7 +153,7 @@ TrainingPlan Prepare(const Context& context, const advise::Catalogue& catalogue,
 RunPlan PlanRun(const Context& context, const advise::Catalogue& catalogue, CloudRun run) {
   storage::Storage& storage = context.storage;
   const bool overwrite = run.job.pack.overwrite;
-  const RunFolder latest = LatestRun(storage, run.output);
+  const run::Folder latest = run::LatestRun(storage, run.output);
   const std::optional<pack::Plan> saved = overwrite ? std::nullopt : latest.SavedPlan(storage);
   if (saved) {
     const int resize = saved->options.resize.value_or(0);
@@ -163,17 +164,17 @@ RunPlan PlanRun(const Context& context, const advise::Catalogue& catalogue, Clou
   if (run.stage == "train") {
     if (!saved || !latest.IsPacked(storage)) {
       throw Error(ErrorKind::kData, "{} is not packed yet. Run --stage pack first",
-                  Printable(latest.Dataset()));
+                  Printable(latest.Path(run::Item::kDataset)));
     }
     plan.listing = *saved;
   } else {
     plan.listing = PlanPacking(context, run.job.ContinuingIn(storage, latest).pack);
-    plan.folder = ChooseRun(storage, latest, overwrite, [&] { return plan.listing; });
+    plan.folder = overwrite ? latest : run::ChooseRun(storage, latest, plan.listing);
   }
   if (plan.folder.number != latest.number) plan.previous = latest.Path();
   plan.packed = !overwrite && plan.folder.IsPacked(storage) && plan.folder.SavedPlan(storage);
 
-  const RunJob job = run.job.ReusingIn(storage, plan.folder);
+  const PackAndTrain job = run.job.ReusingIn(storage, plan.folder);
   plan.pack = job.pack;
   plan.asked = job.train;
   plan.listing.options.progressive = job.pack.progressive;  // A new run may differ from the last.

@@ -4,14 +4,14 @@
 
 #include "shardline/job/cloud/beam_options.h"
 #include "shardline/job/cloud/training_plan.h"
-#include "shardline/job/training/run_job.h"
+#include "shardline/job/pack_and_train.h"
 
 namespace shardline::job {
 
 // What `run --project` is asked: to pack on Dataflow, and then to train on Vertex AI.
 struct CloudRun {
   std::string output;  // Canonical.
-  RunJob job;
+  PackAndTrain job;
   BeamOptions beam;
   VertexOptions vertex;
   std::string stage;  // pack, train, or empty for both.
@@ -28,13 +28,13 @@ TrainingPlan Prepare(const Context& context, const advise::Catalogue& catalogue,
 
 // The run that a command starts or goes on with.
 struct RunPlan {
-  RunFolder folder;
+  run::Folder folder;
   std::string previous;  // The run before, when this one is new.
   pack::Options pack;
   pack::Plan listing;
   bool packed = false;
   TrainingPlan training;
-  TrainJob asked = {};  // What `training` was planned from.
+  run::Request asked = {};  // What `training` was planned from.
 };
 
 // `run` has been through Prepare. Lists the source.

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "shardline/advise/advise.h"
-#include "shardline/job/training/run_folder.h"
+#include "shardline/run/folder.h"
 #include "shardline/storage/gcs/auth/subprocess.h"
 
 namespace shardline::job {
@@ -15,14 +15,14 @@ constexpr double kHour = 3600;
 constexpr double kVertexTimeLimit = 7 * 24 * kHour;
 
 advise::Workload WithTraining(advise::Workload workload, const TrainingPlan& plan) {
-  const TrainOptions& options = plan.train.options;
+  const run::TrainOptions& options = plan.train.options;
   workload.model = options.model;
   workload.size = options.size.EquivalentSide();
   workload.epochs = std::max(options.epochs, 1);
   workload.images = std::llround(std::ceil(static_cast<double>(workload.images) * options.subset));
   workload.batch_size = options.batch_size;
   workload.region = plan.vertex.place.region;
-  const Runtime& runtime = plan.train.runtime;
+  const run::Runtime& runtime = plan.train.runtime;
   workload.tensorflow_only =
       runtime.backend == "tensorflow" || (runtime.backend == "auto" && !plan.vertex.image.empty());
   workload.tf_engine = runtime.engine == "tf";
@@ -31,9 +31,9 @@ advise::Workload WithTraining(advise::Workload workload, const TrainingPlan& pla
   return workload;
 }
 
-// Sets the machine, and the batch size if that is open.
-void ChooseMachine(const advise::Catalogue& catalogue, advise::Workload workload,
-                   TrainingPlan& plan) {
+// Sets the machine, and returns the batch size that suits it.
+int ChooseMachine(const advise::Catalogue& catalogue, advise::Workload workload,
+                  TrainingPlan& plan) {
   if (plan.vertex.workers != 0) {
     throw Error(ErrorKind::kUsage, "--workers needs a named --accelerator, such as v100:8");
   }
@@ -46,11 +46,10 @@ void ChooseMachine(const advise::Catalogue& catalogue, advise::Workload workload
                 "--accelerator; `shardline advise --gflops` compares them",
                 Printable(workload.model));
   }
-  if (std::exchange(plan.train.default_batch, false)) workload.batch_size = 0;
   const advise::Advice advice = advise::Advise(catalogue, workload);
   plan.machine = advice.recommended.machine;
-  plan.train.options.batch_size = advice.recommended.batch_size;
   plan.reasons = advice.reasons;
+  return advice.recommended.batch_size;
 }
 
 // A job runs the Python that launches it. One that does not answer is reported when it is started.
@@ -74,7 +73,7 @@ bool RunsOnJax(const advise::Machine& machine, const TrainingPlan& plan) {
 
 void FitBackend(TrainingPlan& plan) {
   const advise::Machine& machine = plan.machine;
-  Runtime& runtime = plan.train.runtime;
+  run::Runtime& runtime = plan.train.runtime;
   if (RunsOnJax(machine, plan)) {
     runtime.backend = "jax";
   } else if (!machine.runs_tensorflow) {
@@ -86,11 +85,11 @@ void FitBackend(TrainingPlan& plan) {
                   "be installed. Build docker/trainer.Dockerfile with --target pod, or leave out "
                   "--backend to use JAX");
     }
-    RefuseNativeOnlyOptions(plan.train.options, "TensorFlow on a Pod");
+    run::RefuseNativeOnlyOptions(plan.train.options, "TensorFlow on a Pod");
   }
 }
 
-void FitRuntime(const advise::Machine& machine, bool spot, Runtime& runtime) {
+void FitRuntime(const advise::Machine& machine, bool spot, run::Runtime& runtime) {
   const auto refuse = [&](bool wrong, std::string_view flag) {
     if (!wrong) return;
     throw Error(ErrorKind::kUsage, "{} does not go with --accelerator {}. Leave it out", flag,
@@ -145,24 +144,25 @@ Json QuotaToJson(const std::vector<advise::QuotaUse>& uses) {
   return json;
 }
 
-void CheckPaths(const TrainJob& train) {
+void CheckPaths(const run::Request& train) {
   RequireBucket(train.output, "OUTPUT");
   RequireBucket(train.dataset, "DATASET");
   if (train.dataset == train.output) {
     throw Error(ErrorKind::kUsage, "OUTPUT is the dataset itself, {}. Give it a folder of its own",
                 Printable(train.dataset));
   }
-  if (NamesEarlierRun(train.options.weights)) RequireBucket(train.options.weights, "--weights");
+  if (run::NamesEarlierRun(train.options.weights))
+    RequireBucket(train.options.weights, "--weights");
 }
 
 std::string PlanAsText(const TrainingPlan& plan) {
-  const TrainOptions& options = plan.train.options;
+  const run::TrainOptions& options = plan.train.options;
   const advise::Machine& machine = plan.machine;
   const std::string work = options.head_only ? "only its head" : Counted(options.epochs, "epoch");
   std::string text =
       PlanLine("train", fmt::format("{} at {} px, {} in batches of {}", Printable(options.model),
                                     options.size.ToText(), work, options.batch_size));
-  if (!plan.model_reason.empty()) text += PlanLine("", "because " + plan.model_reason);
+  if (!plan.train.reason.empty()) text += PlanLine("", "because " + plan.train.reason);
   if (plan.estimate) {
     text += PlanLine("", fmt::format("about {} hours, ${}", FormatRange(plan.estimate->hours),
                                      FormatRange(plan.estimate->usd)));
@@ -184,51 +184,45 @@ std::string PlanAsText(const TrainingPlan& plan) {
 }  // namespace
 
 TrainingPlan PlanTraining(storage::Storage& storage, const advise::Catalogue& catalogue,
-                          const TrainJob& train, const VertexOptions& vertex,
+                          const run::Request& train, const VertexOptions& vertex,
                           const std::optional<advise::Workload>& images,
                           const advise::Quota& quota) {
-  TrainingPlan plan{Resolve(storage, train), vertex};
+  const run::Request request = run::Checked(storage, train);
+  TrainingPlan plan{{request}, vertex};
   Check(vertex);
-  CheckPaths(plan.train);
-  if (!vertex.ChoosesAccelerator()) {
+  CheckPaths(request);
+  if (images) run::FolderAt(request.output).RequireOurs(storage);
+  const auto workload = [&] { return WithTraining(images.value_or(advise::Workload()), plan); };
+  const auto facts_of = [&](const advise::Machine& machine) {
+    run::Facts facts = run::FactsOf(machine, images.value_or(advise::Workload()));
+    facts.on_jax = RunsOnJax(machine, plan);
+    facts.offline = !images;
+    return facts;
+  };
+  int best_batch_size = 0;
+  if (vertex.ChoosesAccelerator()) {
+    // Machines are compared on the model that a GPU would get.
+    plan.train.options =
+        run::ChooseOptions(storage, request, facts_of({.kind = advise::Kind::kGpu})).options;
+    advise::Workload within = workload();
+    within.batch_size = request.options.batch_size;
+    within.quota = quota;
+    best_batch_size = ChooseMachine(catalogue, within, plan);
+    if (plan.machine.kind == advise::Kind::kCpu && run::IsAuto(request.options))
+      best_batch_size = 0;
+  } else {
     plan.machine = advise::Resolve(catalogue, vertex.accelerator, std::max(vertex.workers, 1),
                                    vertex.place.region);
   }
-  // A replica never chooses: it might fall back on a lesser model, and be paid for.
-  const advise::Kind device = vertex.ChoosesAccelerator() ? advise::Kind::kGpu : plan.machine.kind;
-  Circumstances circumstances = CircumstancesOf(device, images.value_or(advise::Workload()));
-  circumstances.on_jax = RunsOnJax(plan.machine, plan);
-  plan.train = Resolve(storage, train, circumstances, images.has_value(), plan.model_reason);
-  if (images) RunAt(plan.train.output).RequireOurs(storage);
-  if (images && plan.train.default_batch && !train.runtime.restart) {
-    // Whatever suits this machine or today's catalogue, a run keeps the batch that it began with.
-    if (const std::optional<int> begun = BegunBatchSize(storage, plan.train.output)) {
-      plan.train.options.batch_size = *begun;
-      plan.train.default_batch = false;
-    }
-  }
-  const auto workload = [&] { return WithTraining(images.value_or(advise::Workload()), plan); };
-  if (vertex.ChoosesAccelerator()) {
-    advise::Workload within = workload();
-    within.quota = quota;
-    ChooseMachine(catalogue, within, plan);
-    if (plan.machine.kind == advise::Kind::kCpu && !plan.model_reason.empty()) {
-      // The model was chosen for an accelerator.
-      VertexOptions named = vertex;
-      named.accelerator = plan.machine.name;
-      TrainingPlan on_cpu = PlanTraining(storage, catalogue, train, named, images);
-      on_cpu.reasons = std::move(plan.reasons);
-      return on_cpu;
-    }
-  } else {
-    FitBatchSize(plan.machine, plan.train);
-  }
+  run::Facts facts = facts_of(plan.machine);
+  facts.best_batch_size = best_batch_size;
+  plan.train = run::MakePlan(storage, request, facts);
   FitBackend(plan);
   FitRuntime(plan.machine, vertex.spot, plan.train.runtime);
   FitProvisioning(plan);
   if (images && advise::KnowsModel(catalogue, plan.train.options.model)) {
     plan.estimate = advise::EstimateOn(catalogue, workload(), plan.machine);
-    FillIn(plan.vertex.time_limit, TimeLimitFor(plan.estimate->hours));
+    run::FillIn(plan.vertex.time_limit, TimeLimitFor(plan.estimate->hours));
   }
   return plan;
 }
@@ -240,7 +234,7 @@ double TimeLimitFor(advise::Range hours) {
 Json DescribePlan(const Context& context, std::string_view command, const TrainingPlan& plan,
                   const std::string& preface) {
   return Describe(context, command,
-                  {{"train", DescribeTraining(context, plan.train)},
+                  {{"train", run::PlanToJson(plan.train)},
                    {"cloud", VertexOptionsToJson(plan.vertex)},
                    {"machine", advise::MachineToJson(plan.machine)},
                    {"estimate", plan.estimate ? advise::EstimateToJson(*plan.estimate) : Json()},

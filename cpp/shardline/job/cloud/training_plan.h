@@ -7,15 +7,15 @@
 
 #include "shardline/advise/estimate.h"
 #include "shardline/job/cloud/vertex_options.h"
-#include "shardline/job/training/train_job.h"
+#include "shardline/job/command.h"
+#include "shardline/run/plan.h"
 
 namespace shardline::job {
 
 // A training job for Vertex AI, with its machine chosen.
 struct TrainingPlan {
-  TrainJob train;  // Resolved, with the batch size and the device fitted to the machine.
+  run::Plan train;  // With the device fitted to the machine.
   VertexOptions vertex;
-  std::string model_reason = {};  // If we chose the model.
   advise::Machine machine = {};
   std::vector<std::string> reasons = {};  // For the machine, if we chose it.
   // None without the images, or for an unknown model.
@@ -27,7 +27,7 @@ struct TrainingPlan {
 // nothing is read but an earlier run's model card, and --model auto takes the images for photos.
 // It chooses within `quota`. Throws kUsage for a job that could not run.
 TrainingPlan PlanTraining(storage::Storage& storage, const advise::Catalogue& catalogue,
-                          const TrainJob& train, const VertexOptions& vertex,
+                          const run::Request& train, const VertexOptions& vertex,
                           const std::optional<advise::Workload>& images,
                           const advise::Quota& quota = {});
 

@@ -7,7 +7,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
-#include "shardline/job/training/train_job.h"
+#include "shardline/run/plan.h"
 
 namespace shardline::job {
 namespace {

@@ -1,8 +1,9 @@
 #pragma once
 
 #include "shardline/job/command.h"
-#include "shardline/job/training/run_folder.h"
 #include "shardline/pack/options.h"
+#include "shardline/run/folder.h"
+#include "shardline/run/plan.h"
 
 namespace shardline::job {
 
@@ -31,12 +32,18 @@ CommandInfo VerifyInfo();
 // In this process, for `pack` and `run`.
 Outcome PackHere(const Context& context, const pack::Options& options);
 
-// The run that OUTPUT stands for, as a job description holds it. It says which, if there are
-// several.
-inline std::string TrainedRun(const Context& context, const std::string& output) {
-  const NamedRun run = RunNamedBy(context.storage, output);
-  if (!run.note.empty()) context.progress.Note(run.note);
-  return EscapeBytes(run.path);
+// The model that OUTPUT stands for, as a job holds it. It says which, if there are several.
+inline std::string TrainedModel(const Context& context, const std::string& output) {
+  const run::NamedModel model = run::ModelNamedBy(context.storage, output);
+  if (!model.note.empty()) context.progress.Note(model.note);
+  return EscapeBytes(model.path);
+}
+
+// A job for Python, which finds the devices and then has the engine plan `request`.
+inline Json DescribeRequest(const Context& context, std::string_view command,
+                            const run::Request& request) {
+  return Describe(context, command,
+                  {{"request", run::RequestToJson(run::Checked(context.storage, request))}});
 }
 
 }  // namespace shardline::job

@@ -4,20 +4,24 @@
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/commands/demo_images.h"
 #include "shardline/job/destination.h"
-#include "shardline/job/training/kept_options.h"
+#include "shardline/job/kept_options.h"
+#include "shardline/pack/report.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
 namespace {
 
-Outcome PackAndTrain(const Context& context, const RunJob& job) {
+// `packed` is the dataset's report, if that is known to be complete and up to date.
+Outcome PackForTraining(const Context& context, const PackAndTrain& work,
+                        const std::optional<pack::Report>& packed = {}) {
   // A wrong option should not wait for a long pack to end.
-  Json description = DescribeTraining(context, Resolve(context.storage, job.train));
-  RunAt(job.train.output).RequireOurs(context.storage);
-  Outcome packed = PackHere(context, job.pack);
-  if (job.pack.dry_run) return packed;
-  context.progress.Note(TrimSpace(packed.text));
-  description["pack"] = packed.json;
+  Json description = DescribeRequest(context, "train", work.train);
+  run::FolderAt(work.train.output).RequireOurs(context.storage);
+  Outcome outcome = packed ? Outcome{pack::ReportAsJson(*packed), pack::ReportAsText(*packed)}
+                           : PackHere(context, work.pack);
+  if (work.pack.dry_run) return outcome;
+  context.progress.Note(TrimSpace(outcome.text));
+  description["pack"] = outcome.json;
   return HandOver(description);
 }
 
@@ -90,16 +94,26 @@ class RunCommand final : public Command {
 
   Outcome ChooseAndRun(const Context& context) {
     RefuseSource(context.storage, {run_.output, "OUTPUT"}, run_.job.pack.source);
-    const RunFolder latest = LatestRun(context.storage, run_.output);
-    const RunFolder folder = ChooseRun(context.storage, latest, run_.job.pack.overwrite, [&] {
-      return PlanPacking(context, run_.job.ContinuingIn(context.storage, latest).pack);
-    });
+    const run::Folder latest = run::LatestRun(context.storage, run_.output);
+    std::optional<pack::Plan> listed;
+    const pack::Options& asked = run_.job.pack;
+    if (!asked.overwrite && latest.SavedPlan(context.storage)) {
+      listed = PlanPacking(context, run_.job.ContinuingIn(context.storage, latest).pack);
+    }
+    const run::Folder folder =
+        asked.overwrite ? latest : run::ChooseRun(context.storage, latest, listed);
+    std::optional<pack::Report> packed;
+    if (listed && !asked.dry_run && folder.Has(context.storage, run::Item::kMetrics) &&
+        folder.IsPacked(context.storage)) {
+      listed->options.dry_run = false;
+      packed = {*listed, dataset::Open(context.storage, listed->options.dataset), true};
+    }
     if (folder.number != latest.number) {
       context.progress.Note(
           fmt::format("The source or how it is packed has changed since {}. The new run is in {}",
                       Printable(latest.Path()), Printable(folder.Path())));
     }
-    return PackAndTrain(context, run_.job.ReusingIn(context.storage, folder));
+    return PackForTraining(context, run_.job.ReusingIn(context.storage, folder), packed);
   }
 
   Outcome RunInCloud(const Context& context) {
@@ -155,17 +169,17 @@ class DemoCommand final : public Command {
   }
 
   Outcome Run(const Context& context) override {
-    const RunFolder folder{storage::Canonical(folder_)};
+    const run::Folder folder{storage::Canonical(folder_)};
     job_.pack.source.source = storage::Join(folder.Path(), "images");
     context.progress.Note(fmt::format("Drawing shapes, and a few bad files, in {}",
                                       Printable(job_.pack.source.source)));
     WriteDemoImages(context.storage, job_.pack.source.source);
-    return PackAndTrain(context, job_.In(folder));
+    return PackForTraining(context, job_.In(folder));
   }
 
  private:
   std::string folder_ = "shardline-demo";
-  RunJob job_ = {
+  PackAndTrain job_ = {
       .train = {.options = {.model = "small", .epochs = 12, .size = {32}, .batch_size = 32}}};
 };
 

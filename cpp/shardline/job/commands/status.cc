@@ -1,6 +1,6 @@
 #include "shardline/job/cloud/vertex_options.h"
 #include "shardline/job/commands/commands.h"
-#include "shardline/job/training/run_folder.h"
+#include "shardline/run/folder.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
@@ -22,10 +22,11 @@ class VertexJobCommand : public Command {
     if (ParseUnsigned(job_)) job["job"] = fmt::format("{}/customJobs/{}", place_.Parent(), job_);
     if (storage::Scheme(job_) != "gs") return HandOver(Describe(context, name_, job));
 
-    const RunFolder latest = LatestRun(context.storage, storage::Canonical(job_));
+    const run::Folder latest = run::LatestRun(context.storage, storage::Canonical(job_));
     job["job"] = EscapeBytes(latest.Path());
     // A run has no folder until its Dataflow job has listed the source.
-    job["datasets"] = NamesToJson({latest.Next().Dataset(), latest.Dataset(), latest.output});
+    job["datasets"] = NamesToJson(
+        {latest.Next().Path(run::Item::kDataset), latest.Path(run::Item::kDataset), latest.output});
     if (!place_.project.empty() && !place_.region.empty()) job["parent"] = place_.Parent();
     return HandOver(Describe(context, name_, job));
   }

@@ -34,7 +34,7 @@ class SubmitCommand final : public Command {
   }
 
  private:
-  TrainJob train_;
+  run::Request train_;
   VertexOptions vertex_;
 };
 

@@ -1,6 +1,5 @@
 """`shardline export`: nothing is written until the export has given the original's answers."""
 
-import json
 import math
 import shutil
 import tempfile
@@ -15,10 +14,11 @@ from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UsageError, root_cause
 from shardline.job import Result
+from shardline.run_folder import RunFolder
 from shardline.serving.conversion.agreement import Runner, compare, sample_of
 from shardline.serving.graph.loading import load_model
 from shardline.storage.folders import Folder, open_file, open_folder
-from shardline.training.model.card import find_model
+from shardline.training.model.card import read_card
 
 _IMAGES_CHECKED = 32
 _IMAGES_SCORED = 1000  # For int8, whose loss must be known to a point or two.
@@ -30,7 +30,8 @@ _TITLES = {"onnx": "ONNX", "litert": "LiteRT", "keras": "Keras", "savedmodel": "
 
 
 def run(description: dict[str, Any]) -> Result:
-    folder, card = find_model(open_folder(unescape(description["output"])))
+    folder = open_folder(unescape(description["output"]))
+    card = read_card(folder)
     target, format, int8 = unescape(description["file"]), description["format"], description["int8"]
     if f"{target}/".startswith(f"{folder}/") or f"{folder}/".startswith(f"{target}/"):
         raise UsageError(f"{target} would change the model in {folder}. Export to another place")
@@ -98,11 +99,9 @@ def run(description: dict[str, Any]) -> Result:
 def _dataset_of(model: Folder, given: str) -> Dataset | None:
     if given:
         return shardline.open(given)
-    run = open_folder(str(model).rpartition("/")[0] or "/")
-    places = [f"{run}/dataset"]
-    if run.has("dataset.json"):
-        with run.read("dataset.json") as path:
-            places.append(unescape(json.loads(path.read_bytes())["path"]))
+    run = RunFolder(str(model).rpartition("/")[0] or "/")
+    note = run.read_json("dataset_note")
+    places = [run.path("dataset"), *([unescape(note["path"])] if note else [])]
     for place in places:
         try:
             if open_folder(place).has("manifest.json"):

@@ -1,1 +1,1 @@
-"""`shardline evaluate`, and the comparison of runs."""
+"""`shardline evaluate`."""

@@ -18,12 +18,13 @@ from shardline.serving.graph.loading import load_model
 from shardline.storage.folders import open_folder
 from shardline.training.arrays import Array
 from shardline.training.evaluation.metrics import Tally, summary_table
-from shardline.training.model.card import Card, find_model
+from shardline.training.model.card import Card, read_card
 from shardline.training.sizes import sides
 
 
 def run(description: dict[str, Any]) -> Result:
-    folder, card = find_model(open_folder(unescape(description["output"])))
+    folder = open_folder(unescape(description["output"]))
+    card = read_card(folder)
     dataset = shardline.open(unescape(description["dataset"]))
     splits = _choose_splits(dataset, description["split"])
     model_ids = _match_classes(dataset, card)

@@ -92,8 +92,7 @@ def load(folder: Folder, to_convert: bool = False) -> Any:
         except Exception as error:  # TensorFlow and protobuf raise many kinds for a damaged file.
             cause = first_line(error).replace(scratch, str(folder))
             raise ShardlineError(
-                f"cannot load the model in {folder}: {cause}. "
-                "Repeat the train command to export it again"
+                f"cannot load the model in {folder}: {cause}. {cards.EXPORT_AGAIN}"
             ) from error
 
 

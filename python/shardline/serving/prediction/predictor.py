@@ -22,7 +22,7 @@ from shardline.serving.answers import Row, answers
 from shardline.serving.prediction.inputs import Input, batched
 from shardline.storage.folders import open_folder
 from shardline.training.arrays import Array
-from shardline.training.model.card import find_model
+from shardline.training.model.card import read_card
 from shardline.training.sizes import image_shape, sides
 from shardline.training.startup import load_tensorflow
 
@@ -48,7 +48,8 @@ class Predictor:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.folder, self.card = find_model(open_folder(unescape(settings.output)))
+        self.folder = open_folder(unescape(settings.output))
+        self.card = read_card(self.folder)
         native, card = _engine.native(), self.card
         self._decoder = native.BatchDecoder(
             *sides(card.size),

@@ -14,7 +14,7 @@ from shardline.loading import Batch
 from shardline.training.arrays import Array, Tensor
 from shardline.training.model.classifier import Classifier
 from shardline.training.optimization.step import Step, Totals
-from shardline.training.options import Runtime
+from shardline.training.plan import Runtime
 
 if TYPE_CHECKING:
     import tensorflow as tf

@@ -19,13 +19,13 @@ from shardline.training.features.linear_head import LinearHead
 from shardline.training.features.listing import hashes_and_labels
 from shardline.training.features.store import Store
 from shardline.training.features.table import Table
-from shardline.training.options import Options
+from shardline.training.plan import Options
 
 # One pass over some records of a split, on the devices.
 Read = Callable[[str, Array], Iterable[Batch]]
 
 
-class Features(NamedTuple):
+class Extracted(NamedTuple):
     tables: dict[str, Table]  # By split. Only the chief has any.
     computed: int  # How many were not in the store.
 
@@ -56,7 +56,7 @@ def extract(
     read: Read,
     hardware: Devices,
     folder: Folder,
-) -> Features:
+) -> Extracted:
     """For the first `counts[split]` records of some splits. Every worker must call it."""
     settings = [options.size, options.eval_crop]
     store = Store(folder, settings, head.backbone_weights(), head.probe)
@@ -83,7 +83,7 @@ def extract(
                 progress.advance(len(records))
     finally:
         store.flush()
-    return Features({name: split.table for name, split in splits.items()}, total)
+    return Extracted({name: split.table for name, split in splits.items()}, total)
 
 
 def _compute(

@@ -11,7 +11,7 @@ import keras
 from shardline.errors import ShardlineError, root_cause
 from shardline.storage.folders import Folder
 from shardline.training.model import models
-from shardline.training.model.card import Card
+from shardline.training.model.card import EXPORT_AGAIN, Card
 from shardline.training.model.classifier import Classifier
 from shardline.training.sizes import Size, image_shape
 
@@ -75,9 +75,7 @@ def read(folder: Folder) -> Architecture | None:
             fields = json.loads(path.read_bytes())
         return Architecture(*(fields[name] for name in Architecture.__annotations__))
     except (KeyError, TypeError, ValueError) as error:
-        raise ShardlineError(
-            f"{folder / FILE} is damaged ({error}). Repeat the train command to export it again"
-        ) from error
+        raise ShardlineError(f"{folder / FILE} is damaged ({error}). {EXPORT_AGAIN}") from error
 
 
 def _config_of(model: keras.Model) -> Config | None:

@@ -10,6 +10,7 @@ from shardline.training.json_object import JsonObject
 from shardline.training.sizes import Size
 
 FILE = "assets.extra/shardline.json"
+EXPORT_AGAIN = "Delete its folder, and repeat the train command to export it again"
 _VERSION = 1
 
 
@@ -35,21 +36,13 @@ class Card:
         return json.dumps(fields, indent=2)
 
 
-def holds_model(folder: Folder) -> bool:
-    return folder.has("saved_model.pb") and folder.has(FILE)
-
-
-def find_model(output: Folder) -> tuple[Folder, Card]:
-    """The model in a run's OUTPUT, which may also be the model's own folder."""
-    for folder in (output / "model", output):
-        if holds_model(folder):
-            return folder, _read(folder)
-    raise ShardlineError(
-        f"{output} holds no trained model. Give the OUTPUT of a `shardline train` that has finished"
-    )
-
-
-def _read(folder: Folder) -> Card:
+def read_card(folder: Folder) -> Card:
+    """Of the model in `folder`."""
+    if not (folder.has("saved_model.pb") and folder.has(FILE)):
+        raise ShardlineError(
+            f"{folder} holds no trained model. Give the OUTPUT of a `shardline train` that has "
+            "finished"
+        )
     try:
         with folder.read(FILE) as path:
             fields = json.loads(path.read_bytes())
@@ -60,6 +53,4 @@ def _read(folder: Folder) -> Card:
             )
         return Card(**{**fields, "classes": [unescape(name) for name in fields["classes"]]})
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise ShardlineError(
-            f"{folder / FILE} is damaged ({error}). Repeat the train command to export it again"
-        ) from error
+        raise ShardlineError(f"{folder / FILE} is damaged ({error}). {EXPORT_AGAIN}") from error

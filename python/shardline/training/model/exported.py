@@ -11,7 +11,7 @@ from shardline.storage.folders import Folder, open_folder
 from shardline.training.arrays import Array, Weights
 from shardline.training.model import architecture, models
 from shardline.training.model.architecture import NotRebuiltError
-from shardline.training.model.card import Card
+from shardline.training.model.card import EXPORT_AGAIN, Card
 from shardline.training.model.classifier import Classifier
 from shardline.training.model.head import SQUASHINGS
 from shardline.training.sizes import image_shape
@@ -33,8 +33,7 @@ class Exported:
         if self._architecture:
             if len(self._architecture.weights) != len(values):
                 raise ShardlineError(
-                    f"{folder / architecture.FILE} describes another model. "
-                    "Repeat the train command to export it again"
+                    f"{folder / architecture.FILE} describes another model. {EXPORT_AGAIN}"
                 )
             self.weights = dict(zip(self._architecture.weights, values, strict=True))
 

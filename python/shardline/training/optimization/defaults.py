@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from shardline.training.json_object import JsonObject
-from shardline.training.options import Options
+from shardline.training.plan import Options
 
 SETTLED = (
     "learning_rate",

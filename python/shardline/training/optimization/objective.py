@@ -8,7 +8,7 @@ from keras import ops
 from shardline.loading import Batch
 from shardline.training import rng
 from shardline.training.arrays import Array, Tensor
-from shardline.training.options import Options
+from shardline.training.plan import Options
 
 _TABLE_SIZE = 4096
 

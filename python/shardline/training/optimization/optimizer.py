@@ -12,7 +12,7 @@ from keras import ops
 
 from shardline.training.arrays import Tensor
 from shardline.training.optimization import defaults
-from shardline.training.options import Options
+from shardline.training.plan import Options
 
 _MOMENTUM = 0.9
 _SECOND_MOMENT = 0.999

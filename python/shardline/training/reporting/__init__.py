@@ -1,1 +1,1 @@
-"""What a run tells of itself: its result, its report and TensorBoard's files."""
+"""What a run tells TensorBoard."""

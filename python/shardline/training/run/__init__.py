@@ -1,1 +1,1 @@
-"""One training run: its parts, its loop and its results."""
+"""The stages of training, and their loop."""

@@ -1,6 +1,7 @@
-"""Puts together the model and the learner that a job asks for."""
+"""Puts together the model and the learner that a plan asks for."""
 
 import dataclasses
+import functools
 import importlib.util
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -8,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from shardline._base.console import say
-from shardline._base.escapes import unescape
 from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError, UsageError, root_cause
@@ -18,13 +18,13 @@ from shardline.training.arrays import Array
 from shardline.training.backends.base import Devices
 from shardline.training.checkpoints import under
 from shardline.training.model import models
-from shardline.training.model.card import Card, find_model
+from shardline.training.model.card import Card, read_card
 from shardline.training.model.classifier import Classifier
 from shardline.training.model.exported import Exported
 from shardline.training.optimization.objective import Objective, prior_logits
 from shardline.training.optimization.optimizer import Optimizer
 from shardline.training.optimization.step import Step
-from shardline.training.options import Job, Options
+from shardline.training.plan import Options, Plan
 from shardline.training.run.inputs import Inputs
 from shardline.training.run.learner import Learner
 from shardline.training.sizes import Size, as_flag, image_shape
@@ -36,21 +36,25 @@ class Model(NamedTuple):
     classifier: Classifier
     weights_from: str  # none, pretrained, or an earlier run's folder.
     precision: str
-    build: Callable[[str, Size], Classifier]  # It can go to another process.
+    build: Callable[[str, Size], Classifier]
+
+    def announce(self) -> None:
+        size = as_flag(self.card.size)
+        say(f"Model: {self.card.model} at {size} px; weights: {self.weights_from}")
 
     def to_train(self, options: Options) -> Classifier:
         """It takes the same weights as `classifier`."""
         classifier, size = self.classifier, options.train_size
-        if size and options.epochs:
+        if size:
             classifier = _resized(classifier, self.card, lambda: self.build(self.precision, size))
         return classifier.keeping_statistics() if options.batch_statistics == "keep" else classifier
 
 
 def build_model(
-    job: Job, dataset: Dataset, hardware: Devices, saved: Mapping[str, Array] | None = None
+    plan: Plan, dataset: Dataset, precision: str, saved: Mapping[str, Array] | None = None
 ) -> Model:
     """`saved` is the state of a checkpoint that the run will resume from."""
-    options, function = job.options, job.model_function
+    options, function = plan.options, plan.model_function
     origin = options.weights
     if function or models.is_function(options.model):
         available = origin == "pretrained" or (
@@ -63,7 +67,6 @@ def build_model(
         origin = "pretrained" if available else "none"
     if origin == "pretrained" and not available:
         raise UsageError(f"{options.model} has no pretrained weights. Leave out --weights")
-    say(f"Model: {options.model} at {as_flag(options.size)} px; weights: {origin}")
     card = Card(
         options.model,
         origin == "pretrained",
@@ -76,9 +79,9 @@ def build_model(
 
     earlier = None
     if origin not in ("none", "pretrained"):
-        earlier = _earlier_run(origin, job)
+        earlier = _earlier_run(plan)
         card = dataclasses.replace(card, pretrained=earlier.card.pretrained)
-        builder = earlier.builder(None if job.inherits_model else card.model, function)
+        builder = earlier.builder(None if plan.inherits_model else card.model, function)
         known = len(set(card.classes) & set(earlier.card.classes))
         say(f"The earlier run knows {known} of these {len(card.classes)} classes")
     elif function:
@@ -97,8 +100,8 @@ def build_model(
             models.inherit(built, card, earlier.card, earlier.weights)
         return built
 
-    classifier = checked(card, lambda: build(hardware.precision, card.size))
-    return Model(card, classifier, origin, hardware.precision, build)
+    classifier = checked(card, lambda: build(precision, card.size))
+    return Model(card, classifier, origin, precision, build)
 
 
 def checked(card: Card, build: Callable[[], Classifier]) -> Classifier:
@@ -119,7 +122,7 @@ def checked(card: Card, build: Callable[[], Classifier]) -> Classifier:
     return classifier
 
 
-def start_as_on_tensorflow(model: Model) -> None:
+def start_as_on_tensorflow(model: Model, plan: Plan, dataset: Dataset) -> None:
     """Gives a model on JAX the first weights that TensorFlow draws from the same seed.
 
     That also shows, before any training, that TensorFlow will be able to export it.
@@ -127,12 +130,7 @@ def start_as_on_tensorflow(model: Model) -> None:
     if not importlib.util.find_spec("tensorflow"):
         say("warning: TensorFlow is not installed, so this run will end without an exported model")
         return
-    build, size = model.build, model.card.size
-
-    def first_weights() -> dict[str, Array]:
-        built = build("float32", size)
-        return dict(zip(built.names, built.network.get_weights(), strict=True))
-
+    first_weights = functools.partial(_first_weights, plan.for_another_process(), dataset)
     try:
         with Progress("Drawing the first weights on TensorFlow"):
             weights = model.classifier.in_order(in_tensorflow(first_weights))
@@ -144,6 +142,11 @@ def start_as_on_tensorflow(model: Model) -> None:
             f"with keras.ops alone. The cause: {error}"
         ) from error
     model.classifier.assign(weights)
+
+
+def _first_weights(plan: Plan, dataset: Dataset) -> dict[str, Array]:
+    built = build_model(plan, dataset, "float32").classifier
+    return dict(zip(built.names, built.network.get_weights(), strict=True))
 
 
 def _start_from_prior(classifier: Classifier, logits: Array) -> None:
@@ -172,16 +175,18 @@ def _resized(classifier: Classifier, card: Card, build: Callable[[], Classifier]
     )
 
 
-def _earlier_run(output: str, job: Job) -> Exported:
-    folder, card = find_model(open_folder(unescape(job.weights_run or output)))
-    if job.weights_run:
-        say(f"Starting from {folder}")
+def _earlier_run(plan: Plan) -> Exported:
+    folder = open_folder(plan.earlier_model)
+    card = read_card(folder)
+    say(f"Starting from {folder}")
     # A function may have moved or be a lambda, so its weights' names and shapes are the check.
     functions = models.is_function(card.model) and (
-        job.model_function or models.is_function(job.options.model)
+        plan.model_function or models.is_function(plan.options.model)
     )
-    if not functions and card.model.lower() != job.options.model.lower():
-        raise UsageError(f"{folder} holds {card.model}, not {job.options.model}. Leave out --model")
+    if not functions and card.model.lower() != plan.options.model.lower():
+        raise UsageError(
+            f"{folder} holds {card.model}, not {plan.options.model}. Leave out --model"
+        )
     return Exported(folder, card)
 
 
@@ -195,11 +200,10 @@ def make_step(
     """`options` are settled. A run that the `first_release` began keeps its objective."""
     train, records, steps = dataset.splits["train"], inputs.records("train"), inputs.steps_per_epoch
     optimizer, step_size = Optimizer.plan(options, steps), options.batch_size * options.accumulate
-    if options.epochs:
-        say(
-            f"{records:,} images in {len(dataset.classes):,} classes; {steps:,} steps "
-            f"of {step_size:,} an epoch; {optimizer.name} at up to {optimizer.peak_rate:.3g}"
-        )
+    say(
+        f"{records:,} images in {len(dataset.classes):,} classes; {steps:,} steps "
+        f"of {step_size:,} an epoch; {optimizer.name} at up to {optimizer.peak_rate:.3g}"
+    )
     objective = Objective(
         options, dataset.multi_label, train.class_counts, train.records, not first_release
     )

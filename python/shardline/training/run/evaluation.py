@@ -1,20 +1,16 @@
-"""Scores a run's splits with the weights that its learner has."""
+"""Scores a run's splits with some weights."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from shardline._base.progress import Progress
 from shardline.dataset import Dataset
-from shardline.training.arrays import Array
-from shardline.training.backends.base import Devices
+from shardline.training.arrays import Array, Tensor
 from shardline.training.evaluation import calibration
 from shardline.training.evaluation.evaluator import Evaluator
-from shardline.training.evaluation.metrics import SplitMetrics, Tally
-from shardline.training.model.classifier import Classifier
-from shardline.training.options import Options
-from shardline.training.run.feature_plan import FeaturePlan
+from shardline.training.evaluation.metrics import Tally
+from shardline.training.plan import Options
+from shardline.training.run.features import Features
 from shardline.training.run.inputs import Inputs
-from shardline.training.run.learner import DivergedError, Learner
 
 
 class Evaluation:
@@ -24,16 +20,13 @@ class Evaluation:
         self,
         dataset: Dataset,
         inputs: Inputs,
-        features: FeaturePlan,
-        classifier: Classifier,
-        learner: Learner,
-        hardware: Devices,
+        evaluator: Evaluator,
+        weights: Sequence[Tensor],
+        features: Features | None,
     ) -> None:
-        self._dataset, self._inputs, self._features = dataset, inputs, features
-        self._learner, self._hardware = learner, hardware
-        self._evaluator = Evaluator(classifier, learner.weights, hardware)
-        # The features at hand stand for the images as long as the backbone has not changed.
-        self.trusts_features = features.replaces_images
+        """`features` are given if they are those of the backbone in `weights`."""
+        self._dataset, self._inputs, self._evaluator = dataset, inputs, evaluator
+        self._weights, self._features = weights, features
         self.temperature = 1.0
         self.speed = 0.0  # Images a second, as last measured.
 
@@ -54,17 +47,19 @@ class Evaluation:
             return
         classes = len(dataset.classes)
         count = min(validation.records, calibration.sample_size(classes))
+        if features := self._features_of("validation"):
+            answers = features.answers("validation", count, self._weights)
+        else:
+            answers = self._evaluator.answers(self._inputs.evaluation("validation"))
         with Progress("Calibrating", count, "images") as progress:
-            answers = _counted(self._answers("validation"), progress)
+            answers = _counted(answers, progress)
             self.temperature = calibration.temperature_for(answers, classes, dataset.multi_label)
 
     def score(self, split: str, between_steps: Callable[[], None] = lambda: None) -> Tally:
         tally = Tally(self._dataset.classes, self._dataset.multi_label, self.temperature)
         count = self._inputs.scored(split)
-        if self._has_features(split):
-            weights = self._learner.get_weights()
-            with self._hardware.on_this_machine():
-                self._features.fill(tally, split, count, weights)
+        if features := self._features_of(split):
+            features.fill(tally, split, count, self._weights)
         else:
             with Progress(f"Scoring {split}", count, "images") as progress:
                 for done in self._evaluator.filling(tally, self._inputs.evaluation(split)):
@@ -72,25 +67,12 @@ class Evaluation:
                     between_steps()
             self.speed = progress.speed or self.speed
         tally.check_count(split, count)
-        if not math.isfinite(tally.means()["loss"]):
-            raise DivergedError(self._learner.step, self._hardware.precision)
         return tally
 
-    def metrics(self, split: str, tally: Tally) -> SplitMetrics:
-        metrics, records = tally.to_json(), self._inputs.records(split)
-        if tally.count < records:
-            metrics["sampled_from"] = records
-        return metrics
-
-    def _has_features(self, split: str) -> bool:
-        return self.trusts_features and split in self._features.tables
-
-    def _answers(self, split: str) -> Iterator[list[Array]]:
-        if not self._has_features(split):
-            return self._evaluator.answers(self._inputs.evaluation(split))
-        return self._features.answers(
-            split, self._inputs.scored(split), self._learner.get_weights()
-        )
+    def _features_of(self, split: str) -> Features | None:
+        features = self._features
+        covers = features and features.counts.get(split, 0) >= self._inputs.scored(split)
+        return features if covers else None
 
 
 def _counted(answers: Iterator[list[Array]], progress: Progress) -> Iterator[list[Array]]:

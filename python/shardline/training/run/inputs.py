@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator
 
+from shardline._base.console import say
 from shardline.dataset import Dataset
 from shardline.errors import UsageError
 from shardline.loading import Batch, allows_elastic
@@ -13,45 +14,52 @@ from shardline.training.backends.base import Devices
 from shardline.training.checkpoints import Order
 from shardline.training.features.inputs import training_batches
 from shardline.training.features.table import Table
-from shardline.training.options import Job, Options
+from shardline.training.plan import Options, Plan
 from shardline.training.sizes import as_flag, image_shape, sides
 
+_NOISY_DEVICE_BATCH = 16
 _ELASTIC: Order = {"order": "elastic", "engine": "native"}  # The same on any number of hosts.
 
 
 class Inputs:
     def __init__(
-        self, dataset: Dataset, job: Job, hardware: Devices, checks_memory: bool = True
+        self, dataset: Dataset, plan: Plan, hardware: Devices, checks_memory: bool = True
     ) -> None:
-        batch_size, replicas = job.options.batch_size, hardware.replicas
+        batch_size, replicas = plan.options.batch_size, hardware.replicas
         if batch_size % replicas:
             raise UsageError(
                 f"--batch-size {batch_size} cannot be divided among {replicas} devices. "
                 f"Try {batch_size + -batch_size % replicas}"
             )
+        if replicas > 1 and batch_size < _NOISY_DEVICE_BATCH * replicas and plan.options.epochs:
+            say(
+                f"warning: each device gets {batch_size / replicas:g} images a step. Under "
+                f"{_NOISY_DEVICE_BATCH}, it is poorly used and batch normalisation loses accuracy. "
+                f"Try --batch-size {2 * _NOISY_DEVICE_BATCH * replicas}"
+            )
         if checks_memory:
-            _check_memory(job.options, hardware)
+            _check_memory(plan.options, hardware)
         self._dataset = dataset
-        self._job = job
+        self._plan = plan
         self._hardware = hardware
         self._evaluation: dict[str, Iterable[Batch]] = {}
-        self._step_size = batch_size * job.options.accumulate
+        self._step_size = batch_size * plan.options.accumulate
         self._table: Table | None = None
         self.choose_order(None)
 
     @functools.cached_property
     def steps_per_epoch(self) -> int:
-        hosts, subset = self._hardware.hosts, self._job.options.subset
+        hosts, subset = self._hardware.hosts, self._plan.options.subset
         return self._dataset.steps("train", self._step_size // hosts, hosts, subset=subset)
 
     def records(self, split: str) -> int:
         """How many the run uses. --subset applies to the train split alone."""
-        subset = self._job.options.subset if split == "train" else 1.0
+        subset = self._plan.options.subset if split == "train" else 1.0
         return self._dataset.steps(split, 1, subset=subset)
 
     def scored(self, split: str) -> int:
         """How many an evaluation covers. They are the first, as records lie in random order."""
-        limit = self._job.runtime.score_train if split == "train" else 0
+        limit = self._plan.runtime.score_train if split == "train" else 0
         return min(self.records(split), limit or self.records(split))
 
     def choose_order(self, saved: Order | None) -> None:
@@ -66,7 +74,7 @@ class Inputs:
 
     def training(self, start_step: int) -> Iterator[Batch]:
         """An endless iterator."""
-        options = self._job.options
+        options = self._plan.options
         if self._table:
             return training_batches(
                 self._table, self._step_size, options.seed, start_step, self._hardware
@@ -103,11 +111,11 @@ class Inputs:
         return self._one_pass(split, subset=None if everything else records, engine="native")
 
     def _one_pass(self, split: str, **arguments: object) -> Iterable[Batch]:
-        batch_size = self._job.options.batch_size
+        batch_size = self._plan.options.batch_size
         return self._distribute(split, batch_size, training=False, epochs=1, **arguments)
 
     def _distribute(self, split: str, batch_size: int, **arguments: object) -> Iterable[Batch]:
-        options = self._job.options
+        options = self._plan.options
         usual = {
             "split": split,
             "epoch": 0,
@@ -115,7 +123,7 @@ class Inputs:
             "engine": self._hardware.engine,
             "size": sides(options.size),
             "eval_crop": options.eval_crop,
-            "threads": self._job.runtime.threads or None,
+            "threads": self._plan.runtime.threads or None,
         }
         return self._hardware.distribute(self._dataset, batch_size, **(usual | arguments))
 

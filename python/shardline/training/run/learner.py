@@ -9,7 +9,7 @@ import numpy as np
 from shardline._base.console import say
 from shardline.errors import ShardlineError
 from shardline.loading import Batch
-from shardline.training.arrays import Array, Weights
+from shardline.training.arrays import Array
 from shardline.training.backends.base import Devices
 from shardline.training.checkpoints import under
 from shardline.training.model import naming
@@ -108,13 +108,6 @@ class Learner:
         values = self._replicas.read(self._weight_keys)
         return [values[key] for key in self._weight_keys]
 
-    def set_weights(self, values: Weights) -> None:
-        """Among workers, the chief's values win."""
-        ordered = self._step.classifier.in_order(values)
-        if ordered is None:
-            raise _misfit("they have other names")
-        self._replicas.write(dict(zip(self._weight_keys, ordered, strict=True)))
-
     def _counter(self, key: str) -> int:
         return int(self._replicas.read([key])[key])
 
@@ -137,6 +130,8 @@ def _resumed(
     for key, initial in fresh.items():
         # What a checkpoint lacks starts afresh: a later counter, or slots for a thawed weight.
         state[key] = saved.get(source[key], initial)
+        if key.startswith("average/") and source[key] not in saved:
+            state[key] = saved[source[key].replace("average/", "weight/", 1)]
         if state[key].shape != initial.shape:
             raise _misfit(f"{key} had the shape {state[key].shape}, and now {initial.shape}")
     return state

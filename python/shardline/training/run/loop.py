@@ -13,7 +13,7 @@ from shardline.storage.lock import Lock
 from shardline.training.backends.base import Devices
 from shardline.training.checkpoints import History, Row
 from shardline.training.evaluation.metrics import Tally
-from shardline.training.options import Job, validates
+from shardline.training.plan import Options, validates
 from shardline.training.reporting.profile import Profile
 from shardline.training.run.inputs import Inputs
 from shardline.training.run.interrupts import STOPPED, Interrupts, StoppedError
@@ -26,7 +26,7 @@ _SAVED = "Stopped and saved at step {}. The same command resumes"
 
 @dataclass
 class Loop:
-    job: Job
+    options: Options
     hardware: Devices
     inputs: Inputs
     learner: Learner
@@ -55,8 +55,8 @@ class Loop:
                 raise
 
     def _train_epochs(self) -> None:
-        batches = self.inputs.training(self.learner.step) if self.job.options.epochs else iter(())
-        for epoch in range(len(self.history.epochs) + 1, self.job.options.epochs + 1):
+        batches = self.inputs.training(self.learner.step)
+        for epoch in range(len(self.history.epochs) + 1, self.options.epochs + 1):
             if self.hardware.all_reduce_any(self._out_of_patience()):
                 say(f"Stopping early: no epoch has beaten epoch {self.history.best_epoch}")
                 break
@@ -100,10 +100,10 @@ class Loop:
             "train/loss": sums.loss / sums.images,
             "train/accuracy": sums.correct / sums.images,
         }
-        if self.validate and validates(self.job.options, epoch):
+        if self.validate and validates(self.options, epoch):
             means = self.validate(self._between_steps).means()
             row |= {f"validation/{name}": value for name, value in means.items()}
-            best = history.head if self.job.options.keep_head else None
+            best = history.head if self.options.keep_head else None
             if history.best_epoch:
                 best = history.epochs[history.best_epoch - 1]
             if not best or self._score(row) > self._score(best):
@@ -114,12 +114,12 @@ class Loop:
         self.monitor.finish_epoch(row)
 
     def _score(self, row: Row) -> tuple[float, float]:
-        measure = self.job.options.select_by or "accuracy"
+        measure = self.options.select_by or "accuracy"
         loss = row["validation/loss"]
         return -loss if measure == "loss" else row[f"validation/{measure}"], -loss
 
     def _out_of_patience(self) -> bool:
-        options, epoch = self.job.options, len(self.history.epochs)
+        options, epoch = self.options, len(self.history.epochs)
         return validates(options, epoch) and 0 < options.patience <= epoch - self.history.best_epoch
 
     def _between_steps(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from shardline._base.console import Ticker, duration, say
 from shardline.storage.folders import Folder
 from shardline.training.checkpoints import Row
-from shardline.training.options import Callback
+from shardline.training.plan import Callback
 from shardline.training.reporting.events import EventLog
 from shardline.training.run.learner import Sums
 
@@ -32,6 +32,7 @@ class Monitor:
         """
         self._evaluation_left = evaluation_left
         self._evaluation_speed = evaluation_speed
+        self.logs = logs
         self._callbacks = callbacks
         self._epochs = epochs
         self._steps_per_epoch = steps_per_epoch

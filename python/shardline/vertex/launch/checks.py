@@ -18,8 +18,8 @@ from shardline.cloud.problems import Problems
 from shardline.cloud.roles import CALLER, Grant, Resource
 from shardline.errors import ShardlineError, UsageError, install_line
 from shardline.storage.folders import Folder, open_folder
-from shardline.training.optimization.defaults import SETTLED
-from shardline.training.options import option_changes
+from shardline.training.checkpoints import as_given
+from shardline.training.plan import option_changes
 from shardline.vertex.files import COMPLETE
 from shardline.vertex.launch.jobs import read_text
 from shardline.vertex.request import Request
@@ -151,12 +151,8 @@ def check_resumable(request: Request, output: Folder) -> None:
         earlier = dict(json.loads(read_text(output, "options.json") or "{}"))
     except (TypeError, ValueError):
         return
-    # options.json holds the values that were used, whatever was left open.
     now = request.train["options"]
-    settled = {name: earlier[name] for name in SETTLED if name in earlier and now.get(name) is None}
-    if now["weights"] == "auto" and earlier.get("weights") in ("none", "pretrained"):
-        settled["weights"] = earlier["weights"]
-    if earlier and (changes := option_changes(earlier, now | settled)):
+    if earlier and (changes := option_changes(as_given(earlier, now), now, earlier)):
         raise ShardlineError(
             f"{output} holds a run with other options ({'; '.join(changes)}). Use the same ones, "
             "choose another OUTPUT, or add --restart to discard its checkpoints"

@@ -14,10 +14,10 @@ from shardline.cloud.project import Project
 from shardline.cloud.roles import CALLER, Grant, Resource
 from shardline.errors import ShardlineError
 from shardline.job import Result
+from shardline.jobs.train import check_dataset
+from shardline.run_folder import RunFolder
 from shardline.storage.folders import open_folder
-from shardline.training.commands.train import check_job
 from shardline.training.evaluation.metrics import summary_table
-from shardline.training.options import Job as TrainingJob
 from shardline.vertex.files import FAILURE_FILE, JOB_FILE, PROGRESS_FILE
 from shardline.vertex.launch import checks
 from shardline.vertex.launch.jobs import JOB_NAME, Job, read_text
@@ -68,12 +68,12 @@ class Submission:
 
     def start(self) -> Job:
         request = self._request
-        check_job(TrainingJob.from_description(request.train), shardline.open(request.dataset))
+        check_dataset(shardline.open(request.dataset), request.train)
         self._staging.upload()
         if job := self.existing():  # Another launcher was quicker.
             return job
         if request.restart:
-            self._output.delete("model/saved_model.pb")
+            RunFolder(request.output).supersede()
             for name in (self._output / "checkpoints").names():
                 self._output.delete(f"checkpoints/{name}")
         for name in (FAILURE_FILE, PROGRESS_FILE):  # Of an earlier job.
@@ -142,7 +142,7 @@ class Submission:
         return digest(content, self._request.train["options"], self._staging.fingerprint)
 
     def _has_model(self) -> bool:
-        return self._output.has("model/saved_model.pb") and self._output.has("metrics.json")
+        return RunFolder(self._request.output).is_finished
 
     def _metrics(self, job: Job) -> Any:
         if not self._has_model():

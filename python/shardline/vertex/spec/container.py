@@ -8,6 +8,7 @@ from typing import Any
 
 from shardline.cloud import buckets
 from shardline.errors import UsageError
+from shardline.job import VERSION
 from shardline.vertex.files import FAILURE_FILE
 from shardline.vertex.request import Request
 
@@ -53,11 +54,12 @@ def variables(request: Request) -> dict[str, str]:
 def replica_spec(request: Request, staging: str | None) -> dict[str, Any]:
     """A ContainerSpec. Every replica has the same, and learns its role from TF_CONFIG."""
     machine, image = request.machine, request.cloud.image
-    description = request.train | {
+    # The launcher acts on --restart. A replica would do so again after each preemption.
+    runtime = request.train["runtime"] | {"restart": False}
+    description = {
+        "version": VERSION,
         "command": "replica",
-        "json": False,
-        # The launcher acts on --restart. A replica would do so again after each preemption.
-        "runtime": request.train["runtime"] | {"restart": False},
+        "plan": request.train | {"runtime": runtime},
         "stall_limit": request.cloud.stall_limit,
         "staged_model": request.staged_model,
     }

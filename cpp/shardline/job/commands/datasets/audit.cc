@@ -8,7 +8,7 @@
 #include "shardline/audit/report/report.h"
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/commands/datasets/audit_report.h"
-#include "shardline/job/training/train_job.h"
+#include "shardline/run/plan.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
@@ -27,10 +27,10 @@ std::string OutputPath(storage::Storage& storage, const std::string& typed) {
 
 // A run's dataset shares the run's. Others share a cache, so a repacked one needs none computed.
 std::string FeatureStoreFor(storage::Storage& storage, const std::string& dataset) {
-  const std::string folder(storage::FolderOf(dataset));
-  if (storage::NameOf(dataset) == "dataset" &&
-      storage.Stat(storage::Join(folder, "options.json"))) {
-    return RunAt(storage::Canonical(folder)).Features();
+  const run::Folder around =
+      run::FolderAt(storage::Canonical(std::string(storage::FolderOf(dataset))));
+  if (around.Path(run::Item::kDataset) == dataset && around.Has(storage, run::Item::kOptions)) {
+    return around.Features();
   }
   const std::string usual = storage::Join(Environment("HOME").value_or("."), ".cache");
   return storage::Join(Environment("XDG_CACHE_HOME").value_or(usual), "shardline/features");
@@ -43,7 +43,7 @@ class AuditCommand final : public Command {
     std::vector<std::string> kinds;
     for (const audit::Total& total : audit::Totals({.leads = audit::Leads()}))
       kinds.emplace_back(total.key);
-    AddPath("DATASET", job_.dataset, "A packed dataset");
+    AddPath("DATASET", request_.dataset, "A packed dataset");
     options().Add("deep", deep_,
                   "Also find wrong labels, edited copies and outliers, with a pretrained model");
     options().Add("html", wanted_.html, TypedPath("FILE"),
@@ -59,16 +59,16 @@ class AuditCommand final : public Command {
             fmt::join(kinds, ", ")));
     AddThreads(threads_);
     options().Heading("With --deep");
-    options().Add("features", job_.output, TypedPath("DIR"),
+    options().Add("features", request_.output, TypedPath("DIR"),
                   "Where features are kept (default: the run's, or else in ~/.cache/shardline)");
-    job_.Declare(training_);
+    request_.Declare(training_);
     for (const char* key : kModelOptions) options().Borrow(training_.At(key));
   }
 
   Outcome Run(const Context& context) override {
     if (!deep_) RefuseDeepOptions();
     storage::Storage& storage = context.storage;
-    const dataset::Dataset dataset = dataset::Open(storage, job_.dataset);
+    const dataset::Dataset dataset = dataset::Open(storage, request_.dataset);
     wanted_.html = OutputPath(storage, wanted_.html);
     wanted_.exclusions = OutputPath(storage, wanted_.exclusions);
     RequireOwnFiles(storage, dataset, wanted_);
@@ -76,10 +76,10 @@ class AuditCommand final : public Command {
       return ReportFindings(context, audit::Audit(storage, dataset, threads_, context.progress),
                             wanted_);
 
-    FillIn(job_.output, FeatureStoreFor(storage, storage::Canonical(job_.dataset)));
-    job_.options.head_only = true;
-    Json description = DescribeTraining(context, Resolve(storage, job_));
-    description["command"] = "audit";
+    run::FillIn(request_.output, FeatureStoreFor(storage, storage::Canonical(request_.dataset)));
+    request_.options.head_only = true;
+    request_.runtime.restart = true;  // A feature cache holds no run to go on with.
+    Json description = DescribeRequest(context, "audit", request_);
     description["audit"] = {{"html", EscapeBytes(wanted_.html)},
                             {"exclusions", EscapeBytes(wanted_.exclusions)},
                             {"fail_on", wanted_.fail_on},
@@ -97,7 +97,7 @@ class AuditCommand final : public Command {
     }
   }
 
-  TrainJob job_;
+  run::Request request_;
   options::OptionList training_;
   AuditOutputs wanted_;
   bool deep_ = false;

@@ -9,7 +9,7 @@
 #include "shardline/image/image.h"
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/shell.h"
-#include "shardline/job/training/train_job.h"
+#include "shardline/run/plan.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
@@ -41,7 +41,7 @@ image::Size ParseImageSize(const std::string& text) {
     if (pixels >= 1 && pixels <= 65'535) return static_cast<int>(pixels);
     throw options::BadValue("WxH, such as 4000x3000, up to 65535 each");
   };
-  const auto [width, height] = SplitSides(text).value_or(std::pair("", ""));
+  const auto [width, height] = run::SplitSides(text).value_or(std::pair("", ""));
   return {side(width), side(height)};
 }
 
@@ -65,7 +65,7 @@ class AdviseCommand final : public Command {
              "one image");
     list.Add("recipe", recipe_, options::Choice({"imagenet"}),
              "Estimate the standard ResNet-50 v1.5 training from scratch");
-    list.Add("size", train_.size, InputSizeValue(1),
+    list.Add("size", train_.size, run::InputSizeValue(1),
              "The model's input size in pixels (default: chosen with the model)");
     list.Add("epochs", train_.epochs, WholeNumber(1, 1'000'000),
              "Passes over the training images (default: chosen with the model)");
@@ -143,13 +143,14 @@ class AdviseCommand final : public Command {
     return advise::WorkloadOf(dataset::Open(storage, dataset_).manifest);
   }
 
-  TrainOptions Resolved(const advise::Workload& images) const {
-    if (!recipe_.empty()) return WithRecipe(train_, recipe_);
-    return WithRecipe(ChooseModel(train_, CircumstancesOf(advise::Kind::kGpu, images)).options, "");
+  run::TrainOptions Resolved(const advise::Workload& images) const {
+    if (!recipe_.empty() || !run::IsAuto(train_)) return run::WithRecipe(train_, recipe_);
+    const run::Facts facts = run::FactsOf({.kind = advise::Kind::kGpu}, images);
+    return run::WithRecipe(run::ChooseModel(train_, facts).options, "");
   }
 
   advise::Workload WithTraining(advise::Workload workload) const {
-    const TrainOptions resolved = Resolved(workload);
+    const run::TrainOptions resolved = Resolved(workload);
     workload.model = resolved.model;
     workload.size = resolved.size.EquivalentSide();
     workload.epochs = resolved.epochs;
@@ -205,7 +206,7 @@ class AdviseCommand final : public Command {
   std::string dataset_;
   std::optional<std::uint64_t> images_;
   std::optional<image::Size> image_size_;
-  TrainOptions train_;
+  run::TrainOptions train_;
   std::string recipe_;
   std::string backend_;
   std::optional<double> gflops_;

@@ -1,5 +1,5 @@
 #include "shardline/job/commands/commands.h"
-#include "shardline/job/training/train_job.h"
+#include "shardline/run/plan.h"
 
 namespace shardline::job {
 namespace {
@@ -7,12 +7,12 @@ namespace {
 class EmbedCommand final : public Command {
  public:
   EmbedCommand() {
-    AddPath("DATASET", job_.dataset, "A packed dataset");
-    AddPath("FOLDER", job_.output,
+    AddPath("DATASET", request_.dataset, "A packed dataset");
+    AddPath("FOLDER", request_.output,
             "A folder or gs:// path for the embeddings. Those already there are reused");
     options().Add("split", split_, options::Choice({"train", "validation", "test"}),
                   "Embed only this split (default: all)");
-    job_.Declare(training_);
+    request_.Declare(training_);
     for (const char* key : {"model", "weights", "size", "eval_crop", "batch_size", "device",
                             "precision", "xla", "threads", "outage"}) {
       options().Borrow(training_.At(key));
@@ -20,14 +20,15 @@ class EmbedCommand final : public Command {
   }
 
   Outcome Run(const Context& context) override {
-    job_.options.head_only = true;
-    Json description = DescribeTraining(context, Resolve(context.storage, job_));
-    description.update({{"command", "embed"}, {"split", split_}});
+    request_.options.head_only = true;
+    request_.runtime.restart = true;  // FOLDER holds no run to go on with.
+    Json description = DescribeRequest(context, "embed", request_);
+    description["split"] = split_;
     return HandOver(description);
   }
 
  private:
-  TrainJob job_;
+  run::Request request_;
   options::OptionList training_;
   std::string split_;
 };

@@ -1,5 +1,4 @@
 #include "shardline/job/commands/commands.h"
-#include "shardline/job/training/train_job.h"
 
 namespace shardline::job {
 namespace {
@@ -24,7 +23,7 @@ class EvaluateCommand final : public Command {
 
   Outcome Run(const Context& context) override {
     Json description = Describe(context, "evaluate",
-                                {{"output", TrainedRun(context, output_)},
+                                {{"output", TrainedModel(context, output_)},
                                  {"dataset", JobPath(dataset_)},
                                  {"split", split_},
                                  {"batch_size", batch_size_}});

@@ -1,5 +1,4 @@
 #include "shardline/job/commands/commands.h"
-#include "shardline/job/training/train_job.h"
 #include "shardline/source/text/names.h"
 
 namespace shardline::job {
@@ -34,7 +33,7 @@ class ExportCommand final : public Command {
     require(!model_.empty(), "--model", "keras");
     require(top_ > 0, "--top", "savedmodel");
     return HandOver(Describe(context, "export",
-                             {{"output", TrainedRun(context, output_)},
+                             {{"output", TrainedModel(context, output_)},
                               {"file", JobPath(file_)},
                               {"format", format_},
                               {"int8", int8_},

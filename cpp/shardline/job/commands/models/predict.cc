@@ -1,6 +1,5 @@
 #include "shardline/job/cloud/beam_options.h"
 #include "shardline/job/commands/commands.h"
-#include "shardline/job/training/train_job.h"
 
 namespace shardline::job {
 namespace {
@@ -46,7 +45,7 @@ class PredictCommand final : public Command {
     }
     CheckRunner();
     Json description = Describe(context, "predict",
-                                {{"output", TrainedRun(context, output_)},
+                                {{"output", TrainedModel(context, output_)},
                                  {"images", NamesToJson(images_)},
                                  {"format", format_},
                                  {"top", top_}});

@@ -14,7 +14,7 @@ from shardline.training.backends.base import Summary
 from shardline.training.backends.jax.hardware import Hardware
 from shardline.training.model.classifier import Classifier
 from shardline.training.optimization.step import Step, Totals
-from shardline.training.options import Runtime
+from shardline.training.plan import Runtime
 
 _Tree = TypeVar("_Tree")
 

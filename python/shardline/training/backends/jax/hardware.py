@@ -22,7 +22,7 @@ from shardline.training.backends.cluster import cluster_from_environment
 from shardline.training.backends.jax import running
 from shardline.training.model.classifier import Classifier
 from shardline.training.optimization.step import Step
-from shardline.training.options import Runtime
+from shardline.training.plan import Runtime
 
 
 class Hardware(Devices):

@@ -22,7 +22,7 @@ from shardline.training.backends.cluster import Cluster, cluster_from_environmen
 from shardline.training.backends.tensorflow import running
 from shardline.training.model.classifier import Classifier
 from shardline.training.optimization.step import Step
-from shardline.training.options import Runtime
+from shardline.training.plan import Runtime
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

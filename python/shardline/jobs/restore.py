@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from shardline import _engine
 from shardline._base.console import say
 from shardline.storage.folders import open_folder
-from shardline.training.model.card import find_model
+from shardline.training.model.card import read_card
 from shardline.training.startup import load_tensorflow
 
 if TYPE_CHECKING:
@@ -24,10 +24,11 @@ def load_model(
     function that the run was trained from. It is needed only if its model has classes or lambdas of
     its own.
     """
-    run, note = _engine.native().run_named_by(os.fsencode(output))
+    path, note = _engine.native().model_named_by(os.fsencode(output))
     if note:
         say(note)
-    folder, card = find_model(open_folder(os.fsdecode(run)))
+    folder = open_folder(os.fsdecode(path))
+    card = read_card(folder)
     load_tensorflow()
     from shardline.training.model.exported import Exported
 

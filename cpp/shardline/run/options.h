@@ -7,40 +7,75 @@
 #include <limits>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 
 #include "shardline/base/text/text.h"
-#include "shardline/job/training/input_size.h"
 #include "shardline/options/option_list.h"
 
-namespace shardline::job {
+namespace shardline::run {
 
 inline constexpr const char* kKindsOfModel =
     "auto (default), small, a Keras Application such as ResNet50, a KerasHub preset such as "
     "hf://timm/resnet18.a1_in1k, or package.module:function";
 
-inline double ParseSubset(const std::string& text) {
-  if (const double share = options::ParseShare(text).value_or(0); share > 0) return share;
-  throw options::BadValue("a share above 0, such as 1% or 0.01");
-}
+// The size of the images that a model takes.
+struct InputSize {
+  int height = 0;
+  int width = height;
 
-// 0 for all.
-inline std::uint64_t ParseImageLimit(const std::string& text) {
-  if (text == "all") return 0;
-  if (const std::uint64_t count = ParseUnsigned(text).value_or(0); count > 0) return count;
-  throw options::BadValue("a number of images, or all");
-}
+  bool operator==(const InputSize&) const = default;
+
+  // The side of a square of the same area, which costs about as much to train on.
+  int EquivalentSide() const;
+
+  // 224, or 224x160. In JSON, a number or a pair.
+  std::string ToText() const;
+  Json ToJson() const;
+  static InputSize FromJson(const Json& json);
+};
+
+// The halves of 640x480, or of a pair from Python or TOML.
+std::optional<std::pair<std::string, std::string>> SplitSides(std::string_view text);
+
+options::ValueType<InputSize> InputSizeValue(int least_side);
+
+double ParseSubset(const std::string& text);
+std::uint64_t ParseImageLimit(const std::string& text);  // 0 for all.
 
 template <typename Field, typename T>
 void FillIn(Field& field, const T& fallback) {
   if (field == Field{}) field = fallback;
 }
 
-// TrainOptions or Runtime, as a job description holds them.
+// TrainOptions or Runtime, as Python holds them.
 template <typename Options>
 Json StoredValues(Options fields) {
   options::OptionList list;
   fields.Declare(list);
   return list.ToJson();
+}
+
+// The stored values that differ from their defaults, as a command's arguments.
+template <typename Options>
+Json AsArguments(const Json& values) {
+  const Json defaults = StoredValues(Options());
+  Json arguments = Json::object();
+  for (const auto& [key, value] : values.items()) {
+    if (value != defaults.value(key, Json())) arguments[key] = value;
+  }
+  if (arguments.erase("flip") > 0) arguments["no_flip"] = true;
+  if (arguments.value("score_train", -1) == 0) arguments["score_train"] = "all";
+  return arguments;
+}
+
+template <typename Options>
+Options FromArguments(const Json& arguments) {
+  Options fields;
+  options::OptionList list;
+  fields.Declare(list);
+  list.Read(arguments, "train");
+  return fields;
 }
 
 // What is learnt. A checkpoint resumes only under the same values.
@@ -264,4 +299,4 @@ struct Runtime {
   }
 };
 
-}  // namespace shardline::job
+}  // namespace shardline::run

@@ -1,10 +1,10 @@
-#include "shardline/job/training/input_size.h"
+#include "shardline/run/options.h"
 
 #include <cmath>
 
 #include "shardline/base/json/json.h"
 
-namespace shardline::job {
+namespace shardline::run {
 
 int InputSize::EquivalentSide() const {
   return static_cast<int>(std::lround(std::sqrt(height * width)));
@@ -48,4 +48,15 @@ options::ValueType<InputSize> InputSizeValue(int least_side) {
           }};
 }
 
-}  // namespace shardline::job
+double ParseSubset(const std::string& text) {
+  if (const double share = options::ParseShare(text).value_or(0); share > 0) return share;
+  throw options::BadValue("a share above 0, such as 1% or 0.01");
+}
+
+std::uint64_t ParseImageLimit(const std::string& text) {
+  if (text == "all") return 0;
+  if (const std::uint64_t count = ParseUnsigned(text).value_or(0); count > 0) return count;
+  throw options::BadValue("a number of images, or all");
+}
+
+}  // namespace shardline::run

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-import shardline
 from shardline._base.console import say
 from shardline._base.progress import Progress
 from shardline.dataset import Dataset
@@ -12,22 +11,22 @@ from shardline.training.arrays import Array
 from shardline.training.backends.jax import compiling
 from shardline.training.evaluation.scoring import Scorer
 from shardline.training.optimization import defaults
-from shardline.training.options import Job
+from shardline.training.plan import Plan
 from shardline.training.run import assembly
 from shardline.training.run.inputs import Inputs
 from shardline.training.sizes import Size, image_shape
 
 
-def run(job: Job, machine: compiling.Machine) -> Result:
-    dataset = shardline.open(job.dataset, outage=job.runtime.outage)
-    hardware = compiling.describe(machine, job.runtime)
+def run(plan: Plan, dataset: Dataset, machine: compiling.Machine) -> Result:
+    hardware = compiling.describe(machine, plan.runtime)
     say(f"Compiling for {machine['name']}: {hardware}")
-    model = assembly.build_model(job, dataset, hardware)
-    inputs = Inputs(dataset, job, hardware, checks_memory=False)
+    model = assembly.build_model(plan, dataset, hardware.precision)
+    model.announce()
+    inputs = Inputs(dataset, plan, hardware, checks_memory=False)
     warm = model.weights_from != "none"
     start = defaults.Start(warm, model.card.pretrained, model.weights_from == "pretrained")
-    steps = job.options.epochs * inputs.steps_per_epoch
-    options = defaults.settle(job.options, start, steps, dataset.multi_label)
+    steps = plan.options.epochs * inputs.steps_per_epoch
+    options = defaults.settle(plan.options, start, steps, dataset.multi_label)
 
     scorer = Scorer(len(dataset.classes), dataset.multi_label)
     batch = _batch(dataset, options.batch_size, options.size)

@@ -9,19 +9,22 @@ from collections.abc import Iterable, Mapping, Sequence
 import tensorflow as tf
 
 from shardline._base.console import duration, printable
-from shardline._base.escapes import unescape
 from shardline.dataset import Dataset
+from shardline.finishing.result import Review, Scores, TrainResult
+from shardline.run_folder import name_of
 from shardline.tf.images import decode_for_evaluation
-from shardline.training.audit import summary
 from shardline.training.checkpoints import Row
-from shardline.training.evaluation.metrics import SplitMetrics, Tally, headline, sample_notes
+from shardline.training.evaluation.metrics import SplitMetrics, headline, sample_notes
 from shardline.training.json_object import JsonObject
-from shardline.training.reporting.result import TrainResult
 
 _MATRIX_CLASSES = 30
 _TABLE_CLASSES = 200
 _THUMBNAIL = 160
 _COLOURS = {"train": "#2563eb", "validation": "#ea580c"}
+_AUDIT = (
+    '<p>Copies that leak between splits flatter these figures. <a href="{}">The audit</a> shows '
+    "them, and the labels that a model doubts.</p>"
+)
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 68em; margin: 2em auto; padding: 0 1em }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
@@ -35,49 +38,26 @@ figcaption { font-size: 12px; overflow-wrap: anywhere }
 """
 
 
-def render(
-    result: TrainResult,
-    tallies: dict[str, Tally],
-    dataset: Dataset,
-    options: JsonObject | None = None,
-    seconds: float | None = None,
-) -> str:
-    # Studying the test split's mistakes would spoil it, so validation comes first.
-    split = next(name for name in ("validation", "test", "train") if name in tallies)
-    tally = tallies[split]
+def render(result: TrainResult, scores: Scores, dataset: Dataset, options: JsonObject) -> str:
+    review = scores["review"]
+    split, multi_label = review["split"], dataset.multi_label
     place = "/".join(dataset.path.split("/")[-2:])  # The page gets passed round.
     title = f"{_text(result['model'])} on {_text(place)}"
     parts = [
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
         f"<style>{_STYLE}</style><h1>{title}</h1>",
-        _summary(result, seconds),
+        _summary(result, scores["seconds"]),
         _splits_table(result["metrics"]),
-        _audit(result["audit"]) if "audit" in result else "",
-        _curves(result["history"], "map" if tally.multi_label else "accuracy"),
-        f"<h2>Calibration, {split}</h2>{_calibration(tally, result, split)}",
-        "" if tally.multi_label else f"<h2>Confusion matrix, {split}</h2>{_matrix(tally)}",
+        _AUDIT.format(name_of("audit_page")) if scores["audits"] else "",
+        _curves(result["history"], "map" if multi_label else "accuracy"),
+        f"<h2>Calibration, {split}</h2>{_calibration(review, result)}",
+        "" if multi_label else f"<h2>Confusion matrix, {split}</h2>{_matrix(review, dataset)}",
         f"<h2>Classes by recall, {split}</h2>{_classes_table(result['metrics'][split])}",
-        f"<h2>Worst mistakes, {split}</h2>{_mistakes(tally, dataset, split)}",
-        f"<h2>Options</h2>{_options_table(options)}" if options else "",
+        f"<h2>Worst mistakes, {split}</h2>{_mistakes(review, dataset)}",
+        f"<h2>Options</h2>{_options_table(options)}",
         "</html>\n",
     ]
     return "\n".join(parts)
-
-
-def _audit(found: summary.AuditSummary) -> str:
-    def named(label: str | list[str]) -> str:
-        return label if isinstance(label, str) else ", ".join(label) or "no class"
-
-    lines = [" and ".join(paths) + " are copies" for paths in found["first_leaks"]]
-    lines += [
-        f"{row['path']} may be {named(row['suggested'])}, not {named(row['label'])}"
-        for row in found["first_mislabelled"]
-    ]
-    items = "".join(f"<li>{_text(unescape(line))}" for line in lines)
-    return (
-        f"<h2>The dataset</h2><p>{summary.sentence(found)} A leak flatters the figures above. "
-        f"<code>shardline audit --deep</code> shows them all, with pictures.</p><ul>{items}</ul>"
-    )
 
 
 def _text(name: str) -> str:
@@ -116,14 +96,13 @@ def _interval(share: float, count: int) -> str:
     return f"{low:.3f} to {high:.3f}"
 
 
-def _summary(result: TrainResult, seconds: float | None) -> str:
+def _summary(result: TrainResult, seconds: float) -> str:
     exported = f"Epoch {result['exported_epoch']} of {len(result['history'])}"
     if not result["exported_epoch"]:
         exported = "A head fitted to the frozen backbone's features"
-    took = "" if seconds is None else f" Time taken: {duration(seconds)}."
     return (
         f"<p>{exported} was exported. Initial weights: {_text(result['weights'])}. "
-        f"Trained on {result['hardware']}.{took}</p>"
+        f"Trained on {result['hardware']}. Time taken: {duration(seconds)}.</p>"
     )
 
 
@@ -168,13 +147,13 @@ def _svg(label: str, parts: list[str]) -> str:
     return f'<svg viewBox="0 0 480 256" role="img" aria-label="{label}">{"".join(parts)}</svg>'
 
 
-def _calibration(tally: Tally, result: TrainResult, split: str) -> str:
+def _calibration(review: Review, result: TrainResult) -> str:
+    split, bins = review["split"], [row for row in review["reliability"] if row[0]]
     parts = _grid("share that was right", 1, "confidence 0", "1")
     parts.append('<path d="M50 230L470 30" stroke="#888" stroke-dasharray="4"/>')
-    bins = tally.reliability()
-    for answers, confidence, right in bins.T[bins[0] > 0]:
+    for answers, confidence, right in bins:
         x, y = 50 + 420 * confidence / answers, 230 - 200 * right / answers
-        radius = 2 + 6 * math.sqrt(answers / bins[0].max())
+        radius = 2 + 6 * math.sqrt(answers / max(bins)[0])
         parts.append(
             f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}" '
             f'fill="{_COLOURS["validation"]}"><title>{answers:,.0f} answers</title></circle>'
@@ -208,42 +187,43 @@ def _chart(history: list[Row], measure: str) -> str:
     return _svg(measure, parts)
 
 
-def _matrix(tally: Tally) -> str:
+def _matrix(review: Review, dataset: Dataset) -> str:
+    confusion = Counter({(label, given): count for label, given, count in review["confusion"]})
     totals: Counter[int] = Counter()
-    errors = Counter(dict.fromkeys(range(len(tally.classes)), 0))
-    for (label, predicted), count in tally.confusion.items():
+    errors = Counter(dict.fromkeys(range(len(dataset.classes)), 0))
+    for (label, predicted), count in confusion.items():
         totals[label] += count
         if label != predicted:
             errors.update({label: count, predicted: count})
     shown = sorted(i for i, _ in errors.most_common(_MATRIX_CLASSES))
 
     def cell(label: int, predicted: int) -> str:
-        count = tally.confusion[label, predicted]
+        count = confusion[label, predicted]
         if not count:
             return "<td></td>"
         hue = 140 if label == predicted else 10
         lightness = 96 - 40 * count / totals[label]
         return f'<td style="background:hsl({hue},70%,{lightness:.0f}%)">{count}</td>'
 
-    rows = ((tally.classes[i], "".join(cell(i, j) for j in shown)) for i in shown)
+    rows = ((dataset.classes[i], "".join(cell(i, j) for j in shown)) for i in shown)
     note = "Rows are labels, and columns are predictions."
-    if len(shown) < len(tally.classes):
+    if len(shown) < len(dataset.classes):
         note += f" These are the {len(shown)} classes with the most mistakes."
-    return f"<p>{note}</p>" + _table(["", *(tally.classes[i] for i in shown)], rows, "matrix")
+    return f"<p>{note}</p>" + _table(["", *(dataset.classes[i] for i in shown)], rows, "matrix")
 
 
-def _mistakes(tally: Tally, dataset: Dataset, split: str) -> str:
+def _mistakes(review: Review, dataset: Dataset) -> str:
     def names(ids: Iterable[int]) -> str:
-        return _text(", ".join(tally.classes[i] for i in ids) or "nothing")
+        return _text(", ".join(dataset.classes[i] for i in ids) or "nothing")
 
     figures = []
-    records = dataset.records(split, [mistake.record for mistake in tally.mistakes])
-    for mistake, record in zip(tally.mistakes, records, strict=True):
+    records = dataset.records(review["split"], [mistake[0] for mistake in review["mistakes"]])
+    for (_, predicted, confidence), record in zip(review["mistakes"], records, strict=True):
         pixels = decode_for_evaluation(tf.constant(record.encoded), _THUMBNAIL, "full")
         jpeg = base64.b64encode(tf.io.encode_jpeg(pixels, quality=80).numpy()).decode()
         figures.append(
             f'<figure><img alt="" src="data:image/jpeg;base64,{jpeg}"><figcaption>'
-            f"<b>{names(record.labels)}</b> taken for <b>{names(mistake.predicted)}</b> "
-            f"({mistake.confidence:.0%})<br>{_text(record.filename)}</figcaption></figure>"
+            f"<b>{names(record.labels)}</b> taken for <b>{names(predicted)}</b> "
+            f"({confidence:.0%})<br>{_text(record.filename)}</figcaption></figure>"
         )
     return "\n".join(figures) or "<p>There are none.</p>"

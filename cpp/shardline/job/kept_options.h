@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "shardline/job/command.h"
-#include "shardline/job/training/run_job.h"
+#include "shardline/job/pack_and_train.h"
 
 namespace shardline::job {
 
@@ -17,10 +17,10 @@ class KeptOptions {
   // Adds --forget. `list` has the command's other options, and must outlive this.
   void Declare(options::OptionList& list);
 
-  // Gives `job` the last run's options that were not given again, then calls `run`, whose errors
+  // Gives `job` the last run's options that were not given again, then calls `work`, whose errors
   // gain the --forget that gets past them. `output` is canonical.
-  Outcome Around(const Context& context, const std::string& output, RunJob& job,
-                 const std::function<Outcome()>& run) const;
+  Outcome Around(const Context& context, const std::string& output, PackAndTrain& job,
+                 const std::function<Outcome()>& work) const;
 
  private:
   Json StillInForce(Json earlier) const;

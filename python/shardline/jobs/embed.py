@@ -13,7 +13,7 @@ import numpy as np
 
 import shardline
 from shardline._base.console import printable, spreadsheet_text
-from shardline._base.escapes import escape
+from shardline._base.escapes import escape, unescape
 from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import UsageError
@@ -23,37 +23,33 @@ from shardline.storage.outage import Outage
 from shardline.training.features.listing import by_shard
 from shardline.training.features.table import Table, blocks
 from shardline.training.json_object import JsonObject
-from shardline.training.options import Job
+from shardline.training.plan import Plan, Runtime
 from shardline.training.startup import load_tensorflow
 
 if TYPE_CHECKING:
-    from shardline.training.features.extraction import Features
+    from shardline.training.features.extraction import Extracted
 
 _CHECKSUMS = ".shardline-checksums"
 
 
-def run(description: JsonObject) -> Result:
-    job = Job.from_description(description)
-    if job.output == job.dataset:
-        raise UsageError(f"FOLDER is the dataset itself, {job.dataset}. Give it one of its own")
-    dataset = shardline.open(job.dataset, outage=job.runtime.outage)
-    splits = [description["split"]] if description["split"] else list(dataset.splits)
+def run(job: JsonObject) -> Result:
+    dataset, folder = dataset_and_folder(job)
+    splits = [job["split"]] if job["split"] else list(dataset.splits)
     counts = {split: dataset.steps(split, 1) for split in splits}
-    folder = open_folder(job.output, Outage(job.runtime.outage))
 
     files = _OwnFiles(folder)
     files.require_ours([f"{split}.{ending}" for split in splits for ending in ("npy", "csv")])
     load_tensorflow()
-    job, features = extract(job, dataset, counts, folder)
+    plan, features = extract(job, dataset, counts, folder)
     text = ""
     for split, table in features.tables.items():
         _write_array(files, split, table)
         _write_names(files, split, dataset)
         text += f"{printable(str(folder))}/{split}.npy: {table.count:,} x {table.width:,}\n"
     result = {
-        "folder": escape(job.output),
-        "model": job.options.model,
-        "size": job.options.size,
+        "folder": escape(plan.output),
+        "model": plan.options.model,
+        "size": plan.options.size,
         "width": next((table.width for table in features.tables.values()), None),
         "images": counts,
         "computed": features.computed,
@@ -61,28 +57,37 @@ def run(description: JsonObject) -> Result:
     return Result(result, text)
 
 
+def dataset_and_folder(job: JsonObject) -> tuple[Dataset, Folder]:
+    request = job["request"]
+    outage = request["runtime"]["outage"]
+    dataset = shardline.open(unescape(request["dataset"]), outage=outage)
+    return dataset, open_folder(unescape(request["output"]), Outage(outage))
+
+
 def extract(
-    job: Job, dataset: Dataset, counts: dict[str, int], folder: Folder
-) -> tuple[Job, "Features"]:
-    """The job with its model chosen, and that model's features. TensorFlow has been loaded."""
+    job: JsonObject, dataset: Dataset, counts: dict[str, int], folder: Folder
+) -> tuple[Plan, "Extracted"]:
+    """The plan, and its model's features. TensorFlow has been loaded."""
+    from shardline.jobs.train import planned
     from shardline.training.backends import tensorflow
     from shardline.training.features import extraction, linear_head
-    from shardline.training.run import assembly, choice, inputs
+    from shardline.training.run import assembly, inputs
 
-    with tensorflow.explained(job.dataset):
-        devices = tensorflow.detect(job.runtime)
-        job = choice.decide(job, None, devices)
-        model = assembly.build_model(job, dataset, devices)
-        head = linear_head.LinearHead.find(model.classifier, job.options.size)
+    with tensorflow.explained(dataset.path):
+        devices = tensorflow.detect(Runtime(**job["request"]["runtime"]))
+        plan = planned(job, devices)
+        model = assembly.build_model(plan, dataset, devices.precision)
+        model.announce()
+        head = linear_head.LinearHead.find(model.classifier, plan.options.size)
         if model.weights_from == "none" or not head:
             raise UsageError(
-                f"{job.options.model} has no features to write. They need a model that ends in "
+                f"{plan.options.model} has no features to write. They need a model that ends in "
                 "Dense(num_classes), and pretrained weights or an earlier run's --weights"
             )
-        read = inputs.Inputs(dataset, job, devices).chosen
-        features = extraction.extract(dataset, counts, head, job.options, read, devices, folder)
-        devices.last_barrier()
-        return job, features
+        read = inputs.Inputs(dataset, plan, devices).chosen
+        features = extraction.extract(dataset, counts, head, plan.options, read, devices, folder)
+        devices.disband()
+        return plan, features
 
 
 class _OwnFiles:

@@ -1,4 +1,4 @@
-#include "shardline/job/training/kept_options.h"
+#include "shardline/job/kept_options.h"
 
 #include <fmt/format.h>
 
@@ -38,16 +38,14 @@ Json OptionsToKeep(const pack::Options& options) {
 
 // A dataset's plan has its options. This file outlasts the dataset, and also records a change
 // that gave the same dataset.
-std::string KeptFile(const RunFolder& run) {
-  return storage::Join(run.Path(), "kept-options.json");
-}
+std::string KeptFile(const run::Folder& folder) { return folder.Path(run::Item::kKeptOptions); }
 
 // Null if the run has left no trace of them.
-Json OptionsOfRun(storage::Storage& storage, const RunFolder& run) {
-  const std::optional<pack::Plan> plan = run.SavedPlan(storage);
+Json OptionsOfRun(storage::Storage& storage, const run::Folder& folder) {
+  const std::optional<pack::Plan> plan = folder.SavedPlan(storage);
   Json kept = plan ? OptionsToKeep(plan->options) : Json();
-  if (const auto text = storage::ReadIfPresent(storage, KeptFile(run))) {
-    ReadJson(*text, Printable(KeptFile(run)), [&](const Json& json) {
+  if (const auto text = storage::ReadIfPresent(storage, KeptFile(folder))) {
+    ReadJson(*text, Printable(KeptFile(folder)), [&](const Json& json) {
       const std::string fingerprint = json.at("fingerprint");
       if (!plan || plan->fingerprint == fingerprint) kept = json.at("options");
     });
@@ -55,21 +53,22 @@ Json OptionsOfRun(storage::Storage& storage, const RunFolder& run) {
   return kept;
 }
 
-void SaveKeptFile(storage::Storage& storage, const RunFolder& run, const pack::Options& options) {
-  const std::optional<pack::Plan> plan = run.SavedPlan(storage);
+void SaveKeptFile(storage::Storage& storage, const run::Folder& folder,
+                  const pack::Options& options) {
+  const std::optional<pack::Plan> plan = folder.SavedPlan(storage);
   if (!plan) return;
   const Json kept = OptionsToKeep(options);
   const std::string text = PrettyJson({{"fingerprint", plan->fingerprint}, {"options", kept}});
-  const std::optional<std::string> there = storage::ReadIfPresent(storage, KeptFile(run));
+  const std::optional<std::string> there = storage::ReadIfPresent(storage, KeptFile(folder));
   const bool is_needed =
-      there || run.number > 1 || !kept.empty() || !OptionsToKeep(plan->options).empty();
+      there || folder.number > 1 || !kept.empty() || !OptionsToKeep(plan->options).empty();
   if (!is_needed || there == text) return;
-  if (there) storage.Delete(KeptFile(run));
-  storage::WriteObject(storage, KeptFile(run), text);
+  if (there) storage.Delete(KeptFile(folder));
+  storage::WriteObject(storage, KeptFile(folder), text);
 }
 
 // Returns them as they would be typed.
-std::string ApplyKept(const Json& kept, RunJob& job) {
+std::string ApplyKept(const Json& kept, PackAndTrain& job) {
   options::OptionList list;
   job.Declare(list);
   list.Read(kept, "run");
@@ -107,10 +106,10 @@ void KeptOptions::Declare(options::OptionList& list) {
            "Drop this option, such as exclude, which would be kept from the last run; or all");
 }
 
-Outcome KeptOptions::Around(const Context& context, const std::string& output, RunJob& job,
-                            const std::function<Outcome()>& run) const {
+Outcome KeptOptions::Around(const Context& context, const std::string& output, PackAndTrain& job,
+                            const std::function<Outcome()>& work) const {
   storage::Storage& storage = context.storage;
-  RunFolder last = LatestRun(storage, output);
+  run::Folder last = run::LatestRun(storage, output);
   Json earlier = OptionsOfRun(storage, last);
   for (int tried = 0; earlier.is_null() && last.number > 1 && tried < 100; ++tried) {
     --last.number;
@@ -136,9 +135,9 @@ Outcome KeptOptions::Around(const Context& context, const std::string& output, R
   }
   RequireNoLostLines(storage, earlier, job.pack.source);
   try {
-    Outcome outcome = run();
+    Outcome outcome = work();
     const bool packed_here = outcome.job && outcome.job->contains("pack");
-    if (packed_here) SaveKeptFile(storage, LatestRun(storage, output), job.pack);
+    if (packed_here) SaveKeptFile(storage, run::LatestRun(storage, output), job.pack);
     return outcome;
   } catch (const Error& error) {
     if (kept.empty()) throw;

@@ -1,8 +1,7 @@
 """A new run against the one before, on images that neither trained on."""
 
-import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +12,12 @@ from shardline._base.escapes import escape
 from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.errors import ShardlineError
+from shardline.run_folder import RunFolder, name_of
 from shardline.serving.answers import is_present
 from shardline.serving.evaluation.evaluate import logits_of
-from shardline.storage.folders import open_folder
 from shardline.training.arrays import Array
 from shardline.training.evaluation.calibration import probabilities
-from shardline.training.model.card import find_model
+from shardline.training.model.card import read_card
 
 _MOST_IMAGES = 50_000
 _MOST_SHOWN = 10
@@ -26,13 +25,13 @@ _RECORDS_AT_ONCE = 256
 _WITNESSES = 20  # For each class that may have been renamed.
 
 
-def compare(previous: str, output: str, dataset: Dataset) -> dict[str, Any]:
-    """Writes comparison.json. Raises if there is nothing to compare on."""
+def compare(previous: RunFolder, output: RunFolder, dataset: Dataset) -> dict[str, Any]:
+    """Raises if there is nothing to compare on."""
     split = next((name for name in ("test", "validation") if name in dataset.splits), None)
     if not split:
         raise ShardlineError("its dataset has no test or validation split")
-    earlier = shardline.open(f"{previous}/dataset")
-    say(f"Comparing with {previous}/model")
+    earlier = shardline.open(previous.path("dataset"))
+    say(f"Comparing with {previous.path('model')}")
     places = _places_in(earlier, dataset, split)
     ids = [i for i in range(dataset.splits[split].records) if places.get(i, ("", 0))[0] != "train"]
     former = _former_names(earlier, dataset, split, places)
@@ -59,8 +58,8 @@ def compare(previous: str, output: str, dataset: Dataset) -> dict[str, Any]:
         for i, count, old, new in zip(shared, now.labelled, before.scores, now.scores, strict=True)
         if count
     ]
-    comparison = {
-        "previous": escape(previous),
+    return {
+        "previous": escape(str(previous)),
         "split": split,
         "images": now.images,
         "accuracy": {"previous": before.right / now.images, "now": now.right / now.images},
@@ -71,14 +70,12 @@ def compare(previous: str, output: str, dataset: Dataset) -> dict[str, Any]:
         "renamed": {escape(old): escape(new) for new, old in former.items() if old != new},
         "new": [escape(name) for name in dataset.classes if name not in former],
     }
-    open_folder(output).write_text("comparison.json", json.dumps(comparison, indent=2) + "\n")
-    return comparison
 
 
-def as_text(comparison: dict[str, Any]) -> str:
+def as_text(comparison: Mapping[str, Any]) -> str:
     accuracy, worse = comparison["accuracy"], comparison["worse"]
     lines = [
-        f"Against {comparison['previous']}/model, on {comparison['images']:,} "
+        f"Against {comparison['previous']}/{name_of('model')}, on {comparison['images']:,} "
         f"{comparison['split']} images that neither trained on:",
         f"  accuracy {accuracy['previous']:.4f} before, {accuracy['now']:.4f} now",
         *(
@@ -155,12 +152,13 @@ class _Counts(NamedTuple):
 
 
 def _counts(
-    run: str, dataset: Dataset, split: str, ids: list[int], names: dict[int, str]
+    run: RunFolder, dataset: Dataset, split: str, ids: list[int], names: dict[int, str]
 ) -> _Counts:
     """`names` has the model's name for each of the dataset's classes that counts."""
     from shardline.serving.graph import saved_model
 
-    folder, card = find_model(open_folder(run))
+    folder = run.folder("model")
+    card = read_card(folder)
     model_ids = {name: i for i, name in enumerate(card.classes)}
     ours = np.array(list(names))
     theirs = np.array([model_ids.get(name, -1) for name in names.values()])

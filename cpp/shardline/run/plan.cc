@@ -1,0 +1,251 @@
+#include "shardline/run/plan.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "shardline/advise/names.h"
+#include "shardline/run/folder.h"
+#include "shardline/storage/objects.h"
+#include "shardline/storage/paths/path.h"
+
+namespace shardline::run {
+namespace {
+
+// The values that options left out take.
+struct Recipe {
+  std::string model;
+  std::string weights = "auto";
+  int epochs = 0;
+  int size = 0;
+  int batch_size = 0;
+  std::string augment = "light";
+  std::string optimizer = "adamw";
+  double label_smoothing = 0;
+  std::optional<double> warmup_epochs = {};
+};
+
+Recipe RecipeFor(std::string_view name, const std::string& model) {
+  if (name == "imagenet") {
+    return {.model = "resnet50_v1.5",
+            .weights = "none",
+            .epochs = 90,
+            .size = 224,
+            .batch_size = 256,
+            .augment = "imagenet",
+            .optimizer = "sgd",
+            .label_smoothing = 0.1,
+            .warmup_epochs = 5};
+  }
+  if (model.empty() || model == "small") {
+    return {.model = "small", .epochs = 20, .size = 64, .batch_size = 32};
+  }
+  return {.model = model, .epochs = 10, .size = 224, .batch_size = 64};
+}
+
+// A run that starts from an earlier one takes its model and size, unless options say otherwise.
+void InheritModel(storage::Storage& storage, const std::string& path, TrainOptions& options) {
+  const std::optional<std::string> card = storage::ReadIfPresent(storage, path);
+  if (!card) {
+    throw Error(ErrorKind::kUsage,
+                "{} holds no trained model. --weights takes pretrained, none, or the OUTPUT of a "
+                "run that has finished",
+                Printable(options.weights));
+  }
+  ReadJson(*card, Printable(path), [&](const Json& json) {
+    if (IsAuto(options)) options.model = UnescapeBytes(json.at("model").get<std::string>());
+    FillIn(options.size, InputSize::FromJson(json.at("size")));
+  });
+}
+
+// Python would refuse it too, but only after a long pack, or on a machine that is being paid for.
+void RefuseMistypedModel(storage::Storage& storage, const std::string& model) {
+  const auto intended = model.empty() ? std::nullopt : advise::IntendedModel(model);
+  if (!intended) return;
+  if (storage.Stat(storage::Join(model, "config.json"))) return;  // A preset's folder.
+  throw Error(ErrorKind::kUsage, "there is no model called {}. Did you mean {}? --model takes {}",
+              Printable(model), *intended, kKindsOfModel);
+}
+
+void CheckSizes(const TrainOptions& options) {
+  constexpr int kStridedFrom = 128;  // As networks.small has it.
+  const auto strided = [](InputSize size) {
+    return std::min(size.height, size.width) >= kStridedFrom;
+  };
+  if (options.model == "small" && options.train_size != InputSize() &&
+      strided(options.train_size) != strided(options.size)) {
+    throw Error(ErrorKind::kUsage,
+                "small is another network from {0} px up. Keep --size and --train-size both under "
+                "{0}, or neither",
+                kStridedFrom);
+  }
+}
+
+// Calls `read` with the options of the run that this one resumes, if there is one.
+void ReadBegunOptions(storage::Storage& storage, const Request& request, const Facts& facts,
+                      const std::function<void(const Json&)>& read) {
+  if (request.runtime.restart || facts.offline) return;
+  const std::string path = FolderAt(request.output).Path(Item::kOptions);
+  if (const std::optional<std::string> text = storage::ReadIfPresent(storage, path)) {
+    ReadJson(*text, Printable(path), [&](const Json& begun) {
+      if (begun.contains("model")) read(begun);
+    });
+  }
+}
+
+// Whatever suits this machine or today's catalogue, a run keeps the batch that it began with.
+int DefaultBatchSize(storage::Storage& storage, const Request& request, const Facts& facts,
+                     int for_one_device) {
+  constexpr int kLeastPerDevice = 32;
+  const int per_device = (for_one_device + facts.devices - 1) / facts.devices;
+  int size = std::max(per_device, kLeastPerDevice) * facts.devices;
+  if (facts.best_batch_size > 0) size = facts.best_batch_size;
+  ReadBegunOptions(storage, request, facts,
+                   [&](const Json& begun) { size = begun.at("batch_size").get<int>(); });
+  return size;
+}
+
+}  // namespace
+
+void Request::Declare(options::OptionList& list) {
+  options.Declare(list);
+  list.Heading("Model");
+  list.Add("recipe", recipe, options::Choice({"imagenet"}),
+           "Train the standard ResNet-50 v1.5 from scratch. Other options override its settings");
+  runtime.Declare(list);
+}
+
+TrainOptions WithRecipe(TrainOptions options, std::string_view recipe) {
+  const Recipe usual = RecipeFor(recipe, options.model);
+  if (IsAuto(options)) options.model = usual.model;
+  FillIn(options.weights, usual.weights);
+  FillIn(options.epochs, usual.epochs);
+  if (options.head_only) options.epochs = 0;
+  FillIn(options.eval_crop, "center");
+  FillIn(options.size, InputSize{usual.size});
+  FillIn(options.batch_size, usual.batch_size);
+  FillIn(options.augment, usual.augment);
+  FillIn(options.optimizer, usual.optimizer);
+  FillIn(options.label_smoothing, usual.label_smoothing);
+  FillIn(options.weight_decay, options.optimizer == "sgd" ? 1e-4 : 0.05);
+  const double warmup = usual.warmup_epochs.value_or(std::min(5.0, options.epochs / 10.0));
+  FillIn(options.warmup_epochs, std::min(warmup, options.epochs / 2.0));
+  return options;
+}
+
+Request Checked(storage::Storage& storage, Request request) {
+  TrainOptions& options = request.options;
+  const Runtime& runtime = request.runtime;
+  if (!IsAuto(options)) RefuseMistypedModel(storage, options.model);
+  if (options.head_only && options.epochs > 0) {
+    throw Error(ErrorKind::kUsage, "--head-only trains for no epochs. Leave out it or --epochs");
+  }
+  request.dataset = storage::Canonical(request.dataset);
+  request.output = storage::Canonical(request.output);
+  if (request.output == request.dataset) {
+    throw Error(ErrorKind::kUsage,
+                "{} is the dataset itself. Give the results a folder of their own",
+                Printable(request.dataset));
+  }
+  if (options.sample != "none" && options.class_weights != "none") {
+    throw Error(ErrorKind::kUsage,
+                "--sample and --class-weights would both favour the rare classes, which then count "
+                "twice over. Use one of them");
+  }
+  if (NamesEarlierRun(options.weights)) {
+    const NamedModel earlier = ModelNamedBy(storage, options.weights, request.output);
+    request.earlier_model = earlier.path;
+    request.inherits_model = IsAuto(options);
+    if (IsAuto(options) || options.size == InputSize())
+      InheritModel(storage, earlier.Card(), options);
+    options.weights = storage::Canonical(options.weights);
+  }
+  if (!IsAuto(options)) CheckSizes(WithRecipe(options, request.recipe));
+  if (runtime.engine == "tf") RefuseNativeOnlyOptions(options, "this run");
+  if (!runtime.tpu.empty() && runtime.device != "auto") {
+    throw Error(ErrorKind::kUsage, "--tpu and --device {} contradict each other. Give only one",
+                runtime.device);
+  }
+  if (runtime.backend == "jax" && runtime.xla == "off") {
+    throw Error(ErrorKind::kUsage, "JAX always compiles with XLA. Leave out --xla off");
+  }
+  return request;
+}
+
+Choice ChooseOptions(storage::Storage& storage, const Request& request, const Facts& facts) {
+  Choice choice{request.options};
+  if (IsAuto(request.options) && request.recipe.empty()) {
+    ReadBegunOptions(storage, request, facts,
+                     [&](const Json& begun) { choice = BegunChoice(request.options, begun); });
+    if (choice.reason.empty()) choice = ChooseModel(request.options, facts);
+  }
+  choice.options = WithRecipe(std::move(choice.options), request.recipe);
+  return choice;
+}
+
+Plan MakePlan(storage::Storage& storage, const Request& request, const Facts& facts) {
+  Choice choice = ChooseOptions(storage, request, facts);
+  Plan plan{request, std::move(choice.reason)};
+  plan.options = std::move(choice.options);
+  CheckSizes(plan.options);
+  int& batch_size = plan.options.batch_size;
+  if (request.options.batch_size == 0) {
+    batch_size = DefaultBatchSize(storage, request, facts, batch_size);
+  }
+  if (const int spare = batch_size % facts.devices; spare != 0) {
+    throw Error(ErrorKind::kUsage, "--batch-size {} cannot be divided among {} devices. Try {}",
+                batch_size, facts.devices, batch_size + facts.devices - spare);
+  }
+  return plan;
+}
+
+void RefuseNativeOnlyOptions(const TrainOptions& options, std::string_view who) {
+  const auto refuse = [&](bool given, std::string_view flag) {
+    if (!given) return;
+    throw Error(ErrorKind::kUsage,
+                "{} needs the native loader, and {} would read with the tf engine. Leave it out, "
+                "or train on other hardware with --engine native",
+                flag, who);
+  };
+  refuse(options.policy != "none", "--policy");
+  refuse(options.erase > 0, "--erase");
+  refuse(options.sample != "none", "--sample");
+}
+
+bool NamesEarlierRun(const std::string& weights) {
+  return !weights.empty() && weights != "auto" && weights != "pretrained" && weights != "none";
+}
+
+Json RequestToJson(const Request& request) {
+  return {{"dataset", EscapeBytes(request.dataset)},
+          {"output", EscapeBytes(request.output)},
+          {"recipe", request.recipe},
+          {"given", AsArguments<TrainOptions>(StoredValues(request.options))},
+          {"runtime", StoredValues(request.runtime)},
+          {"previous", EscapeBytes(request.previous)},
+          {"audits", request.audits},
+          {"earlier_model", EscapeBytes(request.earlier_model)},
+          {"inherits_model", request.inherits_model}};
+}
+
+Request RequestFromJson(const Json& json) {
+  const auto path = [&](const char* key) { return UnescapeBytes(json.at(key).get<std::string>()); };
+  return {.dataset = path("dataset"),
+          .output = path("output"),
+          .recipe = json.at("recipe"),
+          .options = FromArguments<TrainOptions>(json.at("given")),
+          .runtime = FromArguments<Runtime>(AsArguments<Runtime>(json.at("runtime"))),
+          .previous = path("previous"),
+          .audits = json.at("audits"),
+          .earlier_model = path("earlier_model"),
+          .inherits_model = json.at("inherits_model")};
+}
+
+Json PlanToJson(const Plan& plan) {
+  Json json = RequestToJson(plan);
+  json.erase("given");
+  json.update({{"options", StoredValues(plan.options)}, {"reason", plan.reason}});
+  return json;
+}
+
+}  // namespace shardline::run

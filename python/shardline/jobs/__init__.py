@@ -1,0 +1,1 @@
+"""What Python does for the commands that train or compute features."""
