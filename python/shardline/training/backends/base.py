@@ -77,6 +77,7 @@ class Devices(abc.ABC):
     xla: bool
     steps_per_call: int
     engine: str
+    _is_disbanded = False
 
     def __str__(self) -> str:
         devices = f"{self.replicas} {self.kind} devices" if self.replicas > 1 else f"1 {self.kind}"
@@ -87,16 +88,11 @@ class Devices(abc.ABC):
 
     @property
     def has_peers(self) -> bool:
-        """Whether other processes run this same program."""
-        return self.hosts > 1 and not self.remote
+        """Whether other processes run this same program, and still work with this one."""
+        return self.hosts > 1 and not self.remote and not self._is_disbanded
 
     def configure(self, runtime: Runtime) -> None:
         """Settles what `runtime` leaves to the device."""
-        if self.remote and runtime.engine == "native":
-            raise UsageError(
-                "under TensorFlow a Pod's hosts run stock ops alone. Use --engine tf, or "
-                "--backend jax"
-            )
         if self.kind == "TPU" and (runtime.precision == "float16" or runtime.xla == "off"):
             raise UsageError(
                 "a TPU needs XLA, and bfloat16 or float32. Leave out --precision and --xla"
@@ -105,7 +101,7 @@ class Devices(abc.ABC):
         def chosen(given: str, automatic: str) -> str:
             return automatic if given == "auto" else given
 
-        self.engine = chosen(runtime.engine, "tf" if self.remote else "native")
+        self.engine = chosen(runtime.engine, "native")
         self.precision = chosen(runtime.precision, self._fastest_precision())
         self.xla = chosen(runtime.xla, "off" if self.kind == "CPU" else "on") == "on"
         self.steps_per_call = runtime.steps_per_call or _STEPS_PER_CALL[self.kind]
@@ -125,6 +121,14 @@ class Devices(abc.ABC):
     def last_barrier(self) -> None:
         """After it, this process may exit at once, and no other worker will take it for lost."""
         self.barrier()
+
+    def disband(self) -> None:
+        """Ends the work in common. The others may then exit, and the chief go on alone for hours.
+
+        Read what is needed from the devices first.
+        """
+        self.last_barrier()
+        self._is_disbanded = True
 
     def _fastest_precision(self) -> str:
         if self.kind != "GPU":

@@ -29,7 +29,11 @@ class Hardware(Devices):
     backend = "jax"
     remote = False
 
-    def __init__(self, devices: Sequence[jax.Device], runtime: Runtime) -> None:
+    def __init__(
+        self, devices: Sequence[jax.Device], runtime: Runtime, joined: bool = False
+    ) -> None:
+        """`joined` says that we made the cluster. One that the caller made is the caller's to end."""
+        self._joined = joined
         # In the hosts' order, so that the global batch is theirs end to end.
         ordered = sorted(devices, key=lambda device: (device.process_index, device.id))
         self.mesh = running.Mesh(ordered)
@@ -89,9 +93,15 @@ class Hardware(Devices):
     def profiling(self, folder: str) -> AbstractContextManager[object]:
         return cast(AbstractContextManager[object], jax.profiler.trace(folder))
 
+    def disband(self) -> None:
+        super().disband()
+        if self._joined:
+            # Left until exit, this would wait five minutes for the chief, and then end it.
+            jax.distributed.shutdown()
+
     def leave_cluster(self) -> None:
         # Nothing can break off the exchange in which the chief waits, but it saves when it stalls.
-        if not self.is_chief:
+        if self.has_peers and not self.is_chief:
             say("This worker has failed, and waits for the chief to save")
             time.sleep(3 * saver.STALL_SECONDS)
 
@@ -113,7 +123,7 @@ def detect(runtime: Runtime) -> Hardware:
     if not jax.config.jax_platforms and (runtime.tpu or runtime.device == "cpu"):
         jax.config.update("jax_platforms", "tpu,cpu" if runtime.tpu else "cpu")
     try:
-        _join(runtime)
+        joined = _join(runtime)
         devices = jax.devices("cpu" if runtime.device == "cpu" else None)
     except (OSError, RuntimeError, ValueError) as error:
         if runtime.tpu:
@@ -124,16 +134,18 @@ def detect(runtime: Runtime) -> Hardware:
             "a GPU was asked for, but JAX sees none. Check nvidia-smi and CUDA_VISIBLE_DEVICES, "
             'and install the CUDA libraries: pip install "jax[cuda12]"'
         )
-    hardware = Hardware(devices, runtime)
+    hardware = Hardware(devices, runtime, joined)
     hardware.barrier()  # The first exchange makes the connections, and cannot wait long.
     return hardware
 
 
-def _join(runtime: Runtime) -> None:
+def _join(runtime: Runtime) -> bool:
+    """Whether it did."""
     if jax.distributed.is_initialized():
-        return
+        return False
     timeout = {"initialization_timeout": int(runtime.connect_timeout)}
     if cluster := cluster_from_environment():
         jax.distributed.initialize(cluster.all_addresses[0], cluster.size, cluster.rank, **timeout)
     elif runtime.tpu not in ("", "local"):
         jax.distributed.initialize(**timeout)  # A Pod's hosts know each other.
+    return bool(jax.distributed.is_initialized())

@@ -14,7 +14,7 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 from tensorflow.python.eager import context  # No public function aborts collectives.
 
-from shardline.errors import ShardlineError, install_line
+from shardline.errors import ShardlineError, UsageError, install_line
 from shardline.loading import Batch
 from shardline.training.arrays import Array
 from shardline.training.backends.base import Devices, Source, Summary, unusable_tpu
@@ -50,6 +50,16 @@ class Hardware(Devices):
     @property
     def replicas(self) -> int:
         return int(self.strategy.num_replicas_in_sync)
+
+    def configure(self, runtime: Runtime) -> None:
+        if self.remote and runtime.engine == "native":
+            raise UsageError(
+                "under TensorFlow a Pod's hosts run stock ops alone. Use --engine tf, or "
+                "--backend jax"
+            )
+        super().configure(runtime)
+        if self.remote:
+            self.engine = "tf"
 
     def on_this_machine(self) -> AbstractContextManager[object]:
         name = "/job:localhost/device:CPU:0" if self.remote else "/device:CPU:0"
@@ -107,14 +117,10 @@ class Hardware(Devices):
     def leave_cluster(self) -> None:
         # The others would otherwise wait in an exchange until this process exits, and by then
         # whatever runs the job may be killing them.
-        if self.cluster:
+        if self.cluster and self.has_peers:
             context.context().abort_collective_ops(tf.errors.ABORTED, "it stopped; see its log")
             if not self.is_chief:
                 self.cluster.await_chiefs_exit()
-
-    # Their names in release 0.1.
-    chiefs = Devices.broadcast
-    anyone = all_reduce_any
 
     def _oldest_gpu(self) -> int:
         gpus = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
