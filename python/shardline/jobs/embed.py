@@ -59,7 +59,7 @@ def run(job: JsonObject) -> Result:
 
 def dataset_and_folder(job: JsonObject) -> tuple[Dataset, Folder]:
     request = job["request"]
-    outage = request["runtime"]["outage"]
+    outage = Runtime(**request["runtime"]).outage
     dataset = shardline.open(unescape(request["dataset"]), outage=outage)
     return dataset, open_folder(unescape(request["output"]), Outage(outage))
 
