@@ -2,19 +2,19 @@
 # docs/cloud/vertex.md has the commands.
 #   --target trainer --build-arg HARDWARE=cpu|gpu|tpu   TensorFlow (default, gpu)
 #   --target trainer --build-arg HARDWARE=jax-gpu|jax-tpu   JAX, also on a Pod
-#   --target pod                                        TensorFlow on a Pod
+#   --target pod                                        TensorFlow on a Pod; the wheel is for Python 3.10
 
 # It must match the wheel's.
 ARG PYTHON=3.11
 
-# Its entry point sets the Pod up, so it stays. The trainer needs no native module here.
+# Its entry point sets the Pod up, so it stays.
 FROM us-docker.pkg.dev/vertex-ai/training/tf-tpu-pod-base-cp310:latest AS pod
-COPY python/shardline /opt/shardline/shardline
-RUN cd /opt/shardline/shardline/vertex/requirements && \
+COPY python/shardline/vertex/requirements /requirements
+RUN cd /requirements && \
     python3 -m pip install --no-cache-dir -r common.txt -r tpu.txt && \
     ln -sf "$(python3 -c 'import libtpu; print(libtpu.get_library_path())')" /lib/libtpu.so
-ENV PYTHONPATH=/opt/shardline \
-    NEXT_PLUGGABLE_DEVICE_USE_C_API=true \
+RUN --mount=source=dist,target=/dist python3 -m pip install --no-index --find-links /dist shardline
+ENV NEXT_PLUGGABLE_DEVICE_USE_C_API=true \
     TF_PLUGGABLE_DEVICE_LIBRARY_PATH=/lib/libtpu.so
 
 FROM python:${PYTHON}-slim-trixie AS trainer

@@ -59,19 +59,23 @@ auto WithoutGil(Work work) {
 }
 
 // Calls `wait` without the GIL until it returns true. Python's signal handlers run in between,
-// so this throws on Ctrl-C.
-void WaitInterruptibly(const std::function<bool(std::chrono::milliseconds)>& wait);
+// so this throws on Ctrl-C. `meanwhile` runs after each call, with the GIL.
+void WaitInterruptibly(const std::function<bool(std::chrono::milliseconds)>& wait,
+                       const std::function<void()>& meanwhile);
 
 // Calls `work` on a thread of its own. On Ctrl-C it calls `cancel`, waits for the work, and throws.
 template <typename Work>
-auto Interruptibly(Work work, const std::function<void()>& cancel) {
+auto Interruptibly(
+    Work work, const std::function<void()>& cancel,
+    const std::function<void()>& meanwhile = [] {}) {
   auto result = std::async(std::launch::async, [&] {
     const EngineCall call;
     return work();
   });
   try {
     WaitInterruptibly(
-        [&](auto patience) { return result.wait_for(patience) == std::future_status::ready; });
+        [&](auto patience) { return result.wait_for(patience) == std::future_status::ready; },
+        meanwhile);
   } catch (const nb::python_error&) {
     WithoutGil([&] {
       cancel();
@@ -106,6 +110,8 @@ auto WithStorage(const storage::OpenOptions& options, Work work) {
 // For reading a dataset that is open already, and whose storage is therefore known to exist.
 storage::OpenOptions ReadingOptions(double outage_seconds);
 
+void BindConsole(nb::module_& module);
+void BindStorage(nb::module_& module);
 void BindDataset(nb::module_& module);
 void BindLoader(nb::module_& module);
 void BindJob(nb::module_& module);

@@ -31,6 +31,26 @@ dataset::Dataset RestoreDataset(const nb::bytes& folder, const nb::bytes& manife
           std::make_shared<dataset::Pin>(std::string(View(manifest)), version)};
 }
 
+nb::list ClassesOf(const dataset::Dataset& self) {
+  nb::list names;
+  for (const std::string& name : self.manifest.classes) names.append(Bytes(name));
+  return names;
+}
+
+// Each one's name, class counts and shards. A shard is its stem, records and size.
+nb::list SplitsOf(const dataset::Dataset& self) {
+  nb::list splits;
+  for (const auto split : self.manifest.Splits()) {
+    const dataset::SplitInfo& info = self.manifest.splits[split];
+    nb::list shards;
+    for (const dataset::ShardInfo& shard : info.shards) {
+      shards.append(nb::make_tuple(shard.id.Stem(), shard.records, shard.size));
+    }
+    splits.append(nb::make_tuple(std::string(SplitName(split)), info.class_counts, shards));
+  }
+  return splits;
+}
+
 nb::list FetchRecords(const dataset::Dataset& self, const std::string& split,
                       const std::vector<std::int64_t>& ids, double outage) {
   struct Fetched {
@@ -104,6 +124,14 @@ void BindDataset(nb::module_& module) {
       .def_prop_ro("folder", [](const Dataset& self) { return Bytes(self.folder); })
       .def_prop_ro("manifest", [](const Dataset& self) { return Bytes(self.pin->text()); })
       .def_prop_ro("version", [](const Dataset& self) { return self.pin->version(); })
+      .def_prop_ro("classes", ClassesOf)
+      .def_prop_ro("splits", SplitsOf)
+      .def_prop_ro("multi_label", [](const Dataset& self) { return self.manifest.multi_label; })
+      .def_prop_ro("image_size",
+                   [](const Dataset& self) {
+                     return nb::make_tuple(self.manifest.mean_width, self.manifest.mean_height);
+                   })
+      .def_prop_ro("options", [](const Dataset& self) { return self.manifest.options; })
       .def("records", FetchRecords)
       .def("sources", ReadSources)
       .def("list_shard", ListShard);

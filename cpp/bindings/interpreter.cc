@@ -66,8 +66,12 @@ GilRelease::GilRelease() {
 
 GilRelease::~GilRelease() { RetakeGil(thread_); }
 
-void WaitInterruptibly(const std::function<bool(std::chrono::milliseconds)>& wait) {
-  while (!WithoutGil([&] { return wait(std::chrono::milliseconds(50)); })) {
+void WaitInterruptibly(const std::function<bool(std::chrono::milliseconds)>& wait,
+                       const std::function<void()>& meanwhile) {
+  while (true) {
+    const bool ended = WithoutGil([&] { return wait(std::chrono::milliseconds(50)); });
+    meanwhile();
+    if (ended) return;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   }
 }

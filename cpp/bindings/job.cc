@@ -34,6 +34,7 @@ class CancellableProgress final : public Progress {
   void Note(std::string_view message) override { inner_->Note(message); }
   void Advance(std::uint64_t count) override {
     if (cancelled_) throw Error(ErrorKind::kCancelled, "the command was interrupted");
+    Heartbeat();
     inner_->Advance(count);
   }
 

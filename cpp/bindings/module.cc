@@ -45,6 +45,8 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(TranslateError);
   module.attr("VERSION") = Version();
+  BindConsole(module);
+  BindStorage(module);
   BindDataset(module);
   BindLoader(module);
   BindJob(module);

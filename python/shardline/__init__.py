@@ -21,10 +21,9 @@ from shardline.commands import (
     train,
     verify,
 )
-from shardline.dataset import Dataset, Record, open
+from shardline.dataset import Dataset, Record, Split, open
 from shardline.errors import ShardlineError, UnavailableError, UsageError
 from shardline.loading import Batch
-from shardline.manifest import Split
 
 __version__ = "0.2.0"
 __all__ = [

@@ -1,13 +1,14 @@
 """A packed dataset, and the ways to read it."""
 
 import dataclasses
+import hashlib
 import importlib
 import json
 import os
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from shardline import _engine, arguments, loading, manifest
+from shardline import _engine, arguments, loading
 from shardline._base import escapes
 from shardline.errors import ShardlineError, UsageError, did_you_mean, import_extra
 
@@ -16,6 +17,25 @@ DEFAULT_OUTAGE = 900
 Size = int | tuple[int, int]
 
 _NONE_MEANS_DEFAULT = ("epoch", "start_step", "host", "hosts", "policy", "subset", "sample")
+_RENDERING = ("range", "bands", "background")
+
+
+class Shard(NamedTuple):
+    stem: str  # train-00000-of-00008
+    records: int
+    size: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    records: int
+    shards: int
+    class_counts: list[int] = dataclasses.field(repr=False)
+    files: list[Shard] = dataclasses.field(repr=False)
+
+    def __getitem__(self, key: str) -> Any:
+        """So that `split["records"]` reads as it does in `inspect --json`."""
+        return vars(self)[key]
 
 
 class Record(NamedTuple):
@@ -33,41 +53,38 @@ class Dataset:
 
     def __init__(self, path: str | os.PathLike[str], *, outage: float = DEFAULT_OUTAGE) -> None:
         name, outage = arguments.path("path", path), arguments.seconds("outage", outage)
-        if _engine.available():
-            native = _engine.native().Dataset.open(name, outage)
-            self._adopt(os.fsdecode(native.folder), native.manifest, outage, native)
-        else:
-            folder, text = _tensorflow_module("records").read_manifest(os.fsdecode(name))
-            self._adopt(folder, text, outage, None)
+        self._adopt(_engine.native().Dataset.open(name, outage), outage)
 
-    def _adopt(self, path: str, text: bytes, outage: float, native: Any) -> None:
+    def _adopt(self, native: Any, outage: float) -> None:
         self._native = native
-        self._manifest = text
         self._counters: dict[tuple[object, ...], loading.EpochCounter] = {}
-        self.path = path
+        self.path = os.fsdecode(native.folder)
         self.outage = outage  # Seconds for which reading waits for a bucket that is down.
-        found = manifest.parse(text, path)
-        self.classes = found.classes  # Names, in the order of their ids.
-        self.multi_label = found.multi_label
-        self.splits = found.splits
-        self.image_size = found.image_size  # The mean (width, height).
-        self.fingerprint = found.fingerprint  # Changes with the content.
-        self.rendering = found.rendering  # The range, bands and background that pack was given.
+        # Names, in the order of their ids.
+        self.classes: list[str] = [n.decode("utf-8", "surrogateescape") for n in native.classes]
+        self.multi_label: bool = native.multi_label
+        self.splits: dict[str, Split] = {}
+        for name, class_counts, shards in native.splits:
+            files = [Shard(*shard) for shard in shards]
+            self.splits[name] = Split(
+                sum(f.records for f in files), len(files), class_counts, files
+            )
+        self.image_size: tuple[int, int] = native.image_size  # The mean (width, height).
+        self.fingerprint = _fingerprint(native.manifest)  # Changes with the content.
+        # The range, bands and background that pack was given.
+        self.rendering = {k: v for k, v in json.loads(native.options).items() if k in _RENDERING}
 
     def __repr__(self) -> str:
         splits = ", ".join(f"{name}: {split.records}" for name, split in self.splits.items())
         return f"<shardline.Dataset {self.path!r}, {len(self.classes)} classes, {splits}>"
 
     def __getstate__(self) -> tuple[Any, ...]:
-        version = self._native.version if self._native else ""
-        return self.path, self._manifest, version, self.outage, *self._counters.items()
+        native = self._native
+        return self.path, native.manifest, native.version, self.outage, *self._counters.items()
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         path, text, version, outage, *counters = state
-        native = None
-        if _engine.available():
-            native = _engine.native().Dataset.restore(os.fsencode(path), text, version)
-        self._adopt(path, text, outage, native)
+        self._adopt(_engine.native().Dataset.restore(os.fsencode(path), text, version), outage)
         self._counters.update(counters)
 
     def steps(self, split: str, batch_size: int, hosts: int = 1, **options: Any) -> int:
@@ -164,14 +181,14 @@ class Dataset:
         Its length is known, its last batch is short, and each pass over it is a new epoch.
 
         Args:
-            engine: "native" (the default where it is installed), or "tf" for stock ops alone.
+            engine: "native" (the default), or "tf" for stock ops alone.
             pad: Give full batches of `(images, labels, weights)`; padding has weight 0.
             options: As for `batches`.
         """
         request, counter = self._passes(split, batch_size, size, pad=pad, **options)
         if request.training and not counter:
             counter = loading.EpochCounter()  # Keras makes a pass for each epoch, even on resuming.
-        return _tensorflow_module("data").for_keras(self, request, counter, _choose(engine))
+        return _tf_data().for_keras(self, request, counter, _choose(engine))
 
     def tf_batches(
         self,
@@ -189,7 +206,7 @@ class Dataset:
             pad: Keep the shapes static, as XLA and TPUs need. Padding has a false `mask`.
         """
         request, counter = self._passes(split, batch_size, size, pad=pad, **options)
-        return _tensorflow_module("data").for_loop(self, request, counter, _choose(engine))
+        return _tf_data().for_loop(self, request, counter, _choose(engine))
 
     def columns(self, split: str = "train") -> dict[str, Any]:
         """What `pack --keep-columns` carried: an array for each column, indexed by `Batch.ids`.
@@ -207,10 +224,9 @@ class Dataset:
     def _sources(self, split: str) -> Iterator[dict[str, Any]]:
         """What sources/ says about each record. Its numbers are `escapes.Number`s."""
         wanted, records = self._split(split), 0
-        native = self._native or _engine.native()  # Which says what is missing.
         damage = f"the files in {self.path}/sources are damaged. `shardline verify` says which"
         for shard in range(wanted.shards):
-            for line in native.sources(split, shard, self.outage).splitlines():
+            for line in self._native.sources(split, shard, self.outage).splitlines():
                 try:
                     source = json.loads(line, parse_int=escapes.Number, parse_float=escapes.Number)
                 except ValueError as error:
@@ -224,18 +240,15 @@ class Dataset:
     def records(self, split: str, ids: Iterable[int]) -> list[Record]:
         """The stored records with these numbers, as in `Batch.ids`."""
         numbers = arguments.record_ids(ids, self._split(split).records)
-        if self._native is None:
-            found = _tensorflow_module("records").fetch(self, self._split(split), numbers)
-        else:
-            found = self._native.records(str(split), numbers, self.outage)
+        found = self._native.records(str(split), numbers, self.outage)
         return [Record(encoded, os.fsdecode(name), labels) for encoded, name, labels in found]
 
-    def _batches(self, request: loading.Request) -> loading.Batches:
+    def _batches(self, request: loading.LoadOptions) -> loading.Batches:
         return loading.Batches(self._native, request, self.multi_label, self.outage)
 
     def _passes(
         self, split: str, batch_size: int, size: Size, **options: Any
-    ) -> tuple[loading.Request, loading.EpochCounter | None]:
+    ) -> tuple[loading.LoadOptions, loading.EpochCounter | None]:
         """The first pass, and what moves later ones on, unless they are all the same."""
         loading.require_share(options.get("host"), options.get("hosts"))
         request = self._request(split, batch_size, size, **options)
@@ -250,7 +263,7 @@ class Dataset:
             self._counters[key] = loading.EpochCounter()  # Steps count from epoch 0.
         return request, self._counters[key]
 
-    def _split(self, name: str) -> manifest.Split:
+    def _split(self, name: str) -> Split:
         if not isinstance(name, str) or name not in self.splits:
             present = ", ".join(self.splits) + did_you_mean(str(name), self.splits)
             raise UsageError(f"{self.path} has no split {name!r}; it has {present}")
@@ -265,15 +278,15 @@ class Dataset:
         training: bool | None = None,
         threads: int | None = None,
         **options: Any,
-    ) -> loading.Request:
-        known = [field.name for field in dataclasses.fields(loading.Request)]
+    ) -> loading.LoadOptions:
+        known = [field.name for field in dataclasses.fields(loading.LoadOptions)]
         known.remove("records")
         for name in options.keys() - known:
             raise UsageError(f"there is no argument {name!r}{did_you_mean(name, known)}")
         for name in _NONE_MEANS_DEFAULT:
             if options.get(name) is None:
                 options.pop(name, None)
-        return loading.Request(
+        return loading.LoadOptions(
             records=self._split(split).records,
             split=str(split),
             batch_size=batch_size,
@@ -294,15 +307,17 @@ def open(path: str | os.PathLike[str], *, outage: float = DEFAULT_OUTAGE) -> Dat
     return Dataset(path, outage=outage)
 
 
+def _fingerprint(manifest: bytes) -> str:
+    """Checkpoints store it, so it is taken from the manifest as that was written."""
+    fields = json.loads(manifest)
+    content = json.dumps([fields["classes"], fields["splits"]], sort_keys=True)
+    return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+
 def _choose(engine: str | None) -> str:
-    if engine is None:
-        return "native" if _engine.available() else "tf"
-    engine = arguments.choice("engine", engine, ("native", "tf"))
-    if engine == "native":
-        _engine.native()  # To fail now, rather than inside tf.data.
-    return engine
+    return "native" if engine is None else arguments.choice("engine", engine, ("native", "tf"))
 
 
-def _tensorflow_module(name: str) -> Any:
+def _tf_data() -> Any:
     import_extra("train", "tensorflow")
-    return importlib.import_module(f"shardline.tf.{name}")
+    return importlib.import_module("shardline.tf.data")

@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from shardline import _engine
 from shardline._base.console import printable
 
 
@@ -95,8 +96,4 @@ def unwritable_result(error: OSError) -> ShardlineError:
 
 def did_you_mean(typed: str, names: Iterable[str]) -> str:
     """The end of a message: ". Did you mean NAME?", or nothing."""
-    from shardline import _engine
-
-    if not _engine.available():
-        return ""
     return str(_engine.native().did_you_mean([printable(n) for n in names], printable(str(typed))))

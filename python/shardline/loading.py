@@ -17,8 +17,6 @@ from shardline.errors import UsageError
 LEAST_CROP_AREA = {"none": None, "light": 0.6, "imagenet": 0.08}
 ELASTIC_HOSTS = 64  # As kElasticHosts in the engine.
 
-require_choice = arguments.choice  # The first release's name.
-
 # Where launchers put the number of processes. SLURM_NTASKS alone proves nothing: a batch script has
 # it too, and is one process.
 _WORLD_SIZES = (
@@ -48,7 +46,7 @@ def allows_elastic(global_batch_size: int, hosts: int) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class LoadOptions:
     """The arguments of `Dataset.batches`, checked."""
 
     split: str
@@ -171,7 +169,7 @@ class EpochCounter:
         self.name = uuid.uuid4().hex  # Of the variable in which the tf engine counts.
         self.next = 0
 
-    def advance(self, request: Request) -> Request:
+    def advance(self, request: LoadOptions) -> LoadOptions:
         first, self.next = self.next, self.next + (request.epochs or 1)
         return replace(request, epoch=request.epoch + first)
 
@@ -233,7 +231,7 @@ def _sample(name: str, value: Any) -> Any:
     return arguments.vector(name, value, "biuf", "float64", wanted)
 
 
-def _native_options(request: Request) -> Any:
+def _native_options(request: LoadOptions) -> Any:
     native = _engine.native()
     options = native.LoaderOptions()
     values = vars(request) | {
@@ -260,7 +258,7 @@ class Batches(Iterator[Batch]):
     """Batches from the native loader, whose threads stop when this is closed or dropped."""
 
     def __init__(
-        self, native_dataset: Any, request: Request, multi_label: bool, outage: float = 0
+        self, native_dataset: Any, request: LoadOptions, multi_label: bool, outage: float = 0
     ) -> None:
         # Not from inside the module, where a daemon thread could not be stopped at exit.
         importlib.import_module("numpy")

@@ -241,7 +241,7 @@ def test_waiting_for_a_job_shows_how_far_it_is(
     fake_gcs, service, launch, tmp_path, monkeypatch, eager_progress
 ):
     def show(line, passing):
-        if re.match(r"Waiting for Dataflow: [\d:]+ so far; starting, and listing", line):
+        if re.match(r"Waiting for Dataflow: [\w. ]+ so far; starting, and listing", line):
             service.dataflow.bucket = fake_gcs  # Until then, the job stays pending.
         elif time.monotonic() > deadline:
             service.dataflow.jobs[0]["currentState"] = "JOB_STATE_FAILED"

@@ -47,7 +47,7 @@ replica.run({"output": sys.argv[1], "runtime": {"tpu": ""}, "stall_limit": 1})
 """
     assert subprocess.run([sys.executable, "-c", script, fake_gcs / "out"]).returncode == 1
     cause = fake_gcs.files("out")["failure.txt"].decode()
-    assert re.match("it made no progress for 0:00:01, in wait .* last words were: Epoch 3/9", cause)
+    assert re.match("it made no progress for 1.0s, in wait .* last words were: Epoch 3/9", cause)
 
 
 @pytest.mark.parametrize("role", ["master", "worker"])

@@ -209,7 +209,7 @@ def test_following_a_job_shows_its_trainers_progress(submit, service, photos, ea
     def advance():
         service.jobs[0]["state"] = "JOB_STATE_RUNNING"
         photos.put("out/progress.txt", b"Epoch 3/9")
-        if re.search(r"Vertex AI: [\d:]+ so far; Epoch 3/9", sys.stderr.getvalue()):
+        if re.search(r"Vertex AI: [\w. ]+ so far; Epoch 3/9", sys.stderr.getvalue()):
             leave_model(photos, service)
         elif time.monotonic() > deadline:
             service.end("FAILED")

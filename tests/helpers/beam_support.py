@@ -73,4 +73,6 @@ def workers_of(process):
 
 def lines_of(stderr):
     """Without those on progress, of which a slow machine prints more."""
-    return [line for line in stderr.splitlines() if not re.match(r"Packing: [\d:]+ so far", line)]
+    return [
+        line for line in stderr.splitlines() if not re.match(r"Packing: .*(so far|shards \()", line)
+    ]

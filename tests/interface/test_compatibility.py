@@ -10,7 +10,6 @@ import tensorflow as tf
 from PIL import Image
 
 import shardline
-from shardline import manifest
 from shardline.errors import ShardlineError
 from shardline.jobs.restore import load_model
 from support import ROOT, cli, cli_json
@@ -89,7 +88,7 @@ def test_a_newer_dataset_is_refused(copy):
     assert words in cli("verify", path.parent, status=1).stderr
     assert words in cli("train", path.parent, copy, status=1).stderr
     with pytest.raises(ShardlineError, match=words):
-        manifest.parse(path.read_bytes(), "dataset")  # As without the native module.
+        shardline.open(path.parent)
 
 
 def test_a_newer_checkpoint_or_model_is_refused_and_kept(copy):

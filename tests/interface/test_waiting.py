@@ -4,12 +4,13 @@ import io
 import re
 import shutil
 import sys
+import threading
 import time
 from types import SimpleNamespace
 from unittest import mock
 
 from shardline import job
-from shardline._base import waiting
+from shardline._base import progress, waiting
 from shardline._base.console import say
 from shardline.beam.logs import stderr_to
 from shardline.beam.progress import PackProgress
@@ -23,7 +24,7 @@ class Terminal(io.StringIO):
 
 def await_line(read):
     deadline, shown = time.monotonic() + 60, ""
-    while not re.search(r"Packing: [\d:]+ so far; half way", shown := shown + read()):
+    while not re.search(r"Packing: [\d.]+s so far; half way", shown := shown + read()):
         assert time.monotonic() < deadline
         time.sleep(0.01)
     return shown
@@ -50,22 +51,34 @@ def test_progress_gets_past_beams_log(eager_progress, tmp_path, capfd, monkeypat
     assert (tmp_path / "log").read_text() == "Traceback\n"
 
 
-def test_the_time_left_leaves_out_the_start_and_earlier_work(monkeypatch):
-    clock = iter([0, 300, 600, 660, 700])
-    monkeypatch.setattr(waiting, "time", SimpleNamespace(monotonic=lambda: next(clock)))
-    countdown = waiting.Countdown("shards")
-    assert [countdown.at(done, 100) for done in (40, 40, 50, 60, 100)] == [
-        "40 of 100 shards",
-        "40 of 100 shards",
-        "50 of 100 shards",
-        "60 of 100 shards; 0:04:00 left",
-        "100 of 100 shards",
+def test_the_time_left_leaves_out_the_start_and_earlier_work(eager_progress, monkeypatch):
+    clock, lines, seen_all = (
+        SimpleNamespace(now=0, monotonic=lambda: clock.now),
+        [],
+        threading.Event(),
+    )
+    sightings = [(0, 40), (300, 40), (600, 50), (660, 60)]
+
+    def detail():
+        lines.append(str(progress._under_way[0]))
+        if not sightings:
+            seen_all.set()
+        clock.now, done = sightings.pop(0)
+        return done, 100
+
+    monkeypatch.setattr(progress, "time", clock)
+    with waiting.waiting("Packing", detail):
+        assert seen_all.wait(60)
+    assert lines[2:5] == [
+        "Packing: 40 of 100 shards (40%), 5m 00s so far",
+        "Packing: 50 of 100 shards (50%), 10m 00s so far",
+        "Packing: 60 of 100 shards (60%), 4m 00s left",
     ]
 
 
 def test_a_packs_progress_is_read_from_its_folder(tmp_path):
-    progress = PackProgress(str(tmp_path))
-    assert "listing" in progress()
+    asked = PackProgress(str(tmp_path))
+    assert "listing" in asked()
     shutil.copytree(ROOT / "tests/fixtures/unfinished1/dataset", tmp_path, dirs_exist_ok=True)
     (tmp_path / "sources/train-00001-of-00002.receipt.json").unlink()
-    assert progress() == "1 of 2 shards"
+    assert asked() == (1, 2)

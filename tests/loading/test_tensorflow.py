@@ -195,17 +195,6 @@ def test_the_tf_engine_fails_on_a_shard_cut_between_records(tmp_path):
         list(dataset.tf_dataset("train", 4, 8, engine="tf", training=False))
 
 
-def test_the_tf_engine_needs_no_native_module(dataset, monkeypatch):
-    expected = dataset.records("train", [0, 52])
-    monkeypatch.setattr("shardline._engine.available", lambda: False)
-    bare = shardline.open(dataset.path)
-    assert bare.fingerprint == dataset.fingerprint
-    assert bare.records("train", [0, 52]) == expected
-    assert sum(len(labels) for _, labels in bare.tf_dataset("train", 16, 8)) == 53
-    with pytest.raises(shardline.ShardlineError, match="native module"):
-        bare.batches()
-
-
 def test_shardline_may_load_before_tensorflow_and_be_left_running(dataset):
     # In this process TensorFlow came first.
     code = f"""

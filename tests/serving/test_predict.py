@@ -381,8 +381,8 @@ def test_predict_and_evaluate_show_the_time_left(root, monkeypatch, capsys):
     advance = Progress.advance  # Its own thread would show nothing of so short a step.
     monkeypatch.setattr(Progress, "advance", lambda *args: (advance(*args), say(str(args[0]))))
     run("evaluate", root / "out", root / "dataset", "--batch-size", 4)
-    assert re.search(r"Scoring test, \d+%: [\d:]+ left", capsys.readouterr().err)
-    for most, line in (19, r"Predicting, 42%: .+ images/s; [\d:]+ left"), (18, "so far; 8 images"):
+    assert re.search(r"Scoring test: .+%\).* [\d.]+s left", capsys.readouterr().err)
+    for most, line in (19, r"Predicting: 8 of 19 images .+s left"), (18, "Predicting: 8 images"):
         monkeypatch.setattr(inputs, "MOST_COUNTED", most)
         rows = run("predict", root / "out", root / "images/test", "--batch-size", 4)["predictions"]
         assert len(rows) == 19

@@ -61,7 +61,7 @@ class Blob:
 class Session:
     bucket: str
     name: str
-    create_only: bool
+    generation: str | None  # The one that must be there, or 0 for none.
     data: bytearray = field(default_factory=bytearray)
     outcome: Reply | None = None
 
@@ -179,13 +179,17 @@ class StrictGcs(FaultyServer):
         if request.query.get("uploadType") != "resumable":
             return self._violation("only resumable uploads are served")
         name = request.query.get("name") or json.loads(request.body)["name"]
-        session = Session(bucket, name, request.query.get("ifGenerationMatch") == "0")
-        if self.checks_name_early and session.create_only and name in self.buckets[bucket]:
+        session = Session(bucket, name, request.query.get("ifGenerationMatch"))
+        if self.checks_name_early and self._is_refused(session):
             return self._precondition_failed()
         upload_id = str(next(self._ids))
         self.sessions[upload_id] = session
         url = f"{self.url}{request.path}?uploadType=resumable&upload_id={upload_id}"
         return Reply(200, headers={"Location": url})
+
+    def _is_refused(self, session):
+        blob = self.buckets[session.bucket].get(session.name)
+        return session.generation not in (None, str(blob.generation if blob else 0))
 
     def _resume(self, request):
         session = self.sessions.get(request.query["upload_id"])
@@ -222,6 +226,6 @@ class StrictGcs(FaultyServer):
             return self._violation("the last request of an upload has no X-Goog-Hash")
         if stated_hash != f"crc32c={crc32c(data)}":
             return refuse(400, "Provided CRC32C doesn't match calculated CRC32C.")
-        if session.create_only and session.name in self.buckets[session.bucket]:
+        if self._is_refused(session):
             return self._precondition_failed()
         return as_json(self.put(session.bucket, session.name, data).resource())

@@ -150,15 +150,18 @@ def test_dropping_a_tf_iterator_ends_the_wait(path, strict_gcs, stderr):
     assert "still unavailable" not in stderr.capfd.readouterr().err
 
 
-def test_the_tf_engine_waits_for_a_remote_dataset_to_come_back(local, stderr, monkeypatch):
+def test_the_tf_engine_waits_for_a_remote_dataset_to_come_back(local, stderr):
     def copy():
         for file in sorted(local.rglob("*.*"), key=lambda file: file.name == "manifest.json"):
             tf.io.write_file(f"ram://ds/{file.relative_to(local)}", file.read_bytes())
 
-    monkeypatch.setattr("shardline._engine.available", lambda: False)
+    def remote(outage):
+        dataset = shardline.open(local, outage=outage)
+        dataset.path = "ram://ds"  # TensorFlow's own, in place of a bucket.
+        return dataset.tf_batches("train", 6, 8, engine="tf")
+
     copy()
-    batches = shardline.open("ram://ds").tf_batches("train", 6, 8)
-    brief = shardline.open("ram://ds", outage=0.1).tf_batches("train", 6, 8)
+    batches, brief = remote(900), remote(0.1)
     for file in ("manifest.json", "train-00000-of-00001.tfrecord"):
         tf.io.gfile.remove(f"ram://ds/{file}")
     with pytest.raises(tf.errors.OpError, match="is unavailable"):

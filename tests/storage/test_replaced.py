@@ -2,7 +2,6 @@
 
 import multiprocessing
 import pickle
-import shutil
 
 import pytest
 import tensorflow as tf
@@ -159,19 +158,6 @@ def test_both_engines_are_pinned_in_tf_data(on_disk, engine, shards):
         read_on(batches, labels)
     with pytest.raises(tf.errors.OpError, match=REPLACED):
         next(iter(dataset.tf_dataset("train", 4, 8, engine=engine)))
-
-
-def test_records_are_pinned_without_the_native_module(on_disk, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr("shardline._engine.available", lambda: False)
-        bare = shardline.open(on_disk.path)
-    assert labels_of(pickle.loads(pickle.dumps(bare))) == labels_of(bare)
-    on_disk.replace()
-    with pytest.raises(shardline.ShardlineError, match=REPLACED):
-        labels_of(bare)
-    shutil.rmtree(on_disk.path)
-    with pytest.raises(shardline.ShardlineError, match=REPLACED):
-        labels_of(bare)
 
 
 def test_training_ends_when_its_dataset_is_packed_again(tmp_path, monkeypatch):

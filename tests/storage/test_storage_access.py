@@ -183,6 +183,18 @@ def test_gcloud_stands_in_only_for_absent_credentials(private, storage, tmp_path
     assert storage.read(private / "a") == b"content"
 
 
+def test_pythons_folders_need_no_more_than_gcloud(private, tmp_path, monkeypatch):
+    script(tmp_path / "bin/gcloud", "echo secret-1")
+    monkeypatch.setenv("FAKE_AUTH", "none")
+    code = (
+        "import sys; from shardline.storage import folders, lock\n"
+        "with lock.lock_output(folder := folders.open_folder(sys.argv[1])):\n"
+        "    folder.copy_to(folder / 'out', ['a'])"
+    )
+    subprocess.run([sys.executable, "-c", code, private.url], check=True)
+    assert private.blobs["out/a"].data == b"content"
+
+
 def test_without_credentials_only_a_public_bucket_opens(private, storage, monkeypatch):
     monkeypatch.setenv("FAKE_AUTH", "none")
     monkeypatch.delenv("GOOGLE_APPLICATION_CREDENTIALS")

@@ -1,16 +1,20 @@
 """Every long step says how far it is, on a terminal and in a log."""
 
 import io
+import os
 import queue
+import subprocess
 import sys
 import types
+from pathlib import Path
 
 import pytest
 
 import shardline
 from shardline._base import progress
-from shardline._base.console import pulse
 from shardline._base.progress import Progress
+from shardline.vertex.stall import failing_when_stalled
+from support import ROOT
 from trainer import colour_dataset, smooth
 
 
@@ -52,17 +56,21 @@ def steps(monkeypatch):
     return ended
 
 
-def test_a_log_gets_the_time_so_far_and_then_the_time_left(clock, monkeypatch):
+def test_a_log_gets_the_time_so_far_and_then_the_time_left(clock, monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "stderr", log := Screen(is_terminal=False))
     with Progress("Scoring", 1000, "images") as step:
-        clock.now = 60
-        log.wait_for("Scoring: 0:01:00 so far\n")
-        assert pulse.time == 0  # Or a step that hangs would never be ended.
+        (heartbeat := tmp_path / "heartbeat").touch()
+        os.utime(heartbeat, (0, 0))
+        monkeypatch.setenv("SHARDLINE_HEARTBEAT", str(heartbeat))
+        for clock.now in range(31, 61):
+            so_far = "1m 00s" if clock.now == 60 else f"{clock.now}s"
+            log.wait_for(f"Scoring: 0 of 1,000 images (0%), {so_far} so far\n")
+        assert not heartbeat.stat().st_mtime  # Or a step that hangs would never be ended.
         step.advance(100)  # The first batch has compiled, and says nothing of the speed.
         clock.now = 70
         step.advance(100)
-        log.wait_for("Scoring, 20%: 10 images/s; 0:01:20 left\n")
-        assert pulse.time == 70
+        log.wait_for("Scoring: 200 of 1,000 images (20%), 10/s, 1m 20s left\n")
+        assert heartbeat.stat().st_mtime
 
 
 def test_a_terminal_shows_one_of_nested_steps_and_is_left_clean(clock, monkeypatch):
@@ -71,9 +79,9 @@ def test_a_terminal_shows_one_of_nested_steps_and_is_left_clean(clock, monkeypat
     with Progress("Checking", 4) as outer, Progress("Fitting", 2) as inner:
         clock.now = 5
         inner.advance()
-        terminal.wait_for(f"{clear}Fitting, 50%: 0:00:05 left")
+        terminal.wait_for(f"{clear}Fitting: 1 of 2 (50%), 5.0s left")
         outer.advance()
-        terminal.wait_for(f"{clear}Checking, 25%: 0:00:15 left")
+        terminal.wait_for(f"{clear}Checking: 1 of 4 (25%), 15s left")
     assert terminal.getvalue().endswith(clear)
     assert "\n" not in terminal.getvalue()
 
@@ -92,7 +100,16 @@ def test_a_download_from_hugging_face_is_counted(steps, monkeypatch):
     with downloads.with_progress():
         assert huggingface_hub.hf_hub_download(repo_id="a/b", filename="c") == "a/b/c"
     assert huggingface_hub.hf_hub_download is download
-    assert (steps["Downloading c"].done, steps["Downloading c"].total) == (5, 8)
+    assert (steps["Downloading c"].done, steps["Downloading c"].total) == (5e6, 8e6)
+
+
+def test_the_engines_silent_work_in_another_process_is_a_sign_of_life():
+    code = "import shardline, sys; shardline.verify(sys.argv[1], progress=False)"
+    with failing_when_stalled(600, print):
+        os.utime(heartbeat := Path(os.environ["SHARDLINE_HEARTBEAT"]), (0, 0))
+        dataset = ROOT / "tests/fixtures/version1/dataset"
+        subprocess.run([sys.executable, "-c", code, dataset], check=True)
+        assert heartbeat.stat().st_mtime
 
 
 @shardline.pretrained

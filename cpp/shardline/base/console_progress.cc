@@ -1,10 +1,15 @@
 #include "shardline/base/console_progress.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdio>
+#include <utility>
 
 #include "shardline/base/text/text.h"
 
@@ -21,7 +26,55 @@ void ClearLine() {
   if (line_drawn.exchange(false)) WriteToStderr("\r\x1b[K");
 }
 
+double SteadySeconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 }  // namespace
+
+void Heartbeat() {
+  static std::atomic<double> last = 0;
+  const double now = SteadySeconds();
+  if (now - last < 0.1) return;
+  last = now;
+  if (const auto file = Environment("SHARDLINE_HEARTBEAT")) {
+    utimensat(AT_FDCWD, file->c_str(), nullptr, 0);
+  }
+}
+
+void Meter::Advance(double count, double now) {
+  Heartbeat();
+  done += count;
+  if (!timed_from) {
+    timed_from = now;
+    untimed = done;
+  }
+  if (now > *timed_from) speed = (done - untimed) / (now - *timed_from);
+}
+
+void Meter::Skip(double count) {
+  Heartbeat();
+  done += count;
+  untimed += count;
+}
+
+std::string Meter::Line(double now) const {
+  const std::string so_far = FormatDuration(now - started) + " so far";
+  if (total <= 0 && done <= 0) return fmt::format("{}: {}", stage, so_far);
+  std::string line = fmt::format("{}: {}", stage, Amount(done));
+  if (total > 0) line += " of " + Amount(total);
+  if (!unit.empty() && unit != "bytes") line += " " + unit;
+  if (total > 0) line += fmt::format(" ({}%)", static_cast<int>(done * 100 / total));
+  if (speed >= 1) line += fmt::format(", {}/s", Amount(speed));
+  if (KnowsTimeLeft())
+    return fmt::format("{}, {} left", line, FormatDuration((total - done) / speed));
+  return now - started < 1 ? line : fmt::format("{}, {}", line, so_far);
+}
+
+std::string Meter::Amount(double count) const {
+  const auto whole = static_cast<std::uint64_t>(std::max(count, 0.0));
+  return unit == "bytes" ? FormatBytes(whole) : FormatCount(whole);
+}
 
 ConsoleProgress::ConsoleProgress()
     : terminal_(isatty(STDERR_FILENO) == 1 && Environment("TERM") != "dumb") {}
@@ -29,22 +82,24 @@ ConsoleProgress::ConsoleProgress()
 ConsoleProgress::~ConsoleProgress() { ClearLine(); }
 
 void ConsoleProgress::Begin(std::string_view stage, std::uint64_t total) {
-  BeginStage(stage, total, FormatCount);
+  BeginStage(stage, total, "");
 }
 
 void ConsoleProgress::BeginBytes(std::string_view stage, std::uint64_t total) {
-  BeginStage(stage, total, FormatBytes);
+  BeginStage(stage, total, "bytes");
 }
 
 void ConsoleProgress::Advance(std::uint64_t count) {
   const std::scoped_lock lock(mutex_);
-  done_ += count;
+  if (!meter_) return Heartbeat();
+  meter_->Advance(static_cast<double>(count), SteadySeconds());
   Update();
 }
 
 void ConsoleProgress::Skip(std::uint64_t count) {
   const std::scoped_lock lock(mutex_);
-  skipped_ += count;
+  if (!meter_) return Heartbeat();
+  meter_->Skip(static_cast<double>(count));
   Update();
 }
 
@@ -54,54 +109,43 @@ void ConsoleProgress::Note(std::string_view message) {
   WriteToStderr(fmt::format("{}\n", message));
 }
 
-void ConsoleProgress::BeginStage(std::string_view stage, std::uint64_t total, Format format) {
+void ConsoleProgress::BeginStage(std::string_view stage, std::uint64_t total, std::string unit) {
   const std::scoped_lock lock(mutex_);
+  Heartbeat();
   EndStage();
-  stage_ = stage;
-  format_ = format;
-  total_ = total;
-  done_ = skipped_ = 0;
-  started_ = shown_ = Clock::now();
+  shown_ = SteadySeconds();
+  meter_ = {.stage = std::string(stage),
+            .unit = std::move(unit),
+            .total = static_cast<double>(total),
+            .started = shown_,
+            .timed_from = shown_};
   if (terminal_) Show();  // The first item may be long in coming.
 }
 
 void ConsoleProgress::Update() {
-  if (stage_.empty()) return;
-  if (total_ > 0 && done_ + skipped_ >= total_) return EndStage();
-  if (Clock::now() - shown_ >= std::chrono::milliseconds(terminal_ ? 100 : 10'000)) Show();
+  if (meter_->total > 0 && meter_->done >= meter_->total) return EndStage();
+  if (SteadySeconds() - shown_ >= (terminal_ ? 0.1 : 10)) Show();
 }
 
 void ConsoleProgress::Show() {
-  shown_ = Clock::now();
-  const std::uint64_t reached = done_ + skipped_;
-  std::string line = fmt::format("{}: {}", stage_, format_(reached));
-  if (total_ > 0) line += fmt::format(" of {} ({}%)", format_(total_), reached * 100 / total_);
-  if (done_ > 0) {
-    const double rate = static_cast<double>(done_) / Seconds();
-    line += fmt::format(", {}/s", format_(static_cast<std::uint64_t>(rate)));
-    if (total_ > 0) {
-      line +=
-          fmt::format(", {} left", FormatDuration(static_cast<double>(total_ - reached) / rate));
-    }
-  }
+  shown_ = SteadySeconds();
+  const std::string line = meter_->Line(shown_);
   WriteToStderr(terminal_ ? "\r" + line + "\x1b[K" : line + "\n");
   line_drawn = terminal_;
 }
 
 void ConsoleProgress::EndStage() {
-  if (stage_.empty()) return;
+  if (!meter_) return;
+  const Meter meter = *std::exchange(meter_, std::nullopt);
+  const double seconds = SteadySeconds() - meter.started + 1e-6;
+  const double ours = meter.done - meter.untimed;
+  std::string line = fmt::format("{}: {} in {}, {}/s", meter.stage, meter.Amount(ours),
+                                 FormatDuration(seconds), meter.Amount(ours / seconds));
+  if (meter.untimed > 0) {
+    line += fmt::format(", and {} kept from an earlier run", meter.Amount(meter.untimed));
+  }
   ClearLine();
-  const double seconds = Seconds();
-  const auto rate = static_cast<std::uint64_t>(static_cast<double>(done_) / seconds);
-  WriteToStderr(fmt::format(
-      "{}: {} in {}, {}/s{}\n", stage_, format_(done_), FormatDuration(seconds), format_(rate),
-      skipped_ > 0 ? fmt::format(", and {} kept from an earlier run", format_(skipped_)) : ""));
-  stage_.clear();
-}
-
-// Since the stage began. Never zero, as rates divide by it.
-double ConsoleProgress::Seconds() const {
-  return std::chrono::duration<double>(Clock::now() - started_).count() + 1e-6;
+  WriteToStderr(line + "\n");
 }
 
 }  // namespace shardline

@@ -7,6 +7,34 @@
 #include "shardline/base/text/text.h"
 
 namespace shardline::storage {
+namespace {
+
+class ReplacingInTwoSteps final : public Writer {
+ public:
+  ReplacingInTwoSteps(Storage& storage, std::string path, std::optional<std::string> version)
+      : storage_(storage), path_(std::move(path)), version_(std::move(version)) {}
+
+  void Append(std::string_view bytes) override { bytes_ += bytes; }
+
+  ObjectInfo Publish() override {
+    RequireVersion(storage_, path_, version_);
+    storage_.Delete(path_);
+    return WriteObject(storage_, path_, bytes_);
+  }
+
+ private:
+  Storage& storage_;
+  const std::string path_;
+  const std::optional<std::string> version_;
+  std::string bytes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Writer> Storage::Replace(const std::string& path,
+                                         const std::optional<std::string>& version) {
+  return std::make_unique<ReplacingInTwoSteps>(*this, path, version);
+}
 
 std::optional<std::string> ReadIfPresent(Storage& storage, const std::string& path) {
   try {
@@ -21,6 +49,18 @@ ObjectInfo WriteObject(Storage& storage, const std::string& path, std::string_vi
   const auto writer = storage.Create(path);
   writer->Append(bytes);
   return writer->Publish();
+}
+
+ObjectInfo ReplaceObject(Storage& storage, const std::string& path, std::string_view bytes) {
+  const auto writer = storage.Replace(path, std::nullopt);
+  writer->Append(bytes);
+  return writer->Publish();
+}
+
+void RequireVersion(Storage& storage, const std::string& path,
+                    const std::optional<std::string>& version) {
+  if (!version || storage.Stat(path).value_or(ObjectInfo()).version == *version) return;
+  throw Error(ErrorKind::kChanged, "{} changed while it was in use", Printable(path));
 }
 
 void ForEachObject(Storage& storage, const ListRequest& request,

@@ -18,6 +18,13 @@ std::optional<std::string> ReadIfPresent(Storage& storage, const std::string& pa
 // Create, Append and Publish.
 ObjectInfo WriteObject(Storage& storage, const std::string& path, std::string_view bytes);
 
+// The same through Replace, whatever is there.
+ObjectInfo ReplaceObject(Storage& storage, const std::string& path, std::string_view bytes);
+
+// Throws kChanged unless the object meets the condition of Storage::Replace.
+void RequireVersion(Storage& storage, const std::string& path,
+                    const std::optional<std::string>& version);
+
 void ForEachObject(Storage& storage, const ListRequest& request,
                    const std::function<void(ObjectInfo&&)>& visit);
 

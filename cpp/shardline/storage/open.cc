@@ -26,6 +26,10 @@ class Router final : public Storage {
   std::unique_ptr<Writer> Create(const std::string& path) override {
     return For(path).Create(path);
   }
+  std::unique_ptr<Writer> Replace(const std::string& path,
+                                  const std::optional<std::string>& version) override {
+    return For(path).Replace(path, version);
+  }
   void Delete(const std::string& path) override { For(path).Delete(path); }
   void DeleteVersion(const std::string& path, const std::string& version) override {
     For(path).DeleteVersion(path, version);
@@ -51,6 +55,8 @@ class Router final : public Storage {
       settings.max_reads_per_second = options_.max_reads_per_second;
       settings.outage = options_.outage;
       settings.reached_before = options_.reached_before;
+      settings.retries = options_.retries;
+      settings.note = options_.note;
       settings.stop = options_.stop;
       cloud_ = gcs::OpenCloudStorage(std::move(settings));
     }

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <stop_token>
+#include <string_view>
 
 #include "shardline/storage/storage.h"
 
@@ -19,6 +21,10 @@ struct OpenOptions {
   bool reached_before = false;
   // Ends what waits for Cloud Storage, and fails every later call, with kCancelled.
   std::stop_token stop = {};
+  // If false, Cloud Storage gets one try, for work that nothing should wait for.
+  bool retries = true;
+  // Takes the notes on an outage in place of stderr, from any thread.
+  std::function<void(std::string_view)> note = {};
 };
 
 // A Storage for every kind of path, choosing the back end by each path's scheme.

@@ -73,8 +73,8 @@ class Writer {
   virtual ObjectInfo Publish() = 0;
 };
 
-// An object store: no rename, no append, no overwrite. Thread-safe; must outlive the listings,
-// writers and futures it hands out, and does not survive a fork. Failures are `Error`s.
+// An object store: no rename and no append. Thread-safe; must outlive the listings, writers and
+// futures it hands out, and does not survive a fork. Failures are `Error`s.
 class Storage {
  public:
   virtual ~Storage() = default;
@@ -89,6 +89,13 @@ class Storage {
   virtual std::future<std::string> Read(const ReadRequest& request) = 0;
 
   virtual std::unique_ptr<Writer> Create(const std::string& path) = 0;
+
+  // As Create, but `Publish` takes the place of what is there. Given a `version`, it is kChanged
+  // unless the object still has that one, or is still absent if that is empty. A disk and a bucket
+  // replace in one step, and a bucket compares in the same step. This default holds the bytes in
+  // memory, looks, deletes and then creates.
+  virtual std::unique_ptr<Writer> Replace(const std::string& path,
+                                          const std::optional<std::string>& version);
 
   // A missing object is not an error.
   virtual void Delete(const std::string& path) = 0;

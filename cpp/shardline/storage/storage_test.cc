@@ -72,6 +72,35 @@ class Behaviour : public testing::TestWithParam<std::string> {
 INSTANTIATE_TEST_SUITE_P(, Behaviour, testing::ValuesIn(BackEnds()),
                          [](const auto& test) { return test.param; });
 
+TEST_P(Behaviour, AReplacementAppearsOnlyOnceItIsPublished) {
+  ReplaceObject(*storage, root + "a", "old");
+  storage->Replace(root + "a", std::nullopt)->Append("dropped");
+  const auto writer = storage->Replace(root + "a", std::nullopt);
+  writer->Append("new");
+  EXPECT_EQ(Get({"a"}), "old");
+  const ObjectInfo object = writer->Publish();
+  EXPECT_EQ(Get({"a", object.version}), "new");
+  EXPECT_THAT(List({}), ElementsAre("a"));
+}
+
+TEST_P(Behaviour, AVersionIsReplacedOnlyOnce) {
+  const auto replace = [&](const std::string& version) -> std::string {
+    try {
+      const auto writer = storage->Replace(root + "a", version);
+      writer->Append("the same bytes");
+      return writer->Publish().version;
+    } catch (const Error& error) {
+      EXPECT_EQ(error.kind(), ErrorKind::kChanged) << error.what();
+      return "refused";
+    }
+  };
+  const std::string first = replace("");
+  EXPECT_EQ(replace(""), "refused");
+  const std::string second = replace(first);
+  EXPECT_EQ(replace(first), "refused");
+  EXPECT_EQ(storage->Stat(root + "a")->version, second);
+}
+
 TEST_P(Behaviour, WriteStatAndListAgree) {
   const ObjectInfo written = Put("a/b", "123456789");
   EXPECT_EQ(written.crc32c, 0xe3069283);  // The standard check value.

@@ -1,1 +1,1 @@
-"""What the whole package shares. Nothing here needs more than the standard library."""
+"""What the whole package shares. It needs only the standard library and the engine."""

@@ -1,7 +1,6 @@
 """Messages for the person watching, on stderr."""
 
 import contextlib
-import datetime
 import os
 import re
 import select
@@ -10,14 +9,15 @@ import sys
 import time
 from collections.abc import Iterator
 
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\udc80-\udcff]")
+from shardline import _engine
+
 _TERMINAL_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")  # Not tabs and line ends.
 _CLEAR_LINE = "\r\x1b[K"
 
 
 def printable(name: str) -> str:
     r"""Control characters, and bytes that are not UTF-8, as \xNN."""
-    return _UNPRINTABLE.sub(lambda match: f"\\x{ord(match[0]) & 0xFF:02x}", name)
+    return str(_engine.native().printable(name.encode("utf-8", "surrogateescape")))
 
 
 def spreadsheet_text(text: str) -> str:
@@ -28,16 +28,19 @@ def spreadsheet_text(text: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    return str(datetime.timedelta(seconds=round(seconds)))
+    return str(_engine.native().duration(seconds))
 
 
 class _Pulse:
-    """The last sign of progress. Whatever takes long says something, or asks a `Ticker`."""
+    """What this process is doing. Whatever takes long says something, or asks a `Ticker`."""
 
     def __init__(self) -> None:
-        self.time = time.monotonic()
         self.message = ""
         self.is_waiting = False  # For the chief, which may be busy on its own.
+
+    def beat(self, message: str) -> None:
+        self.message = message
+        _engine.native().heartbeat()
 
 
 pulse = _Pulse()
@@ -56,7 +59,7 @@ class Ticker:
         self._next = 0.0
 
     def due(self) -> bool:
-        pulse.time = time.monotonic()
+        _engine.native().heartbeat()
         if time.monotonic() < self._next:
             return False
         self._next = time.monotonic() + self._interval
@@ -65,7 +68,7 @@ class Ticker:
 
 def say(message: str, passing: bool = False) -> None:
     """On a terminal, the next message overwrites a passing one. One that is lost is no error."""
-    pulse.time, pulse.message = time.monotonic(), message
+    pulse.beat(message)
     show(message, passing)
 
 

@@ -1,6 +1,5 @@
 r"""Paths and class names in JSON, where each byte that is not UTF-8 is written \xNN.
 
-The twin of EscapeBytes in cpp/shardline/base/text/text.h, for hosts without the native module.
 In Python such bytes are lone surrogates, as `os.fsdecode` gives them.
 """
 
@@ -8,13 +7,11 @@ import datetime
 import math
 import numbers
 import os
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from shardline import _engine
 from shardline.errors import UsageError
-
-_ESCAPE = r"x(5[cC]|[89a-fA-F][0-9a-fA-F])"
 
 
 class Number(str):
@@ -22,13 +19,11 @@ class Number(str):
 
 
 def escape(name: str | os.PathLike[str]) -> str:
-    text = re.sub(rf"\\(?={_ESCAPE})", r"\\x5c", os.fspath(name))
-    return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+    return str(_engine.native().escape(os.fspath(name).encode("utf-8", "surrogateescape")))
 
 
 def unescape(text: str) -> str:
-    raw = re.sub(rb"\\" + _ESCAPE.encode(), lambda m: bytes([int(m[1], 16)]), text.encode())
-    return raw.decode("utf-8", "surrogateescape")
+    return str(_engine.native().unescape(text), "utf-8", "surrogateescape")
 
 
 def plain_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,6 @@ from shardline.dataset import Dataset
 from shardline.errors import UsageError
 from shardline.job import Result
 from shardline.storage.folders import Folder, not_ours, open_folder
-from shardline.storage.outage import Outage
 from shardline.training.features.listing import by_shard
 from shardline.training.features.table import Table, blocks
 from shardline.training.json_object import JsonObject

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import tensorflow as tf
 
-from shardline.loading import Batch, Batches, EpochCounter, Request
+from shardline.loading import Batch, Batches, EpochCounter, LoadOptions
 from shardline.tf import engine as tf_engine
 from shardline.tf import generator as tf_generator
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def for_loop(
-    dataset: "Dataset", request: Request, counter: EpochCounter | None, engine: str
+    dataset: "Dataset", request: LoadOptions, counter: EpochCounter | None, engine: str
 ) -> tf.data.Dataset:
     if engine == "tf":
         return _finish(tf_engine.Pipeline(dataset, request).passes(counter), request.steps)
@@ -25,7 +25,7 @@ def for_loop(
 
 
 def for_keras(
-    dataset: "Dataset", request: Request, counter: EpochCounter | None, engine: str
+    dataset: "Dataset", request: LoadOptions, counter: EpochCounter | None, engine: str
 ) -> tf.data.Dataset:
     parts = 3 if request.pad else 2  # The third is each image's weight.
     if engine == "tf":
@@ -43,7 +43,7 @@ def for_keras(
 
 def _native(
     dataset: "Dataset",
-    request: Request,
+    request: LoadOptions,
     counter: EpochCounter | None,
     convert: Callable[[Batch], tf_generator.Arrays],
     signature: tuple[tf.TensorSpec, ...],
@@ -54,7 +54,7 @@ def _native(
     return tf_generator.dataset(start, convert, signature)
 
 
-def _signature(dataset: "Dataset", request: Request) -> Batch:
+def _signature(dataset: "Dataset", request: LoadOptions) -> Batch:
     count = request.batch_size if request.pad or request.drop_remainder else None
     return Batch(
         tf.TensorSpec([count, *request.size, 3], tf.uint8),

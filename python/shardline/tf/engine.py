@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from shardline.errors import UsageError
-from shardline.loading import LEAST_CROP_AREA, Batch, EpochCounter, Request
+from shardline.loading import LEAST_CROP_AREA, Batch, EpochCounter, LoadOptions
 from shardline.tf import images as tf_images
 from shardline.tf import records as tf_records
 
@@ -27,7 +27,7 @@ Example = tuple[tf.Tensor, tf.Tensor]  # An image and its label.
 
 
 class Pipeline:
-    def __init__(self, dataset: "Dataset", request: Request) -> None:
+    def __init__(self, dataset: "Dataset", request: LoadOptions) -> None:
         _require_supported(request)
         self._dataset = dataset
         self._request = request
@@ -41,7 +41,7 @@ class Pipeline:
         self._files = tf_records.Files(dataset)
         size = sum(shard.size for shard in files)
         self._buffer = max(1, _SHUFFLE_BYTES * request.records // size)
-        chunk_bytes = max(_CONFIRMED_BYTES, 16 * len(dataset._manifest))
+        chunk_bytes = max(_CONFIRMED_BYTES, 16 * len(dataset._native.manifest))
         self._chunk = max(1, chunk_bytes * request.records // size)
 
     def passes(self, counter: EpochCounter | None) -> tf.data.Dataset:
@@ -183,7 +183,7 @@ class Pipeline:
         return tf.zeros([*self._request.size, 3], tf.uint8), tf.zeros(label_shape, tf.int32)
 
 
-def _require_supported(request: Request) -> None:
+def _require_supported(request: LoadOptions) -> None:
     sampled = not isinstance(request.sample, str) or request.sample != "none"
     for asked, what, instead in (
         (request.training and request.policy != "none", "policy", "augment in the model"),

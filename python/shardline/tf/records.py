@@ -1,17 +1,12 @@
-"""A dataset's files through TensorFlow's own file system, with no native module.
+"""A dataset's files through TensorFlow's own file system, for a Pod's bare servers.
 
 A graph cannot catch an error or ask for a file's version. So a read is first tried with its errors
 ignored, and the manifest is compared by content.
 """
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import tensorflow as tf
-
-from shardline.errors import ShardlineError, UsageError
-from shardline.manifest import Split
 
 if TYPE_CHECKING:
     from shardline.dataset import Dataset
@@ -19,20 +14,6 @@ if TYPE_CHECKING:
 _MANIFEST_READS = 2  # One that differs may have been damaged on the way.
 _OUTAGE_RETRY_SECONDS = 1
 _RETRIES_PER_WARNING = 60
-
-
-def read_manifest(path: str) -> tuple[str, bytes]:
-    """The folder's full path, and its manifest."""
-    if "\0" in path:
-        raise UsageError(f"{path!r} is not a path: it holds a NUL character")
-    folder = path.rstrip("/") if "://" in path else str(Path(path).resolve())
-    try:
-        with tf.io.gfile.GFile(f"{folder}/manifest.json", "rb") as file:
-            return folder, file.read()
-    except tf.errors.NotFoundError as error:
-        raise ShardlineError(
-            f"{folder} is not a finished dataset: it has no manifest.json"
-        ) from error
 
 
 class Files:
@@ -73,40 +54,6 @@ class Files:
         return fresh.map(lambda _, numbered: numbered[1]).take(count)
 
 
-def read_run(folder: str, stem: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> tf.data.Dataset:
-    """The first release's form of `Files.read_run`."""
-    from shardline.dataset import Dataset
-
-    return Files(Dataset(folder)).read_run(stem, first, count)
-
-
-def fetch(dataset: "Dataset", split: Split, ids: list[int]) -> list[tuple[bytes, bytes, list[int]]]:
-    """(encoded, filename, labels) of single records."""
-    if not ids:
-        return []
-    starts = np.cumsum([0, *(shard.records for shard in split.files)])
-    shards = np.searchsorted(starts, ids, side="right") - 1
-    places = tf.data.Dataset.from_tensor_slices(
-        ([split.files[i].stem for i in shards], ids - starts[shards], np.ones_like(shards))
-    )
-    files = Files(dataset)
-    try:
-        (records,) = files.confirmed(
-            places.flat_map(files.read_run).batch(len(ids))
-        ).get_single_element()
-    except tf.errors.OpError as error:
-        raise ShardlineError(f"cannot read {dataset.path}: {error.message}") from error
-    examples = (tf.train.Example.FromString(r).features.feature for r in records.numpy())
-    return [
-        (
-            features["image/encoded"].bytes_list.value[0],
-            features["image/filename"].bytes_list.value[0],
-            list(features["image/class/label"].int64_list.value),
-        )
-        for features in examples
-    ]
-
-
 def sleeping(elements: tf.data.Dataset, seconds: float) -> tf.data.Dataset:
     """Scalars, each after a wait that ends when the iterator is dropped."""
     variant = tf.raw_ops.SleepDataset(
@@ -121,7 +68,7 @@ def sleeping(elements: tf.data.Dataset, seconds: float) -> tf.data.Dataset:
 def _confirmation(dataset: "Dataset") -> tf.data.Dataset:
     """One element if the manifest is still the one that was opened, and otherwise an error."""
     path = f"{dataset.path}/manifest.json"
-    opened = _digest(dataset._manifest)
+    opened = _digest(dataset._native.manifest)
     tries = tf.data.Dataset.from_tensors(path).repeat(_MANIFEST_READS)
     digests = tries.map(lambda path: _digest(tf.io.read_file(path))).ignore_errors()
     if "://" in path and dataset.outage:

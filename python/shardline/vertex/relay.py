@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from shardline._base.console import printable, pulse
 from shardline.errors import ShardlineError
 from shardline.storage.folders import open_folder
-from shardline.storage.outage import Outage
 from shardline.training.backends.cluster import cluster_from_environment
 from shardline.vertex.files import PROGRESS_FILE
 
@@ -24,7 +23,7 @@ def relaying_progress(output: str) -> Iterator[None]:
         while not ended.wait(PAUSE_SECONDS):
             if (message := pulse.message) != sent:
                 with contextlib.suppress(ShardlineError):
-                    folder = folder or open_folder(output, Outage(0))
+                    folder = folder or open_folder(output, outage=0)
                     folder.write_text(PROGRESS_FILE, printable(message))
                     sent = message
         if folder:

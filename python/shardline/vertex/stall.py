@@ -4,26 +4,36 @@ import contextlib
 import faulthandler
 import os
 import sys
+import tempfile
 import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
 
 from shardline._base.console import duration, pulse, say
+from shardline._base.environment import environment
 
 _TIME_TO_REPORT = 300  # Seconds.
 
 
 @contextlib.contextmanager
 def failing_when_stalled(limit: float, report: Callable[[str], None]) -> Iterator[None]:
-    """After `limit` seconds without progress, or never if that is 0."""
+    """After `limit` seconds without progress, or never if that is 0.
+
+    The engine and this job's other processes report progress too, so all of them touch one file.
+    """
     if not limit:
         yield
         return
     watched, closed = threading.get_ident(), threading.Event()
 
-    def watch() -> None:
-        while pulse.is_waiting or time.monotonic() - pulse.time < limit:
+    def watch(heartbeat: int) -> None:
+        touched, deadline = None, 0.0
+        while True:
+            if (latest := os.stat(heartbeat).st_mtime_ns) != touched or pulse.is_waiting:
+                touched, deadline = latest, time.monotonic() + limit
+            if time.monotonic() > deadline:
+                break
             # If native code hangs with the GIL, this thread stops too. This timer needs none.
             faulthandler.dump_traceback_later(limit + _TIME_TO_REPORT, exit=True, file=2)
             if closed.wait(min(limit / 4, 30)):
@@ -41,11 +51,14 @@ def failing_when_stalled(limit: float, report: Callable[[str], None]) -> Iterato
         finally:
             os._exit(1)
 
-    pulse.time = time.monotonic()
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
-        yield
-    finally:
-        closed.set()
-        watcher.join()
+    with (
+        tempfile.TemporaryFile() as file,
+        environment(SHARDLINE_HEARTBEAT=f"/proc/{os.getpid()}/fd/{file.fileno()}"),
+    ):
+        watcher = threading.Thread(target=watch, args=[file.fileno()], daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            closed.set()
+            watcher.join()

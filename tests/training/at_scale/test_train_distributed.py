@@ -46,8 +46,9 @@ def weights_after_five_steps(*flags):
     learner, devices = learner_for(*SMOOTH, "--device", "cpu", "--learning-rate", 0.05, *flags)
     batches = distribute(fixed_batches(), devices)
     assert sum(learner.train(batches, 1).images for _ in range(5)) == 35
-    devices.last_barrier()
-    return devices.replicas, learner.get_weights()
+    replicas, weights = devices.replicas, learner.get_weights()
+    devices.disband()
+    return replicas, weights
 
 
 def on_two_devices(function, *arguments):

@@ -12,11 +12,8 @@ import pytest
 
 from faulty_http import Gateway
 from shardline import job
-from shardline.errors import ShardlineError, UnavailableError, UsageError
-from shardline.storage import lease
+from shardline.errors import ShardlineError, UsageError
 from shardline.storage.folders import open_folder
-from shardline.storage.lock import lock_output
-from shardline.storage.outage import Outage
 from support import write
 from trainer import NOISY, Child, checkpoint, colour_dataset, describe, run, two_workers
 
@@ -100,17 +97,6 @@ def test_an_outage_that_lasts_saves_and_asks_for_a_retry(
     gateway.fail_for(0)
     run("train", *command)
     np.testing.assert_equal(checkpoint(tmp_path), unbroken)
-
-
-def test_a_runs_folders_share_one_limit(fake_gcs, gateway):
-    folder = open_folder(fake_gcs / "out", Outage(0.5))
-    gateway.fail_for(600)
-    with pytest.raises(UnavailableError, match="503"):
-        folder.names()
-    tried = gateway.faults.total()
-    with pytest.raises(UnavailableError):
-        (folder / "checkpoints").has("a")
-    assert gateway.faults.total() == tried + 1 > 2
 
 
 def test_logs_that_fail_end_nothing_and_catch_up(dataset, unbroken, tmp_path, capsys):
@@ -253,36 +239,6 @@ def test_a_second_run_is_refused_and_a_killed_one_blocks_nothing(dataset, output
     assert "Resuming from step 3" in said
     assert "Waiting" not in said
     assert ".lock" not in open_folder(str(output)).names()
-
-
-@pytest.fixture
-def on_other_machines(fake_gcs, monkeypatch, tmp_path):
-    """Gives a function that takes the lease, with no temporary file in common."""
-    names = (tmp_path / str(number) for number in range(1000))
-    monkeypatch.setattr(lease, "_sign_of_life", lambda token: next(names))
-    monkeypatch.setattr(lease, "RENEW_SECONDS", 0.1)
-    return lambda: lock_output(open_folder(fake_gcs / "out"))
-
-
-def test_a_lease_is_kept_while_its_holder_lives(on_other_machines):
-    with on_other_machines() as held:
-        with pytest.raises(ShardlineError, match="another run"), on_other_machines():
-            pass
-        held.confirm()
-    with on_other_machines():
-        pass
-
-
-def test_a_silent_holder_is_replaced_and_writes_no_more(on_other_machines, monkeypatch, fake_gcs):
-    monkeypatch.setattr(lease, "EXPIRY_SECONDS", 0.5)
-    with monkeypatch.context() as paused, contextlib.ExitStack() as second:
-        paused.setattr(lease.Lease, "_keep_renewing", lambda self: None)
-        with on_other_machines() as sleeper:
-            successor = second.enter_context(on_other_machines())
-            with pytest.raises(ShardlineError, match="took over"):
-                sleeper.confirm()
-        assert list(fake_gcs.files("out")) == [".lock"]
-        successor.confirm()
 
 
 def test_a_batch_that_cannot_fit_is_refused(dataset, tmp_path):

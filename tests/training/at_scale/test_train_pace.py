@@ -129,7 +129,7 @@ def test_the_time_left_counts_evaluation(capsys):
     monitor = Monitor(None, 1, 12, evaluation_left=lambda epoch: 3000)
     for step in (1, 2):
         monitor.stepped(step, 1, 1.0, Sums(10, 1, 1), Sums(10, 1, 1))
-    assert "0:01:50 left" in capsys.readouterr().err  # Ten steps, and then 30 images a second.
+    assert "1m 50s left" in capsys.readouterr().err  # Ten steps, and then 30 images a second.
 
 
 def test_training_goes_on_while_a_checkpoint_is_written(dataset, tmp_path, monkeypatch):

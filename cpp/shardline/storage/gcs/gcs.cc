@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "shardline/storage/gcs/api.h"
-#include "shardline/storage/gcs/failure.h"
+#include "shardline/storage/gcs/http/api.h"
 #include "shardline/storage/gcs/http/client.h"
+#include "shardline/storage/gcs/http/failure.h"
 #include "shardline/storage/gcs/listing.h"
 #include "shardline/storage/gcs/reading/reader.h"
 #include "shardline/storage/gcs/upload.h"
@@ -30,6 +30,11 @@ class CloudStorage final : public Storage {
 
   std::unique_ptr<Writer> Create(const std::string& path) override {
     return StartUpload(client_, *this, path);
+  }
+
+  std::unique_ptr<Writer> Replace(const std::string& path,
+                                  const std::optional<std::string>& version) override {
+    return StartReplacing(client_, *this, path, version);
   }
 
   void Delete(const std::string& path) override { DeleteGeneration(path, ""); }

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "shardline/base/text/text.h"
-#include "shardline/storage/gcs/api.h"
+#include "shardline/storage/gcs/http/api.h"
 
 namespace shardline::storage::gcs {
 namespace {

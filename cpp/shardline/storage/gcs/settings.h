@@ -1,8 +1,10 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 
 #include "shardline/storage/retry.h"
 
@@ -31,6 +33,8 @@ struct Settings {
   Clock::duration outage = {};
   bool reached_before = false;
   std::stop_token stop = {};
+  bool retries = true;
+  std::function<void(std::string_view)> note = {};
 };
 
 // The variables are listed in docs/cloud/storage.md. A value that makes no sense is kUsage.

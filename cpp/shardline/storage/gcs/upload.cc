@@ -6,8 +6,8 @@
 
 #include "shardline/base/hash.h"
 #include "shardline/base/text/text.h"
-#include "shardline/storage/gcs/api.h"
-#include "shardline/storage/gcs/failure.h"
+#include "shardline/storage/gcs/http/api.h"
+#include "shardline/storage/gcs/http/failure.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/retry.h"
 
@@ -39,8 +39,14 @@ std::uint64_t BytesKept(const Response& response) {
 
 class Upload final : public Writer {
  public:
-  Upload(Client& client, Storage& storage, std::string path)
-      : client_(client), storage_(storage), path_(std::move(path)), location_(Locate(path_)) {
+  // `generation` is the one that must be there: 0 for none, and empty for any.
+  Upload(Client& client, Storage& storage, std::string path, std::string generation, bool replaces)
+      : client_(client),
+        storage_(storage),
+        path_(std::move(path)),
+        location_(Locate(path_)),
+        generation_(std::move(generation)),
+        replaces_(replaces) {
     if (!location_.CanExist()) {
       throw Failure(ErrorKind::kUsage, Action::kWrite, path_,
                     "an object's name is 1 to 1,024 bytes of UTF-8, with no line break and no "
@@ -66,6 +72,10 @@ class Upload final : public Writer {
     last_ = true;
     SendChunk();
     AwaitChunk();
+    if (!stored_ && replaces_) {
+      if (lost_) throw Lost();
+      throw Error(ErrorKind::kChanged, "{} changed while it was in use", Printable(path_));
+    }
     if (!stored_) stored_ = storage_.Stat(path_);
     if (!stored_) throw Lost();
     if (stored_->size != ChunkEnd() || ChecksumOf(storage_, *stored_) != crc32c_) {
@@ -95,8 +105,8 @@ class Upload final : public Writer {
 
   void OpenSession(std::chrono::milliseconds delay) {
     Abandon();
-    std::string target =
-        "/upload" + location_.Collection() + "?uploadType=resumable&ifGenerationMatch=0";
+    std::string target = "/upload" + location_.Collection() + "?uploadType=resumable";
+    AddParameter(target, "ifGenerationMatch", generation_);
     AddParameter(target, "name", location_.name);
     session_ = client_
                    .Send({.action = Action::kWrite,
@@ -123,7 +133,7 @@ class Upload final : public Writer {
                                     last_ ? std::to_string(ChunkEnd()) : "*")},
             .body = std::string_view(*chunk_).substr(from - chunk_start_),
             .body_owner = chunk_,
-            .repeatable = false,
+            .repeatable = from == ChunkEnd() && from > 0,  // A question waits out an outage.
             .delay = delay};
     if (last_) put_.headers.push_back("X-Goog-Hash: crc32c=" + EncodeCrc32c(crc32c_));
     reply_ = client_.Send(put_);
@@ -132,9 +142,12 @@ class Upload final : public Writer {
   // Returns once the service has all of the chunk, or the session is over.
   void AwaitChunk() {
     for (Backoff backoff(client_.settings().retry); reply_.valid();) {
+      std::optional<Response> response;
       try {
-        Handle(reply_.get());
+        response = reply_.get();
+        Handle(*response);
       } catch (const Error& failure) {
+        if (!response && put_.repeatable) throw;  // The client has done the retrying.
         const std::chrono::milliseconds delay = backoff.After(failure);
         if (chunk_start_ == 0) {
           // Everything is still in hand, so a new session cures whatever ailed this one.
@@ -195,6 +208,8 @@ class Upload final : public Writer {
   Storage& storage_;
   const std::string path_;
   const Location location_;
+  const std::string generation_;
+  const bool replaces_;
 
   std::string filling_;
   std::uint32_t crc32c_ = 0;
@@ -215,7 +230,14 @@ class Upload final : public Writer {
 }  // namespace
 
 std::unique_ptr<Writer> StartUpload(Client& client, Storage& storage, const std::string& path) {
-  return std::make_unique<Upload>(client, storage, path);
+  return std::make_unique<Upload>(client, storage, path, "0", false);
+}
+
+std::unique_ptr<Writer> StartReplacing(Client& client, Storage& storage, const std::string& path,
+                                       const std::optional<std::string>& version) {
+  std::string generation;
+  if (version) generation = version->empty() ? "0" : Revision::Parse(*version).generation;
+  return std::make_unique<Upload>(client, storage, path, std::move(generation), true);
 }
 
 }  // namespace shardline::storage::gcs

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "shardline/storage/gcs/http/client.h"
@@ -13,5 +14,9 @@ namespace shardline::storage::gcs {
 // memory, the result is kTransient: the owner must write the object again.
 // `storage` reads whatever is already at `path`.
 std::unique_ptr<Writer> StartUpload(Client& client, Storage& storage, const std::string& path);
+
+// The same upload, for Storage::Replace.
+std::unique_ptr<Writer> StartReplacing(Client& client, Storage& storage, const std::string& path,
+                                       const std::optional<std::string>& version);
 
 }  // namespace shardline::storage::gcs

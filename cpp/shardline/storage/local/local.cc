@@ -86,6 +86,11 @@ class LocalStorage final : public Storage {
     return CreateLocal(*this, path);
   }
 
+  std::unique_ptr<Writer> Replace(const std::string& path,
+                                  const std::optional<std::string>& version) override {
+    return ReplaceLocal(*this, path, version);
+  }
+
   void Delete(const std::string& path) override {
     Retry({}, [&] {
       if (unlink(path.c_str()) != 0) ThrowUnlessMissing(errno, "delete", path);

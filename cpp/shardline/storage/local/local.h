@@ -12,7 +12,7 @@ namespace shardline::storage {
 std::unique_ptr<Storage> OpenLocal();
 
 // File systems without unnamed files (NFS, FUSE) hold an unpublished object under a name that
-// starts with this. A killed process leaves it behind.
+// starts with this. A killed process leaves it behind, until a file beside it is replaced.
 inline constexpr std::string_view kScratchPrefix = ".shardline-partial-";
 
 }  // namespace shardline::storage

@@ -4,14 +4,17 @@
 
 #include <array>
 #include <cerrno>
+#include <climits>
+#include <csignal>
 #include <cstdio>
 #include <ctime>
+#include <filesystem>
 #include <random>
 
 #include "shardline/base/hash.h"
 #include "shardline/base/text/text.h"
+#include "shardline/storage/local/folder.h"
 #include "shardline/storage/local/local.h"
-#include "shardline/storage/local/posix.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/paths/path.h"
 
@@ -27,24 +30,20 @@ void MakeFolders(const std::string& folder) {
   }
 }
 
+// The process id follows it.
+std::string ScratchPrefixOfThisMachine() {
+  std::array<char, HOST_NAME_MAX + 1> host = {};
+  gethostname(host.data(), HOST_NAME_MAX);
+  return fmt::format("{}{:08x}-", kScratchPrefix, Crc32c(host.data()));
+}
+
 class LocalWriter final : public Writer {
  public:
-  LocalWriter(Storage& storage, std::string path)
-      : storage_(storage), path_(std::move(path)), folder_(std::string(FolderOf(path_)) + ".") {
-    MakeFolders(std::string(FolderOf(path_)));
-    constexpr mode_t kMode = 0666;
-    file_ = FileDescriptor(open(folder_.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kMode));
-    if (file_ && access(ProcPath().c_str(), F_OK) == 0) return;
-    std::random_device entropy;
-    scratch_ =
-        fmt::format("{}{}{:08x}{:08x}", FolderOf(path_), kScratchPrefix, entropy(), entropy());
-    file_ = FileDescriptor(open(scratch_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kMode));
-    if (!file_) throw PosixError(errno, "write", path_);
-  }
-
-  ~LocalWriter() override {
-    if (!scratch_.empty()) unlink(scratch_.c_str());
-  }
+  LocalWriter(Storage& storage, std::string path, bool replaces, std::optional<std::string> version)
+      : storage_(storage),
+        path_(std::move(path)),
+        replaces_(replaces),
+        version_(std::move(version)) {}
 
   void Append(std::string_view bytes) override {
     constexpr std::size_t kBufferBytes = 256 << 10;
@@ -56,17 +55,9 @@ class LocalWriter final : public Writer {
 
   ObjectInfo Publish() override {
     Flush();
-    // The kernel's own stamp lasts milliseconds, so twins could share a version.
-    std::array<timespec, 2> times = {{{.tv_nsec = UTIME_OMIT}}};
-    clock_gettime(CLOCK_REALTIME, &times[1]);
-    futimens(file_.get(), times.data());
-    if (fdatasync(file_.get()) != 0) throw PosixError(errno, "write", path_);
-    const int code = Link();
-    if (code == 0) {
-      // Best effort, as some file systems cannot sync a folder.
-      const FileDescriptor folder(open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-      if (folder) fsync(folder.get());
-    }
+    RequireVersion(storage_, path_, version_);
+    if (replaces_) draft_.Replace();
+    const int code = replaces_ ? 0 : draft_.Link();
     std::optional<ObjectInfo> object = storage_.Stat(path_);
     if (!object) throw PosixError(code == 0 ? ENOENT : code, "write", path_);
     if (code != 0 && (object->size != written_ || ChecksumOf(storage_, *object) != crc32c_)) {
@@ -78,8 +69,6 @@ class LocalWriter final : public Writer {
   }
 
  private:
-  std::string ProcPath() const { return fmt::format("/proc/self/fd/{}", file_.get()); }
-
   void Flush() {
     Write(buffer_);
     buffer_.clear();
@@ -87,7 +76,7 @@ class LocalWriter final : public Writer {
 
   void Write(std::string_view bytes) {
     while (!bytes.empty()) {
-      const ssize_t count = write(file_.get(), bytes.data(), bytes.size());
+      const ssize_t count = write(draft_.descriptor(), bytes.data(), bytes.size());
       if (count < 0 && errno == EINTR) continue;
       if (count < 0) throw PosixError(errno, "write", path_);
       written_ += count;
@@ -96,28 +85,17 @@ class LocalWriter final : public Writer {
     // Let the disk work while we do, so that little is left for the sync in Publish.
     constexpr std::uint64_t kWriteBehindBytes = 2 << 20;
     if (written_ - sent_to_disk_ >= kWriteBehindBytes) {
-      sync_file_range(file_.get(), static_cast<off_t>(sent_to_disk_), 0, SYNC_FILE_RANGE_WRITE);
+      sync_file_range(draft_.descriptor(), static_cast<off_t>(sent_to_disk_), 0,
+                      SYNC_FILE_RANGE_WRITE);
       sent_to_disk_ = written_;
     }
   }
 
-  // Returns 0, or the errno value of the failure.
-  int Link() const {
-    const std::string from = scratch_.empty() ? ProcPath() : scratch_;
-    const char* to = path_.c_str();
-    if (linkat(AT_FDCWD, from.c_str(), AT_FDCWD, to, AT_SYMLINK_FOLLOW) == 0) return 0;
-    if (errno == EEXIST || scratch_.empty()) return errno;
-    // No hard links here. The last resort can lose a race, which a commit's checks catch.
-    if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to, RENAME_NOREPLACE) == 0) return 0;
-    if (errno == EEXIST || access(to, F_OK) == 0) return EEXIST;
-    return std::rename(from.c_str(), to) == 0 ? 0 : errno;
-  }
-
   Storage& storage_;
   const std::string path_;
-  const std::string folder_;
-  std::string scratch_;
-  FileDescriptor file_;
+  const bool replaces_;
+  const std::optional<std::string> version_;
+  Draft draft_{path_};
   std::string buffer_;
   std::uint64_t written_ = 0;
   std::uint64_t sent_to_disk_ = 0;
@@ -126,8 +104,97 @@ class LocalWriter final : public Writer {
 
 }  // namespace
 
+Draft::Draft(std::string path)
+    : path_(std::move(path)), folder_(std::string(FolderOf(path_)) + ".") {
+  MakeFolders(std::string(FolderOf(path_)));
+  constexpr mode_t kMode = 0666;
+  file_ = FileDescriptor(open(folder_.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kMode));
+  if (file_ && access(Address().c_str(), F_OK) == 0) return;
+  scratch_ = ScratchBeside(path_);
+  file_ = FileDescriptor(open(scratch_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kMode));
+  if (!file_) throw PosixError(errno, "write", path_);
+}
+
+Draft::~Draft() {
+  if (!scratch_.empty()) unlink(scratch_.c_str());
+}
+
+std::string Draft::Address() const {
+  return scratch_.empty() ? fmt::format("/proc/self/fd/{}", file_.get()) : scratch_;
+}
+
+int Draft::Link() {
+  SyncContent();
+  const std::string from = Address();
+  const char* to = path_.c_str();
+  if (linkat(AT_FDCWD, from.c_str(), AT_FDCWD, to, AT_SYMLINK_FOLLOW) != 0) {
+    if (errno == EEXIST || scratch_.empty()) return errno;
+    // No hard links here. The last resort can lose a race, which a commit's checks catch.
+    if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to, RENAME_NOREPLACE) != 0) {
+      if (errno == EEXIST || access(to, F_OK) == 0) return EEXIST;
+      if (std::rename(from.c_str(), to) != 0) return errno;
+    }
+  }
+  SyncName();
+  return 0;
+}
+
+void Draft::Replace() {
+  SweepScratchBeside(path_);
+  SyncContent();
+  if (scratch_.empty()) {  // Only a file with a name can be renamed.
+    const std::string from = Address();
+    scratch_ = ScratchBeside(path_);
+    if (linkat(AT_FDCWD, from.c_str(), AT_FDCWD, scratch_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+      throw PosixError(errno, "write", path_);
+    }
+  }
+  if (std::rename(scratch_.c_str(), path_.c_str()) != 0) throw PosixError(errno, "write", path_);
+  SyncName();
+}
+
+void Draft::SyncContent() const {
+  // The kernel's own stamp lasts milliseconds, so twins could share a version.
+  std::array<timespec, 2> times = {{{.tv_nsec = UTIME_OMIT}}};
+  clock_gettime(CLOCK_REALTIME, &times[1]);
+  futimens(file_.get(), times.data());
+  if (fdatasync(file_.get()) != 0) throw PosixError(errno, "write", path_);
+}
+
+// Best effort, as some file systems cannot sync a folder.
+void Draft::SyncName() const {
+  const FileDescriptor folder(open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (folder) fsync(folder.get());
+}
+
+std::string ScratchBeside(const std::string& path) {
+  std::random_device entropy;
+  return fmt::format("{}{}{}-{:08x}{:08x}", FolderOf(path), ScratchPrefixOfThisMachine(), getpid(),
+                     entropy(), entropy());
+}
+
+void SweepScratchBeside(const std::string& path) {
+  const std::string folder(FolderOf(path));
+  const std::string prefix = ScratchPrefixOfThisMachine();
+  std::shared_ptr<const FolderNames> names;
+  if (FolderNames::Read(folder, names) != 0) return;
+  for (std::size_t i = 0; i < names->size(); ++i) {
+    const std::string_view name = (*names)[i];
+    if (!name.starts_with(prefix)) continue;
+    const auto owner = ParseUnsigned(SplitText(name.substr(prefix.size()), '-').front());
+    if (!owner || kill(static_cast<pid_t>(*owner), 0) == 0 || errno != ESRCH) continue;
+    std::error_code ignored;
+    std::filesystem::remove_all(folder + std::string(name), ignored);
+  }
+}
+
 std::unique_ptr<Writer> CreateLocal(Storage& storage, const std::string& path) {
-  return std::make_unique<LocalWriter>(storage, path);
+  return std::make_unique<LocalWriter>(storage, path, false, std::nullopt);
+}
+
+std::unique_ptr<Writer> ReplaceLocal(Storage& storage, const std::string& path,
+                                     const std::optional<std::string>& version) {
+  return std::make_unique<LocalWriter>(storage, path, true, version);
 }
 
 }  // namespace shardline::storage

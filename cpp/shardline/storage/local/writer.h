@@ -1,14 +1,50 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "shardline/storage/local/posix.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::storage {
 
-// Writes to a file with no name, syncs it, then links it into place. Makes missing folders.
-// `storage` reads whatever is already at `path`.
+// A file that has no name until it is whole, so that a killed process leaves nothing. Where the
+// file system cannot do that, it has a scratch name. Makes missing folders.
+class Draft {
+ public:
+  explicit Draft(std::string path);
+  ~Draft();
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+
+  int descriptor() const { return file_.get(); }
+  // A path that opens it meanwhile.
+  std::string Address() const;
+
+  // These sync it and give it its name. Link returns 0, or the errno value of the failure.
+  int Link();
+  void Replace();
+
+ private:
+  void SyncContent() const;
+  void SyncName() const;
+
+  const std::string path_;
+  const std::string folder_;
+  std::string scratch_;
+  FileDescriptor file_;
+};
+
+// A new path beside `path`, for what is not yet whole.
+std::string ScratchBeside(const std::string& path);
+
+// Removes those beside `path` whose process, on this machine, has ended.
+void SweepScratchBeside(const std::string& path);
+
+// Storage::Create and Storage::Replace, through a Draft. `storage` reads whatever is at `path`.
 std::unique_ptr<Writer> CreateLocal(Storage& storage, const std::string& path);
+std::unique_ptr<Writer> ReplaceLocal(Storage& storage, const std::string& path,
+                                     const std::optional<std::string>& version);
 
 }  // namespace shardline::storage

@@ -13,7 +13,7 @@ from apache_beam.options.pipeline_options import SetupOptions
 
 from shardline._base.console import say
 from shardline._base.escapes import unescape
-from shardline._base.waiting import Countdown, Detail
+from shardline._base.waiting import Detail
 from shardline.beam import on_dataflow, running
 from shardline.beam.logs import beam_log
 from shardline.beam.options import pipeline_options
@@ -23,9 +23,8 @@ from shardline.errors import missing_package
 from shardline.serving.prediction import shards
 from shardline.serving.prediction.predictor import Predictor, Settings
 from shardline.storage.folders import Folder, open_folder
-from shardline.storage.outage import Outage
 
-_WORKERS_NEED = ("tensorflow", "keras", "numpy", "google-cloud-storage")
+_WORKERS_NEED = ("tensorflow", "keras", "numpy")
 
 _one_at_a_time = threading.Lock()  # A shard keeps every core of its process busy.
 _predictor_of_this_process = functools.lru_cache(maxsize=1)(Predictor)
@@ -46,10 +45,10 @@ class Launcher:
             self._launch.check([unescape(path) for path in reads])
 
     def run(self, settings: Settings, left: list[shards.Shard]) -> None:
-        countdown, watched = Countdown("shards"), open_folder(str(self._out), Outage(0))
+        watched = open_folder(str(self._out), outage=0)
 
-        def progress() -> str:
-            return countdown.at(len(left) - len(shards.unfinished(watched, left)), len(left))
+        def progress() -> tuple[int, int]:
+            return len(left) - len(shards.unfinished(watched, left)), len(left)
 
         with beam_log() as log, tempfile.TemporaryDirectory(prefix="shardline-") as scratch:
             pipeline = running.new_pipeline(self._options)

@@ -14,7 +14,6 @@ from shardline.cloud.connection import TIMEOUT, UNCERTAIN, connect, explained, r
 from shardline.cloud.jobs import LONGEST_OUTAGE, digest, polls
 from shardline.errors import ShardlineError
 from shardline.storage.folders import open_folder
-from shardline.storage.outage import Outage
 from shardline.vertex.files import PROGRESS_FILE
 from shardline.vertex.launch.jobs import Job, read_text
 from shardline.vertex.spec.custom_job import OUTPUT_LABEL
@@ -77,7 +76,7 @@ class JobService:
         """Prints each change of state, and the trainer's progress, until the job has ended."""
         say("Ctrl-C stops following, and leaves the job running")
         shown, ticks, explain_at = None, polls(), time.monotonic() + USUAL_WAIT
-        output = functools.cache(lambda: open_folder(job.output, Outage(0)))
+        output = functools.cache(lambda: open_folder(job.output, outage=0))
 
         def progress() -> str:
             is_relayed = job.state == "running" and job.output

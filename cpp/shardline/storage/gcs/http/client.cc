@@ -14,10 +14,10 @@
 #include <vector>
 
 #include "shardline/base/threads/thread_name.h"
-#include "shardline/storage/gcs/api.h"
 #include "shardline/storage/gcs/auth/tokens.h"
-#include "shardline/storage/gcs/failure.h"
+#include "shardline/storage/gcs/http/api.h"
 #include "shardline/storage/gcs/http/connections.h"
+#include "shardline/storage/gcs/http/failure.h"
 #include "shardline/storage/gcs/http/outage.h"
 #include "shardline/storage/gcs/http/pacer.h"
 #include "shardline/storage/gcs/http/transfer.h"
@@ -217,6 +217,7 @@ class Client::Loop {
   }
 
   Clock::duration DelayAfter(Job& job, const Error& failure) {
+    if (!settings_.retries) throw failure;
     const bool down = failure.kind() == ErrorKind::kTransient && !job.answered;
     if (!down || !WaitsOutOutages()) return job.backoff.After(failure);
     const std::scoped_lock lock(service_.mutex);

@@ -15,6 +15,22 @@ namespace {
 // A hash of the endpoint that last replied to any client. No mutex, as a fork may come at any time.
 std::atomic<std::uint64_t> last_endpoint_reached = 0;
 
+// The outage that any client is in, until a request is answered.
+std::atomic<std::uint64_t> endpoint_down = 0;
+std::atomic<Clock::time_point> down_since;
+std::atomic<Clock::time_point> last_seen_down;
+
+// Notes a failure, and returns when the outage began.
+Clock::time_point SeenDown(std::string_view endpoint, Clock::time_point now) {
+  // A request that waits tries more often. After a longer gap, the service may have been back.
+  constexpr std::chrono::minutes kLongestGap{1};
+  if (endpoint_down != Hash(endpoint) || now - last_seen_down.load() > kLongestGap)
+    down_since = now;
+  last_seen_down = now;
+  endpoint_down = Hash(endpoint);
+  return down_since;
+}
+
 std::string InWords(Clock::duration duration) {
   return FormatDuration(std::chrono::duration<double>(duration).count());
 }
@@ -39,9 +55,10 @@ Clock::duration OutagePolicy::Failed(std::optional<Streak>& streak, const Error&
   constexpr std::chrono::seconds kTimeToReport{10};
 
   const Clock::time_point now = Clock::now();
+  const Clock::time_point began = SeenDown(settings_.endpoint, now);
   if (!streak) {
-    streak = {now, Backoff({std::numeric_limits<int>::max(), settings_.retry.first_delay,
-                            std::min(settings_.retry.longest_delay, kLongestDelay)})};
+    streak = {began, Backoff({std::numeric_limits<int>::max(), settings_.retry.first_delay,
+                              std::min(settings_.retry.longest_delay, kLongestDelay)})};
   }
   const Clock::duration waited = now - streak->began;
   if (waited >= settings_.outage) {
@@ -50,6 +67,7 @@ Clock::duration OutagePolicy::Failed(std::optional<Streak>& streak, const Error&
                 "with `outage`",
                 failure.what(), InWords(waited));
   }
+  Heartbeat();
   if (++streak->failures >= kFailuresToReport || waited >= kTimeToReport) Report(*streak, failure);
   return std::min<Clock::duration>(streak->backoff.After(failure), settings_.outage - waited);
 }
@@ -60,19 +78,25 @@ void OutagePolicy::Report(Streak& streak, const Error& failure) {
   streak.notice = notice_.lock();
   if (!streak.notice) {
     notice_ = streak.notice = std::make_shared<Notice>(Notice{streak.began, now});
-    ConsoleProgress().Note(fmt::format("warning: storage is unavailable: {}. Retrying for up to {}",
-                                       failure.what(), InWords(settings_.outage)));
+    Note(fmt::format("warning: storage is unavailable: {}. Retrying for up to {}", failure.what(),
+                     InWords(settings_.outage)));
   } else if (now - streak.notice->said >= interval) {
     streak.notice->said = now;
-    ConsoleProgress().Note(fmt::format("warning: storage is still unavailable after {}: {}",
-                                       InWords(now - streak.notice->began), failure.what()));
+    Note(fmt::format("warning: storage is still unavailable after {}: {}",
+                     InWords(now - streak.notice->began), failure.what()));
   }
 }
 
+void OutagePolicy::Note(std::string_view message) const {
+  if (settings_.note) return settings_.note(message);
+  ConsoleProgress().Note(message);
+}
+
 void OutagePolicy::Answered(std::optional<Streak>& streak) {
+  endpoint_down = 0;
   if (streak && streak->notice.use_count() == 1) {
-    ConsoleProgress().Note(fmt::format("Storage is available again, after an outage of {}",
-                                       InWords(Clock::now() - streak->notice->began)));
+    Note(fmt::format("Storage is available again, after an outage of {}",
+                     InWords(Clock::now() - streak->notice->began)));
   }
   streak.reset();
 }

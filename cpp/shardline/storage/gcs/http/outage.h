@@ -3,6 +3,7 @@
 #include <chrono>
 #include <memory>
 #include <optional>
+#include <string_view>
 
 #include "shardline/base/error.h"
 #include "shardline/storage/gcs/settings.h"
@@ -10,8 +11,9 @@
 
 namespace shardline::storage::gcs {
 
-// Keeps one client's requests trying for `Settings::outage` while the service is down, and says
-// so on stderr, once for all of them. Not thread-safe.
+// Keeps one client's requests trying while the service is down, and says so once for all of them.
+// `Settings::outage` counts from the process's first failure, so that an outage is waited out once
+// and not by each request in turn. Not thread-safe.
 class OutagePolicy {
   struct Notice {
     Clock::time_point began;
@@ -42,6 +44,7 @@ class OutagePolicy {
 
  private:
   void Report(Streak& streak, const Error& failure);
+  void Note(std::string_view message) const;
 
   const Settings& settings_;
   std::weak_ptr<Notice> notice_;

@@ -9,8 +9,8 @@
 
 #include "shardline/base/text/text.h"
 #include "shardline/base/version.h"
-#include "shardline/storage/gcs/failure.h"
-#include "shardline/storage/gcs/reading/gzip.h"
+#include "shardline/storage/gcs/http/failure.h"
+#include "shardline/storage/gcs/http/gzip.h"
 
 namespace shardline::storage::gcs {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "shardline/base/hash.h"
 #include "shardline/base/text/text.h"
-#include "shardline/storage/gcs/api.h"
-#include "shardline/storage/gcs/failure.h"
+#include "shardline/storage/gcs/http/api.h"
+#include "shardline/storage/gcs/http/failure.h"
 
 namespace shardline::storage::gcs {
 namespace {

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "shardline/base/text/text.h"
-#include "shardline/storage/gcs/api.h"
-#include "shardline/storage/gcs/failure.h"
-#include "shardline/storage/gcs/reading/gzip.h"
+#include "shardline/storage/gcs/http/api.h"
+#include "shardline/storage/gcs/http/failure.h"
+#include "shardline/storage/gcs/http/gzip.h"
 
 namespace shardline::storage::gcs {
 namespace {

@@ -32,7 +32,7 @@ class Hardware(Devices):
     def __init__(
         self, devices: Sequence[jax.Device], runtime: Runtime, joined: bool = False
     ) -> None:
-        """`joined` says that we made the cluster. One that the caller made is the caller's to end."""
+        """`joined` says that we made the cluster. One that the caller made is not ours to end."""
         self._joined = joined
         # In the hosts' order, so that the global batch is theirs end to end.
         ordered = sorted(devices, key=lambda device: (device.process_index, device.id))

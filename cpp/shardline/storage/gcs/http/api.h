@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "shardline/base/json/json.h"
-#include "shardline/storage/gcs/failure.h"
+#include "shardline/storage/gcs/http/failure.h"
 #include "shardline/storage/gcs/http/http.h"
 #include "shardline/storage/storage.h"
 

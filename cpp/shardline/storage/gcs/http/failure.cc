@@ -1,11 +1,11 @@
-#include "shardline/storage/gcs/failure.h"
+#include "shardline/storage/gcs/http/failure.h"
 
 #include <array>
 #include <string>
 
 #include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
-#include "shardline/storage/gcs/api.h"
+#include "shardline/storage/gcs/http/api.h"
 
 namespace shardline::storage::gcs {
 namespace {

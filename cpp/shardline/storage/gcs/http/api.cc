@@ -1,4 +1,4 @@
-#include "shardline/storage/gcs/api.h"
+#include "shardline/storage/gcs/http/api.h"
 
 #include <arpa/inet.h>
 #include <curl/curl.h>

@@ -1,8 +1,8 @@
-#include "shardline/storage/gcs/reading/gzip.h"
+#include "shardline/storage/gcs/http/gzip.h"
 
 #include <functional>
 
-#include "shardline/storage/gcs/failure.h"
+#include "shardline/storage/gcs/http/failure.h"
 #include "shardline/storage/inflater.h"
 
 namespace shardline::storage::gcs {
