@@ -6,9 +6,9 @@
 #include <memory>
 
 #include "bindings/bindings.h"
+#include "shardline/advise/names.h"
 #include "shardline/base/console_progress.h"
 #include "shardline/base/text/spelling.h"
-#include "shardline/job/cloud/replan.h"
 #include "shardline/job/commands/datasets/audit_report.h"
 #include "shardline/job/config.h"
 #include "shardline/job/suggestions.h"
@@ -98,11 +98,11 @@ std::string SpellOut(const std::string& typed, const std::string& answer) {
   return CompactJson(Json::array({result, text}));
 }
 
-std::string Replan(const std::string& choice, const std::string& quota) {
-  return WithStorage({}, [&](storage::Storage& storage) {
-    Progress silent;
-    return CompactJson(job::Replan({storage, silent}, ParseJson(choice, "the choice"),
-                                   ParseJson(quota, "the quota").get<advise::Quota>()));
+std::string PlanInCloud(const std::string& name, const std::string& arguments,
+                        const std::string& facts) {
+  return OutcomeOf(true, [&](storage::Storage& storage, Progress& progress) {
+    return job::Run(CommandNamed(name), ParseJson(arguments, "the arguments"), storage, progress,
+                    ParseJson(facts, "the facts"));
   });
 }
 
@@ -131,7 +131,10 @@ void BindJob(nb::module_& module) {
   module.def("run_layout", [] { return CompactJson(run::Layout()); });
   module.def("spell_out", SpellOut);
   module.def("plan", PlanTraining);
-  module.def("replan", Replan);
+  module.def("plan_in_cloud", PlanInCloud);
+  module.def("model_kind", [](const std::string& model) {
+    return std::string(advise::NameOf(advise::KindOfModel(model)));
+  });
   module.def("finish_deep_audit", FinishDeepAudit);
   module.def("declarations", [] { return CompactJson(job::Declarations()); });
   module.def("did_you_mean", [](const std::vector<std::string>& names, const std::string& typed) {

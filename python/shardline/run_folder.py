@@ -8,11 +8,11 @@ from typing import Any, Literal
 from shardline import _engine
 from shardline.errors import ShardlineError
 from shardline.storage.folders import Folder, open_folder
-from shardline.storage.outage import Outage
 
 Item = Literal[
     "dataset",
     "staging",
+    "pipeline",
     "cloud_job",
     "progress",
     "failure",
@@ -44,7 +44,7 @@ def name_of(item: Item) -> str:
 
 class RunFolder:
     def __init__(self, location: str, outage: float = 120) -> None:
-        self.root = open_folder(location, Outage(outage))
+        self.root = open_folder(location, outage)
         self._outage = outage
 
     def __str__(self) -> str:
@@ -55,16 +55,13 @@ class RunFolder:
 
     def folder(self, item: Item) -> Folder:
         moved = os.environ.get(_MOVED_BY_VERTEX.get(item, ""))
-        return open_folder(moved, Outage(self._outage)) if moved else self.root / name_of(item)
+        return open_folder(moved, self._outage) if moved else self.root / name_of(item)
 
     def has(self, item: Item) -> bool:
         return self.folder(item).has(GRAPH) if item == "model" else self.root.has(name_of(item))
 
     def read_text(self, item: Item) -> str | None:
-        if not self.has(item):
-            return None
-        with self.root.read(name_of(item)) as path:
-            return path.read_text(encoding="utf-8", errors="replace")
+        return self.root.read_text(name_of(item))
 
     def read_json(self, item: Item) -> Any:
         """None if it is not there."""

@@ -12,7 +12,6 @@ from shardline.training.optimization.objective import Objective
 from shardline.training.optimization.optimizer import Optimizer
 from shardline.training.plan import Plan
 from shardline.training.run.learner import Learner
-from trainer import planned
 
 Batch = namedtuple("Batch", "images labels mask ids")
 BATCH_SIZE = 8

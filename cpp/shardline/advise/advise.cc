@@ -44,7 +44,7 @@ std::vector<Estimate> Those(const std::vector<Estimate>& estimates, Keep keep) {
 }
 
 std::vector<Estimate> ThoseAble(const std::vector<Estimate>& estimates, const Workload& workload) {
-  const bool preset = IsPreset(workload.model);
+  const bool preset = KindOfModel(workload.model) == ModelKind::kPreset;
   return Those(estimates, [&](const Estimate& e) {
     // TensorFlow's TPU build has no KerasHub.
     const bool on_jax = !workload.tensorflow_only && (e.machine.pod || !e.machine.runs_tensorflow);
@@ -145,7 +145,7 @@ void AddCaveats(const Catalogue& catalogue, const Workload& workload,
     advice.reasons.push_back(text);
   }
   if (!machine.price_listed) advice.reasons.emplace_back("Its price is derived, not listed.");
-  if (IsPreset(workload.model)) {
+  if (KindOfModel(workload.model) == ModelKind::kPreset) {
     advice.reasons.emplace_back(
         "Single TPUs before v6e were passed over: there a preset needs --backend jax.");
   }

@@ -1,6 +1,7 @@
 #include "shardline/advise/names.h"
 
 #include <algorithm>
+#include <array>
 
 #include "shardline/advise/hardware/catalogue.h"
 #include "shardline/base/json/json.h"
@@ -19,14 +20,17 @@ std::vector<std::string> BuiltInModels() {
 
 }  // namespace
 
-bool IsOwnModel(std::string_view model) {
-  return model.find(':') != std::string_view::npos && model.find('/') == std::string_view::npos;
+ModelKind KindOfModel(std::string_view model) {
+  if (model == "small" || model == "resnet50_v1.5") return ModelKind::kBuiltIn;
+  const auto count = [&](char c) { return std::ranges::count(model, c); };
+  if (count('/') > 0) return ModelKind::kPreset;
+  if (count(':') == 1 && !model.starts_with(':')) return ModelKind::kFunction;
+  return count('_') > 0 ? ModelKind::kPreset : ModelKind::kApplication;
 }
 
-bool IsPreset(std::string_view model) {
-  if (model.find("://") != std::string_view::npos) return true;
-  return model.find('_') != std::string_view::npos && !IsOwnModel(model) &&
-         model != "resnet50_v1.5";
+std::string_view NameOf(ModelKind kind) {
+  constexpr std::array kNames = {"built_in", "function", "preset", "application"};
+  return kNames.at(static_cast<std::size_t>(kind));
 }
 
 std::optional<std::string> IntendedModel(std::string_view model) {

@@ -94,12 +94,12 @@ bool WantsJson(const Json& arguments) {
 }
 
 Outcome Run(const CommandInfo& command, const Json& arguments, storage::Storage& storage,
-            Progress& progress) {
+            Progress& progress, const Json& facts) {
   const std::unique_ptr<Command> made = command.make();
   made->options().Read(arguments, command.name);
   const Json typed = TypedBySource(command.name, made->options());
   try {
-    return made->Run({storage, progress, WantsJson(arguments), typed});
+    return made->Run({storage, progress, WantsJson(arguments), typed, arguments, facts});
   } catch (const Error& error) {
     Suggestions suggestions = error.suggestions();
     if (suggestions.empty()) throw;

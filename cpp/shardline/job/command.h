@@ -22,6 +22,8 @@ struct Context {
   Progress& progress;
   bool json = false;  // The result is wanted as JSON, not as text.
   Json typed = {};    // See TypedCommand.
+  Json arguments = {};
+  Json facts = {};  // What Python has found out, once a cloud command has asked it to.
 };
 
 struct Outcome {
@@ -96,7 +98,7 @@ bool WantsJson(const Json& arguments);
 
 // `arguments` has the options by key, and has been through WithConfig. Throws Error.
 Outcome Run(const CommandInfo& command, const Json& arguments, storage::Storage& storage,
-            Progress& progress);
+            Progress& progress, const Json& facts = {});
 
 // Every command's options and the trainer's, for scripts/support/generate_options.py.
 Json Declarations();

@@ -1,3 +1,4 @@
+#include "shardline/advise/names.h"
 #include "shardline/job/cloud/training_plan.h"
 #include "shardline/job/config.h"
 #include "shardline/run/folder.h"
@@ -18,6 +19,13 @@ class Jobs : public testing::Test {
     return job::Run(command, WithConfig(*storage_, command, arguments), *storage_, progress_);
   }
 
+  // As Python calls a cloud command back.
+  Json Planned(std::string_view name, const Json& arguments) {
+    const Json facts = {{"quota", Json::object()}, {"has_tensorflow_for_tpus", true}};
+    const Json job = *Do(name, arguments).job;
+    return job::Run(*FindCommand(name), job.at("arguments"), *storage_, progress_, facts).json;
+  }
+
   void Put(const std::string& path, std::string_view bytes) {
     storage::WriteObject(*storage_, path, bytes);
   }
@@ -31,7 +39,7 @@ class Jobs : public testing::Test {
     arguments.update({{"source", "gs://b/raw"}, {"output", "gs://b/out"}, {"resize", "keep"}});
     if (!cloud) return Do("run", arguments).job->at("request").at("output");
     arguments.update({{"project", "p"}, {"region", "us-central1"}, {"accelerator", "cpu"}});
-    return Do("run", arguments).job->at("train").at("output");
+    return Planned("run", arguments).at("train").at("output");
   }
 
   TrainingPlan Plan(const std::string& accelerator, run::Request train = {}) {
@@ -39,7 +47,7 @@ class Jobs : public testing::Test {
     train.output = "gs://b/out";
     const advise::Workload images = {.images = 1'000'000, .image_width = 341, .image_height = 256};
     return PlanTraining(*storage_, advise::LoadCatalogue(""), train,
-                        {.place = {"p", "us-central1"}, .accelerator = accelerator}, images);
+                        {.place = {"p", "us-central1"}, .accelerator = accelerator}, images, {});
   }
 
   std::unique_ptr<storage::Storage> storage_ = storage::OpenMemory();
@@ -103,7 +111,7 @@ TEST_F(Jobs, OnlyANewDatasetIsRecodedUnasked) {
     arguments.update({{"source", "gs://b/raw"}, {"output", "gs://b/out"}, {"resize", "keep"}});
     Json cloud = {{"project", "p"}, {"region", "us-central1"}, {"accelerator", "cpu"}};
     cloud.update(arguments);
-    EXPECT_EQ(Do("run", cloud).job->at("run").at("options").contains("progressive"), recodes);
+    EXPECT_EQ(Planned("run", cloud).at("run").at("options").contains("progressive"), recodes);
     EXPECT_EQ(RunsIn(false, arguments), folder.Path());
     EXPECT_EQ(folder.SavedPlan(*storage_)->options.progressive == pack::Progressive::kBaseline,
               recodes);
@@ -152,8 +160,6 @@ TEST_F(Jobs, ADeepAuditFindsTheFeaturesOfItsRun) {
 }
 
 TEST_F(Jobs, ACloudPlanFitsTheBatchAndTheDeviceToItsMachine) {
-  // This machine's Python would have a say in a TPU's back end.
-  setenv("SHARDLINE_PYTHON", "/nonexistent", 1);  // NOLINT(concurrency-mt-unsafe)
   const TrainingPlan gpus = Plan("v100:8");
   EXPECT_EQ(gpus.train.options.batch_size, 8 * 32);
   EXPECT_EQ(gpus.train.runtime.device, "gpu");
@@ -179,6 +185,40 @@ TEST_F(Jobs, ACloudPlanFitsTheBatchAndTheDeviceToItsMachine) {
   EXPECT_FALSE(chosen.reasons.empty());
 }
 
+// The source does not exist, so a listing would fail in another way.
+TEST_F(Jobs, ACloudRunIsCheckedAndAsksForItsFactsBeforeAnyListing) {
+  const auto ask = [&](Json arguments) {
+    arguments.update({{"source", "gs://b/raw"},
+                      {"output", "gs://b/out"},
+                      {"project", "p"},
+                      {"region", "us-central1"}});
+    return *Do("run", arguments).job;
+  };
+  EXPECT_FALSE(ask({{"mixup", 1}}).at("metrics").empty());  // A GPU may be chosen, and take steps.
+  EXPECT_TRUE(ask({{"accelerator", "t4"}}).at("metrics").empty());
+  const auto refuses = [&](const Json& arguments, const char* words) {
+    EXPECT_THAT([&] { ask(arguments); }, Fails(ErrorKind::kUsage, words));
+  };
+  refuses({{"workers", 2}}, "needs a named --accelerator");
+  refuses({{"model", "nets:build"}}, "is unknown");
+  refuses({{"accelerator", "v100:8"}, {"batch_size", 100}}, "Try 104");
+  refuses({{"accelerator", "tpu-v2:32"}, {"spot", true}}, "--spot");
+}
+
+TEST(Models, TheSpellingOfANameGivesItsKind) {
+  for (const auto& [model, kind] : {std::pair("small", "built_in"),
+                                    {"resnet50_v1.5", "built_in"},
+                                    {"ResNet50", "application"},
+                                    {"a:b:c", "application"},
+                                    {"my_nets.wide:build", "function"},
+                                    {"__main__:<lambda>(...)", "function"},
+                                    {"resnet_18_imagenet", "preset"},
+                                    {"hf://timm/resnet18.a1_in1k", "preset"},
+                                    {"./presets/a:b", "preset"}}) {
+    EXPECT_EQ(advise::NameOf(advise::KindOfModel(model)), kind) << model;
+  }
+}
+
 TEST_F(Jobs, ArgumentsWinOverAConfigFileAndListsAddUp) {
   Put("/c.toml", R"(
     format = "png"  # submit has no such flag
@@ -191,18 +231,17 @@ TEST_F(Jobs, ArgumentsWinOverAConfigFileAndListsAddUp) {
     accelerator = "cpu"
     label = { team = "maps" }
   )");
-  const Json job = *Do("submit", {{"dataset", "gs://b/ds"},
-                                  {"output", "gs://b/out"},
-                                  {"config", "/c.toml"},
-                                  {"project", "p"},
-                                  {"region", "us-central1"},
-                                  {"dry_run", true},
-                                  {"size", "48"},
-                                  {"label", Json::array({"a=b"})}})
-                        .job;
+  const Json job = Planned("submit", {{"dataset", "gs://b/ds"},
+                                      {"output", "gs://b/out"},
+                                      {"config", "/c.toml"},
+                                      {"project", "p"},
+                                      {"region", "us-central1"},
+                                      {"dry_run", true},
+                                      {"size", "48"},
+                                      {"label", Json::array({"a=b"})}});
   const Json& options = job.at("train").at("options");
   EXPECT_EQ(Json({options["epochs"], options["size"], options["flip"]}), Json({3, 48, false}));
-  EXPECT_EQ(job.at("cloud").at("labels"), Json({{"team", "maps"}, {"a", "b"}}));
+  EXPECT_EQ(job.at("vertex").at("label"), Json({{"team", "maps"}, {"a", "b"}}));
 }
 
 TEST_F(Jobs, AHugeConfigFileIsRefusedUnread) {

@@ -27,6 +27,7 @@ constexpr std::array<Entry, static_cast<std::size_t>(Item::kServing) + 1> kEntri
     {"dataset", "dataset"},
     {"kept_options", "kept-options.json"},
     {"staging", "staging"},
+    {"pipeline", "pipeline"},
     {"cloud_job", "vertex-job.txt"},
     {"progress", "progress.txt"},
     {"failure", "failure.txt"},

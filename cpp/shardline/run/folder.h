@@ -19,7 +19,8 @@ namespace shardline::run {
 enum class Item : std::uint8_t {
   kDataset,
   kKeptOptions,
-  kStaging,  // This and the next three are for a job on Vertex AI.
+  kStaging,  // This and the next four are for Vertex AI.
+  kPipeline,
   kCloudJob,
   kProgress,
   kFailure,

@@ -123,7 +123,7 @@ Choice ChooseModel(TrainOptions given, const Facts& facts) {
 
 Choice BegunChoice(TrainOptions given, const Json& begun) {
   given.model = UnescapeBytes(begun.at("model").get<std::string>());
-  if (advise::IsOwnModel(given.model)) {
+  if (advise::KindOfModel(given.model) == advise::ModelKind::kFunction) {
     throw Error(ErrorKind::kUsage,
                 "the run in this OUTPUT was built by the function {0}, which is run only if you "
                 "name it. If you trust it, add --model {0}",

@@ -192,11 +192,15 @@ Plan MakePlan(storage::Storage& storage, const Request& request, const Facts& fa
   if (request.options.batch_size == 0) {
     batch_size = DefaultBatchSize(storage, request, facts, batch_size);
   }
-  if (const int spare = batch_size % facts.devices; spare != 0) {
-    throw Error(ErrorKind::kUsage, "--batch-size {} cannot be divided among {} devices. Try {}",
-                batch_size, facts.devices, batch_size + facts.devices - spare);
-  }
+  RequireDivisibleBatch(batch_size, facts.devices);
   return plan;
+}
+
+void RequireDivisibleBatch(int batch_size, int devices) {
+  if (const int spare = batch_size % devices; spare != 0) {
+    throw Error(ErrorKind::kUsage, "--batch-size {} cannot be divided among {} devices. Try {}",
+                batch_size, devices, batch_size + devices - spare);
+  }
 }
 
 void RefuseNativeOnlyOptions(const TrainOptions& options, std::string_view who) {

@@ -49,6 +49,9 @@ Plan MakePlan(storage::Storage& storage, const Request& request, const Facts& fa
 // Fills in what `options` leaves open, from the recipe of that name or else the model's own.
 TrainOptions WithRecipe(TrainOptions options, std::string_view recipe);
 
+// Throws kUsage unless each device gets the same share.
+void RequireDivisibleBatch(int batch_size, int devices);
+
 // Throws kUsage for what only the native loader does. `who` reads with the tf engine.
 void RefuseNativeOnlyOptions(const TrainOptions& options, std::string_view who);
 

@@ -1,6 +1,12 @@
 """Runs a pipeline for `pack` or `predict`, and explains its failure."""
 
+import contextlib
+import os
+import queue
 import re
+import signal
+import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +17,6 @@ from shardline._base.console import say
 from shardline._base.escapes import unescape
 from shardline._base.waiting import Detail, waiting
 from shardline.beam.logs import first_cause, stderr_to
-from shardline.beam.watchdog import run_watched
 from shardline.beam.wheel import ship
 from shardline.cloud.dataflow import with_remedy
 from shardline.errors import ShardlineError, UsageError, last_line
@@ -43,7 +48,7 @@ def run_to_end(pipeline: beam.Pipeline, log: Path, work: str, detail: Detail) ->
     say(f"{work} on Beam's {runner}")
     with waiting(work, detail), stderr_to(log):
         if runner == "FnApiRunner":
-            run_watched(pipeline.run)
+            _run_watched(pipeline.run)
         else:
             pipeline.run().wait_until_finish()
 
@@ -54,3 +59,41 @@ def explain(crash: Exception, log: Path) -> ShardlineError:
         return ShardlineError(f"{ours[-1].partition(' [while running')[0]}. {_RESUME}")
     cause = with_remedy(first_cause(log) or last_line(crash))
     return ShardlineError(f"the pipeline failed: {cause}. See {log}. {_RESUME}")
+
+
+def _run_watched(run: Callable[[], object]) -> None:
+    """If a worker dies, which FnApiRunner would wait on for ever, or on Ctrl-C, stops them all."""
+    ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+
+    def on_thread_failure(failure: threading.ExceptHookArgs) -> None:
+        usual_hook(failure)
+        if failure.thread and failure.thread.name == "run_worker":  # It waits on the process.
+            ended.put(ChildProcessError("a worker process died, perhaps for lack of memory"))
+
+    def run_and_tell() -> None:
+        try:
+            run()
+        except BaseException as error:
+            ended.put(error)
+        else:
+            ended.put(None)
+
+    usual_hook, threading.excepthook = threading.excepthook, on_thread_failure
+    # Beam's threads inherit `daemon`, so those that are stuck do not hold up the exit.
+    threading.Thread(target=run_and_tell, daemon=True).start()
+    try:
+        if error := ended.get():
+            raise error
+    except (ChildProcessError, KeyboardInterrupt):
+        _kill_descendants(os.getpid())
+        raise
+    finally:
+        threading.excepthook = usual_hook
+
+
+def _kill_descendants(parent: int) -> None:
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with contextlib.suppress(OSError):
+            if b"\nPPid:\t%d\n" % parent in status.read_bytes():
+                _kill_descendants(int(status.parent.name))
+                os.kill(int(status.parent.name), signal.SIGKILL)

@@ -1,7 +1,6 @@
-"""Google's own storage client, with the settings that the engine takes from the environment."""
+"""The settings for Cloud Storage that the engine takes from the environment."""
 
 import os
-from typing import Any
 
 PAYER = "SHARDLINE_BILLING_PROJECT"
 SETTINGS = (
@@ -24,12 +23,3 @@ def bucket_of(path: str) -> str:
 def private_endpoint() -> str | None:
     host = os.environ.get("SHARDLINE_GCS_ENDPOINT", "").removeprefix("https://").rstrip("/")
     return f"https://{host}" if host and not os.environ.get("STORAGE_EMULATOR_HOST") else None
-
-
-def open_bucket(name: str) -> Any:
-    import google.cloud.storage
-
-    client = google.cloud.storage.Client(
-        project=None, client_options={"api_endpoint": private_endpoint()}
-    )
-    return client.bucket(name, user_project=os.environ.get(PAYER) or None)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from google.auth.transport.requests import AuthorizedSession
 from shardline.errors import ShardlineError
 
 TIMEOUT = 60
+LONGEST_OUTAGE = 900  # Seconds, while following a job.
 STAND_IN = "SHARDLINE_VERTEX_ENDPOINT"  # One server, in place of every API but storage's objects.
 # After one of these, a request may or may not have been carried out.
 UNCERTAIN = (exceptions.ServerError, OSError)
@@ -26,6 +28,15 @@ def reading(patience: float = 30) -> dict[str, Any]:
     """Arguments for a call that is safe to repeat, for up to `patience` seconds."""
     passing = retry.if_exception_type(*UNCERTAIN, exceptions.TooManyRequests, TransportError)
     return {"retry": retry.Retry(passing, 0.2, 30, timeout=patience), "timeout": TIMEOUT}
+
+
+def polls() -> Iterator[None]:
+    """Endless. Quick at first, when a job is most likely to be refused, then twice a minute."""
+    pause = 0.1
+    while True:
+        yield
+        time.sleep(pause)
+        pause = min(pause * 1.2, 30)
 
 
 def connect(client_type: Any, host: str) -> Any:

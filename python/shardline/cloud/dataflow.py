@@ -1,18 +1,18 @@
 """Finds, follows and cancels the Dataflow job that writes to a folder."""
 
-import contextlib
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from google.api_core import exceptions
 from google.cloud.dataflow_v1beta3 import JobsV1Beta3Client, MessagesV1Beta3Client
 
 from shardline._base.console import say
 from shardline._base.waiting import Detail, waiting
-from shardline.cloud.buckets import bucket_of, open_bucket
-from shardline.cloud.connection import connect, explained, reading
-from shardline.cloud.jobs import LONGEST_OUTAGE, digest, polls
+from shardline.cloud import digest
+from shardline.cloud.buckets import bucket_of
+from shardline.cloud.connection import LONGEST_OUTAGE, connect, explained, polls, reading
+from shardline.errors import ShardlineError, UnavailableError
+from shardline.storage.folders import Folder, open_folder
 
 TEMP_FOLDER = ".shardline-temp"
 WAITING = "Waiting for Dataflow"
@@ -74,14 +74,16 @@ class DataflowJobs:
     @classmethod
     def recorded(cls, folder: str, name: str) -> "DataflowJobs | None":
         """Those of the project and region where this job was last started."""
-        absent = contextlib.suppress(exceptions.NotFound, exceptions.Forbidden)
-        with explained(f"look for a Dataflow job in {folder}"), absent:
-            return cls(*_record(folder, name).download_as_text().split())
-        return None
+        try:
+            place = _records(folder).read_text(name)
+        except UnavailableError:
+            raise
+        except ShardlineError:  # Someone may have a role on their own folder alone.
+            return None
+        return cls(*place.split()) if place else None
 
     def record(self, folder: str, name: str) -> None:
-        with explained(f"note the Dataflow job in gs://{bucket_of(folder)}"):
-            _record(folder, name).upload_from_string(f"{self._project} {self._region}\n")
+        _records(folder).write_text(name, f"{self._project} {self._region}\n")
 
     def active(self, name: str) -> DataflowJob | None:
         return self._newest(name, filter="ACTIVE")
@@ -138,5 +140,5 @@ class DataflowJobs:
         return DataflowJob(job.name, self._project, self._region, job.id, state)
 
 
-def _record(folder: str, name: str) -> Any:
-    return open_bucket(bucket_of(folder)).blob(f"{TEMP_FOLDER}/jobs/{name}")
+def _records(folder: str) -> Folder:
+    return open_folder(f"gs://{bucket_of(folder)}/{TEMP_FOLDER}/jobs")

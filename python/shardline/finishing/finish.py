@@ -16,7 +16,6 @@ from shardline.finishing import comparison
 from shardline.finishing.result import Scores, result_of
 from shardline.run_folder import RunFolder
 from shardline.storage.folders import open_folder
-from shardline.storage.outage import Outage
 from shardline.training.checkpoints import Checkpoint, Checkpoints
 from shardline.training.plan import Plan
 from shardline.training.run.assembly import Model, build_model
@@ -75,5 +74,5 @@ def _export(
     # The run's own comes last, since it is the sign that this is done.
     copy = os.environ.get("AIP_MODEL_DIR", "").rstrip("/")
     places = dict.fromkeys(filter(None, (copy, folder.path("model"))))
-    folders = [open_folder(place, Outage(plan.runtime.outage)) for place in places]
+    folders = [open_folder(place, plan.runtime.outage) for place in places]
     saved_model.export(model.classifier, weights, card, folders)

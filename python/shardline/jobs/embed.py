@@ -58,9 +58,9 @@ def run(job: JsonObject) -> Result:
 
 def dataset_and_folder(job: JsonObject) -> tuple[Dataset, Folder]:
     request = job["request"]
-    outage = Runtime(**request["runtime"]).outage
+    outage = request["runtime"]["outage"]
     dataset = shardline.open(unescape(request["dataset"]), outage=outage)
-    return dataset, open_folder(unescape(request["output"]), Outage(outage))
+    return dataset, open_folder(unescape(request["output"]), outage)
 
 
 def extract(

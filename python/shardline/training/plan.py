@@ -45,7 +45,7 @@ class Plan:
 
 def make_plan(request: JsonObject, **facts: object) -> JsonObject:
     """A fact that is left out is that of one CPU, and of photos."""
-    outage = Runtime(**request["runtime"]).outage
+    outage = request["runtime"]["outage"]
     return dict(json.loads(_engine.native().plan(json.dumps(request), json.dumps(facts), outage)))
 
 

@@ -1,4 +1,4 @@
 """Training on Vertex AI. Needs the `vertex` extra, except for a dry run and on a replica.
 
-The commands use launch/, which uses spec/, which uses only request.py and files.py.
+The commands use launch/, which uses spec/, which uses only plan.py.
 """

@@ -9,47 +9,48 @@ from shardline._base.console import printable, say
 from shardline._base.escapes import escape, unescape
 from shardline.errors import ShardlineError
 from shardline.job import Result
-from shardline.vertex.launch.launcher import Launcher
-from shardline.vertex.request import Request
+from shardline.run_folder import RunFolder
+from shardline.vertex.plan import VertexPlan
 from shardline.vertex.spec import job_spec
+from shardline.vertex.submit import Launcher
 
 if TYPE_CHECKING:
     from shardline.cloud.preflight import Preflight
 
 
 def run(description: dict[str, Any]) -> Result:
-    launcher, flow = Launcher(description), description["run"]
-    request = launcher.request
-    packing = _Packing(request, flow, description.get("standalone", False))
-    facts = {"run": flow["number"], "output": request.train["output"]}
+    launcher = Launcher(description)
+    plan, flow = launcher.plan, launcher.plan.json["run"]
+    packing = _Packing(plan, flow, description.get("standalone", False))
+    report = {"run": flow["number"], "output": plan.train["output"]}
     source, *apart = (flow["options"][key] for key in ("source", "validation", "test"))
     sources = map(unescape, [*(source if isinstance(source, list) else [source]), *apart])
     buckets = [path for path in sources if path.startswith("gs://")]
     classes = len(flow["listing"]["classes"])
-    if request.cloud.dry_run:
+    if plan.vertex.dry_run:
         launcher.check(buckets, classes, packing.add_needs)
-        planned = launcher.dry_run() | facts | {"pack": flow["listing"]}
-        return Result(planned, launcher.description["plan"])
+        planned = launcher.dry_run() | report | {"pack": flow["listing"]}
+        return Result(planned, plan.json["summary"])
 
     submission, existing = launcher.submission, None
     with launcher.problems.deferring_refusal():
         if flow["previous"]:
             submission.require_idle(unescape(flow["previous"]))
-            packing.require_idle(unescape(flow["previous"]) + "/dataset")
+            packing.require_idle(RunFolder(unescape(flow["previous"])).path("dataset"))
         if flow["packed"]:
             existing = submission.existing()
         else:
-            submission.require_idle(request.output)
+            submission.require_idle(plan.output)
     if not existing:
         launcher.check(buckets, classes, packing.add_needs)
         if not flow["yes"]:
             _ask()
         if not flow["packed"]:
-            facts["pack"] = packing.finish()
+            report["pack"] = packing.finish()
     if flow["stage"] == "pack":
-        return Result(facts, f"Dataset: {printable(request.dataset)}\n")
+        return Result(report, f"Dataset: {printable(plan.dataset)}\n")
     result = submission.finish(existing, unescape(flow["root"]))
-    return Result(result.json | facts, result.text)
+    return Result(result.json | report, result.text)
 
 
 def _ask() -> None:
@@ -63,14 +64,14 @@ def _ask() -> None:
 
 
 class _Packing:
-    def __init__(self, request: Request, flow: dict[str, Any], standalone: bool) -> None:
+    def __init__(self, plan: VertexPlan, flow: dict[str, Any], standalone: bool) -> None:
         self._run_job = job.run if standalone else job.run_in_subprocess
-        self._request = request
+        self._plan = plan
         self._options = flow["options"]
         self._beam_job = flow["beam_job"]  # None packs in this process.
         self._beam = self._beam_job["beam"] if self._beam_job else {}
         self._on_dataflow = self._beam.get("runner") == "dataflow" and not flow["packed"]
-        spec = job_spec.read(request.cloud.job_spec) if request.cloud.job_spec else {}
+        spec = job_spec.read(plan.vertex.job_spec) if plan.vertex.job_spec else {}
         if self._on_dataflow and (key := spec.get("encryptionSpec", {}).get("kmsKeyName")):
             self._beam["flags"].insert(0, f"--dataflow_kms_key={key}")
 
@@ -82,7 +83,7 @@ class _Packing:
 
         with preflight.problems.catching():
             options = pipeline_options(self._beam, self._options)
-            launch = Launch(options, self._beam, self._request.dataset)
+            launch = Launch(options, self._beam, self._plan.dataset)
             launch.add_needs(preflight, places_read_by(self._options))
 
     def require_idle(self, dataset: str) -> None:
@@ -90,8 +91,8 @@ class _Packing:
             return
         from shardline.cloud.dataflow import DataflowJobs, job_name
 
-        cloud = self._request.cloud
-        if active := DataflowJobs(cloud.project, cloud.region).active(job_name(dataset)):
+        vertex = self._plan.vertex
+        if active := DataflowJobs(vertex.project, vertex.region).active(job_name(dataset)):
             raise ShardlineError(
                 f"the Dataflow job {active.id} is still packing {dataset}, from before the source "
                 "or the options changed. Wait for it, or stop it with `shardline cancel`, and then "

@@ -8,8 +8,9 @@ from shardline._base.console import printable
 from shardline._base.escapes import unescape
 from shardline.errors import UsageError
 from shardline.job import Result
+from shardline.run_folder import RunFolder
 from shardline.storage.folders import open_file
-from shardline.vertex.request import Request
+from shardline.vertex.plan import Model, VertexOptions
 from shardline.vertex.spec.container import BASE_IMAGE, pins, start_up, variables
 from shardline.vertex.spec.staging import CODE, JOB_SPEC, REQUIREMENTS, Staging
 
@@ -19,11 +20,11 @@ _STAGES = {"pack": [], "train": ["pack"]}  # Each with those that it follows.
 
 
 def run(description: dict[str, Any]) -> Result:
-    request = Request.from_description(description)
-    image = description.get("image", "")
-    staging = Staging(request, for_pipeline=True, has_shardline=bool(image))
+    vertex, image = VertexOptions(**description["vertex"]), description["image"]
+    output = RunFolder(unescape(description["output"]))
+    staging = Staging(vertex, Model(description["model"]), output, image)
     arguments = [unescape(argument) for argument in description["arguments"]]
-    definition = _definition(request, staging.folder, arguments, image)
+    definition = _definition(vertex, output, staging.folder, arguments, image)
     content = json.dumps(definition, indent=2) + "\n"  # It is YAML too.
     if _PASSWORD.search(content):
         raise UsageError(
@@ -36,7 +37,7 @@ def run(description: dict[str, Any]) -> Result:
     folder.require_ours(name, f'"name": "{_NAME}"'.encode())
     folder.write_text(name, content)
     text = f"Wrote {printable(path)}. No job was started.\n"
-    if request.cloud.dry_run:
+    if vertex.dry_run:
         text += "Its steps install a wheel, which a dry run does not stage.\n"
     else:
         staging.upload()
@@ -46,15 +47,15 @@ def run(description: dict[str, Any]) -> Result:
 
 
 def _definition(
-    request: Request, staging: str | None, arguments: list[str], image: str
+    vertex: VertexOptions, output: RunFolder, staging: str | None, arguments: list[str], image: str
 ) -> dict[str, Any]:
     install, own = pins("pipeline"), []
-    if request.cloud.package:  # The step builds the model once, as any run does.
+    if vertex.package:  # The step builds the model once, as any run does.
         install += pins("common", "cpu")
         own += [f"--package={CODE}", "--package-data=*"]  # It holds only what was chosen.
-    if request.cloud.job_spec:
+    if vertex.job_spec:
         own.append(f"--job-spec={JOB_SPEC}")
-    if request.cloud.requirements:
+    if vertex.requirements:
         own.append(f"--requirements={REQUIREMENTS}")
 
     def executor(stage: str) -> dict[str, Any]:
@@ -63,7 +64,7 @@ def _definition(
             "image": image or BASE_IMAGE,
             "command": start_up([] if image else install, staging, run),
         }
-        if environment := variables(request):
+        if environment := variables(vertex):
             container["env"] = [{"name": n, "value": v} for n, v in environment.items()]
         return {"container": container}
 
@@ -81,7 +82,7 @@ def _definition(
         "schemaVersion": "2.1.0",
         "sdkVersion": "kfp-2.0.0",
         "pipelineInfo": {"name": _NAME},
-        "defaultPipelineRoot": f"{request.output}/pipeline",
+        "defaultPipelineRoot": output.path("pipeline"),
         "components": {f"comp-{stage}": {"executorLabel": f"exec-{stage}"} for stage in _STAGES},
         "deploymentSpec": {"executors": {f"exec-{stage}": executor(stage) for stage in _STAGES}},
         "root": {"dag": {"tasks": tasks}},

@@ -13,10 +13,10 @@ from shardline._base.escapes import unescape
 from shardline.errors import ShardlineError, UnavailableError, first_line
 from shardline.job import Result
 from shardline.jobs import train
+from shardline.run_folder import RunFolder
 from shardline.storage.folders import open_folder
 from shardline.training import startup
-from shardline.vertex.files import COMPLETE, FAILURE_FILE
-from shardline.vertex.launch.jobs import read_text
+from shardline.vertex.plan import COMPLETE
 from shardline.vertex.relay import relaying_progress
 from shardline.vertex.stall import failing_when_stalled
 
@@ -49,10 +49,10 @@ def _report(output: str, cause: str) -> None:
     The first replica to fail knows the cause, unless the job went on after that failure.
     """
     with contextlib.suppress(ShardlineError):
-        folder = open_folder(output)
-        earlier = read_text(folder, FAILURE_FILE)
+        folder = RunFolder(output)
+        earlier = folder.read_text("failure")
         if earlier is None or (earlier.endswith(_RETRIED) and not cause.endswith(_RETRIED)):
-            folder.write_text(FAILURE_FILE, printable(cause))
+            folder.write_text("failure", printable(cause))
 
 
 @contextlib.contextmanager

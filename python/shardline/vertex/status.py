@@ -8,12 +8,10 @@ from shardline._base.escapes import escape, unescape
 from shardline.cloud.dataflow import DataflowJob, DataflowJobs, job_name
 from shardline.errors import ShardlineError, UsageError
 from shardline.job import Result
-from shardline.storage.folders import open_folder
-from shardline.vertex.files import JOB_FILE
-from shardline.vertex.launch.jobs import JOB_NAME, Job, read_text
-from shardline.vertex.launch.service import JobService
+from shardline.run_folder import RunFolder
+from shardline.vertex.launch.service import JOB_NAME, VertexJob, VertexJobs
 
-_Job = TypeVar("_Job", Job, DataflowJob)
+_Job = TypeVar("_Job", VertexJob, DataflowJob)
 
 
 class _Service(Protocol[_Job]):
@@ -44,7 +42,7 @@ def run(description: dict[str, Any]) -> Result:
 
 
 def _of_training(name: str, description: dict[str, Any]) -> Result:
-    service = JobService.of(name)
+    service = VertexJobs.of(name)
     job, has_failed = _act(service, service.get(name), description)
     text = _as_text(job.name, job, job.output)
     if job.is_waiting and description["command"] != "cancel":
@@ -70,7 +68,7 @@ def _act(service: _Service[_Job], job: _Job, description: dict[str, Any]) -> tup
     return job, job.ended and not job.succeeded and not cancels
 
 
-def _as_text(title: str, job: Job | DataflowJob, output: str) -> str:
+def _as_text(title: str, job: VertexJob | DataflowJob, output: str) -> str:
     return f"{title}: {job.state}\nOutput: {printable(output)}\nConsole: {job.console}\n"
 
 
@@ -83,10 +81,10 @@ def _result(facts: dict[str, Any], text: str, failure: str) -> Result:
 def _training_job(output: str, description: dict[str, Any]) -> str:
     # Its launcher may have been killed before recording it.
     if parent := description.get("parent"):
-        jobs = JobService.of(parent).jobs_writing_to(output)
+        jobs = VertexJobs.of(parent).jobs_writing_to(output)
         if job := next((job for job in jobs if not job.ended), jobs[0] if jobs else None):
             return job.name
-    return (read_text(open_folder(output), JOB_FILE) or "").strip()
+    return (RunFolder(output).read_text("cloud_job") or "").strip()
 
 
 def _dataflow_jobs(description: dict[str, Any]) -> list[tuple[str, DataflowJob]]:

@@ -1,30 +1,102 @@
-"""`shardline submit`."""
+"""`shardline submit`, and what `run` too does before it spends: plan, check and show the plan."""
 
+import functools
 import json
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import shardline
+from shardline import _engine
+from shardline._base.console import say
+from shardline.cloud.problems import Problems
+from shardline.errors import missing_package
 from shardline.job import Result
-from shardline.vertex.launch.launcher import Launcher, connect, show_plan
+from shardline.vertex.launch import checks
+from shardline.vertex.plan import VertexOptions, VertexPlan
+from shardline.vertex.spec import container
+from shardline.vertex.spec.custom_job import custom_job
+from shardline.vertex.spec.staging import Staging
 
-__all__ = ["connect", "dry_run", "run", "show_plan"]
+if TYPE_CHECKING:
+    from shardline.cloud.preflight import Preflight
+    from shardline.vertex.launch.submission import Submission
 
 
 def run(description: dict[str, Any]) -> Result:
-    if description["cloud"]["dry_run"]:
-        result = dry_run(description)
+    launcher, existing = Launcher(description), None
+    plan = launcher.plan
+    if plan.vertex.dry_run:
+        launcher.check([plan.dataset], classes=2)
+        result = launcher.dry_run()
         return Result(result, json.dumps(result["job"], indent=2) + "\n")
 
-    launcher, existing = Launcher(description), None
-    request = launcher.request
     with launcher.problems.deferring_refusal():
         existing = launcher.submission.existing()
     if not existing:
-        launcher.check([request.dataset], len(shardline.open(request.dataset).classes))
-    return launcher.submission.finish(existing, request.output)
+        launcher.check([plan.dataset], len(shardline.open(plan.dataset).classes))
+    return launcher.submission.finish(existing, plan.output)
 
 
-def dry_run(description: dict[str, Any]) -> dict[str, Any]:
-    launcher = Launcher(description)
-    launcher.check([launcher.request.dataset], classes=2)
-    return launcher.dry_run()
+def make_plan(description: dict[str, Any], quota: dict[str, int]) -> VertexPlan:
+    """Calls the command again, now with the facts that it has asked for."""
+    has_tensorflow = container.PYTHON_MINOR in container.PYTHONS["tpu"]
+    facts = json.dumps({"quota": quota, "has_tensorflow_for_tpus": has_tensorflow})
+    arguments = json.dumps(description["arguments"])
+    outcome = _engine.native().plan_in_cloud(description["command"], arguments, facts)
+    return VertexPlan(json.loads(outcome)["json"])
+
+
+class Launcher:
+    def __init__(self, description: dict[str, Any]) -> None:
+        self.problems = Problems()
+        self._preflight = self._reach(VertexOptions(**description["vertex"]))
+        quota = self._preflight.project.limits(description["metrics"]) if self._preflight else {}
+        self.plan = make_plan(description, quota)
+        self._staging = Staging(self.plan.vertex, self.plan.model, self.plan.folder)
+
+    @functools.cached_property
+    def submission(self) -> "Submission":
+        try:  # It loads the SDK, which a dry run does without.
+            from shardline.vertex.launch.submission import Submission
+        except ImportError as error:
+            raise missing_package(error, "vertex") from error
+        return Submission(self.plan, self._staging)
+
+    def check(
+        self, inputs: list[str], classes: int, more: Callable[["Preflight"], None] | None = None
+    ) -> None:
+        """Shows the plan, and raises with every problem. `inputs` are read from this machine."""
+        plan, preflight = self.plan, self._preflight
+        checks.check_here(plan, self._staging, classes, self.problems, whole=bool(preflight))
+        if preflight:
+            checks.check_project(plan, inputs, preflight)
+            if more:
+                more(preflight)
+            preflight.finish()
+        is_the_result = plan.vertex.dry_run and "run" in plan.json
+        if self.problems or not is_the_result:
+            for line in plan.json["summary"].splitlines():
+                say(line)
+        self.problems.conclude(plan.vertex.skip_checks)
+        if not plan.vertex.dry_run:
+            self.submission.probe()
+
+    def dry_run(self) -> dict[str, Any]:
+        say("Dry run: nothing was written or started")
+        vertex = self.plan.vertex
+        return {
+            "dry_run": True,
+            "checked": bool(self._preflight),
+            "parent": f"projects/{vertex.project}/locations/{vertex.region}",
+            **{key: self.plan.json[key] for key in ("machine", "estimate", "most_usd")},
+            "job": custom_job(self.plan, self._staging.folder),
+        }
+
+    def _reach(self, vertex: VertexOptions) -> "Preflight | None":
+        try:
+            from shardline.cloud.preflight import Preflight
+        except ImportError as error:
+            if vertex.dry_run:
+                return None
+            raise missing_package(error, "vertex") from error
+        return Preflight.reach(vertex.project, vertex.region, self.problems, vertex.dry_run)

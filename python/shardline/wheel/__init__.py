@@ -9,23 +9,21 @@ import shutil
 import subprocess
 import sysconfig
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from packaging import tags
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 import shardline
 from shardline._base.console import say
 from shardline._base.environment import python_command
 from shardline._base.progress import Progress
-from shardline.errors import ShardlineError
+from shardline.errors import ShardlineError, UsageError
 from shardline.wheel import licences
 
-BUILD_IN_DOCKER = (
-    "Pass as --wheel a release's, or one from `scripts/wheel --docker`. "
-    "Or pack on this machine, with --runner local"
-)
-
+_BUILD_IN_DOCKER = "Pass as --wheel a release's, or one from `scripts/wheel --docker`"
 _PACKAGE = Path(shardline.__file__).parent
 _BUNDLED = _PACKAGE.with_name("shardline.libs")  # Where auditwheel puts our libraries.
 
@@ -52,6 +50,33 @@ def for_this_process() -> Path:
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     with Progress("Making the wheel"):
         return build(Path(folder))
+
+
+def for_workers(
+    given: str | os.PathLike[str] | None, glibc_minor: int, architecture: str = "x86_64"
+) -> Path:
+    """`given`, or else this process's. Raises unless it is ours, whole, and fits those machines."""
+    wheel = Path(given or for_this_process()).absolute()
+    if not wheel.is_file():
+        raise UsageError(f"--wheel {wheel}: no such file. scripts/wheel builds one")
+    try:
+        name, version, _, offered = parse_wheel_filename(wheel.name)
+        with zipfile.ZipFile(wheel) as archive:
+            native = any(file.startswith("shardline/_native.") for file in archive.namelist())
+    except (InvalidWheelFilename, zipfile.BadZipFile, OSError) as error:
+        raise UsageError(f"{wheel} is not a wheel ({error}). scripts/wheel builds one") from error
+    if (name, str(version)) != ("shardline", shardline.__version__) or not native:
+        raise UsageError(
+            f"{wheel} is not Shardline {shardline.__version__} with its native module. "
+            "Leave out --wheel, or build one with scripts/wheel"
+        )
+    platforms = [f"manylinux_2_{n}_{architecture}" for n in range(17, glibc_minor + 1)]
+    if offered.isdisjoint(tags.cpython_tags(platforms=platforms)):
+        raise UsageError(
+            f"the workers cannot install {wheel.name}: they need a manylinux wheel for Python "
+            f"{sysconfig.get_python_version()}, {architecture} and glibc 2.{glibc_minor} "
+            f"or older. {_BUILD_IN_DOCKER}"
+        )
 
 
 def _zip_up(folder: Path, wheel_tags: list[str]) -> Path:
@@ -95,7 +120,7 @@ def _repair(wheel: Path, folder: Path) -> Path:
     )
     if repair.returncode != 0:
         cause = repair.stderr.strip().rpartition("\n")[2]
-        raise ShardlineError(f"auditwheel could not make a wheel ({cause}). {BUILD_IN_DOCKER}")
+        raise ShardlineError(f"auditwheel could not make a wheel ({cause}). {_BUILD_IN_DOCKER}")
     return next(folder.glob("*.whl"))
 
 

@@ -144,10 +144,6 @@ class CatalogueReader {
   }
 
   Assumptions ReadAssumptions(const Json& json) const {
-    // A catalogue from the first release has no figures for Spot.
-    const auto optional = [&](const char* key) {
-      return json.contains(key) ? Spread(json, key) : Exactly(1);
-    };
     return {.published_spread = Spread(json, "published_spread"),
             .unpublished_spread = Spread(json, "unpublished_spread"),
             .other_model_spread = Spread(json, "other_model_spread"),
@@ -166,8 +162,8 @@ class CatalogueReader {
             .cores_per_vcpu = Spread(json, "cores_per_vcpu"),
             .read_mb_per_second_per_vcpu = Spread(json, "read_mb_per_second_per_vcpu"),
             .read_mb_per_second_per_host = Spread(json, "read_mb_per_second_per_host"),
-            .spot_price_share = optional("spot_price_share"),
-            .spot_time_spread = optional("spot_time_spread")};
+            .spot_price_share = Spread(json, "spot_price_share"),
+            .spot_time_spread = Spread(json, "spot_time_spread")};
   }
 
   PackingRates ReadPacking(const Json& json) const {

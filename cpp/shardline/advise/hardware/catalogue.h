@@ -95,8 +95,8 @@ struct Assumptions {
   Range cores_per_vcpu;
   Range read_mb_per_second_per_vcpu;
   Range read_mb_per_second_per_host;
-  Range spot_price_share = {1, 1, 1};
-  Range spot_time_spread = {1, 1, 1};
+  Range spot_price_share;
+  Range spot_time_spread;
 };
 
 struct PackingRates {

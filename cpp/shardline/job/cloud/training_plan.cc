@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
+#include <set>
 
 #include "shardline/advise/advise.h"
 #include "shardline/run/folder.h"
-#include "shardline/storage/gcs/auth/subprocess.h"
 
 namespace shardline::job {
 namespace {
@@ -31,98 +30,100 @@ advise::Workload WithTraining(advise::Workload workload, const TrainingPlan& pla
   return workload;
 }
 
-// Sets the machine, and returns the batch size that suits it.
-int ChooseMachine(const advise::Catalogue& catalogue, advise::Workload workload,
-                  TrainingPlan& plan) {
-  if (plan.vertex.workers != 0) {
+// A Pod's hosts can run JAX from an ordinary container. An --image is taken to hold TensorFlow.
+bool RunsOnJax(const advise::Machine& machine, const run::Runtime& runtime,
+               const VertexOptions& vertex, const CloudFacts& facts) {
+  if (runtime.backend != "auto") return runtime.backend == "jax";
+  if (!machine.runs_tensorflow) return true;
+  if (machine.kind != advise::Kind::kTpu || !vertex.image.empty()) return false;
+  return machine.pod || !facts.has_tensorflow_for_tpus;
+}
+
+// A GPU is named, so that one that cannot be seen is an error and not a slow run.
+std::string DeviceOn(const advise::Machine& machine) {
+  if (machine.kind == advise::Kind::kTpu) return "auto";
+  return machine.kind == advise::Kind::kGpu ? "gpu" : "cpu";
+}
+
+bool ComesByFlexStart(const advise::Machine& machine, const VertexOptions& vertex) {
+  return vertex.flex_start || (machine.flex_start == advise::FlexStart::kDefault && !vertex.spot &&
+                               vertex.reservation.empty());
+}
+
+std::vector<advise::QuotaUse> QuotaTakenBy(const advise::Machine& machine,
+                                           const VertexOptions& vertex) {
+  if (!vertex.reservation.empty()) return {};  // It was counted when it was made.
+  return QuotaUses(machine, vertex.place.region, vertex.spot || ComesByFlexStart(machine, vertex));
+}
+
+void RequireChoice(const advise::Catalogue& catalogue, const std::string& model,
+                   const VertexOptions& vertex) {
+  if (vertex.workers != 0) {
     throw Error(ErrorKind::kUsage, "--workers needs a named --accelerator, such as v100:8");
   }
-  if (!plan.vertex.reservation.empty()) {
+  if (!vertex.reservation.empty()) {
     throw Error(ErrorKind::kUsage, "--reservation needs the --accelerator that it holds");
   }
-  if (!advise::KnowsModel(catalogue, workload.model)) {
+  if (!advise::KnowsModel(catalogue, model)) {
     throw Error(ErrorKind::kUsage,
                 "the cost of {} is unknown, so no machine can be chosen for it. Name an "
                 "--accelerator; `shardline advise --gflops` compares them",
-                Printable(workload.model));
+                Printable(model));
   }
-  const advise::Advice advice = advise::Advise(catalogue, workload);
-  plan.machine = advice.recommended.machine;
-  plan.reasons = advice.reasons;
-  return advice.recommended.batch_size;
 }
 
-// A job runs the Python that launches it. One that does not answer is reported when it is started.
-bool PythonLacksTensorFlowForTpus() {
-  constexpr std::uint64_t kLastMinorVersion = 12;  // As in vertex/spec/container.py.
-  const auto answer = storage::gcs::RunProgram(
-      {Environment("SHARDLINE_PYTHON").value_or("python3"), "--version"}, {});
-  if (!answer) return false;
-  const auto parts = SplitText(answer->output, '.');  // "Python 3.13.1"
-  return parts.size() > 1 && ParseUnsigned(parts[1]) > kLastMinorVersion;
-}
-
-// A Pod's hosts can run JAX from an ordinary container. An --image is taken to hold TensorFlow.
-bool RunsOnJax(const advise::Machine& machine, const TrainingPlan& plan) {
-  const std::string& backend = plan.train.runtime.backend;
-  if (backend != "auto") return backend == "jax";
-  if (!machine.runs_tensorflow) return true;
-  if (machine.kind != advise::Kind::kTpu || !plan.vertex.image.empty()) return false;
-  return machine.pod || PythonLacksTensorFlowForTpus();
-}
-
-void FitBackend(TrainingPlan& plan) {
-  const advise::Machine& machine = plan.machine;
-  run::Runtime& runtime = plan.train.runtime;
-  if (RunsOnJax(machine, plan)) {
-    runtime.backend = "jax";
-  } else if (!machine.runs_tensorflow) {
+void RequireFit(const advise::Machine& machine, const run::Request& request,
+                const VertexOptions& vertex) {
+  const run::Runtime& runtime = request.runtime;
+  const bool on_tensorflow = !RunsOnJax(machine, runtime, vertex, {});
+  if (on_tensorflow && !machine.runs_tensorflow) {
     throw Error(ErrorKind::kUsage, "TensorFlow cannot drive {}. Leave out --backend", machine.name);
-  } else if (machine.pod) {
-    if (plan.vertex.image.empty()) {
+  }
+  if (on_tensorflow && machine.pod) {
+    if (vertex.image.empty()) {
       throw Error(ErrorKind::kUsage,
                   "TensorFlow on a Pod needs an --image, since its hosts start before anything can "
                   "be installed. Build docker/trainer.Dockerfile with --target pod, or leave out "
                   "--backend to use JAX");
     }
-    run::RefuseNativeOnlyOptions(plan.train.options, "TensorFlow on a Pod");
+    run::RefuseNativeOnlyOptions(request.options, "TensorFlow on a Pod");
   }
-}
+  run::RequireDivisibleBatch(request.options.batch_size, machine.devices);
 
-void FitRuntime(const advise::Machine& machine, bool spot, run::Runtime& runtime) {
   const auto refuse = [&](bool wrong, std::string_view flag) {
     if (!wrong) return;
     throw Error(ErrorKind::kUsage, "{} does not go with --accelerator {}. Leave it out", flag,
                 machine.name);
   };
   const bool tpu = machine.kind == advise::Kind::kTpu;
-  const std::string device = machine.kind == advise::Kind::kGpu ? "gpu" : (tpu ? "auto" : "cpu");
   refuse(!runtime.tpu.empty(), "--tpu");
-  refuse(runtime.device != "auto" && runtime.device != device, "that --device");
+  refuse(runtime.device != "auto" && runtime.device != DeviceOn(machine), "that --device");
   refuse(tpu && runtime.precision == "float16", "--precision float16");
   refuse(tpu && runtime.xla == "off", "--xla off");
-  refuse(machine.pod && runtime.backend != "jax" && runtime.engine == "native", "--engine native");
-  refuse(spot && !machine.spot_allowed, "--spot");
-  runtime.device = device;  // A GPU that cannot be seen is an error, not a slow run.
-  if (tpu) runtime.tpu = machine.pod ? "pod" : "local";
-}
-
-// Settles how the machines are obtained, and what quota that takes.
-void FitProvisioning(TrainingPlan& plan) {
-  VertexOptions& vertex = plan.vertex;
-  const advise::Machine& machine = plan.machine;
+  refuse(machine.pod && on_tensorflow && runtime.engine == "native", "--engine native");
+  refuse(vertex.spot && !machine.spot_allowed, "--spot");
   if (vertex.flex_start && machine.flex_start == advise::FlexStart::kRefused) {
     throw Error(ErrorKind::kUsage,
                 "--flex-start is for the L4, A100 and later GPUs, not {}. Leave it out",
                 machine.name);
   }
-  if (!vertex.reservation.empty()) return;  // It was counted when it was made.
-  vertex.flex_start |= !vertex.spot && machine.flex_start == advise::FlexStart::kDefault;
-  if (vertex.flex_start && vertex.time_limit > kVertexTimeLimit) {
+  if (ComesByFlexStart(machine, vertex) && vertex.time_limit > kVertexTimeLimit) {
     throw Error(ErrorKind::kUsage, "Flex-start lends {} for 7 days at most. Lower --time-limit",
                 machine.name);
   }
-  plan.quota = QuotaUses(machine, vertex.place.region, vertex.spot || vertex.flex_start);
+}
+
+// Those of every machine that could be chosen.
+std::set<std::string> MetricsIn(const advise::Catalogue& catalogue, const VertexOptions& vertex) {
+  std::set<std::string> metrics;
+  if (!vertex.ChoosesAccelerator()) return metrics;
+  for (const advise::Family& family : catalogue.families) {
+    for (const advise::Machine& machine : family.machines) {
+      if (!OfferedIn(machine, vertex.place.region)) continue;
+      for (const auto& use : QuotaTakenBy(machine, vertex)) metrics.insert(use.metric);
+    }
+  }
+  return metrics;
 }
 
 double LimitInHours(const VertexOptions& vertex) {
@@ -142,17 +143,6 @@ Json QuotaToJson(const std::vector<advise::QuotaUse>& uses) {
                     {"default_limit", use.default_limit ? Json(*use.default_limit) : Json()}});
   }
   return json;
-}
-
-void CheckPaths(const run::Request& train) {
-  RequireBucket(train.output, "OUTPUT");
-  RequireBucket(train.dataset, "DATASET");
-  if (train.dataset == train.output) {
-    throw Error(ErrorKind::kUsage, "OUTPUT is the dataset itself, {}. Give it a folder of its own",
-                Printable(train.dataset));
-  }
-  if (run::NamesEarlierRun(train.options.weights))
-    RequireBucket(train.options.weights, "--weights");
 }
 
 std::string PlanAsText(const TrainingPlan& plan) {
@@ -183,43 +173,77 @@ std::string PlanAsText(const TrainingPlan& plan) {
 
 }  // namespace
 
+CloudFacts CloudFacts::FromJson(const Json& json) {
+  return {json.at("quota").get<advise::Quota>(), json.at("has_tensorflow_for_tpus").get<bool>()};
+}
+
+run::Request CheckTraining(storage::Storage& storage, const advise::Catalogue& catalogue,
+                           const run::Request& request, const VertexOptions& vertex) {
+  run::Request checked = run::Checked(storage, request);
+  const run::TrainOptions& options = checked.options;
+  Check(vertex);
+  RequireBucket(checked.output, "OUTPUT");
+  RequireBucket(checked.dataset, "DATASET");
+  if (run::NamesEarlierRun(options.weights)) RequireBucket(options.weights, "--weights");
+  if (vertex.ChoosesAccelerator()) {
+    RequireChoice(catalogue, run::WithRecipe(options, checked.recipe).model, vertex);
+  } else {
+    RequireFit(MachineAskedFor(catalogue, vertex), checked, vertex);
+  }
+  return checked;
+}
+
+Outcome AskForFacts(const Context& context, std::string_view command,
+                    const advise::Catalogue& catalogue, const VertexOptions& vertex) {
+  return HandOver(Describe(context, command,
+                           {{"arguments", context.arguments},
+                            {"vertex", VertexOptionsToJson(vertex)},
+                            {"metrics", MetricsIn(catalogue, vertex)}}));
+}
+
+advise::Machine MachineAskedFor(const advise::Catalogue& catalogue, const VertexOptions& vertex) {
+  if (vertex.ChoosesAccelerator()) return {.kind = advise::Kind::kGpu};
+  return advise::Resolve(catalogue, vertex.accelerator, std::max(vertex.workers, 1),
+                         vertex.place.region);
+}
+
 TrainingPlan PlanTraining(storage::Storage& storage, const advise::Catalogue& catalogue,
                           const run::Request& train, const VertexOptions& vertex,
-                          const std::optional<advise::Workload>& images,
-                          const advise::Quota& quota) {
-  const run::Request request = run::Checked(storage, train);
-  TrainingPlan plan{{request}, vertex};
-  Check(vertex);
-  CheckPaths(request);
+                          const std::optional<advise::Workload>& images, const CloudFacts& facts) {
+  const run::Request request = CheckTraining(storage, catalogue, train, vertex);
   if (images) run::FolderAt(request.output).RequireOurs(storage);
-  const auto workload = [&] { return WithTraining(images.value_or(advise::Workload()), plan); };
-  const auto facts_of = [&](const advise::Machine& machine) {
-    run::Facts facts = run::FactsOf(machine, images.value_or(advise::Workload()));
-    facts.on_jax = RunsOnJax(machine, plan);
-    facts.offline = !images;
-    return facts;
-  };
+  TrainingPlan plan{{request}, vertex, MachineAskedFor(catalogue, vertex)};
+  advise::Machine& machine = plan.machine;
   int best_batch_size = 0;
+  const auto workload = [&] { return WithTraining(images.value_or(advise::Workload()), plan); };
+  const auto on_machine = [&] {
+    run::Facts there = run::FactsOf(machine, images.value_or(advise::Workload()));
+    there.on_jax = RunsOnJax(machine, request.runtime, vertex, facts);
+    there.best_batch_size = best_batch_size;
+    there.offline = !images;
+    return there;
+  };
   if (vertex.ChoosesAccelerator()) {
     // Machines are compared on the model that a GPU would get.
-    plan.train.options =
-        run::ChooseOptions(storage, request, facts_of({.kind = advise::Kind::kGpu})).options;
+    plan.train.options = run::ChooseOptions(storage, request, on_machine()).options;
+    RequireChoice(catalogue, plan.train.options.model, vertex);
     advise::Workload within = workload();
     within.batch_size = request.options.batch_size;
-    within.quota = quota;
-    best_batch_size = ChooseMachine(catalogue, within, plan);
-    if (plan.machine.kind == advise::Kind::kCpu && run::IsAuto(request.options))
-      best_batch_size = 0;
-  } else {
-    plan.machine = advise::Resolve(catalogue, vertex.accelerator, std::max(vertex.workers, 1),
-                                   vertex.place.region);
+    within.quota = facts.quota;
+    const advise::Advice advice = advise::Advise(catalogue, within);
+    machine = advice.recommended.machine;
+    plan.reasons = advice.reasons;
+    if (machine.kind != advise::Kind::kCpu || !run::IsAuto(request.options)) {
+      best_batch_size = advice.recommended.batch_size;
+    }
+    RequireFit(machine, request, vertex);
   }
-  run::Facts facts = facts_of(plan.machine);
-  facts.best_batch_size = best_batch_size;
-  plan.train = run::MakePlan(storage, request, facts);
-  FitBackend(plan);
-  FitRuntime(plan.machine, vertex.spot, plan.train.runtime);
-  FitProvisioning(plan);
+  plan.train = run::MakePlan(storage, request, on_machine());
+  run::Runtime& runtime = plan.train.runtime;
+  if (on_machine().on_jax) runtime.backend = "jax";
+  runtime.device = DeviceOn(machine);
+  if (machine.kind == advise::Kind::kTpu) runtime.tpu = machine.pod ? "pod" : "local";
+  plan.vertex.flex_start = ComesByFlexStart(machine, vertex);
   if (images && advise::KnowsModel(catalogue, plan.train.options.model)) {
     plan.estimate = advise::EstimateOn(catalogue, workload(), plan.machine);
     run::FillIn(plan.vertex.time_limit, TimeLimitFor(plan.estimate->hours));
@@ -231,16 +255,14 @@ double TimeLimitFor(advise::Range hours) {
   return std::clamp(std::ceil(3 * hours.high) * kHour, 2 * kHour, kVertexTimeLimit);
 }
 
-Json DescribePlan(const Context& context, std::string_view command, const TrainingPlan& plan,
-                  const std::string& preface) {
-  return Describe(context, command,
-                  {{"train", run::PlanToJson(plan.train)},
-                   {"cloud", VertexOptionsToJson(plan.vertex)},
-                   {"machine", advise::MachineToJson(plan.machine)},
-                   {"estimate", plan.estimate ? advise::EstimateToJson(*plan.estimate) : Json()},
-                   {"quota", QuotaToJson(plan.quota)},
-                   {"most_usd", MostUsd(plan)},
-                   {"plan", preface + PlanAsText(plan)}});
+Json TrainingPlanToJson(const TrainingPlan& plan, const std::string& preface) {
+  return {{"train", run::PlanToJson(plan.train)},
+          {"vertex", VertexOptionsToJson(plan.vertex)},
+          {"machine", advise::MachineToJson(plan.machine)},
+          {"estimate", plan.estimate ? advise::EstimateToJson(*plan.estimate) : Json()},
+          {"quota", QuotaToJson(QuotaTakenBy(plan.machine, plan.vertex))},
+          {"most_usd", MostUsd(plan)},
+          {"summary", preface + PlanAsText(plan)}};
 }
 
 std::string PlanLine(std::string_view title, std::string_view text) {

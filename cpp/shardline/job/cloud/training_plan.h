@@ -1,5 +1,8 @@
 #pragma once
 
+// `submit` and `run --project` are each called twice. First they check the request, and hand
+// Python the result of AskForFacts. Python calls them again with the facts, and then they plan.
+
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,7 +15,27 @@
 
 namespace shardline::job {
 
-// A training job for Vertex AI, with its machine chosen.
+// What only Python can find out.
+struct CloudFacts {
+  advise::Quota quota = {};
+  bool has_tensorflow_for_tpus = true;  // Its TPU build runs on the Python that a job would have.
+
+  static CloudFacts FromJson(const Json& json);
+};
+
+// Returns `request` as run::Checked does. Throws kUsage for what is wrong whatever the facts and
+// the images are.
+run::Request CheckTraining(storage::Storage& storage, const advise::Catalogue& catalogue,
+                           const run::Request& request, const VertexOptions& vertex);
+
+// A job with the command's "arguments", its "vertex" options, and the quota "metrics" to read.
+Outcome AskForFacts(const Context& context, std::string_view command,
+                    const advise::Catalogue& catalogue, const VertexOptions& vertex);
+
+// The one that --accelerator names. For auto, any GPU: that decides what models are considered.
+advise::Machine MachineAskedFor(const advise::Catalogue& catalogue, const VertexOptions& vertex);
+
+// Training on Vertex AI, with its machine chosen.
 struct TrainingPlan {
   run::Plan train;  // With the device fitted to the machine.
   VertexOptions vertex;
@@ -20,21 +43,17 @@ struct TrainingPlan {
   std::vector<std::string> reasons = {};  // For the machine, if we chose it.
   // None without the images, or for an unknown model.
   std::optional<advise::Estimate> estimate = {};
-  std::vector<advise::QuotaUse> quota = {};
 };
 
 // `images` is what is known of the dataset, and only --accelerator auto needs it. Without it
 // nothing is read but an earlier run's model card, and --model auto takes the images for photos.
-// It chooses within `quota`. Throws kUsage for a job that could not run.
+// Throws kUsage for a job that could not run.
 TrainingPlan PlanTraining(storage::Storage& storage, const advise::Catalogue& catalogue,
                           const run::Request& train, const VertexOptions& vertex,
-                          const std::optional<advise::Workload>& images,
-                          const advise::Quota& quota = {});
+                          const std::optional<advise::Workload>& images, const CloudFacts& facts);
 
-// A job description with "train", "cloud", "machine", "estimate", "quota", "most_usd" and, for the
-// user, "plan". `preface` goes before the plan's own lines.
-Json DescribePlan(const Context& context, std::string_view command, const TrainingPlan& plan,
-                  const std::string& preface = "");
+// As Python's VertexPlan reads it. `preface` goes before the lines of its "summary".
+Json TrainingPlanToJson(const TrainingPlan& plan, const std::string& preface = "");
 
 // After how many seconds to stop a job that should take `hours`.
 double TimeLimitFor(advise::Range hours);

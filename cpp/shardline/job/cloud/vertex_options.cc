@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <string_view>
 
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
-#include "shardline/run/plan.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::job {
 namespace {
@@ -53,8 +52,6 @@ Json ParseLabels(const std::vector<std::string>& labels) {
   return parsed;
 }
 
-std::string OptionalPath(const std::string& path) { return path.empty() ? "" : JobPath(path); }
-
 }  // namespace
 
 void Place::Declare(options::OptionList& list) {
@@ -70,8 +67,7 @@ void VertexOptions::Declare(options::OptionList& list) {
   place.Declare(list);
   list.Add("dry_run", dry_run, "Check the project, print the CustomJob, and start nothing");
   list.Add("skip_checks", skip_checks,
-           "Start even if the checks of the project's APIs, quota and roles find problems")
-      .Formerly(false);
+           "Start even if the checks of the project's APIs, quota and roles find problems");
   list.Add("no_wait", no_wait, "Return once Vertex AI has accepted the job");
   list.Add("wheel", wheel, TypedPath("FILE"),
            "The Shardline wheel that the job installs (default: built from this installation)");
@@ -86,16 +82,13 @@ void VertexOptions::Declare(options::OptionList& list) {
            "Machines and prices, in place of the built-in ones");
   list.Add("spot", spot,
            "Use Spot machines, which cost less. Training resumes if they are taken back");
-  list.Add("flex_start", flex_start, "Wait up to a day for scarce GPUs, at no cost while waiting")
-      .Formerly(false);
+  list.Add("flex_start", flex_start, "Wait up to a day for scarce GPUs, at no cost while waiting");
   list.Add("reservation", reservation, Text("NAME"),
-           "Take the machines from a reservation: projects/P/zones/Z/reservations/R, or any")
-      .Formerly("");
+           "Take the machines from a reservation: projects/P/zones/Z/reservations/R, or any");
   list.Add("time_limit", time_limit, options::Duration(0, 1, kYear),
            "Stop the job after 90m, 12h, 2d... (default: 3 times the slowest estimate)");
   list.Add("stall_limit", stall_limit, options::Duration(0, 0, kYear),
-           "Fail after this long without progress (default 30m; 0s for never)")
-      .Formerly(VertexOptions().stall_limit);
+           "Fail after this long without progress (default 30m; 0s for never)");
   list.Add("service_account", service_account, Text("EMAIL"),
            "The service account that the jobs run as");
   list.Add("label", labels, Text("KEY=VALUE", "str | Sequence[str] | Mapping[str, str]"),
@@ -109,12 +102,9 @@ void VertexOptions::Declare(options::OptionList& list) {
   list.Add("requirements", requirements, TypedPath("FILE"),
            "A requirements file of more packages to install at start");
   list.Add("pip_index_url", pip_index_url, Text("URL"),
-           "The index to install packages from (default: PyPI)")
-      .Formerly("");
+           "The index to install packages from (default: PyPI)");
   list.Add("job_spec", job_spec, TypedPath("FILE"),
-           "YAML or JSON to add to the CustomJob, such as a network or an encryption key")
-      .StoredAs([this] { return OptionalPath(job_spec); })
-      .Formerly("");
+           "YAML or JSON to add to the CustomJob, such as a network or an encryption key");
   list.Add("register", register_model, "Upload the model to the Model Registry");
   list.Add("serving_image", serving_image, Text("URI"),
            "The container image that serves a registered model");
@@ -167,29 +157,16 @@ void Check(const VertexOptions& vertex) {
   }
 }
 
-Json VertexOptionsToJson(const VertexOptions& vertex) {
-  Json json = {{"project", vertex.place.project},
-               {"region", vertex.place.region},
-               {"image", vertex.image},
-               {"wheel", vertex.wheel == "none" ? "" : OptionalPath(vertex.wheel)},
-               {"package", OptionalPath(vertex.package)},
-               {"package_data", NamesToJson(vertex.package_data)},
-               {"requirements", OptionalPath(vertex.requirements)},
-               {"spot", vertex.spot},
-               {"service_account", vertex.service_account},
-               {"labels", ParseLabels(vertex.labels)},
-               {"time_limit", std::llround(vertex.time_limit)},
-               {"register", vertex.register_model},
-               {"serving_image", vertex.serving_image},
-               {"wait", !vertex.no_wait},
-               {"dry_run", vertex.dry_run}};
-  // Later options follow from their declarations.
-  VertexOptions fields = vertex;
-  options::OptionList list;
-  fields.Declare(list);
-  for (const options::Option& option : list.all()) {
-    if (option.former && option.write() != *option.former) json[option.stored_key] = option.write();
+Json VertexOptionsToJson(VertexOptions vertex) {
+  if (vertex.wheel == "none") vertex.wheel.clear();
+  for (std::string* path :
+       {&vertex.wheel, &vertex.package, &vertex.requirements, &vertex.job_spec}) {
+    if (!path->empty()) *path = storage::Canonical(*path);
   }
+  options::OptionList list;
+  vertex.Declare(list);
+  Json json = list.ToJson();
+  json["label"] = ParseLabels(vertex.labels);
   return json;
 }
 

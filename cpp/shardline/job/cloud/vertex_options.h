@@ -58,8 +58,8 @@ struct VertexOptions {
 // Throws kUsage for what Vertex AI would refuse.
 void Check(const VertexOptions& vertex);
 
-// The job description's "cloud".
-Json VertexOptionsToJson(const VertexOptions& vertex);
+// Each by its key, with canonical paths, and the labels as an object.
+Json VertexOptionsToJson(VertexOptions vertex);
 
 // Throws kUsage unless Vertex AI can reach `path`, which the message calls `what`.
 void RequireBucket(const std::string& path, const std::string& what);

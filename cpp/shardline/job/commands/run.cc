@@ -1,6 +1,4 @@
-#include <set>
-
-#include "shardline/job/cloud/run_plan.h"
+#include "shardline/job/cloud/cloud_run.h"
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/commands/demo_images.h"
 #include "shardline/job/destination.h"
@@ -25,33 +23,6 @@ Outcome PackForTraining(const Context& context, const PackAndTrain& work,
   return HandOver(description);
 }
 
-// The command as typed or configured, for a pipeline's steps.
-std::vector<std::string> ArgumentsForPipeline(const options::OptionList& list) {
-  const std::set<std::string> launchers_own = {
-      "config",   "dry_run",        "emit_pipeline", "json",  "no_wait",
-      "package",  "requirements",   "stage",         "wheel", "yes",
-      "job_spec", "pipeline_image", "package_data"};
-  const std::set<std::string> refused = {"catalogue", "overwrite", "restart"};
-  std::vector<std::string> arguments;
-  std::vector<std::string> positionals = {"--"};
-  for (const options::Option& option : list.all()) {
-    if (option.given.empty() || launchers_own.contains(option.key)) continue;
-    if (refused.contains(option.key)) {
-      if (option.write() == false) continue;
-      throw Error(ErrorKind::kUsage, "a pipeline cannot repeat {}. Leave it out", option.Name());
-    }
-    for (const std::string& value : option.given) {
-      if (option.positional) {
-        positionals.push_back(value);
-      } else {
-        arguments.push_back(fmt::format("{}={}", option.Name(), value));
-      }
-    }
-  }
-  arguments.insert(arguments.end(), positionals.begin(), positionals.end());
-  return arguments;
-}
-
 class RunCommand final : public Command {
  public:
   RunCommand() {
@@ -67,9 +38,9 @@ class RunCommand final : public Command {
     run_.vertex.Declare(list);
     list.Add("stage", run_.stage, options::Choice({"pack", "train"}),
              "Only pack, or only train on what was packed last");
-    list.Add("emit_pipeline", pipeline_, options::TypedPath("FILE"),
+    list.Add("emit_pipeline", run_.pipeline, options::TypedPath("FILE"),
              "Write this run as a Vertex AI Pipelines definition, and start nothing");
-    list.Add("pipeline_image", pipeline_image_, options::Text("URI"),
+    list.Add("pipeline_image", run_.pipeline_image, options::Text("URI"),
              "A container image with Shardline, for the pipeline's steps (default: install it at "
              "start)");
     list.At("project").help = "Run in this Google Cloud project instead of on this machine";
@@ -83,7 +54,8 @@ class RunCommand final : public Command {
 
   Outcome Run(const Context& context) override {
     run_.output = storage::Canonical(run_.output);
-    return run_.beam.project.empty() ? RunHere(context) : RunInCloud(context);
+    return run_.beam.project.empty() ? RunHere(context)
+                                     : RunInCloud(context, options(), kept_, run_);
   }
 
  private:
@@ -116,29 +88,6 @@ class RunCommand final : public Command {
     return PackForTraining(context, run_.job.ReusingIn(context.storage, folder), packed);
   }
 
-  Outcome RunInCloud(const Context& context) {
-    if (!options().Given("runner")) run_.beam.runner = "dataflow";
-    const advise::Catalogue catalogue = advise::LoadCatalogue(run_.vertex.catalogue);
-    const TrainingPlan provisional = Prepare(context, catalogue, run_);
-    if (pipeline_.empty()) {
-      return kept_.Around(context, run_.output, run_.job, [&] {
-        Check(run_.beam, run_.job.In({run_.output}).pack);  // With the options that were kept.
-        RefuseSource(context.storage, {run_.output, "OUTPUT"}, run_.job.pack.source);
-        return HandOver(
-            DescribeRun(context, catalogue, run_, PlanRun(context, catalogue, run_), options()));
-      });
-    }
-    RefuseSourceByName({run_.output, "OUTPUT"});
-    for (const std::string& path : source::SourcesIn(run_.job.pack.source)) {
-      RequireBucket(path, "A pipeline's SOURCE");
-    }
-    Json description = DescribePlan(context, "pipeline", provisional);
-    description["file"] = JobPath(pipeline_);
-    description["image"] = pipeline_image_;
-    description["arguments"] = NamesToJson(ArgumentsForPipeline(options()));
-    return HandOver(description);
-  }
-
   void RefuseCloudOptions() {
     if (!run_.beam.flags.empty()) {
       throw Error(ErrorKind::kUsage,
@@ -155,10 +104,8 @@ class RunCommand final : public Command {
     }
   }
 
-  CloudRun run_;
+  RunRequest run_;
   KeptOptions kept_;
-  std::string pipeline_;  // The file to write in place of running.
-  std::string pipeline_image_;
 };
 
 class DemoCommand final : public Command {

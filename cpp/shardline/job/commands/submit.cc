@@ -1,5 +1,5 @@
 #include "shardline/dataset/dataset.h"
-#include "shardline/job/cloud/replan.h"
+#include "shardline/job/cloud/training_plan.h"
 #include "shardline/job/commands/commands.h"
 
 namespace shardline::job {
@@ -17,20 +17,16 @@ class SubmitCommand final : public Command {
 
   Outcome Run(const Context& context) override {
     const advise::Catalogue catalogue = advise::LoadCatalogue(vertex_.catalogue);
-    const auto plan = [&](const std::optional<advise::Workload>& images) {
-      return DescribePlan(context, "submit",
-                          PlanTraining(context.storage, catalogue, train_, vertex_, images));
-    };
-    // Wrong options are refused, and a dry run is planned, before any request is made.
-    if (!vertex_.ChoosesAccelerator()) {
-      Json offline = plan(std::nullopt);
-      if (vertex_.dry_run) return HandOver(std::move(offline));
+    if (context.facts.is_null()) {
+      CheckTraining(context.storage, catalogue, train_, vertex_);
+      return AskForFacts(context, "submit", catalogue, vertex_);
     }
-    const advise::Workload images =
-        advise::WorkloadOf(dataset::Open(context.storage, train_.dataset).manifest);
-    Json description = plan(images);
-    AllowReplanning(description, options(), catalogue, train_, images);
-    return HandOver(std::move(description));
+    std::optional<advise::Workload> images;  // A dry run on a named machine works offline.
+    if (!vertex_.dry_run || vertex_.ChoosesAccelerator()) {
+      images = advise::WorkloadOf(dataset::Open(context.storage, train_.dataset).manifest);
+    }
+    return {TrainingPlanToJson(PlanTraining(context.storage, catalogue, train_, vertex_, images,
+                                            CloudFacts::FromJson(context.facts)))};
   }
 
  private:

@@ -4,7 +4,6 @@ import functools
 import importlib
 import inspect
 import operator
-import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import NamedTuple
 import keras
 import numpy as np
 
+from shardline import _engine
 from shardline._base.escapes import unescape
 from shardline.errors import UsageError, did_you_mean
 from shardline.training import rng
@@ -26,8 +26,6 @@ from shardline.training.sizes import as_flag, image_shape, sides
 _BUILT_IN = {"small": networks.small, "resnet50_v1.5": networks.resnet50_v1_5}
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
-# As --model takes it, or as model= names a lambda or a partial.
-_USER_FUNCTION = re.compile(r"[\w.<>]+:[\w.<>]+(\(\.\.\.\))?")
 
 
 class Network(NamedTuple):
@@ -40,12 +38,17 @@ Builder = Callable[[Card], Network]
 ModelFunction = Callable[..., keras.Model]  # Of (num_classes, size), or as many as it takes.
 
 
+def kind_of(model: str) -> str:
+    """built_in, function, preset or application, as the engine tells from the spelling."""
+    return str(_engine.native().model_kind(model))
+
+
 def is_function(model: str) -> bool:
-    return bool(_USER_FUNCTION.fullmatch(model))
+    return kind_of(model) == "function"
 
 
 def has_pretrained_weights(model: str) -> bool:
-    return model not in _BUILT_IN and not is_function(model)
+    return kind_of(model) in ("preset", "application")
 
 
 def declares_pretrained(function: ModelFunction) -> bool:
@@ -73,14 +76,15 @@ def build(
 
 def builder_for(model: str, saved: Weights = (), download: bool = True) -> Builder:
     """`saved` are weights that the model must fit. Without `download`, they are all it gets."""
-    if model in _BUILT_IN:
+    kind = kind_of(model)
+    if kind == "built_in":
         return _built_in
-    if is_function(model):
+    if kind == "function":
         return from_function(import_function(model))
     if model.lower() in _applications():
         return functools.partial(_application, download=download)
     is_address = "://" in model or Path(unescape(model), "config.json").is_file()
-    known = presets.names() if "_" in model and not is_address else []
+    known = presets.names() if kind == "preset" and not is_address else []
     if is_address or model in known:
         return functools.partial(_preset, download=download, saved=saved)
     hint = did_you_mean(model, [*_BUILT_IN, *_applications(), *known]) or "."

@@ -11,7 +11,6 @@ from shardline._base.progress import Progress
 from shardline.dataset import Dataset
 from shardline.run_folder import RunFolder
 from shardline.storage.folders import open_folder
-from shardline.storage.outage import Outage
 from shardline.training.arrays import Array, Tensor
 from shardline.training.backends.base import Devices
 from shardline.training.checkpoints import Row
@@ -74,7 +73,7 @@ class Features:
         assert self.head
         runtime = self._plan.runtime
         cache = unescape(runtime.features) or RunFolder(self._plan.output).path("features")
-        folder = open_folder(cache, Outage(runtime.outage))
+        folder = open_folder(cache, runtime.outage)
         read = self._inputs.chosen
         return extraction.extract(
             self._dataset, self.counts, self.head, self._options, read, self._devices, folder

@@ -14,7 +14,6 @@ from shardline.errors import ShardlineError, UsageError
 from shardline.run_folder import RunFolder
 from shardline.storage.folders import open_folder
 from shardline.storage.lock import Lock
-from shardline.storage.outage import Outage
 from shardline.training.arrays import Tensor
 from shardline.training.backends.base import Devices
 from shardline.training.checkpoints import Checkpoint, Checkpoints, History, has_ended
@@ -214,7 +213,7 @@ class Trainer:
     def _monitor(self, evaluation: Evaluation | None = None) -> Monitor:
         options, is_chief = self._options, self.devices.is_chief
         # Nothing waits for the logs.
-        logs = open_folder(str(self._folder.folder("logs")), Outage(0)) if is_chief else None
+        logs = open_folder(str(self._folder.folder("logs")), outage=0) if is_chief else None
         callbacks = self.plan.callbacks if is_chief else ()
         common = logs, options.epochs, self.inputs.steps_per_epoch, callbacks
         if not evaluation:

@@ -7,12 +7,12 @@ from typing import Any
 from google.cloud.aiplatform_v1 import ModelServiceClient
 
 from shardline._base.progress import Progress
-from shardline.cloud.connection import TIMEOUT, Rest, connect, explained, reading
-from shardline.cloud.jobs import digest, polls
+from shardline.cloud import digest
+from shardline.cloud.connection import TIMEOUT, Rest, connect, explained, polls, reading
 from shardline.errors import ShardlineError
-from shardline.storage.folders import open_folder
-from shardline.vertex.launch.jobs import Job
-from shardline.vertex.request import Cloud
+from shardline.run_folder import RunFolder
+from shardline.vertex.launch.service import VertexJob
+from shardline.vertex.plan import VertexOptions
 from shardline.vertex.spec import job_spec
 from shardline.vertex.spec.custom_job import OUTPUT_LABEL, display_name
 
@@ -35,23 +35,24 @@ _TENSORFLOW_SERVING = {
 }
 
 
-def register(cloud: Cloud, job: Job, series: str) -> str:
+def register(vertex: VertexOptions, job: VertexJob, series: str) -> str:
     """Uploads a job's model once, as a new version of the one for `series`. Returns its name."""
-    host = f"{cloud.region}-aiplatform.googleapis.com"
+    host = f"{vertex.region}-aiplatform.googleapis.com"
     client = connect(ModelServiceClient, host)
-    parent = f"projects/{cloud.project}/locations/{cloud.region}"
-    action = f"register {job.output}/model, which is trained and stays there"
+    parent = f"projects/{vertex.project}/locations/{vertex.region}"
+    folder = RunFolder(job.output)
+    action = f"register {folder.path('model')}, which is trained and stays there"
     with explained(action), Progress("Registering the model"):
         query = {"parent": parent, "filter": f'labels.{OUTPUT_LABEL}="{digest(series)}"'}
         latest = next(iter(client.list_models(query, **reading())), None)
         if latest and latest.labels.get(_JOB_LABEL) == job.id:
             return f"{latest.name}@{latest.version_id}"
-        model = _served(cloud, job.output) | {
+        model = _served(vertex, folder) | {
             "display_name": display_name(series),
-            "labels": cloud.labels | {OUTPUT_LABEL: digest(series), _JOB_LABEL: job.id},
+            "labels": vertex.label | {OUTPUT_LABEL: digest(series), _JOB_LABEL: job.id},
             "version_aliases": ["default"],
         }
-        if cloud.job_spec and (key := job_spec.read(cloud.job_spec).get("encryptionSpec")):
+        if vertex.job_spec and (key := job_spec.read(vertex.job_spec).get("encryptionSpec")):
             model["encryption_spec"] = {"kms_key_name": key["kmsKeyName"]}
         request = {"parent": parent, "model": model, "parent_model": latest.name if latest else ""}
         name = client.upload_model(request, timeout=TIMEOUT).operation.name
@@ -64,10 +65,12 @@ def register(cloud: Cloud, job: Job, series: str) -> str:
     return f"{operation['response']['model']}@{operation['response']['modelVersionId']}"
 
 
-def deploy_commands(cloud: Cloud, model: str, series: str) -> list[str]:
+def deploy_commands(vertex: VertexOptions, model: str, series: str) -> list[str]:
     """The endpoint is the same for every version, so it is created only the first time."""
     name = f"shardline-{digest(series)}"
-    place = f"--project={shlex.quote(cloud.project)} --region={cloud.region} --display-name={name}"
+    place = (
+        f"--project={shlex.quote(vertex.project)} --region={vertex.region} --display-name={name}"
+    )
     return [
         f"gcloud ai endpoints create {place} --endpoint-id={name}",
         f"gcloud ai endpoints deploy-model {name} {place} --model={model.rpartition('/')[2]} "
@@ -75,13 +78,16 @@ def deploy_commands(cloud: Cloud, model: str, series: str) -> list[str]:
     ]
 
 
-def _served(cloud: Cloud, output: str) -> dict[str, Any]:
+def _served(vertex: VertexOptions, folder: RunFolder) -> dict[str, Any]:
     """Vertex AI knows how to start its own images. Any other is taken for TensorFlow Serving."""
-    continent = cloud.region.partition("-")[0]
+    continent = vertex.region.partition("-")[0]
     nearest = {"europe": "europe", "asia": "asia", "australia": "asia"}.get(continent, "us")
-    container = {"image_uri": cloud.serving_image or _SERVING_IMAGE.format(nearest)}
+    container = {"image_uri": vertex.serving_image or _SERVING_IMAGE.format(nearest)}
     if _PREBUILT.match(container["image_uri"]):
-        return {"artifact_uri": f"{output}/model", "container_spec": container}
-    model = open_folder(f"{output}/model")
-    model.copy_to(open_folder(f"{output}/serving/1"), model.names())
-    return {"artifact_uri": f"{output}/serving", "container_spec": container | _TENSORFLOW_SERVING}
+        return {"artifact_uri": folder.path("model"), "container_spec": container}
+    model = folder.folder("model")
+    model.copy_to(folder.folder("serving") / "1", model.names())
+    return {
+        "artifact_uri": folder.path("serving"),
+        "container_spec": container | _TENSORFLOW_SERVING,
+    }

@@ -12,7 +12,7 @@ from typing import Any
 from unittest import mock
 
 from shardline.training.startup import load
-from shardline.vertex.files import COMPLETE
+from shardline.vertex.plan import COMPLETE
 
 
 def main(model: str, size: str, classes: str, backend: str, pretrained: str, folder: str) -> None:
@@ -31,7 +31,7 @@ def main(model: str, size: str, classes: str, backend: str, pretrained: str, fol
         loaded.append(Path(path))
         return load_weights(network, path, *more, **named)
 
-    is_preset = "://" in model or "_" in model
+    is_preset = models.kind_of(model) == "preset"
     try:
         with mock.patch.object(keras.Model, "load_weights", noting_the_file):
             assembly.checked(own, lambda: models.build(own, seed=0))

@@ -9,8 +9,7 @@ from typing import Any
 from shardline.cloud import buckets
 from shardline.errors import UsageError
 from shardline.job import VERSION
-from shardline.vertex.files import FAILURE_FILE
-from shardline.vertex.request import Request
+from shardline.vertex.plan import VertexOptions, VertexPlan
 
 # A job runs the Python that launched it, since Shardline's wheel fits no other.
 PYTHON_MINOR = sys.version_info.minor
@@ -18,8 +17,6 @@ PYTHON_MINOR = sys.version_info.minor
 PYTHONS = {"tpu": range(10, 13), "jax": range(11, 14)}
 # Debian 13 loads a wheel built on any system that we support.
 BASE_IMAGE = f"python:3.{PYTHON_MINOR}-slim-trixie"
-# The first release started Pods from this. docker/trainer.Dockerfile still builds on it.
-POD_IMAGE = "us-docker.pkg.dev/vertex-ai/training/tf-tpu-pod-base-cp310:latest"
 
 _PJRT = {
     "NEXT_PLUGGABLE_DEVICE_USE_C_API": "true",
@@ -42,43 +39,43 @@ def start_up(
 
     If it cannot, it writes why to the gs:// path `failure`.
     """
-    plan = {"pins": install, "staging": staging, "run": run, "failure": failure}
-    return ["python3", "-c", (_VERTEX / "bootstrap.py").read_text(), _argument(plan)]
+    steps = {"pins": install, "staging": staging, "run": run, "failure": failure}
+    return ["python3", "-c", (_VERTEX / "bootstrap.py").read_text(), _argument(steps)]
 
 
-def variables(request: Request) -> dict[str, str]:
-    index = request.cloud.pip_index_url
+def variables(vertex: VertexOptions) -> dict[str, str]:
+    index = vertex.pip_index_url
     return buckets.settings() | ({"PIP_INDEX_URL": index} if index else {})
 
 
-def replica_spec(request: Request, staging: str | None) -> dict[str, Any]:
+def replica_spec(plan: VertexPlan, staging: str | None) -> dict[str, Any]:
     """A ContainerSpec. Every replica has the same, and learns its role from TF_CONFIG."""
-    machine, image = request.machine, request.cloud.image
+    machine, image = plan.machine, plan.vertex.image
     # The launcher acts on --restart. A replica would do so again after each preemption.
-    runtime = request.train["runtime"] | {"restart": False}
+    runtime = plan.train["runtime"] | {"restart": False}
     description = {
         "version": VERSION,
         "command": "replica",
-        "plan": request.train | {"runtime": runtime},
-        "stall_limit": request.cloud.stall_limit,
-        "staged_model": request.staged_model,
+        "plan": plan.train | {"runtime": runtime},
+        "stall_limit": plan.vertex.stall_limit,
+        "staged_model": plan.staged_model,
     }
     run = ["-m", "shardline.job", _argument(description)]
     command = ["python3", *run]
-    if staging or request.needs_servers:
-        install = [] if image else _pins_for(request)
-        command = start_up(install, staging, run, f"{request.output}/{FAILURE_FILE}")
+    if staging or plan.needs_servers:
+        install = [] if image else _pins_for(plan)
+        command = start_up(install, staging, run, plan.folder.path("failure"))
 
-    environment = {"PYTHONUNBUFFERED": "1"} | variables(request)
+    environment = {"PYTHONUNBUFFERED": "1"} | variables(plan.vertex)
     if machine.kind == "gpu" and not image:
         environment["LD_LIBRARY_PATH"] = "/usr/local/nvidia/lib64"  # The host's driver.
-    if request.needs_servers and not machine.accelerator_type:
+    if plan.needs_servers and not machine.accelerator_type:
         environment |= _PJRT  # From v5e on.
     env = [{"name": name, "value": value} for name, value in environment.items()]
-    if request.needs_servers:
+    if plan.needs_servers:
         # A command would replace the entry point that starts them. That may split its arguments.
-        plan = base64.b64encode(command[-1].encode()).decode()
-        args = ["python3", "-m", "shardline.vertex.bootstrap", plan]
+        steps = base64.b64encode(command[-1].encode()).decode()
+        args = ["python3", "-m", "shardline.vertex.bootstrap", steps]
         return {"imageUri": image, "args": args, "env": env}
     return {
         "imageUri": image or BASE_IMAGE,
@@ -88,15 +85,15 @@ def replica_spec(request: Request, staging: str | None) -> dict[str, Any]:
     }
 
 
-def _pins_for(request: Request) -> list[str]:
-    kind, presets = request.machine.kind, ["presets"] if request.has_preset else []
-    if request.on_jax:
+def _pins_for(plan: VertexPlan) -> list[str]:
+    kind, presets = plan.machine.kind, ["presets"] if plan.model.kind == "preset" else []
+    if plan.on_jax:
         _check_python("jax", "JAX")
         return pins("common", "cpu", "jax", *([] if kind == "cpu" else [f"jax-{kind}"]), *presets)
     if kind == "tpu":
         if presets:
             raise UsageError(
-                f"{request.model} needs KerasHub, whose installation would replace TensorFlow's "
+                f"{plan.model} needs KerasHub, whose installation would replace TensorFlow's "
                 "TPU build. Add --backend jax, choose a GPU, or give an --image that has both"
             )
         _check_python("tpu", "TensorFlow's TPU build")

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from shardline.cloud.jobs import digest
-from shardline.vertex.request import Machine, Request
+from shardline.cloud import digest
+from shardline.vertex.plan import VertexPlan
 from shardline.vertex.spec import job_spec
 from shardline.vertex.spec.container import replica_spec
 
@@ -11,11 +11,11 @@ OUTPUT_LABEL = "shardline-output"  # Finds the jobs that write to one OUTPUT.
 WORK_LABEL = "shardline-work"  # The same for jobs that would train the same model.
 
 
-def custom_job(request: Request, staging: str | None) -> dict[str, Any]:
-    machine, cloud = request.machine, request.cloud
+def custom_job(plan: VertexPlan, staging: str | None) -> dict[str, Any]:
+    machine, vertex = plan.machine, plan.vertex
     pool = {
-        "machineSpec": _machine_spec(machine) | _reservation(cloud.reservation),
-        "containerSpec": replica_spec(request, staging),
+        "machineSpec": _machine_spec(plan) | _reservation(vertex.reservation),
+        "containerSpec": replica_spec(plan, staging),
     }
     if machine.boot_disk:
         pool["diskSpec"] = {"bootDiskType": machine.boot_disk, "bootDiskSizeGb": 100}
@@ -24,24 +24,25 @@ def custom_job(request: Request, staging: str | None) -> dict[str, Any]:
     spec: dict[str, Any] = {
         "workerPoolSpecs": [pool | {"replicaCount": count} for count in counts],
         # The same folder for every attempt, so that each finds the last one's checkpoints.
-        "baseOutputDirectory": {"outputUriPrefix": request.output},
-        "scheduling": _scheduling(request),
+        "baseOutputDirectory": {"outputUriPrefix": plan.output},
+        "scheduling": _scheduling(plan),
     }
-    if cloud.service_account:
-        spec["serviceAccount"] = cloud.service_account
+    if vertex.service_account:
+        spec["serviceAccount"] = vertex.service_account
     job = {
-        "displayName": display_name(request.output),
-        "labels": cloud.labels | {OUTPUT_LABEL: digest(request.output)},
+        "displayName": display_name(plan.output),
+        "labels": vertex.label | {OUTPUT_LABEL: digest(plan.output)},
         "jobSpec": spec,
     }
-    return job_spec.merge(job, job_spec.read(cloud.job_spec)) if cloud.job_spec else job
+    return job_spec.merge(job, job_spec.read(vertex.job_spec)) if vertex.job_spec else job
 
 
 def display_name(output: str) -> str:
     return f"shardline {output.removeprefix('gs://')[-100:]}"
 
 
-def _machine_spec(machine: Machine) -> dict[str, Any]:
+def _machine_spec(plan: VertexPlan) -> dict[str, Any]:
+    machine = plan.machine
     spec = {
         "machineType": machine.machine_type,
         "acceleratorType": machine.accelerator_type,
@@ -62,12 +63,12 @@ def _reservation(name: str) -> dict[str, Any]:
     return {"reservationAffinity": affinity} if name else {}
 
 
-def _scheduling(request: Request) -> dict[str, Any]:
-    strategy = "FLEX_START" if request.cloud.flex_start else "STANDARD"
-    scheduling: dict[str, Any] = {"strategy": "SPOT" if request.cloud.spot else strategy}
-    if request.machine.workers > 1 or (request.machine.pod and request.on_jax):
+def _scheduling(plan: VertexPlan) -> dict[str, Any]:
+    strategy = "FLEX_START" if plan.vertex.flex_start else "STANDARD"
+    scheduling: dict[str, Any] = {"strategy": "SPOT" if plan.vertex.spot else strategy}
+    if plan.machine.workers > 1 or (plan.machine.pod and plan.on_jax):
         # A worker cannot rejoin the others' collectives.
         scheduling["restartJobOnWorkerRestart"] = True
-    if request.cloud.time_limit:
-        scheduling["timeout"] = f"{request.cloud.time_limit}s"
+    if plan.vertex.time_limit:
+        scheduling["timeout"] = f"{round(plan.vertex.time_limit)}s"
     return scheduling

@@ -15,16 +15,17 @@ import shardline
 from shardline._base.console import say
 from shardline._base.escapes import unescape
 from shardline._base.progress import Progress
-from shardline.cloud.jobs import digest
+from shardline.cloud import digest
 from shardline.errors import UsageError
+from shardline.run_folder import RunFolder
 from shardline.storage.folders import open_folder
-from shardline.vertex.files import COMPLETE
-from shardline.vertex.request import Request
+from shardline.vertex.plan import COMPLETE, Model, VertexOptions
 from shardline.vertex.spec import job_spec
 
 CODE = "code"  # Where the start-up command unpacks --package.
 REQUIREMENTS = "requirements.txt"
 JOB_SPEC = "job-spec.json"
+_GLIBC_MINOR = 41  # That of container.BASE_IMAGE.
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
 _LARGEST_PACKAGE = 100 * 10**6
 _LARGEST_REQUIREMENTS = 10**6
@@ -32,32 +33,31 @@ _LOCAL_REQUIREMENTS = ("-r", "-c", "-e", "--requirement", "--constraint", "--edi
 
 
 class Staging:
-    """Reads the user's files at once. Only `upload` needs the network."""
+    """Reads the user's files at once. Only uploading needs the network."""
 
     def __init__(
-        self, request: Request, for_pipeline: bool = False, has_shardline: bool = False
+        self, vertex: VertexOptions, model: Model, run: RunFolder, pipeline_image: str | None = None
     ) -> None:
-        """A pipeline's image `has_shardline`, or else needs the wheel."""
-        cloud = request.cloud
+        """`pipeline_image` is None for a job, and empty for a pipeline that has none."""
         self._files: dict[str, bytes] = {}
-        if cloud.package:
+        if vertex.package:
             self._files[f"{CODE}.zip"] = _package(
-                Path(unescape(cloud.package)),
-                request.model,
-                list(map(unescape, cloud.package_data)),
+                Path(unescape(vertex.package)),
+                model.name,
+                list(map(unescape, vertex.package_data)),
             )
-        elif request.has_own_model and not (cloud.image or cloud.requirements):
-            raise UsageError(f"Vertex AI needs the code of {request.model}. Add --package DIR")
-        if cloud.requirements:
-            self._files[REQUIREMENTS] = _requirements(Path(unescape(cloud.requirements)))
+        elif model.kind == "function" and not (vertex.image or vertex.requirements):
+            raise UsageError(f"Vertex AI needs the code of {model}. Add --package DIR")
+        if vertex.requirements:
+            self._files[REQUIREMENTS] = _requirements(Path(unescape(vertex.requirements)))
         self.fingerprint = _digest_of(self._files)  # Of those that decide the model.
 
-        if for_pipeline and cloud.job_spec:
-            self._files[JOB_SPEC] = json.dumps(job_spec.read(cloud.job_spec)).encode()
-        self._wheel = unescape(cloud.wheel)
-        self._needs_wheel = not (has_shardline if for_pipeline else cloud.image)
+        if pipeline_image is not None and vertex.job_spec:
+            self._files[JOB_SPEC] = json.dumps(job_spec.read(vertex.job_spec)).encode()
+        self._wheel = unescape(vertex.wheel)
+        self._needs_wheel = not (vertex.image if pipeline_image is None else pipeline_image)
         if self._needs_wheel and self._wheel:
-            _check_wheel(Path(self._wheel))
+            self._wheel_path()
         name = digest(
             _digest_of(self._files),
             self._needs_wheel,
@@ -66,10 +66,9 @@ class Staging:
         )
         # The model's files from a hub, once it has been built here.
         self.model_files = tempfile.TemporaryDirectory(prefix="shardline-model-")
-        self._staged_model = None if for_pipeline else request.staged_model
         self.folder = None
         if self._files or self._needs_wheel:
-            self.folder = f"{request.output}/staging/{name}"
+            self.folder = f"{run.path('staging')}/{name}"
 
     def unpack_code(self, folder: Path) -> None:
         if archive := self._files.get(f"{CODE}.zip"):
@@ -81,7 +80,6 @@ class Staging:
             self._wheel_path()
 
     def upload(self) -> None:
-        self._upload_model()
         if self.folder is None:
             return
         files = dict(self._files)
@@ -95,11 +93,11 @@ class Staging:
         for stale in set(folder.names()) - files.keys():  # The job installs whatever is there.
             folder.delete(stale)
 
-    def _upload_model(self) -> None:
+    def upload_model(self, location: str | None) -> None:
         here = open_folder(self.model_files.name)
-        if not self._staged_model or not here.has(COMPLETE):
+        if not location or not here.has(COMPLETE):
             return
-        folder = open_folder(self._staged_model)
+        folder = open_folder(location)
         if folder.has(COMPLETE):
             return
         say(f"Copying the model's files to {folder}")
@@ -107,26 +105,13 @@ class Staging:
             here.copy_to(folder, sorted(here.names(), key=lambda name: name == COMPLETE))
 
     def _wheel_path(self) -> Path:
-        from shardline.wheel import for_this_process
+        from shardline.wheel import for_workers
 
-        path = Path(self._wheel) if self._wheel else for_this_process()
-        _check_wheel(path)
-        return path
+        return for_workers(self._wheel, _GLIBC_MINOR)
 
 
 def _digest_of(files: dict[str, bytes]) -> str:
     return digest({name: hashlib.sha256(content).hexdigest() for name, content in files.items()})
-
-
-def _check_wheel(path: Path) -> None:
-    if not zipfile.is_zipfile(path):
-        raise UsageError(f"--wheel {path}: not a wheel. scripts/wheel builds one")
-    python = f"cp3{sys.version_info.minor}"
-    if not path.match(f"shardline-{shardline.__version__}-{python}-*manylinux*x86_64.whl"):
-        raise UsageError(
-            f"Vertex AI cannot install {path.name}: it needs Shardline {shardline.__version__} for "
-            f"{python} and manylinux x86_64. Give --wheel one from `scripts/wheel --docker`"
-        )
 
 
 def _package(folder: Path, model: str, data: list[str]) -> bytes:

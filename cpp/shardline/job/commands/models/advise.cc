@@ -2,13 +2,13 @@
 #include <cmath>
 
 #include "shardline/advise/advise.h"
-#include "shardline/advise/calibrate.h"
 #include "shardline/advise/names.h"
 #include "shardline/advise/tables.h"
 #include "shardline/dataset/dataset.h"
 #include "shardline/image/image.h"
 #include "shardline/job/commands/commands.h"
 #include "shardline/job/shell.h"
+#include "shardline/run/calibrate.h"
 #include "shardline/run/plan.h"
 #include "shardline/storage/paths/path.h"
 
@@ -166,13 +166,13 @@ class AdviseCommand final : public Command {
 
   advise::Calibration Calibration(storage::Storage& storage, const advise::Catalogue& catalogue,
                                   const advise::Workload& workload) const {
-    const advise::FinishedRun run = advise::ReadFinishedRun(storage, *calibrate_);
-    if (ran_on_.empty() && !run.on_cpu) {
+    const run::FinishedRun finished = run::ReadFinishedRun(storage, *calibrate_);
+    if (ran_on_.empty() && !finished.on_cpu) {
       throw Error(ErrorKind::kUsage, "{} does not name its machine. Add one, as in --ran-on v100:1",
                   Printable(*calibrate_));
     }
     const std::string accelerator = ran_on_.empty() ? "cpu" : ran_on_;
-    return Calibrate(catalogue, workload, run, advise::Resolve(catalogue, accelerator, 1, ""));
+    return Calibrate(catalogue, workload, finished, advise::Resolve(catalogue, accelerator, 1, ""));
   }
 
   std::string SubmitLine(const advise::Workload& workload, const advise::Estimate& chosen) const {
@@ -195,7 +195,8 @@ class AdviseCommand final : public Command {
     if (workload.tensorflow_only && machine.pod) add("--image", "IMAGE");
     add("--recipe", recipe_);
     add("--model", workload.model);
-    if (advise::IsOwnModel(workload.model)) add("--package", "DIR");
+    if (advise::KindOfModel(workload.model) == advise::ModelKind::kFunction)
+      add("--package", "DIR");
     add("--size", Resolved(workload).size.ToText());
     add("--epochs", std::to_string(workload.epochs));
     add("--batch-size", std::to_string(chosen.batch_size));

@@ -1,12 +1,12 @@
-#include "shardline/advise/calibrate.h"
-
-#include <cmath>
+#include "shardline/run/calibrate.h"
 
 #include "shardline/base/json/json.h"
 #include "shardline/options/small_file.h"
+#include "shardline/run/folder.h"
+#include "shardline/run/options.h"
 #include "shardline/storage/paths/path.h"
 
-namespace shardline::advise {
+namespace shardline::run {
 namespace {
 
 constexpr double kStarved = 0.1;  // A run that waits less is not limited by its input.
@@ -27,11 +27,11 @@ void ReadRunFile(storage::Storage& storage, const std::string& path, Read read) 
 
 FinishedRun ReadFinishedRun(storage::Storage& storage, const std::string& path) {
   FinishedRun run;
-  std::string output(storage::FolderOf(storage::Canonical(path)));
+  Folder folder{std::string(storage::FolderOf(storage::Canonical(path)))};
   // A run's metrics are the same whenever it is repeated, so its speed lies beside them.
-  const std::string beside = storage::Join(output, "speed.json");
-  const bool has_speed = path.ends_with("metrics.json") && storage.Stat(beside);
-  ReadRunFile(storage, has_speed ? beside : path, [&](const Json& json) {
+  const bool has_speed = path.ends_with(storage::NameOf(folder.Path(Item::kMetrics))) &&
+                         folder.Has(storage, Item::kSpeed);
+  ReadRunFile(storage, has_speed ? folder.Path(Item::kSpeed) : path, [&](const Json& json) {
     const Json& speed = json.contains("train") ? json.at("train") : json;
     if (!speed.contains("images_per_second")) {
       throw Error(ErrorKind::kData,
@@ -41,13 +41,11 @@ FinishedRun ReadFinishedRun(storage::Storage& storage, const std::string& path) 
     run.images_per_second = speed.at("images_per_second").get<double>();
     run.input_wait = speed.value("input_wait", 0.0);
     run.on_cpu = speed.value("hardware", "").starts_with("1 CPU");
-    if (json.contains("output")) output = UnescapeBytes(json.at("output").get<std::string>());
+    if (json.contains("output")) folder = {UnescapeBytes(json.at("output").get<std::string>())};
   });
-  ReadRunFile(storage, storage::Join(output, "options.json"), [&](const Json& json) {
+  ReadRunFile(storage, folder.Path(Item::kOptions), [&](const Json& json) {
     run.model = UnescapeBytes(json.at("model").get<std::string>());
-    const Json& size = json.at("size");  // One side, or a height and a width.
-    const double area = size.front().get<double>() * size.back().get<double>();
-    run.size = static_cast<int>(std::lround(std::sqrt(area)));
+    run.size = InputSize::FromJson(json.at("size")).EquivalentSide();
     run.batch_size = json.at("batch_size").get<int>();
   });
   if (run.images_per_second < 1e-6 || run.images_per_second > 1e9 || run.input_wait < 0 ||
@@ -58,8 +56,8 @@ FinishedRun ReadFinishedRun(storage::Storage& storage, const std::string& path) 
   return run;
 }
 
-Calibration Calibrate(const Catalogue& catalogue, Workload workload, const FinishedRun& run,
-                      const Machine& machine) {
+advise::Calibration Calibrate(const advise::Catalogue& catalogue, advise::Workload workload,
+                              const FinishedRun& run, const advise::Machine& machine) {
   if (AsciiLower(run.model) != AsciiLower(workload.model)) {
     if (!KnowsModel(catalogue, run.model)) {
       throw Error(ErrorKind::kUsage, "the run trained {0}, so it calibrates only --model {0}",
@@ -75,9 +73,9 @@ Calibration Calibrate(const Catalogue& catalogue, Workload workload, const Finis
   workload.size = run.size;
   workload.batch_size = run.batch_size;
   workload.calibration.reset();
-  const Estimate predicted = EstimateOn(catalogue, workload, machine);
+  const advise::Estimate predicted = EstimateOn(catalogue, workload, machine);
 
-  Calibration calibration{.family = machine.family};
+  advise::Calibration calibration{.family = machine.family};
   const double input = run.images_per_second / predicted.input_limit.typical;
   const bool starved = run.input_wait >= kStarved;
   // A run that never waited still shows that its input is at least that fast.
@@ -87,4 +85,4 @@ Calibration Calibrate(const Catalogue& catalogue, Workload workload, const Finis
   return calibration;
 }
 
-}  // namespace shardline::advise
+}  // namespace shardline::run

@@ -6,7 +6,7 @@
 #include "shardline/advise/hardware/catalogue.h"
 #include "shardline/storage/storage.h"
 
-namespace shardline::advise {
+namespace shardline::run {
 
 // How fast a finished run trained, and what.
 struct FinishedRun {
@@ -22,7 +22,7 @@ struct FinishedRun {
 FinishedRun ReadFinishedRun(storage::Storage& storage, const std::string& path);
 
 // Takes the run to have been on `machine`, with images like the workload's.
-Calibration Calibrate(const Catalogue& catalogue, Workload workload, const FinishedRun& run,
-                      const Machine& machine);
+advise::Calibration Calibrate(const advise::Catalogue& catalogue, advise::Workload workload,
+                              const FinishedRun& run, const advise::Machine& machine);
 
-}  // namespace shardline::advise
+}  // namespace shardline::run
