@@ -9,7 +9,7 @@ ARG PYTHON=3.11
 
 # Its entry point sets the Pod up, so it stays.
 FROM us-docker.pkg.dev/vertex-ai/training/tf-tpu-pod-base-cp310:latest AS pod
-COPY python/shardline/vertex/requirements /requirements
+COPY python/shardline/_vertex/requirements /requirements
 RUN cd /requirements && \
     python3 -m pip install --no-cache-dir -r common.txt -r tpu.txt && \
     ln -sf "$(python3 -c 'import libtpu; print(libtpu.get_library_path())')" /lib/libtpu.so
@@ -19,7 +19,7 @@ ENV NEXT_PLUGGABLE_DEVICE_USE_C_API=true \
 
 FROM python:${PYTHON}-slim-trixie AS trainer
 ARG HARDWARE=gpu
-COPY python/shardline/vertex/requirements /requirements
+COPY python/shardline/_vertex/requirements /requirements
 # KerasHub would replace TensorFlow's TPU build with the ordinary one.
 RUN cd /requirements && \
     pip install --no-cache-dir -r common.txt -r "$HARDWARE.txt" \

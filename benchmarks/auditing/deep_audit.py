@@ -21,7 +21,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps
 
 import shardline
-from shardline.training.features.listing import Labels
+from shardline._training.features.listing import Labels
 
 PLANTED = 30
 COPIES_OF_A_KIND = 40
@@ -180,7 +180,7 @@ class SyntheticFeatures:
 
 
 def search(count: int) -> tuple[float, float, float]:
-    from shardline.training.audit.neighbours import nearest_pairs
+    from shardline._training.audit.neighbours import nearest_pairs
 
     table, started = SyntheticFeatures(count), time.monotonic()
     first, second = nearest_pairs(table).T

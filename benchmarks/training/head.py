@@ -16,10 +16,10 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from shardline.training.arrays import Array
-from shardline.training.features.listing import Labels
-from shardline.training.features.table import Table, blocks
-from shardline.training.startup import load_tensorflow
+from shardline._base.types import Array
+from shardline._model.startup import load_tensorflow
+from shardline._training.features.listing import Labels
+from shardline._training.features.table import Table, blocks
 
 MOST_GIB = 2
 MOST_SHORTFALL = 0.01
@@ -60,7 +60,7 @@ class Clouds:
 
 def ours(clouds: Clouds, count: int) -> Figures:
     load_tensorflow()
-    from shardline.training.features.regression import fit_head
+    from shardline._training.features.regression import fit_head
 
     train, validation = clouds.table(count, 1), clouds.table(HELD_OUT, 2)
     started = time.monotonic()

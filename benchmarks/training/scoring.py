@@ -16,8 +16,8 @@ from unittest import mock
 import numpy as np
 
 import shardline
-from shardline.training.plan import Runtime
-from shardline.training.startup import load_tensorflow
+from shardline._model.startup import load_tensorflow
+from shardline._training.plan import Runtime
 
 CLASSES = 20_000
 BATCH_SIZE = 512
@@ -28,10 +28,10 @@ GOAL = 2.0
 def measure(multi_label: bool) -> float:
     import tensorflow as tf
 
-    from shardline.training.backends.tensorflow import detect
-    from shardline.training.evaluation.evaluator import Evaluator
-    from shardline.training.evaluation.metrics import Tally
-    from shardline.training.evaluation.scoring import Scorer
+    from shardline._training.backends.tensorflow import detect
+    from shardline._training.evaluation.evaluator import Evaluator
+    from shardline._training.evaluation.metrics import Tally
+    from shardline._training.evaluation.scoring import Scorer
 
     request = shardline.train("in", "out", steps_per_call=10, dry_run=True)["request"]
     devices, scorer = detect(Runtime(**request["runtime"])), Scorer(CLASSES, multi_label)

@@ -13,8 +13,8 @@ from collections.abc import Callable
 import numpy as np
 
 import shardline
-from shardline.training.plan import Plan, make_plan
-from shardline.training.startup import load_tensorflow
+from shardline._model.startup import load_tensorflow
+from shardline._training.plan import Plan, make_plan
 
 # The model, its size, the batch size, and the steps in a turn.
 CASES = (("small", 64, 32, 20), ("hf://timm/resnet18.a1_in1k", 128, 32, 3))
@@ -26,12 +26,12 @@ def race(model: str, size: int, batch_size: int, steps: int) -> float:
     import keras
     import tensorflow as tf
 
-    from shardline.training.backends.tensorflow import hardware
-    from shardline.training.model import models
-    from shardline.training.model.card import Card
-    from shardline.training.optimization.objective import Objective
-    from shardline.training.optimization.optimizer import Optimizer
-    from shardline.training.run.learner import Learner
+    from shardline._model import models
+    from shardline._model.card import Card
+    from shardline._training.backends.tensorflow import hardware
+    from shardline._training.optimization.objective import Objective
+    from shardline._training.optimization.optimizer import Optimizer
+    from shardline._training.run.learner import Learner
 
     flags = {"model": model, "size": size, "batch_size": batch_size, "dry_run": True}
     plan = Plan.from_json(make_plan(shardline.train("in", "out", **flags)["request"]))

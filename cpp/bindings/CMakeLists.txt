@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NB_DOMAIN shardline ${sources})
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
-target_link_libraries(_native PRIVATE shardline::job shardline::loader shardline::predict)
+target_link_libraries(_native PRIVATE shardline::commands shardline::loader shardline::predict)
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic)
 add_custom_command(
   TARGET _native POST_BUILD

@@ -114,7 +114,7 @@ void BindConsole(nb::module_& module);
 void BindStorage(nb::module_& module);
 void BindDataset(nb::module_& module);
 void BindLoader(nb::module_& module);
-void BindJob(nb::module_& module);
+void BindCommands(nb::module_& module);
 void BindPredict(nb::module_& module);
 void BindSteps(nb::module_& module);
 

@@ -13,7 +13,7 @@ namespace shardline::bindings {
 namespace {
 
 void Raise(const char* type, const std::exception& error, const Suggestions& suggestions = {}) {
-  const nb::object errors = nb::module_::import_("shardline.errors");
+  const nb::object errors = nb::module_::import_("shardline._base.errors");
   const std::string_view message = error.what();
   const std::string text = IsUtf8(message) ? std::string(message) : Printable(message);
   Json failure = {{"error", text}};
@@ -49,7 +49,7 @@ NB_MODULE(_native, module) {
   BindStorage(module);
   BindDataset(module);
   BindLoader(module);
-  BindJob(module);
+  BindCommands(module);
   BindPredict(module);
   BindSteps(module);
 }

@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(shardline ${sources})
-target_link_libraries(shardline PRIVATE shardline::job deps::cli11)
+target_link_libraries(shardline PRIVATE shardline::commands deps::cli11)
 shardline_optimize_less(shardline)
 set_target_properties(shardline PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -9,7 +9,7 @@
 
 #include "cli/help.h"
 #include "shardline/base/text/spelling.h"
-#include "shardline/job/command.h"
+#include "shardline/commands/command.h"
 
 namespace shardline::cli {
 namespace {
@@ -53,11 +53,11 @@ void TakeMoreSources(const CLI::App& app, const std::string& destination, Json& 
 
 }  // namespace
 
-void AddCommand(CLI::App& program, const job::CommandInfo& command, Json& arguments) {
+void AddCommand(CLI::App& program, const commands::CommandInfo& command, Json& arguments) {
   CLI::App& app = *program.add_subcommand(std::string(command.name));
   app.formatter_fn([&command](auto&&...) { return CommandHelp(command); });
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
-  const std::unique_ptr<job::Command> declared = command.make();
+  const std::unique_ptr<commands::Command> declared = command.make();
   options::OptionList& list = declared->options();
   if (list.Find("source") != nullptr && list.Find("beam_flags") != nullptr) {
     list.At("source").repeats = false;
@@ -74,10 +74,10 @@ void AddCommand(CLI::App& program, const job::CommandInfo& command, Json& argume
 
 std::optional<std::string> FindTypo(const std::vector<std::string>& words) {
   const std::string& first = words.front();
-  const job::CommandInfo* command = job::FindCommand(first);
+  const commands::CommandInfo* command = commands::FindCommand(first);
   if (command == nullptr) {
     std::vector<std::string> names;
-    for (const job::CommandInfo& each : job::Commands()) names.emplace_back(each.name);
+    for (const commands::CommandInfo& each : commands::Commands()) names.emplace_back(each.name);
     return fmt::format("there is no command '{}'; start with one of {}{}", Printable(first),
                        fmt::join(names, ", "), DidYouMean(names, first));
   }

@@ -71,7 +71,7 @@ std::string Synopsis(const options::Option& option) {
 std::string ProgramHelp() {
   constexpr std::size_t kColumn = 13;
   Sections sections(kColumn);
-  for (const job::CommandInfo& command : job::Commands()) {
+  for (const commands::CommandInfo& command : commands::Commands()) {
     sections.Add(command.heading, command.name, command.summary);
   }
   return R"(Shardline takes labelled images to a trained TensorFlow classifier.
@@ -86,10 +86,10 @@ Example:
          "version.\n";
 }
 
-std::string CommandHelp(const job::CommandInfo& command) {
+std::string CommandHelp(const commands::CommandInfo& command) {
   constexpr std::size_t kColumn = 30;
   constexpr std::string_view kOthers = "Other options";
-  const std::unique_ptr<job::Command> declared = command.make();
+  const std::unique_ptr<commands::Command> declared = command.make();
   options::OptionList& list = declared->options();
 
   std::string usage = fmt::format("shardline {} [OPTIONS]", command.name);

@@ -4,13 +4,13 @@
 
 #include <string>
 
-#include "shardline/job/command.h"
+#include "shardline/commands/command.h"
 
 namespace shardline::cli {
 
 std::string ProgramHelp();
 
 // The examples and the common options come first, and then the other options by their headings.
-std::string CommandHelp(const job::CommandInfo& command);
+std::string CommandHelp(const commands::CommandInfo& command);
 
 }  // namespace shardline::cli

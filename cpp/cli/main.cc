@@ -15,7 +15,7 @@
 #include "cli/python_job.h"
 #include "shardline/base/console_progress.h"
 #include "shardline/base/version.h"
-#include "shardline/job/config.h"
+#include "shardline/commands/config.h"
 #include "shardline/storage/open.h"
 
 namespace shardline::cli {
@@ -59,7 +59,7 @@ int Fail(const std::string& message, int status, bool as_json = false,
   return status;
 }
 
-int RunCommand(const job::CommandInfo& command, const Json& arguments, bool as_json) {
+int RunCommand(const commands::CommandInfo& command, const Json& arguments, bool as_json) {
   if (const Json payer = arguments.value("billing_project", Json()); payer.is_string()) {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): no thread runs yet.
     setenv("SHARDLINE_BILLING_PROJECT", payer.get<std::string>().c_str(), 1);
@@ -67,9 +67,9 @@ int RunCommand(const job::CommandInfo& command, const Json& arguments, bool as_j
   if (command.name == "pack" || command.name == "run" || command.name == "demo") {
     SayOnInterrupt("\nInterrupted. Finished shards are kept: run the same command to resume.\n");
   }
-  const job::Outcome outcome = [&] {
+  const commands::Outcome outcome = [&] {
     ConsoleProgress progress;
-    return job::Run(command, arguments, *storage::Open(), progress);
+    return commands::Run(command, arguments, *storage::Open(), progress);
   }();
   if (outcome.job) HandToPython(*outcome.job);
   PrintResult(as_json ? PrettyJson(outcome.json) : outcome.text);
@@ -82,7 +82,8 @@ int Main(const std::vector<std::string>& words) {
   program.formatter_fn([](auto&&...) { return ProgramHelp(); });
   program.require_subcommand(1);
   Json arguments = Json::object();
-  for (const job::CommandInfo& command : job::Commands()) AddCommand(program, command, arguments);
+  for (const commands::CommandInfo& command : commands::Commands())
+    AddCommand(program, command, arguments);
   if (words.empty()) {
     fmt::print(stderr, "{}", ProgramHelp());
     return kWrongUsage;
@@ -100,9 +101,10 @@ int Main(const std::vector<std::string>& words) {
       PrintResult(text.str());
       return 0;
     }
-    const job::CommandInfo& command = *job::FindCommand(program.get_subcommands()[0]->get_name());
-    arguments = job::WithConfig(*storage::Open(), command, arguments);
-    as_json = job::WantsJson(arguments);
+    const commands::CommandInfo& command =
+        *commands::FindCommand(program.get_subcommands()[0]->get_name());
+    arguments = commands::WithConfig(*storage::Open(), command, arguments);
+    as_json = commands::WantsJson(arguments);
     return RunCommand(command, arguments, as_json);
   } catch (const CLI::ParseError& error) {
     const std::string cause = fmt::format("{}. See --help", error.what());

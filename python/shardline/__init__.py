@@ -3,7 +3,9 @@
 Importing this package loads neither TensorFlow nor Beam.
 """
 
-from shardline.commands import (
+from shardline._base import __version__
+from shardline._base.errors import ShardlineError, UnavailableError, UsageError
+from shardline._commands import (
     advise,
     audit,
     cancel,
@@ -21,11 +23,13 @@ from shardline.commands import (
     train,
     verify,
 )
-from shardline.dataset import Dataset, Record, Split, open
-from shardline.errors import ShardlineError, UnavailableError, UsageError
+from shardline._dataset import Dataset, open
+from shardline._packed import Record, Split
 from shardline.loading import Batch
 
-__version__ = "0.2.0"
+for _error in (ShardlineError, UnavailableError, UsageError):
+    _error.__module__ = __name__  # As a traceback names it.
+
 __all__ = [
     "Batch",
     "Dataset",
@@ -34,6 +38,7 @@ __all__ = [
     "Split",
     "UnavailableError",
     "UsageError",
+    "__version__",
     "advise",
     "audit",
     "cancel",

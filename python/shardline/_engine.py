@@ -7,6 +7,8 @@ import os
 import sys
 from typing import Any, NamedTuple
 
+JOB_VERSION = 2  # Of the job descriptions that the engine writes.
+
 
 @functools.cache
 def native() -> Any:
@@ -16,12 +18,13 @@ def native() -> Any:
 
 
 class Outcome(NamedTuple):
-    """As in cpp/shardline/job/command.h."""
+    """What a command gives, as in cpp/shardline/commands/command.h."""
 
-    json: dict[str, Any]
-    failure: str = ""
-    job: dict[str, Any] | None = None
+    json: dict[str, Any]  # Printed under --json.
     text: str = ""
+    failure: str = ""  # There is a result to show, and yet the command has failed.
+    job: dict[str, Any] | None = None
+    status: int = 0  # 1 if the result itself tells of a failure.
 
 
 def run_command(name: str, arguments: dict[str, Any], progress: bool = True) -> Outcome:

@@ -9,55 +9,42 @@ import gc
 import importlib
 import json
 import os
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from shardline._base.console import clear_progress, say
-from shardline._base.environment import python_command
-from shardline.errors import ShardlineError, UsageError, missing_package, unwritable_result
-
-VERSION = 2
-
-
-class Result(NamedTuple):
-    """What a command prints on stdout: `json` under --json, else `text`."""
-
-    json: dict[str, Any]
-    text: str
-    status: int = 0  # 1 when there is a result to print although part of the work failed.
-    failure: str = ""  # With that status: what to say of it.
+from shardline._base.errors import ShardlineError, UsageError, missing_package, unwritable_result
+from shardline._engine import JOB_VERSION, Outcome
 
 
 class _Command(NamedTuple):
-    module: str  # Has `run(description) -> Result`.
+    module: str  # Has `run(description) -> Outcome`.
     extra: str  # Installs what the module imports.
 
 
 _COMMANDS = {
-    "pack": _Command("shardline.beam.launch", "beam"),
-    "train": _Command("shardline.jobs.train", "train"),
-    "evaluate": _Command("shardline.serving.evaluation.evaluate", "train"),
-    "embed": _Command("shardline.jobs.embed", "train"),
-    "audit": _Command("shardline.jobs.audit", "train"),
-    "predict": _Command("shardline.serving.prediction.predict", "train"),
-    "export": _Command("shardline.serving.conversion.export", "train"),
-    "submit": _Command("shardline.vertex.submit", "vertex"),
-    "status": _Command("shardline.vertex.status", "vertex"),
-    "cancel": _Command("shardline.vertex.status", "vertex"),
-    "run": _Command("shardline.vertex.flow", "vertex"),
-    "pipeline": _Command("shardline.vertex.pipeline", "vertex"),
-    "replica": _Command("shardline.vertex.replica", "train"),
+    "pack": _Command("shardline._dataflow.launch", "beam"),
+    "train": _Command("shardline._jobs.train", "train"),
+    "evaluate": _Command("shardline._serving.evaluation.evaluate", "train"),
+    "embed": _Command("shardline._jobs.embed", "train"),
+    "audit": _Command("shardline._jobs.audit", "train"),
+    "predict": _Command("shardline._serving.prediction.predict", "train"),
+    "export": _Command("shardline._serving.conversion.export", "train"),
+    "submit": _Command("shardline._vertex.submit", "vertex"),
+    "status": _Command("shardline._vertex.status", "vertex"),
+    "cancel": _Command("shardline._vertex.status", "vertex"),
+    "run": _Command("shardline._vertex.flow", "vertex"),
+    "pipeline": _Command("shardline._vertex.pipeline", "vertex"),
+    "replica": _Command("shardline._vertex.replica", "train"),
 }
 
 
-def run(description: dict[str, Any]) -> Result:
-    if description.get("version") != VERSION:
+def run(description: dict[str, Any]) -> Outcome:
+    if description.get("version") != JOB_VERSION:
         raise UsageError(
             f"the job description has version {description.get('version')}, but this Shardline "
-            f"runs version {VERSION}. Install the same release on both sides"
+            f"runs version {JOB_VERSION}. Install the same release on both sides"
         )
     name = description.get("command")
     if name not in _COMMANDS:
@@ -68,23 +55,10 @@ def run(description: dict[str, Any]) -> Result:
     except ImportError as error:
         raise missing_package(error, command.extra) from error
     try:
-        result: Result = module.run(description)
+        result: Outcome = module.run(description)
     finally:
         clear_progress()
     return result
-
-
-def run_in_subprocess(description: dict[str, Any]) -> Result:
-    """For Beam inside someone else's program: it takes over logging, stderr and child processes."""
-    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:  # An argument holds only 128 kB.
-        json.dump(description | {"json": True}, file)
-        file.flush()
-        ended = subprocess.run(python_command("shardline.job", file.name), stdout=subprocess.PIPE)
-    answer = json.loads(ended.stdout or "{}")
-    if ended.returncode:
-        kind = UsageError if ended.returncode == UsageError.exit_status else ShardlineError
-        raise kind.from_json({"error": f"the job ended with status {ended.returncode}"} | answer)
-    return Result(answer, "")
 
 
 def _read_description(arguments: list[str]) -> dict[str, Any]:
@@ -124,7 +98,7 @@ def _run_and_report(arguments: list[str]) -> int:
         return 130
     if result.failure:
         say(f"error: {result.failure}")
-    return result.status
+    return 1 if result.failure else result.status
 
 
 def _print(text: str) -> None:

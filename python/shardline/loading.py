@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from shardline import _engine, arguments
-from shardline.errors import UsageError
+from shardline import _arguments, _engine
+from shardline._base.errors import UsageError
 
 LEAST_CROP_AREA = {"none": None, "light": 0.6, "imagenet": 0.08}
 ELASTIC_HOSTS = 64  # As kElasticHosts in the engine.
@@ -76,25 +76,25 @@ class LoadOptions:
         def settle(name: str, check: Callable[..., object], *limits: object) -> None:
             object.__setattr__(self, name, check(name, getattr(self, name), *limits))
 
-        settle("training", arguments.flag)
-        settle("flip", arguments.flag)
-        settle("augment", arguments.choice, LEAST_CROP_AREA)
-        settle("eval_crop", arguments.choice, ("center", "full", "pad"))
-        settle("batch_size", arguments.whole, 1, 2**24)
-        settle("size", arguments.size)
-        settle("seed", arguments.whole, 0, 2**64 - 1)
+        settle("training", _arguments.flag)
+        settle("flip", _arguments.flag)
+        settle("augment", _arguments.choice, LEAST_CROP_AREA)
+        settle("eval_crop", _arguments.choice, ("center", "full", "pad"))
+        settle("batch_size", _arguments.whole, 1, 2**24)
+        settle("size", _arguments.size)
+        settle("seed", _arguments.whole, 0, 2**64 - 1)
         if self.epochs is not None:
-            settle("epochs", arguments.whole, 0, 2**62)
-        settle("start_step", arguments.whole, 0, 2**62)
-        settle("hosts", arguments.whole, 1, 2**24)
-        settle("host", arguments.whole, 0, self.hosts - 1)
-        settle("threads", arguments.whole, 0, 1024)
-        settle("epoch", arguments.whole, 0, 2**61)
-        settle("drop_remainder", arguments.flag)
-        settle("pad", arguments.flag)
-        settle("policy", arguments.choice, ("none", "trivial", "rand"))
-        settle("erase", arguments.fraction)
-        settle("order", arguments.choice, ("static", "elastic"))
+            settle("epochs", _arguments.whole, 0, 2**62)
+        settle("start_step", _arguments.whole, 0, 2**62)
+        settle("hosts", _arguments.whole, 1, 2**24)
+        settle("host", _arguments.whole, 0, self.hosts - 1)
+        settle("threads", _arguments.whole, 0, 1024)
+        settle("epoch", _arguments.whole, 0, 2**61)
+        settle("drop_remainder", _arguments.flag)
+        settle("pad", _arguments.flag)
+        settle("policy", _arguments.choice, ("none", "trivial", "rand"))
+        settle("erase", _arguments.fraction)
+        settle("order", _arguments.choice, ("static", "elastic"))
         settle("subset", _subset)
         settle("sample", _sample)
         if self.order == "elastic" and not allows_elastic(self.global_batch_size, self.hosts):
@@ -218,17 +218,17 @@ def _tensorflow_workers() -> int:
 def _subset(name: str, value: Any) -> Any:
     wanted = "a share over 0 and at most 1, or a list of record ids"
     if not isinstance(value, numbers.Real):
-        return arguments.vector(name, value, "iu", "int64", wanted)
-    if (share := arguments.fraction(name, value)) == 0:
+        return _arguments.vector(name, value, "iu", "int64", wanted)
+    if (share := _arguments.fraction(name, value)) == 0:
         raise UsageError(f"{name} is 0; it must be {wanted}")
     return share
 
 
 def _sample(name: str, value: Any) -> Any:
     if isinstance(value, str):
-        return arguments.choice(name, value, ("none", "balanced", "sqrt"))
+        return _arguments.choice(name, value, ("none", "balanced", "sqrt"))
     wanted = '"balanced", "sqrt" or a weight for each record'
-    return arguments.vector(name, value, "biuf", "float64", wanted)
+    return _arguments.vector(name, value, "biuf", "float64", wanted)
 
 
 def _native_options(request: LoadOptions) -> Any:

@@ -7,9 +7,9 @@ from PIL import Image, ImageEnhance, ImageOps
 from test_audit_page import HOSTILE, browser  # noqa: F401
 
 import shardline
-from shardline.training.audit import labels, neighbours
-from shardline.training.features.listing import Labels
-from shardline.training.features.table import Table
+from shardline._training.audit import labels, neighbours
+from shardline._training.features.listing import Labels
+from shardline._training.features.table import Table
 from support import ROOT, cli, cli_json, contents_of, encode, write
 
 COLOURS = {"blue": (50, 50, 190), "green": (50, 190, 50), HOSTILE: (190, 50, 50)}

@@ -21,7 +21,7 @@ from beam_support import (
     without_network,
     workers_of,
 )
-from shardline.beam.wheel import check
+from shardline.beam._wheel import check
 from support import PROGRAM, ROOT, class_folders, files_of
 
 pytestmark = pytest.mark.slow

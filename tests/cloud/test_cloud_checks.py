@@ -168,7 +168,7 @@ def test_auto_keeps_to_the_quota_and_says_what_more_would_save(large, service, m
 def test_googles_client_gets_the_payer_and_the_private_endpoint(monkeypatch):
     from google.auth.credentials import AnonymousCredentials
 
-    from shardline.cloud.buckets import open_bucket
+    from shardline._cloud.buckets import open_bucket
 
     monkeypatch.delenv("STORAGE_EMULATOR_HOST")
     monkeypatch.setattr("google.auth.default", lambda **_: (AnonymousCredentials(), None))
@@ -203,7 +203,7 @@ def test_the_workers_need_a_role_on_every_place_that_pack_reads(photos, service)
 def test_a_network_that_is_down_is_not_blamed_on_the_login():
     from google.auth.exceptions import TransportError
 
-    from shardline.cloud.connection import explained
+    from shardline._cloud.connection import explained
 
     with pytest.raises(shardline.ShardlineError, match="Check the network"), explained("read"):
         raise TransportError("no route")

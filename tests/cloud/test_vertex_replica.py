@@ -10,7 +10,7 @@ from unittest import mock
 import pytest
 
 from shardline import ShardlineError, UnavailableError
-from shardline.vertex import replica
+from shardline._vertex import replica
 from support import write
 
 
@@ -36,7 +36,7 @@ def test_a_stalled_replica_fails_with_the_reason(fake_gcs):
     script = """
 import json, sys, threading
 from shardline._base.console import say
-from shardline.vertex import replica
+from shardline._vertex import replica
 
 def stuck_in_a_collective(description):
     say("Epoch 3/9")
@@ -53,7 +53,7 @@ replica.run({"output": sys.argv[1], "runtime": {"tpu": ""}, "stall_limit": 1})
 @pytest.mark.parametrize("role", ["master", "worker"])
 def test_the_chief_relays_its_progress_while_it_trains(tmp_path, monkeypatch, role):
     from shardline._base.console import say
-    from shardline.vertex import relay, replica
+    from shardline._vertex import relay, replica
 
     def train(description):
         say("Epoch 3/9")
@@ -89,7 +89,7 @@ def test_a_replica_needs_no_model_hub(submit, service, photos, monkeypatch):
 def test_an_applications_weights_are_staged_where_keras_looks(tmp_path, monkeypatch):
     import keras
 
-    from shardline.vertex.launch import trial
+    from shardline._vertex.launch import trial
 
     name = "mobilenet_1_0_224_tf_no_top.h5"
     monkeypatch.setattr(

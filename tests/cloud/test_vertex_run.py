@@ -111,7 +111,7 @@ def test_run_reattaches_to_dataflow_and_then_to_vertex(run, service, photos, mon
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("shardline.beam.launch.describe_job", interrupt)
+        patch.setattr("shardline._dataflow.launch.describe_job", interrupt)
         run("--yes", status=130)
     assert shardline_here("status", photos / "out").json["service"] == "dataflow"
     service.dataflow.bucket = photos

@@ -56,7 +56,7 @@ def is_pod(machine):
 @pytest.fixture
 def python(monkeypatch):
     """Sets the minor version of the Python that seems to launch the job."""
-    return lambda minor: monkeypatch.setattr("shardline.vertex.spec.container.PYTHON_MINOR", minor)
+    return lambda minor: monkeypatch.setattr("shardline._vertex.spec.container.PYTHON_MINOR", minor)
 
 
 def test_every_catalogue_entry_gives_a_job_that_keeps_the_rules(python):
@@ -291,7 +291,7 @@ def test_a_job_spec_enlarges_a_disk_whose_type_the_machine_fixes(tmp_path):
     "files", ["gpu presets", "tpu", "cpu pipeline", "cpu jax jax-tpu presets", "cpu jax jax-gpu"]
 )
 def test_the_pinned_requirements_resolve(files, minor):
-    from shardline.vertex.spec.container import PYTHONS, pins
+    from shardline._vertex.spec.container import PYTHONS, pins
 
     uv = Path(sys.executable).with_name("uv")
     target = ["--python-version", f"3.{minor}", "--python-platform", "x86_64-manylinux_2_36"]

@@ -110,7 +110,7 @@ def test_a_failed_job_gives_its_message_and_the_trainers(submit, service, photos
 
 @pytest.mark.usefixtures("jobs_succeed")
 def test_a_job_that_stays_queued_says_why(submit, service, photos, monkeypatch):
-    monkeypatch.setattr("shardline.vertex.launch.service.USUAL_WAIT", 0)
+    monkeypatch.setattr("shardline._vertex.launch.service.USUAL_WAIT", 0)
     assert submit().stderr.count("usually short of quota") == 1
 
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 import shardline
 from shardline import job
-from shardline.vertex.spec import container
+from shardline._vertex.spec import container
 from support import encode, handed_over, write
 
 NATIVE = Path(shardline.__file__).parent / "bin" / "shardline"

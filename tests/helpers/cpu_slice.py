@@ -6,7 +6,7 @@ import sys
 import types
 
 from shardline import job
-from shardline.training import startup
+from shardline._model import startup
 
 
 def stand_in():

@@ -95,7 +95,7 @@ def tf_daemon(folder):
 if __name__ == "__main__":
     folder, times, *ways = sys.argv[1:]
     if any(way.startswith("tf_") for way in ways):
-        import shardline.tf.data
+        import shardline._tf.data
     statuses = {way: Counter() for way in ways}
     for way, _ in itertools.product(ways, range(int(times))):
         if not (child := os.fork()):

@@ -15,12 +15,12 @@ def final_state(options, state, batches):
     import jax
 
     from shardline import Batch
-    from shardline.training.model import models
-    from shardline.training.model.card import Card
-    from shardline.training.optimization.objective import Objective
-    from shardline.training.optimization.optimizer import Optimizer
-    from shardline.training.optimization.step import Step
-    from shardline.training.plan import Options
+    from shardline._model import models
+    from shardline._model.card import Card
+    from shardline._training.optimization.objective import Objective
+    from shardline._training.optimization.optimizer import Optimizer
+    from shardline._training.optimization.step import Step
+    from shardline._training.plan import Options
 
     options = Options(**options)
     card = Card(options.model, False, options.size, "center", list("abc"), False)

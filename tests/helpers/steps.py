@@ -5,13 +5,14 @@ from collections import namedtuple
 import numpy as np
 import tensorflow as tf
 
-from shardline.training.backends.tensorflow import hardware
-from shardline.training.model import models
-from shardline.training.model.card import Card
-from shardline.training.optimization.objective import Objective
-from shardline.training.optimization.optimizer import Optimizer
-from shardline.training.plan import Plan
-from shardline.training.run.learner import Learner
+from shardline._model import models
+from shardline._model.card import Card
+from shardline._training.backends.tensorflow import hardware
+from shardline._training.optimization.objective import Objective
+from shardline._training.optimization.optimizer import Optimizer
+from shardline._training.plan import Plan
+from shardline._training.run.learner import Learner
+from trainer import planned
 
 Batch = namedtuple("Batch", "images labels mask ids")
 BATCH_SIZE = 8

@@ -13,7 +13,7 @@ from PIL import Image
 
 import shardline
 from shardline import job
-from shardline.training.plan import make_plan
+from shardline._training.plan import make_plan
 from support import cli, encode, handed_over, picture, write
 
 COLOURS = {"blue": (0, 0, 255), "green": (0, 255, 0), "red": (255, 0, 0)}

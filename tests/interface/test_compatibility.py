@@ -10,8 +10,8 @@ import tensorflow as tf
 from PIL import Image
 
 import shardline
-from shardline.errors import ShardlineError
-from shardline.jobs.restore import load_model
+from shardline._base.errors import ShardlineError
+from shardline._jobs.restore import load_model
 from support import ROOT, cli, cli_json
 from trainer import NOISY, checkpoint, exported_weights, noisy, run
 

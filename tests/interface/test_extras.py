@@ -7,7 +7,7 @@ import pytest
 from support import PROGRAM, ROOT
 
 pytestmark = pytest.mark.slow
-REPLICA = [ROOT / f"python/shardline/vertex/requirements/{name}.txt" for name in ("common", "cpu")]
+REPLICA = [ROOT / f"python/shardline/_vertex/requirements/{name}.txt" for name in ("common", "cpu")]
 
 
 def resolved(python, *arguments):

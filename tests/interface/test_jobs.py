@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import shardline
-from shardline.training import plan
+from shardline._training import plan
 from support import PROGRAM, ROOT, class_folders, cli, write
 from trainer import describe
 
@@ -42,7 +42,7 @@ def test_every_flag_is_a_keyword(command):
 
 def test_the_generated_types_are_current():
     script = [sys.executable, ROOT / "scripts/support/generate_options.py", "--print"]
-    committed = (ROOT / "python/shardline/options.py").read_text()
+    committed = (ROOT / "python/shardline/_options.py").read_text()
     assert subprocess.check_output(script, text=True) == committed, "run scripts/setup"
 
 

@@ -12,8 +12,8 @@ from unittest import mock
 from shardline import job
 from shardline._base import progress, waiting
 from shardline._base.console import say
-from shardline.beam.logs import stderr_to
-from shardline.beam.progress import PackProgress
+from shardline._dataflow.logs import stderr_to
+from shardline._dataflow.progress import PackProgress
 from support import ROOT
 
 
@@ -38,8 +38,8 @@ def test_a_question_that_fails_is_asked_again(eager_progress, capsys):
 
 def test_a_result_does_not_run_on_from_a_progress_line(monkeypatch):
     monkeypatch.setattr(sys, "stderr", Terminal())
-    monkeypatch.setattr("shardline.beam.launch.run", lambda _: say("99%", passing=True))
-    job.run({"version": job.VERSION, "command": "pack"})
+    monkeypatch.setattr("shardline._dataflow.launch.run", lambda _: say("99%", passing=True))
+    job.run({"version": job.JOB_VERSION, "command": "pack"})
     assert sys.stderr.getvalue().endswith("99%\r\x1b[K")
 
 

@@ -8,9 +8,9 @@ import tensorflow as tf
 from PIL import Image
 
 import shardline
-from shardline.serving.graph.exif import decode_upright
-from shardline.serving.graph.rendering import render
-from shardline.tf.images import crop_for_evaluation
+from shardline._model.graph.exif import decode_upright
+from shardline._model.graph.rendering import render
+from shardline._tf.images import crop_for_evaluation
 from support import attempt, cli, cli_json, encode, picture, pixels_of, tiff, write
 
 RAMP = np.tile(np.linspace(0, 1, 40), (24, 1))

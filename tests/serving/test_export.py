@@ -16,7 +16,7 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 import shardline
-from shardline.serving.conversion import converters
+from shardline._serving.conversion import converters
 from support import ROOT, cli, encode, picture, unpacked, write
 from trainer import colour_dataset, run, tinted
 

@@ -19,10 +19,10 @@ import shardline
 from cloud_support import PLACE, shardline_here
 from shardline._base.console import say
 from shardline._base.progress import Progress
-from shardline.serving.prediction import inputs, shards
-from shardline.serving.prediction.predictor import Predictor, Settings
-from shardline.storage.folders import open_folder
-from shardline.storage.lock import lock_output
+from shardline._serving.prediction import inputs, shards
+from shardline._serving.prediction.predictor import Predictor, Settings
+from shardline._storage.folders import open_folder
+from shardline._storage.lock import lock_output
 from support import ROOT, cli, cli_json, encode, picture, write
 from trainer import COLOURS, SMOOTH, Child, colour_dataset, run, tinted
 
@@ -365,14 +365,14 @@ def test_on_dataflow_the_request_names_no_image_and_no_job_is_idle(root, fake_gc
 
 
 def test_a_pipeline_that_leaves_no_answers_is_a_failure(root, tmp_path, monkeypatch):
-    monkeypatch.setattr("shardline.beam.running.run_to_end", lambda *_: None)
+    monkeypatch.setattr("shardline._dataflow.running.run_to_end", lambda *_: None)
     with pytest.raises(shardline.ShardlineError, match=r"00000-of-00001\.jsonl is not there"):
         run("predict", root / "out", root / "images/test", "--out", tmp_path, "--runner=beam")
 
 
 def test_workers_cannot_be_given_a_tensorflow_that_is_not_here(root, tmp_path, monkeypatch):
-    monkeypatch.setattr("shardline.beam.running.ship_if_needed", lambda *_: "wheel")
-    monkeypatch.setattr("shardline.serving.prediction.on_beam._WORKERS_NEED", ["absent"])
+    monkeypatch.setattr("shardline._dataflow.running.ship_if_needed", lambda *_: "wheel")
+    monkeypatch.setattr("shardline._serving.prediction.on_beam._WORKERS_NEED", ["absent"])
     with pytest.raises(shardline.ShardlineError, match=r"absent. Run: .*shardline\[train\]"):
         run("predict", root / "out", root / "images/test", "--out", tmp_path, "--runner=beam")
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import shardline
 from shardline import ShardlineError, UsageError
-from shardline.storage.folders import open_folder
+from shardline._storage.folders import open_folder
 from support import cli, unpacked, write
 from trainer import colour_dataset
 

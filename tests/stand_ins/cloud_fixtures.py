@@ -30,7 +30,7 @@ def service(tmp_path, monkeypatch, request):
     monkeypatch.setattr("apache_beam.runners.dataflow.dataflow_runner.time", hurried)
     if "clean_environment" not in request.node.name:  # A real wheel takes ten seconds.
         (tmp_path / "built").mkdir()
-        for module in ("shardline.wheel", "shardline.beam.wheel"):
+        for module in ("shardline.wheel", "shardline.beam._wheel"):
             monkeypatch.setattr(
                 f"{module}.for_this_process", lambda: wheel_named(tmp_path / "built")
             )

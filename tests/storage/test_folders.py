@@ -11,10 +11,10 @@ import sys
 import pytest
 
 from shardline._base.environment import environment
-from shardline.errors import ShardlineError, UnavailableError, UsageError
-from shardline.storage import lock
-from shardline.storage.folders import open_file, open_folder
-from shardline.storage.lock import lock_output
+from shardline._base.errors import ShardlineError, UnavailableError, UsageError
+from shardline._storage import lock
+from shardline._storage.folders import open_file, open_folder
+from shardline._storage.lock import lock_output
 
 LARGE = random.Random(0).randbytes(17 << 20)  # Three chunks of an upload.
 
@@ -71,7 +71,7 @@ def test_writers_in_one_folder_keep_apart(folder):
 
 WRITER = """
 import os, sys
-from shardline.storage.folders import open_folder
+from shardline._storage.folders import open_folder
 with open_folder(sys.argv[1]).create_folder("1") as inner, inner.create("b") as second:
     with open_folder(sys.argv[1]).create("a") as first:
         first.write_text("a"), second.write_text("b")

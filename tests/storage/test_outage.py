@@ -15,7 +15,7 @@ import pytest
 import tensorflow as tf
 
 import shardline
-from shardline.errors import UnavailableError
+from shardline._base.errors import UnavailableError
 from support import class_folders
 
 

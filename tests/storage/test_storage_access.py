@@ -187,7 +187,7 @@ def test_pythons_folders_need_no_more_than_gcloud(private, tmp_path, monkeypatch
     script(tmp_path / "bin/gcloud", "echo secret-1")
     monkeypatch.setenv("FAKE_AUTH", "none")
     code = (
-        "import sys; from shardline.storage import folders, lock\n"
+        "import sys; from shardline._storage import folders, lock\n"
         "with lock.lock_output(folder := folders.open_folder(sys.argv[1])):\n"
         "    folder.copy_to(folder / 'out', ['a'])"
     )

@@ -13,7 +13,7 @@ import pytest
 import shardline
 from shardline._base import progress
 from shardline._base.progress import Progress
-from shardline.vertex.stall import failing_when_stalled
+from shardline._vertex.stall import failing_when_stalled
 from support import ROOT
 from trainer import colour_dataset, smooth
 
@@ -89,7 +89,7 @@ def test_a_terminal_shows_one_of_nested_steps_and_is_left_clean(clock, monkeypat
 def test_a_download_from_hugging_face_is_counted(steps, monkeypatch):
     import huggingface_hub
 
-    from shardline.training.model import downloads
+    from shardline._model import downloads
 
     def download(repo_id, filename, tqdm_class):
         with tqdm_class(total=8e6, initial=2e6, desc=filename, unit="B") as bar:

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import shardline
-from shardline.errors import ShardlineError, UsageError
+from shardline._base.errors import ShardlineError, UsageError
 from support import cli, encode, picture, write
 from trainer import (
     COLOURS,

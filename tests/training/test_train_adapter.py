@@ -9,9 +9,9 @@ import pytest
 import tensorflow as tf
 
 import zoo
-from shardline.errors import UsageError
-from shardline.training.model import models
-from shardline.training.model.card import Card
+from shardline._base.errors import UsageError
+from shardline._model import models
+from shardline._model.card import Card
 from steps import distribute, fixed_batches, learner_for, take_steps
 from trainer import Child
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from shardline.errors import ShardlineError
+from shardline._base.errors import ShardlineError
 from trainer import SMOOTH, colour_dataset, run
 
 

@@ -8,8 +8,8 @@ import pytest
 import tensorflow as tf
 
 import shardline
-from shardline.errors import ShardlineError
-from shardline.training.model import models, presets
+from shardline._base.errors import ShardlineError
+from shardline._model import models, presets
 from support import class_folders, write
 from trainer import COLOURS, smooth, tinted
 
@@ -82,7 +82,7 @@ def test_epochs_go_on_from_the_head_and_the_better_is_exported(dataset, tmp_path
 
 @pytest.mark.usefixtures("quick_backbone")
 def test_an_epoch_that_validates_better_than_the_head_is_exported(dataset, tmp_path, monkeypatch):
-    from shardline.training.features import regression
+    from shardline._training.features import regression
 
     blank = regression.Fit(np.zeros((6, 3), np.float32), np.zeros(3, np.float32), 1.0)
     monkeypatch.setattr(regression, "fit_head", lambda *_: blank)

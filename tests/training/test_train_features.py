@@ -9,13 +9,13 @@ import tensorflow as tf
 from sklearn.linear_model import LogisticRegression
 
 import shardline
-from shardline.errors import UsageError
-from shardline.storage.folders import open_folder
-from shardline.training.backends.tensorflow import hardware
-from shardline.training.features import extraction, regression, store
-from shardline.training.features.inputs import training_batches
-from shardline.training.features.listing import Labels
-from shardline.training.features.table import Table
+from shardline._base.errors import UsageError
+from shardline._storage.folders import open_folder
+from shardline._training.backends.tensorflow import hardware
+from shardline._training.features import extraction, regression, store
+from shardline._training.features.inputs import training_batches
+from shardline._training.features.listing import Labels
+from shardline._training.features.table import Table
 from support import write
 from trainer import (
     COLOURS,

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from shardline.errors import ShardlineError, UsageError
-from shardline.jobs.restore import load_model
-from shardline.serving.graph import saved_model as export
-from shardline.storage.folders import open_folder
-from shardline.training.features.linear_head import LinearHead
-from shardline.training.model import models
-from shardline.training.model.card import Card
-from shardline.training.optimization.optimizer import Optimizer
-from shardline.training.plan import Options
+from shardline._base.errors import ShardlineError, UsageError
+from shardline._jobs.restore import load_model
+from shardline._model import models
+from shardline._model.card import Card
+from shardline._model.graph import saved_model as export
+from shardline._storage.folders import open_folder
+from shardline._training.features.linear_head import LinearHead
+from shardline._training.optimization.optimizer import Optimizer
+from shardline._training.plan import Options
 from trainer import planned, smooth
 
 ORANGE = np.full((1, 32, 32, 3), (255, 127.5, 0), np.float32)

@@ -9,15 +9,15 @@ import tensorflow as tf
 from sklearn import metrics
 
 import shardline
-from shardline.errors import UsageError
-from shardline.training.evaluation import calibration
-from shardline.training.evaluation.metrics import Tally
-from shardline.training.model import models
-from shardline.training.model.card import Card
-from shardline.training.optimization import defaults
-from shardline.training.optimization.defaults import Start
-from shardline.training.optimization.objective import Objective
-from shardline.training.plan import Options
+from shardline._base.errors import UsageError
+from shardline._model import models
+from shardline._model.card import Card
+from shardline._training.evaluation import calibration
+from shardline._training.evaluation.metrics import Tally
+from shardline._training.optimization import defaults
+from shardline._training.optimization.defaults import Start
+from shardline._training.optimization.objective import Objective
+from shardline._training.plan import Options
 from steps import fixed_batches, learner_for, take_steps
 from support import write
 from trainer import (

@@ -11,14 +11,14 @@ import tensorflow as tf
 
 import shardline
 import zoo
-from shardline.errors import ShardlineError, UsageError
-from shardline.jobs.restore import load_model
-from shardline.serving.graph import saved_model as export
-from shardline.storage.folders import open_folder
-from shardline.training.model import architecture, models
-from shardline.training.model.card import Card
-from shardline.training.plan import Plan
-from shardline.training.run import assembly
+from shardline._base.errors import ShardlineError, UsageError
+from shardline._jobs.restore import load_model
+from shardline._model import architecture, models
+from shardline._model.card import Card
+from shardline._model.graph import saved_model as export
+from shardline._storage.folders import open_folder
+from shardline._training.plan import Plan
+from shardline._training.run import assembly
 from trainer import Child, checkpoint, colour_dataset, exported_weights, planned, run
 
 IMAGES = np.random.default_rng(1).integers(0, 256, (4, 32, 32, 3), np.uint8)

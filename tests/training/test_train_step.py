@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from shardline.training import rng
-from shardline.training.backends.tensorflow import batch_norm
-from shardline.training.evaluation.metrics import Tally
-from shardline.training.optimization.objective import Objective
-from shardline.training.optimization.optimizer import Optimizer
-from shardline.training.plan import Options
+from shardline._model import rng
+from shardline._training.backends.tensorflow import batch_norm
+from shardline._training.evaluation.metrics import Tally
+from shardline._training.optimization.objective import Objective
+from shardline._training.optimization.optimizer import Optimizer
+from shardline._training.plan import Options
 from steps import Batch, fixed_batches, learner_for, take_steps
 from support import ROOT
 from trainer import NOISY, SMOOTH, planned

@@ -10,7 +10,7 @@
 #include <string>
 
 #include "shardline/base/json/json_fwd.h"
-#include "shardline/pack/planning/plan.h"
+#include "shardline/pack/plan.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::run {

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from shardline import _engine
-from shardline.errors import UsageError
+from shardline._base.errors import UsageError
 
 
 class Number(str):

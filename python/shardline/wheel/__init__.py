@@ -16,15 +16,15 @@ from pathlib import Path
 from packaging import tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-import shardline
+from shardline._base import __version__
 from shardline._base.console import say
 from shardline._base.environment import python_command
+from shardline._base.errors import ShardlineError, UsageError
 from shardline._base.progress import Progress
-from shardline.errors import ShardlineError, UsageError
-from shardline.wheel import licences
+from shardline.wheel import _licences
 
 _BUILD_IN_DOCKER = "Pass as --wheel a release's, or one from `scripts/wheel --docker`"
-_PACKAGE = Path(shardline.__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 _BUNDLED = _PACKAGE.with_name("shardline.libs")  # Where auditwheel puts our libraries.
 
 
@@ -65,9 +65,9 @@ def for_workers(
             native = any(file.startswith("shardline/_native.") for file in archive.namelist())
     except (InvalidWheelFilename, zipfile.BadZipFile, OSError) as error:
         raise UsageError(f"{wheel} is not a wheel ({error}). scripts/wheel builds one") from error
-    if (name, str(version)) != ("shardline", shardline.__version__) or not native:
+    if (name, str(version)) != ("shardline", __version__) or not native:
         raise UsageError(
-            f"{wheel} is not Shardline {shardline.__version__} with its native module. "
+            f"{wheel} is not Shardline {__version__} with its native module. "
             "Leave out --wheel, or build one with scripts/wheel"
         )
     platforms = [f"manylinux_2_{n}_{architecture}" for n in range(17, glibc_minor + 1)]
@@ -82,7 +82,7 @@ def for_workers(
 def _zip_up(folder: Path, wheel_tags: list[str]) -> Path:
     from wheel.wheelfile import WheelFile  # Workers import this module, and may lack that one.
 
-    stem = f"shardline-{shardline.__version__}"
+    stem = f"shardline-{__version__}"
     parts = zip(*(tag.split("-") for tag in wheel_tags), strict=True)
     path = folder / "-".join([stem, *(".".join(sorted(set(part))) for part in parts)])
     path = path.with_name(f"{path.name}.whl")
@@ -133,6 +133,6 @@ def _with_licences(repaired: Path, folder: Path) -> Path:
             if member.filename != source.record_path and not member.is_dir():
                 archive.writestr(member, source.read(member))
         bundled = [Path(name).name for name in source.namelist() if ".libs/lib" in name]
-        for name, text in licences.collect(bundled).items():
+        for name, text in _licences.collect(bundled).items():
             archive.writestr(f"{source.dist_info_path}/licenses/{name}", text)
     return path

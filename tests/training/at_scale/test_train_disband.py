@@ -11,8 +11,9 @@ from trainer import describe, two_workers
 
 HOST = """
 import json, sys
-from shardline.training import backends, startup
-from shardline.training.options import Job
+from shardline._training import backends
+from shardline._model import startup
+from shardline._training.options import Job
 
 startup.load(sys.argv[1])
 import keras

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from shardline.errors import ShardlineError, UsageError
-from shardline.training.backends.cluster import cluster_from_environment
+from shardline._base.errors import ShardlineError, UsageError
+from shardline._training.backends.cluster import cluster_from_environment
 from steps import distribute, fixed_batches, learner_for
 from trainer import (
     NOISY,
@@ -97,7 +97,7 @@ def test_two_workers_count_every_image_once_and_only_the_chief_writes(dataset, t
 
 
 def test_a_worker_that_has_finished_and_left_is_not_taken_for_lost(monkeypatch):
-    from shardline.training.backends.tensorflow import hardware
+    from shardline._training.backends.tensorflow import hardware
 
     def part(leaves_after):
         """The other worker is gone once it has ended that many exchanges."""
@@ -167,8 +167,8 @@ def coordinate(description, addresses):
     """As with --tpu NAME, but on the hosts' CPUs. The input works only if it runs there."""
     sys.modules["shardline._native"] = None
     from shardline import job
-    from shardline.dataset import Dataset
-    from shardline.training.backends.tensorflow import hardware
+    from shardline._dataset import Dataset
+    from shardline._training.backends.tensorflow import hardware
 
     def connect(name, timeout):
         tf.config.experimental_connect_to_cluster(tf.train.ClusterSpec({"worker": addresses}))

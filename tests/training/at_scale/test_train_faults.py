@@ -12,8 +12,8 @@ import pytest
 
 from faulty_http import Gateway
 from shardline import job
-from shardline.errors import ShardlineError, UsageError
-from shardline.storage.folders import open_folder
+from shardline._base.errors import ShardlineError, UsageError
+from shardline._storage.folders import open_folder
 from support import write
 from trainer import NOISY, Child, checkpoint, colour_dataset, describe, run, two_workers
 
@@ -42,7 +42,7 @@ def gateway(fake_gcs, monkeypatch):
 
 @contextlib.contextmanager
 def after_step(step, action):
-    from shardline.training.run.learner import Learner
+    from shardline._training.run.learner import Learner
 
     train = Learner.train
 
@@ -146,7 +146,7 @@ def fill_the_log_disk():
 
 
 def terminate_and_hang():
-    from shardline.training.run import interrupts
+    from shardline._training.run import interrupts
 
     interrupts._GRACE_SECONDS[signal.SIGTERM] = 0.1
     os.kill(os.getpid(), signal.SIGTERM)
@@ -180,7 +180,7 @@ def test_what_befalls_the_process(dataset, tmp_path, action, status, steps):
 
 
 def slow_chief(*arguments):
-    from shardline.training.checkpoints import Checkpoints
+    from shardline._training.checkpoints import Checkpoints
 
     save = Checkpoints.save
     Checkpoints.save = lambda *given: time.sleep(1.5) or save(*given)

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from test_train_resume import train_until
 
 import shardline
-from shardline.errors import UsageError
+from shardline._base.errors import UsageError
 from support import cli, encode, picture
 from trainer import SMOOTH, Child, checkpoint, colour_dataset, run, two_workers
 
@@ -75,7 +75,7 @@ def test_what_does_not_go_together_is_refused(dataset, tmp_path):
 
 def noting_ids(log, step, *arguments):
     """Trains, writing the ids of each batch that a step takes."""
-    from shardline.training.run.inputs import Inputs
+    from shardline._training.run.inputs import Inputs
 
     training = Inputs.training
 

@@ -184,9 +184,9 @@ def test_without_tensorflow_it_trains_and_another_machine_exports(dataset, tmp_p
 FAILING_WORKER = """
 import sys
 from shardline import job
-from shardline.training import startup
+from shardline._model import startup
 startup.load("jax")
-from shardline.training import saver
+from shardline._training import saver
 saver.STALL_SECONDS = 2
 sys.exit(job.main(sys.argv[1:]))
 """

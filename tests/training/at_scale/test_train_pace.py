@@ -12,16 +12,16 @@ import tensorflow as tf
 from sklearn import metrics
 
 from shardline import job
-from shardline.errors import ShardlineError
+from shardline._base.errors import ShardlineError
+from shardline._model import startup
+from shardline._training.backends.tensorflow import hardware
+from shardline._training.checkpoints import Checkpoints
+from shardline._training.evaluation.metrics import Tally
+from shardline._training.evaluation.scoring import Scorer
+from shardline._training.plan import Plan
+from shardline._training.run.learner import Sums
+from shardline._training.run.monitor import Monitor
 from shardline.loading import Batch
-from shardline.training import startup
-from shardline.training.backends.tensorflow import hardware
-from shardline.training.checkpoints import Checkpoints
-from shardline.training.evaluation.metrics import Tally
-from shardline.training.evaluation.scoring import Scorer
-from shardline.training.plan import Plan
-from shardline.training.run.learner import Sums
-from shardline.training.run.monitor import Monitor
 from support import write
 from trainer import (
     SMOOTH,

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from shardline import job
-from shardline.errors import ShardlineError
-from shardline.training import checkpoints
+from shardline._base.errors import ShardlineError
+from shardline._training import checkpoints
 from trainer import NOISY, Child, checkpoint, colour_dataset, describe, run, two_workers
 
 # Six steps an epoch, with every source of randomness.
@@ -34,7 +34,7 @@ def train_until(step, number, *arguments):
 
     SIGKILL comes as the step begins: after it, a peer might or might not have finished it too.
     """
-    from shardline.training.run.learner import Learner
+    from shardline._training.run.learner import Learner
 
     train = Learner.train
 

@@ -1,1 +1,0 @@
-"""From --model to a classifier that is a pure function of its weights."""

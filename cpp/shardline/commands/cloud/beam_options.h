@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shardline/commands/command.h"
+#include "shardline/pack/options.h"
+
+namespace shardline::commands {
+
+// Where `pack` runs.
+struct BeamOptions {
+  std::string runner = "local";
+  std::string project;
+  std::string region;
+  std::string wheel;
+  bool no_wait = false;
+  std::optional<int> max_reads_per_second;
+  std::string billing_project;     // A front puts it in the environment, which workers inherit.
+  std::vector<std::string> flags;  // Beam's own.
+  bool skip_checks = false;
+
+  // Call this after the command's positionals, as Beam's own flags follow them.
+  void Declare(options::OptionList& list);
+};
+
+// Throws kUsage for options that the runner has no use for, and paths that it cannot reach.
+void Check(const BeamOptions& beam, const pack::Options& options);
+
+// The job description, or nothing under --runner local.
+std::optional<Json> DescribeBeamJob(const Context& context, const BeamOptions& beam,
+                                    const pack::Options& options);
+
+// Two parts of Check. --project and --region are never idle, as a --config file may set them for
+// all.
+void RefuseIdleOptions(const BeamOptions& beam);
+void RequireBuckets(const std::vector<std::string>& paths);
+
+Json ToJson(const BeamOptions& beam);
+
+}  // namespace shardline::commands

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "shardline/commands/command.h"
+#include "shardline/pack/options.h"
+#include "shardline/run/folder.h"
+#include "shardline/run/plan.h"
+
+namespace shardline::commands {
+
+inline constexpr std::string_view kFirstCommands = "Start here";
+inline constexpr std::string_view kDatasetCommands = "Datasets";
+inline constexpr std::string_view kModelCommands = "Models";
+inline constexpr std::string_view kCloudCommands = "Google Cloud";
+
+// Each is in the file of its name; `cancel` is with `status`, and `demo` with `run`.
+CommandInfo AdviseInfo();
+CommandInfo AuditInfo();
+CommandInfo CancelInfo();
+CommandInfo DemoInfo();
+CommandInfo EmbedInfo();
+CommandInfo EvaluateInfo();
+CommandInfo ExportInfo();
+CommandInfo InspectInfo();
+CommandInfo PackInfo();
+CommandInfo PredictInfo();
+CommandInfo RunInfo();
+CommandInfo StatusInfo();
+CommandInfo SubmitInfo();
+CommandInfo TrainInfo();
+CommandInfo VerifyInfo();
+
+// In this process, for `pack` and `run`.
+Outcome PackHere(const Context& context, const pack::Options& options);
+
+// The model that OUTPUT stands for, as a job holds it. It says which, if there are several.
+inline std::string TrainedModel(const Context& context, const std::string& output) {
+  const run::NamedModel model = run::ModelNamedBy(context.storage, output);
+  if (!model.note.empty()) context.progress.Note(model.note);
+  return EscapeBytes(model.path);
+}
+
+// A job for Python, which finds the devices and then has the engine plan `request`.
+inline Json DescribeRequest(const Context& context, std::string_view command,
+                            const run::Request& request) {
+  return Describe(context, command,
+                  {{"request", run::RequestToJson(run::Checked(context.storage, request))}});
+}
+
+}  // namespace shardline::commands

@@ -1,0 +1,63 @@
+#include "shardline/pack/pack.h"
+#include "shardline/commands/cloud/beam_options.h"
+#include "shardline/commands/commands.h"
+#include "shardline/commands/destination.h"
+#include "shardline/commands/suggestions.h"
+#include "shardline/storage/paths/path.h"
+
+namespace shardline::commands {
+namespace {
+
+class PackCommand final : public Command {
+ public:
+  PackCommand() {
+    AddPath(
+        "SOURCE", pack_.source.source,
+        "The images: a folder for each class, a label file, a zip or tar, or 'SHARDS*' in quotes");
+    AddPath("DATASET", pack_.dataset, "A new or empty folder, or a gs:// path");
+    pack::Declare(options(), pack_);
+    beam_.Declare(options());
+  }
+
+  Outcome Run(const Context& context) override {
+    pack_.dataset = storage::Canonical(pack_.dataset);
+    pack::Check(pack_);
+    Check(beam_, pack_);
+    const Destination destination{pack_.dataset, "DATASET"};
+    // Perhaps only Beam's workers can reach the bucket. They write to no folder that holds files.
+    if (beam_.runner == "local" || storage::Scheme(pack_.dataset).empty()) {
+      RefuseSource(context.storage, destination, pack_.source);
+    } else {
+      RefuseSourceByName(destination);
+    }
+    if (const auto job = DescribeBeamJob(context, beam_, pack_)) return HandOver(*job);
+    return PackHere(context, pack_);
+  }
+
+ private:
+  pack::Options pack_;
+  BeamOptions beam_;
+};
+
+}  // namespace
+
+Outcome PackHere(const Context& context, const pack::Options& options) {
+  const pack::Report report = pack::Pack(context.storage, options, context.progress);
+  Outcome outcome{pack::ReportAsJson(report), pack::ReportAsText(report)};
+  const std::string commands = SpellOutIn(context.typed, outcome.json);
+  if (!commands.empty()) context.progress.Note(commands);
+  return outcome;
+}
+
+CommandInfo PackInfo() {
+  return {.name = "pack",
+          .heading = kDatasetCommands,
+          .summary = "Check images and write them as a dataset of sharded TFRecords",
+          .example =
+              "shardline pack photos/ dataset/ --resize 256\n"
+              "  shardline pack photos/ new.csv more.zip dataset/",
+          .common = {"resize", "split", "layout", "dry_run", "exclude", "reuse", "overwrite"},
+          .make = Make<PackCommand>};
+}
+
+}  // namespace shardline::commands

@@ -1,0 +1,101 @@
+#include "shardline/commands/cloud/beam_options.h"
+#include "shardline/commands/commands.h"
+
+namespace shardline::commands {
+namespace {
+
+class PredictCommand final : public Command {
+ public:
+  PredictCommand() {
+    options::OptionList& list = options();
+    AddPath("OUTPUT", output_, "The folder that train or run wrote");
+    AddPath("IMAGE", images_, "Files, folders, gs:// prefixes, label files or packed datasets");
+    list.Add("format", format_, options::Choice({"text", "jsonl", "csv"}),
+             "How to write each image's line (default text, or jsonl with --out)");
+    list.Add("top", top_, options::WholeNumber(1, 1 << 30),
+             "How many classes JSON lists for an image (default 5)");
+    list.Add(
+        "out", out_, options::Path("DIR"),
+        "Write the predictions to files in this folder. The same command brings them up to date");
+    list.Add("batch_size", batch_size_, options::WholeNumber(1, 1 << 16),
+             "Images in a batch (default 64)");
+    list.Add("device", device_, options::Choice({"auto", "cpu", "gpu", "tpu"}),
+             "Where the model runs (default: a GPU if there is one)");
+    AddThreads(threads_);
+    list.Add("split", split_, options::Choice({"train", "validation", "test"}),
+             "Take only this split of a packed dataset (default: all)");
+    list.Add("root", root_, options::Path("DIR"),
+             "The folder that a label file's paths start from (default: its own)");
+    list.Add("path_column", path_column_, options::Text("COLUMN", "str | int"),
+             "A label file's column of paths");
+    list.Heading("Beam and Dataflow");
+    beam_.Declare(for_packing_);
+    for (const char* key : {"runner", "project", "region", "wheel", "skip_checks"}) {
+      list.Borrow(for_packing_.At(key));
+    }
+    list.Add("beam_flag", beam_.flags, options::Text("FLAG", "Sequence[str]"),
+             "One of Beam's own options, as in --beam-flag=--num_workers=4; may be repeated")
+        .takes_commas = true;
+  }
+
+  Outcome Run(const Context& context) override {
+    if (context.json && format_ != "text" && out_.empty()) {
+      throw Error(ErrorKind::kUsage, "--json and --format {} contradict each other. Give only one",
+                  format_);
+    }
+    CheckRunner();
+    Json description = Describe(context, "predict",
+                                {{"output", TrainedModel(context, output_)},
+                                 {"images", NamesToJson(images_)},
+                                 {"format", format_},
+                                 {"top", top_}});
+    for (const char* key :
+         {"out", "batch_size", "device", "threads", "split", "root", "path_column"}) {
+      if (options().Given(key)) description[key] = options().At(key).write();
+    }
+    if (beam_.runner != "local") description["beam"] = ToJson(beam_);
+    return HandOver(description);
+  }
+
+ private:
+  void CheckRunner() const {
+    RefuseIdleOptions(beam_);
+    if (beam_.runner != "local" && out_.empty()) {
+      throw Error(ErrorKind::kUsage, "--runner {} needs --out DIR, for the workers to write to",
+                  beam_.runner);
+    }
+    if (beam_.runner != "dataflow") return;
+    std::vector<std::string> paths = images_;
+    paths.insert(paths.end(), {output_, out_, root_});
+    RequireBuckets(paths);
+  }
+
+  std::string output_;
+  std::vector<std::string> images_;
+  std::string format_ = "text";
+  int top_ = 5;
+  std::string out_;
+  int batch_size_ = 0;
+  std::string device_;
+  int threads_ = 0;
+  std::string split_;
+  std::string root_;
+  std::string path_column_;
+  BeamOptions beam_;
+  options::OptionList for_packing_;
+};
+
+}  // namespace
+
+CommandInfo PredictInfo() {
+  return {.name = "predict",
+          .heading = kFirstCommands,
+          .summary = "Classify images with a trained model",
+          .example =
+              "shardline predict out/ photos/ --format csv > answers.csv\n"
+              "  shardline predict out/ gs://photos/new --out gs://photos/answers",
+          .common = {"format", "out"},
+          .make = Make<PredictCommand>};
+}
+
+}  // namespace shardline::commands

@@ -1,0 +1,25 @@
+#pragma once
+
+// From the engine's suggestions to whole commands.
+
+#include <string>
+#include <string_view>
+
+#include "shardline/base/error.h"
+#include "shardline/base/json/json_fwd.h"
+#include "shardline/options/option_list.h"
+
+namespace shardline::commands {
+
+// The command as it was typed or configured. It is JSON so that a job description can carry it.
+Json TypedCommand(std::string_view name, const options::OptionList& options);
+
+// Drops those that change nothing, fills in the arguments of the rest, and returns them as lines to
+// follow a message. `packed` says that the dataset has been written, so that another pack must
+// replace it.
+std::string SpellOut(const Json& typed, bool packed, Suggestions& suggestions);
+
+// The same for the suggestions in a result or an error, which gets "try".
+std::string SpellOutIn(const Json& typed, Json& result);
+
+}  // namespace shardline::commands

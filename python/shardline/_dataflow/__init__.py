@@ -1,0 +1,1 @@
+"""Runs Beam pipelines, here or on Dataflow. Needs the `beam` extra."""

@@ -1,0 +1,77 @@
+"""What `run` says of leaks and wrong labels. It is only advice, so it follows a complete run."""
+
+import contextlib
+from typing import TYPE_CHECKING, TypedDict
+
+from shardline._base.console import say
+from shardline._base.errors import ShardlineError, first_line
+from shardline._base.escapes import escape
+from shardline._dataset import Dataset
+from shardline._run_folder import RunFolder
+from shardline._training.plan import Plan
+
+if TYPE_CHECKING:
+    from shardline._training.backends.base import Devices
+    from shardline._training.run.features import Features
+
+_EXAMPLES = 10
+
+
+class Mislabelled(TypedDict):
+    path: str
+    split: str
+    label: str | list[str]  # A list with several labels an image.
+    suggested: str | list[str]
+    score: float
+
+
+class AuditSummary(TypedDict):
+    leaks: int
+    mislabelled: int
+    first_leaks: list[list[str]]  # Pairs of paths.
+    first_mislabelled: list[Mislabelled]
+
+
+def audit(
+    plan: Plan, dataset: Dataset, devices: "Devices", folder: RunFolder, features: "Features | None"
+) -> None:
+    """It cannot fail, and what went wrong is not met again at each repeat."""
+    try:
+        found = _summary(plan, dataset, devices, folder, features)
+    except Exception as error:
+        say(f"warning: the dataset is not audited: {first_line(error) or type(error).__name__}")
+        found = None
+    with contextlib.suppress(ShardlineError):
+        folder.write_json("audit", found)
+
+
+def _summary(
+    plan: Plan, dataset: Dataset, devices: "Devices", folder: RunFolder, features: "Features | None"
+) -> AuditSummary:
+    from shardline._training.audit import findings  # These load Faiss and Keras.
+    from shardline._training.run import assembly, inputs
+    from shardline._training.run.features import Features
+
+    if not features:
+        with devices.on_this_machine():
+            model = assembly.build_model(plan, dataset, devices.precision)
+        features = Features(plan, model, dataset, inputs.Inputs(dataset, plan, devices), devices)
+    tables, page = features.tables, {"html": escape(folder.path("audit_page"))}
+    penalty = folder.read_json("scores")["training"]["head"].get("penalty")
+    with devices.on_this_machine():
+        found = findings.audit(dataset, tables, plan.options.model, page, penalty).json
+    leaking = [pair for pair in (*found["duplicates"], *found["similar"]) if pair["leak"]]
+    pairs = dict.fromkeys(tuple(pair["paths"][:2]) for pair in leaking)
+    return {
+        "leaks": found["totals"]["leaks"],
+        "mislabelled": found["totals"]["mislabelled"],
+        "first_leaks": [list(paths) for paths in pairs][:_EXAMPLES],
+        "first_mislabelled": found["mislabelled"][:_EXAMPLES],
+    }
+
+
+def sentence(found: AuditSummary) -> str:
+    return (
+        f"Copies that leak between splits: {found['leaks']:,}. "
+        f"Labels that a model doubts: {found['mislabelled']:,}."
+    )

@@ -1,0 +1,229 @@
+"""report.html: one page, with no script and nothing to fetch."""
+
+import base64
+import html
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+import tensorflow as tf
+
+from shardline._base.console import duration, printable
+from shardline._base.types import JsonObject
+from shardline._dataset import Dataset
+from shardline._finishing.result import Review, Scores, TrainResult
+from shardline._run_folder import name_of
+from shardline._tf.images import decode_for_evaluation
+from shardline._training.checkpoints import Row
+from shardline._training.evaluation.metrics import SplitMetrics, headline, sample_notes
+
+_MATRIX_CLASSES = 30
+_TABLE_CLASSES = 200
+_THUMBNAIL = 160
+_COLOURS = {"train": "#2563eb", "validation": "#ea580c"}
+_AUDIT = (
+    '<p>Copies that leak between splits flatter these figures. <a href="{}">The audit</a> shows '
+    "them, and the labels that a model doubts.</p>"
+)
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 68em; margin: 2em auto; padding: 0 1em }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .2em .7em; text-align: right; border-bottom: 1px solid #ddd }
+th:first-child { text-align: left }
+.matrix thead th { writing-mode: vertical-rl; text-align: right }
+.matrix td { text-align: center; padding: .2em .4em }
+svg { width: 32em; max-width: 100%; font-size: 12px }
+figure { display: inline-block; vertical-align: top; width: 160px; margin: 0 1em 1em 0 }
+figcaption { font-size: 12px; overflow-wrap: anywhere }
+"""
+
+
+def render(result: TrainResult, scores: Scores, dataset: Dataset, options: JsonObject) -> str:
+    review = scores["review"]
+    split, multi_label = review["split"], dataset.multi_label
+    place = "/".join(dataset.path.split("/")[-2:])  # The page gets passed round.
+    title = f"{_text(result['model'])} on {_text(place)}"
+    parts = [
+        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
+        f"<style>{_STYLE}</style><h1>{title}</h1>",
+        _summary(result, scores["seconds"]),
+        _splits_table(result["metrics"]),
+        _AUDIT.format(name_of("audit_page")) if scores["audits"] else "",
+        _curves(result["history"], "map" if multi_label else "accuracy"),
+        f"<h2>Calibration, {split}</h2>{_calibration(review, result)}",
+        "" if multi_label else f"<h2>Confusion matrix, {split}</h2>{_matrix(review, dataset)}",
+        f"<h2>Classes by recall, {split}</h2>{_classes_table(result['metrics'][split])}",
+        f"<h2>Worst mistakes, {split}</h2>{_mistakes(review, dataset)}",
+        f"<h2>Options</h2>{_options_table(options)}",
+        "</html>\n",
+    ]
+    return "\n".join(parts)
+
+
+def _text(name: str) -> str:
+    return html.escape(printable(name))
+
+
+def _table(columns: Sequence[str], rows: Iterable[tuple[str, str]], kind: str = "plain") -> str:
+    """A row is a name, and its cells as HTML."""
+    head = "".join(f"<th>{_text(column)}</th>" for column in columns)
+    body = "".join(f"<tr><th>{_text(name)}</th>{cells}</tr>" for name, cells in rows)
+    return f'<table class="{kind}"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+
+
+def _cells(count: int, figures: Iterable[float | None], share: float) -> str:
+    """The last is the interval of `share`."""
+    shown = ("" if figure is None else f"{figure:.3f}" for figure in figures)
+    return "".join(f"<td>{cell}</td>" for cell in (f"{count:,}", *shown, _interval(share, count)))
+
+
+def _splits_table(metrics: Mapping[str, SplitMetrics]) -> str:
+    titles = headline(metrics)
+    rows = (
+        (split, _cells(row["count"], [row[key] for key in titles], row["accuracy"]))
+        for split, row in metrics.items()
+    )
+    notes = "".join(f"<p>{_text(note)}</p>" for note in sample_notes(metrics))
+    return _table(("split", "images", *titles.values(), "95% interval of accuracy"), rows) + notes
+
+
+def _interval(share: float, count: int) -> str:
+    """Wilson's, which holds for few images and for shares near 1."""
+    z = 1.959964
+    centre = share + z**2 / (2 * count)
+    reach = z * math.sqrt(share * (1 - share) / count + (z / (2 * count)) ** 2)
+    low, high = (abs(centre + side * reach) / (1 + z**2 / count) for side in (-1, 1))
+    return f"{low:.3f} to {high:.3f}"
+
+
+def _summary(result: TrainResult, seconds: float) -> str:
+    exported = f"Epoch {result['exported_epoch']} of {len(result['history'])}"
+    if not result["exported_epoch"]:
+        exported = "A head fitted to the frozen backbone's features"
+    return (
+        f"<p>{exported} was exported. Initial weights: {_text(result['weights'])}. "
+        f"Trained on {result['hardware']}. Time taken: {duration(seconds)}.</p>"
+    )
+
+
+def _options_table(options: JsonObject) -> str:
+    shown = {
+        name: f"{value:.4g}" if isinstance(value, float) else str(value)
+        for name, value in options.items()
+        if value is not None
+    }
+    return _table(("option", "value"), ((n, f"<td>{_text(v)}</td>") for n, v in shown.items()))
+
+
+def _classes_table(metrics: SplitMetrics) -> str:
+    present = [(name, row) for name, row in metrics["per_class"].items() if row["count"]]
+    worst = sorted(present, key=lambda item: item[1]["recall"] or 0)[:_TABLE_CLASSES]
+    note = "<p>metrics.json has the other classes.</p>" if len(worst) < len(present) else ""
+    rows = (
+        (name, _cells(row["count"], (row["precision"], row["recall"]), row["recall"] or 0))
+        for name, row in worst
+    )
+    return _table(("class", "images", "precision", "recall", "95% interval of recall"), rows) + note
+
+
+def _curves(history: list[Row], measure: str) -> str:
+    if not history[0]["epoch"]:
+        return ""
+    measure = measure if f"validation/{measure}" in history[-1] else "accuracy"
+    return f"<h2>Curves</h2>{_chart(history, 'loss')}{_chart(history, measure)}"
+
+
+def _grid(title: str, top: float, left: str, right: str) -> list[str]:
+    parts = [f'<text x="50" y="14" font-weight="bold">{title}</text>']
+    for quarter in range(5):
+        y = 230 - 50 * quarter
+        parts.append(f'<path d="M50 {y}H470" stroke="#ddd"/>')
+        parts.append(f'<text x="44" y="{y + 4}" text-anchor="end">{top * quarter / 4:.3g}</text>')
+    parts.append(f'<text x="50" y="248">{left}</text>')
+    return [*parts, f'<text x="470" y="248" text-anchor="end">{right}</text>']
+
+
+def _svg(label: str, parts: list[str]) -> str:
+    return f'<svg viewBox="0 0 480 256" role="img" aria-label="{label}">{"".join(parts)}</svg>'
+
+
+def _calibration(review: Review, result: TrainResult) -> str:
+    split, bins = review["split"], [row for row in review["reliability"] if row[0]]
+    parts = _grid("share that was right", 1, "confidence 0", "1")
+    parts.append('<path d="M50 230L470 30" stroke="#888" stroke-dasharray="4"/>')
+    for answers, confidence, right in bins:
+        x, y = 50 + 420 * confidence / answers, 230 - 200 * right / answers
+        radius = 2 + 6 * math.sqrt(answers / max(bins)[0])
+        parts.append(
+            f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}" '
+            f'fill="{_COLOURS["validation"]}"><title>{answers:,.0f} answers</title></circle>'
+        )
+    temperature = result.get("temperature", 1)
+    scaled = "" if temperature == 1 else f" Logits are divided by {temperature:.3g}."
+    return (
+        "<p>On the dashed line, a probability is as often right as it claims. The mean distance "
+        f"from it is {result['metrics'][split]['calibration_error']:.3f}.{scaled}</p>"
+        + _svg("calibration", parts)
+    )
+
+
+def _chart(history: list[Row], measure: str) -> str:
+    series = {
+        split: {i: row[key] for i, row in enumerate(history) if key in row}
+        for split in _COLOURS
+        if (key := f"{split}/{measure}") in history[-1]
+    }
+    top = (measure == "loss" and max(max(values.values()) for values in series.values())) or 1.0
+    parts = _grid(measure, top, "epoch 1", str(len(history)))
+    for number, (split, values) in enumerate(series.items()):
+        colour, stride = _COLOURS[split], 420 / max(len(history) - 1, 1)
+        points = [f"{50 + i * stride:.1f},{230 - 200 * v / top:.1f}" for i, v in values.items()]
+        parts.append(f'<text x="{350 + 50 * number}" y="14" fill="{colour}">{split}</text>')
+        # The first point comes twice, so that a single epoch shows as a dot.
+        parts.append(
+            f'<polyline points="{points[0]} {" ".join(points)}" fill="none" stroke="{colour}" '
+            'stroke-width="3" stroke-linecap="round" stroke-linejoin="round"/>'
+        )
+    return _svg(measure, parts)
+
+
+def _matrix(review: Review, dataset: Dataset) -> str:
+    confusion = Counter({(label, given): count for label, given, count in review["confusion"]})
+    totals: Counter[int] = Counter()
+    errors = Counter(dict.fromkeys(range(len(dataset.classes)), 0))
+    for (label, predicted), count in confusion.items():
+        totals[label] += count
+        if label != predicted:
+            errors.update({label: count, predicted: count})
+    shown = sorted(i for i, _ in errors.most_common(_MATRIX_CLASSES))
+
+    def cell(label: int, predicted: int) -> str:
+        count = confusion[label, predicted]
+        if not count:
+            return "<td></td>"
+        hue = 140 if label == predicted else 10
+        lightness = 96 - 40 * count / totals[label]
+        return f'<td style="background:hsl({hue},70%,{lightness:.0f}%)">{count}</td>'
+
+    rows = ((dataset.classes[i], "".join(cell(i, j) for j in shown)) for i in shown)
+    note = "Rows are labels, and columns are predictions."
+    if len(shown) < len(dataset.classes):
+        note += f" These are the {len(shown)} classes with the most mistakes."
+    return f"<p>{note}</p>" + _table(["", *(dataset.classes[i] for i in shown)], rows, "matrix")
+
+
+def _mistakes(review: Review, dataset: Dataset) -> str:
+    def names(ids: Iterable[int]) -> str:
+        return _text(", ".join(dataset.classes[i] for i in ids) or "nothing")
+
+    figures = []
+    records = dataset.records(review["split"], [mistake[0] for mistake in review["mistakes"]])
+    for (_, predicted, confidence), record in zip(review["mistakes"], records, strict=True):
+        pixels = decode_for_evaluation(tf.constant(record.encoded), _THUMBNAIL, "full")
+        jpeg = base64.b64encode(tf.io.encode_jpeg(pixels, quality=80).numpy()).decode()
+        figures.append(
+            f'<figure><img alt="" src="data:image/jpeg;base64,{jpeg}"><figcaption>'
+            f"<b>{names(record.labels)}</b> taken for <b>{names(predicted)}</b> "
+            f"({confidence:.0%})<br>{_text(record.filename)}</figcaption></figure>"
+        )
+    return "\n".join(figures) or "<p>There are none.</p>"

@@ -1,0 +1,72 @@
+"""The last stage on the devices: calibrates the weights that will be exported, and scores them."""
+
+import importlib.util
+
+from shardline._base.console import say
+from shardline._base.errors import ShardlineError
+from shardline._finishing.result import Review, Scores
+from shardline._training.checkpoints import exported_epoch
+from shardline._training.evaluation.metrics import SplitMetrics, Tally
+from shardline._training.run.trainer import Trainer
+
+
+def score(trainer: Trainer) -> Scores:
+    """Every host must call it, and does its share."""
+    assert trainer.checkpoint
+    dataset, devices, features = trainer.dataset, trainer.devices, trainer.features
+    classifier, epoch = trainer.model.classifier, exported_epoch(trainer.header)
+    say(f"Evaluating {f'epoch {epoch}' if epoch else 'the fitted head'}")
+    # Other hosts offer their own weights, and get the chief's.
+    final = trainer.checkpoint.final_weights() or classifier.network.get_weights()
+    if (weights := classifier.in_order(final)) is None:
+        raise ShardlineError(
+            "the checkpoint's weights do not fit the model as it is built now. Restore the "
+            "model's code, choose another OUTPUT, or add --restart"
+        )
+    is_same_backbone = features.replace_images or not (epoch or devices.has_peers)
+    evaluation = trainer.evaluation(
+        devices.replicate(weights), features if is_same_backbone else None
+    )
+    evaluation.calibrate()
+    step = epoch * trainer.inputs.steps_per_epoch
+    tallies = {
+        split: trainer.require_finite(evaluation.score(split), step) for split in dataset.splits
+    }
+    # Studying the test split's mistakes would spoil it, so validation comes first.
+    reviewed = next(split for split in ("validation", "test", "train") if split in tallies)
+    return {
+        "training": trainer.header,
+        "hardware": str(devices),
+        "seconds": trainer.seconds,
+        "temperature": evaluation.temperature,
+        "thresholds": tallies["validation"].best_thresholds() if "validation" in tallies else [],
+        "metrics": {s: _metrics(tally, trainer.inputs.records(s)) for s, tally in tallies.items()},
+        "review": _review(reviewed, tallies[reviewed]),
+        "audits": trainer.plan.audits and _can_audit(trainer),
+    }
+
+
+def _metrics(tally: Tally, records: int) -> SplitMetrics:
+    metrics = tally.to_json()
+    if tally.count < records:
+        metrics["sampled_from"] = records
+    return metrics
+
+
+def _review(split: str, tally: Tally) -> Review:
+    return {
+        "split": split,
+        "confusion": [(*pair, count) for pair, count in sorted(tally.confusion.items())],
+        "reliability": tally.reliability().T.tolist(),
+        "mistakes": [
+            (each.record, list(map(int, each.predicted)), float(each.confidence))
+            for each in tally.mistakes
+        ],
+    }
+
+
+def _can_audit(trainer: Trainer) -> bool:
+    """Only if the run has every image's features anyway."""
+    records = {name: split.records for name, split in trainer.dataset.splits.items()}
+    has_all = trainer.features.counts == records and not trainer.devices.has_peers
+    return has_all and bool(importlib.util.find_spec("faiss"))

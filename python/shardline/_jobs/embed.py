@@ -1,0 +1,160 @@
+"""`shardline embed`."""
+
+import contextlib
+import csv
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shardline._base.console import printable, spreadsheet_text
+from shardline._base.errors import UsageError
+from shardline._base.escapes import escape, unescape
+from shardline._base.progress import Progress
+from shardline._base.types import JsonObject
+from shardline._dataset import Dataset
+from shardline._engine import Outcome
+from shardline._model.startup import load_tensorflow
+from shardline._storage.folders import Folder, not_ours, open_folder
+from shardline._training.features.listing import by_shard
+from shardline._training.features.table import Table, blocks
+from shardline._training.plan import Plan, Runtime
+
+if TYPE_CHECKING:
+    from shardline._training.features.extraction import Extracted
+
+_CHECKSUMS = ".shardline-checksums"
+
+
+def run(job: JsonObject) -> Outcome:
+    dataset, folder = dataset_and_folder(job)
+    splits = [job["split"]] if job["split"] else list(dataset.splits)
+    counts = {split: dataset.steps(split, 1) for split in splits}
+
+    files = _OwnFiles(folder)
+    files.require_ours([f"{split}.{ending}" for split in splits for ending in ("npy", "csv")])
+    load_tensorflow()
+    plan, features = extract(job, dataset, counts, folder)
+    text = ""
+    for split, table in features.tables.items():
+        _write_array(files, split, table)
+        _write_names(files, split, dataset)
+        text += f"{printable(str(folder))}/{split}.npy: {table.count:,} x {table.width:,}\n"
+    result = {
+        "folder": escape(plan.output),
+        "model": plan.options.model,
+        "size": plan.options.size,
+        "width": next((table.width for table in features.tables.values()), None),
+        "images": counts,
+        "computed": features.computed,
+    }
+    return Outcome(result, text)
+
+
+def dataset_and_folder(job: JsonObject) -> tuple[Dataset, Folder]:
+    request = job["request"]
+    outage = Runtime(**request["runtime"]).outage
+    dataset = Dataset(unescape(request["dataset"]), outage=outage)
+    return dataset, open_folder(unescape(request["output"]), outage)
+
+
+def extract(
+    job: JsonObject, dataset: Dataset, counts: dict[str, int], folder: Folder
+) -> tuple[Plan, "Extracted"]:
+    """The plan, and its model's features. TensorFlow has been loaded."""
+    from shardline._jobs.train import planned
+    from shardline._training.backends import tensorflow
+    from shardline._training.features import extraction, linear_head
+    from shardline._training.run import assembly, inputs
+
+    with tensorflow.explained(dataset.path):
+        devices = tensorflow.detect(Runtime(**job["request"]["runtime"]))
+        plan = planned(job, devices)
+        model = assembly.build_model(plan, dataset, devices.precision)
+        model.announce()
+        head = linear_head.LinearHead.find(model.classifier, plan.options.size)
+        if model.weights_from == "none" or not head:
+            raise UsageError(
+                f"{plan.options.model} has no features to write. They need a model that ends in "
+                "Dense(num_classes), and pretrained weights or an earlier run's --weights"
+            )
+        read = inputs.Inputs(dataset, plan, devices).chosen
+        features = extraction.extract(dataset, counts, head, plan.options, read, devices, folder)
+        devices.disband()
+        return plan, features
+
+
+class _OwnFiles:
+    """Label files have the same names and columns as ours, so we keep our files' checksums."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._checksums: list[str] = []
+        if folder.has(_CHECKSUMS):
+            with folder.read(_CHECKSUMS) as path:
+                self._checksums = path.read_text().split()
+
+    def require_ours(self, names: list[str]) -> None:
+        for name in filter(self._folder.has, names):
+            with self._folder.read(name) as path:
+                checksum = _checksum(path)
+            if checksum not in self._checksums and not self._is_from_before_checksums(name):
+                raise not_ours(f"{self._folder}/{name}")
+            self._checksums.append(checksum)
+
+    @contextlib.contextmanager
+    def create(self, name: str) -> Iterator[Path]:
+        with self._folder.create(name) as path:
+            yield path
+            self._checksums.append(_checksum(path))
+            self._folder.write_text(_CHECKSUMS, "\n".join(dict.fromkeys(self._checksums)))
+
+    def _is_from_before_checksums(self, name: str) -> bool:
+        """Then both of a split's files lie beside a feature cache."""
+        names, split = self._folder.names(), name.partition(".")[0]
+        has_cache = any(re.fullmatch(r"[0-9a-f]{16}/[0-9a-f]{16}\.npz", n) for n in names)
+        if _CHECKSUMS in names or not (has_cache and {f"{split}.npy", f"{split}.csv"} <= {*names}):
+            return False
+        with self._folder.read(f"{split}.csv") as path, path.open("rb") as file:
+            return file.readline() == b"path,label\r\n"
+
+
+def _checksum(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _write_array(files: _OwnFiles, split: str, table: Table) -> None:
+    header = {"descr": "<f4", "fortran_order": False, "shape": (table.count, table.width)}
+    with (
+        Progress(f"Writing {split}.npy", table.count) as progress,
+        files.create(f"{split}.npy") as path,
+        path.open("wb") as file,
+    ):
+        np.lib.format.write_array_header_1_0(file, header)
+        for start, stop in blocks(range(table.count)):
+            file.write(table.features(start, stop).data)
+            progress.advance(stop - start)
+
+
+def _write_names(files: _OwnFiles, split: str, dataset: Dataset) -> None:
+    count = dataset.splits[split].records
+    with (
+        Progress(f"Writing {split}.csv", count) as progress,
+        files.create(f"{split}.csv") as path,
+        path.open("w", encoding="utf-8", newline="") as file,
+    ):
+        rows = csv.writer(file)
+        rows.writerow(["path", "label"])
+        for listed in by_shard(dataset, split, count):
+            for _, name, labels in listed:
+                cells = os.fsdecode(name), ";".join(dataset.classes[label] for label in labels)
+                rows.writerow(map(spreadsheet_text, cells))
+            progress.advance(len(listed))

@@ -1,0 +1,56 @@
+"""What an exported model says about itself, in a file that TensorFlow ignores."""
+
+import json
+from dataclasses import asdict, dataclass, field
+
+from shardline._base.errors import ShardlineError
+from shardline._base.escapes import escape, unescape
+from shardline._base.types import JsonObject
+from shardline._model.sizes import Size
+from shardline._storage.folders import Folder
+
+FILE = "assets.extra/shardline.json"
+EXPORT_AGAIN = "Delete its folder, and repeat the train command to export it again"
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Card:
+    model: str
+    # Built around downloaded weights. That can change the layers too, as in EfficientNet.
+    pretrained: bool
+    size: Size
+    eval_crop: str
+    classes: list[str]
+    multi_label: bool
+    temperature: float = 1.0  # The network's logits are divided by it.
+    rendering: JsonObject = field(default_factory=dict)  # The dataset's.
+    # With several labels: above what probability each class counts as present. Otherwise 0.5.
+    thresholds: list[float] = field(default_factory=list)
+
+    def to_json(self) -> str:
+        fields = {"version": _VERSION, **asdict(self), "classes": list(map(escape, self.classes))}
+        for newer in ("rendering", "thresholds"):
+            if not fields[newer]:
+                del fields[newer]
+        return json.dumps(fields, indent=2)
+
+
+def read_card(folder: Folder) -> Card:
+    """Of the model in `folder`."""
+    if not (folder.has("saved_model.pb") and folder.has(FILE)):
+        raise ShardlineError(
+            f"{folder} holds no trained model. Give the OUTPUT of a `shardline train` that has "
+            "finished"
+        )
+    try:
+        with folder.read(FILE) as path:
+            fields = json.loads(path.read_bytes())
+        if (version := fields.pop("version")) != _VERSION:
+            raise ShardlineError(
+                f"the model in {folder} has version {version}, but this Shardline reads version "
+                f"{_VERSION}. Upgrade Shardline"
+            )
+        return Card(**{**fields, "classes": [unescape(name) for name in fields["classes"]]})
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise ShardlineError(f"{folder / FILE} is damaged ({error}). {EXPORT_AGAIN}") from error

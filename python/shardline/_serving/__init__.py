@@ -1,0 +1,1 @@
+"""What uses a trained model: conversion, evaluation and prediction."""

@@ -1,0 +1,69 @@
+"""Whether an export gives the original's answers."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shardline._base.progress import Progress
+from shardline._base.types import Array
+from shardline._dataset import Dataset
+from shardline._model.card import Card
+from shardline._model.sizes import image_shape, sides
+from shardline._serving.answers import is_present
+
+Runner = Callable[[Array], Array]  # From uint8 pixels to probabilities.
+
+
+class Sample(NamedTuple):
+    pixels: Array
+    labels: list[set[str]] | None = None
+
+
+def sample_of(dataset: Dataset | None, card: Card, count: int, *splits: str) -> Sample:
+    """Of these splits, or else of those that were held out."""
+    if not dataset:
+        height, width, _ = image_shape(card.size)
+        cells = np.random.default_rng(0).integers(0, 256, (count, 4, 4, 3), np.uint8)
+        return Sample(
+            cells[:, np.arange(height) * 4 // height][:, :, np.arange(width) * 4 // width]
+        )
+    pixels: list[Array] = []
+    labels: list[set[str]] = []
+    for split in splits or [name for name in dataset.splits if name != "train"] or ["train"]:
+        ids = range(min(dataset.splits[split].records, count - len(labels)))
+        view: dict[str, Any] = {"training": False, "eval_crop": card.eval_crop, "subset": ids}
+        for batch in dataset.batches(split, 32, sides(card.size), hosts=1, **view) if ids else ():
+            pixels.append(batch.images)
+            for label in batch.labels:
+                labels.append(
+                    {dataset.classes[i] for i in (np.flatnonzero(label) if label.ndim else [label])}
+                )
+    return Sample(np.concatenate(pixels), labels)
+
+
+def compare(original: Runner, exported: Runner, sample: Sample, card: Card) -> dict[str, Any]:
+    batches = np.array_split(sample.pixels, -(-len(sample.pixels) // 16))
+    with Progress("Checking the export", len(batches)) as progress:
+        pairs = [(original(batch), exported(batch)) for batch in progress.counting(batches)]
+    before, after = map(np.concatenate, zip(*pairs, strict=True))
+
+    def classes(probabilities: Array) -> list[set[str]]:
+        chosen = [
+            np.flatnonzero(is_present(row, card)) if card.multi_label else [row.argmax()]
+            for row in probabilities
+        ]
+        return [{card.classes[i] for i in ids} for ids in chosen]
+
+    def share_equal(first: list[set[str]], second: list[set[str]]) -> float:
+        return float(np.mean([a == b for a, b in zip(first, second, strict=True)]))
+
+    check = {
+        "images": len(before),
+        "agreement": share_equal(classes(before), classes(after)),
+        "largest_difference": float(np.abs(before - after).max()),
+    }
+    if sample.labels:
+        check["accuracy"] = share_equal(classes(after), sample.labels)
+        check["original_accuracy"] = share_equal(classes(before), sample.labels)
+    return check

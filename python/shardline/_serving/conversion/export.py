@@ -1,0 +1,127 @@
+"""`shardline export`: nothing is written until the export has given the original's answers."""
+
+import math
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from shardline._base.console import native_prints_on_stderr, printable, say
+from shardline._base.errors import ShardlineError, UsageError, root_cause
+from shardline._base.escapes import escape, unescape
+from shardline._base.progress import Progress
+from shardline._dataset import Dataset
+from shardline._engine import Outcome
+from shardline._model.card import read_card
+from shardline._model.graph.loading import load_model
+from shardline._run_folder import RunFolder
+from shardline._serving.conversion.agreement import Runner, compare, sample_of
+from shardline._storage.folders import Folder, open_file, open_folder
+
+_IMAGES_CHECKED = 32
+_IMAGES_SCORED = 1000  # For int8, whose loss must be known to a point or two.
+_IMAGES_FOR_RANGES = 200
+_TOLERANCE = 0.01  # In any probability.
+# What every export to a file holds: the card in ONNX's metadata, or its name in a zip.
+_MARKS = {"onnx": b'"eval_crop": ', "litert": b"shardline.json", "keras": b"shardline.json"}
+_TITLES = {"onnx": "ONNX", "litert": "LiteRT", "keras": "Keras", "savedmodel": "a SavedModel"}
+
+
+def run(description: dict[str, Any]) -> Outcome:
+    folder = open_folder(unescape(description["output"]))
+    card = read_card(folder)
+    target, format, int8 = unescape(description["file"]), description["format"], description["int8"]
+    if f"{target}/".startswith(f"{folder}/") or f"{folder}/".startswith(f"{target}/"):
+        raise UsageError(f"{target} would change the model in {folder}. Export to another place")
+    if format in _MARKS:
+        parent, name = open_file(target)
+        parent.require_ours(name, _MARKS[format])
+    dataset = _dataset_of(folder, unescape(description["dataset"]))
+    if int8 and not dataset:
+        raise UsageError("--int8 needs the images that the model was trained on. Give --dataset")
+    sample = sample_of(dataset, card, _IMAGES_SCORED if int8 else _IMAGES_CHECKED)
+
+    model = load_model(folder)
+    from shardline._serving.conversion import converters  # It needs TensorFlow.
+
+    original = converters.Original(folder, card, model)
+    examples = sample_of(dataset, card, _IMAGES_FOR_RANGES, "train").pixels if int8 else None
+    say(f"Converting {card.model} to {_TITLES[format]}")
+    with tempfile.TemporaryDirectory() as scratch, native_prints_on_stderr():
+        made = Path(scratch, "model.keras" if format == "keras" else "model")
+        convert: dict[str, Callable[[], Runner]] = {
+            "onnx": lambda: converters.to_onnx(original, made),
+            "litert": lambda: converters.to_litert(original, made, examples),
+            "keras": lambda: converters.to_keras(original, made, description["model"]),
+            "savedmodel": lambda: converters.to_saved_model(original, made, description["top"]),
+        }
+        try:
+            with Progress("Converting"):
+                exported = convert[format]()
+            check = compare(original.probabilities, exported, sample, card)
+        except ShardlineError:
+            raise
+        except Exception as error:  # The converters share no base class.
+            raise ShardlineError(
+                f"the converter to {_TITLES[format]} cannot take {card.model}: "
+                f"{root_cause(error)}. Choose another --format, or train another --model"
+            ) from error
+        if not int8 and not check["largest_difference"] <= _TOLERANCE:
+            raise ShardlineError(
+                f"nothing was written: as {_TITLES[format]}, {card.model} gives probabilities "
+                f"that differ by up to {check['largest_difference']:.3f}. Choose another --format"
+            )
+        lost = 100 * (check["original_accuracy"] - check["accuracy"]) if int8 else 0
+        if int8 and lost >= description["max_loss"]:
+            raise ShardlineError(
+                f"nothing was written: int8 loses {lost:.1f} points of accuracy. Export without "
+                f"--int8, train a convolutional model, or add --max-loss {math.floor(lost) + 1}"
+            )
+        size = sum(p.stat().st_size for p in (made, *made.rglob("*")) if p.is_file())
+        with Progress(f"Writing {target}"):
+            target = _publish(made, target)
+
+    text = (
+        f"Wrote {printable(target)} ({size / 1e6:.1f} MB). On {check['images']:,} "
+        f"{'images' if dataset else 'made-up images'} it gives the original's answer for "
+        f"{check['agreement']:.1%}\n"
+    )
+    if int8:
+        before, after = check["original_accuracy"], check["accuracy"]
+        text += f"Accuracy: {after:.4f} in int8, and {before:.4f} before\n"
+    return Outcome(
+        {"file": escape(target), "format": format, "int8": int8, "bytes": size, **check}, text
+    )
+
+
+def _dataset_of(model: Folder, given: str) -> Dataset | None:
+    if given:
+        return Dataset(given)
+    run = RunFolder(str(model).rpartition("/")[0] or "/")
+    note = run.read_json("dataset_note")
+    places = [run.path("dataset"), *([unescape(note["path"])] if note else [])]
+    for place in places:
+        try:
+            if open_folder(place).has("manifest.json"):
+                return Dataset(place)
+        except ShardlineError as error:  # A model may travel to where its dataset is closed to us.
+            say(f"warning: the export is not checked on its own dataset: {error}")
+    return None
+
+
+def _publish(made: Path, target: str) -> str:
+    """Returns where it went. TensorFlow Serving takes the folder with the highest number."""
+    if made.is_file():
+        parent, name = open_file(target)
+        with parent.create(name) as path:
+            shutil.copyfile(made, path)
+        return target
+    from shardline._model.graph import saved_model
+
+    versions = open_folder(target)
+    taken = (name.partition("/")[0] for name in versions.names())
+    number = str(1 + max((int(n) for n in taken if n.isdecimal()), default=0))
+    with versions.create_folder(number) as folder:
+        saved_model.publish(made, folder)
+    return f"{versions}/{number}"

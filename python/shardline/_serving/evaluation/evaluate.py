@@ -1,0 +1,125 @@
+"""`shardline evaluate`: the exported model on any dataset with its classes."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from shardline._base.console import printable
+from shardline._base.errors import ShardlineError, UsageError, did_you_mean
+from shardline._base.escapes import unescape
+from shardline._base.progress import Progress
+from shardline._base.types import Array
+from shardline._dataset import Dataset
+from shardline._engine import Outcome
+from shardline._model.card import Card, read_card
+from shardline._model.graph.loading import load_model
+from shardline._model.sizes import sides
+from shardline._serving.evaluation.per_image import ImageScores, answer_file, slices_table
+from shardline._storage.folders import open_folder
+from shardline._training.evaluation.metrics import Tally, summary_table
+
+
+def run(description: dict[str, Any]) -> Outcome:
+    folder = open_folder(unescape(description["output"]))
+    card = read_card(folder)
+    dataset = Dataset(unescape(description["dataset"]))
+    splits = _choose_splits(dataset, description["split"])
+    model_ids = _match_classes(dataset, card)
+    by = unescape(description.get("by", ""))
+    values = {split: _column(dataset, split, by) for split in splits if by}
+
+    model = load_model(folder)
+    metrics, text = {}, ""
+    with answer_file(unescape(description.get("per_image", "")), card) as write_answers:
+        for split in splits:
+            tally = Tally(card.classes, card.multi_label)
+            scores = ImageScores(card, dataset.splits[split].records)
+            names = dataset.filenames(split) if write_answers else []
+            with logits_of(model, card, dataset, split, description["batch_size"]) as answers:
+                for logits, labels, ids in answers:
+                    labels = _as_model_labels(labels, model_ids, card)
+                    tally.add(logits, labels, ids)
+                    scores.add(logits, labels, ids)
+                    if write_answers:
+                        write_answers(
+                            split, [names[i] for i in ids], logits, labels, scores.right[ids]
+                        )
+            metrics[split] = tally.to_json()
+            if card.thresholds:
+                metrics[split]["f1_at_thresholds"] = scores.figures(slice(None))["f1"]
+            if by:
+                metrics[split]["slices"] = scores.by(values[split])
+                text += slices_table(f"{split}, by {by}", metrics[split]["slices"])
+    return Outcome(metrics, summary_table(metrics) + text)
+
+
+@contextlib.contextmanager
+def logits_of(
+    model: Any,
+    card: Card,
+    dataset: Dataset,
+    split: str,
+    batch_size: int = 64,
+    subset: Iterable[int] | None = None,
+) -> Iterator[Iterator[tuple[Array, Array, Array]]]:
+    """With the dataset's labels and the records' ids."""
+    batches = dataset.batches(
+        split,
+        batch_size,
+        sides(card.size),
+        training=False,
+        eval_crop=card.eval_crop,
+        subset=subset,
+        hosts=1,
+    )
+    with Progress(f"Scoring {split}", len(batches)) as progress:
+        yield (
+            (model.logits(images).numpy(), labels, ids)
+            for images, labels, _, ids in progress.counting(batches)
+        )
+
+
+def _column(dataset: Dataset, split: str, name: str) -> Array:
+    columns = dataset.columns(split)
+    if name not in columns:
+        there = (
+            f"It has {', '.join(columns)}{did_you_mean(name, columns)}"
+            if columns
+            else f"Pack it with --keep-columns {name}"
+        )
+        raise UsageError(f"the {split} split of {dataset.path} has no column '{name}'. {there}")
+    return np.asarray(columns[name])
+
+
+def _choose_splits(dataset: Dataset, wanted: str) -> list[str]:
+    if wanted and wanted not in dataset.splits:
+        raise ShardlineError(
+            f"{dataset.path} has no {wanted} split. Choose from: {', '.join(dataset.splits)}"
+        )
+    return [wanted] if wanted else [s for s in dataset.splits if s != "train"] or ["train"]
+
+
+def _match_classes(dataset: Dataset, card: Card) -> Array:
+    """The model's id for each of the dataset's classes."""
+    ids = {name: i for i, name in enumerate(card.classes)}
+    if unknown := [printable(name) for name in dataset.classes if name not in ids]:
+        raise ShardlineError(
+            f"{dataset.path} has classes that the model never learnt: {', '.join(unknown[:5])}"
+            f"{' and more' if len(unknown) > 5 else ''}. Pack it without them, or train on them"
+        )
+    if dataset.multi_label and not card.multi_label:
+        raise ShardlineError(
+            f"{dataset.path} has several labels an image, but the model gives one. "
+            "Train a model on multi-label data"
+        )
+    return np.array([ids[name] for name in dataset.classes])
+
+
+def _as_model_labels(labels: Array, model_ids: Array, card: Card) -> Array:
+    if not card.multi_label:
+        return np.asarray(model_ids[labels])
+    hot = np.zeros((len(labels), len(card.classes)), bool)
+    hot[:, model_ids] = labels if labels.ndim == 2 else labels[:, None] == np.arange(len(model_ids))
+    return hot

@@ -1,0 +1,125 @@
+"""`shardline predict`."""
+
+import signal
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from shardline._base.console import clear_progress, printable, say
+from shardline._base.errors import ShardlineError, missing_package, unwritable_result
+from shardline._base.escapes import escape, unescape
+from shardline._base.progress import Progress
+from shardline._engine import Outcome
+from shardline._serving.answers import CSV_HEADER, LINE_OF, Row
+from shardline._serving.prediction import shards
+from shardline._serving.prediction.inputs import counted, list_inputs
+from shardline._serving.prediction.predictor import Predictor, Settings
+from shardline._storage.folders import Folder, open_folder
+from shardline._storage.lock import lock_output
+
+if TYPE_CHECKING:
+    from shardline._serving.prediction.on_beam import Launcher
+
+__all__ = ["Row", "run"]
+
+
+def run(description: dict[str, Any]) -> Outcome:
+    settings = Settings(**{key: description[key] for key in Settings._fields if key in description})
+    if description.get("out"):
+        return _into_folder(description, settings)
+    predictor = Predictor(settings)
+    inputs, total = counted(list_inputs(description))
+    kept: list[Row] = []
+    emit = kept.extend if description["json"] else _printer(description["format"])
+    named = set(description["images"])
+    images = failed = status = 0
+    with Progress("Predicting", total or 0, "images") as progress:
+        for rows in predictor.rows(inputs):
+            emit(rows)
+            progress.advance(len(rows))
+            images += len(rows)
+            failures = [row["path"] for row in rows if "error" in row]
+            failed += len(failures)
+            # As in pack, a bad file in a folder is a result. One asked for by name is a failure.
+            status |= not named.isdisjoint(failures)
+    if failed and failed == images:
+        return Outcome({"predictions": kept}, failure="no image could be read")
+    _conclude(description, images, failed)
+    return Outcome({"predictions": kept}, status=status)
+
+
+def _into_folder(description: dict[str, Any], settings: Settings) -> Outcome:
+    out = open_folder(unescape(description["out"]))
+    with lock_output(out):
+        plan = _bring_up_to_date(out, description, settings)
+        failed = shards.failures(out, plan)
+    rows = f"{printable(str(out))}/predictions-*.{plan.request.format}"
+    if failed and failed == plan.images:
+        raise ShardlineError(f"no image could be read. {rows} says why")
+    _conclude(description, plan.images, failed)
+    files = [escape(f"{out}/{file}") for file in plan.files]
+    report = {"out": escape(str(out)), "images": plan.images, "failed": failed, "files": files}
+    return Outcome(report, f"{plan.images:,} rows are in {rows}\n")
+
+
+def _bring_up_to_date(out: Folder, description: dict[str, Any], settings: Settings) -> shards.Plan:
+    request = shards.Request(
+        Predictor(settings).fingerprint,
+        [description.get(key) for key in ("images", "split", "root", "path_column")],
+        "csv" if description["format"] == "csv" else "jsonl",
+        settings.top,
+    )
+    launcher = _launcher(out, description) if "beam" in description else None
+    plan, left = shards.begin(out, request, settings.batch_size, list_inputs(description))
+    settings = settings._replace(batch_size=plan.batch_size)
+    # A shard whose rows are all carried over needs no model, and so no worker.
+    if launcher and (remote := [shard for shard, images in left.items() if images]):
+        launcher.run(settings, remote)
+        if missing := shards.unfinished(out, remote):
+            raise ShardlineError(
+                f"the pipeline ended, but {out}/{missing[0].file} is not there. If the "
+                "workers are on other machines, give an --out that they share with this one"
+            )
+        left = {shard: images for shard, images in left.items() if not images}
+    predictor = Predictor(settings)
+    with Progress("Predicting", sum(left.values()), "images") as progress:
+        for shard in left:
+            shards.write(out, shard, predictor, progress.advance)
+    return plan
+
+
+def _launcher(out: Folder, description: dict[str, Any]) -> "Launcher":
+    try:
+        from shardline._serving.prediction.on_beam import Launcher
+    except ImportError as error:
+        raise missing_package(error, "beam") from error
+    reads = [description["output"], *description["images"], description.get("root")]
+    return Launcher(description["beam"], out, list(filter(None, reads)))
+
+
+def _conclude(description: dict[str, Any], images: int, failed: int) -> None:
+    if not images:
+        raise ShardlineError(
+            f"there are no images in {printable(', '.join(description['images']))}"
+        )
+    if failed:
+        say(f"warning: {failed:,} of {images:,} images could not be read")
+
+
+def _printer(format: str) -> Callable[[list[Row]], None]:
+    """Prints rows as they come, since there may be millions."""
+
+    def write(text: str) -> None:
+        assert sys.__stdout__  # While a job runs, sys.stdout leads to stderr.
+        clear_progress()
+        try:
+            sys.__stdout__.buffer.write(text.encode())
+            sys.__stdout__.flush()
+        except BrokenPipeError:
+            raise SystemExit(128 + signal.SIGPIPE) from None
+        except OSError as error:
+            raise unwritable_result(error) from error
+
+    if format == "csv":
+        write(CSV_HEADER)
+    return lambda rows: write("".join(map(LINE_OF[format], rows)))

@@ -1,0 +1,154 @@
+"""The engine decodes the next batches while the SavedModel's network answers."""
+
+import collections
+import contextlib
+import functools
+import hashlib
+import itertools
+import json
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from shardline import _engine
+from shardline._base.errors import ShardlineError, UsageError
+from shardline._base.escapes import escape, unescape
+from shardline._base.progress import Progress
+from shardline._base.types import Array
+from shardline._dataset import Dataset
+from shardline._model.card import read_card
+from shardline._model.sizes import image_shape, sides
+from shardline._model.startup import load_tensorflow
+from shardline._packed import Record
+from shardline._serving.answers import Row, answers
+from shardline._serving.prediction.inputs import Input, batched
+from shardline._storage.folders import open_folder
+
+_BATCHES_AHEAD = 3
+_VARIABLES_INDEX = "variables/variables.index"  # It holds a checksum of each weight.
+
+
+class Settings(NamedTuple):
+    output: str
+    top: int
+    batch_size: int = 64
+    device: str = "auto"
+    threads: int = 0
+
+
+class _Decoded(NamedTuple):
+    rows: list[Row]
+    images: Array  # Of the rows that have no error.
+
+
+class Predictor:
+    """It loads TensorFlow and the model on first use."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.folder = open_folder(unescape(settings.output))
+        self.card = read_card(self.folder)
+        native, card = _engine.native(), self.card
+        self._decoder = native.BatchDecoder(
+            *sides(card.size),
+            native.EvalCrop[card.eval_crop],
+            json.dumps(card.rendering),
+            settings.threads,
+        )
+        self._open_dataset = functools.cache(Dataset)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        with self.folder.read(_VARIABLES_INDEX) as path:
+            content = path.read_bytes() + self.card.to_json().encode()
+        return hashlib.sha256(content).hexdigest()[:16]
+
+    def rows(self, inputs: Iterable[Input]) -> Iterator[list[Row]]:
+        """A row for each, a batch at a time. The same inputs make the same batches."""
+        with contextlib.closing(self._decoded(inputs)) as batches:
+            for rows, images in batches:
+                if sound := [row for row in rows if "error" not in row]:
+                    found = answers(self._network(images), self.card, self._settings.top)
+                    for row, answer in zip(sound, found, strict=True):
+                        row |= answer
+                yield rows
+
+    def _decoded(self, inputs: Iterable[Input]) -> Generator[_Decoded, None, None]:
+        # With two at work, the cores stay busy as one batch runs out.
+        pool = ThreadPoolExecutor(2)
+        ahead: collections.deque[Future[_Decoded]] = collections.deque()
+        try:
+            for batch in batched(inputs, self._settings.batch_size):
+                ahead.append(pool.submit(self._decode, batch))
+                if len(ahead) > _BATCHES_AHEAD:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _decode(self, batch: list[Input]) -> _Decoded:
+        images = np.empty((len(batch), *image_shape(self.card.size)), np.uint8)
+        rows: list[Row] = []
+        for is_record, group in itertools.groupby(batch, lambda each: each.split and each[:3]):
+            alike = list(group)
+            room = images[len(rows) : len(rows) + len(alike)]
+            if is_record:
+                records = self._records(alike)
+                named = [{"path": escape(r.filename), "split": alike[0].split} for r in records]
+                errors = self._decoder.records([record.encoded for record in records], room)
+            else:
+                paths = [each.path for each in alike]
+                named, errors = [{"path": path} for path in paths], self._decoder.files(paths, room)
+            rows += [
+                row | ({"error": error} if error else {})
+                for row, error in zip(named, errors, strict=True)
+            ]
+        sound = ["error" not in row for row in rows]
+        return _Decoded(rows, images if all(sound) else images[sound])
+
+    def _records(self, inputs: list[Input]) -> list[Record]:
+        """They are of one split."""
+        path, version, split, _ = inputs[0]
+        dataset = self._open_dataset(unescape(path))
+        if dataset.fingerprint != version:
+            raise ShardlineError(f"{dataset.path} was packed again. Run the same command again")
+        return dataset.records(split, [each.id for each in inputs])
+
+    @functools.cached_property
+    def _network(self) -> Callable[[Array], Array]:
+        """From pixels to probabilities."""
+        with Progress("Loading the model"):
+            return self._load_network()
+
+    def _load_network(self) -> Callable[[Array], Array]:
+        wanted = self._settings.device
+        load_tensorflow("local" if wanted == "tpu" else "")
+        import tensorflow as tf
+
+        from shardline._model.graph import saved_model, signatures
+
+        if wanted == "tpu":
+            from shardline._training.backends.tensorflow.hardware import connect_to_tpu
+
+            connect_to_tpu("local")
+        kinds = ("GPU", "CPU") if wanted == "auto" else (wanted.upper(),)
+        devices = [device for kind in kinds for device in tf.config.list_logical_devices(kind)]
+        if not devices:
+            raise UsageError(f"TensorFlow finds no {wanted.upper()} here. Leave out --device")
+        with tf.device(devices[0]):
+            model = saved_model.load(self.folder)
+        answer = tf.function(
+            lambda images: signatures.probabilities(model.logits(images), self.card),
+            [tf.TensorSpec((None, *image_shape(self.card.size)), tf.uint8)],
+            autograph=False,
+            jit_compile=wanted == "tpu",
+        )
+
+        def on_device(images: Array) -> Array:
+            with tf.device(devices[0]):
+                return np.asarray(answer(images))
+
+        return on_device

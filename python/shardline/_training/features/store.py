@@ -1,0 +1,76 @@
+"""Features by the hash of their image, in a folder or a bucket, as docs/models/features.md says.
+
+Parts are only ever added, and are named after what they hold. So a killed run loses the part under
+way and no other, and runs may share a store.
+"""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from shardline._base.console import say
+from shardline._base.progress import Progress
+from shardline._base.types import DAMAGED_NPZ, Array
+from shardline._storage.folders import Folder
+
+_PART_BYTES = 64 << 20
+_PART_SECONDS = 60
+_SAME_FEATURES = 0.05  # Of their length. Devices and precisions differ by less.
+
+
+class Store:
+    def __init__(
+        self, root: Folder, settings: object, weights: Sequence[Array], probe: Array
+    ) -> None:
+        """`probe` holds the features of a fixed image, which tell of a change in a model's code."""
+        digest = hashlib.sha256(json.dumps(settings).encode())
+        for weight in weights:
+            # Position embeddings are interpolated as a model loads, so they vary with the CPU.
+            if weight.ndim != 3 or len(weight) > 1:
+                digest.update(weight.tobytes())
+        self._folder = root / digest.hexdigest()[:16]
+        self._probe = probe
+        self._pending: list[tuple[Array, Array]] = []
+        self._since = time.monotonic()
+
+    def read(self, take: Callable[[Array, Array], None]) -> None:
+        """Gives `take` the hashes and features of each part."""
+        names = [name for name in self._folder.names() if name.endswith(".npz")]
+        with Progress("Reading features", len(names)) as progress:
+            for name in progress.counting(names):
+                try:
+                    with self._folder.read(name) as path, path.open("rb") as file:
+                        part = np.load(file)
+                        probe, hashes, features = part["probe"], part["hashes"], part["features"]
+                except DAMAGED_NPZ as error:
+                    say(
+                        f"warning: {self._folder / name} is damaged ({error}), so it is computed "
+                        "again"
+                    )
+                    self._folder.delete(name)
+                    continue
+                if self._is_ours(probe):
+                    take(hashes, features)
+
+    def add(self, hashes: Array, features: Array) -> None:
+        self._pending.append((hashes, features))
+        full = len(self._pending) * features.nbytes >= _PART_BYTES
+        if full or time.monotonic() - self._since >= _PART_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        pending, self._pending, self._since = self._pending, [], time.monotonic()
+        if not pending:
+            return
+        hashes, features = map(np.concatenate, zip(*pending, strict=True))
+        name = hashlib.sha256(hashes.tobytes() + self._probe.tobytes()).hexdigest()[:16]
+        with self._folder.create(f"{name}.npz") as path, path.open("wb") as file:
+            np.savez(file, probe=self._probe, hashes=hashes, features=features)
+
+    def _is_ours(self, probe: Array) -> bool:
+        return probe.shape == self._probe.shape and bool(
+            np.linalg.norm(probe - self._probe) <= _SAME_FEATURES * np.linalg.norm(probe)
+        )

@@ -1,0 +1,75 @@
+"""A run's plan, which the engine makes: see cpp/shardline/run/plan.h."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+
+from shardline import _engine
+from shardline._base.escapes import unescape
+from shardline._base.types import Callback, JsonObject, ModelFunction
+from shardline._options import Options, Runtime
+
+__all__ = ["Callback", "Options", "Plan", "Runtime", "make_plan", "option_changes", "validates"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    dataset: str
+    output: str
+    options: Options
+    runtime: Runtime
+    reason: str = ""  # For the model, if the engine chose it.
+    earlier_model: str = ""  # The folder that `options.weights` stands for, if it names a run.
+    inherits_model: bool = False  # That one's card named the model, and the user did not.
+    previous: str = ""  # The run to compare this one with.
+    audits: bool = False  # Look for leaks and wrong labels, if every image's features are at hand.
+    # From Python, `model=` may be a function. `options.model` then holds its name.
+    model_function: ModelFunction | None = None
+    callbacks: Sequence[Callback] = ()
+
+    @classmethod
+    def from_json(cls, plan: JsonObject, job: JsonObject | None = None) -> "Plan":
+        """`job` may hold code, which JSON cannot."""
+        return cls(
+            dataset=unescape(plan["dataset"]),
+            output=unescape(plan["output"]),
+            options=Options(**plan["options"]),
+            runtime=Runtime(**plan["runtime"]),
+            reason=plan["reason"],
+            earlier_model=unescape(plan["earlier_model"]),
+            inherits_model=plan["inherits_model"],
+            previous=unescape(plan["previous"]),
+            audits=plan["audits"],
+            model_function=(job or {}).get("model_function"),
+            callbacks=(job or {}).get("callbacks", ()),
+        )
+
+    def for_another_process(self) -> "Plan":
+        return dataclasses.replace(self, callbacks=())
+
+
+def make_plan(request: JsonObject, **facts: object) -> JsonObject:
+    """A fact that is left out is that of one CPU, and of photos."""
+    outage = Runtime(**request["runtime"]).outage
+    return dict(json.loads(_engine.native().plan(json.dumps(request), json.dumps(facts), outage)))
+
+
+def validates(options: Options, epoch: int) -> bool:
+    """Whether that epoch ends with a validation."""
+    return epoch % options.validate_every == 0 or epoch == options.epochs
+
+
+def option_changes(saved: JsonObject, now: JsonObject, used: JsonObject | None = None) -> list[str]:
+    """What makes `now` other work than `saved`, in words.
+
+    An option that either lacks has the value that was in force before it existed. `used` holds
+    what became of those that `saved` left open, and asking for that very value is no change.
+    """
+    fields = dataclasses.fields(Options)
+    former = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
+    before, after = former | dict(saved), former | dict(now)
+    return [
+        f"{name.replace('_', '-')} was {before.get(name)}, now {after.get(name)}"
+        for name in after | before
+        if after.get(name) not in (before.get(name), (used or before).get(name))
+    ]

@@ -1,0 +1,120 @@
+"""`shardline run --project`: pack, then train, doing only what is still to be done."""
+
+import contextlib
+import sys
+from typing import TYPE_CHECKING, Any
+
+from shardline import _engine
+from shardline._base.console import printable, say
+from shardline._base.errors import ShardlineError
+from shardline._base.escapes import escape, unescape
+from shardline._dataflow.apart import run_in_subprocess
+from shardline._engine import Outcome
+from shardline._run_folder import RunFolder
+from shardline._vertex.plan import VertexPlan
+from shardline._vertex.spec import job_spec
+from shardline._vertex.submit import Launcher
+
+if TYPE_CHECKING:
+    from shardline._cloud.preflight import Preflight
+
+
+def run(description: dict[str, Any]) -> Outcome:
+    launcher = Launcher(description)
+    plan, flow = launcher.plan, launcher.plan.json["run"]
+    packing = _Packing(plan, flow, description.get("standalone", False))
+    report = {"run": flow["number"], "output": plan.train["output"]}
+    source, *apart = (flow["options"][key] for key in ("source", "validation", "test"))
+    sources = map(unescape, [*(source if isinstance(source, list) else [source]), *apart])
+    buckets = [path for path in sources if path.startswith("gs://")]
+    classes = len(flow["listing"]["classes"])
+    if plan.vertex.dry_run:
+        launcher.check(buckets, classes, packing.add_needs)
+        planned = launcher.dry_run() | report | {"pack": flow["listing"]}
+        return Outcome(planned, plan.json["summary"])
+
+    submission, existing = launcher.submission, None
+    with launcher.problems.deferring_refusal():
+        if flow["previous"]:
+            submission.require_idle(unescape(flow["previous"]))
+            packing.require_idle(RunFolder(unescape(flow["previous"])).path("dataset"))
+        if flow["packed"]:
+            existing = submission.existing()
+        else:
+            submission.require_idle(plan.output)
+    if not existing:
+        launcher.check(buckets, classes, packing.add_needs)
+        if not flow["yes"]:
+            _ask()
+        if not flow["packed"]:
+            report["pack"] = packing.finish()
+    if flow["stage"] == "pack":
+        return Outcome(report, f"Dataset: {printable(plan.dataset)}\n")
+    result = submission.finish(existing, unescape(flow["root"]))
+    return Outcome(result.json | report, result.text)
+
+
+def _ask() -> None:
+    print("Start, and pay for it? [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = ""
+    with contextlib.suppress(EOFError, OSError, RuntimeError):  # There is nobody to ask.
+        answer = input()  # Unlike sys.stdin, this reaches a notebook's reader.
+    if answer.strip().lower() not in ("y", "yes"):
+        say("")
+        raise ShardlineError("nothing was started. Answer y, or add --yes")
+
+
+class _Packing:
+    def __init__(self, plan: VertexPlan, flow: dict[str, Any], standalone: bool) -> None:
+        self._standalone = standalone
+        self._plan = plan
+        self._options = flow["options"]
+        self._beam_job = flow["beam_job"]  # None packs in this process.
+        self._beam = self._beam_job["beam"] if self._beam_job else {}
+        self._on_dataflow = self._beam.get("runner") == "dataflow" and not flow["packed"]
+        spec = job_spec.read(plan.vertex.job_spec) if plan.vertex.job_spec else {}
+        if self._on_dataflow and (key := spec.get("encryptionSpec", {}).get("kmsKeyName")):
+            self._beam["flags"].insert(0, f"--dataflow_kms_key={key}")
+
+    def add_needs(self, preflight: "Preflight") -> None:
+        if not self._on_dataflow:
+            return
+        from shardline._dataflow.on_dataflow import Launch, places_read_by
+        from shardline._dataflow.options import pipeline_options
+
+        with preflight.problems.catching():
+            options = pipeline_options(self._beam, self._options)
+            launch = Launch(options, self._beam, self._plan.dataset)
+            launch.add_needs(preflight, places_read_by(self._options))
+
+    def require_idle(self, dataset: str) -> None:
+        if not self._on_dataflow:
+            return
+        from shardline._dataflow.service import DataflowJobs, job_name
+
+        vertex = self._plan.vertex
+        if active := DataflowJobs(vertex.project, vertex.region).active(job_name(dataset)):
+            raise ShardlineError(
+                f"the Dataflow job {active.id} is still packing {dataset}, from before the source "
+                "or the options changed. Wait for it, or stop it with `shardline cancel`, and then "
+                "run this again"
+            )
+
+    def finish(self) -> dict[str, Any]:
+        """Returns pack's report."""
+        if not self._beam_job:
+            return _engine.run_command("pack", self._options).json
+        if self._on_dataflow:
+            self._beam["checked"] = True
+            if not self._beam["wheel"]:  # The one that was checked.
+                from shardline.wheel import for_this_process
+
+                self._beam["wheel"] = escape(str(for_this_process()))
+        if self._standalone:
+            from shardline._dataflow import launch
+
+            result = launch.run(self._beam_job)
+        else:
+            result = run_in_subprocess(self._beam_job)
+        print(result.text, end="", file=sys.stderr)
+        return result.json

@@ -1,0 +1,68 @@
+"""`train`, as a Vertex AI replica runs it."""
+
+import contextlib
+import functools
+import os
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+from shardline._base.console import printable
+from shardline._base.environment import environment
+from shardline._base.errors import ShardlineError, UnavailableError, first_line
+from shardline._base.escapes import unescape
+from shardline._engine import Outcome
+from shardline._jobs import train
+from shardline._model import startup
+from shardline._run_folder import RunFolder
+from shardline._storage.folders import open_folder
+from shardline._vertex.plan import COMPLETE
+from shardline._vertex.relay import relaying_progress
+from shardline._vertex.stall import failing_when_stalled
+
+_RETRIED = " (Vertex AI retries a job after such a failure)"
+
+
+def run(description: dict[str, Any]) -> Outcome:
+    runtime = description["plan"]["runtime"]
+    if runtime["tpu"] == "pod":  # It has no name until Vertex AI has made it.
+        runtime["tpu"] = os.environ.get("TPU_NODE_NAME", "pod")
+    output = unescape(description["plan"]["output"])
+    report = functools.partial(_report, output)
+    try:
+        with (
+            failing_when_stalled(description.get("stall_limit", 0), report),
+            relaying_progress(output),
+            _with_staged_model(description.get("staged_model")),
+        ):
+            return train.run(description)
+    except Exception as error:
+        is_ours = isinstance(error, ShardlineError)
+        cause = str(error) if is_ours else f"{type(error).__name__}: {first_line(error)}"
+        report(cause + _RETRIED * isinstance(error, UnavailableError))
+        raise
+
+
+def _report(output: str, cause: str) -> None:
+    """Vertex AI reports only the exit status.
+
+    The first replica to fail knows the cause, unless the job went on after that failure.
+    """
+    with contextlib.suppress(ShardlineError):
+        folder = RunFolder(output)
+        earlier = folder.read_text("failure")
+        if earlier is None or (earlier.endswith(_RETRIED) and not cause.endswith(_RETRIED)):
+            folder.write_text("failure", printable(cause))
+
+
+@contextlib.contextmanager
+def _with_staged_model(location: str | None) -> Iterator[None]:
+    """Makes Keras and KerasHub take the launcher's copy, so that no model hub is needed."""
+    staged = open_folder(location) if location else None
+    if not staged or COMPLETE not in (names := staged.names()):
+        yield
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        staged.copy_to(open_folder(scratch), names)
+        with environment(KERAS_HOME=scratch, **{startup.STAGED: f"{scratch}/preset"}):
+            yield
