@@ -16,7 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from shardline._base.types import Array
+from shardline._base.arrays import Array
 from shardline._model.startup import load_tensorflow
 from shardline._training.features.listing import Labels
 from shardline._training.features.table import Table, blocks

@@ -21,7 +21,7 @@ from beam_support import (
     without_network,
     workers_of,
 )
-from shardline.beam._wheel import check
+from shardline.wheel import for_workers
 from support import PROGRAM, ROOT, class_folders, files_of
 
 pytestmark = pytest.mark.slow
@@ -134,7 +134,7 @@ def test_a_checkout_ships_itself_to_dataflow_unasked(wheel, isolated):
 
 
 def test_the_wheel_needs_only_the_libraries_that_every_linux_has(wheel, clean):
-    check(wheel, os.uname().machine)
+    for_workers(wheel, 36, os.uname().machine)
     (package,) = clean.glob("lib/*/site-packages/shardline")
     for binary in [*package.glob("_native*.so"), package / "bin" / "shardline"]:
         found = subprocess.check_output(["ldd", binary], text=True).splitlines()

@@ -100,6 +100,7 @@ bool IsAuto(const TrainOptions& options) {
 }
 
 Choice ChooseModel(TrainOptions given, const Facts& facts) {
+  if (!IsAuto(given)) return {given};
   if (given.weights == "none") {
     return ChooseSmall(given, facts, "it learns quickly from scratch");
   }

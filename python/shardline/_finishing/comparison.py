@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shardline._base.arrays import Array
 from shardline._base.console import printable, say
 from shardline._base.errors import ShardlineError
 from shardline._base.escapes import escape
 from shardline._base.progress import Progress
-from shardline._base.types import Array
 from shardline._dataset import Dataset
 from shardline._model.card import read_card
 from shardline._run_folder import RunFolder, name_of

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from shardline._base.arrays import Array
 from shardline._base.console import say
 from shardline._base.progress import Progress
-from shardline._base.types import Array
 from shardline._dataset import Dataset
 from shardline._engine import Outcome
 from shardline._model.sizes import Size, image_shape

@@ -14,7 +14,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from shardline._base.types import Array, Tensor, Weights
+from shardline._base.arrays import Array, Tensor, Weights
 from shardline._model import naming, rng
 from shardline._model.head import Head, Logits, find_head, unsquashed
 from shardline._model.patching import Change, overridden

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import keras
 import numpy as np
 
+from shardline._base.arrays import Array, Weights
 from shardline._base.errors import ShardlineError, UsageError
-from shardline._base.types import Array, ModelFunction, Weights
+from shardline._base.types import ModelFunction
 from shardline._model import architecture, models
 from shardline._model.architecture import NotRebuiltError
 from shardline._model.card import EXPORT_AGAIN, Card

@@ -12,8 +12,9 @@ import keras
 import numpy as np
 from keras import ops
 
+from shardline._base.arrays import Array, Tensor
 from shardline._base.errors import UsageError
-from shardline._base.types import Array, JsonObject, Tensor
+from shardline._base.types import JsonObject
 from shardline._model import naming, rng
 from shardline._model.patching import overridden, recording
 from shardline._model.sizes import Size, image_shape

@@ -13,9 +13,10 @@ import keras
 import numpy as np
 
 from shardline import _engine
+from shardline._base.arrays import Array, Weights
 from shardline._base.errors import UsageError, did_you_mean
 from shardline._base.escapes import unescape
-from shardline._base.types import Array, ModelFunction, Weights
+from shardline._base.types import ModelFunction
 from shardline._model import naming, networks, presets, rng
 from shardline._model.card import Card
 from shardline._model.classifier import Classifier, Scaling, standardise

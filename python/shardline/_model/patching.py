@@ -13,7 +13,7 @@ from contextvars import ContextVar
 
 import keras
 
-from shardline._base.types import Tensor
+from shardline._base.arrays import Tensor
 
 Change = tuple[object, str, object]  # An object, its attribute, and a value.
 

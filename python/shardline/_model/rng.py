@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from shardline._base.types import Tensor
+from shardline._base.arrays import Tensor
 
 _INT32 = np.iinfo(np.int32)
 _SEEDING = threading.RLock()  # Python's and NumPy's generators belong to the whole process.

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from shardline._base.arrays import Array
 from shardline._base.console import printable, spreadsheet_text
 from shardline._base.escapes import escape
-from shardline._base.types import Array
 from shardline._model.card import Card
 
 Row = dict[str, Any]  # As --format jsonl prints it.

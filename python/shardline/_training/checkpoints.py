@@ -10,9 +10,10 @@ from typing import Literal, TypedDict
 
 import numpy as np
 
+from shardline._base.arrays import DAMAGED_NPZ, Array, Weights
 from shardline._base.console import say
 from shardline._base.errors import ShardlineError
-from shardline._base.types import DAMAGED_NPZ, Array, JsonObject, Weights
+from shardline._base.types import JsonObject
 from shardline._run_folder import RunFolder
 from shardline._storage.folders import Folder
 from shardline._training.optimization.defaults import SETTLED

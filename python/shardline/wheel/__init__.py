@@ -77,6 +77,7 @@ def for_workers(
             f"{sysconfig.get_python_version()}, {architecture} and glibc 2.{glibc_minor} "
             f"or older. {_BUILD_IN_DOCKER}"
         )
+    return wheel
 
 
 def _zip_up(folder: Path, wheel_tags: list[str]) -> Path:

@@ -11,8 +11,8 @@ import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.python.framework import op_def_registry  # Nothing public says what an op may do.
 
+from shardline._base.arrays import Array
 from shardline._base.errors import ShardlineError, first_line
-from shardline._base.types import Array
 from shardline._model import architecture
 from shardline._model import card as cards
 from shardline._model.card import Card

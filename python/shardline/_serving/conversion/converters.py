@@ -14,10 +14,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from shardline._base.arrays import Array
 from shardline._base.console import printable
 from shardline._base.errors import import_extra
 from shardline._base.escapes import escape
-from shardline._base.types import Array
 from shardline._model import architecture, models
 from shardline._model import card as cards
 from shardline._model.card import Card

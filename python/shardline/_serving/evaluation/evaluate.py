@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from shardline._base.arrays import Array
 from shardline._base.console import printable
 from shardline._base.errors import ShardlineError, UsageError, did_you_mean
 from shardline._base.escapes import unescape
 from shardline._base.progress import Progress
-from shardline._base.types import Array
 from shardline._dataset import Dataset
 from shardline._engine import Outcome
 from shardline._model.card import Card, read_card

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from shardline._base.arrays import Array
 from shardline._base.console import printable
 from shardline._base.escapes import escape
-from shardline._base.types import Array
 from shardline._model.card import Card
 from shardline._serving.answers import Row, answers, csv_line, is_present
 from shardline._storage.folders import open_file

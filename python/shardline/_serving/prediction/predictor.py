@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from shardline import _engine
+from shardline._base.arrays import Array
 from shardline._base.errors import ShardlineError, UsageError
 from shardline._base.escapes import escape, unescape
 from shardline._base.progress import Progress
-from shardline._base.types import Array
 from shardline._dataset import Dataset
 from shardline._model.card import read_card
 from shardline._model.sizes import image_shape, sides

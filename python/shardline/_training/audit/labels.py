@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shardline._base.arrays import Array
 from shardline._base.progress import Progress
-from shardline._base.types import Array
 from shardline._training.evaluation import calibration
 from shardline._training.features import regression
 from shardline._training.features.table import Joined, Rows, blocks

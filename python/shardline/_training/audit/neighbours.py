@@ -5,8 +5,8 @@ from collections.abc import Callable
 import faiss
 import numpy as np
 
+from shardline._base.arrays import Array
 from shardline._base.progress import Progress
-from shardline._base.types import Array
 from shardline._training.features.table import Rows, blocks
 
 _NEIGHBOURS = 5

@@ -5,8 +5,8 @@ Distance to the nearest images would miss outliers that come in groups, as scree
 
 import numpy as np
 
+from shardline._base.arrays import Array
 from shardline._base.progress import Progress
-from shardline._base.types import Array
 from shardline._training.features.table import Rows, blocks
 
 _DEVIATIONS = 3

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shardline._base.arrays import Array, Tensor
 from shardline._base.errors import ShardlineError, UnavailableError, UsageError, first_line
-from shardline._base.types import Array, Tensor
 from shardline._model.classifier import Classifier
 from shardline._training.optimization.step import Step, Totals
 from shardline._training.plan import Runtime

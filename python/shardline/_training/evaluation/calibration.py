@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from shardline._base.types import Array
+from shardline._base.arrays import Array
 
 LEAST_IMAGES = 30  # Fewer say too little.
 _SAMPLE_VALUES = 1 << 22

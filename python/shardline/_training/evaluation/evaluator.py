@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from shardline._base.types import Array, Tensor
+from shardline._base.arrays import Array, Tensor
 from shardline._model.classifier import Classifier
 from shardline._training.backends.base import Devices, Gathering
 from shardline._training.evaluation.metrics import Tally

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple, TypedDict, cast
 
 import numpy as np
 
+from shardline._base.arrays import Array
 from shardline._base.errors import ShardlineError
 from shardline._base.escapes import escape
-from shardline._base.types import Array
 from shardline._training.evaluation.precision_recall import Histograms
 from shardline.loading import Batch
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shardline._base.types import Array
+from shardline._base.arrays import Array
 
 _MOST_CELLS = 1 << 23
 _MOST_BINS = 1 << 16

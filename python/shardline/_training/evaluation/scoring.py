@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from keras import ops
 
-from shardline._base.types import Tensor
+from shardline._base.arrays import Tensor
 from shardline._training.evaluation import precision_recall
 from shardline.loading import Batch
 

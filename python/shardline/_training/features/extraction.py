@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shardline._base.arrays import Array
 from shardline._base.console import say
 from shardline._base.progress import Progress
-from shardline._base.types import Array
 from shardline._dataset import Dataset
 from shardline._storage.folders import Folder
 from shardline._training.backends.base import Devices

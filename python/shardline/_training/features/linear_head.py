@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from keras import ops
 
-from shardline._base.types import Array, Tensor
+from shardline._base.arrays import Array, Tensor
 from shardline._model.classifier import Classifier
 from shardline._model.patching import recording
 from shardline._model.sizes import Size, image_shape

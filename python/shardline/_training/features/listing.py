@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shardline._base.arrays import Array
 from shardline._base.progress import Progress
-from shardline._base.types import Array
 from shardline._dataset import Dataset
 
 _SHARDS_AT_ONCE = 8

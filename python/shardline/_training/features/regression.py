@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
+from shardline._base.arrays import Array, Tensor
 from shardline._base.progress import Progress
-from shardline._base.types import Array, Tensor
 from shardline._training.evaluation import calibration
 from shardline._training.features.table import Rows, blocks
 

@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from shardline._base.arrays import DAMAGED_NPZ, Array
 from shardline._base.console import say
 from shardline._base.progress import Progress
-from shardline._base.types import DAMAGED_NPZ, Array
 from shardline._storage.folders import Folder
 
 _PART_BYTES = 64 << 20

@@ -10,8 +10,8 @@ from typing import Protocol
 
 import numpy as np
 
+from shardline._base.arrays import Array
 from shardline._base.errors import ShardlineError
-from shardline._base.types import Array
 from shardline._training.features.listing import Labels
 
 _BLOCK = 1024

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from keras import ops
 
-from shardline._base.types import Array, Tensor
+from shardline._base.arrays import Array, Tensor
 from shardline._model import rng
 from shardline._training.plan import Options
 from shardline.loading import Batch

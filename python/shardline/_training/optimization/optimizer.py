@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import keras
 from keras import ops
 
-from shardline._base.types import Tensor
+from shardline._base.arrays import Tensor
 from shardline._training.optimization import defaults
 from shardline._training.plan import Options
 

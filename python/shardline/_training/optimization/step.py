@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from shardline._base.types import Array, Tensor
+from shardline._base.arrays import Array, Tensor
 from shardline._model import rng
 from shardline._model.classifier import Classifier, Forward
 from shardline._training.optimization.objective import Objective

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shardline._base.arrays import Array
 from shardline._base.console import say
 from shardline._base.errors import ShardlineError, UsageError, root_cause
 from shardline._base.progress import Progress
-from shardline._base.types import Array
 from shardline._dataset import Dataset
 from shardline._model import models
 from shardline._model.card import Card, read_card

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from shardline._base.arrays import Array, Tensor
 from shardline._base.progress import Progress
-from shardline._base.types import Array, Tensor
 from shardline._dataset import Dataset
 from shardline._training.evaluation import calibration
 from shardline._training.evaluation.evaluator import Evaluator

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from shardline._base.arrays import Array, Tensor
 from shardline._base.console import say
 from shardline._base.escapes import unescape
 from shardline._base.progress import Progress
-from shardline._base.types import Array, Tensor
 from shardline._dataset import Dataset
 from shardline._run_folder import RunFolder
 from shardline._storage.folders import open_folder

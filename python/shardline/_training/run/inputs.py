@@ -5,9 +5,9 @@ import math
 import os
 from collections.abc import Iterable, Iterator
 
+from shardline._base.arrays import Array
 from shardline._base.console import say
 from shardline._base.errors import UsageError
-from shardline._base.types import Array
 from shardline._dataset import Dataset
 from shardline._model.sizes import as_flag, image_shape, sides
 from shardline._training.backends.base import Devices

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shardline._base.arrays import Array
 from shardline._base.console import say
 from shardline._base.errors import ShardlineError
-from shardline._base.types import Array
 from shardline._model import naming
 from shardline._model.classifier import Classifier
 from shardline._training.backends.base import Devices

@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from shardline._base.arrays import Tensor
 from shardline._base.console import say
 from shardline._base.errors import ShardlineError, UsageError
-from shardline._base.types import JsonObject, Tensor
+from shardline._base.types import JsonObject
 from shardline._dataset import Dataset
 from shardline._run_folder import RunFolder
 from shardline._storage.folders import open_folder

@@ -69,7 +69,7 @@ def _replicas_grants(plan: VertexPlan, preflight: "Preflight") -> list[Grant]:
     def is_foreign(resource: Resource) -> bool:
         """Vertex AI makes that account with its first job. It may use the project's buckets."""
         if resource.kind != "bucket":
-            return resource.name != plan.vertex.project
+            return bool(resource.name != plan.vertex.project)
         owner = preflight.bucket_fact(resource.name, "projectNumber")
         return owner not in (None, preflight.project.number)
 

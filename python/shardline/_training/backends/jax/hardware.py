@@ -12,9 +12,9 @@ import numpy as np
 from jax.experimental import multihost_utils
 from numpy.typing import ArrayLike
 
+from shardline._base.arrays import Array
 from shardline._base.console import say
 from shardline._base.errors import ShardlineError
-from shardline._base.types import Array
 from shardline._model.classifier import Classifier
 from shardline._training import saver
 from shardline._training.backends.base import Devices, Source, Summary, unusable_tpu

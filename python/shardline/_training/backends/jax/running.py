@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from shardline._base.types import Array
+from shardline._base.arrays import Array
 from shardline._model.classifier import Classifier
 from shardline._training.backends.base import Summary
 from shardline._training.optimization.step import State, Step, Totals

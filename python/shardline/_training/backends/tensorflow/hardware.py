@@ -14,8 +14,8 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 from tensorflow.python.eager import context  # No public function aborts collectives.
 
+from shardline._base.arrays import Array
 from shardline._base.errors import ShardlineError, UsageError, install_line
-from shardline._base.types import Array
 from shardline._model.classifier import Classifier
 from shardline._training.backends.base import Devices, Source, Summary, unusable_tpu
 from shardline._training.backends.cluster import Cluster, cluster_from_environment, listens

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from shardline._base.types import Array
+from shardline._base.arrays import Array
 from shardline._model.classifier import Classifier
 from shardline._training.backends.base import Summary
 from shardline._training.backends.tensorflow import batch_norm
