@@ -3,7 +3,7 @@
 Importing this package loads neither TensorFlow nor Beam.
 """
 
-from shardline._base import __version__
+from shardline._base import __version__ as __version__
 from shardline._base.errors import ShardlineError, UnavailableError, UsageError
 from shardline._commands import (
     advise,
@@ -38,7 +38,6 @@ __all__ = [
     "Split",
     "UnavailableError",
     "UsageError",
-    "__version__",
     "advise",
     "audit",
     "cancel",

@@ -180,7 +180,8 @@ def test_run_mentions_them_and_audit_shares_its_features(root, tmp_path, capsys)
         root / "in", tmp_path, model=mean_colour, size=8, head_only=True, format="png"
     )
     assert (result["audit"]["leaks"], result["audit"]["mislabelled"]) == (1, 2)
-    assert "train/blue/wrong.png may be green, not blue" in (tmp_path / "report.html").read_text()
+    assert 'href="run-audit.html"' in (tmp_path / "report.html").read_text()
+    assert "train/blue/wrong.png" in (tmp_path / "run-audit.html").read_text()
     assert "<script>" not in (tmp_path / "report.html").read_text()
     shardline.audit(tmp_path / "dataset", deep=True, model="test_audit_deep:mean_colour", size=8)
     assert "and 0 to compute" in capsys.readouterr().err

@@ -64,7 +64,7 @@ def launch(capsys):
     def run(source, dataset, status=0, **options):
         request = json.dumps(escapes.plain_arguments(dict(options, source=source, dataset=dataset)))
         description = {
-            "version": 1,
+            "version": job.JOB_VERSION,
             "command": "pack",
             "options": json.loads(_engine.native().steps.check_options(request)),
             "beam": {

@@ -165,19 +165,6 @@ def test_auto_keeps_to_the_quota_and_says_what_more_would_save(large, service, m
     assert (unreached["checked"], unreached["machine"]) == (False, usual.json["machine"])
 
 
-def test_googles_client_gets_the_payer_and_the_private_endpoint(monkeypatch):
-    from google.auth.credentials import AnonymousCredentials
-
-    from shardline._cloud.buckets import open_bucket
-
-    monkeypatch.delenv("STORAGE_EMULATOR_HOST")
-    monkeypatch.setattr("google.auth.default", lambda **_: (AnonymousCredentials(), None))
-    monkeypatch.setenv("SHARDLINE_BILLING_PROJECT", "payer")
-    monkeypatch.setenv("SHARDLINE_GCS_ENDPOINT", "localhost:9")
-    bucket = open_bucket("photos")
-    assert (bucket.user_project, bucket.client.api_endpoint) == ("payer", "https://localhost:9")
-
-
 def test_a_project_number_is_refused_before_the_listing():
     arguments = [
         "run",

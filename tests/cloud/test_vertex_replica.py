@@ -43,7 +43,7 @@ def stuck_in_a_collective(description):
     threading.Event().wait()
 
 replica.train.run = stuck_in_a_collective
-replica.run({"output": sys.argv[1], "runtime": {"tpu": ""}, "stall_limit": 1})
+replica.run({"plan": {"output": sys.argv[1], "runtime": {"tpu": ""}}, "stall_limit": 1})
 """
     assert subprocess.run([sys.executable, "-c", script, fake_gcs / "out"]).returncode == 1
     cause = fake_gcs.files("out")["failure.txt"].decode()
@@ -69,7 +69,7 @@ def test_the_chief_relays_its_progress_while_it_trains(tmp_path, monkeypatch, ro
     monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": cluster, "task": task}))
     monkeypatch.setattr(relay, "PAUSE_SECONDS", 0.01)
     monkeypatch.setattr(replica.train, "run", train)
-    outcome = replica.run({"output": str(tmp_path), "runtime": {"tpu": ""}})
+    outcome = replica.run({"plan": {"output": str(tmp_path), "runtime": {"tpu": ""}}})
     assert outcome == ("relayed" if role == "master" else "silent")
     assert not file.exists()
 

@@ -115,7 +115,7 @@ def test_a_tpu_gets_jax_where_tensorflow_has_no_build_for_this_python(python, fl
     (pool,) = dry_run("--accelerator", *flags.split())["job"]["jobSpec"]["workerPoolSpecs"]
     last = json.loads(pool["containerSpec"]["args"][-1])
     replica = json.loads(last["run"][-1]) if "run" in last else last
-    assert replica["runtime"].get("backend", "auto") == backend
+    assert replica["plan"]["runtime"].get("backend", "auto") == backend
     assert ("jax[tpu]" in " ".join(last.get("pins", []))) == (backend == "jax")
 
 
@@ -142,7 +142,7 @@ def test_flags_reach_the_job():
     assert spec["scheduling"] == {"strategy": "SPOT", "timeout": "5400s"}
     assert spec["serviceAccount"] == "a@b.c"
     argument = spec["workerPoolSpecs"][0]["containerSpec"]["args"][-1]
-    described = json.loads(expand(argument, {"HOME": "/root"}))
+    described = json.loads(expand(argument, {"HOME": "/root"}))["plan"]
     assert described["output"] == spec["baseOutputDirectory"]["outputUriPrefix"] == output
     assert described["options"].items() > {"mixup": 0.2, "batch_size": 64}.items()
     assert described["runtime"].items() > {"device": "gpu", "restart": False}.items()

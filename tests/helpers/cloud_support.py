@@ -15,11 +15,9 @@ from PIL import Image
 
 import shardline
 from shardline import job
-from shardline._vertex.spec import container
 from support import encode, handed_over, write
 
 NATIVE = Path(shardline.__file__).parent / "bin" / "shardline"
-ECHO = str(Path(__file__).parents[1] / "stand_ins" / "echo_python")
 PLACE = ("--project", "demo", "--region", "us-central1")
 TINY = ("--size", 8, "--batch-size", 8, "--epochs", 1)
 INSTALLED = ("--accelerator", "cpu", "--image", "trainer")  # This environment is the image.
@@ -41,7 +39,7 @@ class Ended(NamedTuple):
 
 def shardline_here(command, *arguments, status=0):
     words = [NATIVE, command, "--json", *map(str, arguments)]
-    echo = os.environ | {"SHARDLINE_PYTHON": ECHO, "PYTHON_MINOR": str(container.PYTHON_MINOR)}
+    echo = os.environ | {"SHARDLINE_PYTHON": "echo"}
     native = subprocess.run(words, env=echo, capture_output=True, text=True)
     out, err = io.StringIO(), io.StringIO()
     if returned := native.returncode:
@@ -77,6 +75,7 @@ def leave_model(bucket, service, folder="out"):
     bucket.put(f"{folder}/model/assets.extra/shardline.json", b"{}")
     bucket.put(f"{folder}/model/saved_model.pb", b"graph")
     bucket.put(f"{folder}/metrics.json", json.dumps(metrics).encode())
+    bucket.delete(f"{folder}/.superseded")
     service.end("SUCCEEDED")
 
 

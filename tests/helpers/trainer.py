@@ -4,6 +4,7 @@ import contextlib
 import json
 import multiprocessing
 import os
+import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -91,6 +92,14 @@ def mark_finished(output):
     """Leaves just enough there for the program to take it for a complete run."""
     write(output / "options.json", b'{"eval_crop": "center"}')
     write(output / "metrics.json", b'{"test": {"per_class": {}}}')
+
+
+def unfinished(output):
+    """As if the run had been killed after its last checkpoint."""
+    for name in ("metrics.json", "scores.json", "report.html"):
+        (output / name).unlink()
+    shutil.rmtree(output / "model")
+    return output
 
 
 def checkpoint(output):

@@ -60,8 +60,8 @@ def test_values_may_be_numpys_or_pythons_own():
         size=None,
         checkpoint_every=datetime.timedelta(minutes=2),
         dry_run=True,
-    )
-    assert job["options"].items() > {"epochs": 3, "mixup": 0.5, "flip": False, "size": 64}.items()
+    )["request"]
+    assert job["given"] == {"epochs": 3, "mixup": 0.5, "no_flip": True}
     assert job["runtime"].items() > {"restart": True, "checkpoint_every": 120}.items()
 
 

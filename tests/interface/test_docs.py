@@ -74,6 +74,8 @@ def files(tmp_path_factory):
 @pytest.fixture
 def workspace(files, tmp_path, monkeypatch, block):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "here"))
+    if re.search(r"shardline (run|train) .* out/?\s", block):
+        shutil.rmtree("out")
     for name in ("dataset", "ds", "other-ds"):
         if not re.search(rf"shardline pack \S+ {name}/?\s", block):
             cli("pack", "photos", name)
@@ -134,7 +136,7 @@ def test_the_cpp_page_quotes_the_example_that_is_compiled():
 
 def test_the_python_page_names_all_of_the_api():
     page = (ROOT / "docs/api/python.md").read_text()
-    members = [name for name in vars(shardline.Dataset) if not name.startswith("_")]
+    members = [name for name in dir(shardline.Dataset) if not name.startswith("_")]
     for name in [*shardline.__all__, *members]:
         assert re.search(rf"`(@?shardline\.)?{name}[(`]", page), name
 

@@ -36,7 +36,7 @@ def sparse(tmp_path_factory):
 
 def test_tensorflow_gets_the_flowers_back_byte_for_byte(shared_data, tmp_path):
     flowers = shared_data / "flowers"
-    classes = shardline.pack(flowers, tmp_path)["classes"]
+    classes = shardline.pack(flowers, tmp_path, keep_metadata=True)["classes"]
     names = []
     for record in tf.data.TFRecordDataset(list(map(str, tmp_path.glob("*.tfrecord")))):
         feature = tf.train.Example.FromString(record.numpy()).features.feature

@@ -207,7 +207,7 @@ def test_alpha_is_laid_on_white_and_16_bits_are_scaled(tmp_path):
     for kind in ["PNG", "TIFF"]:
         for name, image in {"rgba": rgba, "grey alpha": rgba.convert("LA"), "deep": deep}.items():
             files[f"{name} {kind}"] = encode(image, kind)
-    packed = Packed(tmp_path, files, "--format=png")
+    packed = Packed(tmp_path, files, "--format=png", "--as-read")
     for name, content in files.items():
         assert psnr(packed.pixels(name), reference(content)) > 45, name
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from shardline._vertex.submit import make_plan
 from support import attempt, class_folders, cli, contents_of, encode, picture, write
-from trainer import describe
+from trainer import describe, mark_finished
 
 GROUPS = r"/(\d{3})\d\.jpg"
 
@@ -51,7 +52,7 @@ def test_they_are_read_from_a_plan_and_outlast_the_dataset(photos, corrections, 
     cli("pack", photos, out / "dataset", *corrections)  # All that an earlier release left.
     before = contents_of(out / "dataset")
     assert packed_by(photos, out) == out / "dataset"
-    write(out / "metrics.json", b"{}")
+    mark_finished(out)
     shutil.rmtree(out / "dataset")
     assert contents_of(packed_by(photos, out)) == before
 
@@ -90,13 +91,17 @@ def test_another_file_must_not_undo_the_last_one(photos, corrections, tmp_path):
     assert "cat/0001.jpg" not in contents_of(packed_by(photos, out, "--exclude", both))
 
 
+def cloud_plan(*arguments):
+    return make_plan(describe("run", *arguments), quota={}).json["run"]
+
+
 def test_the_cloud_keeps_them_too(photos, strict_gcs, tmp_path):
     source, out = strict_gcs.upload(photos, "raw"), strict_gcs / "out"
     write(tmp_path / "lists/drop.txt", b"cat/0001.jpg\n")
     drop = f"{strict_gcs.upload(tmp_path / 'lists', 'lists')}/drop.txt"
     cli("pack", source, f"{out}/dataset", "--exclude", drop, "--group-by-path", GROUPS)
     cloud = ("--project=p", "--region=us-central1", "--accelerator=cpu", "--resize=keep")
-    planned = describe("run", source, out, *cloud)["run"]
+    planned = cloud_plan(source, out, *cloud)
     assert (planned["number"], planned["packed"]) == (1, True)
-    planned = describe("run", source, out, *cloud, "--forget=group-by-path")["run"]
+    planned = cloud_plan(source, out, *cloud, "--forget=group-by-path")
     assert (planned["number"], planned["options"]["exclude"]) == (2, drop)

@@ -21,7 +21,7 @@ from shardline._base.console import say
 from shardline._base.progress import Progress
 from shardline._serving.prediction import inputs, shards
 from shardline._serving.prediction.predictor import Predictor, Settings
-from shardline._storage.folders import open_folder
+from shardline._storage.folders import Folder, open_folder
 from shardline._storage.lock import lock_output
 from support import ROOT, cli, cli_json, encode, picture, write
 from trainer import COLOURS, SMOOTH, Child, colour_dataset, run, tinted
@@ -102,14 +102,14 @@ def test_an_interrupted_job_resumes_to_the_same_rows(root, tmp_path, monkeypatch
 
 
 def predict_until_killed(last_file, arguments):
-    """It dies with `last_file` written, but not yet in its place."""
+    """It dies just before `last_file` is in its place."""
 
-    def replace_or_die(source, target):
-        if Path(target).name == last_file:
+    def write_or_die(folder, name, text):
+        if name == last_file:
             os.kill(os.getpid(), signal.SIGKILL)
-        return replace(source, target)
+        write_text(folder, name, text)
 
-    replace, os.replace = os.replace, replace_or_die
+    write_text, Folder.write_text = Folder.write_text, write_or_die
     shards.IMAGES_IN_A_SHARD = 10
     run(*arguments)
 
@@ -275,7 +275,7 @@ def test_a_dataset_that_was_packed_again_is_predicted_again(root, inbox, tmp_pat
 def test_a_dataset_that_is_packed_again_after_the_listing_stops_the_job(root, tmp_path):
     stale = inputs.Input(str(root / "dataset"), "another fingerprint", "test", 0)
     with pytest.raises(shardline.ShardlineError, match="was packed again"):
-        list(Predictor(Settings(str(root / "out"), 1)).rows([stale]))
+        list(Predictor(Settings(str(root / "out/model"), 1)).rows([stale]))
 
 
 @pytest.mark.parametrize("finished", [False, True])

@@ -30,10 +30,9 @@ def service(tmp_path, monkeypatch, request):
     monkeypatch.setattr("apache_beam.runners.dataflow.dataflow_runner.time", hurried)
     if "clean_environment" not in request.node.name:  # A real wheel takes ten seconds.
         (tmp_path / "built").mkdir()
-        for module in ("shardline.wheel", "shardline.beam._wheel"):
-            monkeypatch.setattr(
-                f"{module}.for_this_process", lambda: wheel_named(tmp_path / "built")
-            )
+        monkeypatch.setattr(
+            "shardline.wheel.for_this_process", lambda: wheel_named(tmp_path / "built")
+        )
     with VertexService(tmp_path) as server:
         monkeypatch.setenv("SHARDLINE_VERTEX_ENDPOINT", server.url)
         yield server

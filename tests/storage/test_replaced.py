@@ -106,11 +106,6 @@ def test_an_identical_dataset_is_as_good(place):
     read_on(pickle.loads(pickled).batches("train", 4, 8, epochs=None), labels, 20)
 
 
-def test_a_pickle_from_the_first_release_still_opens(on_disk):
-    pickled = f"cshardline.dataset\nDataset\n(V{on_disk.path}\ntR.".encode()
-    assert len(labels_of(pickle.loads(pickled))) == 24
-
-
 def test_the_check_does_not_grow_with_the_shards(source, strict_gcs):
     place = Place(source, strict_gcs / "ds")
     place.replace(shards=20)

@@ -186,6 +186,7 @@ def test_gcloud_stands_in_only_for_absent_credentials(private, storage, tmp_path
 def test_pythons_folders_need_no_more_than_gcloud(private, tmp_path, monkeypatch):
     script(tmp_path / "bin/gcloud", "echo secret-1")
     monkeypatch.setenv("FAKE_AUTH", "none")
+    monkeypatch.delenv("GOOGLE_APPLICATION_CREDENTIALS")  # The stand-in for google-auth is asked.
     code = (
         "import sys; from shardline._storage import folders, lock\n"
         "with lock.lock_output(folder := folders.open_folder(sys.argv[1])):\n"

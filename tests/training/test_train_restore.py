@@ -19,7 +19,7 @@ from shardline._model.graph import saved_model as export
 from shardline._storage.folders import open_folder
 from shardline._training.plan import Plan
 from shardline._training.run import assembly
-from trainer import Child, checkpoint, colour_dataset, exported_weights, planned, run
+from trainer import Child, checkpoint, colour_dataset, exported_weights, planned, run, unfinished
 
 IMAGES = np.random.default_rng(1).integers(0, 256, (4, 32, 32, 3), np.uint8)
 
@@ -160,7 +160,7 @@ def test_weights_follow_their_names_when_the_code_is_reordered(dataset, tmp_path
     np.testing.assert_allclose(logits_of(whole, zoo.gated), expected, atol=1e-6)
 
     monkeypatch.setattr(zoo, "gated", zoo.own_matrix)
-    with pytest.raises(ShardlineError, match="head/kernel is gone"):
-        run("train", dataset, whole, *flags)
     with pytest.raises(UsageError, match="head/kernel is gone"):
         run("train", dataset, tmp_path / "next", "--weights", whole, "--model", "zoo:gated")
+    with pytest.raises(ShardlineError, match="head/kernel is gone"):
+        run("train", dataset, unfinished(whole), *flags)

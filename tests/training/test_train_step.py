@@ -23,7 +23,7 @@ from trainer import NOISY, SMOOTH, planned
 
 
 def objective(*flags, counts=(1, 1, 1), multi_label=False):
-    options = Options(**planned("train", "in", "out", *flags)["options"])
+    options = Options(**planned("train", "in", "out", *SMOOTH, *flags)["options"])
     return Objective(options, multi_label, counts, sum(counts))
 
 

@@ -1,6 +1,10 @@
 """The last stage on the devices: calibrates the weights that will be exported, and scores them."""
 
 import importlib.util
+from collections.abc import Mapping
+
+from shardline._model import naming
+from shardline._training.run.learner import misfit
 
 from shardline._base.console import say
 from shardline._base.errors import ShardlineError
@@ -19,10 +23,7 @@ def score(trainer: Trainer) -> Scores:
     # Other hosts offer their own weights, and get the chief's.
     final = trainer.checkpoint.final_weights() or classifier.network.get_weights()
     if (weights := classifier.in_order(final)) is None:
-        raise ShardlineError(
-            "the checkpoint's weights do not fit the model as it is built now. Restore the "
-            "model's code, choose another OUTPUT, or add --restart"
-        )
+        raise misfit(naming.difference(final, classifier.names))
     is_same_backbone = features.replace_images or not (epoch or devices.has_peers)
     evaluation = trainer.evaluation(
         devices.replicate(weights), features if is_same_backbone else None

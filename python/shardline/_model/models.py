@@ -105,8 +105,7 @@ def inherit(classifier: Classifier, card: Card, earlier: Card, weights: Weights)
 
     inherited = classifier.in_order(weights)
     if inherited is None:
-        saved = list(weights if isinstance(weights, Mapping) else map(str, range(len(weights))))
-        raise misfit(naming.difference(saved, classifier.names))
+        raise misfit(naming.difference(weights, classifier.names))
     values = classifier.network.get_weights()
     by_class = {
         i

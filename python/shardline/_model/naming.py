@@ -5,10 +5,12 @@ Keras's own will not do, as it numbers unnamed layers through the life of the pr
 
 import itertools
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import keras
+
+from shardline._base.arrays import Weights
 
 _Member: TypeAlias = keras.Layer | keras.Variable
 
@@ -69,9 +71,9 @@ def match(saved: Sequence[str], names: Sequence[str]) -> Sequence[str] | None:
     return saved if in_order else None
 
 
-def difference(saved: Sequence[str], names: Sequence[str]) -> str:
-    """Why `match` failed, in words."""
-    if saved and saved[0].isdigit():
+def difference(saved: Weights, names: Sequence[str]) -> str:
+    """Why they do not match, in words."""
+    if not isinstance(saved, Mapping) or "0" in saved:
         return f"there were {len(saved)} weights, and now {len(names)}"
     gone = next((name for name in saved if name not in names), None)
     return f"{gone} is gone" if gone else f"{next(n for n in names if n not in saved)} is new"

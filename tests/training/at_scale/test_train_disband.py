@@ -13,12 +13,12 @@ HOST = """
 import json, sys
 from shardline._training import backends
 from shardline._model import startup
-from shardline._training.options import Job
+from shardline._training.plan import Runtime
 
 startup.load(sys.argv[1])
 import keras
 
-devices = backends.current().detect(Job.from_description(json.loads(sys.argv[2])).runtime)
+devices = backends.current().detect(Runtime(**json.loads(sys.argv[2])["request"]["runtime"]))
 word = devices.broadcast("chief's" if devices.is_chief else "worker's")
 devices.disband()
 if devices.is_chief:

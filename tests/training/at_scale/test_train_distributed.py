@@ -91,7 +91,7 @@ def test_two_workers_count_every_image_once_and_only_the_chief_writes(dataset, t
     ]
     chief, worker = (child.result() for child in children)
     assert "on 2 workers" in chief["hardware"]
-    assert chief["metrics"] == worker["metrics"]
+    assert worker == {}  # It has left by the time that there is a result.
     assert [path.name for path in tmp_path.iterdir()] == ["chief"]
     check_exact(chief, dataset, tmp_path / "chief")
 

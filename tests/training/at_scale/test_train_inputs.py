@@ -11,9 +11,8 @@ from PIL import Image, ImageOps
 from test_train_resume import train_until
 
 import shardline
-from shardline._base.errors import UsageError
 from support import cli, encode, picture
-from trainer import SMOOTH, Child, checkpoint, colour_dataset, run, two_workers
+from trainer import SMOOTH, Child, checkpoint, colour_dataset, planned, run, two_workers
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +27,7 @@ def test_a_size_that_is_not_square_reaches_the_exported_model(dataset, tmp_path)
         result["metrics"]["validation"]["loss"], abs=1e-4
     )
     assert shardline.load(tmp_path).input_shape == (None, 16, 32, 3)
-    assert shardline.train(dataset, "next", weights=tmp_path, dry_run=True)["options"]["size"] == [
+    assert planned("train", dataset, "next", "--weights", tmp_path)["options"]["size"] == [
         16,
         32,
     ]
@@ -69,8 +68,8 @@ def test_what_does_not_go_together_is_refused(dataset, tmp_path):
     refusal = cli("train", dataset, tmp_path, "--engine", "tf", "--erase", 0.1, status=2).stderr
     assert "--erase needs the native loader" in refusal
     assert "224x160" in cli("train", dataset, tmp_path, "--size", "224x", status=2).stderr
-    with pytest.raises(UsageError, match="Use one of them"):
-        run("train", dataset, tmp_path, "--sample", "balanced", "--class-weights", "balanced")
+    both = ("--sample", "balanced", "--class-weights", "balanced")
+    assert "Use one of them" in cli("train", dataset, tmp_path, *both, status=2).stderr
 
 
 def noting_ids(log, step, *arguments):

@@ -32,6 +32,7 @@ from trainer import (
     exported_weights,
     planned,
     run,
+    unfinished,
 )
 
 FLAGS = (*SMOOTH, "--batch-size", 8, "--learning-rate", 0.05)
@@ -106,7 +107,7 @@ def test_a_large_train_split_is_sampled_and_says_so(dataset, tmp_path, engine):
     assert (whole["count"], whole.get("sampled_from")) == (21, None)
 
 
-def test_the_model_is_exported_before_it_is_scored(dataset, tmp_path, monkeypatch):
+def test_a_failure_in_scoring_costs_no_training(dataset, tmp_path, monkeypatch, capsys):
     def fail_on_train(tally, split, records):
         if split == "train":
             raise ShardlineError("preempted")
@@ -114,8 +115,12 @@ def test_the_model_is_exported_before_it_is_scored(dataset, tmp_path, monkeypatc
     monkeypatch.setattr(Tally, "check_count", fail_on_train)
     with pytest.raises(ShardlineError, match="preempted"):
         run("train", dataset, tmp_path, *FLAGS, "--epochs", 1)
-    assert exported_weights(tmp_path)
     assert not (tmp_path / "metrics.json").exists()
+    monkeypatch.undo()
+    assert "Epoch 1/1" in capsys.readouterr().err
+    run("train", dataset, tmp_path, *FLAGS, "--epochs", 1)
+    assert "Epoch 1/1" not in capsys.readouterr().err
+    assert exported_weights(tmp_path)
 
 
 def test_validation_can_be_less_frequent(dataset, tmp_path):
@@ -163,6 +168,7 @@ def test_checkpoints_share_the_best_weights_and_outlive_their_loss(dataset, tmp_
             assert json.loads(arrays["header"].tobytes())["best"] == best.name
             assert all(name.startswith(("header", "state/")) for name in arrays)
     best.write_bytes(b"")
+    unfinished(tmp_path)
     assert run(*command, "--learning-rate", 0)["exported_epoch"] == 2
     assert f"cannot use {best}" in capsys.readouterr().err
 

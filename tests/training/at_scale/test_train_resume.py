@@ -11,7 +11,7 @@ import pytest
 from shardline import job
 from shardline._base.errors import ShardlineError
 from shardline._training import checkpoints
-from trainer import NOISY, Child, checkpoint, colour_dataset, describe, run, two_workers
+from trainer import NOISY, Child, checkpoint, colour_dataset, describe, run, two_workers, unfinished
 
 # Six steps an epoch, with every source of randomness.
 FLAGS = (*NOISY, "--batch-size", 4, "--epochs", 4, "--mixup", 0.5, "--cutmix", 1)
@@ -112,7 +112,7 @@ def test_two_workers_survive_a_preemption_and_a_lost_worker(dataset, tmp_path, c
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(dataset, finished, tmp_path, capsys):
-    output = shutil.copytree(finished, tmp_path / "out")
+    output = unfinished(shutil.copytree(finished, tmp_path / "out"))
     older, newer = sorted((output / "checkpoints").iterdir())
     newer.write_bytes(newer.read_bytes()[:-500])
     run("train", dataset, output, *FLAGS)
@@ -122,7 +122,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(dataset, finished, tmp
     older.write_bytes(b"")
     newer.write_bytes(b"not a checkpoint")
     with pytest.raises(ShardlineError, match=r"every checkpoint .* is damaged"):
-        run("train", dataset, output, *FLAGS)
+        run("train", dataset, unfinished(output), *FLAGS)
 
 
 def test_another_runs_checkpoint_is_refused(dataset, finished, tmp_path, monkeypatch):
@@ -131,8 +131,8 @@ def test_another_runs_checkpoint_is_refused(dataset, finished, tmp_path, monkeyp
         run("train", dataset, output, *FLAGS, "--seed", 1)
     with pytest.raises(ShardlineError, match="another dataset"):
         run("train", colour_dataset(tmp_path, train=7, validation=1), output, *FLAGS)
-    monkeypatch.setattr(checkpoints, "VERSION", 0)
-    with pytest.raises(ShardlineError, match="has version"):
+    with monkeypatch.context() as patch, pytest.raises(ShardlineError, match="has version"):  # noqa: PT012
+        patch.setattr(checkpoints, "VERSION", 0)
         run("train", dataset, output, *FLAGS)
     np.testing.assert_equal(checkpoint(output), checkpoint(finished))
 

@@ -119,7 +119,7 @@ def _resumed(
     names, saved_names = list(under("weight/", fresh)), list(under("weight/", saved))
     matched = naming.match(saved_names, names)
     if matched is None:
-        raise _misfit(naming.difference(saved_names, names))
+        raise misfit(naming.difference(under("weight/", saved), names))
     source = {key: key for key in fresh}
     for name, saved_name in zip(names, matched, strict=True):
         source[f"weight/{name}"] = f"weight/{saved_name}"
@@ -133,11 +133,11 @@ def _resumed(
         if key.startswith("average/") and source[key] not in saved:
             state[key] = saved[source[key].replace("average/", "weight/", 1)]
         if state[key].shape != initial.shape:
-            raise _misfit(f"{key} had the shape {state[key].shape}, and now {initial.shape}")
+            raise misfit(f"{key} had the shape {state[key].shape}, and now {initial.shape}")
     return state
 
 
-def _misfit(cause: str) -> ShardlineError:
+def misfit(cause: str) -> ShardlineError:
     return ShardlineError(
         f"the checkpoint's weights do not fit the model as it is built now: {cause}. "
         "Restore the model's code, choose another OUTPUT, or add --restart"

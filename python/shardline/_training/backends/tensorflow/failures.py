@@ -13,7 +13,7 @@ from shardline._base.errors import ShardlineError, UnavailableError
 from shardline._training.backends.base import lost_worker, out_of_memory
 
 # The native loader's errors reach us as text, inside the traceback of a tf.data generator.
-_OURS = re.compile(r"^shardline\.errors\.(\w+): (.*)", re.MULTILINE)
+_OURS = re.compile(r"^shardline\.(\w+Error): (.*)", re.MULTILINE)
 _NOISE = ("Graph execution error", "Detected at node", "File ", "<stack", "2 root error")
 _LOST = (tf.errors.AbortedError, tf.errors.CancelledError, tf.errors.UnavailableError)
 
