@@ -1,16 +1,13 @@
 """The last stage on the devices: calibrates the weights that will be exported, and scores them."""
 
 import importlib.util
-from collections.abc import Mapping
-
-from shardline._model import naming
-from shardline._training.run.learner import misfit
 
 from shardline._base.console import say
-from shardline._base.errors import ShardlineError
 from shardline._finishing.result import Review, Scores
+from shardline._model import naming
 from shardline._training.checkpoints import exported_epoch
 from shardline._training.evaluation.metrics import SplitMetrics, Tally
+from shardline._training.run.learner import misfit
 from shardline._training.run.trainer import Trainer
 
 

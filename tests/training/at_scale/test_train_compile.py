@@ -26,7 +26,8 @@ def libtpu(tmp_path_factory):
     folder = tmp_path_factory.mktemp("libtpu")
     (pin,) = (r for r in importlib.metadata.requires("jax") if r.startswith("libtpu=="))
     install = [Path(sys.executable).with_name("uv"), "pip", "install", "--no-deps", "--target"]
-    subprocess.run([*install, folder, pin.partition(";")[0]], check=True)
+    if subprocess.run([*install, folder, pin.partition(";")[0]]).returncode:
+        pytest.skip("libtpu cannot be installed from this package index")
     return folder
 
 
