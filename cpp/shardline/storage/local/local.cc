@@ -1,19 +1,22 @@
 #include "shardline/storage/local/local.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
+#include <string>
+#include <thread>
 
 #include "shardline/base/text/text.h"
 #include "shardline/base/threads/thread_name.h"
 #include "shardline/base/threads/thread_pool.h"
-#include "shardline/storage/local/delete.h"
-#include "shardline/storage/local/folder.h"
 #include "shardline/storage/local/listing.h"
 #include "shardline/storage/local/posix.h"
 #include "shardline/storage/local/writer.h"
 #include "shardline/storage/retry.h"
+#include "shardline/storage/storage.h"
 
 namespace shardline::storage {
 namespace {
@@ -65,10 +68,40 @@ std::optional<ObjectInfo> StatFile(const std::string& path) {
   return InfoFromStat(path, status);
 }
 
+// An `IrregularFile` has the empty version.
+bool HasVersion(Storage& storage, const std::string& path, const std::string& version) {
+  struct stat status = {};
+  if (lstat(path.c_str(), &status) != 0) {
+    ThrowUnlessMissing(errno, "delete", path);
+    return false;
+  }
+  return storage.Stat(path).value_or(ObjectInfo()).version == version;
+}
+
+// Those who would delete a file lock it, so between one's look and its unlink no other can free the
+// name for a successor. A file system without locks gets only the look.
+void DeleteIfVersion(Storage& storage, const std::string& path, const std::string& version) {
+  constexpr auto kPause = std::chrono::milliseconds(10);
+  constexpr int kMostPauses = 3000;
+  // NFS locks only what is open for writing.
+  FileDescriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK));
+  if (!file) file = FileDescriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  for (int pauses = 0; pauses < kMostPauses; ++pauses) {
+    const bool held = flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    if (!HasVersion(storage, path, version)) return;
+    if (!held) return storage.Delete(path);
+    std::this_thread::sleep_for(kPause);
+  }
+  throw Error(ErrorKind::kIo,
+              "cannot delete {}: another process keeps it locked. Continue or end that process, "
+              "and run the same command again",
+              Printable(path));
+}
+
 class LocalStorage final : public Storage {
  public:
   std::unique_ptr<Listing> List(const ListRequest& request) override {
-    return ListLocal(request, &folders_);
+    return ListLocal(request, folders_);
   }
 
   std::optional<ObjectInfo> Stat(const std::string& path) override {
@@ -83,12 +116,12 @@ class LocalStorage final : public Storage {
   }
 
   std::unique_ptr<Writer> Create(const std::string& path) override {
-    return CreateLocal(*this, path);
+    return WriteLocal(*this, path, /*replaces=*/false);
   }
 
   std::unique_ptr<Writer> Replace(const std::string& path,
                                   const std::optional<std::string>& version) override {
-    return ReplaceLocal(*this, path, version);
+    return WriteLocal(*this, path, /*replaces=*/true, version);
   }
 
   void Delete(const std::string& path) override {
@@ -98,7 +131,7 @@ class LocalStorage final : public Storage {
   }
 
   void DeleteVersion(const std::string& path, const std::string& version) override {
-    Retry({}, [&] { DeleteLocalVersion(*this, path, version); });
+    Retry({}, [&] { DeleteIfVersion(*this, path, version); });
   }
 
  private:

@@ -1,5 +1,3 @@
-#include "shardline/storage/local/local.h"
-
 #include <gmock/gmock.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
@@ -9,7 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "shardline/storage/local/folder.h"
+#include "shardline/storage/local/listing.h"
+#include "shardline/storage/local/local.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/open.h"
 #include "shardline/storage/paths/path.h"
@@ -114,7 +113,7 @@ TEST_F(Local, ALargeFolderIsReadOnceUntilItChanges) {
   EXPECT_THAT(files, ElementsAre("1998", "1999"));
 
   folder.Write("2000", "");
-  EXPECT_EQ(read()->size(), 1001);
+  EXPECT_EQ(read()->all().size(), 1001);
   ListFrom("1999");
   EXPECT_THAT(files, ElementsAre("1999", "2000"));
 }

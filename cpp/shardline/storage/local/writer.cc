@@ -13,7 +13,7 @@
 
 #include "shardline/base/hash.h"
 #include "shardline/base/text/text.h"
-#include "shardline/storage/local/folder.h"
+#include "shardline/storage/local/listing.h"
 #include "shardline/storage/local/local.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/paths/path.h"
@@ -178,8 +178,7 @@ void SweepScratchBeside(const std::string& path) {
   const std::string prefix = ScratchPrefixOfThisMachine();
   std::shared_ptr<const FolderNames> names;
   if (FolderNames::Read(folder, names) != 0) return;
-  for (std::size_t i = 0; i < names->size(); ++i) {
-    const std::string_view name = (*names)[i];
+  for (const std::string_view name : names->all()) {
     if (!name.starts_with(prefix)) continue;
     const auto owner = ParseUnsigned(SplitText(name.substr(prefix.size()), '-').front());
     if (!owner || kill(static_cast<pid_t>(*owner), 0) == 0 || errno != ESRCH) continue;
@@ -188,13 +187,9 @@ void SweepScratchBeside(const std::string& path) {
   }
 }
 
-std::unique_ptr<Writer> CreateLocal(Storage& storage, const std::string& path) {
-  return std::make_unique<LocalWriter>(storage, path, false, std::nullopt);
-}
-
-std::unique_ptr<Writer> ReplaceLocal(Storage& storage, const std::string& path,
-                                     const std::optional<std::string>& version) {
-  return std::make_unique<LocalWriter>(storage, path, true, version);
+std::unique_ptr<Writer> WriteLocal(Storage& storage, const std::string& path, bool replaces,
+                                   const std::optional<std::string>& version) {
+  return std::make_unique<LocalWriter>(storage, path, replaces, version);
 }
 
 }  // namespace shardline::storage

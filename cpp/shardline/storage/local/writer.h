@@ -42,9 +42,8 @@ std::string ScratchBeside(const std::string& path);
 // Removes those beside `path` whose process, on this machine, has ended.
 void SweepScratchBeside(const std::string& path);
 
-// Storage::Create and Storage::Replace, through a Draft. `storage` reads whatever is at `path`.
-std::unique_ptr<Writer> CreateLocal(Storage& storage, const std::string& path);
-std::unique_ptr<Writer> ReplaceLocal(Storage& storage, const std::string& path,
-                                     const std::optional<std::string>& version);
+// Storage::Create or Storage::Replace, through a Draft. `storage` reads whatever is at `path`.
+std::unique_ptr<Writer> WriteLocal(Storage& storage, const std::string& path, bool replaces,
+                                   const std::optional<std::string>& version = {});
 
 }  // namespace shardline::storage
