@@ -7,6 +7,7 @@
 
 #include "shardline/base/error.h"
 #include "shardline/base/hash.h"
+#include "shardline/storage/objects.h"
 
 namespace shardline::storage {
 namespace {
@@ -66,9 +67,7 @@ class MemoryWriter final : public Writer {
     const ObjectInfo info{path_, bytes_.size(), std::to_string(++bucket_.generation),
                           Crc32c(bytes_)};
     const MemoryObject& object = bucket_.objects.try_emplace(path_, info, bytes_).first->second;
-    if (object.bytes != bytes_) {
-      throw Error(ErrorKind::kAlreadyExists, "{} already exists, with other content", path_);
-    }
+    if (object.bytes != bytes_) throw AlreadyExistsError(path_);
     return object.info;
   }
 
@@ -122,7 +121,7 @@ class MemoryStorage final : public Storage {
     }
     const auto& [info, bytes] = found->second;
     if (!request.version.empty() && request.version != info.version) {
-      throw Error(ErrorKind::kChanged, "{} changed while it was in use", request.path);
+      throw ChangedError(request.path);
     }
     return bytes.substr(std::min(request.offset, info.size), request.length.value_or(info.size));
   }

@@ -57,10 +57,18 @@ ObjectInfo ReplaceObject(Storage& storage, const std::string& path, std::string_
   return writer->Publish();
 }
 
+Error ChangedError(std::string_view path) {
+  return {ErrorKind::kChanged, "{} changed while it was in use", Printable(path)};
+}
+
+Error AlreadyExistsError(std::string_view path) {
+  return {ErrorKind::kAlreadyExists, "{} already exists, with other content", Printable(path)};
+}
+
 void RequireVersion(Storage& storage, const std::string& path,
                     const std::optional<std::string>& version) {
   if (!version || storage.Stat(path).value_or(ObjectInfo()).version == *version) return;
-  throw Error(ErrorKind::kChanged, "{} changed while it was in use", Printable(path));
+  throw ChangedError(path);
 }
 
 void ForEachObject(Storage& storage, const ListRequest& request,

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "shardline/base/error.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::storage {
@@ -20,6 +21,10 @@ ObjectInfo WriteObject(Storage& storage, const std::string& path, std::string_vi
 
 // The same through Replace, whatever is there.
 ObjectInfo ReplaceObject(Storage& storage, const std::string& path, std::string_view bytes);
+
+// kChanged and kAlreadyExists, as every store words them.
+Error ChangedError(std::string_view path);
+Error AlreadyExistsError(std::string_view path);
 
 // Throws kChanged unless the object meets the condition of Storage::Replace.
 void RequireVersion(Storage& storage, const std::string& path,

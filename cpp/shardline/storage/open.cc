@@ -50,16 +50,7 @@ class Router final : public Storage {
 
   Storage& Cloud() {
     const std::scoped_lock lock(mutex_);
-    if (!cloud_) {
-      gcs::Settings settings = gcs::SettingsFromEnvironment();
-      settings.max_reads_per_second = options_.max_reads_per_second;
-      settings.outage = options_.outage;
-      settings.reached_before = options_.reached_before;
-      settings.retries = options_.retries;
-      settings.note = options_.note;
-      settings.stop = options_.stop;
-      cloud_ = gcs::OpenCloudStorage(std::move(settings));
-    }
+    if (!cloud_) cloud_ = gcs::OpenCloudStorage(gcs::SettingsFromEnvironment(options_));
     return *cloud_;
   }
 

@@ -42,9 +42,10 @@ std::optional<std::chrono::milliseconds> DurationFrom(const char* variable) {
 
 }  // namespace
 
-Settings SettingsFromEnvironment() {
-  Settings settings{.billing_project = Environment("SHARDLINE_BILLING_PROJECT").value_or(""),
-                    .ca_file = FindCaFile()};
+Settings SettingsFromEnvironment(const OpenOptions& options) {
+  Settings settings{options};
+  settings.billing_project = Environment("SHARDLINE_BILLING_PROJECT").value_or("");
+  settings.ca_file = FindCaFile();
   if (const auto emulator = Environment("STORAGE_EMULATOR_HOST")) {
     settings.endpoint = AsEndpoint(*emulator, "http");
     settings.authenticate = false;

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "shardline/storage/open.h"
 #include "shardline/storage/retry.h"
 
 namespace shardline::storage::gcs {
@@ -16,7 +17,8 @@ inline Clock::duration FromSeconds(double seconds) {
   return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
 }
 
-struct Settings {
+// What the caller asked for, and what the environment adds.
+struct Settings : OpenOptions {
   // Scheme and host, with no trailing slash. Every request goes here and nowhere else.
   std::string endpoint = "https://storage.googleapis.com";
   // False for an emulator. When true, the endpoint is HTTPS.
@@ -28,16 +30,9 @@ struct Settings {
   Clock::duration stall_timeout = std::chrono::seconds(20);
   // About a minute in all.
   RetryPolicy retry = {.attempts = 11, .first_delay = std::chrono::milliseconds(100)};
-  // These are as in OpenOptions.
-  double max_reads_per_second = 0;
-  Clock::duration outage = {};
-  bool reached_before = false;
-  std::stop_token stop = {};
-  bool retries = true;
-  std::function<void(std::string_view)> note = {};
 };
 
 // The variables are listed in docs/cloud/storage.md. A value that makes no sense is kUsage.
-Settings SettingsFromEnvironment();
+Settings SettingsFromEnvironment(const OpenOptions& options);
 
 }  // namespace shardline::storage::gcs

@@ -7,7 +7,6 @@
 #include "shardline/base/hash.h"
 #include "shardline/base/text/text.h"
 #include "shardline/storage/gcs/http/api.h"
-#include "shardline/storage/gcs/http/failure.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/retry.h"
 
@@ -72,15 +71,11 @@ class Upload final : public Writer {
     last_ = true;
     SendChunk();
     AwaitChunk();
-    if (!stored_ && replaces_) {
-      if (lost_) throw Lost();
-      throw Error(ErrorKind::kChanged, "{} changed while it was in use", Printable(path_));
-    }
+    if (!stored_ && replaces_) throw lost_ ? Lost() : ChangedError(path_);
     if (!stored_) stored_ = storage_.Stat(path_);
     if (!stored_) throw Lost();
     if (stored_->size != ChunkEnd() || ChecksumOf(storage_, *stored_) != crc32c_) {
-      throw Error(ErrorKind::kAlreadyExists, "{} already exists, with other content",
-                  Printable(path_));
+      throw AlreadyExistsError(path_);
     }
     stored_->crc32c = crc32c_;
     return *stored_;
@@ -229,15 +224,11 @@ class Upload final : public Writer {
 
 }  // namespace
 
-std::unique_ptr<Writer> StartUpload(Client& client, Storage& storage, const std::string& path) {
-  return std::make_unique<Upload>(client, storage, path, "0", false);
-}
-
-std::unique_ptr<Writer> StartReplacing(Client& client, Storage& storage, const std::string& path,
-                                       const std::optional<std::string>& version) {
+std::unique_ptr<Writer> StartUpload(Client& client, Storage& storage, const std::string& path,
+                                    bool replaces, const std::optional<std::string>& version) {
   std::string generation;
   if (version) generation = version->empty() ? "0" : Revision::Parse(*version).generation;
-  return std::make_unique<Upload>(client, storage, path, std::move(generation), true);
+  return std::make_unique<Upload>(client, storage, path, std::move(generation), replaces);
 }
 
 }  // namespace shardline::storage::gcs

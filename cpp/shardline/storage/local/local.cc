@@ -15,6 +15,7 @@
 #include "shardline/storage/local/listing.h"
 #include "shardline/storage/local/posix.h"
 #include "shardline/storage/local/writer.h"
+#include "shardline/storage/objects.h"
 #include "shardline/storage/retry.h"
 #include "shardline/storage/storage.h"
 
@@ -52,7 +53,7 @@ std::string ReadFile(const ReadRequest& request) {
   if (!request.version.empty()) {
     if (fstat(file.get(), &status) != 0) throw PosixError(errno, "read", request.path);
     if (InfoFromStat({}, status).version != request.version) {
-      throw Error(ErrorKind::kChanged, "{} changed while it was in use", Printable(request.path));
+      throw ChangedError(request.path);
     }
   }
   return bytes;

@@ -61,8 +61,7 @@ class LocalWriter final : public Writer {
     std::optional<ObjectInfo> object = storage_.Stat(path_);
     if (!object) throw PosixError(code == 0 ? ENOENT : code, "write", path_);
     if (code != 0 && (object->size != written_ || ChecksumOf(storage_, *object) != crc32c_)) {
-      throw Error(ErrorKind::kAlreadyExists, "{} already exists, with other content",
-                  Printable(path_));
+      throw AlreadyExistsError(path_);
     }
     object->crc32c = crc32c_;
     return *object;

@@ -1,18 +1,55 @@
 #pragma once
 
-// How the JSON API spells names, checksums and objects.
+// The JSON API: its requests and replies, and how it spells names, checksums, objects and failures.
 
+#include <chrono>
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "shardline/base/error.h"
 #include "shardline/base/json/json.h"
-#include "shardline/storage/gcs/http/failure.h"
-#include "shardline/storage/gcs/http/http.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::storage::gcs {
+
+enum class Action : std::uint8_t { kList, kRead, kWrite, kDelete };
+
+struct Request {
+  // What it is for, in messages.
+  Action action;
+  std::string path;
+
+  std::string method = "GET";
+  std::string target;  // What follows the endpoint in the URL. May be a secret.
+  std::vector<std::string> headers = {};
+  std::string_view body = {};
+  std::shared_ptr<const std::string> body_owner = {};
+
+  // If false, a kTransient failure goes to the caller, who knows how to go on from it.
+  bool repeatable = true;
+  std::chrono::milliseconds delay = {};
+
+  bool is_bulk = false;  // Whether decrypting the reply is work enough to share among threads.
+  std::shared_ptr<std::string> memory = {};  // The reply's body may take it over.
+};
+
+struct Response {
+  int status = 0;
+  // Names are in lower case. The values of a repeated header are joined by commas.
+  std::map<std::string, std::string, std::less<>> headers;
+  std::string body;
+
+  // Empty if absent.
+  std::string_view Header(std::string_view name) const {
+    const auto found = headers.find(name);
+    return found == headers.end() ? std::string_view() : found->second;
+  }
+};
 
 struct Location {
   std::string bucket;
@@ -51,6 +88,22 @@ inline constexpr std::string_view kObjectFields = "name,size,generation,crc32c,c
 
 // A gzip-encoded object still has its stored size here, and no checksum.
 ObjectInfo ParseObject(const Location& location, const Json& resource);
+
+// These turn what went wrong with a request into an Error that says what to fix.
+
+// "cannot read gs://bucket/name: CAUSE"
+Error Failure(ErrorKind kind, Action action, std::string_view path, std::string_view cause);
+inline Error Failure(ErrorKind kind, const Request& request, std::string_view cause) {
+  return Failure(kind, request.action, request.path, cause);
+}
+
+// For a status that the caller has no use for. Those worth another try are kTransient.
+Error Refusal(const Request& request, const Response& response);
+
+// Never kNotFound, which callers take to be about one object.
+Error MissingBucket(Action action, std::string_view path);
+
+inline bool IsTransient(int status) { return status == 408 || status == 429 || status >= 500; }
 
 // Calls `read` on the JSON of a successful reply. A garbled one is kTransient.
 template <typename Read>

@@ -14,13 +14,12 @@
 #include <vector>
 
 #include "shardline/base/threads/thread_name.h"
-#include "shardline/storage/gcs/auth/tokens.h"
 #include "shardline/storage/gcs/http/api.h"
 #include "shardline/storage/gcs/http/connections.h"
-#include "shardline/storage/gcs/http/failure.h"
 #include "shardline/storage/gcs/http/outage.h"
 #include "shardline/storage/gcs/http/pacer.h"
 #include "shardline/storage/gcs/http/transfer.h"
+#include "shardline/storage/gcs/tokens.h"
 #include "shardline/storage/retry.h"
 
 namespace shardline::storage::gcs {
@@ -292,61 +291,40 @@ class Client::Loop {
   const std::stop_callback<std::function<void()>> on_stop_;
 };
 
-// A loop for most requests, and those for bulk reads, which start when they are first needed.
-class Client::Loops {
- public:
-  explicit Loops(const Settings& settings)
-      : settings_(settings),
-        service_(settings),
-        main_(settings, service_, MostConnections()),
-        bulk_(std::min(kMostBulkLoops, MostConnections() / (2 * kBulkConnections))) {}
-
-  Loop& For(const Request& request) {
-    if (!request.is_bulk || bulk_.empty()) return main_;
-    const std::scoped_lock lock(mutex_);
-    if (closed_) return main_;
-    std::unique_ptr<Loop>& loop = bulk_[turn_++ % bulk_.size()];
-    if (!loop) loop = std::make_unique<Loop>(settings_, service_, kBulkConnections);
-    return *loop;
-  }
-
-  void Close() {
-    {
-      const std::scoped_lock lock(mutex_);
-      closed_ = true;
-    }
-    main_.Close();
-    for (const auto& loop : bulk_) {
-      if (loop) loop->Close();
-    }
-  }
-
- private:
-  static constexpr std::size_t kMostBulkLoops = 32;
-  static constexpr std::size_t kBulkConnections = 4;  // For each.
-
-  const Settings& settings_;
-  Service service_;
-  Loop main_;
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Loop>> bulk_;
-  std::size_t turn_ = 0;
-  bool closed_ = false;
-};
-
 Client::Client(Settings settings)
-    : settings_(std::move(settings)), loops_(std::make_unique<Loops>(settings_)) {}
+    : settings_(std::move(settings)),
+      service_(std::make_unique<Service>(settings_)),
+      main_(std::make_unique<Loop>(settings_, *service_, MostConnections())),
+      bulk_(std::min(kMostBulkLoops, MostConnections() / (2 * kBulkConnections))) {}
 
 Client::~Client() { Close(); }
 
-void Client::Close() { loops_->Close(); }
+void Client::Close() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closed_ = true;
+  }
+  main_->Close();
+  for (const auto& loop : bulk_) {
+    if (loop) loop->Close();
+  }
+}
+
+Client::Loop& Client::LoopFor(const Request& request) {
+  if (!request.is_bulk || bulk_.empty()) return *main_;
+  const std::scoped_lock lock(mutex_);
+  if (closed_) return *main_;
+  std::unique_ptr<Loop>& loop = bulk_[turn_++ % bulk_.size()];
+  if (!loop) loop = std::make_unique<Loop>(settings_, *service_, kBulkConnections);
+  return *loop;
+}
 
 void Client::Submit(Call call) {
   // An upload's session remembers who pays.
   if (call.request.target.find("upload_id=") == std::string::npos) {
     AddParameter(call.request.target, "userProject", settings_.billing_project);
   }
-  Loop& loop = loops_->For(call.request);
+  Loop& loop = LoopFor(call.request);
   loop.Submit(std::move(call));
 }
 

@@ -4,9 +4,11 @@
 #include <functional>
 #include <future>
 #include <memory>
+#include <mutex>
 #include <utility>
+#include <vector>
 
-#include "shardline/storage/gcs/http/http.h"
+#include "shardline/storage/gcs/http/api.h"
 #include "shardline/storage/gcs/settings.h"
 
 namespace shardline::storage::gcs {
@@ -55,10 +57,19 @@ class Client {
  private:
   struct Service;
   class Loop;
-  class Loops;
+
+  static constexpr std::size_t kMostBulkLoops = 32;
+  static constexpr std::size_t kBulkConnections = 4;  // For each.
+
+  Loop& LoopFor(const Request& request);
 
   const Settings settings_;
-  const std::unique_ptr<Loops> loops_;
+  const std::unique_ptr<Service> service_;
+  const std::unique_ptr<Loop> main_;
+  std::mutex mutex_;                         // Guards the rest.
+  std::vector<std::unique_ptr<Loop>> bulk_;  // Each starts when it is first needed.
+  std::size_t turn_ = 0;
+  bool closed_ = false;
 };
 
 }  // namespace shardline::storage::gcs

@@ -29,8 +29,6 @@ std::size_t MostConnections() {
   return std::clamp<rlim_t>(files.rlim_cur / 4, 8, 512);
 }
 
-Connections::Connections() : Connections(MostConnections()) {}
-
 Connections::Connections(std::size_t capacity)
     : capacity_(capacity),
       epoll_(epoll_create1(EPOLL_CLOEXEC)),

@@ -22,7 +22,6 @@ class Connections {
     CURLcode result;
   };
 
-  Connections();
   explicit Connections(std::size_t capacity);
   Connections(const Connections&) = delete;
   Connections& operator=(const Connections&) = delete;

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "shardline/storage/gcs/http/failure.h"
+#include "shardline/storage/gcs/http/api.h"
 #include "shardline/storage/inflater.h"
 
 namespace shardline::storage::gcs {

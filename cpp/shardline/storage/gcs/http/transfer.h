@@ -7,7 +7,7 @@
 #include <memory>
 #include <string_view>
 
-#include "shardline/storage/gcs/http/http.h"
+#include "shardline/storage/gcs/http/api.h"
 #include "shardline/storage/gcs/settings.h"
 
 namespace shardline::storage::gcs {

@@ -10,10 +10,11 @@
 
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/storage/gcs/http/client.h"
-#include "shardline/storage/gcs/reading/download.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::storage::gcs {
+
+struct Download;
 
 // Shows objects as their owners think of them: a gzip-encoded one has the size and the ranges of
 // its inflated content, and a missing one is told from a missing bucket. Thread-safe.
