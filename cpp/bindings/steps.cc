@@ -149,13 +149,7 @@ class PlannedSteps {
 
 // Keeps what an earlier attempt put there.
 void PutOnce(storage::Storage& storage, const nb::bytes& path, const std::string& text) {
-  Step([&, name = std::string(View(path))] {
-    try {
-      storage::WriteObject(storage, name, text);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kAlreadyExists) throw;
-    }
-  });
+  Step([&, name = std::string(View(path))] { storage::TryWriteObject(storage, name, text); });
 }
 
 std::optional<std::string> TakeIfPresent(storage::Storage& storage, const nb::bytes& path) {

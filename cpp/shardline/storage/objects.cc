@@ -51,6 +51,16 @@ ObjectInfo WriteObject(Storage& storage, const std::string& path, std::string_vi
   return writer->Publish();
 }
 
+bool TryWriteObject(Storage& storage, const std::string& path, std::string_view bytes) {
+  try {
+    WriteObject(storage, path, bytes);
+    return true;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kAlreadyExists) throw;
+    return false;
+  }
+}
+
 ObjectInfo ReplaceObject(Storage& storage, const std::string& path, std::string_view bytes) {
   const auto writer = storage.Replace(path, std::nullopt);
   writer->Append(bytes);

@@ -19,7 +19,10 @@ std::optional<std::string> ReadIfPresent(Storage& storage, const std::string& pa
 // Create, Append and Publish.
 ObjectInfo WriteObject(Storage& storage, const std::string& path, std::string_view bytes);
 
-// The same through Replace, whatever is there.
+// The same, but false if other bytes are there.
+bool TryWriteObject(Storage& storage, const std::string& path, std::string_view bytes);
+
+// WriteObject through Replace, whatever is there.
 ObjectInfo ReplaceObject(Storage& storage, const std::string& path, std::string_view bytes);
 
 // kChanged and kAlreadyExists, as every store words them.

@@ -217,10 +217,7 @@ std::optional<dataset::Dataset> Claim(storage::Storage& storage, const Plan& pla
   });
   if (finished || joins) return finished;
 
-  try {
-    storage::WriteObject(storage, plan.PathOf(dataset::kPlanFile), FormatPlan(plan));
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kAlreadyExists) throw;
+  if (!storage::TryWriteObject(storage, plan.PathOf(dataset::kPlanFile), FormatPlan(plan))) {
     RequireClaim(storage, plan);
   }
   return std::nullopt;

@@ -149,13 +149,9 @@ class Committer {
 
   // An attempt that never reached its manifest may have left other content.
   void WriteSideFile(std::string_view file, std::string_view content, Intent& intent) {
-    try {
-      storage::WriteObject(storage_, plan_.PathOf(file), content);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kAlreadyExists) throw;
-      intent.deletes[std::string(file)] =
-          storage_.Stat(plan_.PathOf(file)).value_or(storage::ObjectInfo()).version;
-    }
+    const std::string path = plan_.PathOf(file);
+    if (storage::TryWriteObject(storage_, path, content)) return;
+    intent.deletes[std::string(file)] = storage_.Stat(path).value_or(storage::ObjectInfo()).version;
   }
 
   void DeleteLeftovers(const std::vector<Intent>& history, Intent& intent) const {

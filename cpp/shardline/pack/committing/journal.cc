@@ -168,12 +168,7 @@ Intent Journal::CarryOut(const Intent& intent) {
 
   if (intent.manifest.empty()) return {};
   const std::string path = PathOf(dataset::kManifestFile);
-  try {
-    storage::WriteObject(storage_, path, intent.manifest);
-    return {};
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kAlreadyExists) throw;
-  }
+  if (storage::TryWriteObject(storage_, path, intent.manifest)) return {};
   // An overwritten pack's manifest is in the way, unless the journal has moved on without us.
   const std::string version = storage_.Stat(path).value_or(storage::ObjectInfo()).version;
   return {{{std::string(dataset::kManifestFile), version}}, intent.manifest};
@@ -200,13 +195,7 @@ Intent Journal::ReadEntry(std::uint64_t number) const {
 
 // False if another entry has the number.
 bool Journal::Append(std::uint64_t number, const Intent& intent) {
-  try {
-    storage::WriteObject(storage_, EntryPath(number), FormatIntent(intent));
-    return true;
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kAlreadyExists) throw;
-    return false;
-  }
+  return storage::TryWriteObject(storage_, EntryPath(number), FormatIntent(intent));
 }
 
 }  // namespace shardline::pack
