@@ -66,17 +66,16 @@ void ReadInts(std::string_view list, std::vector<std::int64_t>& ints) {
   }
 }
 
-std::size_t CountFloats(std::string_view list) {
-  std::size_t count = 0;
+void ReadFloats(std::string_view list, std::vector<float>& floats) {
   for (pbf_reader reader(list.data(), list.size()); reader.next(kOnlyField);) {
-    if (reader.wire_type() == pbf_wire_type::length_delimited) {
-      count += reader.get_packed_float().size();
+    if (reader.wire_type() == pbf_wire_type::fixed32) {
+      floats.push_back(reader.get_float());
+    } else if (reader.wire_type() == pbf_wire_type::length_delimited) {
+      for (const float value : reader.get_packed_float()) floats.push_back(value);
     } else {
-      count += reader.wire_type() == pbf_wire_type::fixed32 ? 1 : 0;
       reader.skip();
     }
   }
-  return count;
 }
 
 void ReadList(std::uint32_t kind, std::string_view list, Feature& feature) {
@@ -85,8 +84,7 @@ void ReadList(std::uint32_t kind, std::string_view list, Feature& feature) {
     ForEachOf(kOnlyField, list, [&](std::string_view bytes) { feature.bytes.push_back(bytes); });
   } else if (kind == kFloatList) {
     feature.type = FeatureType::kFloat;
-    feature.floats += CountFloats(list);
-    feature.float_list = list;
+    ReadFloats(list, feature.floats);
   } else if (kind == kInt64List) {
     feature.type = FeatureType::kInt64;
     ReadInts(list, feature.ints);
@@ -97,8 +95,7 @@ void ReadFeature(std::string_view entry, Feature& feature) {
   feature.key = {};
   feature.bytes.clear();
   feature.ints.clear();
-  feature.floats = 0;
-  feature.float_list = {};
+  feature.floats.clear();
   feature.type = FeatureType::kNone;
   ForEachOf(kMapKey, entry, [&](std::string_view key) { feature.key = key; });
   ForEachOf(kMapValue, entry, [&](std::string_view value) {
@@ -141,21 +138,6 @@ std::string ExampleWriter::Finish() && {
   std::string head;
   BeginField(head, kOnlyField, features_.size());
   return std::move(features_.insert(0, head));
-}
-
-std::vector<float> FloatsOf(const Feature& feature) {
-  std::vector<float> floats;
-  for (pbf_reader reader(feature.float_list.data(), feature.float_list.size());
-       reader.next(kOnlyField);) {
-    if (reader.wire_type() == pbf_wire_type::length_delimited) {
-      for (const float value : reader.get_packed_float()) floats.push_back(value);
-    } else if (reader.wire_type() == pbf_wire_type::fixed32) {
-      floats.push_back(reader.get_float());
-    } else {
-      reader.skip();
-    }
-  }
-  return floats;
 }
 
 void ForEachFeature(std::string_view example, const std::function<void(const Feature&)>& visit) {

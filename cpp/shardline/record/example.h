@@ -34,12 +34,9 @@ struct Feature {
   std::string_view key;
   std::vector<std::string_view> bytes;
   std::vector<std::int64_t> ints;
-  std::size_t floats = 0;  // Only their number.
+  std::vector<float> floats;
   FeatureType type = FeatureType::kNone;
-  std::string_view float_list = {};  // For FloatsOf.
 };
-
-std::vector<float> FloatsOf(const Feature& feature);
 
 // Throws kData for malformed bytes.
 void ForEachFeature(std::string_view example, const std::function<void(const Feature&)>& visit);

@@ -51,7 +51,7 @@ TEST(Example, UnpackedNumbersAreRead) {
 
 TEST(Example, AFloatThatIsCutShortIsRefused) {
   const auto read_floats = [](const Feature& feature) {
-    EXPECT_THAT(FloatsOf(feature), testing::ElementsAre(1));
+    EXPECT_THAT(feature.floats, testing::ElementsAre(1));
   };
   ForEachFeature("\x0a\x0f\x0a\x0d\x0a\x01k\x12\x08\x12\x06\x0a\x04\0\0\x80\x3f"sv, read_floats);
   EXPECT_THAT(

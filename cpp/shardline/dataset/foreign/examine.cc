@@ -43,7 +43,7 @@ void ExamineRecord(const RecordFile& file, std::string_view payload, bool decode
     return;
   }
   for (const record::Feature& feature : features) {
-    const std::uint64_t values = feature.bytes.size() + feature.ints.size() + feature.floats;
+    const std::uint64_t values = feature.bytes.size() + feature.ints.size() + feature.floats.size();
     AddCounts(found.keys[{std::string(feature.key), feature.type}], {1, values, values});
     if (decode) DecodeImages(file, feature, found);
   }

@@ -55,7 +55,7 @@ void ListRecords(storage::Storage& storage, const RecordSource& source,
 
 // The feature's numbers, if each is 0 or 1.
 inline std::optional<std::vector<bool>> AsFlags(const record::Feature& feature) {
-  std::vector<float> numbers = record::FloatsOf(feature);
+  std::vector<float> numbers = feature.floats;
   for (const std::int64_t number : feature.ints) numbers.push_back(static_cast<float>(number));
   if (std::ranges::any_of(numbers, [](float each) { return each != 0 && each != 1; }))
     return std::nullopt;
