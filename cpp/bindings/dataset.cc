@@ -1,5 +1,3 @@
-#include "shardline/dataset/dataset.h"
-
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -8,7 +6,7 @@
 #include "bindings/bindings.h"
 #include "shardline/base/hash.h"
 #include "shardline/base/text/text.h"
-#include "shardline/dataset/reading/pin.h"
+#include "shardline/dataset/dataset.h"
 #include "shardline/dataset/reading/reader.h"
 #include "shardline/dataset/scan.h"
 

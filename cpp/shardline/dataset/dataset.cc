@@ -4,7 +4,6 @@
 
 #include "shardline/base/text/spelling.h"
 #include "shardline/base/text/text.h"
-#include "shardline/dataset/reading/pin.h"
 #include "shardline/dataset/reading/reader.h"
 #include "shardline/storage/paths/path.h"
 

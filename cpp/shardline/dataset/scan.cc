@@ -52,13 +52,7 @@ void ScanFrames(FrameStream& frames, const Dataset& dataset, const ShardInfo& sh
   std::uint64_t offset = 0;
   std::uint32_t crc32c = 0;
   for (std::uint64_t i = 0; i < shard.records; ++i) {
-    std::optional<std::string_view> frame;
-    try {
-      frame = frames.Next();
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kData) throw;
-      throw dataset.Damage(file, offset, error.what());
-    }
+    const auto frame = BlamingShard(dataset, shard, offset, [&] { return frames.Next(); });
     if (!frame) throw dataset.Damage(file, offset, "the record is cut short");
     VisitPayload(record::UncheckedPayload(*frame), dataset, shard, offset, visit);
     crc32c = Crc32c(*frame, crc32c);
@@ -74,38 +68,26 @@ void ScanFrames(FrameStream& frames, const Dataset& dataset, const ShardInfo& sh
 
 void VisitFrame(std::string_view bytes, const Dataset& dataset, const ShardInfo& shard,
                 std::uint64_t offset, const RecordVisitor& visit) {
-  std::string_view payload;
-  try {
-    payload = record::Payload(bytes);
-  } catch (const Error& error) {
-    throw dataset.Damage(shard.id.RecordsFile(), offset, error.what());
-  }
+  const auto payload = BlamingShard(dataset, shard, offset, [&] { return record::Payload(bytes); });
   VisitPayload(payload, dataset, shard, offset, visit);
 }
 
 void VisitPayload(std::string_view payload, const Dataset& dataset, const ShardInfo& shard,
                   std::uint64_t offset, const RecordVisitor& visit) {
-  ImageRecord record;
-  try {
-    record = ParseRecord(payload, dataset.manifest);
-    visit(record, offset);
-  } catch (const image::BadImage& bad) {
-    throw dataset.Damage(
-        shard.id.RecordsFile(), offset,
-        fmt::format("{} does not decode: {}", Printable(record.filename), bad.what()));
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kData) throw;
-    throw dataset.Damage(shard.id.RecordsFile(), offset, error.what());
-  }
+  BlamingShard(dataset, shard, offset, [&] {
+    const ImageRecord record = ParseRecord(payload, dataset.manifest);
+    try {
+      visit(record, offset);
+    } catch (const image::BadImage& bad) {
+      throw Error(ErrorKind::kData, "{} does not decode: {}", Printable(record.filename),
+                  bad.what());
+    }
+  });
 }
 
 std::size_t FrameSizeAt(std::string_view bytes, const Dataset& dataset, const ShardInfo& shard,
                         std::uint64_t offset) {
-  try {
-    return record::FrameSize(bytes);
-  } catch (const Error& error) {
-    throw dataset.Damage(shard.id.RecordsFile(), offset, error.what());
-  }
+  return BlamingShard(dataset, shard, offset, [&] { return record::FrameSize(bytes); });
 }
 
 void ScanShard(storage::Storage& storage, const Dataset& dataset, const ShardInfo& shard,

@@ -6,34 +6,34 @@
 #include "shardline/dataset/format/layout.h"
 #include "shardline/dataset/reading/frame_stream.h"
 #include "shardline/record/framing.h"
+#include "shardline/storage/objects.h"
 #include "shardline/storage/paths/glob.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::dataset {
 
 RecordFile::RecordFile(storage::Storage& storage, storage::ObjectInfo file)
-    : path_(file.path),
-      frames_(std::make_unique<FrameStream>(storage, std::move(file),
-                                            FrameStream::Compression::kDetect)) {}
-
-RecordFile::~RecordFile() = default;
+    : path_(file.path), frames_(storage, std::move(file), FrameStream::Compression::kDetect) {}
 
 std::optional<std::string_view> RecordFile::Next() {
   try {
-    const std::optional<std::string_view> frame = frames_->Next();
+    const std::optional<std::string_view> frame = frames_.Next();
     return frame ? std::optional(record::UncheckedPayload(*frame)) : std::nullopt;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kData) throw;
-    if (frames_->recognised()) throw Damage(error.what());
+    if (frames_.recognised()) throw Damage(error.what());
     throw Damage(fmt::format("{}, so this may not be a TFRecord file", error.what()));
   }
 }
 
-bool RecordFile::compressed() const { return frames_->compressed(); }
-
-std::uint64_t RecordFile::offset() const { return frames_->offset(); }
-
-std::uint64_t RecordFile::stored_offset() const { return frames_->stored_offset(); }
+void RecordFile::ForEachFeature(std::string_view payload,
+                                const std::function<void(const record::Feature&)>& visit) const {
+  try {
+    record::ForEachFeature(payload, visit);
+  } catch (const Error& error) {
+    throw Damage(error.what());
+  }
+}
 
 Error RecordFile::Damage(std::string_view cause) const {
   return {ErrorKind::kData,

@@ -1,39 +1,42 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "shardline/base/error.h"
+#include "shardline/dataset/reading/frame_stream.h"
+#include "shardline/record/example.h"
 #include "shardline/storage/objects.h"
 
 namespace shardline::dataset {
-
-class FrameStream;
 
 // Reads anyone's TFRecord file from start to end: plain, gzip or zlib, as its content shows.
 class RecordFile {
  public:
   RecordFile(storage::Storage& storage, storage::ObjectInfo file);
-  ~RecordFile();
 
   // The next checked payload, valid until the next call; nothing at the end. Throws Damage.
   std::optional<std::string_view> Next();
 
-  bool compressed() const;
+  // Of the payload that Next returned. Throws Damage if it is no tf.train.Example.
+  void ForEachFeature(std::string_view payload,
+                      const std::function<void(const record::Feature&)>& visit) const;
+
+  bool compressed() const { return frames_.compressed(); }
   // Where the last record starts, counted after decompression.
-  std::uint64_t offset() const;
+  std::uint64_t offset() const { return frames_.offset(); }
   // How much of the file has been taken, as it is stored.
-  std::uint64_t stored_offset() const;
+  std::uint64_t stored_offset() const { return frames_.stored_offset(); }
   // A kData error that names the file and that offset.
   Error Damage(std::string_view cause) const;
 
  private:
   const std::string path_;
-  const std::unique_ptr<FrameStream> frames_;
+  FrameStream frames_;
 };
 
 // Whether it is named like the metadata and indexes that lie beside shards.

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "shardline/base/text/text.h"
-#include "shardline/dataset/reading/pin.h"
 #include "shardline/record/framing.h"
 
 namespace shardline::dataset {
@@ -67,11 +66,9 @@ std::string Reader::AwaitFrames(std::future<std::string> read, const ShardInfo& 
     if (!read.valid()) read = Start(shard, extent);
     frames = Await(std::exchange(read, {}), file, extent.offset);
     for (std::uint64_t at = 0; at < extent.size;) {
-      try {
-        at += record::Payload(std::string_view(frames).substr(at)).size() + record::kFramingBytes;
-      } catch (const Error& error) {
-        throw dataset_.Damage(file, extent.offset + at, error.what());
-      }
+      const auto payload = [&] { return record::Payload(std::string_view(frames).substr(at)); };
+      at +=
+          BlamingShard(dataset_, shard, extent.offset + at, payload).size() + record::kFramingBytes;
     }
   });
   return frames;

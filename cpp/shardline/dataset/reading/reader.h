@@ -7,6 +7,7 @@
 // two sightings of one version of the manifest belongs to that manifest, and one empty read of it
 // vouches for any number of shards.
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <future>
@@ -15,6 +16,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "shardline/dataset/dataset.h"
 #include "shardline/dataset/reading/index.h"
@@ -27,6 +29,35 @@ inline constexpr int kReadAttempts = 4;
 struct Extent {
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
+};
+
+// manifest.json as a dataset was opened with it, and the version in which it was last seen.
+// Thread-safe without a mutex, which a forked child could find locked for ever.
+class Pin {
+ public:
+  // `version` is empty if it is not known.
+  Pin(std::string text, std::string version) : text_(std::move(text)) { Renew(std::move(version)); }
+  ~Pin() { delete latest_.load(); }
+  Pin(const Pin&) = delete;
+  Pin& operator=(const Pin&) = delete;
+
+  const std::string& text() const { return text_; }
+  const std::string& version() const { return latest_.load()->name; }
+
+  // For when the same text has another version, as in a copy of the dataset.
+  void Renew(std::string version) {
+    auto* const latest = new Version{std::move(version)};
+    latest->earlier.reset(latest_.exchange(latest));
+  }
+
+ private:
+  struct Version {
+    const std::string name;
+    std::unique_ptr<Version> earlier = {};  // Another thread may still be reading it.
+  };
+
+  const std::string text_;
+  std::atomic<Version*> latest_ = nullptr;
 };
 
 // Cheap to make, and thread-safe. The references must outlive it.
@@ -80,5 +111,17 @@ class Reader {
   const Dataset& dataset_;
   const std::stop_token stop_;
 };
+
+// Returns what `read` does. A kData error from it, which gives the cause alone, becomes damage at
+// `offset` in the shard.
+template <typename Read>
+auto BlamingShard(const Dataset& dataset, const ShardInfo& shard, std::uint64_t offset, Read read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kData) throw;
+    throw dataset.Damage(shard.id.RecordsFile(), offset, error.what());
+  }
+}
 
 }  // namespace shardline::dataset

@@ -20,11 +20,7 @@ class KeyFinder {
  public:
   KeyFinder(const dataset::RecordFile& file, const std::string& path, std::string_view example)
       : path_(path) {
-    try {
-      record::ForEachFeature(example, [&](const Feature& each) { features_.push_back(each); });
-    } catch (const Error& error) {
-      throw file.Damage(error.what());
-    }
+    file.ForEachFeature(example, [&](const Feature& each) { features_.push_back(each); });
   }
 
   // The key that a flag gives, else the first of the usual ones that the record has.
@@ -112,11 +108,7 @@ void ReadOn(dataset::RecordFile& file, const std::string& first, const KeyFinder
   int records = 0;
   for (std::optional<std::string_view> example = first; example && records < kRecordsRead;
        example = file.Next(), ++records) {
-    try {
-      record::ForEachFeature(*example, look);
-    } catch (const Error& error) {
-      throw file.Damage(error.what());
-    }
+    file.ForEachFeature(*example, look);
   }
   if (records > 1 && !sizes.empty() && !sizes.contains(0)) {
     throw finder.Refusal(fmt::format("no encoded image under '{}'", Printable(keys.image)),

@@ -49,11 +49,7 @@ Example ReadExample(const dataset::RecordFile& file, std::string_view payload,
       example.class_names = feature.bytes;
     }
   };
-  try {
-    record::ForEachFeature(payload, take);
-  } catch (const Error& error) {
-    throw file.Damage(error.what());
-  }
+  file.ForEachFeature(payload, take);
   return example;
 }
 
