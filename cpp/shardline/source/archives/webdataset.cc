@@ -122,13 +122,13 @@ bool IsWebDataset(storage::Storage& storage, const storage::ObjectInfo& archive,
   return false;
 }
 
-void ListWebDataset(storage::Storage& storage, const storage::ObjectInfo& shard,
-                    std::optional<dataset::Split> split, const Options& options,
+void ListWebDataset(storage::Storage& storage, const Options& options, const Slice& slice,
                     const std::function<void(Entry&&)>& emit) {
-  SampleReader samples(storage, shard, options);
+  SampleReader samples(storage, slice.file.value(), options);
   for (std::vector<Entry> entries; !(entries = samples.Next()).empty();) {
-    entries[0].split = split;
+    entries[0].split = slice.split;
     for (Entry& entry : entries) emit(std::move(entry));
   }
 }
+
 }  // namespace shardline::source

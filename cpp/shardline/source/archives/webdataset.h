@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "shardline/source/entry.h"
+#include "shardline/source/listing/part.h"
 #include "shardline/source/options.h"
 #include "shardline/storage/storage.h"
 
@@ -12,7 +13,8 @@ namespace shardline::source {
 bool IsWebDataset(storage::Storage& storage, const storage::ObjectInfo& archive,
                   const Options& options);
 
-void ListWebDataset(storage::Storage& storage, const storage::ObjectInfo& shard,
-                    std::optional<dataset::Split> split, const Options& options,
+// Kind::list for a slice that is one shard.
+void ListWebDataset(storage::Storage& storage, const Options& options, const Slice& slice,
                     const std::function<void(Entry&&)>& emit);
+
 }  // namespace shardline::source

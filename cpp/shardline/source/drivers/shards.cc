@@ -25,7 +25,19 @@ class ShardDriver : public Driver {
   std::optional<Slice> NextSlice() override { return TakeFirst(slices_); }
 
  protected:
-  void AddShard(Slice slice) { bytes_ += slices_.emplace_back(std::move(slice)).file.value().size; }
+  // A slice for each file, with its name among the others as the payload. Unless the location has a
+  // split, each goes where that name says, if it names one.
+  void AddShards(const std::vector<storage::ObjectInfo>& files, const Location& location,
+                 const Json& source = {}) {
+    // The files are sorted, so what the first and the last share, all do.
+    const std::size_t folder = SharedFolder(files.front().path, files.back().path).size();
+    for (const storage::ObjectInfo& file : files) {
+      const std::string name = file.path.substr(folder);
+      const auto split = location.split ? location.split : SplitInName(name);
+      slices_.push_back({.source = source, .payload = name, .file = file, .split = split});
+      bytes_ += file.size;
+    }
+  }
 
   Context& context_;
 
@@ -47,17 +59,10 @@ class RecordDriver final : public ShardDriver {
                   Printable(files.front().path));
     }
     const RecordKeys keys = FindRecordKeys(context_.storage, files, context_.options);
-    for (const RecordSource& source : RecordSources(files, keys, location.split)) {
-      AddShard({.source = ToWire(source), .file = source.file, .split = source.split});
-    }
+    AddShards(files, location, ToWire(keys));
     return fmt::format("{} (images under {}, labels under {})",
                        Counted(files.size(), "TFRecord file"), Printable(keys.image),
                        Printable(keys.class_name.empty() ? keys.label : keys.class_name));
-  }
-
-  static void List(storage::Storage& storage, const Options& /*options*/, const Slice& slice,
-                   const std::function<void(Entry&&)>& emit) {
-    ListRecords(storage, FromWire<RecordSource>(slice.source), emit);
   }
 
  private:
@@ -80,17 +85,8 @@ class WebDatasetDriver final : public ShardDriver {
     const std::vector<storage::ObjectInfo> shards = ArchivesAt(context_.storage, location.path);
     if (shards.empty()) return std::nullopt;
     context_.RefuseIfInDataset(shards.front().path);
-    const std::size_t folder = SharedFolder(shards.front().path, shards.back().path).size();
-    for (const storage::ObjectInfo& shard : shards) {
-      const auto split = location.split ? location.split : SplitInName(shard.path.substr(folder));
-      AddShard({.file = shard, .split = split});
-    }
+    AddShards(shards, location);
     return Counted(shards.size(), "WebDataset shard");
-  }
-
-  static void List(storage::Storage& storage, const Options& options, const Slice& slice,
-                   const std::function<void(Entry&&)>& emit) {
-    ListWebDataset(storage, slice.file.value(), slice.split, options, emit);
   }
 };
 
@@ -100,12 +96,12 @@ extern const Kind kRecords = {.singular = "TFRecords",
                               .plural = "TFRecords",
                               .flags = {"image_key", "label_key", "name_key", "negatives"},
                               .open = OpenDriver<RecordDriver>,
-                              .list = RecordDriver::List};
+                              .list = ListRecords};
 
 extern const Kind kWebDataset = {.singular = "WebDataset shards",
                                  .plural = "WebDataset shards",
                                  .flags = {"image_key", "label_key"},
                                  .open = OpenDriver<WebDatasetDriver>,
-                                 .list = WebDatasetDriver::List};
+                                 .list = ListWebDataset};
 
 }  // namespace shardline::source

@@ -2,15 +2,14 @@
 
 // Labelled images in TFRecord files that were written elsewhere.
 
-#include <algorithm>
 #include <functional>
 #include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
 
-#include "shardline/record/example.h"
 #include "shardline/source/entry.h"
+#include "shardline/source/listing/part.h"
 #include "shardline/source/options.h"
 #include "shardline/storage/storage.h"
 
@@ -35,31 +34,9 @@ struct RecordKeys {
 RecordKeys FindRecordKeys(storage::Storage& storage, const std::vector<storage::ObjectInfo>& files,
                           const Options& options);
 
-struct RecordSource {
-  storage::ObjectInfo file;
-  std::string name;  // The file's, among the others.
-  RecordKeys keys;
-  std::optional<dataset::Split> split;
-
-  auto Fields() { return std::tie(file, name, keys, split); }
-};
-
-// A source for each file. Without `split`, each goes where its name says, if that names a split.
-std::vector<RecordSource> RecordSources(const std::vector<storage::ObjectInfo>& files,
-                                        const RecordKeys& keys,
-                                        std::optional<dataset::Split> split);
-
-// Reads the whole file. Throws kData if it is damaged, since what follows the damage is unknown.
-void ListRecords(storage::Storage& storage, const RecordSource& source,
+// Kind::list for a slice whose source is its RecordKeys, and whose payload is its file's name among
+// the others. Throws kData if the file is damaged, since what follows the damage is unknown.
+void ListRecords(storage::Storage& storage, const Options& options, const Slice& slice,
                  const std::function<void(Entry&&)>& emit);
-
-// The feature's numbers, if each is 0 or 1.
-inline std::optional<std::vector<bool>> AsFlags(const record::Feature& feature) {
-  std::vector<float> numbers = feature.floats;
-  for (const std::int64_t number : feature.ints) numbers.push_back(static_cast<float>(number));
-  if (std::ranges::any_of(numbers, [](float each) { return each != 0 && each != 1; }))
-    return std::nullopt;
-  return std::vector<bool>(numbers.begin(), numbers.end());
-}
 
 }  // namespace shardline::source
