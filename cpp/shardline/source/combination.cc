@@ -155,13 +155,6 @@ bool Combination::SendsRestToTrain(std::size_t index) const {
   return HasSplitsApart(options_) || (index > 0 && first_names_splits_);
 }
 
-std::optional<PartContents> Combination::NextShard() {
-  if (shards_.empty()) return std::nullopt;
-  PartContents part = std::move(shards_.front());
-  shards_.pop_front();
-  return part;
-}
-
 std::optional<Entry> Combination::NextEntry() {
   std::optional<Mention> mention = join_.Next();
   if (!mention) {

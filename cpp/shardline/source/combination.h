@@ -28,7 +28,7 @@ class Combination {
               std::uint64_t id, const std::vector<std::unique_ptr<OpenedSource>>& sources);
 
   // The parts of shards, which need no join; nothing at the end. Their options are left to fill in.
-  std::optional<PartContents> NextShard();
+  std::optional<PartContents> NextShard() { return TakeFirst(shards_); }
 
   // Nothing at the end, before which it throws if one of several sources looks misread.
   std::optional<Entry> NextEntry();

@@ -37,11 +37,4 @@ void SendRestToTrain(const Kind& kind, Entry& entry) {
   if (!entry.split && !is_stray) entry.split = dataset::Split::kTrain;
 }
 
-std::optional<Slice> TakeFirst(std::deque<Slice>& slices) {
-  if (slices.empty()) return std::nullopt;
-  Slice first = std::move(slices.front());
-  slices.pop_front();
-  return first;
-}
-
 }  // namespace shardline::source

@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "shardline/source/archives/view.h"
@@ -92,8 +93,14 @@ extern const Kind kFolders;
 // Gives train to an entry of that kind, unless it names a split or could never have one.
 void SendRestToTrain(const Kind& kind, Entry& entry);
 
-// For a driver that makes all its slices at once.
-std::optional<Slice> TakeFirst(std::deque<Slice>& slices);
+// For work that is all made at once, and handed out in order.
+template <typename Item>
+std::optional<Item> TakeFirst(std::deque<Item>& items) {
+  if (items.empty()) return std::nullopt;
+  Item first = std::move(items.front());
+  items.pop_front();
+  return first;
+}
 
 template <typename KindOfDriver>
 std::unique_ptr<Driver> OpenDriver(Context& context) {
