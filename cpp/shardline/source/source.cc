@@ -16,7 +16,7 @@
 #include "shardline/source/combination.h"
 #include "shardline/source/drivers/driver.h"
 #include "shardline/source/listing/join.h"
-#include "shardline/source/review/trials.h"
+#include "shardline/source/review/review.h"
 #include "shardline/source/selection/finisher.h"
 #include "shardline/source/text/pattern.h"
 #include "shardline/storage/paths/path.h"
