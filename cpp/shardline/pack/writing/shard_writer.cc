@@ -88,11 +88,9 @@ ShardWriter::ShardWriter(storage::Storage& storage, const Plan& plan, Progress& 
     : storage_(storage),
       plan_(plan),
       progress_(progress),
-      journal_(std::make_unique<Journal>(storage, plan.options.dataset)),
+      journal_(storage, plan.options.dataset),
       limit_(plan),
       converter_(storage, plan) {}
-
-ShardWriter::~ShardWriter() = default;
 
 Receipt ShardWriter::Write(const dataset::ShardId& shard, std::vector<source::Entry> entries) {
   constexpr int kMostLostUploads = 3;
@@ -113,14 +111,14 @@ Receipt ShardWriter::Write(const dataset::ShardId& shard, std::vector<source::En
                   Printable(plan_.PathOf(shard.RecordsFile())));
     }
     SortIntoPlaces(entries, plan_.options);
-    const std::uint64_t before = journal_->settled();
+    const std::uint64_t before = journal_.settled();
     try {
       Receipt receipt = WriteAfresh(shard, entries);
-      if (!journal_->MovedFrom(before)) return receipt;
+      if (!journal_.MovedFrom(before)) return receipt;
     } catch (const Error& error) {
       // Other bytes are there: a twin task's, or those of an earlier run that left no receipt.
       if (error.kind() == ErrorKind::kAlreadyExists) continue;
-      if (error.kind() != ErrorKind::kData && journal_->MayExplain(error, before)) continue;
+      if (error.kind() != ErrorKind::kData && journal_.MayExplain(error, before)) continue;
       if (error.kind() != ErrorKind::kTransient || ++lost_uploads == kMostLostUploads) throw;
     }
   }
@@ -131,7 +129,7 @@ std::optional<Receipt> ShardWriter::KeepOrClear(const dataset::ShardId& shard) {
   const std::string receipt_path = plan_.PathOf(shard.ReceiptFile());
   std::optional<Receipt> receipt;
   bool taken_over = false;
-  journal_->Transact([&](const Journal::State& state) {
+  journal_.Transact([&](const Journal::State& state) {
     receipt.reset();
     taken_over = ReadSavedFingerprint(storage_, plan_.options.dataset) != plan_.fingerprint;
     if (state.manifest && !taken_over) {

@@ -4,26 +4,23 @@
 
 #include <functional>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
 
 #include "shardline/base/progress.h"
+#include "shardline/pack/committing/journal.h"
 #include "shardline/pack/committing/receipt.h"
 #include "shardline/pack/plan.h"
 #include "shardline/pack/writing/converter.h"
 
 namespace shardline::pack {
 
-class Journal;
-
 // Tasks that run at once through one writer share its threads and memory. Thread-safe.
 class ShardWriter {
  public:
   // The plan has been claimed. All three must outlive the writer.
   ShardWriter(storage::Storage& storage, const Plan& plan, Progress& progress);
-  ~ShardWriter();
 
   // `entries` are all those assigned to the shard, in any order. A finished shard is kept.
   // The task may be repeated, even at the same time elsewhere or after the commit.
@@ -40,7 +37,7 @@ class ShardWriter {
   const Plan& plan_;
   Progress& progress_;
   const std::string build_ = Build();
-  const std::unique_ptr<Journal> journal_;
+  Journal journal_;
   std::mutex mutex_;
   RejectionLimit limit_;
   std::map<std::string, std::size_t> counted_;  // By shard, so a repeated task adds nothing.

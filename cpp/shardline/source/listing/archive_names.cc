@@ -37,15 +37,13 @@ std::string QuotedForShell(std::string_view path) {
 
 // What to do with an archive that we do not read, to follow "X is". Empty for any other name.
 std::string AdviceOnUnread(std::string_view path) {
-  constexpr Regex::Text kBytes = Regex::Text::kBytes;
   static const Regex kOtherFormat(
-      R"((?i)\.(7z|rar|zipx|tar\.(?:lz4|lzma|lzo|lz|br|z))(?:\.[\d*?]+)?$)", kBytes, "");
-  static const Regex kZipVolume(R"((?is)^(.*)\.z\d\d$)", kBytes, "");
+      R"((?i)\.(7z|rar|zipx|tar\.(?:lz4|lzma|lzo|lz|br|z))(?:\.[\d*?]+)?$)");
+  static const Regex kZipVolume(R"((?is)^(.*)\.z\d\d$)");
   // As `split` and 7-Zip name them, or a pattern for those.
   static const Regex kPiece(R"((?is)^(.*?\.(?:zip|tgz|tar(?:\.(?:gz|bz2|xz|zst))?))"
-                            R"()([._-](?:part[._-]?)?)(\d{2,4}|a[a-z]|[0a]*[*?]+)$)",
-                            kBytes, "");
-  static const Regex kBarePiece(R"((?is)^(.*)(\.part[._-]?)(a[a-z]|a?[*?]+)$)", kBytes, "");
+                            R"()([._-](?:part[._-]?)?)(\d{2,4}|a[a-z]|[0a]*[*?]+)$)");
+  static const Regex kBarePiece(R"((?is)^(.*)(\.part[._-]?)(a[a-z]|a?[*?]+)$)");
   if (const auto found = kOtherFormat.Search(path); !found.empty()) {
     return fmt::format("a {} archive, which is not read; unpack it, and pack the folder", found[1]);
   }
@@ -81,7 +79,7 @@ std::optional<std::string_view> ArchiveStem(std::string_view path) {
 std::vector<storage::ObjectInfo> ArchivesAt(storage::Storage& storage, const std::string& path) {
   if (!ArchiveStem(path)) return {};
   if (const std::optional<storage::ObjectInfo> file = storage.Stat(path)) return {*file};
-  static const Regex kRange(R"((?s)^(.*)\{(\d{1,9})\.\.(\d{1,9})\}(.*))", Regex::Text::kBytes, "");
+  static const Regex kRange(R"((?s)^(.*)\{(\d{1,9})\.\.(\d{1,9})\}(.*))");
   if (const auto parts = kRange.Search(path); !parts.empty())
     return ArchivesInRange(storage, parts);
   return storage::HasWildcard(path) ? storage::Glob(storage, path)

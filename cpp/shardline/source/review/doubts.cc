@@ -42,8 +42,7 @@ std::optional<dataset::Split> SplitAmongTokens(std::string_view name) {
 }
 
 bool IsNamedLikeFold(const std::string& name) {
-  static const Regex kFold(R"((?i)(?<![a-z])(fold|split|part|batch|chunk|shard|images)[ _-]?\d+$)",
-                           Regex::Text::kBytes, "");
+  static const Regex kFold(R"((?i)(?<![a-z])(fold|split|part|batch|chunk|shard|images)[ _-]?\d+$)");
   return !kFold.Search(name).empty();
 }
 
@@ -163,8 +162,7 @@ std::optional<Doubt> DoubtSideFolders(const Images& images) {
 
 // 1_mask.png beside 1.png. Alone, it may show someone who wears one.
 std::optional<Doubt> DoubtMaskFiles(const Images& images) {
-  static const Regex kMask(R"((?is)^(.*[^/])([_.-](?:mask|segmentation|seg|gt))([_-]?\d+)?$)",
-                           Regex::Text::kBytes, "");
+  static const Regex kMask(R"((?is)^(.*[^/])([_.-](?:mask|segmentation|seg|gt))([_-]?\d+)?$)");
   std::set<std::string_view> stems;
   for (const Sample::Image& image : images) stems.insert(WithoutImageExtension(image.name));
   for (const Sample::Image& image : images) {
@@ -431,13 +429,6 @@ std::optional<dataset::Split> SplitInToken(std::string_view token) {
     if (word.ends_with(end)) word.resize(word.size() - end.size());
   }
   return SplitInPath(word);
-}
-
-std::string AsPattern(std::string name) {
-  // Patterns have no escapes.
-  constexpr std::string_view kSpecial = "{}\\\n";
-  std::ranges::replace_if(name, [&](char c) { return kSpecial.find(c) < kSpecial.size(); }, '*');
-  return name;
 }
 
 dataset::Tally ClassesOf(const Images& images) {

@@ -53,9 +53,6 @@ std::vector<std::string_view> Tokens(std::string_view name);
 // The split that a word such as "val", "test1" or "trainset" stands for.
 std::optional<dataset::Split> SplitInToken(std::string_view token);
 
-// A pattern for --ignore that matches this name.
-std::string AsPattern(std::string name);
-
 // The class of all the images but a few, such as the pictures for a download's README.
 std::optional<std::string> OnlyClass(const dataset::Tally& classes);
 

@@ -61,14 +61,10 @@ std::string_view OriginOf(std::optional<dataset::Split> split, const Options& op
 
 Exclusions::Exclusions(storage::Storage& storage, Options options) : options_(std::move(options)) {
   if (options_.exclude.empty()) return;
-  const std::optional<storage::ObjectInfo> file = storage.Stat(options_.exclude);
-  if (!file) {
-    throw Error(ErrorKind::kNotFound, "the --exclude file {} does not exist; check the path",
-                Printable(options_.exclude));
-  }
+  const storage::ObjectInfo file = RequireFile(storage, options_.exclude, "the --exclude file");
   std::set<std::string, std::less<>> marks;
   std::set<ImageKey> repeated;  // The audit repeats no line, so the user wrote one of them.
-  LineReader lines(storage, *file, options_.encoding);
+  LineReader lines(storage, file, options_.encoding);
   while (const std::optional<std::string_view> line = lines.Next()) {
     if (line->starts_with(kAuditMarks)) {
       for (const std::string_view mark : SplitText(TrimBlank(*line), ' ')) marks.emplace(mark);

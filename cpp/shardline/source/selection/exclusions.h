@@ -41,7 +41,6 @@ class Exclusions {
   bool IsFromAudit(const ImageKey& key) const { return from_audit_.contains(key); }
 
   const NamedImages& images() const { return images_; }
-  std::size_t size() const { return images_.size(); }
 
  private:
   Options options_;

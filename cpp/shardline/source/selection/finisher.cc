@@ -26,9 +26,7 @@ void MergeClasses(Entry& entry) {
 
 [[noreturn]] void ThrowFault(const Entry& entry) {
   if (entry.kind == EntryKind::kImage) throw Error(ErrorKind::kData, "{}", entry.fault);
-  std::string pattern = entry.name;
-  std::ranges::replace_if(pattern, [](char c) { return c == '{' || c == '}' || c == '\\'; }, '*');
-  if (pattern.ends_with('/')) pattern += "**";
+  const std::string pattern = AsPattern(entry.name) + (entry.name.ends_with('/') ? "**" : "");
   throw Error(ErrorKind::kData, "{}", entry.fault)
       .With({Giving("ignore", pattern, "without whatever " + Printable(entry.name) + " holds")});
 }
@@ -50,7 +48,7 @@ std::shared_ptr<const File> ReadOncePerListing(storage::Storage& storage, const 
 }  // namespace
 
 Regex GroupPattern(const Options& options) {
-  return {ComposeAccents(options.group_by_path), Regex::Text::kUnicode, "--group-by-path"};
+  return Regex(ComposeAccents(options.group_by_path), Regex::Text::kUnicode, "--group-by-path");
 }
 
 Finisher::Finisher(storage::Storage& storage, const Options& options, std::uint64_t listing)

@@ -12,15 +12,11 @@ std::array<ImageKey, 3> KeysOf(const Entry& entry, const Options& options) {
 }
 
 std::vector<Row> ReadNewLabels(storage::Storage& storage, const Options& options) {
-  const std::optional<storage::ObjectInfo> file = storage.Stat(options.relabel);
-  if (!file) {
-    throw Error(ErrorKind::kNotFound, "the --relabel file {} does not exist; check the path",
-                Printable(options.relabel));
-  }
+  const storage::ObjectInfo file = RequireFile(storage, options.relabel, "the --relabel file");
   std::vector<Row> rows;
   // The source's columns are not this file's, and the audit page writes UTF-8.
   const bool is_json = options.relabel.ends_with(".jsonl");
-  const auto reader = RowReader::OpenCorrections(storage, *file, is_json ? "" : options.encoding);
+  const auto reader = RowReader::OpenCorrections(storage, file, is_json ? "" : options.encoding);
   for (Row row; reader->Next(row);) {
     if (row.labels.empty() && !row.label_list) {
       throw reader->lines().Problem(row.line, "it has no label. To drop an image, use --exclude");

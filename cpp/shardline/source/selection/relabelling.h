@@ -38,7 +38,6 @@ class Relabelling {
   void Apply(Entry& entry) const;
 
   const NamedImages& images() const { return images_; }
-  std::size_t size() const { return images_.size(); }
 
  private:
   Options options_;

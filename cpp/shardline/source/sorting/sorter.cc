@@ -41,16 +41,6 @@ bool BlockCursor::Next() {
   return true;
 }
 
-struct Sorter::Run {
-  BlockCursor cursor;
-  std::uint64_t offset = 0;        // Of its next block in the scratch file.
-  std::deque<std::size_t> blocks;  // The sizes of those still there.
-};
-
-Sorter::Sorter(std::size_t run_bytes) : run_bytes_(run_bytes) {}
-
-Sorter::~Sorter() = default;
-
 void Sorter::Add(std::string_view key, std::string_view value) {
   if (buffer_.size() + key.size() + value.size() > run_bytes_) EndRun(true);
   slots_.push_back({static_cast<std::uint32_t>(buffer_.size()),

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -49,8 +50,7 @@ class BlockCursor {
 // in a nameless file in TMPDIR.
 class Sorter {
  public:
-  explicit Sorter(std::size_t run_bytes = 32 << 20);
-  ~Sorter();
+  explicit Sorter(std::size_t run_bytes = 32 << 20) : run_bytes_(run_bytes) {}
 
   void Add(std::string_view key, std::string_view value);
 
@@ -64,7 +64,11 @@ class Sorter {
     std::uint32_t key_size;
     std::uint32_t value_size;
   };
-  struct Run;
+  struct Run {
+    BlockCursor cursor;
+    std::uint64_t offset = 0;        // Of its next block in the scratch file.
+    std::deque<std::size_t> blocks;  // The sizes of those still there.
+  };
 
   void EndRun(bool spill);
   bool Advance(Run& run) const;

@@ -75,7 +75,7 @@ TEST_F(Encodings, ExclusionsAreWrittenAsTheyWillBeRead) {
   for (const char* encoding : {"", "utf-8", "cp1251", "utf-16"}) {
     const Exclusions read(
         bucket, {.encoding = encoding, .exclude = Put("drop", EncodeExclusions(text, encoding))});
-    EXPECT_EQ(read.size(), names.size());
+    EXPECT_EQ(read.images().size(), names.size());
     for (const std::string& name : names) EXPECT_TRUE(read.Holds({.name = name})) << encoding;
   }
 }

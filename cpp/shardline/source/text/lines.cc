@@ -37,8 +37,6 @@ LineReader::LineReader(storage::Storage& storage, const storage::ObjectInfo& fil
                        std::string encoding)
     : path_(file.path), encoding_(std::move(encoding)), blocks_(storage, file) {}
 
-LineReader::~LineReader() = default;
-
 Error LineReader::Problem(std::uint64_t line, std::string_view cause) const {
   return {ErrorKind::kData, "{}, line {}: {}", Printable(path_), line, Printable(cause)};
 }
@@ -68,7 +66,7 @@ bool LineReader::Refill() {
   if (!std::exchange(started_, true)) {
     if (std::string marked = EncodingByMark(block); !marked.empty()) encoding_ = std::move(marked);
     if (encoding_.empty()) encoding_ = "UTF-8";
-    if (encoding_ != "UTF-8") decoder_ = std::make_unique<Transcoder>(encoding_, "UTF-8");
+    if (encoding_ != "UTF-8") decoder_.emplace(encoding_, "UTF-8");
   }
   text_.erase(0, std::exchange(position_, 0));
   if (!decoder_) {
@@ -123,14 +121,15 @@ std::optional<std::string_view> LineReader::Read() {
   }
 }
 
+storage::ObjectInfo RequireFile(storage::Storage& storage, const std::string& path,
+                                std::string_view what) {
+  if (std::optional<storage::ObjectInfo> file = storage.Stat(path)) return *std::move(file);
+  throw Error(ErrorKind::kNotFound, "{} {} does not exist; check the path", what, Printable(path));
+}
+
 std::vector<std::string> ReadClassList(storage::Storage& storage, const std::string& path,
                                        const std::string& encoding) {
-  const std::optional<storage::ObjectInfo> file = storage.Stat(path);
-  if (!file) {
-    throw Error(ErrorKind::kNotFound, "the class list {} does not exist; check the path",
-                Printable(path));
-  }
-  LineReader lines(storage, *file, encoding);
+  LineReader lines(storage, RequireFile(storage, path, "the class list"), encoding);
   std::vector<std::string> classes;
   std::unordered_map<std::string, std::uint64_t> first_lines;
   while (const std::optional<std::string_view> line = lines.Next()) {

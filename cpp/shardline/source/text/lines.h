@@ -3,18 +3,16 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "shardline/base/error.h"
+#include "shardline/source/text/encoding.h"
 #include "shardline/storage/objects.h"
 
 namespace shardline::source {
-
-class Transcoder;
 
 inline constexpr std::size_t kLongestRow = 1'000'000;
 
@@ -26,7 +24,6 @@ std::string_view TrimBlank(std::string_view text);
 class LineReader {
  public:
   LineReader(storage::Storage& storage, const storage::ObjectInfo& file, std::string encoding);
-  ~LineReader();
 
   // Valid until the next call; nothing at the end.
   std::optional<std::string_view> Next();
@@ -49,7 +46,7 @@ class LineReader {
   const std::string path_;
   std::string encoding_;
   storage::BlockReader blocks_;
-  std::unique_ptr<Transcoder> decoder_;  // None for UTF-8.
+  std::optional<Transcoder> decoder_;  // None for UTF-8.
   bool started_ = false;
   bool after_return_ = false;
   std::string text_;
@@ -59,6 +56,10 @@ class LineReader {
   std::uint64_t line_ = 0;
   std::uint64_t bytes_read_ = 0;
 };
+
+// The file that an option names. Throws kNotFound, calling it `what`.
+storage::ObjectInfo RequireFile(storage::Storage& storage, const std::string& path,
+                                std::string_view what);
 
 // The class names in a --classes file, composed, in the order given.
 std::vector<std::string> ReadClassList(storage::Storage& storage, const std::string& path,

@@ -12,9 +12,6 @@
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
-
-enum class PathField : std::uint8_t { kClass, kSplit, kGroup };
-
 namespace {
 
 constexpr std::string_view kSplitWords =
@@ -81,35 +78,23 @@ std::string Translate(std::string_view typed, std::vector<PathField>& fields) {
 
 }  // namespace
 
-struct Pattern::Compiled {
-  explicit Compiled(std::string_view text)
-      : regex(Translate(text, fields), Regex::Text::kBytes, "the pattern"),
-        has_backslashes(text.find('\\') != std::string_view::npos) {}
+Pattern::Pattern(std::string_view text)
+    : regex_(Translate(text, fields_), Regex::Text::kBytes, "the pattern"),
+      has_backslashes_(text.find('\\') != std::string_view::npos) {}
 
-  std::vector<PathField> fields;
-  Regex regex;
-  bool has_backslashes;  // Then they may be in the files' very names.
-};
-
-Pattern::Pattern(std::string_view text) : compiled_(std::make_shared<Compiled>(text)) {}
-
-bool Pattern::has_fields() const { return !compiled_->fields.empty(); }
-
-bool Pattern::has_class() const {
-  return std::ranges::count(compiled_->fields, PathField::kClass) > 0;
-}
+bool Pattern::has_class() const { return std::ranges::count(fields_, PathField::kClass) > 0; }
 
 std::optional<Placement> Pattern::Match(std::string_view path) const {
   // Name by name, so that one which is not UTF-8 leaves the others to be composed.
   std::string composed;
   for (const std::string_view name : SplitText(path, '/')) composed += ComposeAccents(name) + '/';
   composed.pop_back();
-  if (compiled_->has_backslashes) std::ranges::replace(composed, '\\', '/');
-  const std::vector<std::string_view> captures = compiled_->regex.Search(composed);
+  if (has_backslashes_) std::ranges::replace(composed, '\\', '/');
+  const std::vector<std::string_view> captures = regex_.Search(composed);
   if (captures.empty()) return std::nullopt;
   Placement placement;
   for (std::size_t i = 1; i < captures.size(); ++i) {
-    const PathField field = compiled_->fields[i - 1];
+    const PathField field = fields_[i - 1];
     if (field == PathField::kSplit) {
       placement.split = SplitInPath(captures[i]);
     } else {
@@ -118,6 +103,13 @@ std::optional<Placement> Pattern::Match(std::string_view path) const {
     }
   }
   return placement;
+}
+
+std::string AsPattern(std::string name) {
+  // Patterns have no escapes.
+  constexpr std::string_view kSpecial = "{}\\\n";
+  std::ranges::replace_if(name, [&](char c) { return kSpecial.find(c) < kSpecial.size(); }, '*');
+  return name;
 }
 
 bool NamesClasses(const std::string& layout) {

@@ -3,12 +3,14 @@
 // For --layout and --ignore: the shape of a relative path, and where its class, split and group
 // lie.
 
-#include <memory>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "shardline/dataset/format/split.h"
+#include "shardline/source/text/regex.h"
 
 namespace shardline::source {
 
@@ -26,6 +28,8 @@ struct Placement {
   std::string group;
 };
 
+enum class PathField : std::uint8_t { kClass, kSplit, kGroup };
+
 // Cheap to copy, and thread-safe.
 class Pattern {
  public:
@@ -34,13 +38,17 @@ class Pattern {
 
   std::optional<Placement> Match(std::string_view path) const;
 
-  bool has_fields() const;
+  bool has_fields() const { return !fields_.empty(); }
   bool has_class() const;
 
  private:
-  struct Compiled;
-  std::shared_ptr<const Compiled> compiled_;
+  std::vector<PathField> fields_;
+  Regex regex_;
+  bool has_backslashes_;  // Then they may be in the files' very names.
 };
+
+// A pattern for --ignore that matches this name.
+std::string AsPattern(std::string name);
 
 // Whether there is a layout, and it has a {class}.
 bool NamesClasses(const std::string& layout);

@@ -16,7 +16,7 @@ class Regex {
   enum class Text : std::uint8_t { kBytes, kUnicode };
 
   // Throws kUsage, naming `flag`, if the pattern is malformed.
-  Regex(const std::string& pattern, Text text, std::string_view flag);
+  explicit Regex(const std::string& pattern, Text text = Text::kBytes, std::string_view flag = "");
 
   // The first match and then its captures, or nothing.
   std::vector<std::string_view> Search(std::string_view text) const;
