@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <future>
 #include <memory>
 #include <optional>
@@ -13,7 +14,7 @@
 #include "shardline/base/text/text.h"
 #include "shardline/storage/gcs/http/api.h"
 #include "shardline/storage/gcs/http/client.h"
-#include "shardline/storage/gcs/http/gzip.h"
+#include "shardline/storage/inflater.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/storage.h"
 
@@ -125,6 +126,48 @@ std::future<Download> StartDownload(Client& client, const ReadRequest& read) {
   return client.Send(DownloadRequest(read), [read](const Request& sent, Response&& response) {
     return ParseDownload(read, sent, std::move(response));
   });
+}
+
+bool StartsLikeGzip(std::string_view bytes) { return bytes.starts_with("\x1f\x8b"); }
+
+// Passes on the content of every member, piece by piece, until `take` returns false.
+void InflatePieces(std::string_view stored, std::string_view path,
+                   const std::function<bool(std::string_view)>& take) {
+  try {
+    for (Inflater inflater; take(inflater.Inflate(stored));) {
+      if (inflater.member_ended() && !StartsLikeGzip(stored)) return;
+    }
+  } catch (const Error&) {
+    throw Failure(ErrorKind::kData, Action::kRead, path,
+                  "its gzip encoding is damaged or cut short. Upload it again");
+  }
+}
+
+// Holds none of the content, and gives up counting soon after the limit. Damage is kData.
+// Bytes that do not start like gzip were mislabelled, and stand for themselves.
+std::uint64_t InflatedSize(std::string_view stored, std::string_view path) {
+  if (!StartsLikeGzip(stored)) return stored.size();
+  std::uint64_t size = 0;
+  InflatePieces(stored, path, [&](std::string_view piece) {
+    size += piece.size();
+    return size <= kLargestInflated;
+  });
+  return size;
+}
+
+// As above; going past the limit is kData too.
+std::string Inflate(std::string stored, std::string_view path) {
+  if (!StartsLikeGzip(stored)) return stored;
+  // Measuring first refuses a bomb before any memory is taken.
+  const std::uint64_t size = InflatedSize(stored, path);
+  if (size > kLargestInflated) throw InflatesTooFar(path);
+  std::string content;
+  content.reserve(size);
+  InflatePieces(stored, path, [&](std::string_view piece) {
+    content += piece;
+    return true;
+  });
+  return content;
 }
 
 // An object that is damaged or gone keeps its stored size: reading it will say what is wrong.

@@ -170,4 +170,10 @@ Error MissingBucket(Action action, std::string_view path) {
                              bucket));
 }
 
+Error InflatesTooFar(std::string_view path) {
+  return Failure(ErrorKind::kData, Action::kRead, path,
+                 "it is gzip-encoded and inflates past the limit of 1 GiB. Store it without "
+                 "Content-Encoding");
+}
+
 }  // namespace shardline::storage::gcs

@@ -103,6 +103,10 @@ Error Refusal(const Request& request, const Response& response);
 // Never kNotFound, which callers take to be about one object.
 Error MissingBucket(Action action, std::string_view path);
 
+// For an object stored with Content-Encoding: gzip.
+inline constexpr std::uint64_t kLargestInflated = std::uint64_t{1} << 30;
+Error InflatesTooFar(std::string_view path);
+
 inline bool IsTransient(int status) { return status == 408 || status == 429 || status >= 500; }
 
 // Calls `read` on the JSON of a successful reply. A garbled one is kTransient.

@@ -10,7 +10,6 @@
 #include "shardline/base/text/text.h"
 #include "shardline/base/version.h"
 #include "shardline/storage/gcs/http/api.h"
-#include "shardline/storage/gcs/http/gzip.h"
 
 namespace shardline::storage::gcs {
 namespace {
