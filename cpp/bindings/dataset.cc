@@ -2,6 +2,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <deque>
+#include <tuple>
 
 #include "bindings/bindings.h"
 #include "shardline/base/hash.h"
@@ -51,22 +52,17 @@ nb::list SplitsOf(const dataset::Dataset& self) {
 
 nb::list FetchRecords(const dataset::Dataset& self, const std::string& split,
                       const std::vector<std::int64_t>& ids, double outage) {
-  struct Fetched {
-    std::string encoded;
-    std::string filename;
-    std::vector<std::int64_t> labels;
-  };
-  std::deque<Fetched> fetched;
+  std::deque<std::tuple<std::string, std::string, std::vector<std::int64_t>>> fetched;
   const auto keep = [&](const dataset::ImageRecord& record, std::uint64_t /*offset*/) {
-    fetched.push_back({std::string(record.encoded), std::string(record.filename), record.labels});
+    fetched.emplace_back(record.encoded, record.filename, record.labels);
   };
   WithStorage(ReadingOptions(outage), [&](storage::Storage& storage) {
     dataset::FetchRecords(storage, self, self.SplitNamed(split), ids, keep);
   });
   nb::list records;
   for (; !fetched.empty(); fetched.pop_front()) {
-    const Fetched& record = fetched.front();
-    records.append(nb::make_tuple(Bytes(record.encoded), Bytes(record.filename), record.labels));
+    const auto& [encoded, filename, labels] = fetched.front();
+    records.append(nb::make_tuple(Bytes(encoded), Bytes(filename), labels));
   }
   return records;
 }
@@ -74,14 +70,9 @@ nb::list FetchRecords(const dataset::Dataset& self, const std::string& split,
 // Each record's hash of its image, file name and labels.
 nb::list ListShard(const dataset::Dataset& self, const std::string& split, std::size_t number,
                    double outage) {
-  struct Listed {
-    std::uint64_t hash;
-    std::string filename;
-    std::vector<std::int64_t> labels;
-  };
-  std::vector<Listed> listed;
+  std::vector<std::tuple<std::uint64_t, std::string, std::vector<std::int64_t>>> listed;
   const auto keep = [&](const dataset::ImageRecord& record, std::uint64_t /*offset*/) {
-    listed.push_back({Hash(record.encoded), std::string(record.filename), record.labels});
+    listed.emplace_back(Hash(record.encoded), record.filename, record.labels);
   };
   WithStorage(ReadingOptions(outage), [&](storage::Storage& storage) {
     dataset::Reader(storage, self).Retrying([&] {

@@ -69,12 +69,6 @@ class Prober {
   const NameRange range_;
 };
 
-// Where to cut `range`; nowhere if it fits in a page.
-std::vector<std::string> CutsWithin(const Prober& prober) {
-  const std::optional<std::string> name = prober.EndOfFullPage();
-  return name ? prober.BranchesAfter(*name) : std::vector<std::string>();
-}
-
 std::vector<std::string> ProbeForCuts(storage::Storage& storage, const std::string& folder,
                                       std::size_t ways) {
   constexpr int kMostRounds = 16;
@@ -83,8 +77,11 @@ std::vector<std::string> ProbeForCuts(storage::Storage& storage, const std::stri
   std::vector<NameRange> open(1);
   for (int round = 0; round < kMostRounds && !open.empty() && open.size() < ways; ++round) {
     std::vector<std::vector<std::string>> found(open.size());
-    ParallelFor(open.size(), kRequestsInFlight,
-                [&](std::size_t i) { found[i] = CutsWithin(Prober(storage, folder, open[i])); });
+    ParallelFor(open.size(), kRequestsInFlight, [&](std::size_t i) {
+      // A range that fits in a page is not cut.
+      const Prober prober(storage, folder, open[i]);
+      if (const auto name = prober.EndOfFullPage()) found[i] = prober.BranchesAfter(*name);
+    });
     std::vector<NameRange> smaller;
     for (std::size_t i = 0; i < open.size(); ++i) {
       if (found[i].empty()) continue;
