@@ -7,7 +7,6 @@
 #include <fstream>
 #include <mutex>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include "bindings/bindings.h"

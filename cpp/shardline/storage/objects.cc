@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "shardline/base/error.h"
 #include "shardline/base/hash.h"
 #include "shardline/base/text/text.h"
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <mutex>
-#include <utility>
 
 #include "shardline/base/json/json.h"
 #include "shardline/base/threads/cores.h"

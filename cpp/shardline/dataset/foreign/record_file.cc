@@ -4,7 +4,6 @@
 
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/format/layout.h"
-#include "shardline/dataset/reading/frame_stream.h"
 #include "shardline/record/framing.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/paths/glob.h"

@@ -10,7 +10,7 @@
 #include "shardline/base/error.h"
 #include "shardline/dataset/reading/frame_stream.h"
 #include "shardline/record/example.h"
-#include "shardline/storage/objects.h"
+#include "shardline/storage/storage.h"
 
 namespace shardline::dataset {
 

@@ -1,7 +1,6 @@
 #include "shardline/dataset/reading/reader.h"
 
 #include <chrono>
-#include <utility>
 
 #include "shardline/base/text/text.h"
 #include "shardline/record/framing.h"

@@ -3,11 +3,8 @@
 // Who may write to a dataset's folder: whoever's plan is saved there.
 
 #include <functional>
-#include <optional>
 #include <string>
-#include <vector>
 
-#include "shardline/dataset/dataset.h"
 #include "shardline/pack/plan.h"
 #include "shardline/pack/report.h"
 

@@ -1,7 +1,6 @@
 #include "shardline/pack/committing/commit.h"
 
 #include <set>
-#include <utility>
 
 #include "shardline/base/json/json.h"
 #include "shardline/dataset/describe.h"

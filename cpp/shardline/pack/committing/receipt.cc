@@ -1,6 +1,5 @@
 #include "shardline/pack/committing/receipt.h"
 
-#include <algorithm>
 #include <cstring>
 
 #include "shardline/base/json/json.h"

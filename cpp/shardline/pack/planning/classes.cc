@@ -7,8 +7,6 @@
 #include "shardline/base/text/text.h"
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/describe.h"
-#include "shardline/pack/plan.h"
-#include "shardline/pack/planning/stratify.h"
 #include "shardline/pack/writing/converter.h"
 #include "shardline/source/listing/entry_codec.h"
 #include "shardline/source/text/lines.h"

@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "shardline/base/error.h"
 #include "shardline/pack/plan.h"
 #include "shardline/pack/planning/summary.h"
 

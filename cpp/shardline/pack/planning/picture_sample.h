@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <limits>
 #include <map>
-#include <string_view>
 #include <tuple>
 
 #include "shardline/pack/plan.h"

@@ -2,9 +2,6 @@
 
 // --stratify. Images with the same set of labels form a stratum, which is cut by split hash.
 
-#include <array>
-#include <cstdint>
-
 #include "shardline/pack/plan.h"
 #include "shardline/pack/planning/summary.h"
 

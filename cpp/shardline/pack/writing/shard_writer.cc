@@ -13,9 +13,7 @@
 #include "shardline/dataset/reading/index.h"
 #include "shardline/image/prepare/metadata.h"
 #include "shardline/pack/committing/claim.h"
-#include "shardline/pack/committing/journal.h"
 #include "shardline/pack/committing/shard_files.h"
-#include "shardline/pack/plan.h"
 #include "shardline/record/framing.h"
 #include "shardline/storage/objects.h"
 

@@ -5,13 +5,9 @@
 
 #include <algorithm>
 #include <clocale>
-#include <cstdint>
 #include <cstdio>
 #include <exception>
 #include <filesystem>
-#include <memory>
-#include <optional>
-#include <string>
 #include <string_view>
 #include <utility>
 

@@ -3,7 +3,6 @@
 #include "shardline/source/archives/webdataset.h"
 
 #include <algorithm>
-#include <deque>
 #include <utility>
 
 #include "shardline/base/json/json.h"
@@ -12,7 +11,6 @@
 #include "shardline/source/labels/parsing/columns.h"
 #include "shardline/source/text/lines.h"
 #include "shardline/source/text/names.h"
-#include "shardline/source/text/pattern.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::source {

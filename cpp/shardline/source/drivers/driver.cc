@@ -1,7 +1,6 @@
 #include "shardline/source/drivers/driver.h"
 
 #include <array>
-#include <utility>
 
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"

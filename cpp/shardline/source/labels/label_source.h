@@ -8,8 +8,6 @@
 #include "shardline/source/entry.h"
 #include "shardline/source/labels/label_file.h"
 #include "shardline/source/listing/folder_reader.h"
-#include "shardline/source/listing/ranges.h"
-#include "shardline/source/options.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::source {

@@ -12,6 +12,7 @@
 #include "shardline/source/listing/entry_codec.h"
 #include "shardline/source/listing/lister.h"
 #include "shardline/source/text/names.h"
+#include "shardline/source/text/pattern.h"
 
 namespace shardline::source {
 namespace {

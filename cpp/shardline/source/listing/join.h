@@ -4,8 +4,6 @@
 // file does. They meet in a sort on the machine that divides the job, whose parts then carry them.
 
 #include <cstddef>
-#include <cstdint>
-#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -15,7 +13,6 @@
 #include "shardline/source/entry.h"
 #include "shardline/source/options.h"
 #include "shardline/source/sorting/sorter.h"
-#include "shardline/source/text/pattern.h"
 
 namespace shardline::source {
 

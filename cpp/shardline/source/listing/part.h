@@ -9,7 +9,6 @@
 #include "shardline/source/listing/ranges.h"
 #include "shardline/source/listing/wire.h"
 #include "shardline/source/options.h"
-#include "shardline/source/source.h"
 
 namespace shardline::source {
 

@@ -4,7 +4,6 @@
 // A struct lists what travels in `Fields()`. Every string is bytes, and is escaped here.
 
 #include <array>
-#include <optional>
 #include <ranges>
 #include <string>
 #include <tuple>

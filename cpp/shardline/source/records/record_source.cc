@@ -14,7 +14,6 @@
 #include "shardline/record/example.h"
 #include "shardline/record/framing.h"
 #include "shardline/source/text/lines.h"
-#include "shardline/source/text/names.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::source {

@@ -3,7 +3,6 @@
 // Labelled images in TFRecord files that were written elsewhere.
 
 #include <functional>
-#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>

@@ -10,7 +10,6 @@
 #include "shardline/base/text/spelling.h"
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/describe.h"
-#include "shardline/source/labels/parsing/columns.h"
 #include "shardline/source/review/strays.h"
 #include "shardline/source/text/names.h"
 #include "shardline/source/text/pattern.h"

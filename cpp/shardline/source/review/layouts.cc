@@ -8,7 +8,6 @@
 #include <set>
 #include <tuple>
 
-#include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
 #include "shardline/source/review/doubts.h"
 #include "shardline/source/text/pattern.h"

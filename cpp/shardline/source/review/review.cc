@@ -7,7 +7,6 @@
 #include <set>
 #include <utility>
 
-#include "shardline/base/error.h"
 #include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/describe.h"
@@ -15,7 +14,7 @@
 #include "shardline/source/archives/view.h"
 #include "shardline/source/labels/label_file.h"
 #include "shardline/source/labels/python_rows.h"
-#include "shardline/source/listing/folder_reader.h"
+#include "shardline/source/listing/lister.h"
 #include "shardline/source/review/doubts.h"
 #include "shardline/source/review/layouts.h"
 #include "shardline/source/review/strays.h"

@@ -11,7 +11,6 @@
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/describe.h"
 #include "shardline/source/archives/view.h"
-#include "shardline/source/labels/parsing/columns.h"
 #include "shardline/source/labels/parsing/rows.h"
 #include "shardline/source/text/names.h"
 #include "shardline/source/text/pattern.h"

@@ -7,14 +7,10 @@
 // `audit` follows the lines that it adds with comments that hold a hash of each name. Those lines
 // alone give way to --relabel, wherever the user moves them or puts other lines.
 
-#include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>
-#include <utility>
-#include <vector>
 
 #include "shardline/source/entry.h"
 #include "shardline/source/options.h"

@@ -1,15 +1,12 @@
 #include "shardline/source/selection/finisher.h"
 
 #include <algorithm>
-#include <cstdint>
 #include <map>
-#include <memory>
 #include <mutex>
 
 #include "shardline/base/error.h"
 #include "shardline/base/text/spelling.h"
 #include "shardline/base/text/text.h"
-#include "shardline/source/options.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::source {

@@ -1,6 +1,5 @@
 #include "shardline/source/selection/relabelling.h"
 
-#include "shardline/base/json/json.h"
 #include "shardline/source/selection/exclusions.h"
 
 namespace shardline::source {

@@ -4,8 +4,6 @@
 #include <protozero/varint.hpp>
 
 #include <algorithm>
-#include <deque>
-#include <utility>
 
 namespace shardline::source {
 namespace {

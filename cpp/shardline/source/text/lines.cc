@@ -5,9 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
-#include "shardline/source/text/encoding.h"
 
 namespace shardline::source {
 namespace {

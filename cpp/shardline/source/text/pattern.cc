@@ -1,14 +1,11 @@
 #include "shardline/source/text/pattern.h"
 
 #include <algorithm>
-#include <cstdint>
-#include <vector>
 
 #include "shardline/base/error.h"
 #include "shardline/base/text/spelling.h"
 #include "shardline/base/text/text.h"
 #include "shardline/source/text/names.h"
-#include "shardline/source/text/regex.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::source {

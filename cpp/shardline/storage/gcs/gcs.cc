@@ -1,7 +1,6 @@
 #include "shardline/storage/gcs/gcs.h"
 
 #include <algorithm>
-#include <memory>
 #include <optional>
 #include <utility>
 
@@ -10,7 +9,6 @@
 #include "shardline/storage/gcs/http/client.h"
 #include "shardline/storage/gcs/reader.h"
 #include "shardline/storage/gcs/upload.h"
-#include "shardline/storage/storage.h"
 
 namespace shardline::storage::gcs {
 namespace {

@@ -4,19 +4,14 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
-#include <future>
 #include <memory>
-#include <optional>
-#include <string>
 #include <utility>
 
 #include "shardline/base/hash.h"
 #include "shardline/base/text/text.h"
 #include "shardline/storage/gcs/http/api.h"
-#include "shardline/storage/gcs/http/client.h"
 #include "shardline/storage/inflater.h"
 #include "shardline/storage/objects.h"
-#include "shardline/storage/storage.h"
 
 namespace shardline::storage::gcs {
 

@@ -1,10 +1,7 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
-#include <stop_token>
 #include <string>
-#include <string_view>
 
 #include "shardline/storage/open.h"
 #include "shardline/storage/retry.h"

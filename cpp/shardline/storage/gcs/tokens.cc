@@ -15,8 +15,6 @@
 #include <csignal>
 #include <mutex>
 #include <optional>
-#include <stop_token>
-#include <string>
 #include <thread>
 #include <vector>
 

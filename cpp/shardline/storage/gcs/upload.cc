@@ -1,7 +1,5 @@
 #include "shardline/storage/gcs/upload.h"
 
-#include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "shardline/base/hash.h"

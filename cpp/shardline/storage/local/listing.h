@@ -1,8 +1,6 @@
 #pragma once
 
-#include <algorithm>
 #include <chrono>
-#include <cstddef>
 #include <deque>
 #include <memory>
 #include <mutex>

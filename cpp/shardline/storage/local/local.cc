@@ -17,7 +17,6 @@
 #include "shardline/storage/local/writer.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/retry.h"
-#include "shardline/storage/storage.h"
 
 namespace shardline::storage {
 namespace {

@@ -6,12 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <memory>
 #include <new>
-#include <string>
 
-#include "shardline/base/error.h"
-#include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 
 namespace shardline::storage::gcs {

@@ -7,14 +7,11 @@
 #include <csignal>
 #include <deque>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <thread>
 #include <unordered_map>
-#include <vector>
 
 #include "shardline/base/threads/thread_name.h"
-#include "shardline/storage/gcs/http/api.h"
 #include "shardline/storage/gcs/http/connections.h"
 #include "shardline/storage/gcs/http/outage.h"
 #include "shardline/storage/gcs/http/pacer.h"

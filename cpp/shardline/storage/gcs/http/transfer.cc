@@ -9,7 +9,6 @@
 
 #include "shardline/base/text/text.h"
 #include "shardline/base/version.h"
-#include "shardline/storage/gcs/http/api.h"
 
 namespace shardline::storage::gcs {
 namespace {
