@@ -63,26 +63,26 @@ class Runtime:
     threads: int
     steps_per_call: int
     checkpoint_every: float
+    outage: float
     restart: bool
-    outage: float = 900
-    features: str = ''
-    backend: str = 'auto'
-    collectives: str = 'auto'
-    connect_timeout: float = 900
-    profile: bool = False
-    score_train: int = 50000
+    features: str
+    backend: str
+    collectives: str
+    connect_timeout: float
+    profile: bool
+    score_train: int
 
 
-class RunArguments(TypedDict, total=False):
+class _Arguments(TypedDict, total=False):
     config: Annotated[Path | None, "Take options from a TOML file"]
-    yes: Annotated[bool | None, "Start cloud jobs without asking first"]
+
+
+class _PackingArguments(TypedDict, total=False):
     split: Annotated[str | Mapping[str, float] | None, "How to split images that have no split yet (default train=0.8,validation=0.1,test=0.1)"]
     stratify: Annotated[bool | None, "Give each class the shares of --split, as nearly as can be"]
-    resize: Annotated[int | Literal["keep"] | None, "Shrink larger images until their shorter side is N pixels (default keep; with --project, to suit the model)"]
     format: Annotated[Literal["jpeg", "png"] | None, "The format for images that are resized or converted (default jpeg)"]
     quality: Annotated[int | None, "The JPEG quality of resized or converted images, from 1 to 100 (default 90)"]
     shards: Annotated[int | None, "Shards per split (default: about 128 MB each)"]
-    seed: Annotated[int | None, "Seeds the splits, the order, the weights and augmentation (default 0)"]
     progressive: Annotated[Literal["keep", "baseline"] | None, "With baseline, progressive JPEGs are recoded losslessly and load several times faster (default: keep in pack, baseline in run)"]
     range: Annotated[str | Sequence[float] | None, "The values that become black and white, in images of more than 8 bits"]
     bands: Annotated[str | int | Sequence[int] | None, "The band that becomes grey, or the three that become red, green and blue"]
@@ -94,7 +94,6 @@ class RunArguments(TypedDict, total=False):
     allow_untrained: Annotated[bool | None, "Go on even if a class has no training image"]
     threads: Annotated[int | None, "How many threads to use (default: one for each core)"]
     overwrite: Annotated[bool | None, "Replace the dataset that is there"]
-    dry_run: Annotated[bool | None, "Show how the images would be read and split, and start nothing"]
     layout: Annotated[str | None, "Where the class, split and group are in each path, as in '{split}_set/{class}/*'. * is any part of a name, and ** any folders (default: detected)"]
     ignore: Annotated[str | Sequence[str] | None, "Leave out the paths that match, such as '**/masks/**'; may be repeated"]
     as_read: Annotated[bool | None, "Go on even if the source seems to have been misread"]
@@ -124,6 +123,15 @@ class RunArguments(TypedDict, total=False):
     negatives: Annotated[Literal["keep", "reject"] | None, "What to do with images that have no label (default: keep those that a multi-label file marks as having no class)"]
     unlabelled: Annotated[str | Sequence[str] | None, "Labels that mean that an image has no label, such as -1"]
     keep_columns: Annotated[str | Sequence[str] | None, "Other columns to keep with the dataset, as evaluate --by needs"]
+    region: Annotated[str | None, "The Google Cloud region to run in. Choose that of your bucket"]
+    wheel: Annotated[Path | None, "The Shardline wheel that workers install, or none if their image has it (default: built from this installation)"]
+    max_reads_per_second: Annotated[int | None, "Limit all the workers' reads from Cloud Storage together (default 4000; 0 for no limit)"]
+    skip_checks: Annotated[bool | None, "Start even if the checks of the project's APIs, quota and roles find problems"]
+    billing_project: Annotated[str | None, "The project that pays for a requester-pays bucket"]
+    beam_flags: Annotated[Sequence[str] | None, "Options for Apache Beam, after a --"]
+
+
+class _TrainingArguments(TypedDict, total=False):
     weights: Annotated[Path | None, "The weights to start from: pretrained, none, or an earlier run's OUTPUT (default: pretrained if the model has any)"]
     freeze_backbone: Annotated[bool | None, "Train only the last layer"]
     epochs: Annotated[int | None, "Passes over the training images (default: chosen with the model)"]
@@ -172,16 +180,9 @@ class RunArguments(TypedDict, total=False):
     connect_timeout: Annotated[float | str | None, "How long to wait for a Pod's hosts or JAX's workers to start (default 15m)"]
     profile: Annotated[bool | None, "Write a trace of some steps to OUTPUT/logs, for TensorBoard"]
     score_train: Annotated[int | str | None, "How many training images the final metrics cover (default 50000)"]
-    forget: Annotated[str | Sequence[str] | None, "Drop this option, such as exclude, which would be kept from the last run; or all"]
-    runner: Annotated[Literal["local", "beam", "dataflow"] | None, "Where to pack when --project is given (default dataflow)"]
-    project: Annotated[str | None, "Run in this Google Cloud project instead of on this machine"]
-    region: Annotated[str | None, "The Google Cloud region to run in. Choose that of your bucket"]
-    wheel: Annotated[Path | None, "The Shardline wheel that workers install, or none if their image has it (default: built from this installation)"]
-    max_reads_per_second: Annotated[int | None, "Limit all the workers' reads from Cloud Storage together (default 4000; 0 for no limit)"]
-    no_wait: Annotated[bool | None, "Return once the training job has been accepted"]
-    skip_checks: Annotated[bool | None, "Start even if the checks of the project's APIs, quota and roles find problems"]
-    billing_project: Annotated[str | None, "The project that pays for a requester-pays bucket"]
-    beam_flags: Annotated[Sequence[str] | None, "Options for Apache Beam, after a --"]
+
+
+class _VertexArguments(TypedDict, total=False):
     accelerator: Annotated[str | None, "The machine to train on: auto, cpu, t4, l4, v100:4, a100, tpu-v3:8 and so on. advise --list shows them all"]
     workers: Annotated[int | None, "How many machines to train on (default 1)"]
     catalogue: Annotated[Path | None, "Machines and prices, in place of the built-in ones"]
@@ -200,13 +201,23 @@ class RunArguments(TypedDict, total=False):
     job_spec: Annotated[Path | None, "YAML or JSON to add to the CustomJob, such as a network or an encryption key"]
     register: Annotated[bool | None, "Upload the model to the Model Registry"]
     serving_image: Annotated[str | None, "The container image that serves a registered model"]
+
+
+class RunArguments(_Arguments, _PackingArguments, _TrainingArguments, _VertexArguments, total=False):
+    yes: Annotated[bool | None, "Start cloud jobs without asking first"]
+    resize: Annotated[int | Literal["keep"] | None, "Shrink larger images until their shorter side is N pixels (default keep; with --project, to suit the model)"]
+    seed: Annotated[int | None, "Seeds the splits, the order, the weights and augmentation (default 0)"]
+    dry_run: Annotated[bool | None, "Show how the images would be read and split, and start nothing"]
+    forget: Annotated[str | Sequence[str] | None, "Drop this option, such as exclude, which would be kept from the last run; or all"]
+    runner: Annotated[Literal["local", "beam", "dataflow"] | None, "Where to pack when --project is given (default dataflow)"]
+    project: Annotated[str | None, "Run in this Google Cloud project instead of on this machine"]
+    no_wait: Annotated[bool | None, "Return once the training job has been accepted"]
     stage: Annotated[Literal["pack", "train"] | None, "Only pack, or only train on what was packed last"]
     emit_pipeline: Annotated[Path | None, "Write this run as a Vertex AI Pipelines definition, and start nothing"]
     pipeline_image: Annotated[str | None, "A container image with Shardline, for the pipeline's steps (default: install it at start)"]
 
 
-class PredictArguments(TypedDict, total=False):
-    config: Annotated[Path | None, "Take options from a TOML file"]
+class PredictArguments(_Arguments, total=False):
     format: Annotated[Literal["text", "jsonl", "csv"] | None, "How to write each image's line (default text, or jsonl with --out)"]
     top: Annotated[int | None, "How many classes JSON lists for an image (default 5)"]
     out: Annotated[Path | None, "Write the predictions to files in this folder. The same command brings them up to date"]
@@ -224,74 +235,20 @@ class PredictArguments(TypedDict, total=False):
     beam_flag: Annotated[Sequence[str] | None, "One of Beam's own options, as in --beam-flag=--num_workers=4; may be repeated"]
 
 
-class PackArguments(TypedDict, total=False):
-    config: Annotated[Path | None, "Take options from a TOML file"]
-    split: Annotated[str | Mapping[str, float] | None, "How to split images that have no split yet (default train=0.8,validation=0.1,test=0.1)"]
-    stratify: Annotated[bool | None, "Give each class the shares of --split, as nearly as can be"]
+class PackArguments(_Arguments, _PackingArguments, total=False):
     resize: Annotated[int | Literal["keep"] | None, "Shrink larger images until their shorter side is N pixels (default keep)"]
-    format: Annotated[Literal["jpeg", "png"] | None, "The format for images that are resized or converted (default jpeg)"]
-    quality: Annotated[int | None, "The JPEG quality of resized or converted images, from 1 to 100 (default 90)"]
-    shards: Annotated[int | None, "Shards per split (default: about 128 MB each)"]
     seed: Annotated[int | None, "Seeds the splits and the order of records (default 0)"]
-    progressive: Annotated[Literal["keep", "baseline"] | None, "With baseline, progressive JPEGs are recoded losslessly and load several times faster (default: keep in pack, baseline in run)"]
-    range: Annotated[str | Sequence[float] | None, "The values that become black and white, in images of more than 8 bits"]
-    bands: Annotated[str | int | Sequence[int] | None, "The band that becomes grey, or the three that become red, green and blue"]
-    background: Annotated[str | Sequence[int] | None, "The colour behind transparent images (default white)"]
-    keep_metadata: Annotated[bool | None, "Leave GPS positions, authors and other metadata in JPEGs that are stored as they are"]
-    classes: Annotated[Path | None, "A file of class names, one on each line, in the order of their ids"]
-    reuse: Annotated[Path | None, "Save time by copying unchanged images from this earlier dataset"]
-    max_rejected: Annotated[float | str | None, "Stop if more than this share of the files are bad, a few aside (default 5%)"]
-    allow_untrained: Annotated[bool | None, "Go on even if a class has no training image"]
-    threads: Annotated[int | None, "How many threads to use (default: one for each core)"]
-    overwrite: Annotated[bool | None, "Replace the dataset that is there"]
     dry_run: Annotated[bool | None, "Show the layout, classes, splits and shards, and write nothing"]
-    layout: Annotated[str | None, "Where the class, split and group are in each path, as in '{split}_set/{class}/*'. * is any part of a name, and ** any folders (default: detected)"]
-    ignore: Annotated[str | Sequence[str] | None, "Leave out the paths that match, such as '**/masks/**'; may be repeated"]
-    as_read: Annotated[bool | None, "Go on even if the source seems to have been misread"]
-    validation: Annotated[Path | None, "A separate source of validation images. Images that have no split then go to train"]
-    test: Annotated[Path | None, "A separate source of test images. Images that have no split then go to train"]
-    exclude: Annotated[Path | None, "Leave out the images listed in this file, which audit --write-exclusions can write"]
-    relabel: Annotated[Path | None, "Correct labels from this label file, which the report of audit --deep can save"]
-    group_by: Annotated[str | int | None, "Keep images with the same value in this column, such as a patient, in one split"]
-    group_by_path: Annotated[str | None, "Keep images in one split if this regular expression finds the same text in their paths"]
-    encoding: Annotated[str | None, "The encoding of text files without a byte order mark, and of the names in a zip, such as cp1252 (default: UTF-8)"]
-    merge_classes: Annotated[bool | None, "Merge classes whose names differ only in case, letter width or trailing dots. Every name becomes lower case"]
-    image_key: Annotated[str | None, "The feature with the encoded image (default: detected)"]
-    label_key: Annotated[str | None, "The feature with the class's number or name"]
-    name_key: Annotated[str | None, "The feature with the image's name"]
-    root: Annotated[Path | Sequence[Path] | None, "The folder that a label file's paths start from (default: its own); may be repeated"]
-    validation_root: Annotated[Path | None, "Like --root, for the --validation file alone"]
-    test_root: Annotated[Path | None, "Like --root, for the --test file alone"]
-    path_column: Annotated[str | int | None, "The column of image paths, by name or by number from 1"]
-    label_column: Annotated[str | int | Sequence[str] | None, "The column of labels, or several with commas between"]
-    split_column: Annotated[str | int | None, "The column of splits, or none"]
-    delimiter: Annotated[str | None, "What separates cells: a character, tab or space (default: detected)"]
-    label_separator: Annotated[str | None, "What separates several labels in one cell"]
-    multi_label: Annotated[bool | None, "An image on several rows gets all their labels"]
-    confidence_column: Annotated[str | int | None, "The column with each label's confidence, or none. A label with confidence 0 is absent"]
-    min_confidence: Annotated[float | None, "Treat labels with less confidence than this as absent"]
-    uncertain: Annotated[Literal["absent", "present", "reject"] | None, "What -1 or ? means in a class's column that also holds 0 or nothing"]
-    negatives: Annotated[Literal["keep", "reject"] | None, "What to do with images that have no label (default: keep those that a multi-label file marks as having no class)"]
-    unlabelled: Annotated[str | Sequence[str] | None, "Labels that mean that an image has no label, such as -1"]
-    keep_columns: Annotated[str | Sequence[str] | None, "Other columns to keep with the dataset, as evaluate --by needs"]
     runner: Annotated[Literal["local", "beam", "dataflow"] | None, "Where the work runs: in this process (default), on Apache Beam, or on Dataflow"]
     project: Annotated[str | None, "The Google Cloud project that runs the job"]
-    region: Annotated[str | None, "The Google Cloud region to run in. Choose that of your bucket"]
-    wheel: Annotated[Path | None, "The Shardline wheel that workers install, or none if their image has it (default: built from this installation)"]
-    max_reads_per_second: Annotated[int | None, "Limit all the workers' reads from Cloud Storage together (default 4000; 0 for no limit)"]
     no_wait: Annotated[bool | None, "Return once Dataflow has accepted the job"]
-    skip_checks: Annotated[bool | None, "Start even if the checks of the project's APIs, quota and roles find problems"]
-    billing_project: Annotated[str | None, "The project that pays for a requester-pays bucket"]
-    beam_flags: Annotated[Sequence[str] | None, "Options for Apache Beam, after a --"]
 
 
-class InspectArguments(TypedDict, total=False):
-    config: Annotated[Path | None, "Take options from a TOML file"]
+class InspectArguments(_Arguments, total=False):
     extract: Annotated[Path | None, "Write the images as SPLIT/CLASS/NAME in a new folder"]
 
 
-class AuditArguments(TypedDict, total=False):
-    config: Annotated[Path | None, "Take options from a TOML file"]
+class AuditArguments(_Arguments, total=False):
     deep: Annotated[bool | None, "Also find wrong labels, edited copies and outliers, with a pretrained model"]
     html: Annotated[Path | None, "Write a report with pictures, to open in a browser"]
     write_exclusions: Annotated[Path | None, "Add the images to drop to this list, for pack --exclude"]
@@ -305,78 +262,26 @@ class AuditArguments(TypedDict, total=False):
     device: Annotated[Literal["auto", "cpu", "gpu"] | None, "Where the model runs (default: a GPU if there is one, or else the CPU)"]
 
 
-class VerifyArguments(TypedDict, total=False):
-    config: Annotated[Path | None, "Take options from a TOML file"]
+class VerifyArguments(_Arguments, total=False):
     decode: Annotated[bool | None, "Also decode every image"]
     threads: Annotated[int | None, "How many threads to use (default: one for each core)"]
 
 
-class TrainArguments(TypedDict, total=False):
-    config: Annotated[Path | None, "Take options from a TOML file"]
+class TrainArguments(_Arguments, _TrainingArguments, total=False):
     dry_run: Annotated[bool | None, "Print the job description as JSON, and train nothing"]
     compile_for: Annotated[str | None, "Only check that training would compile and fit on this TPU, such as tpu-v5e:16"]
-    weights: Annotated[Path | None, "The weights to start from: pretrained, none, or an earlier run's OUTPUT (default: pretrained if the model has any)"]
-    freeze_backbone: Annotated[bool | None, "Train only the last layer"]
-    epochs: Annotated[int | None, "Passes over the training images (default: chosen with the model)"]
-    size: Annotated[int | str | tuple[int, int] | None, "The model's input size in pixels, such as 224 or 224x160 (default: chosen with the model; 224 for most)"]
-    batch_size: Annotated[int | None, "Images in a batch, over all devices (default: 64 for most models, and at least 32 for each device)"]
     seed: Annotated[int | None, "Seeds the weights, the order and augmentation (default 0)"]
-    augment: Annotated[Literal["none", "light", "imagenet"] | None, "How strong the random crops are (default light)"]
-    no_flip: Annotated[bool | None, "Never mirror an image"]
-    eval_crop: Annotated[Literal["center", "full", "pad"] | None, "How evaluation and the exported model fit an image to --size: crop its center, squeeze it all in, or pad it (default center)"]
-    mixup: Annotated[float | None, "Blend pairs of images, with this alpha (try 0.2)"]
-    cutmix: Annotated[float | None, "Swap patches of images, with this alpha (try 1)"]
-    optimizer: Annotated[Literal["adamw", "sgd"] | None, "The optimizer (default adamw)"]
-    learning_rate: Annotated[float | None, "The peak learning rate (default: scaled to the batch size)"]
-    warmup_epochs: Annotated[float | None, "Epochs of warm-up before the cosine decay (default: a tenth of the run, at most 5)"]
-    weight_decay: Annotated[float | None, "Weight decay, not applied to biases or normalisation (default 0.05, or 0.0001 with sgd)"]
-    label_smoothing: Annotated[float | None, "Label smoothing (default 0; try 0.1)"]
-    class_weights: Annotated[Literal["none", "balanced"] | None, "With balanced, each class counts equally in the loss (default none)"]
-    patience: Annotated[int | None, "Stop after this many epochs with no better validation result"]
-    policy: Annotated[Literal["none", "trivial", "rand"] | None, "TrivialAugment or RandAugment, after the crop (default none)"]
-    erase: Annotated[float | None, "The chance of erasing a random rectangle (try 0.1)"]
-    sample: Annotated[Literal["none", "balanced", "sqrt"] | None, "Draw each class equally often, or by the square root of its count"]
-    subset: Annotated[float | str | None, "Train on this share of the images, such as 1%"]
-    train_size: Annotated[int | str | tuple[int, int] | None, "Train at this size, while evaluation and the exported model keep --size"]
-    select_by: Annotated[Literal["accuracy", "balanced_accuracy", "map", "loss"] | None, "The validation metric that picks the best epoch (default accuracy, or map for multi-label data)"]
-    validate_every: Annotated[int | None, "Epochs between validations; the last always has one (default 1)"]
-    head_only: Annotated[bool | None, "Compute each image's features once and fit only the last layer, which is fast"]
-    keep_head: Annotated[bool | None, "Export the model with only its last layer fitted, if fine-tuning does not beat it"]
-    head_learning_rate: Annotated[float | None, "The peak learning rate of the last layer"]
-    layer_decay: Annotated[float | None, "Layer-wise learning rate decay, applied over 12 groups of layers (default 0.8 from pretrained weights)"]
-    clip_norm: Annotated[float | None, "Clip gradients to this norm; 0 turns that off (default 0, or 1 from pretrained weights)"]
-    accumulate: Annotated[int | None, "Accumulate the gradients of this many batches for each step (default 1)"]
-    ema: Annotated[float | None, "Validate and export a moving average of the weights, with this decay (try 0.999)"]
-    batch_statistics: Annotated[Literal["update", "keep"] | None, "Whether batch normalisation updates its statistics (default update, or keep in a short run from pretrained weights)"]
-    recipe: Annotated[Literal["imagenet"] | None, "Train the standard ResNet-50 v1.5 from scratch. Other options override its settings"]
-    device: Annotated[Literal["auto", "cpu", "gpu"] | None, "Where the model runs (default: a GPU if there is one, or else the CPU)"]
-    tpu: Annotated[str | None, "Train on this TPU VM (local), or on the TPU Pod of that name"]
-    engine: Annotated[Literal["auto", "native", "tf"] | None, "The input pipeline (default native, or tf for TensorFlow on a Pod)"]
-    precision: Annotated[Literal["auto", "float32", "float16", "bfloat16"] | None, "The floating-point type to compute in (default: the fastest that the device supports)"]
-    xla: Annotated[Literal["auto", "on", "off"] | None, "Compile the model with XLA (default: on for accelerators)"]
     threads: Annotated[int | None, "Threads that decode images (default: one for each core)"]
-    steps_per_call: Annotated[int | None, "Steps run without waiting for their results (default 1; GPU: 10; TPU: 50)"]
-    checkpoint_every: Annotated[float | str | None, "Time between checkpoints, such as 90s or 5m (default 10m)"]
-    outage: Annotated[float | str | None, "How long to wait for a bucket that stops answering (default 15m)"]
-    restart: Annotated[bool | None, "Discard OUTPUT's checkpoints instead of resuming"]
-    features: Annotated[Path | None, "Where a backbone's features are kept and reused (default OUTPUT/features)"]
-    backend: Annotated[Literal["auto", "tensorflow", "jax"] | None, "The framework that trains (default tensorflow, or jax on TPUs that it suits better)"]
-    collectives: Annotated[Literal["auto", "ring"] | None, "With ring, TensorFlow's GPU workers exchange gradients without NCCL"]
-    connect_timeout: Annotated[float | str | None, "How long to wait for a Pod's hosts or JAX's workers to start (default 15m)"]
-    profile: Annotated[bool | None, "Write a trace of some steps to OUTPUT/logs, for TensorBoard"]
-    score_train: Annotated[int | str | None, "How many training images the final metrics cover (default 50000)"]
 
 
-class EvaluateArguments(TypedDict, total=False):
-    config: Annotated[Path | None, "Take options from a TOML file"]
+class EvaluateArguments(_Arguments, total=False):
     split: Annotated[Literal["train", "validation", "test"] | None, "The split to measure (default: validation and test, or train if there are neither)"]
     batch_size: Annotated[int | None, "Images in a batch (default 64)"]
     by: Annotated[str | None, "Also give figures for each value of this column, which pack --keep-columns kept"]
     per_image: Annotated[Path | None, "Write every image's prediction to a .csv or .jsonl file"]
 
 
-class ExportArguments(TypedDict, total=False):
-    config: Annotated[Path | None, "Take options from a TOML file"]
+class ExportArguments(_Arguments, total=False):
     format: Annotated[Literal["onnx", "litert", "keras", "savedmodel"] | None, "The format to write (default: from FILE's ending, .onnx, .tflite or .keras)"]
     int8: Annotated[bool | None, "Quantise a LiteRT model to 8 bits, calibrated on the dataset's images"]
     max_loss: Annotated[float | None, "Refuse an int8 model that loses this many points of accuracy (default 2)"]
@@ -385,8 +290,7 @@ class ExportArguments(TypedDict, total=False):
     dataset: Annotated[Path | None, "Images to check and quantise with (default: those it was trained on)"]
 
 
-class EmbedArguments(TypedDict, total=False):
-    config: Annotated[Path | None, "Take options from a TOML file"]
+class EmbedArguments(_Arguments, total=False):
     split: Annotated[Literal["train", "validation", "test"] | None, "Embed only this split (default: all)"]
     weights: Annotated[Path | None, "The weights to start from: pretrained, none, or an earlier run's OUTPUT (default: pretrained if the model has any)"]
     size: Annotated[int | str | tuple[int, int] | None, "The model's input size in pixels, such as 224 or 224x160 (default: chosen with the model; 224 for most)"]
@@ -399,8 +303,7 @@ class EmbedArguments(TypedDict, total=False):
     outage: Annotated[float | str | None, "How long to wait for a bucket that stops answering (default 15m)"]
 
 
-class AdviseArguments(TypedDict, total=False):
-    config: Annotated[Path | None, "Take options from a TOML file"]
+class AdviseArguments(_Arguments, total=False):
     images: Annotated[int | str | None, "How many training images there are, such as 2M"]
     image_size: Annotated[str | tuple[int, int] | None, "Their usual width and height, such as 4000x3000"]
     model: Annotated[str | None, "The model to train (default: the one that train would choose)"]
@@ -425,93 +328,24 @@ class AdviseArguments(TypedDict, total=False):
     print_catalogue: Annotated[bool | None, "Print the built-in catalogue"]
 
 
-class SubmitArguments(TypedDict, total=False):
-    config: Annotated[Path | None, "Take options from a TOML file"]
+class SubmitArguments(_Arguments, _TrainingArguments, _VertexArguments, total=False):
     project: Annotated[str | None, "The Google Cloud project"]
     region: Annotated[str | None, "The Google Cloud region, such as us-central1"]
     dry_run: Annotated[bool | None, "Check the project, print the CustomJob, and start nothing"]
     skip_checks: Annotated[bool | None, "Start even if the checks of the project's APIs, quota and roles find problems"]
     no_wait: Annotated[bool | None, "Return once Vertex AI has accepted the job"]
     wheel: Annotated[Path | None, "The Shardline wheel that the job installs (default: built from this installation)"]
-    accelerator: Annotated[str | None, "The machine to train on: auto, cpu, t4, l4, v100:4, a100, tpu-v3:8 and so on. advise --list shows them all"]
-    workers: Annotated[int | None, "How many machines to train on (default 1)"]
-    catalogue: Annotated[Path | None, "Machines and prices, in place of the built-in ones"]
-    spot: Annotated[bool | None, "Use Spot machines, which cost less. Training resumes if they are taken back"]
-    flex_start: Annotated[bool | None, "Wait up to a day for scarce GPUs, at no cost while waiting"]
-    reservation: Annotated[str | None, "Take the machines from a reservation: projects/P/zones/Z/reservations/R, or any"]
-    time_limit: Annotated[str | None, "Stop the job after 90m, 12h, 2d... (default: 3 times the slowest estimate)"]
-    stall_limit: Annotated[str | None, "Fail after this long without progress (default 30m; 0s for never)"]
-    service_account: Annotated[str | None, "The service account that the jobs run as"]
-    label: Annotated[str | Sequence[str] | Mapping[str, str] | None, "A label for the jobs and their bills; may be repeated"]
-    image: Annotated[str | None, "A container image with Shardline and TensorFlow (default: install them at start)"]
-    package: Annotated[Path | None, "The folder with the code of --model package.module:function"]
-    package_data: Annotated[str | Sequence[str] | None, "Files in --package to upload besides its .py files, such as '*.yaml'; may be repeated"]
-    requirements: Annotated[Path | None, "A requirements file of more packages to install at start"]
-    pip_index_url: Annotated[str | None, "The index to install packages from (default: PyPI)"]
-    job_spec: Annotated[Path | None, "YAML or JSON to add to the CustomJob, such as a network or an encryption key"]
-    register: Annotated[bool | None, "Upload the model to the Model Registry"]
-    serving_image: Annotated[str | None, "The container image that serves a registered model"]
-    weights: Annotated[Path | None, "The weights to start from: pretrained, none, or an earlier run's OUTPUT (default: pretrained if the model has any)"]
-    freeze_backbone: Annotated[bool | None, "Train only the last layer"]
-    epochs: Annotated[int | None, "Passes over the training images (default: chosen with the model)"]
-    size: Annotated[int | str | tuple[int, int] | None, "The model's input size in pixels, such as 224 or 224x160 (default: chosen with the model; 224 for most)"]
-    batch_size: Annotated[int | None, "Images in a batch, over all devices (default: 64 for most models, and at least 32 for each device)"]
     seed: Annotated[int | None, "Seeds the weights, the order and augmentation (default 0)"]
-    augment: Annotated[Literal["none", "light", "imagenet"] | None, "How strong the random crops are (default light)"]
-    no_flip: Annotated[bool | None, "Never mirror an image"]
-    eval_crop: Annotated[Literal["center", "full", "pad"] | None, "How evaluation and the exported model fit an image to --size: crop its center, squeeze it all in, or pad it (default center)"]
-    mixup: Annotated[float | None, "Blend pairs of images, with this alpha (try 0.2)"]
-    cutmix: Annotated[float | None, "Swap patches of images, with this alpha (try 1)"]
-    optimizer: Annotated[Literal["adamw", "sgd"] | None, "The optimizer (default adamw)"]
-    learning_rate: Annotated[float | None, "The peak learning rate (default: scaled to the batch size)"]
-    warmup_epochs: Annotated[float | None, "Epochs of warm-up before the cosine decay (default: a tenth of the run, at most 5)"]
-    weight_decay: Annotated[float | None, "Weight decay, not applied to biases or normalisation (default 0.05, or 0.0001 with sgd)"]
-    label_smoothing: Annotated[float | None, "Label smoothing (default 0; try 0.1)"]
-    class_weights: Annotated[Literal["none", "balanced"] | None, "With balanced, each class counts equally in the loss (default none)"]
-    patience: Annotated[int | None, "Stop after this many epochs with no better validation result"]
-    policy: Annotated[Literal["none", "trivial", "rand"] | None, "TrivialAugment or RandAugment, after the crop (default none)"]
-    erase: Annotated[float | None, "The chance of erasing a random rectangle (try 0.1)"]
-    sample: Annotated[Literal["none", "balanced", "sqrt"] | None, "Draw each class equally often, or by the square root of its count"]
-    subset: Annotated[float | str | None, "Train on this share of the images, such as 1%"]
-    train_size: Annotated[int | str | tuple[int, int] | None, "Train at this size, while evaluation and the exported model keep --size"]
-    select_by: Annotated[Literal["accuracy", "balanced_accuracy", "map", "loss"] | None, "The validation metric that picks the best epoch (default accuracy, or map for multi-label data)"]
-    validate_every: Annotated[int | None, "Epochs between validations; the last always has one (default 1)"]
-    head_only: Annotated[bool | None, "Compute each image's features once and fit only the last layer, which is fast"]
-    keep_head: Annotated[bool | None, "Export the model with only its last layer fitted, if fine-tuning does not beat it"]
-    head_learning_rate: Annotated[float | None, "The peak learning rate of the last layer"]
-    layer_decay: Annotated[float | None, "Layer-wise learning rate decay, applied over 12 groups of layers (default 0.8 from pretrained weights)"]
-    clip_norm: Annotated[float | None, "Clip gradients to this norm; 0 turns that off (default 0, or 1 from pretrained weights)"]
-    accumulate: Annotated[int | None, "Accumulate the gradients of this many batches for each step (default 1)"]
-    ema: Annotated[float | None, "Validate and export a moving average of the weights, with this decay (try 0.999)"]
-    batch_statistics: Annotated[Literal["update", "keep"] | None, "Whether batch normalisation updates its statistics (default update, or keep in a short run from pretrained weights)"]
-    recipe: Annotated[Literal["imagenet"] | None, "Train the standard ResNet-50 v1.5 from scratch. Other options override its settings"]
-    device: Annotated[Literal["auto", "cpu", "gpu"] | None, "Where the model runs (default: a GPU if there is one, or else the CPU)"]
-    tpu: Annotated[str | None, "Train on this TPU VM (local), or on the TPU Pod of that name"]
-    engine: Annotated[Literal["auto", "native", "tf"] | None, "The input pipeline (default native, or tf for TensorFlow on a Pod)"]
-    precision: Annotated[Literal["auto", "float32", "float16", "bfloat16"] | None, "The floating-point type to compute in (default: the fastest that the device supports)"]
-    xla: Annotated[Literal["auto", "on", "off"] | None, "Compile the model with XLA (default: on for accelerators)"]
     threads: Annotated[int | None, "Threads that decode images (default: one for each core)"]
-    steps_per_call: Annotated[int | None, "Steps run without waiting for their results (default 1; GPU: 10; TPU: 50)"]
-    checkpoint_every: Annotated[float | str | None, "Time between checkpoints, such as 90s or 5m (default 10m)"]
-    outage: Annotated[float | str | None, "How long to wait for a bucket that stops answering (default 15m)"]
-    restart: Annotated[bool | None, "Discard OUTPUT's checkpoints instead of resuming"]
-    features: Annotated[Path | None, "Where a backbone's features are kept and reused (default OUTPUT/features)"]
-    backend: Annotated[Literal["auto", "tensorflow", "jax"] | None, "The framework that trains (default tensorflow, or jax on TPUs that it suits better)"]
-    collectives: Annotated[Literal["auto", "ring"] | None, "With ring, TensorFlow's GPU workers exchange gradients without NCCL"]
-    connect_timeout: Annotated[float | str | None, "How long to wait for a Pod's hosts or JAX's workers to start (default 15m)"]
-    profile: Annotated[bool | None, "Write a trace of some steps to OUTPUT/logs, for TensorBoard"]
-    score_train: Annotated[int | str | None, "How many training images the final metrics cover (default 50000)"]
 
 
-class StatusArguments(TypedDict, total=False):
-    config: Annotated[Path | None, "Take options from a TOML file"]
+class StatusArguments(_Arguments, total=False):
     project: Annotated[str | None, "The Google Cloud project"]
     region: Annotated[str | None, "The Google Cloud region, such as us-central1"]
     wait: Annotated[bool | None, "Wait until the job has ended"]
 
 
-class CancelArguments(TypedDict, total=False):
-    config: Annotated[Path | None, "Take options from a TOML file"]
+class CancelArguments(_Arguments, total=False):
     project: Annotated[str | None, "The Google Cloud project"]
     region: Annotated[str | None, "The Google Cloud region, such as us-central1"]
     wait: Annotated[bool | None, "Wait until the job has ended"]

@@ -6,6 +6,7 @@ scripts/setup runs this after each build. With --print, it writes to stdout inst
 import importlib
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,17 +28,36 @@ Path = str | os.PathLike[str]
 '''
 # `model=` may also be a function there, so these functions name it themselves.
 TAKE_A_FUNCTION = ("train", "run", "submit", "embed")
+# Each base class takes the keywords that its commands all have, and that no earlier one has taken.
+BASES = {
+    "_PackingArguments": ("pack", "run"),
+    "_TrainingArguments": ("train", "submit", "run"),
+    "_VertexArguments": ("submit", "run"),
+}
 
 
-def keywords(command: str, options: list[Declaration]) -> str:
-    lines = [f"class {command.title()}Arguments(TypedDict, total=False):"]
+def keywords(command: str, options: list[Declaration]) -> Iterator[str]:
     for option in options:
         by_position = option["positional"] and option["key"] != "beam_flags"
         by_name = option["key"] == "model" and command in TAKE_A_FUNCTION
         if option["type"] and not (by_position or by_name):
             help_text = json.dumps(option["help"])
-            lines.append(f"    {option['key']}: Annotated[{option['type']} | None, {help_text}]")
-    return "\n".join(lines)
+            yield f"    {option['key']}: Annotated[{option['type']} | None, {help_text}]"
+
+
+def arguments(commands: dict[str, list[Declaration]]) -> Iterator[str]:
+    """A TypedDict for each command, after the base classes that they share."""
+    left = {name: list(keywords(name, options)) for name, options in commands.items()}
+    del left["demo"]
+    bases = {"_Arguments": tuple(left)} | BASES
+    for base, users in bases.items():
+        shared = [line for line in left[users[0]] if all(line in left[user] for user in users)]
+        for user in users:
+            left[user] = [line for line in left[user] if line not in shared]
+        yield "\n".join([f"class {base}(TypedDict, total=False):", *shared])
+    for name, own in left.items():
+        parents = ", ".join(base for base, users in bases.items() if name in users)
+        yield "\n".join([f"class {name.title()}Arguments({parents}, total=False):", *own])
 
 
 def fields(name: str, summary: str, options: list[Declaration]) -> str:
@@ -63,11 +83,7 @@ def generate() -> str:
         fields(
             "Runtime", "Where and how it runs. A resumed run may change these.", declared["runtime"]
         ),
-        *(
-            keywords(name, options)
-            for name, options in declared["commands"].items()
-            if name != "demo"
-        ),
+        *arguments(declared["commands"]),
     ]
     return HEAD + "".join(f"\n\n{text}\n" for text in classes)
 

@@ -77,9 +77,8 @@ TEST(Declarations, OptionsAddedSinceTheFirstReleaseSayWhatWasInForceBefore) {
       ElementsAre("model", "weights", "freeze_backbone", "epochs", "size", "batch_size", "seed",
                   "augment", "flip", "eval_crop", "mixup", "cutmix", "optimizer", "learning_rate",
                   "warmup_epochs", "weight_decay", "label_smoothing", "class_weights", "patience"));
-  EXPECT_THAT(always_written(Declarations().at("runtime")),
-              ElementsAre("device", "tpu", "engine", "precision", "xla", "threads",
-                          "steps_per_call", "checkpoint_every", "restart"));
+  const Json runtime = Declarations().at("runtime");  // Nothing compares these, so all are written.
+  EXPECT_EQ(always_written(runtime).size(), runtime.size());
   EXPECT_EQ(CompactJson(pack::ContentOptions({})),
             R"({"split":null,"stratify":false,"resize":"keep","format":"jpeg","quality":90,)"
             R"("shards":null,"seed":0})");

@@ -271,31 +271,24 @@ struct Runtime {
     list.Add("checkpoint_every", checkpoint_every, Duration(1, 0, 1e9),
              "Time between checkpoints, such as 90s or 5m (default 10m)");
     list.Add("outage", outage, Duration(1, 0, 1e9),
-             "How long to wait for a bucket that stops answering (default 15m)")
-        .Formerly(900);
+             "How long to wait for a bucket that stops answering (default 15m)");
     list.Add("restart", restart, "Discard OUTPUT's checkpoints instead of resuming");
     list.Add("features", features, options::Path("FOLDER"),
-             "Where a backbone's features are kept and reused (default OUTPUT/features)")
-        .Formerly("");
+             "Where a backbone's features are kept and reused (default OUTPUT/features)");
 
     list.Heading("Hardware");
     list.Add("backend", backend, Choice({"auto", "tensorflow", "jax"}),
-             "The framework that trains (default tensorflow, or jax on TPUs that it suits better)")
-        .Formerly("auto");
+             "The framework that trains (default tensorflow, or jax on TPUs that it suits better)");
     list.Add("collectives", collectives, Choice({"auto", "ring"}),
-             "With ring, TensorFlow's GPU workers exchange gradients without NCCL")
-        .Formerly("auto");
+             "With ring, TensorFlow's GPU workers exchange gradients without NCCL");
     list.Add("connect_timeout", connect_timeout, Duration(1, 1, 1e9),
-             "How long to wait for a Pod's hosts or JAX's workers to start (default 15m)")
-        .Formerly(900);
-    list.Add("profile", profile, "Write a trace of some steps to OUTPUT/logs, for TensorBoard")
-        .Formerly(false);
+             "How long to wait for a Pod's hosts or JAX's workers to start (default 15m)");
+    list.Add("profile", profile, "Write a trace of some steps to OUTPUT/logs, for TensorBoard");
 
     list.Heading("Training");
     list.Add("score_train", score_train,
              options::ValueType<std::uint64_t>{"N|all", "int | str", ParseImageLimit},
-             "How many training images the final metrics cover (default 50000)")
-        .Formerly(50'000);
+             "How many training images the final metrics cover (default 50000)");
   }
 };
 

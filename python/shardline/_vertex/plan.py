@@ -37,7 +37,7 @@ class VertexPlan:
         self.output = unescape(self.train["output"])
         self.folder = RunFolder(self.output)
         self.restart: bool = self.train["runtime"]["restart"]
-        self.on_jax: bool = self.train["runtime"].get("backend") == "jax"
+        self.on_jax: bool = self.train["runtime"]["backend"] == "jax"
         self.starts_pretrained: bool = self.train["options"]["weights"] in ("auto", "pretrained")
 
     @property
