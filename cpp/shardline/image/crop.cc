@@ -83,7 +83,7 @@ void CropJpeg(const CropSpec& spec, std::uint8_t* rgb) {
 
 void CropPng(const CropSpec& spec, std::uint8_t* rgb) {
   CheckAgainstHeader(spec, kPngCodec.read_header(spec.encoded).size);
-  const Pixels pixels = kPngCodec.decode(spec.encoded).pixels;
+  const Pixels pixels = kPngCodec.decode(spec.encoded, {}).pixels;
   Resize({RowsOf(pixels), pixels.channels, Reduced(spec.crop), spec.target, spec.flip}, rgb);
   if (pixels.channels == 1) SpreadGrey(spec.target, rgb);
 }

@@ -23,7 +23,7 @@ void DecodeImages(const RecordFile& file, const record::Feature& feature, Examin
   for (const std::string_view value : feature.bytes) {
     if (!image::LooksLikeImage(value)) continue;
     try {
-      image::Sniff(value).decode(value);
+      image::Sniff(value).decode(value, {});
       ++found.decoded;
     } catch (const image::BadImage& bad) {
       throw file.Damage(fmt::format("{} does not decode: {}", Printable(feature.key), bad.what()));

@@ -28,19 +28,16 @@ struct Decoded {
 struct Codec {
   std::string_view name;
   Header (*read_header)(std::string_view file);
-  Decoded (*decode)(std::string_view file);  // The first picture, checked to its last byte.
-  std::string (*version)();                  // Null for a decoder that is our own.
-  // As `decode`, which has the default rendering. Null for a format of opaque 8-bit pictures.
-  Decoded (*render)(std::string_view file, const Rendering& rendering) = nullptr;
+  // The first picture, checked to its last byte.
+  Decoded (*decode)(std::string_view file, const Rendering& rendering);
+  std::string (*version)();  // Null for a decoder that is our own.
 };
 
 template <typename Reader>
 constexpr Codec CodecOf(std::string_view name, std::string (*version)()) {
   return {name, [](std::string_view file) { return Reader(file).header(); },
-          [](std::string_view file) { return Reader(file).Decode({}); }, version,
-          [](std::string_view file, const Rendering& rendering) {
-            return Reader(file).Decode(rendering);
-          }};
+          [](std::string_view file, const Rendering& how) { return Reader(file).Decode(how); },
+          version};
 }
 
 extern const Codec kJpegCodec;

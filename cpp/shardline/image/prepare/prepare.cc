@@ -116,7 +116,7 @@ void ExplainFlatness(const Codec& codec, std::string_view file, Rendering render
   if (!is_flat(decoded.pixels)) return;
   rendering.background = ContrastTo(rendering.background);
   const auto [darkest, brightest] = std::ranges::minmax(decoded.pixels.data);
-  if (!is_flat(codec.render(file, rendering).pixels)) {
+  if (!is_flat(codec.decode(file, rendering).pixels)) {
     decoded.losses.blank = 1;
   } else if (decoded.losses.wide == 0 && brightest <= kFaintest && darkest < brightest) {
     decoded.losses.dark = 1;
@@ -124,7 +124,7 @@ void ExplainFlatness(const Codec& codec, std::string_view file, Rendering render
 }
 
 Decoded RenderFaithfully(const Codec& codec, std::string_view file, const Rendering& rendering) {
-  Decoded decoded = codec.render(file, rendering);
+  Decoded decoded = codec.decode(file, rendering);
   if (decoded.losses.faint == 0) ExplainFlatness(codec, file, rendering, decoded);
   RequireSurvival(decoded.losses, rendering);
   return decoded;
