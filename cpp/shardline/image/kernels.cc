@@ -9,16 +9,31 @@
 #include "shardline/image/jpeg/pixels/idct-inl.h"
 #include "shardline/image/resize/resize-inl.h"
 
+HWY_BEFORE_NAMESPACE();
+namespace shardline::image::HWY_NAMESPACE {
+
+Kernels TargetKernels() {
+  Kernels kernels = PlainKernels();
+  kernels.name = hwy::TargetName(HWY_TARGET);
+  kernels.walk_lanes = RunLanes<jpeg::ParsingLanes>;
+  kernels.decode_lanes = RunLanes<jpeg::DecodingLanes>;
+#if SHARDLINE_HAS_VECTOR_ARRAYS
+  kernels.blend = Blend;
+  kernels.blend_across = BlendAcross<>;
+  kernels.transpose = Transpose;
+  kernels.to_rgb = ToRgb;
+  kernels.inverse_dct = InverseDct;
+#endif
+  return kernels;
+}
+
+}  // namespace shardline::image::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
 #if HWY_ONCE
 namespace shardline::image {
 
-HWY_EXPORT(Blend);
-HWY_EXPORT(BlendAcross);
-HWY_EXPORT(Transpose);
-HWY_EXPORT(ToRgb);
-HWY_EXPORT(InverseDct);
-HWY_EXPORT(ParseLanes);
-HWY_EXPORT(DecodeLanes);
+HWY_EXPORT(TargetKernels);
 
 const std::vector<Kernels>& VectorKernels() {
   // Never destroyed, as threads may decode while the process exits.
@@ -27,10 +42,7 @@ const std::vector<Kernels>& VectorKernels() {
     const std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();
     for (const std::int64_t target : targets) {
       hwy::GetChosenTarget().Update(target);
-      found.push_back({hwy::TargetName(target), &HWY_DYNAMIC_DISPATCH(Blend),
-                       &HWY_DYNAMIC_DISPATCH(Transpose), &HWY_DYNAMIC_DISPATCH(ToRgb),
-                       &HWY_DYNAMIC_DISPATCH(InverseDct), &HWY_DYNAMIC_DISPATCH(ParseLanes),
-                       &HWY_DYNAMIC_DISPATCH(DecodeLanes), &HWY_DYNAMIC_DISPATCH(BlendAcross)});
+      found.push_back(HWY_DYNAMIC_DISPATCH(TargetKernels)());
     }
     hwy::GetChosenTarget().Update(hwy::SupportedTargets());
     return found;

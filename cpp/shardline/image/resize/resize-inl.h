@@ -21,7 +21,7 @@ namespace shardline::image::HWY_NAMESPACE {
 
 #if SHARDLINE_HAS_VECTOR_ARRAYS
 
-// No wider than a column of a strip (see resizer.h), so that columns need no scalar tail.
+// No wider than a column of a strip (see resize.h), so that columns need no scalar tail.
 using Bytes = hn::CappedTag<std::uint8_t, 32>;
 using Words = hn::Repartition<std::int16_t, Bytes>;
 using ByteVector = hn::Vec<Bytes>;
@@ -160,9 +160,9 @@ class GroupTaps {
 };
 
 template <int kTaps = 1>
-void BlendAcrossWith(InputLines in, const Filter& filter, std::size_t count, OutputLines out) {
+void BlendAcross(InputLines in, const Filter& filter, std::size_t count, OutputLines out) {
   if constexpr (kTaps < Filter::kMostNarrowTaps) {
-    if (filter.taps > kTaps) return BlendAcrossWith<kTaps + 1>(in, filter, count, out);
+    if (filter.taps > kTaps) return BlendAcross<kTaps + 1>(in, filter, count, out);
   }
   for (std::size_t x = 0; x < filter.padded_count(); x += kVectorBytes) {
     const GroupTaps<kTaps> low(filter, x);
@@ -171,10 +171,6 @@ void BlendAcrossWith(InputLines in, const Filter& filter, std::size_t count, Out
       hn::StoreU(ToBytes<7>({low.Sum(in[line]), high.Sum(in[line])}), Bytes(), out[line] + x);
     }
   }
-}
-
-inline void BlendAcross(InputLines in, const Filter& filter, std::size_t count, OutputLines out) {
-  BlendAcrossWith(in, filter, count, out);
 }
 
 inline void Transpose(InputLines in, std::size_t width, std::size_t height, OutputLines out) {
@@ -219,25 +215,6 @@ inline void ToRgb(InputLines ycbcr, std::size_t count, std::uint8_t* rgb) {
     hn::StoreInterleaved3(ToBytes<6>(red), ToBytes<6>(green), ToBytes<6>(blue), Bytes(),
                           rgb + 3 * x);
   }
-}
-
-#else
-
-inline void Blend(InputLines in, const Taps* taps, std::size_t count, std::size_t length,
-                  OutputLines out) {
-  PlainKernels().blend(in, taps, count, length, out);
-}
-
-inline void BlendAcross(InputLines in, const Filter& filter, std::size_t count, OutputLines out) {
-  PlainKernels().blend_across(in, filter, count, out);
-}
-
-inline void Transpose(InputLines in, std::size_t width, std::size_t height, OutputLines out) {
-  PlainKernels().transpose(in, width, height, out);
-}
-
-inline void ToRgb(InputLines ycbcr, std::size_t count, std::uint8_t* rgb) {
-  PlainKernels().to_rgb(ycbcr, count, rgb);
 }
 
 #endif

@@ -93,7 +93,7 @@ HWY_NOINLINE int RunUntilRare(Lanes& lanes, const std::uint8_t* bytes) {
 }
 
 template <typename Lanes>
-HWY_INLINE void RunLanes(Lanes& lanes, const std::uint8_t* bytes) {
+void RunLanes(Lanes& lanes, const std::uint8_t* bytes) {
   for (int i = 0; (i = RunUntilRare(lanes, bytes)) < jpeg::kLanes;) {
     jpeg::Lane& lane = lanes.lane[i];
     if (lane.done()) return;
@@ -102,14 +102,6 @@ HWY_INLINE void RunLanes(Lanes& lanes, const std::uint8_t* bytes) {
     Note(lanes, i, at.last, value);
     lane.slot = at.last + 1;
   }
-}
-
-inline void ParseLanes(jpeg::ParsingLanes& lanes, const std::uint8_t* bytes) {
-  RunLanes(lanes, bytes);
-}
-
-inline void DecodeLanes(jpeg::DecodingLanes& lanes, const std::uint8_t* bytes) {
-  RunLanes(lanes, bytes);
 }
 
 }  // namespace shardline::image::HWY_NAMESPACE

@@ -98,12 +98,6 @@ inline void InverseDct(const jpeg::Strip& strip, std::int16_t* coefficients, Out
   }
 }
 
-#else
-
-inline void InverseDct(const jpeg::Strip& strip, std::int16_t* coefficients, OutputLines out) {
-  jpeg::PlainInverseDct(strip, coefficients, out);
-}
-
 #endif
 
 }  // namespace shardline::image::HWY_NAMESPACE
