@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numbers>
 #include <numeric>
 #include <vector>
 
-#include "shardline/image/augment/warp.h"
+#include "shardline/image/augment/series.h"
 #include "shardline/image/scratch.h"
 
 namespace shardline::image::augment {
@@ -34,6 +35,82 @@ class Original {
   Scratch scratch_;
   InputLines rows_;
 };
+
+// Where in the source each point of the result comes from. (x, y) is for the top left corner.
+struct Affine {
+  double x = 0;
+  double x_per_column = 1;
+  double x_per_row = 0;
+  double y = 0;
+  double y_per_column = 0;
+  double y_per_row = 1;
+};
+
+// Anticlockwise about the centre.
+Affine Rotation(double degrees, Size size) {
+  const double radians = degrees * std::numbers::pi / 180;
+  const double cos = Cos(radians);
+  const double sin = Sin(radians);
+  const double x = size.width / 2.0;
+  const double y = size.height / 2.0;
+  return {.x = x - cos * x + sin * y,
+          .x_per_column = cos,
+          .x_per_row = -sin,
+          .y = y - sin * x - cos * y,
+          .y_per_column = sin,
+          .y_per_row = cos};
+}
+
+constexpr std::int64_t kOnePixel = 1 << kPositionBits;
+
+std::int64_t ToPosition(double pixels) { return std::floor(pixels * kOnePixel + 0.5); }
+
+// From `begin` to just before `end`.
+struct Columns {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
+// Those of `columns` at which start + column * step lies within `length` pixels.
+Columns Inside(Columns columns, std::int64_t start, std::int64_t step, int length) {
+  const std::int64_t limit = length * kOnePixel;
+  if (step == 0) return start >= 0 && start < limit ? columns : Columns{};
+  if (step < 0) return Inside(columns, limit - 1 - start, -step, length);
+  const auto first_to_reach = [&](std::int64_t position) {
+    return std::clamp((position - start + step - 1) / step, columns.begin, columns.end);
+  };
+  return {first_to_reach(0), first_to_reach(limit)};
+}
+
+// Gives each pixel the nearest one at the place that `affine` names, or black if that is outside.
+void Warp(const Affine& affine, Size size, std::uint8_t* rgb, const Kernels& kernels) {
+  const Original original(size, rgb);
+  const InputLines source = original.rows();
+  // A pixel is sampled at its centre.
+  std::int64_t x = ToPosition(affine.x + (affine.x_per_column + affine.x_per_row) / 2);
+  std::int64_t y = ToPosition(affine.y + (affine.y_per_column + affine.y_per_row) / 2);
+  const std::int64_t dx = ToPosition(affine.x_per_column);
+  const std::int64_t dy = ToPosition(affine.y_per_column);
+  const std::int64_t x_per_row = ToPosition(affine.x_per_row);
+  const std::int64_t y_per_row = ToPosition(affine.y_per_row);
+  const bool is_small = std::max(size.width, size.height) <= kMaxVectorSide;
+  const auto sample = (is_small ? kernels : PlainKernels()).sample;
+
+  const OutputLines out{rgb, std::size_t{3} * size.width};
+  for (int row = 0; row < size.height; ++row, x += x_per_row, y += y_per_row) {
+    const auto [begin, end] =
+        Inside(Inside({0, size.width}, x, dx, size.width), y, dy, size.height);
+    std::memset(out[row], 0, 3 * begin);
+    std::memset(out[row] + 3 * end, 0, 3 * (size.width - end));
+    if (begin == end) continue;
+    const Ray ray{x + begin * dx, y + begin * dy, dx, dy};
+    if (dx == kOnePixel && dy == 0) {
+      std::memcpy(out[row] + 3 * begin, PixelAt(source, ray), 3 * (end - begin));
+    } else {
+      sample(source, ray, end - begin, out[row] + 3 * begin);
+    }
+  }
+}
 
 Factor FactorOf(double magnitude) { return std::lround((1 + magnitude) * (1 << kFactorBits)); }
 
@@ -114,9 +191,7 @@ void Equalize(std::uint8_t* rgb, std::size_t pixels, const Kernels& kernels) {
 void Apply(Step step, Size size, std::uint8_t* rgb, const Kernels& kernels) {
   const double magnitude = step.magnitude;
   const std::size_t pixels = Area(size);
-  const auto warp = [&](const Affine& affine) {
-    Warp(affine, Original(size, rgb).rows(), size, rgb, kernels);
-  };
+  const auto warp = [&](const Affine& affine) { Warp(affine, size, rgb, kernels); };
   switch (step.operation) {
     case Operation::kIdentity:
       return;

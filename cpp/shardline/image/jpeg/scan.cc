@@ -1,7 +1,6 @@
 #include "shardline/image/jpeg/scan.h"
 
 #include <algorithm>
-#include <memory>
 
 namespace shardline::image::jpeg {
 namespace {

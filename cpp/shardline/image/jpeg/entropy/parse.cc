@@ -1,15 +1,109 @@
 #include "shardline/image/jpeg/entropy/parse.h"
 
 #include <algorithm>
-#include <optional>
+#include <array>
+#include <functional>
+#include <memory>
+#include <utility>
 
 #include "shardline/image/bytes.h"
 #include "shardline/image/jpeg/entropy/lanes.h"
-#include "shardline/image/jpeg/entropy/segments.h"
 #include "shardline/image/scratch.h"
 
 namespace shardline::image::jpeg {
 namespace {
+
+struct ParsedMcu {
+  std::uint32_t end = 0;  // In unstuffed bits.
+  bool broken = false;
+};
+
+struct Segment {
+  std::uint32_t bit = 0;  // Where the next MCU starts.
+  std::vector<ParsedMcu> mcus;
+  std::vector<std::int16_t> dc_changes;  // For each of their blocks.
+};
+using Segments = std::array<Segment, kLanes>;
+
+// Says how many more MCUs a segment may take before it is asked again; none ends it. It may move
+// the segment, to any bit that has kLaneReach readable bytes after it.
+using Scheduler = std::function<int(int segment)>;
+
+// Parses four segments of a scan at once, noting where each MCU ends and keeping only DC
+// coefficients.
+class SegmentParser {
+ public:
+  SegmentParser(const Scan& scan, const std::uint8_t* bytes, Segments& segments,
+                Scheduler scheduler)
+      : scan_(scan), bytes_(bytes), segments_(segments), scheduler_(std::move(scheduler)) {}
+
+  // Returns false if libjpeg would refuse the scan's codes.
+  bool Run(const Kernels& kernels) {
+    if (!lanes_.UseCodesOf(scan_, {1, 1, 1})) return false;
+    for (int lane = 0; lane < kLanes; ++lane) Begin(lane, scheduler_(lane));
+    while (std::ranges::any_of(taking_, [](int mcus) { return mcus > 0; })) {
+      kernels.walk_lanes(lanes_, bytes_);
+      for (int lane = 0; lane < kLanes; ++lane) {
+        if (lanes_.lane[lane].done()) Continue(lane);
+      }
+    }
+    return true;
+  }
+
+ private:
+  static ParsingLanes& LanesOfThisThread() {
+    thread_local const auto lanes = std::make_unique<ParsingLanes>();
+    return *lanes;
+  }
+
+  void Continue(int lane) {
+    if (taking_[lane] == 0) {
+      Begin(lane, 0);
+    } else if (lanes_.lane[lane].broken && taking_[lane] > 1) {
+      Begin(lane, 1);  // To learn which MCU it is.
+    } else {
+      NoteMcus(lane);
+      Begin(lane, scheduler_(lane));
+    }
+  }
+
+  // The loop always runs four lanes, so one with nothing to take reads the scan's start again.
+  void Begin(int lane, int mcus) {
+    taking_[lane] = std::min(mcus, scan_.span_mcus);
+    if (mcus > 0) {
+      lanes_.lane[lane].Begin(segments_[lane].bit, 0, taking_[lane] * scan_.mcu.size());
+    } else {
+      lanes_.lane[lane].Begin(0, 0, scan_.span_mcus * scan_.mcu.size());
+    }
+  }
+
+  // Reading each block's first symbol again is cheaper than having the loop keep it.
+  void NoteMcus(int lane) {
+    Segment& segment = segments_[lane];
+    const auto& block_ends = lanes_.block_ends[lane];
+    const std::size_t blocks = taking_[lane] * scan_.mcu.size();
+    std::array<std::int16_t, kMaxSpanBlocks> changes;
+    std::uint32_t bit = segment.bit;
+    for (std::size_t block = 0; block < blocks; bit = block_ends[block++]) {
+      const HuffmanTable& table = *lanes_.table_at[block * kBlockArea];
+      const std::uint64_t window = WindowAt(bytes_, bit);
+      const Symbol& symbol = table.Lookup(window);
+      changes[block] = symbol.bits != 0 ? symbol.Value(window) : table.Search(window).Value(window);
+    }
+    segment.bit = bit;
+    segment.dc_changes.insert(segment.dc_changes.end(), changes.data(), changes.data() + blocks);
+    for (std::size_t end = scan_.mcu.size(); end <= blocks; end += scan_.mcu.size()) {
+      segment.mcus.push_back({block_ends[end - 1], lanes_.lane[lane].broken});
+    }
+  }
+
+  const Scan& scan_;
+  const std::uint8_t* bytes_;
+  Segments& segments_;
+  const Scheduler scheduler_;
+  ParsingLanes& lanes_ = LanesOfThisThread();
+  std::array<int, kLanes> taking_{};
+};
 
 // A scan with its stuffing and markers taken out.
 struct UnstuffedScan {
@@ -69,7 +163,7 @@ McuRanges ParseIntervals(const Scan& scan, const UnstuffedScan& unstuffed, Segme
     if (segment.bit > unstuffed.interval_ends.back()) return 0;
     return std::min(interval_mcus - next % interval_mcus, first_mcu(number + 1) - next);
   };
-  if (!ParseSegments(scan, unstuffed.bytes, segments, scheduler, kernels)) return {};
+  if (!SegmentParser(scan, unstuffed.bytes, segments, scheduler).Run(kernels)) return {};
   McuRanges ranges;
   for (const Segment& segment : segments) ranges.push_back({&segment, 0, segment.mcus.size()});
   return ranges;
@@ -101,7 +195,7 @@ McuRanges ParseSpeculatively(const Scan& scan, const UnstuffedScan& unstuffed, S
     const bool has_too_many = std::ssize(segment.mcus) > 2 * scan.McuCount() + 1000;
     return segment.bit >= end || has_too_many ? 0 : scan.span_mcus;
   };
-  if (!ParseSegments(scan, unstuffed.bytes, segments, scheduler, kernels)) return {};
+  if (!SegmentParser(scan, unstuffed.bytes, segments, scheduler).Run(kernels)) return {};
 
   McuRanges ranges;
   std::size_t missing = scan.McuCount();
