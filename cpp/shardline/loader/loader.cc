@@ -32,7 +32,7 @@ std::uint64_t CountOnHost(std::uint64_t records, const Options& options, std::ui
 std::uint64_t CountSteps(const dataset::SplitInfo& split, const Options& options) {
   const std::uint64_t records = CountSelected(split, options);
   if (!options.drop_remainder) {
-    const std::uint64_t steps = StepsPerEpoch(records, options.batch_size, options.hosts);
+    const std::uint64_t steps = DivideUp(DivideUp(records, options.hosts), options.batch_size);
     if (options.pad || CountOnHost(records, options, options.hosts - 1) >= steps) return steps;
     throw Error(ErrorKind::kUsage,
                 "{} records cannot give each of {} hosts an image in every step. Set pad, and "

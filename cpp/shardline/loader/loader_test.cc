@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "shardline/loader/augment.h"
 #include "shardline/loader/order/lanes.h"
+#include "shardline/loader/render.h"
 #include "shardline/storage/memory.h"
 #include "shardline/testing/datasets.h"
 #include "shardline/testing/helpers.h"

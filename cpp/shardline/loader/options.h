@@ -6,9 +6,11 @@
 #include <vector>
 
 #include "shardline/image/augment/policy.h"
-#include "shardline/loader/augment.h"
 
 namespace shardline::loader {
+
+enum class Augment : std::uint8_t { kNone, kLight, kImagenet };
+enum class EvalCrop : std::uint8_t { kCenter, kFull, kPad };
 
 // kStatic gives each host an order of its own. kElastic gives the same global batches on any number
 // of hosts that divides kElasticHosts.

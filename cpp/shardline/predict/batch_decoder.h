@@ -8,7 +8,7 @@
 
 #include "shardline/base/threads/memory_budget.h"
 #include "shardline/image/prepare/prepare.h"
-#include "shardline/loader/augment.h"
+#include "shardline/loader/options.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::predict {
@@ -25,7 +25,8 @@ class BatchDecoder {
  public:
   BatchDecoder(storage::Storage& storage, View view, int threads);
 
-  // Both fill `rgb` with a picture for each, and return for each "" or why it has none.
+  // Both fill `rgb` with a picture for each, and return for each "" or why it has none: a
+  // stable word, a colon and a sentence.
   std::vector<std::string> DecodeFiles(const std::vector<std::string>& paths,
                                        std::span<std::uint8_t> rgb);
   // Of images as a dataset stores them, which have been rendered already.
@@ -33,18 +34,16 @@ class BatchDecoder {
                                          std::span<std::uint8_t> rgb);
 
  private:
+  std::vector<std::string> DecodeEach(std::size_t count, int threads,
+                                      const std::function<std::string(std::size_t)>& read,
+                                      const image::Rendering& rendering,
+                                      std::span<std::uint8_t> rgb);
   void Decode(std::string file, const image::Rendering& rendering, std::span<std::uint8_t> rgb);
-  std::span<std::uint8_t> Slot(std::span<std::uint8_t> rgb, std::size_t i) const;
 
   storage::Storage& storage_;
   const View view_;
   const int threads_;
   MemoryBudget budget_{std::uint64_t{1} << 30};
 };
-
-// Calls `use` with the file's bytes. Returns "", or a stable word, a colon and a sentence if the
-// file cannot be read or `use` throws BadImage.
-std::string WithImageFile(storage::Storage& storage, const std::string& path,
-                          const std::function<void(std::string)>& use);
 
 }  // namespace shardline::predict

@@ -44,32 +44,6 @@ std::vector<Block> HostBlocks(const dataset::SplitInfo& split, const OrderKey& k
   return blocks;
 }
 
-class WholeSplitOrder final : public EpochOrder {
- public:
-  WholeSplitOrder(const dataset::SplitInfo& split, const OrderKey& key)
-      : EpochOrder(split), key_(key) {
-    for (Window& window : HostWindows(split, key)) Add(std::move(window));
-  }
-
-  std::vector<Draw> Draws(std::size_t window) const override {
-    std::vector<std::int64_t> ids;
-    for (const Block& block : windows()[window].blocks) {
-      for (std::uint32_t i = 0; i < block.count; ++i) ids.push_back(FirstId(block) + i);
-    }
-    std::vector<Draw> draws;
-    draws.reserve(ids.size());
-    for (const std::uint32_t place : MixWindow(windows()[window], window, key_)) {
-      draws.push_back({ids[place]});
-    }
-    return draws;
-  }
-
- private:
-  OrderKey key_;
-};
-
-}  // namespace
-
 std::vector<Window> HostWindows(const dataset::SplitInfo& split, const OrderKey& key) {
   std::vector<Block> blocks = HostBlocks(split, key);
   if (key.shuffle) Random{kBlockStream, key.seed, key.epoch, key.host}.Shuffle(blocks);
@@ -94,17 +68,29 @@ std::vector<Window> HostWindows(const dataset::SplitInfo& split, const OrderKey&
   return windows;
 }
 
-std::vector<std::uint32_t> MixWindow(const Window& window, std::size_t number,
-                                     const OrderKey& key) {
-  std::vector<std::uint32_t> places(window.draws);
-  std::iota(places.begin(), places.end(), 0);
-  if (key.shuffle) Random{kWindowStream, key.seed, key.epoch, key.host, number}.Shuffle(places);
-  return places;
-}
+class WholeSplitOrder final : public EpochOrder {
+ public:
+  WholeSplitOrder(const dataset::SplitInfo& split, const OrderKey& key)
+      : EpochOrder(split), key_(key) {
+    for (Window& window : HostWindows(split, key)) Add(std::move(window));
+  }
 
-std::uint64_t StepsPerEpoch(std::uint64_t records, std::uint64_t batch_size, std::uint64_t hosts) {
-  return DivideUp(DivideUp(records, hosts), batch_size);
-}
+  std::vector<Draw> Draws(std::size_t window) const override {
+    std::vector<Draw> draws;
+    draws.reserve(windows()[window].draws);
+    for (const Block& block : windows()[window].blocks) {
+      for (std::uint32_t i = 0; i < block.count; ++i) draws.push_back({FirstId(block) + i});
+    }
+    if (key_.shuffle)
+      Random{kWindowStream, key_.seed, key_.epoch, key_.host, window}.Shuffle(draws);
+    return draws;
+  }
+
+ private:
+  OrderKey key_;
+};
+
+}  // namespace
 
 EpochOrder::EpochOrder(const dataset::SplitInfo& split) {
   std::int64_t id = 0;

@@ -65,15 +65,6 @@ struct Window {
   std::vector<Resident> residents = {};
 };
 
-// This host's equal share of a whole split's epoch, in the static order.
-std::vector<Window> HostWindows(const dataset::SplitInfo& split, const OrderKey& key);
-
-// The order in which a window's records leave it, as places in its blocks laid end to end.
-std::vector<std::uint32_t> MixWindow(const Window& window, std::size_t number, const OrderKey& key);
-
-// The same on every host: those with a record less pad instead.
-std::uint64_t StepsPerEpoch(std::uint64_t records, std::uint64_t batch_size, std::uint64_t hosts);
-
 class EpochOrder {
  public:
   explicit EpochOrder(const dataset::SplitInfo& split);
@@ -96,7 +87,7 @@ class EpochOrder {
   std::vector<Window> windows_;
 };
 
-// That of HostWindows and MixWindow.
+// This host's equal share of a whole split's epoch, in the static order.
 std::shared_ptr<const EpochOrder> OrderWholeSplit(const dataset::SplitInfo& split,
                                                   const OrderKey& key);
 

@@ -19,19 +19,10 @@ dataset::SplitInfo SplitOf(const std::vector<std::uint64_t>& lengths, std::uint6
 }
 
 std::vector<std::uint64_t> IdsInOrder(const dataset::SplitInfo& split, const OrderKey& key) {
-  std::vector<std::uint64_t> firsts = {0};
-  for (const auto& shard : split.shards) firsts.push_back(firsts.back() + shard.records);
+  const auto order = OrderWholeSplit(split, key);
   std::vector<std::uint64_t> ids;
-  std::size_t number = 0;
-  for (const Window& window : HostWindows(split, key)) {
-    std::vector<std::uint64_t> held;
-    for (const Block& block : window.blocks) {
-      for (std::uint32_t i = 0; i < block.count; ++i) {
-        held.push_back(firsts[block.shard] + block.first + i);
-      }
-    }
-    for (const std::uint32_t place : MixWindow(window, number++, key))
-      ids.push_back(held.at(place));
+  for (std::size_t window = 0; window < order->windows().size(); ++window) {
+    for (const Draw& draw : order->Draws(window)) ids.push_back(draw.id);
   }
   return ids;
 }
@@ -79,7 +70,8 @@ TEST(Order, FewBatchMatesRecurInTheNextEpoch) {
 
 TEST(Order, AWindowStaysNear128Megabytes) {
   const auto split = SplitOf(std::vector<std::uint64_t>(80, 1250), 110'000);
-  for (const Window& window : HostWindows(split, {.shuffle = true})) {
+  const auto order = OrderWholeSplit(split, {.shuffle = true});
+  for (const Window& window : order->windows()) {
     EXPECT_NEAR(window.draws * 110'000.0, 128 << 20, 8 << 20);
   }
 }
