@@ -5,7 +5,6 @@
 
 #include <atomic>
 #include <thread>
-#include <utility>
 
 #include "bindings/bindings.h"
 

@@ -2,6 +2,7 @@
 
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <unistd.h>
 
@@ -23,19 +24,60 @@ auto ArrayOver(T* data, std::initializer_list<std::size_t> shape, nb::handle own
 }
 
 template <typename T>
-using Flat = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+std::vector<T> VectorFrom(nb::handle array) {
+  const auto flat =
+      nb::cast<nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>>(array);
+  return {flat.data(), flat.data() + flat.size()};
+}
 
-template <typename T>
-std::vector<T> Copy(const Flat<T>& array) {
-  return {array.data(), array.data() + array.size()};
+// From a `shardline.loading.LoadOptions`, which gives each enumerator by its name.
+loader::Options LoaderOptionsFrom(nb::handle request) {
+  const auto read = [&]<typename Field>(const char* name, Field& field) {
+    nb::object value = request.attr(name);
+    if constexpr (std::is_enum_v<Field>) value = nb::type<Field>()[value];
+    field = nb::cast<Field>(value);
+  };
+  loader::Options options;
+  read("split", options.split);
+  read("batch_size", options.batch_size);
+  read("training", options.training);
+  read("augment", options.augment);
+  read("flip", options.flip);
+  read("eval_crop", options.eval_crop);
+  read("seed", options.seed);
+  read("epochs", options.epochs);
+  read("start_step", options.start_step);
+  read("host", options.host);
+  read("hosts", options.hosts);
+  read("threads", options.threads);
+  read("epoch", options.epoch);
+  read("drop_remainder", options.drop_remainder);
+  read("pad", options.pad);
+  read("policy", options.policy);
+  read("erase", options.erase);
+  read("order", options.order);
+  std::tie(options.size, options.width) = nb::cast<std::pair<int, int>>(request.attr("size"));
+  if (nb::isinstance<nb::float_>(request.attr("subset"))) {
+    read("subset", options.share);
+  } else {
+    options.ids = VectorFrom<std::int64_t>(request.attr("subset"));
+  }
+  if (nb::isinstance<nb::str>(request.attr("sample"))) {
+    read("sample", options.sample);
+  } else {
+    options.weights = VectorFrom<double>(request.attr("sample"));
+  }
+  return options;
 }
 
 class PythonLoader {
  public:
-  PythonLoader(const dataset::Dataset& dataset, const loader::Options& options, double outage)
-      : height_(options.size),
-        width_(options.width == 0 ? options.size : options.width),
-        running_(std::make_unique<Running>(dataset, options, outage)) {}
+  PythonLoader(const dataset::Dataset& dataset, nb::handle request, double outage) {
+    const loader::Options options = LoaderOptionsFrom(request);
+    height_ = options.size;
+    width_ = options.width;
+    running_ = std::make_unique<Running>(dataset, options, outage);
+  }
 
   ~PythonLoader() {
     // A forked child has none of the threads, so it must not wait for them.
@@ -75,8 +117,8 @@ class PythonLoader {
     loader::Loader loader;
   };
 
-  const std::size_t height_;
-  const std::size_t width_;
+  std::size_t height_ = 0;
+  std::size_t width_ = 0;
   const pid_t process_ = getpid();
   std::unique_ptr<Running> running_;
 };
@@ -103,7 +145,6 @@ int CountInterrupts() {
 }  // namespace
 
 void BindLoader(nb::module_& module) {
-  using loader::Options;
   nb::enum_<loader::Augment>(module, "Augment")
       .value("none", loader::Augment::kNone)
       .value("light", loader::Augment::kLight)
@@ -123,35 +164,8 @@ void BindLoader(nb::module_& module) {
       .value("none", loader::Sample::kNone)
       .value("balanced", loader::Sample::kBalanced)
       .value("sqrt", loader::Sample::kSqrt);
-  nb::class_<Options>(module, "LoaderOptions")
-      .def(nb::init<>())
-      .def_rw("split", &Options::split)
-      .def_rw("batch_size", &Options::batch_size)
-      .def_rw("size", &Options::size)
-      .def_rw("training", &Options::training)
-      .def_rw("augment", &Options::augment)
-      .def_rw("flip", &Options::flip)
-      .def_rw("eval_crop", &Options::eval_crop)
-      .def_rw("seed", &Options::seed)
-      .def_rw("epochs", &Options::epochs, nb::arg().none())
-      .def_rw("start_step", &Options::start_step)
-      .def_rw("host", &Options::host)
-      .def_rw("hosts", &Options::hosts)
-      .def_rw("threads", &Options::threads)
-      .def_rw("epoch", &Options::epoch)
-      .def_rw("drop_remainder", &Options::drop_remainder)
-      .def_rw("pad", &Options::pad)
-      .def_rw("width", &Options::width)
-      .def_rw("policy", &Options::policy)
-      .def_rw("erase", &Options::erase)
-      .def_rw("order", &Options::order)
-      .def_rw("share", &Options::share)
-      .def_rw("sample", &Options::sample)
-      .def("set_ids", [](Options& self, const Flat<std::int64_t>& ids) { self.ids = Copy(ids); })
-      .def("set_weights",
-           [](Options& self, const Flat<double>& weights) { self.weights = Copy(weights); });
   nb::class_<PythonLoader>(module, "Loader")
-      .def(nb::init<const dataset::Dataset&, const Options&, double>())
+      .def(nb::init<const dataset::Dataset&, nb::handle, double>())
       .def("wait", &PythonLoader::Wait)
       .def("next", &PythonLoader::Next);
   module.def("count_interrupts", CountInterrupts);

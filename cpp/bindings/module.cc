@@ -1,12 +1,9 @@
-#include <nanobind/stl/string_view.h>
-
 #include <exception>
 
 #include "bindings/bindings.h"
 #include "shardline/base/error.h"
 #include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
-#include "shardline/base/version.h"
 #include "shardline/image/image.h"
 
 namespace shardline::bindings {
@@ -44,7 +41,6 @@ NB_MODULE(_native, module) {
   // A loader that is still open when Python exits is no leak.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(TranslateError);
-  module.attr("VERSION") = Version();
   BindConsole(module);
   BindStorage(module);
   BindDataset(module);

@@ -231,29 +231,6 @@ def _sample(name: str, value: Any) -> Any:
     return _arguments.vector(name, value, "biuf", "float64", wanted)
 
 
-def _native_options(request: LoadOptions) -> Any:
-    native = _engine.native()
-    options = native.LoaderOptions()
-    values = vars(request) | {
-        "augment": native.Augment[request.augment],
-        "eval_crop": native.EvalCrop[request.eval_crop],
-        "policy": native.Policy[request.policy],
-        "order": native.Order[request.order],
-    }
-    for name in values.keys() - {"records", "size", "subset", "sample"}:
-        setattr(options, name, values[name])
-    options.size, options.width = request.size
-    if isinstance(request.subset, float):
-        options.share = request.subset
-    else:
-        options.set_ids(request.subset)
-    if isinstance(request.sample, str):
-        options.sample = native.Sample[request.sample]
-    else:
-        options.set_weights(request.sample)
-    return options
-
-
 class Batches(Iterator[Batch]):
     """Batches from the native loader, whose threads stop when this is closed or dropped."""
 
@@ -270,9 +247,8 @@ class Batches(Iterator[Batch]):
         self._start()
 
     def _start(self) -> None:
-        native = _engine.native()
         request = replace(self._request, start_step=self._request.start_step + self._taken)
-        self._loader = native.Loader(self._dataset, _native_options(request), self._outage)
+        self._loader = _engine.native().Loader(self._dataset, request, self._outage)
         self._process = os.getpid()
 
     def wait(self, seconds: float) -> bool:
