@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "shardline/advise/hardware/catalogue.h"
-#include "shardline/advise/hardware/quota.h"
 #include "shardline/advise/range.h"
 #include "shardline/base/json/json_fwd.h"
 #include "shardline/dataset/format/manifest.h"

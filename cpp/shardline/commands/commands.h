@@ -12,7 +12,7 @@ inline constexpr std::string_view kDatasetCommands = "Datasets";
 inline constexpr std::string_view kModelCommands = "Models";
 inline constexpr std::string_view kCloudCommands = "Google Cloud";
 
-// Each is in the file of its name; `cancel` is with `status`, and `demo` with `run`.
+// In the file of its name, or: `cancel` with `status`, `demo` with `run`, `verify` with `inspect`.
 CommandInfo AdviseInfo();
 CommandInfo AuditInfo();
 CommandInfo CancelInfo();

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "shardline/base/text/spelling.h"
-#include "shardline/options/small_file.h"
 
 namespace shardline::commands {
 namespace {

@@ -3,12 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <iterator>
+#include <cctype>
 #include <set>
 #include <vector>
 
 #include "shardline/base/json/json.h"
-#include "shardline/commands/shell.h"
 #include "shardline/source/labels/python_rows.h"
 
 namespace shardline::commands {
@@ -56,10 +55,23 @@ std::vector<std::string> ArgumentsWith(const Json& typed,
   return words;
 }
 
-std::string AsShellLine(const std::vector<std::string>& arguments) {
-  std::string line = "shardline";
-  for (const std::string& word : arguments) line += " " + AsShellWord(word);
-  return line;
+std::string AsShellWord(const std::string& word) {
+  const auto is_plain = [](unsigned char c) {
+    return c < 128 && (std::isalnum(c) != 0 ||
+                       std::string_view("_-./:=@,+").find(c) != std::string_view::npos);
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+  const bool printable = Printable(word) == word;
+  std::string quoted = printable ? "'" : "$'";
+  for (const char c : word) {
+    if (printable) {
+      quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+    } else {
+      quoted +=
+          is_plain(c) ? std::string(1, c) : fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
+    }
+  }
+  return quoted + "'";
 }
 
 std::string AsPythonCall(const std::map<std::string, std::string>& changes) {
@@ -75,6 +87,12 @@ std::string AsPythonCall(const std::map<std::string, std::string>& changes) {
 }
 
 }  // namespace
+
+std::string AsShellLine(const std::vector<std::string>& arguments) {
+  std::string line = "shardline";
+  for (const std::string& word : arguments) line += " " + AsShellWord(word);
+  return line;
+}
 
 Json TypedCommand(std::string_view name, const options::OptionList& options) {
   Json typed = {{"command", name}, {"options", Json::array()}, {"rows", false}};

@@ -4,12 +4,16 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "shardline/base/error.h"
 #include "shardline/base/json/json_fwd.h"
 #include "shardline/options/option_list.h"
 
 namespace shardline::commands {
+
+// `shardline` and these arguments, quoted for a POSIX shell and safe to show on a terminal.
+std::string AsShellLine(const std::vector<std::string>& arguments);
 
 // The command as it was typed or configured. It is JSON so that a job description can carry it.
 Json TypedCommand(std::string_view name, const options::OptionList& options);

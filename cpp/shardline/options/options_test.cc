@@ -1,5 +1,4 @@
 #include "shardline/options/option_list.h"
-#include "shardline/options/small_file.h"
 #include "shardline/storage/memory.h"
 #include "shardline/storage/objects.h"
 #include "shardline/testing/helpers.h"

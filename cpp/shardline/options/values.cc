@@ -7,8 +7,10 @@
 #include <cmath>
 #include <utility>
 
+#include "shardline/base/error.h"
 #include "shardline/base/text/spelling.h"
 #include "shardline/base/text/text.h"
+#include "shardline/storage/objects.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::options {
@@ -118,6 +120,15 @@ std::optional<double> ParseAmount(std::string_view text, const std::vector<Unit>
   const std::optional<double> number = ParseDouble(plain.substr(0, end));
   if (!number || worth == 0 || !std::isfinite(*number)) return std::nullopt;
   return *number * worth;
+}
+
+std::optional<std::string> ReadSmallFile(storage::Storage& storage, const std::string& path,
+                                         std::uint64_t limit) {
+  if (const auto file = storage.Stat(path); file && file->size > limit) {
+    throw Error(ErrorKind::kUsage, "{} has {}, and the limit is {}. Is it the right file?",
+                Printable(path), FormatBytes(file->size), FormatBytes(limit));
+  }
+  return storage::ReadIfPresent(storage, path);
 }
 
 }  // namespace shardline::options

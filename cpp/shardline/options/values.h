@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "shardline/storage/storage.h"
+
 namespace shardline::options {
 
 // Its message says what was expected: "a whole number from 1 to 100".
@@ -51,5 +53,10 @@ struct Unit {
 // A number as people type it: 1,200,000 or 1.2M. Without a unit it is worth `bare_unit`.
 std::optional<double> ParseAmount(std::string_view text, const std::vector<Unit>& units,
                                   double bare_unit = 1);
+
+// A file of settings that an option names, or nothing if it is missing. One over `limit` bytes is
+// most likely the wrong file, and is refused with kUsage before it is read.
+std::optional<std::string> ReadSmallFile(storage::Storage& storage, const std::string& path,
+                                         std::uint64_t limit = 1'000'000);
 
 }  // namespace shardline::options

@@ -1,7 +1,7 @@
 #include "shardline/run/calibrate.h"
 
 #include "shardline/base/json/json.h"
-#include "shardline/options/small_file.h"
+#include "shardline/options/values.h"
 #include "shardline/run/folder.h"
 #include "shardline/run/options.h"
 #include "shardline/storage/paths/path.h"

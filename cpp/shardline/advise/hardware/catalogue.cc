@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "shardline/base/json/json.h"
-#include "shardline/options/small_file.h"
+#include "shardline/options/values.h"
 #include "shardline/storage/open.h"
 
 namespace shardline::advise {

@@ -17,6 +17,8 @@ namespace shardline::advise {
 
 enum class Kind : std::uint8_t { kCpu, kGpu, kTpu };
 
+const char* KindName(Kind kind);  // cpu, gpu or tpu
+
 enum class FlexStart : std::uint8_t { kRefused, kAllowed, kDefault };
 
 // One --accelerator value, on `workers` replicas.
@@ -139,5 +141,22 @@ Machine Resolve(const Catalogue& catalogue, std::string_view accelerator, int wo
                 std::string_view region);
 
 Json MachineToJson(const Machine& machine);
+
+// A project's limits in one region, by metric. One that is missing is taken to be a new project's.
+using Quota = std::map<std::string, std::int64_t>;
+
+// What a job takes of a project's Vertex AI training quota.
+struct QuotaUse {
+  std::string metric;  // aiplatform.googleapis.com/custom_model_training_nvidia_t4_gpus
+  int amount = 0;
+  std::optional<int> default_limit;  // None if no default would hold a job back.
+};
+
+// Spot and Flex-start machines count as `preemptible`, which has limits of its own.
+std::vector<QuotaUse> QuotaUses(const Machine& machine, const std::string& region,
+                                bool preemptible);
+
+// The first use that is over its limit.
+std::optional<QuotaUse> Shortfall(const std::vector<QuotaUse>& uses, const Quota& quota);
 
 }  // namespace shardline::advise

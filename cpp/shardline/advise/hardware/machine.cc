@@ -1,4 +1,5 @@
-// Turns --accelerator, --workers and --region into a machine that Vertex AI accepts.
+// Turns --accelerator, --workers and --region into a machine that Vertex AI accepts, and says what
+// quota it takes.
 
 #include <fmt/ranges.h>
 
@@ -75,17 +76,17 @@ void CheckRegion(const Family& family, const Machine& machine, std::string_view 
               NearestName(machine.regions, region), instead);
 }
 
-const char* KindName(Kind kind) {
-  if (kind == Kind::kCpu) return "cpu";
-  return kind == Kind::kGpu ? "gpu" : "tpu";
-}
-
 template <typename T>
 Json NullIfUnset(const T& value) {
   return value == T{} ? Json() : Json(value);
 }
 
 }  // namespace
+
+const char* KindName(Kind kind) {
+  if (kind == Kind::kCpu) return "cpu";
+  return kind == Kind::kGpu ? "gpu" : "tpu";
+}
 
 const Family& FamilyNamed(const Catalogue& catalogue, std::string_view name) {
   const auto found = std::ranges::find(catalogue.families, name, &Family::name);
@@ -140,6 +141,32 @@ Json MachineToJson(const Machine& machine) {
                {"price_listed", machine.price_listed}};
   if (!machine.boot_disk.empty()) json["boot_disk"] = machine.boot_disk;
   return json;
+}
+
+std::vector<QuotaUse> QuotaUses(const Machine& machine, const std::string& region,
+                                bool preemptible) {
+  const auto metric = [&](std::string_view name) {
+    return fmt::format("aiplatform.googleapis.com/custom_model_training_{}{}",
+                       preemptible ? "preemptible_" : "", name);
+  };
+  std::vector<QuotaUse> uses;
+  if (!machine.quota.empty()) {
+    const auto listed = machine.default_quota.find(region);
+    const bool has_some = listed != machine.default_quota.end();
+    uses.push_back({metric(machine.quota), machine.devices, has_some ? listed->second : 0});
+  }
+  if (machine.machine_type.starts_with("n1-")) uses.push_back({metric("cpus"), machine.vcpus, {}});
+  return uses;
+}
+
+std::optional<QuotaUse> Shortfall(const std::vector<QuotaUse>& uses, const Quota& quota) {
+  for (const QuotaUse& use : uses) {
+    const auto known = quota.find(use.metric);
+    const std::int64_t limit =
+        known != quota.end() ? known->second : use.default_limit.value_or(use.amount);
+    if (use.amount > limit) return use;
+  }
+  return std::nullopt;
 }
 
 }  // namespace shardline::advise

@@ -41,8 +41,7 @@ bool RunsOnJax(const advise::Machine& machine, const run::Runtime& runtime,
 
 // A GPU is named, so that one that cannot be seen is an error and not a slow run.
 std::string DeviceOn(const advise::Machine& machine) {
-  if (machine.kind == advise::Kind::kTpu) return "auto";
-  return machine.kind == advise::Kind::kGpu ? "gpu" : "cpu";
+  return machine.kind == advise::Kind::kTpu ? "auto" : KindName(machine.kind);
 }
 
 bool ComesByFlexStart(const advise::Machine& machine, const VertexOptions& vertex) {

@@ -5,7 +5,7 @@
 #include "shardline/advise/names.h"
 #include "shardline/advise/tables.h"
 #include "shardline/commands/commands.h"
-#include "shardline/commands/shell.h"
+#include "shardline/commands/suggestions.h"
 #include "shardline/dataset/dataset.h"
 #include "shardline/image/image.h"
 #include "shardline/run/calibrate.h"
@@ -179,18 +179,16 @@ class AdviseCommand final : public Command {
     const advise::Machine& machine = chosen.machine;
     std::string region = workload.region;
     if (region.empty()) region = machine.regions.empty() ? "us-central1" : machine.regions.front();
-    std::string line = fmt::format(
-        "shardline submit {} {}",
-        AsShellWord(dataset_.empty() ? "gs://BUCKET/dataset" : storage::Canonical(dataset_)),
-        AsShellWord(output_));
+    std::vector<std::string> words = {
+        "submit", dataset_.empty() ? "gs://BUCKET/dataset" : storage::Canonical(dataset_), output_};
     const auto add = [&](const char* flag, const std::string& value) {
-      if (!value.empty()) line += fmt::format(" {} {}", flag, AsShellWord(value));
+      if (!value.empty()) words.insert(words.end(), {flag, value});
     };
     add("--project", project_);
     add("--region", region);
     add("--accelerator", machine.name);
     if (machine.workers > 1) add("--workers", std::to_string(machine.workers));
-    if (spot_) line += " --spot";
+    if (spot_) words.emplace_back("--spot");
     add("--backend", backend_);
     if (workload.tensorflow_only && machine.pod) add("--image", "IMAGE");
     add("--recipe", recipe_);
@@ -201,7 +199,7 @@ class AdviseCommand final : public Command {
     add("--epochs", std::to_string(workload.epochs));
     add("--batch-size", std::to_string(chosen.batch_size));
     add("--catalogue", catalogue_);
-    return line;
+    return AsShellLine(words);
   }
 
   std::string dataset_;
