@@ -53,7 +53,7 @@ replica.run({"plan": {"output": sys.argv[1], "runtime": {"tpu": ""}}, "stall_lim
 @pytest.mark.parametrize("role", ["master", "worker"])
 def test_the_chief_relays_its_progress_while_it_trains(tmp_path, monkeypatch, role):
     from shardline._base.console import say
-    from shardline._vertex import relay, replica
+    from shardline._vertex import replica
 
     def train(description):
         say("Epoch 3/9")
@@ -67,7 +67,7 @@ def test_the_chief_relays_its_progress_while_it_trains(tmp_path, monkeypatch, ro
     cluster = {"master": ["127.0.0.1:1"], "worker": ["127.0.0.1:2"]}
     task = {"type": role, "index": 0}
     monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": cluster, "task": task}))
-    monkeypatch.setattr(relay, "PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(replica, "_RELAY_SECONDS", 0.01)
     monkeypatch.setattr(replica.train, "run", train)
     outcome = replica.run({"plan": {"output": str(tmp_path), "runtime": {"tpu": ""}}})
     assert outcome == ("relayed" if role == "master" else "silent")

@@ -1,5 +1,6 @@
 """Steps that block say how long they have taken, and how far they are."""
 
+import functools
 import io
 import re
 import shutil
@@ -12,8 +13,8 @@ from unittest import mock
 from shardline import job
 from shardline._base import progress, waiting
 from shardline._base.console import say
+from shardline._dataflow.launch import pack_progress
 from shardline._dataflow.logs import stderr_to
-from shardline._dataflow.progress import PackProgress
 from support import ROOT
 
 
@@ -77,7 +78,7 @@ def test_the_time_left_leaves_out_the_start_and_earlier_work(eager_progress, mon
 
 
 def test_a_packs_progress_is_read_from_its_folder(tmp_path):
-    asked = PackProgress(str(tmp_path))
+    asked = functools.partial(pack_progress, str(tmp_path))
     assert "listing" in asked()
     shutil.copytree(ROOT / "tests/fixtures/unfinished1/dataset", tmp_path, dirs_exist_ok=True)
     (tmp_path / "sources/train-00001-of-00002.receipt.json").unlink()

@@ -1,5 +1,6 @@
 """`shardline pack --runner beam|dataflow`."""
 
+import functools
 import json
 import logging
 import os
@@ -16,6 +17,7 @@ from shardline import _engine
 from shardline._base import escapes
 from shardline._base.console import say
 from shardline._base.errors import ShardlineError
+from shardline._base.waiting import Detail
 from shardline._dataflow.logs import beam_log
 from shardline._dataflow.on_dataflow import (
     Launch,
@@ -26,10 +28,10 @@ from shardline._dataflow.on_dataflow import (
     submit,
 )
 from shardline._dataflow.options import pipeline_options
-from shardline._dataflow.progress import PackProgress
 from shardline._dataflow.running import explain, new_pipeline, run_to_end, ship_if_needed
 from shardline._dataflow.service import DataflowJob
 from shardline._engine import Outcome
+from shardline._storage.folders import open_folder
 from shardline.beam._transform import DEFAULT_READS_PER_SECOND, RaiseFailure, Steps
 from shardline.beam._worker import Failure, Report
 
@@ -56,7 +58,7 @@ def run(description: dict[str, Any]) -> Outcome:
 def _launch(description: dict[str, Any]) -> Outcome:
     request, pack = description["beam"], description["options"]
     dataset = escapes.unescape(pack["dataset"])
-    progress = PackProgress(dataset)
+    progress = functools.partial(pack_progress, dataset)
     with beam_log() as log, tempfile.TemporaryDirectory(prefix="shardline-") as scratch:
         options = pipeline_options(request, pack)
         launch = None
@@ -94,8 +96,19 @@ def _launch(description: dict[str, Any]) -> Outcome:
         return Outcome(report.json | {"job": job}, report.text)
 
 
+def pack_progress(dataset: str) -> str | tuple[int, int]:
+    """How far a pack on any runner is, as its dataset's folder shows."""
+    folder = open_folder(dataset, outage=0)
+    if folder.has("manifest.json"):  # Ours, or one that is yet to be overwritten.
+        return ""
+    if not (plan := folder.read_text("sources/plan.json")):
+        return "starting, and listing the images"
+    done = sum(name.endswith(".receipt.json") for name in (folder / "sources").names())
+    return done, sum(split["shards"] for split in json.loads(plan)["splits"].values())
+
+
 def _joined(
-    job: DataflowJob, request: dict[str, Any], pack: dict[str, Any], progress: PackProgress
+    job: DataflowJob, request: dict[str, Any], pack: dict[str, Any], progress: Detail
 ) -> Outcome:
     said = f"Dataflow is already packing {pack['dataset']}: {job.console}\n"
     if not request["wait"]:

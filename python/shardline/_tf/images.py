@@ -10,7 +10,7 @@ _CROP_DRAWS = 10
 Size = int | Sequence[int]  # A side, or (height, width).
 
 
-def decode_for_evaluation(encoded: tf.Tensor, size: Size, eval_crop: str = "center") -> tf.Tensor:
+def decode_for_evaluation(encoded: tf.Tensor, size: Size, eval_crop: str) -> tf.Tensor:
     """An encoded image as uint8 [height, width, 3], cropped as in evaluation."""
     image = tf.cond(
         tf.io.is_jpeg(encoded),
@@ -24,7 +24,11 @@ def crop_for_evaluation(image: tf.Tensor, size: Size, eval_crop: str) -> tf.Tens
     image.set_shape([None, None, 3])
     if eval_crop == "pad":
         return _padded(image, _pair(size))
-    return resize(_crop(image, evaluation_window(tf.shape(image)[:2], eval_crop, size)), size)
+    if eval_crop == "center":
+        shape = tf.shape(image)[:2]
+        part = tf.maximum(1, _largest_within(shape, _pair(size)) * 7 // 8)
+        image = _crop(image, _centred(shape, part))
+    return resize(image, size)
 
 
 def decode_window(encoded: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
@@ -42,16 +46,7 @@ def resize(image: tf.Tensor, size: Size) -> tf.Tensor:
     return tf.ensure_shape(_resized(image, _pair(size)), (*_pair(size), 3))
 
 
-def evaluation_window(shape: tf.Tensor, eval_crop: str, size: Size = 1) -> tf.Tensor:
-    """[y, x, height, width] within an image of `shape`, which is [height, width]."""
-    if eval_crop != "center":
-        return _centred(shape, shape)
-    return _centred(shape, tf.maximum(1, _largest_within(shape, _pair(size)) * 7 // 8))
-
-
-def random_window(
-    shape: tf.Tensor, least_area: float, seed: tf.Tensor, size: Size = 1
-) -> tf.Tensor:
+def random_window(shape: tf.Tensor, least_area: float, seed: tf.Tensor, size: Size) -> tf.Tensor:
     """Like RandomCrop in the native loader: the first of ten draws that fits."""
     height, width = _pair(size)
     area, aspect, y, x = tf.unstack(tf.random.stateless_uniform([4, _CROP_DRAWS], seed))

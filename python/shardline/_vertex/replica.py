@@ -4,10 +4,11 @@ import contextlib
 import functools
 import os
 import tempfile
+import threading
 from collections.abc import Iterator
 from typing import Any
 
-from shardline._base.console import printable
+from shardline._base.console import printable, pulse
 from shardline._base.environment import environment
 from shardline._base.errors import ShardlineError, UnavailableError, first_line
 from shardline._base.escapes import unescape
@@ -16,10 +17,11 @@ from shardline._jobs import train
 from shardline._model import startup
 from shardline._run_folder import RunFolder
 from shardline._storage.folders import open_folder
+from shardline._training.backends.cluster import cluster_from_environment
 from shardline._vertex.plan import COMPLETE
-from shardline._vertex.relay import relaying_progress
 from shardline._vertex.stall import failing_when_stalled
 
+_RELAY_SECONDS = 30.0
 _RETRIED = " (Vertex AI retries a job after such a failure)"
 
 
@@ -32,7 +34,7 @@ def run(description: dict[str, Any]) -> Outcome:
     try:
         with (
             failing_when_stalled(description.get("stall_limit", 0), report),
-            relaying_progress(output),
+            _relaying_progress(output),
             _with_staged_model(description.get("staged_model")),
         ):
             return train.run(description)
@@ -53,6 +55,38 @@ def _report(output: str, cause: str) -> None:
         earlier = folder.read_text("failure")
         if earlier is None or (earlier.endswith(_RETRIED) and not cause.endswith(_RETRIED)):
             folder.write_text("failure", printable(cause))
+
+
+@contextlib.contextmanager
+def _relaying_progress(output: str) -> Iterator[None]:
+    """For whoever follows the job, and cannot see its stderr.
+
+    It says nothing itself, since that would count as progress.
+    """
+    ended = threading.Event()
+
+    def relay() -> None:
+        folder, sent = RunFolder(output, outage=0), ""
+        while not ended.wait(_RELAY_SECONDS):
+            if (message := pulse.message) != sent:
+                with contextlib.suppress(ShardlineError):
+                    folder.write_text("progress", printable(message))
+                    sent = message
+        if sent:
+            with contextlib.suppress(ShardlineError):
+                folder.delete("progress")
+
+    cluster = cluster_from_environment()
+    if cluster and not cluster.is_chief:
+        yield
+        return
+    thread = threading.Thread(target=relay, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
 
 
 @contextlib.contextmanager

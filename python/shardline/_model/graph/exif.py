@@ -21,11 +21,6 @@ _MOVES = [
 ]
 
 
-def upright(square: tf.Tensor, encoded: tf.Tensor) -> tf.Tensor:
-    """Turns a square image as the file that it came from asks."""
-    return decode_upright(encoded, square.shape[:2], lambda _: square)
-
-
 def decode_upright(
     encoded: tf.Tensor, size: tuple[int, int], decode: Callable[[tuple[int, int]], tf.Tensor]
 ) -> tf.Tensor:

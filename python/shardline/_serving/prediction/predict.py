@@ -20,8 +20,6 @@ from shardline._storage.lock import lock_output
 if TYPE_CHECKING:
     from shardline._serving.prediction.on_beam import Launcher
 
-__all__ = ["Row", "run"]
-
 
 def run(description: dict[str, Any]) -> Outcome:
     settings = Settings(**{key: description[key] for key in Settings._fields if key in description})
