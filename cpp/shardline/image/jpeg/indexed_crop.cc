@@ -4,7 +4,6 @@
 #include <memory>
 
 #include "shardline/image/jpeg/entropy/lanes.h"
-#include "shardline/image/jpeg/pixels/compose.h"
 
 namespace shardline::image::jpeg {
 namespace {

@@ -5,7 +5,6 @@
 #include "shardline/image/codecs/decoder.h"
 #include "shardline/image/jpeg/index.h"
 #include "shardline/image/jpeg/indexed_crop.h"
-#include "shardline/image/jpeg/pixels/compose.h"
 
 namespace shardline::image::jpeg {
 namespace {

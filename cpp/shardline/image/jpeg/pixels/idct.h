@@ -47,7 +47,4 @@ constexpr std::int16_t Basis(int side, int frequency, int pixel) {
   return Cosine(frequency == 0 ? 4 : (2 * pixel + 1) * frequency * (kBlockSide / side));
 }
 
-// Plain C++: the definition that Kernels::inverse_dct must match.
-void PlainInverseDct(const Strip& strip, std::int16_t* coefficients, OutputLines out);
-
 }  // namespace shardline::image::jpeg
