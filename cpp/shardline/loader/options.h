@@ -51,7 +51,4 @@ struct Options {
   bool pad = false;                  // Fill an epoch's last batch up to `batch_size`.
 };
 
-// The same options, with `width` set and `ids` sorted. Throws kUsage if they suit no dataset.
-Options Checked(Options options);
-
 }  // namespace shardline::loader
