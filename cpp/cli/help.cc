@@ -31,31 +31,13 @@ std::string HelpRow(std::string_view name, std::string_view text, std::size_t co
 }
 
 // Titled lists of rows, in the order in which the titles first come.
-class Sections {
- public:
-  explicit Sections(std::size_t column) : column_(column) {}
+using Sections = nlohmann::ordered_map<std::string, std::string>;
 
-  void Add(std::string_view title, std::string_view name, std::string_view text) {
-    auto section = std::ranges::find(sections_, title, &Section::title);
-    if (section == sections_.end()) section = sections_.insert(section, {std::string(title), ""});
-    section->rows += HelpRow(name, text, column_);
-  }
-
-  std::string Text() const {
-    std::string text;
-    for (const auto& [title, rows] : sections_) text += fmt::format("\n{}:\n{}", title, rows);
-    return text;
-  }
-
- private:
-  struct Section {
-    std::string title;
-    std::string rows;
-  };
-
-  std::size_t column_;
-  std::vector<Section> sections_;
-};
+std::string SectionsText(const Sections& sections) {
+  std::string text;
+  for (const auto& [title, rows] : sections) text += fmt::format("\n{}:\n{}", title, rows);
+  return text;
+}
 
 // As in "--ignore PATTERN ..." or "IMAGE...".
 std::string Synopsis(const options::Option& option) {
@@ -70,9 +52,9 @@ std::string Synopsis(const options::Option& option) {
 
 std::string ProgramHelp() {
   constexpr std::size_t kColumn = 13;
-  Sections sections(kColumn);
+  Sections sections;
   for (const commands::CommandInfo& command : commands::Commands()) {
-    sections.Add(command.heading, command.name, command.summary);
+    sections[std::string(command.heading)] += HelpRow(command.name, command.summary, kColumn);
   }
   return R"(Shardline takes labelled images to a trained TensorFlow classifier.
 
@@ -81,22 +63,23 @@ Usage: shardline COMMAND [OPTIONS]
 Example:
   shardline run photos/ out/       Train on photos/, which has a folder for each class
   shardline predict out/ new.jpg   Ask the trained model about an image
-)" + sections.Text() +
+)" + SectionsText(sections) +
          "\n`shardline COMMAND --help` lists a command's options, and `shardline --version` the "
          "version.\n";
 }
 
 std::string CommandHelp(const commands::CommandInfo& command) {
   constexpr std::size_t kColumn = 30;
-  constexpr std::string_view kOthers = "Other options";
+  constexpr const char* kOthers = "Other options";
   const std::unique_ptr<commands::Command> declared = command.make();
   options::OptionList& list = declared->options();
 
   std::string usage = fmt::format("shardline {} [OPTIONS]", command.name);
-  Sections sections(kColumn);
-  const auto add = [&](std::string_view title, const options::Option& option) {
+  Sections sections;
+  const auto add = [&](const std::string& title, const options::Option& option) {
     const bool must_say = option.required && !option.positional;
-    sections.Add(title, Synopsis(option), option.help + (must_say ? " (required)" : ""));
+    const std::string help = option.help + (must_say ? " (required)" : "");
+    sections[title] += HelpRow(Synopsis(option), help, kColumn);
   };
   std::vector<const options::Option*> rest;
   for (const options::Option& option : list.all()) {
@@ -112,9 +95,9 @@ std::string CommandHelp(const commands::CommandInfo& command) {
   for (const options::Option* option : rest) {
     add(option->heading.empty() ? kOthers : option->heading, *option);
   }
-  sections.Add(kOthers, "-h,--help", "Show this help");
+  sections[kOthers] += HelpRow("-h,--help", "Show this help", kColumn);
   return fmt::format("{}.\n\nUsage: {}\n\nExample:\n  {}\n{}", command.summary, usage,
-                     command.example, sections.Text());
+                     command.example, SectionsText(sections));
 }
 
 }  // namespace shardline::cli
