@@ -67,8 +67,7 @@ def write_labels(path: Path, form: str, rows: Iterator[tuple[str, str]]) -> None
 
 def run_beam_steps(labels: str, dataset: str) -> None:
     from shardline import _engine
-    from shardline.beam._worker import Report, Settings, Worker
-    from shardline.beam._worker_pool import WorkerPool
+    from shardline.beam._worker import Report, Settings, Worker, WorkerPool
 
     steps = _engine.native().steps
     request = {"source": labels, "dataset": dataset, "dry_run": True}

@@ -20,8 +20,7 @@ from beam_support import PACK, PACK_FLAGS, lines_of, messy_photos, wait_for, wor
 from shardline import _engine, job
 from shardline._base import escapes
 from shardline.beam import Pack
-from shardline.beam._worker import Failure, Worker
-from shardline.beam._worker_pool import worker_pool_of
+from shardline.beam._worker import Failure, Worker, worker_pool_of
 from support import PROGRAM, class_folders, cli, cli_json, files_of, rejections, write
 
 TWO_PROCESSES = ["--runner", "beam", "--", "--direct_num_workers=2"]

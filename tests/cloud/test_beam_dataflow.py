@@ -17,7 +17,7 @@ import shardline
 from beam_support import PACK, PACK_FLAGS, PYTHON_TAG, messy_photos, wheel_named, without_network
 from shardline import job
 from shardline.beam import Pack, ship
-from shardline.beam._worker_pool import worker_pool_of
+from shardline.beam._worker import worker_pool_of
 from support import PROGRAM, ROOT, cli, files_of, write
 
 CLOUD = ["--runner", "dataflow", "--project", "demo", "--region", "us-central1"]

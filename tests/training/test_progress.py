@@ -13,7 +13,7 @@ import pytest
 import shardline
 from shardline._base import progress
 from shardline._base.progress import Progress
-from shardline._vertex.stall import failing_when_stalled
+from shardline._vertex.replica import failing_when_stalled
 from support import ROOT
 from trainer import colour_dataset, smooth
 

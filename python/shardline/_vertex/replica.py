@@ -1,14 +1,18 @@
 """`train`, as a Vertex AI replica runs it."""
 
 import contextlib
+import faulthandler
 import functools
 import os
+import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+import time
+import traceback
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from shardline._base.console import printable, pulse
+from shardline._base.console import duration, printable, pulse, say
 from shardline._base.environment import environment
 from shardline._base.errors import ShardlineError, UnavailableError, first_line
 from shardline._base.escapes import unescape
@@ -19,9 +23,9 @@ from shardline._run_folder import RunFolder
 from shardline._storage.folders import open_folder
 from shardline._training.backends.cluster import cluster_from_environment
 from shardline._vertex.plan import COMPLETE
-from shardline._vertex.stall import failing_when_stalled
 
 _RELAY_SECONDS = 30.0
+_TIME_TO_REPORT = 300  # Seconds.
 _RETRIED = " (Vertex AI retries a job after such a failure)"
 
 
@@ -55,6 +59,54 @@ def _report(output: str, cause: str) -> None:
         earlier = folder.read_text("failure")
         if earlier is None or (earlier.endswith(_RETRIED) and not cause.endswith(_RETRIED)):
             folder.write_text("failure", printable(cause))
+
+
+@contextlib.contextmanager
+def failing_when_stalled(limit: float, report: Callable[[str], None]) -> Iterator[None]:
+    """Ends the replica after `limit` seconds without progress, as its machines are paid for.
+
+    0 is no limit. The engine and this job's other processes count too, so all touch one file.
+    """
+    if not limit:
+        yield
+        return
+    watched, closed = threading.get_ident(), threading.Event()
+
+    def watch(heartbeat: int) -> None:
+        touched, deadline = None, 0.0
+        while True:
+            if (latest := os.stat(heartbeat).st_mtime_ns) != touched or pulse.is_waiting:
+                touched, deadline = latest, time.monotonic() + limit
+            if time.monotonic() > deadline:
+                break
+            # If native code hangs with the GIL, this thread stops too. This timer needs none.
+            faulthandler.dump_traceback_later(limit + _TIME_TO_REPORT, exit=True, file=2)
+            if closed.wait(min(limit / 4, 30)):
+                faulthandler.cancel_dump_traceback_later()
+                return
+        frame = traceback.extract_stack(sys._current_frames()[watched])[-1]
+        cause = (
+            f"it made no progress for {duration(limit)}, in {frame.name} ({frame.filename}:"
+            f"{frame.lineno}). Its last words were: {pulse.message or 'none'}. If the work is only "
+            "slow, raise --stall-limit"
+        )
+        try:
+            say(f"error: {cause}")
+            report(cause)
+        finally:
+            os._exit(1)
+
+    with (
+        tempfile.TemporaryFile() as file,
+        environment(SHARDLINE_HEARTBEAT=f"/proc/{os.getpid()}/fd/{file.fileno()}"),
+    ):
+        watcher = threading.Thread(target=watch, args=[file.fileno()], daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            closed.set()
+            watcher.join()
 
 
 @contextlib.contextmanager

@@ -22,8 +22,8 @@ from shardline.beam._worker import (
     failure_as_value,
     forwarded_environment,
     worker_for,
+    worker_pool_of,
 )
-from shardline.beam._worker_pool import worker_pool_of
 
 # A new bucket serves about 5,000; the rest is left to its other users.
 DEFAULT_READS_PER_SECOND = 4000

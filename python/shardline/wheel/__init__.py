@@ -10,7 +10,6 @@ import subprocess
 import sysconfig
 import tempfile
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from packaging import tags
@@ -90,8 +89,9 @@ def _zip_up(folder: Path, wheel_tags: list[str]) -> Path:
     installed = importlib.metadata.distribution("shardline")
     header = ["Wheel-Version: 1.0", "Generator: shardline", "Root-Is-Purelib: false"]
     with WheelFile(path, "w") as archive:
-        for file in _package_files():
-            archive.write(file, str(file.relative_to(_PACKAGE.parent)))
+        for file in sorted([*_PACKAGE.rglob("*"), *_BUNDLED.glob("*")]):
+            if file.is_file() and file.parent.name != "__pycache__":
+                archive.write(file, str(file.relative_to(_PACKAGE.parent)))
         names = ["METADATA", "entry_points.txt"]
         names += [
             f"licenses/{f.name}" for f in installed.files or () if f.parent.name == "licenses"
@@ -102,12 +102,6 @@ def _zip_up(folder: Path, wheel_tags: list[str]) -> Path:
         lines = header + [f"Tag: {tag}" for tag in wheel_tags]
         archive.writestr(f"{stem}.dist-info/WHEEL", "\n".join(lines) + "\n")
     return path
-
-
-def _package_files() -> Iterator[Path]:
-    for file in sorted([*_PACKAGE.rglob("*"), *_BUNDLED.glob("*")]):
-        if file.is_file() and file.parent.name != "__pycache__":
-            yield file
 
 
 def _repair(wheel: Path, folder: Path) -> Path:

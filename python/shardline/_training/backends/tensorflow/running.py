@@ -143,17 +143,6 @@ class Gathering:
         return self._strategy.reduce("SUM", self._strategy.run(take), axis=None)
 
 
-@contextlib.contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """For a model whose first weights come from tf.random. The caller's seed is set again."""
-    before, _ = tf.compat.v1.get_seed(None)
-    tf.random.set_seed(seed)
-    try:
-        yield
-    finally:
-        tf.random.set_seed(before)
-
-
 def _loop(start: int, stop: int, body: Callable[[tf.Tensor, _T], _T], first: _T) -> _T:
     last: _T = tf.while_loop(
         lambda i, _: i < stop,
