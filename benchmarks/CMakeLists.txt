@@ -4,5 +4,8 @@ target_link_libraries(plan_benchmark PRIVATE shardline::pack)
 add_executable(match_benchmark auditing/match_benchmark.cc)
 target_link_libraries(match_benchmark PRIVATE shardline::audit)
 
+add_executable(seen_benchmark auditing/seen_benchmark.cc)
+target_link_libraries(seen_benchmark PRIVATE shardline::audit)
+
 add_executable(augment_benchmark loading/augment_benchmark.cc)
 target_link_libraries(augment_benchmark PRIVATE shardline::image)

@@ -94,6 +94,16 @@ def match(count: int) -> None:
     print(f"Matching {count:,}: {seconds:.2f} s, {peak:.0f} MiB, {groups} of {planted} groups")
 
 
+def recognise(count: int) -> None:
+    command = ["time", "-f", "%M", ROOT / "build/benchmarks/seen_benchmark", str(count)]
+    ended = subprocess.run(command, capture_output=True, check=True, text=True)
+    seconds, found, mistaken, each = ended.stdout.split()
+    print(
+        f"Recognising among {count:,}: {float(seconds):.1f} s, {int(ended.stderr) / 1024:.0f} MiB, "
+        f"{found} of {each} copies, and {mistaken} of {each} others"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("flowers", type=Path, help="class folders of JPEG photos")
@@ -101,6 +111,8 @@ def main() -> None:
     arguments = parser.parse_args()
     for count in (100_000, 1_000_000):
         match(count)
+    for count in (100_000, 1_000_000):
+        recognise(count)
     with tempfile.TemporaryDirectory() as scratch:
         compare(arguments.flowers, arguments.peers, Path(scratch))
 

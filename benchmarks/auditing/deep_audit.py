@@ -98,6 +98,7 @@ EDITS: dict[str, Edit] = {
     "cropped": cropped,
     "shifted": shifted,
     "turned": lambda image, random: image.rotate(random.choice([-5, 5]), Image.Resampling.BICUBIC),
+    "quarter-turned": lambda image, random: image.rotate(random.choice([90, 270]), expand=True),
     "brightened": lambda image, _: ImageEnhance.Brightness(image).enhance(1.4),
     "watermarked": watermarked,
     "bordered": lambda image, _: ImageOps.expand(image, min(image.size) // 12, "white"),

@@ -115,6 +115,7 @@ void BindStorage(nb::module_& module);
 void BindDataset(nb::module_& module);
 void BindLoader(nb::module_& module);
 void BindCommands(nb::module_& module);
+void BindTrainedOn(nb::module_& module);
 void BindPredict(nb::module_& module);
 void BindSteps(nb::module_& module);
 

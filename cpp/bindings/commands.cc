@@ -2,46 +2,19 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <atomic>
-#include <memory>
-
 #include "bindings/bindings.h"
+#include "bindings/progress.h"
 #include "shardline/advise/names.h"
-#include "shardline/base/console_progress.h"
 #include "shardline/base/text/spelling.h"
 #include "shardline/commands/config.h"
 #include "shardline/commands/datasets/audit_report.h"
 #include "shardline/commands/suggestions.h"
-#include "shardline/run/folder.h"
+#include "shardline/run/acceptance.h"
 #include "shardline/run/plan.h"
 #include "shardline/source/entry.h"
 
 namespace shardline::bindings {
 namespace {
-
-class CancellableProgress final : public Progress {
- public:
-  explicit CancellableProgress(bool shown)
-      : inner_(shown ? std::make_unique<ConsoleProgress>() : std::make_unique<Progress>()) {}
-
-  void Cancel() { cancelled_ = true; }
-
-  void Begin(std::string_view stage, std::uint64_t total) override { inner_->Begin(stage, total); }
-  void BeginBytes(std::string_view stage, std::uint64_t total) override {
-    inner_->BeginBytes(stage, total);
-  }
-  void Skip(std::uint64_t count) override { inner_->Skip(count); }
-  void Note(std::string_view message) override { inner_->Note(message); }
-  void Advance(std::uint64_t count) override {
-    if (cancelled_) throw Error(ErrorKind::kCancelled, "the command was interrupted");
-    Heartbeat();
-    inner_->Advance(count);
-  }
-
- private:
-  std::unique_ptr<Progress> inner_;
-  std::atomic<bool> cancelled_ = false;
-};
 
 const commands::CommandInfo& CommandNamed(const std::string& name) {
   if (const commands::CommandInfo* command = commands::FindCommand(name)) return *command;
@@ -57,18 +30,12 @@ std::string ArgumentsWithConfig(const std::string& name, const std::string& argu
 
 template <typename Work>
 std::string OutcomeOf(bool show_progress, Work work) {
-  CancellableProgress progress(show_progress);
-  StoppableStorage storage;
-  const auto attempt = [&] {
-    const commands::Outcome outcome = work(*storage, progress);
+  return WithProgress({}, show_progress, [&](storage::Storage& storage, Progress& progress) {
+    const commands::Outcome outcome = work(storage, progress);
     return CompactJson({{"json", outcome.json},
                         {"failure", outcome.failure},
                         {"job", outcome.job.value_or(Json())},
                         {"text", EscapeBytes(outcome.text)}});
-  };
-  return Interruptibly(attempt, [&] {
-    progress.Cancel();
-    storage.Stop();
   });
 }
 
@@ -128,6 +95,12 @@ void BindCommands(nb::module_& module) {
           return run::ModelNamedBy(storage, path);
         });
     return nb::make_tuple(Bytes(model.path), model.note);
+  });
+  module.def("settle", [](const nb::bytes& folder, double outage) {
+    return WithStorage(ReadingOptions(outage),
+                       [path = std::string(View(folder))](storage::Storage& storage) {
+                         return run::Settle(storage, run::FolderAt(path));
+                       });
   });
   module.def("run_layout", [] { return CompactJson(run::Layout()); });
   module.def("spell_out", SpellOut);

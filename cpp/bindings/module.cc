@@ -46,6 +46,7 @@ NB_MODULE(_native, module) {
   BindDataset(module);
   BindLoader(module);
   BindCommands(module);
+  BindTrainedOn(module);
   BindPredict(module);
   BindSteps(module);
 }

@@ -18,6 +18,7 @@
 #include "shardline/pack/committing/claim.h"
 #include "shardline/pack/committing/commit.h"
 #include "shardline/pack/listing/batches.h"
+#include "shardline/pack/listing/checksums.h"
 #include "shardline/pack/planning/planner.h"
 #include "shardline/pack/report.h"
 #include "shardline/pack/writing/shard_writer.h"
@@ -95,8 +96,8 @@ nb::tuple PlanStep(storage::Storage& storage, const std::string& options_json,
   const pack::Report report = Step([&] {
     const Json overview = ParseJson(overview_json, "the overview");
     pack::Plan plan =
-        pack::MakePlan(storage, ParseOptions(options_json), source::OverviewFromJson(overview),
-                       pack::DecodeSummary(summary));
+        pack::MakePlan(storage, pack::SettleSplitBy(storage, ParseOptions(options_json)),
+                       source::OverviewFromJson(overview), pack::DecodeSummary(summary));
     return pack::Begin(storage, std::move(plan), {}, overview.value("job", ""));
   });
   if (!report.NeedsWriting()) return nb::make_tuple(nb::none(), FormatReport(report));

@@ -6,9 +6,11 @@ Importing this package loads neither TensorFlow nor Beam.
 from shardline._base import __version__ as __version__
 from shardline._base.errors import ShardlineError, UnavailableError, UsageError
 from shardline._commands import (
+    accept,
     advise,
     audit,
     cancel,
+    compare,
     embed,
     evaluate,
     export,
@@ -38,9 +40,11 @@ __all__ = [
     "Split",
     "UnavailableError",
     "UsageError",
+    "accept",
     "advise",
     "audit",
     "cancel",
+    "compare",
     "embed",
     "evaluate",
     "export",

@@ -139,7 +139,8 @@ def run(
 ) -> Result:
     """Packs, then trains: here, or with `project` on Dataflow and Vertex AI.
 
-    `source` is as for `pack`, and `model` and `callbacks` as for `train` or `submit`.
+    `source` is as for `pack`, and `model` and `callbacks` as for `train` or `submit`. A run
+    that is refused raises nothing: see "accepted".
     """
     with _as_sources(source, flags) as arguments:
         return _call_with_code("run", arguments, model, callbacks, output=output)
@@ -171,8 +172,22 @@ def cancel(job: str | int, **flags: Unpack[_options.CancelArguments]) -> Result:
 
 @_spelled_out
 def evaluate(output: Path, dataset: Path, **flags: Unpack[_options.EvaluateArguments]) -> Result:
-    """Measures a trained model on a dataset."""
-    return _call("evaluate", flags, output=output, dataset=dataset).json
+    """Measures a trained model on a dataset, or on anything that `pack` reads from a path."""
+    return _call("evaluate", flags, output=output, source=dataset).json
+
+
+@_spelled_out
+def compare(
+    a: Path, b: Path, source: Path | None = None, **flags: Unpack[_options.CompareArguments]
+) -> Result:
+    """Judges the run `b` against `a`, on `source` or else on `b`'s dataset. See "verdict"."""
+    return _call("compare", flags, a=a, b=b, source=source).json
+
+
+@_spelled_out
+def accept(run: Path, **flags: Unpack[_options.AcceptArguments]) -> Result:
+    """Makes OUTPUT mean one of its runs, such as "out/run-0002"."""
+    return _call("accept", flags, run=run).json
 
 
 @_spelled_out

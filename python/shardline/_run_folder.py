@@ -18,6 +18,7 @@ Item = Literal[
     "failure",
     "superseded",
     "options",
+    "trained_on",
     "features",
     "logs",
     "best",
@@ -26,8 +27,10 @@ Item = Literal[
     "model",
     "dataset_note",
     "comparison",
+    "decision",
     "speed",
     "report",
+    "undecided",
     "metrics",
     "audit_page",
     "audit",
@@ -45,7 +48,12 @@ def name_of(item: Item) -> str:
 class RunFolder:
     def __init__(self, location: str, outage: float = 120) -> None:
         self.root = open_folder(location, outage)
-        self._outage = outage
+        self.outage = outage
+
+    @classmethod
+    def around(cls, model: str) -> "RunFolder":
+        """The folder that holds that model's."""
+        return cls(model.rpartition("/")[0] or "/")
 
     def __str__(self) -> str:
         return str(self.root)
@@ -55,7 +63,7 @@ class RunFolder:
 
     def folder(self, item: Item) -> Folder:
         moved = os.environ.get(_MOVED_BY_VERTEX.get(item, ""))
-        return open_folder(moved, self._outage) if moved else self.root / name_of(item)
+        return open_folder(moved, self.outage) if moved else self.root / name_of(item)
 
     def has(self, item: Item) -> bool:
         return self.folder(item).has(GRAPH) if item == "model" else self.root.has(name_of(item))
@@ -85,6 +93,10 @@ class RunFolder:
     @property
     def is_finished(self) -> bool:
         return self.has("metrics") and self.has("model") and not self.has("superseded")
+
+    def settle(self) -> bool:
+        """For a finished one of a series: carries out its decision. Whether OUTPUT now means it."""
+        return bool(_engine.native().settle(os.fsencode(str(self)), self.outage))
 
     def supersede(self) -> None:
         """Its model and metrics stay in use until the run that follows is ready to replace them."""

@@ -27,6 +27,7 @@ _COMMANDS = {
     "pack": _Command("shardline._dataflow.launch", "beam"),
     "train": _Command("shardline._jobs.train", "train"),
     "evaluate": _Command("shardline._serving.evaluation.evaluate", "train"),
+    "compare": _Command("shardline._serving.evaluation.comparison", "train"),
     "embed": _Command("shardline._jobs.embed", "train"),
     "audit": _Command("shardline._jobs.audit", "train"),
     "predict": _Command("shardline._serving.prediction.predict", "train"),

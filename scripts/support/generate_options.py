@@ -57,7 +57,8 @@ def arguments(commands: dict[str, list[Declaration]]) -> Iterator[str]:
         yield "\n".join([f"class {base}(TypedDict, total=False):", *shared])
     for name, own in left.items():
         parents = ", ".join(base for base, users in bases.items() if name in users)
-        yield "\n".join([f"class {name.title()}Arguments({parents}, total=False):", *own])
+        heading = f"class {name.title()}Arguments({parents}, total=False):"
+        yield "\n".join([heading, *(own or ["    pass"])])
 
 
 def fields(name: str, summary: str, options: list[Declaration]) -> str:

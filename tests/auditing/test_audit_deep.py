@@ -52,7 +52,7 @@ def root(tmp_path_factory):
         images[f"train/blue/{name}.png"] = edit(
             images[f"{'test' if i < 4 else 'train'}/blue/{i}.png"]
         )
-    images |= {path: texture(i, COLOURS[name]) for i, (path, name) in enumerate(WRONG.items())}
+    images |= {path: texture([8, i], COLOURS[name]) for i, (path, name) in enumerate(WRONG.items())}
     images["train/green/screen.png"] = texture(9, (220, 220, 220))
     for path, image in images.items():
         write(root / "in" / path, encode(image, "PNG"))

@@ -45,6 +45,8 @@ def test_every_section_shows_and_names_stay_text(open_page, tmp_path):
     source = tmp_path / HOSTILE
     for name in (f"train/{HOSTILE}/{HOSTILE}.jpg", "test/plain/copy.jpg"):
         write(source / name, encode(noise_photo(0)))
+    for i in range(2):
+        write(source / f"train/{HOSTILE}/{i}.jpg", encode(noise_photo(2 + i)))
     write(source / "train/plain/other.png", encode(noise_photo(1), "PNG"))
     write(source / f"train/plain/{HOSTILE} empty.jpg", b"")
     write(source / "train/plain/text.jpg", b"<b>bold</b>")
@@ -59,8 +61,9 @@ def test_every_section_shows_and_names_stay_text(open_page, tmp_path):
     left, right = (each.bounding_box() for each in page.locator(".group img").all())
     assert left["y"] == right["y"]
     first, second = page.locator("#classes tbody tr").all()
-    expect(first.locator("td")).to_have_text(["0", HOSTILE, "1", "0", ""])
-    expect(first.locator("img")).to_have_attribute("title", f"train/{HOSTILE}/{HOSTILE}.jpg")
+    expect(first.locator("td")).to_have_text(["0", HOSTILE, "3", "0", ""])
+    titles = [image.get_attribute("title") for image in first.locator("img").all()]
+    assert f"train/{HOSTILE}/{HOSTILE}.jpg" in titles
     expect(second.locator("img")).to_have_count(2)
     for text in (f"train/plain/{HOSTILE} empty.jpg", "<b>bold</b>", "64 to 127 px"):
         expect(page.locator("body")).to_contain_text(text)

@@ -53,6 +53,7 @@ replica.run({"plan": {"output": sys.argv[1], "runtime": {"tpu": ""}}, "stall_lim
 @pytest.mark.parametrize("role", ["master", "worker"])
 def test_the_chief_relays_its_progress_while_it_trains(tmp_path, monkeypatch, role):
     from shardline._base.console import say
+    from shardline._engine import Outcome
     from shardline._vertex import replica
 
     def train(description):
@@ -60,8 +61,8 @@ def test_the_chief_relays_its_progress_while_it_trains(tmp_path, monkeypatch, ro
         for _ in range(6000 if role == "master" else 10):
             time.sleep(0.01)
             if file.exists() and file.read_text() == "Epoch 3/9":
-                return "relayed"
-        return "silent"
+                return Outcome({}, "relayed")
+        return Outcome({}, "silent")
 
     file = tmp_path / "progress.txt"
     cluster = {"master": ["127.0.0.1:1"], "worker": ["127.0.0.1:2"]}
@@ -70,7 +71,7 @@ def test_the_chief_relays_its_progress_while_it_trains(tmp_path, monkeypatch, ro
     monkeypatch.setattr(replica, "_RELAY_SECONDS", 0.01)
     monkeypatch.setattr(replica.train, "run", train)
     outcome = replica.run({"plan": {"output": str(tmp_path), "runtime": {"tpu": ""}}})
-    assert outcome == ("relayed" if role == "master" else "silent")
+    assert outcome.text == ("relayed" if role == "master" else "silent")
     assert not file.exists()
 
 

@@ -169,6 +169,18 @@ def test_a_second_pipeline_leaves_the_first_its_job_spec(run, photos, tmp_path):
         assert json.loads(staged)["jobSpec"]["network"] == network
 
 
+def test_a_refused_run_fails_and_is_not_registered(run, service, photos):
+    service.on_poll = lambda: leave_model(photos, service)
+    run("--yes", "--runner=local", "--register")
+    first = photos.files("out/model")
+    add_class(photos, "green")
+    service.on_poll = lambda: leave_model(photos, service, "out/run-0002", "it is worse")
+    refused = run("--yes", "--runner=local", "--register", status=1)
+    assert (refused.json["accepted"], refused.json["refusal"]) == (False, "it is worse")
+    assert len(service.models) == 1
+    assert photos.files("out/model") == first
+
+
 def test_rehearsal(run, service, photos, tmp_path):
     """From a bucket through Beam to a model, and again a week later with a class added."""
     write(tmp_path / "nets" / "colour.py", OWN_MODEL.encode())
@@ -195,8 +207,9 @@ def test_rehearsal(run, service, photos, tmp_path):
     later = run(*flags, "--yes", "--workers", 2, *beam).json
     assert (later["run"], later["model"]) == (2, photos / "out/run-0002/model")
     assert "on 2 workers" in service.log.read_text()
-    assert classify(photos, "out/run-0002", COLOURS, tmp_path) == list(COLOURS)
-    assert photos.files("out/model") == last_week
+    assert later["accepted"]
+    assert classify(photos, "out", COLOURS, tmp_path / "later") == list(COLOURS)
+    assert photos.files("out/run-0001/model") == last_week
     assert later["registered"] == first["registered"].replace("@1", "@2")
     assert shardline_here("status", photos / "out").json["output"] == photos / "out/run-0002"
 

@@ -65,17 +65,22 @@ def add_class(bucket, name):
         bucket.put(f"raw/{name}/{i}.jpg", swatch(name, i))
 
 
-def leave_model(bucket, service, folder="out"):
+def leave_model(bucket, service, folder="out", refusal=""):
     """Ends the latest job as a trainer would."""
     metrics = {"test": {"count": 4, "accuracy": 1.0, "top5": 1.0, "loss": 0.1, "per_class": {}}}
     started = service.jobs[-1]["jobSpec"]["workerPoolSpecs"][0]["containerSpec"]["args"][-1]
     handed = json.loads(started)
-    options = (json.loads(handed["run"][-1]) if "run" in handed else handed)["plan"]["options"]
-    bucket.put(f"{folder}/options.json", json.dumps(options).encode())
-    bucket.put(f"{folder}/model/assets.extra/shardline.json", b"{}")
+    plan = (json.loads(handed["run"][-1]) if "run" in handed else handed)["plan"]
+    bucket.put(f"{folder}/options.json", json.dumps(plan["options"]).encode())
+    bucket.put(f"{folder}/model/assets.extra/shardline.json", b'{"classes": []}')
+    if plan["in_series"]:
+        decision = {"accepted": not refusal, "refusal": refusal}
+        bucket.put(f"{folder}/decision.json", json.dumps(decision).encode())
+        bucket.put(f"{folder}/.undecided", b"")
     bucket.put(f"{folder}/model/saved_model.pb", b"graph")
     bucket.put(f"{folder}/metrics.json", json.dumps(metrics).encode())
-    bucket.delete(f"{folder}/.superseded")
+    if ".superseded" in bucket.files(folder):
+        bucket.delete(f"{folder}/.superseded")
     service.end("SUCCEEDED")
 
 

@@ -49,8 +49,8 @@ def files(tmp_path_factory):
     root = tmp_path_factory.mktemp("examples")
     photos = class_folders(root / "photos", {"cat": 20, "dog": 20})
     rows = [f"{p.relative_to(root)},{p.parent.name},{p.stem}" for p in photos.glob("*/*")]
-    for name in ("labels.csv", "scans.csv"):
-        write(root / name, "\n".join(["path,label,patient_id", *rows]).encode())
+    for name, column in (("labels.csv", "number"), ("scans.csv", "patient_id")):
+        write(root / name, "\n".join([f"path,label,{column}", *rows]).encode())
     for name in (
         "photo.jpg",
         "new-photo.jpg",

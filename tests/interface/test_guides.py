@@ -84,7 +84,7 @@ def test_retraining_each_week(monkeypatch):
     monkeypatch.setitem(QUICKER, "run photos/ out/", "run photos/ out/ --size 16 --epochs 5")
     monkeypatch.setitem(QUICKER, '"photos/", "out/"', '"photos/", "out/", size=16, epochs=5')
     *_, predicted = follow(blocks_of("weekly-retraining"))
-    assert sorted(path.name for path in Path("out").glob("run-*")) == ["run-0002"]
+    assert sorted(path.name for path in Path("out").glob("run-*")) == ["run-0001", "run-0002"]
     accuracy = json.loads(Path("out/run-0002/comparison.json").read_text())["accuracy"]
     assert accuracy == {"previous": 1, "now": 1}
     assert Path("served/1/saved_model.pb").exists()

@@ -25,7 +25,7 @@ def dataset(tmp_path_factory):
 
 def test_every_command_has_an_example():
     commands = re.findall(r"^  ([a-z]+)  ", cli("--help").stdout, re.MULTILINE)
-    assert len(commands) == 15
+    assert len(commands) == 17
     for command in commands:
         assert f"Example:\n  shardline {command}" in cli(command, "--help").stdout
 

@@ -170,9 +170,9 @@ def test_a_users_keras_model_fits_and_evaluates(dataset, engine):
     model.fit(train, epochs=2, class_weight={0: 1, 1: 2}, validation_data=held, verbose=0)
     assert model.optimizer.iterations == 8
 
-    whole = next(dataset.batches("train", 53, 8, training=False))
-    expected = np.mean(np.argmax(model(whole.images), axis=1) == whole.labels)
-    assert model.evaluate(held, verbose=0)[1] == pytest.approx(expected, abs=0.02)
+    right = np.concatenate([np.argmax(model(images), axis=1) == labels for images, labels in held])
+    assert len(right) == 53
+    assert model.evaluate(held, verbose=0)[1] == pytest.approx(right.mean())
 
 
 def test_multi_label_data_in_every_reader(tmp_path):

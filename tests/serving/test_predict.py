@@ -416,7 +416,7 @@ def test_slices_and_every_answer(root, tmp_path):
     names = list(COLOURS)
     rows = [
         {
-            "bytes": tinted(i, COLOURS[names[i % 3]]),
+            "bytes": tinted([9, i], COLOURS[names[i % 3]]),
             "path": f"={i}",
             "label": names[i % 7 % 3],
             "site": "ab"[i % 2],

@@ -88,7 +88,8 @@ class StrictGcs(FaultyServer):
     def respond(self, request):
         if asked := re.fullmatch(r"/storage/v1/b/([^/]+)", request.path):  # By Google's client.
             return as_json({"name": asked[1], "location": "US"})
-        route = ROUTE.fullmatch(request.path)
+        path, _, copy = request.path.partition("/rewriteTo")
+        route = ROUTE.fullmatch(path)
         if not route:
             return self._violation(f"bad or badly escaped path {request.path}")
         if "upload_id" in request.query:
@@ -98,7 +99,7 @@ class StrictGcs(FaultyServer):
         bucket, name = route[2], unquote(route[3] or "", errors="strict")
         if bucket not in self.buckets:
             return refuse(404, "The specified bucket does not exist.")
-        if request.method == "POST":
+        if request.method == "POST" and not copy:
             return self._start_upload(bucket, request)
         if not name:
             return self._list(self.buckets[bucket], request.query)
@@ -107,12 +108,23 @@ class StrictGcs(FaultyServer):
             return refuse(404, f"No such object: {bucket}/{name}")
         if int(request.query.get("ifGenerationMatch", blob.generation)) != blob.generation:
             return self._precondition_failed()
+        if copy:
+            return self._rewrite(blob, ROUTE.fullmatch(f"/storage/v1{copy}"), request)
         if request.method == "DELETE":
             del self.buckets[bucket][name]
             return Reply(204)
         if request.query.get("alt") == "media":
             return self._download(blob, request.headers)
         return as_json(blob.resource())
+
+    def _rewrite(self, blob, target, request):
+        """It always takes two requests, as a large object's does."""
+        if request.method != "POST" or not target:
+            return self._violation(f"bad rewrite {request.path}")
+        if request.query.get("rewriteToken") != "half+/=":
+            return as_json({"done": False, "rewriteToken": "half+/="})
+        made = self.put(target[2], unquote(target[3], errors="strict"), blob.data)
+        return as_json({"done": True, "resource": made.resource()})
 
     def _violation(self, message):
         self.violations.append(message)

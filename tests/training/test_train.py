@@ -135,7 +135,8 @@ def test_the_best_epoch_is_exported_and_patience_stops_the_run(tmp_path):
     for split, order in (("train", names), ("test", names), ("validation", names[::-1])):
         for name, colour in zip(order, ("red", "blue"), strict=True):
             for i in range(4):
-                write(tmp_path / "in" / split / name / f"<i>{i}.jpg", tinted(i, COLOURS[colour]))
+                photo = tinted([len(split), i], COLOURS[colour])
+                write(tmp_path / "in" / split / name / f"<i>{i}.jpg", photo)
     dataset, output = pack(tmp_path / "in", tmp_path / "dataset"), tmp_path / "out"
     flags = (*SMOOTH, "--epochs", 30, "--patience", 2, "--learning-rate", 0.1, "--warmup-epochs", 0)
     result = run("train", dataset, output, *flags)

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <mutex>
+#include <ranges>
 #include <tuple>
 #include <utility>
 
@@ -72,23 +74,84 @@ void FindOddClasses(const dataset::Manifest& manifest, Findings& findings) {
   }
 }
 
-std::vector<Similar> Confirm(std::span<const Pair> candidates, const std::vector<Sketch>& sketches,
-                             int threads, Progress& progress) {
-  constexpr std::size_t kPairsAtOnce = 256;
-  progress.Begin("Comparing", candidates.size());
-  std::vector<float> scores(candidates.size());
-  ParallelFor((scores.size() + kPairsAtOnce - 1) / kPairsAtOnce, threads, [&](std::size_t block) {
-    const std::size_t first = block * kPairsAtOnce;
-    const std::size_t end = std::min(first + kPairsAtOnce, scores.size());
-    for (std::size_t i = first; i < end; ++i) {
-      scores[i] = Agreement(sketches.at(candidates[i][0]), sketches.at(candidates[i][1]));
+struct Candidate {
+  Pair members;
+  std::optional<Match> match = {};  // If their signs are alike.
+};
+
+// A model's features change when a picture is turned, so those copies are found by their signs.
+std::vector<Candidate> WithTurnedCopies(std::span<const Pair> pairs, const Pictures& pictures,
+                                        const Pass& pass) {
+  constexpr std::size_t kMostEach = 3;
+  const LookAlikes index(pictures.prints, pass.threads);
+  pass.progress.Begin("Looking for turned copies", pictures.prints.size());
+  std::vector<Candidate> candidates;
+  std::size_t in_gap = 0;
+  std::mutex mutex;
+  ForEachPicture(pass, [&](std::size_t i, const RecordPlace&, const dataset::ImageRecord& record) {
+    std::vector<Match> matches = index.Find(MiniatureOf(record));
+    std::erase_if(matches, [&](const Match& match) { return match.print == i; });
+    std::ranges::stable_sort(matches, {}, &Match::distance);
+    const std::scoped_lock lock(mutex);
+    in_gap += std::ranges::any_of(matches, IsInGap) ? 1 : 0;
+    for (const Match& match : matches | std::views::take(kMostEach)) {
+      candidates.push_back({{match.print, static_cast<std::uint32_t>(i)}, match});
     }
-    progress.Advance(end - first);
   });
+  std::ranges::sort(candidates, {}, &Candidate::members);
+  if (IsUniform(pictures.prints.size(), in_gap)) {
+    std::erase_if(candidates,
+                  [](const Candidate& each) { return each.match && !IsCopy(*each.match, true); });
+  } else {
+    for (const Pair& pair : pairs) candidates.push_back({pair});
+  }
+  return candidates;
+}
+
+// 0 unless they are copies.
+float ScoreOf(const Candidate& candidate, const Pictures& pictures, const Pass& pass) {
+  const auto [a, b] = candidate.members;
+  const Sketch& first = pictures.sketches.at(a);
+  const Sketch& second = pictures.sketches.at(b);
+  const Alignment found =
+      candidate.match ? Align(first, second, candidate.match->warp) : Align(first, second);
+  if (found.agreement < kLeastAgreement) return 0;
+  // A small picture has no more to show.
+  if (std::min(ShorterSide(pictures.records[a]), ShorterSide(pictures.records[b])) < kCloseUpSide ||
+      pictures.likenesses[a].bytes_hash == pictures.likenesses[b].bytes_hash) {
+    return found.agreement;
+  }
+  const auto close_up = [&](std::uint32_t i) {
+    CloseUp levels;
+    VisitRecord(
+        pass.storage, pass.dataset, pictures.records[i].place,
+        [&](const dataset::ImageRecord& record) { DecodeLevels(record, kCloseUpSide, levels); });
+    return levels;
+  };
+  return CloseAgreement(close_up(a), close_up(b), found);
+}
+
+std::vector<Similar> Confirm(std::span<const Candidate> candidates, const Pictures& pictures,
+                             const Pass& pass) {
+  constexpr std::size_t kPairsAtOnce = 64;
+  pass.progress.Begin("Comparing", candidates.size());
+  std::vector<float> scores(candidates.size());
+  ParallelFor((scores.size() + kPairsAtOnce - 1) / kPairsAtOnce, pass.threads,
+              [&](std::size_t block) {
+                const std::size_t first = block * kPairsAtOnce;
+                const std::size_t end = std::min(first + kPairsAtOnce, scores.size());
+                for (std::size_t i = first; i < end; ++i)
+                  scores[i] = ScoreOf(candidates[i], pictures, pass);
+                pass.progress.Advance(end - first);
+              });
   std::vector<Similar> similar;
   for (std::size_t i = 0; i < scores.size(); ++i) {
-    if (scores[i] >= kLeastAgreement) similar.push_back({candidates[i], scores[i]});
+    const auto [low, high] = std::ranges::minmax(candidates[i].members);
+    if (scores[i] > 0) similar.push_back({{low, high}, scores[i]});
   }
+  std::ranges::sort(similar, {},
+                    [](const Similar& pair) { return std::pair(pair.members, -pair.score); });
+  similar.erase(std::ranges::unique(similar, {}, &Similar::members).begin(), similar.end());
   std::ranges::stable_sort(similar, std::greater(), &Similar::score);
   return similar;
 }
@@ -145,14 +208,17 @@ std::vector<std::string> Findings::LabelsOf(const Picture& picture) const {
 Findings Audit(storage::Storage& storage, const dataset::Dataset& dataset, int threads,
                Progress& progress) {
   const int workers = ThreadCount(threads);
-  return FindingsIn(ReadPictures(storage, dataset, workers, progress), dataset, workers, progress);
+  return FindingsIn(ReadPictures({storage, dataset, workers, progress}), dataset, workers,
+                    progress);
 }
 
 Findings AuditDeeply(storage::Storage& storage, const dataset::Dataset& dataset, Leads leads,
                      std::span<const Pair> candidates, int threads, Progress& progress) {
   const int workers = ThreadCount(threads);
-  Pictures pictures = ReadPictures(storage, dataset, workers, progress, true);
-  std::vector<Similar> similar = Confirm(candidates, pictures.sketches, workers, progress);
+  const Pass pass{storage, dataset, workers, progress};
+  Pictures pictures = ReadPictures(pass, true);
+  std::vector<Similar> similar =
+      Confirm(WithTurnedCopies(candidates, pictures, pass), pictures, pass);
   Findings findings = FindingsIn(std::move(pictures), dataset, workers, progress);
   findings.leads = std::move(leads);
   findings.similar = std::move(similar);

@@ -32,7 +32,7 @@ struct Duplicates {
 struct Suspect {
   std::uint32_t picture = 0;
   std::vector<std::int64_t> suggested;
-  double score = 0;
+  double score = 0;  // It ranks them, and is no probability.
 };
 
 struct Outlier {
@@ -52,6 +52,7 @@ struct Leads {
   std::vector<Suspect> mislabelled;
   std::vector<AlikeClasses> alike_classes;
   std::vector<Outlier> outliers;
+  std::uint64_t checked_labels = 0;  // A class may have too few images to learn from.
 };
 
 using Pair = std::array<std::uint32_t, 2>;
@@ -85,7 +86,8 @@ struct Findings {
 struct Total {
   std::string_view key;  // As --fail-on takes it.
   std::size_t count = 0;
-  std::string meaning;  // What is counted, in words that follow the number.
+  std::string meaning;        // What is counted, in words that follow the number.
+  std::string none = "none";  // In place of both, if the count is 0.
 };
 
 // `dataset` must outlive the result. `threads` is 0 for every usable core.

@@ -21,7 +21,7 @@ Json PictureAsJson(const Picture& picture, const dataset::Manifest& manifest) {
 }  // namespace
 
 Leads LeadsFromJson(const Json& json) {
-  Leads leads{.model = NameFromJson(json.at("model"))};
+  Leads leads{.model = NameFromJson(json.at("model")), .checked_labels = json.at("checked_labels")};
   for (const Json& row : json.at("mislabelled")) {
     leads.mislabelled.push_back({row.at(0), row.at(1), row.at(2)});
   }
@@ -34,7 +34,15 @@ Leads LeadsFromJson(const Json& json) {
 
 std::vector<Total> DeepTotals(const Findings& findings) {
   const Leads leads = findings.leads.value_or(Leads());
-  return {{"mislabelled", leads.mislabelled.size(), "whose label a model doubts"},
+  Total doubts{"mislabelled", leads.mislabelled.size(), "whose label a model doubts"};
+  if (leads.checked_labels < findings.pictures.size()) {
+    const std::string among = fmt::format(", of the {} in classes that are large enough to check",
+                                          FormatCount(leads.checked_labels));
+    doubts.meaning += among;
+    doubts.none =
+        leads.checked_labels > 0 ? "none" + among : "not checked: no class has ten images";
+  }
+  return {doubts,
           {"alike-classes", leads.alike_classes.size(), "pairs of classes that seem to be one"},
           {"similar", findings.similar.size(), "pairs that show one picture"},
           {"outliers", leads.outliers.size(), "that resemble no class"}};
@@ -44,7 +52,7 @@ Json DeepFindingsAsJson(const Findings& findings) {
   const dataset::Manifest& manifest = findings.dataset->manifest;
   const std::vector<Picture>& pictures = findings.pictures;
   const Leads leads = findings.leads.value_or(Leads());
-  Json json = {{"model", EscapeBytes(leads.model)}};
+  Json json = {{"model", EscapeBytes(leads.model)}, {"checked_labels", leads.checked_labels}};
   for (const char* key : {"mislabelled", "alike_classes", "similar", "outliers"})
     json[key] = Json::array();
   for (const Suspect& suspect : leads.mislabelled) {

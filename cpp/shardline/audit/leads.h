@@ -11,8 +11,8 @@
 
 namespace shardline::audit {
 
-// {"model", "mislabelled": [[picture, [class...], score]], "alike_classes": [[class, class,
-// share]], "outliers": [[picture, score]]}
+// {"model", "checked_labels", "mislabelled": [[picture, [class...], score]], "alike_classes":
+// [[class, class, share]], "outliers": [[picture, score]]}
 Leads LeadsFromJson(const Json& json);
 
 std::vector<Total> DeepTotals(const Findings& findings);

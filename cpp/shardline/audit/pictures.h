@@ -8,7 +8,7 @@
 
 #include "shardline/audit/copies/alignment.h"
 #include "shardline/audit/copies/matching.h"
-#include "shardline/base/progress.h"
+#include "shardline/audit/records.h"
 #include "shardline/dataset/dataset.h"
 #include "shardline/image/image.h"
 
@@ -18,26 +18,27 @@ namespace shardline::audit {
 struct Picture {
   std::string name;
   std::vector<std::int64_t> labels;
-  const dataset::ShardInfo* shard = nullptr;
-  std::uint64_t offset = 0;
-  std::uint32_t frame_bytes = 0;
+  RecordPlace place;
   image::Size size;
   image::Format format = image::Format::kJpeg;
   bool grey = false;
 
-  dataset::Split split() const { return shard->id.split; }
+  dataset::Split split() const { return place.shard->id.split; }
 };
 
 // Each list has every record, split by split in the order stored.
 struct Pictures {
   std::vector<Picture> records;
   std::vector<Likeness> likenesses;
-  std::vector<Sketch> sketches = {};  // If they were asked for.
+  std::vector<Sketch> sketches = {};  // These two for --deep.
+  std::vector<Print> prints = {};
 };
 
-// The result points into `dataset`. Throws kData for damage, naming the file and offset.
-Pictures ReadPictures(storage::Storage& storage, const dataset::Dataset& dataset, int threads,
-                      Progress& progress, bool with_sketches = false);
+// The result points into the dataset.
+Pictures ReadPictures(const Pass& pass, bool deeply = false);
+
+// Visits every record, with its number among those of all splits.
+void ForEachPicture(const Pass& pass, const Pass::Visit& visit);
 
 // Reads one picture again, as a JPEG whose longer side is at most `side`.
 std::string Thumbnail(storage::Storage& storage, const dataset::Dataset& dataset,

@@ -74,9 +74,9 @@ void Command::AddThreads(int& threads) {
 
 const std::vector<CommandInfo>& Commands() {
   static const std::vector<CommandInfo> commands = {
-      RunInfo(),   PredictInfo(), DemoInfo(),   PackInfo(),     InspectInfo(),
-      AuditInfo(), VerifyInfo(),  TrainInfo(),  EvaluateInfo(), ExportInfo(),
-      EmbedInfo(), AdviseInfo(),  SubmitInfo(), StatusInfo(),   CancelInfo()};
+      RunInfo(),    PredictInfo(), DemoInfo(),     PackInfo(),    InspectInfo(), AuditInfo(),
+      VerifyInfo(), TrainInfo(),   EvaluateInfo(), CompareInfo(), AcceptInfo(),  ExportInfo(),
+      EmbedInfo(),  AdviseInfo(),  SubmitInfo(),   StatusInfo(),  CancelInfo()};
   return commands;
 }
 

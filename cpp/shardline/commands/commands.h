@@ -2,7 +2,7 @@
 
 #include "shardline/commands/command.h"
 #include "shardline/pack/options.h"
-#include "shardline/run/folder.h"
+#include "shardline/run/acceptance.h"
 #include "shardline/run/plan.h"
 
 namespace shardline::commands {
@@ -12,10 +12,13 @@ inline constexpr std::string_view kDatasetCommands = "Datasets";
 inline constexpr std::string_view kModelCommands = "Models";
 inline constexpr std::string_view kCloudCommands = "Google Cloud";
 
-// In the file of its name, or: `cancel` with `status`, `demo` with `run`, `verify` with `inspect`.
+// In the file of its name, or: `accept` with `compare`, `cancel` with `status`, `demo` with `run`,
+// `verify` with `inspect`.
+CommandInfo AcceptInfo();
 CommandInfo AdviseInfo();
 CommandInfo AuditInfo();
 CommandInfo CancelInfo();
+CommandInfo CompareInfo();
 CommandInfo DemoInfo();
 CommandInfo EmbedInfo();
 CommandInfo EvaluateInfo();

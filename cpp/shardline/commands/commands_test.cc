@@ -79,7 +79,7 @@ TEST(Declarations, OptionsAddedSinceTheFirstReleaseSayWhatWasInForceBefore) {
                   "warmup_epochs", "weight_decay", "label_smoothing", "class_weights", "patience"));
   const Json runtime = Declarations().at("runtime");  // Nothing compares these, so all are written.
   EXPECT_EQ(always_written(runtime).size(), runtime.size());
-  EXPECT_EQ(CompactJson(pack::ContentOptions({})),
+  EXPECT_EQ(CompactJson(pack::ContentOptions({.split_by = pack::SplitBy::kPath})),
             R"({"split":null,"stratify":false,"resize":"keep","format":"jpeg","quality":90,)"
             R"("shards":null,"seed":0})");
 }

@@ -6,7 +6,7 @@
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/format/layout.h"
-#include "shardline/run/folder.h"
+#include "shardline/run/acceptance.h"
 #include "shardline/source/archives/reader.h"
 #include "shardline/source/listing/lister.h"
 #include "shardline/source/text/names.h"

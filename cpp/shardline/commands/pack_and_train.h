@@ -2,7 +2,7 @@
 
 #include "shardline/commands/command.h"
 #include "shardline/pack/pack.h"
-#include "shardline/run/folder.h"
+#include "shardline/run/acceptance.h"
 #include "shardline/run/plan.h"
 
 namespace shardline::commands {
@@ -18,6 +18,8 @@ struct PackAndTrain {
     train.Declare(list);
     list.At("seed").help = "Seeds the splits, the order, the weights and augmentation (default 0)";
   }
+
+  bool StartsAfresh() const { return pack.overwrite || train.runtime.restart; }
 
   // The same job, writing to `folder`. Throws kUsage if the options contradict each other.
   PackAndTrain In(const run::Folder& folder) const {
@@ -42,12 +44,13 @@ struct PackAndTrain {
   // Unless --reuse names another, unchanged images come from an earlier run.
   PackAndTrain ReusingIn(storage::Storage& storage, const run::Folder& folder) const {
     PackAndTrain job = ContinuingIn(storage, folder);
-    job.train.audits = true;
+    job.train.in_series = true;
     if (job.pack.reuse.empty()) job.pack.reuse = folder.DatasetToReuse(storage);
-    if (const auto previous = folder.number > 1
-                                  ? run::LatestFinishedRun(storage, folder.output, folder.number)
-                                  : std::nullopt) {
-      job.train.previous = previous->Path();
+    const std::optional<run::Folder> accepted = run::AcceptedRun(storage, folder.output);
+    if (accepted && accepted->Path() != folder.Path()) {
+      job.train.previous = accepted->Path();
+      const run::ModelFolder model{accepted->Path(run::Item::kModel)};
+      if (storage.Stat(model.Card())) run::FillIn(job.pack.classes_like, model.Card());
     }
     return job;
   }

@@ -73,14 +73,14 @@ class RunCommand final : public Command {
       listed = PlanPacking(context, run_.job.ContinuingIn(context.storage, latest).pack);
     }
     const run::Folder folder =
-        asked.overwrite ? latest : run::ChooseRun(context.storage, latest, listed);
+        run::ChooseRun(context.storage, latest, listed, run_.job.StartsAfresh());
     std::optional<pack::Report> packed;
     if (listed && !asked.dry_run && folder.Has(context.storage, run::Item::kMetrics) &&
         folder.IsPacked(context.storage)) {
       listed->options.dry_run = false;
       packed = {*listed, dataset::Open(context.storage, listed->options.dataset), true};
     }
-    if (folder.number != latest.number) {
+    if (folder.number != latest.number && !run_.job.StartsAfresh()) {
       context.progress.Note(
           fmt::format("The source or how it is packed has changed since {}. The new run is in {}",
                       Printable(latest.Path()), Printable(folder.Path())));

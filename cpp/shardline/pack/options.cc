@@ -74,6 +74,13 @@ Progressive ParseProgressive(const std::string& text) {
   throw BadValue("keep or baseline");
 }
 
+SplitBy ParseSplitBy(const std::string& text) {
+  const std::string name = AsciiLower(text);
+  if (name == "content") return SplitBy::kContent;
+  if (name == "path") return SplitBy::kPath;
+  throw BadValue("content or path");
+}
+
 double ParseRejectedShare(const std::string& text) {
   if (const auto share = options::ParseShare(text)) return *share;
   throw BadValue("a share such as 5% or 0.05");
@@ -208,6 +215,13 @@ void DeclareContent(OptionList& list, Options& options) {
   list.Add("keep_metadata", options.keep_metadata,
            "Leave GPS positions, authors and other metadata in JPEGs that are stored as they are")
       .Formerly(false);
+  list.Heading("Splits and shards");
+  list.Add("split_by", options.split_by,
+           ValueType<SplitBy>{"content|path", R"(Literal["content", "path"])", ParseSplitBy},
+           "What picks an image's split (default: its content, or as in the dataset before)")
+      .StoredAs(
+          [&options] { return Json(options.split_by == SplitBy::kPath ? "path" : "content"); })
+      .Formerly("path");
 }
 
 void Declare(OptionList& list, Options& options) {
@@ -216,6 +230,9 @@ void Declare(OptionList& list, Options& options) {
   list.Add("classes", options.classes, options::Path("FILE"),
            "A file of class names, one on each line, in the order of their ids")
       .NullIfEmpty();
+  list.Add("classes_like", options.classes_like, options::Path("FILE"),
+           "Keep the class ids of this manifest.json, or of a model's shardline.json")
+      .Formerly("");
   list.Add("reuse", options.reuse, options::Path("DATASET"),
            "Save time by copying unchanged images from this earlier dataset")
       .NullIfEmpty();
@@ -232,6 +249,11 @@ void Declare(OptionList& list, Options& options) {
   source::Declare(list, options.source);
 }
 
+bool AsksForGroups(const Options& options) {
+  return source::NamesGroupColumn(options.source) || !options.source.group_by_path.empty() ||
+         AsciiLower(options.source.layout).find("{group}") != std::string::npos;
+}
+
 void Check(const Options& options) {
   if (options.source.source.empty() || options.dataset.empty()) {
     throw Error(ErrorKind::kUsage, "pack needs a source and a dataset folder");
@@ -244,9 +266,7 @@ void Check(const Options& options) {
     throw Error(ErrorKind::kUsage, "--reuse reads {} and leaves it as it is. Pack to a new folder",
                 Printable(options.reuse));
   }
-  const bool has_groups = !(options.source.group_by + options.source.group_by_path).empty() ||
-                          AsciiLower(options.source.layout).find("{group}") != std::string::npos;
-  if (options.stratify && has_groups) {
+  if (options.stratify && AsksForGroups(options)) {
     throw Error(ErrorKind::kUsage,
                 "--stratify cannot give exact shares per class while groups are kept whole. Use "
                 "either it or --group-by");
@@ -271,6 +291,8 @@ Json OptionsToJson(const Options& options) {
   Options copy = options;
   Json json = ListWithPaths(copy).ToJson();
   if (!options.resize) json["resize"] = nullptr;  // Not choosing differs from choosing to keep.
+  if (options.split_by == SplitBy::kPath) json["split_by"] = "path";
+  if (!options.split_by) json["split_by"] = nullptr;
   return json;
 }
 

@@ -17,6 +17,8 @@ inline constexpr Shares kDefaultShares = {{0.8, 0.1, 0.1}};
 
 enum class Progressive : std::uint8_t { kKeep, kBaseline };
 
+enum class SplitBy : std::uint8_t { kContent, kPath };
+
 struct Options {
   source::Options source;
   std::string dataset;  // Canonical.
@@ -37,18 +39,25 @@ struct Options {
   int threads = 0;  // 0 for every usable core.
   bool overwrite = false;
   bool dry_run = false;
-  bool allow_untrained = false;  // Classes may lack training images.
+  std::string classes_like = {};  // A manifest or a model's card, whose classes keep their numbers.
+  bool allow_untrained = false;   // Classes may lack training images.
 
   // This decides the bytes too. No choice is to keep, but leaves `run` free to choose.
   std::optional<Progressive> progressive;
   image::Rendering rendering = {};  // And so do these.
   bool keep_metadata = false;
+  bool for_scoring = false;  // What the source gives no split goes to test, and train may be empty.
+  std::optional<SplitBy> split_by =
+      {};  // No choice is that of an earlier dataset, or else content.
 };
 
 // Every field but the source's and the dataset's paths, which commands take by position.
 void Declare(options::OptionList& list, Options& options);
 // Only those that decide the shards' bytes.
 void DeclareContent(options::OptionList& list, Options& options);
+
+// Whether an option says what the groups are.
+bool AsksForGroups(const Options& options);
 
 // Throws kUsage for options that contradict each other.
 void Check(const Options& options);

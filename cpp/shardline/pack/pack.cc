@@ -10,6 +10,7 @@
 #include "shardline/base/threads/thread_pool.h"
 #include "shardline/pack/committing/claim.h"
 #include "shardline/pack/committing/commit.h"
+#include "shardline/pack/listing/checksums.h"
 #include "shardline/pack/listing/entry_store.h"
 #include "shardline/pack/planning/planner.h"
 #include "shardline/pack/writing/shard_writer.h"
@@ -64,6 +65,7 @@ Plan ListAndPlan(storage::Storage& storage, const Options& options, EntryStore& 
   progress.Note(overview.Announcement());
   for (const std::string& note : overview.notes) progress.Note(note);
 
+  const KnownChecksums known(storage, options);
   std::mutex mutex;
   Summary summary;
   TaskGroup group(progress);
@@ -78,7 +80,8 @@ Plan ListAndPlan(storage::Storage& storage, const Options& options, EntryStore& 
   };
   const int at_once = overview.parts_hold_rows ? std::min(ways, 4) : ways;
   group.Run(at_once, at_once, [&](std::size_t) {
-    while (const auto part = source.NextPart()) source::List(storage, *part, add);
+    while (const auto part = source.NextPart())
+      ListForSplitting(storage, *part, options, known, add);
   });
   by_bytes.Finish();
   return MakePlan(storage, options, overview, std::move(summary), &progress);
@@ -100,7 +103,7 @@ void WriteShards(storage::Storage& storage, const Plan& plan, const EntryStore& 
 
 Report Pack(storage::Storage& storage, const Options& options, Progress& progress) {
   EntryStore entries;
-  Plan plan = ListAndPlan(storage, options, entries, progress);
+  Plan plan = ListAndPlan(storage, SettleSplitBy(storage, options), entries, progress);
   for (const std::string& warning : plan.warnings) progress.Note("warning: " + warning);
   Report report = Begin(storage, std::move(plan), [&](const Plan& saved) {
     return DescribeInputChanges(storage, saved, options.dataset, entries);

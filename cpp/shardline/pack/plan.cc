@@ -74,6 +74,7 @@ Plan ParsePlan(std::string_view text, std::string_view path) {
               .untrained = NamesFromJson(json.value("untrained", Json::array())),
               .vetted = json.value("vetted", std::set<std::uint64_t>()),
               .is_former = !json.contains("promoted")};
+    if (!json.at("options").contains("split_by")) plan.options.split_by = SplitBy::kPath;
     for (const dataset::Split split : dataset::kSplits) {
       const Json& entry = json.at("splits").at(std::string(dataset::SplitName(split)));
       plan.volumes[split] = {entry.at("images"), entry.at("bytes")};
@@ -112,13 +113,27 @@ std::optional<std::string> ReadSavedFingerprint(storage::Storage& storage,
 }
 
 std::optional<dataset::Split> NamedSplit(const source::Entry& entry, const Options& options) {
+  if (options.for_scoring) return entry.split.value_or(dataset::Split::kTest);
   if (options.split && entry.split == dataset::Split::kTrain) return std::nullopt;
   return entry.split;
 }
 
+std::string_view GroupOf(const source::Entry& entry, const Options& options) {
+  if (!entry.group.empty() || options.split_by == SplitBy::kPath) return entry.group;
+  if (options.source.group_by == "none") return "";
+  // Roboflow names each edited copy ORIGINAL.rf.HASH.jpg.
+  const std::string_view name = storage::NameOf(entry.name);
+  const std::size_t mark = name.rfind(".rf.");
+  return mark == std::string_view::npos ? "" : name.substr(0, mark);
+}
+
 std::uint64_t SplitHash(const source::Entry& entry, const Options& options) {
-  return Hash(entry.group.empty() ? entry.name : entry.group,
-              Random{options.seed, kForSplit}.Next());
+  const std::uint64_t seed = Random{options.seed, kForSplit}.Next();
+  if (const std::string_view group = GroupOf(entry, options); !group.empty()) {
+    return Hash(group, seed);
+  }
+  if (options.split_by == SplitBy::kPath || !entry.crc32c) return Hash(entry.name, seed);
+  return Random{seed, *entry.crc32c, entry.size}.Next();
 }
 
 std::uint64_t PlaceHash(const source::Entry& entry, const Options& options) {

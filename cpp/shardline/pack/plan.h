@@ -88,7 +88,10 @@ std::optional<std::string> ReadSavedFingerprint(storage::Storage& storage,
 // The split that the source gives the entry, unless --split divides it.
 std::optional<dataset::Split> NamedSplit(const source::Entry& entry, const Options& options);
 
-// Of the entry's group, or else its name. Independent of `PlaceHash`.
+// What it shares a split with: its group, or the original that its name shows. Empty for nothing.
+std::string_view GroupOf(const source::Entry& entry, const Options& options);
+
+// Of its group, or else its content, or its name under --split-by path. Independent of `PlaceHash`.
 std::uint64_t SplitHash(const source::Entry& entry, const Options& options);
 
 // Picks the shard, by range, and the place in it.

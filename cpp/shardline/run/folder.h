@@ -1,13 +1,14 @@
 #pragma once
 
 // A run's dataset and model never change with its source. The first run is in OUTPUT itself, and
-// later ones are in OUTPUT/run-0002 and so on. Nothing else, in either language, knows their
-// layout.
+// later ones are in OUTPUT/run-0002 and so on. Once there are several, the first moves to run-0001
+// and OUTPUT holds a copy of the accepted one: see acceptance.h. Nothing else, in either language,
+// knows their layout.
 
-#include <climits>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "shardline/base/json/json_fwd.h"
 #include "shardline/pack/plan.h"
@@ -26,6 +27,7 @@ enum class Item : std::uint8_t {
   kFailure,
   kSuperseded,  // While it is there, the results are those of the run that this one replaces.
   kOptions,
+  kTrainedOn,
   kFeatures,
   kLogs,
   kBest,
@@ -34,11 +36,14 @@ enum class Item : std::uint8_t {
   kModel,
   kDatasetNote,
   kComparison,
+  kDecision,
   kSpeed,
   kReport,
-  kMetrics,  // Completes the run.
+  kUndecided,  // While it is there, OUTPUT has not been brought in line with the decision.
+  kMetrics,    // Completes the run.
   kAuditPage,
   kAudit,
+  kAccepted,  // In OUTPUT alone.
   kServing,
 };
 
@@ -48,11 +53,13 @@ Json Layout();
 struct Folder {
   std::string output;  // Canonical.
   int number = 1;
+  bool first_has_moved = false;
 
   std::string Path() const;
   std::string Path(Item item) const;
   std::string Features() const;  // The first run's, which all the others share.
-  Folder Next() const { return {output, number + 1}; }
+  Folder Numbered(int other) const { return {output, other, first_has_moved}; }
+  Folder Next() const { return Numbered(number + 1); }
 
   bool Has(storage::Storage& storage, Item file) const;
   bool IsPacked(storage::Storage& storage) const;
@@ -62,6 +69,7 @@ struct Folder {
 
   // Throws kUsage if training would replace a file that we did not write.
   void RequireOurs(storage::Storage& storage) const;
+  void RequireOwnFiles(storage::Storage& storage) const;  // The same, for publishing.
 
   // The latest finished dataset of an earlier run, or empty if there is none.
   std::string DatasetToReuse(storage::Storage& storage) const;
@@ -70,29 +78,15 @@ struct Folder {
 // The run whose Path() is `path`, which is canonical.
 Folder FolderAt(const std::string& path);
 
-// The one with the highest number, even if earlier ones were deleted.
-Folder LatestRun(storage::Storage& storage, const std::string& output);
+// The highest number first, and the first run last even if it has not begun.
+std::vector<Folder> RunsIn(storage::Storage& storage, const std::string& output);
 
-// The last one that is complete, among those numbered under `before`.
-std::optional<Folder> LatestFinishedRun(storage::Storage& storage, const std::string& output,
-                                        int before = INT_MAX);
+// A SavedModel's folder.
+struct ModelFolder {
+  std::string path;
 
-// The run that `shardline run` goes on with, here and in the cloud: `latest`, unless that was made
-// from other images or packed another way than `listed` would be, and then the next.
-Folder ChooseRun(storage::Storage& storage, const Folder& latest,
-                 const std::optional<pack::Plan>& listed);
-
-struct NamedModel {
-  std::string path;       // The SavedModel's folder, if there is one.
-  std::string note = {};  // For the user, if there was a choice.
-
+  std::string Graph() const;  // Without it, the model is visibly not there.
   std::string Card() const;
 };
-
-// What OUTPUT stands for: its latest finished run's model, or the first's if it ends in /run-0001.
-// It may be a model's own folder. If a job is `writing` one of its runs, that and later ones do
-// not count.
-NamedModel ModelNamedBy(storage::Storage& storage, const std::string& output,
-                        const std::string& writing = "");
 
 }  // namespace shardline::run

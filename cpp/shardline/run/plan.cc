@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "shardline/advise/names.h"
-#include "shardline/run/folder.h"
+#include "shardline/run/acceptance.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/paths/path.h"
 
@@ -227,7 +227,7 @@ Json RequestToJson(const Request& request) {
           {"given", AsArguments<TrainOptions>(StoredValues(request.options))},
           {"runtime", StoredValues(request.runtime)},
           {"previous", EscapeBytes(request.previous)},
-          {"audits", request.audits},
+          {"in_series", request.in_series},
           {"earlier_model", EscapeBytes(request.earlier_model)},
           {"inherits_model", request.inherits_model}};
 }
@@ -239,8 +239,8 @@ Request RequestFromJson(const Json& json) {
           .recipe = json.at("recipe"),
           .options = FromArguments<TrainOptions>(json.at("given")),
           .runtime = FromArguments<Runtime>(AsArguments<Runtime>(json.at("runtime"))),
+          .in_series = json.at("in_series"),
           .previous = path("previous"),
-          .audits = json.at("audits"),
           .earlier_model = path("earlier_model"),
           .inherits_model = json.at("inherits_model")};
 }

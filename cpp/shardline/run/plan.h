@@ -19,8 +19,8 @@ struct Request {
   std::string recipe;
   TrainOptions options;
   Runtime runtime;
-  std::string previous = {};  // The run to compare this one with.
-  bool audits = false;        // Whether to look for leaks and wrong labels, if it has the features.
+  bool in_series = false;     // From `run`: it is audited, and may become what OUTPUT means.
+  std::string previous = {};  // The accepted run of that series, which this one is compared with.
 
   // Checked fills these in, if --weights names an earlier run.
   std::string earlier_model = {};

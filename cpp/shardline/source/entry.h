@@ -32,6 +32,7 @@ struct Entry {
   // the image is `content` instead. Either way its version is VersionOfContent.
   std::optional<std::uint64_t> offset = {};
   std::string content = {};
+  std::optional<std::uint32_t> crc32c = {};  // Of the image's file, if that is known yet.
 
   std::vector<std::string> labels = {};      // Class names: composed, sorted and distinct.
   std::optional<dataset::Split> split = {};  // When the source names one.

@@ -129,7 +129,8 @@ Overview OpenedSource::overview() const {
           .multi_label = context_.labels.source().multi_label || options().multi_label,
           .parts_hold_rows = has_label_files(),
           .pattern = context_.pattern,
-          .cut_short = context_.labels.rows() >= context_.most_rows};
+          .cut_short = context_.labels.rows() >= context_.most_rows,
+          .repeated_subjects = context_.labels.summary().repeated_subjects};
 }
 
 }  // namespace shardline::source

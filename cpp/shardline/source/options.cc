@@ -62,7 +62,8 @@ void Declare(options::OptionList& list, Options& options) {
   list.Add("relabel", options.relabel, Path("FILE"),
            "Correct labels from this label file, which the report of audit --deep can save");
   list.Add("group_by", options.group_by, column,
-           "Keep images with the same value in this column, such as a patient, in one split");
+           "Keep images with the same value in this column, such as a patient, in one split "
+           "(default: the column called group); or none");
   list.Add(
       "group_by_path", options.group_by_path, Text("REGEX"),
       "Keep images in one split if this regular expression finds the same text in their paths");

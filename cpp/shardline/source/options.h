@@ -37,7 +37,7 @@ struct Options {
 
   std::string exclude;  // A file that names images to leave out.
 
-  std::string group_by;       // A label file's column.
+  std::string group_by;       // A label file's column, or "none".
   std::string group_by_path;  // A regular expression on the entry's name.
 
   std::string layout = {};               // A Pattern.
@@ -59,6 +59,10 @@ struct Options {
 
 // Each SOURCE, in the order given.
 std::vector<std::string> SourcesIn(const Options& options);
+
+inline bool NamesGroupColumn(const Options& options) {
+  return !options.group_by.empty() && options.group_by != "none";
+}
 
 // Whether --validation or --test is given.
 inline bool HasSplitsApart(const Options& options) {

@@ -50,7 +50,7 @@ void CheckPatterns(const Options& options) {
                 Printable(options.layout), kSplitFolders);
   }
   if (options.group_by_path.empty()) return;
-  if (!options.group_by.empty()) {
+  if (NamesGroupColumn(options)) {
     throw Error(ErrorKind::kUsage, "--group-by and --group-by-path conflict; give one of them");
   }
   GroupPattern(options);
@@ -164,6 +164,7 @@ class Source::Impl {
       overview_.notes.insert(overview_.notes.end(), later.notes.begin(), later.notes.end());
       overview_.multi_label |= later.multi_label;
       overview_.cut_short |= later.cut_short;
+      dataset::AddTally(overview_.repeated_subjects, later.repeated_subjects);
     }
     if (sources_.size() > kMostDescribed) {
       overview_.description += fmt::format("; and {} more", sources_.size() - kMostDescribed);
@@ -224,6 +225,7 @@ class Source::Impl {
         !archives_->empty()) {
       options.encoding.clear();  // They use it.
     }
+    if (!NamesGroupColumn(options)) options.group_by.clear();
     Json given = OptionsToJson(options);
     const Json defaults = OptionsToJson({});
     for (const auto& source : sources_) {
@@ -286,7 +288,8 @@ Json OverviewToJson(const Overview& overview) {
           {"notes", overview.notes},
           {"multi_label", overview.multi_label},
           {"parts_hold_rows", overview.parts_hold_rows},
-          {"pattern", EscapeBytes(overview.pattern)}};
+          {"pattern", EscapeBytes(overview.pattern)},
+          {"repeated_subjects", NamedValuesToJson(overview.repeated_subjects)}};
 }
 
 Overview OverviewFromJson(const Json& json) {
@@ -294,7 +297,8 @@ Overview OverviewFromJson(const Json& json) {
           .notes = json.at("notes"),
           .multi_label = json.at("multi_label"),
           .parts_hold_rows = json.at("parts_hold_rows"),
-          .pattern = UnescapeBytes(json.value("pattern", ""))};
+          .pattern = UnescapeBytes(json.value("pattern", "")),
+          .repeated_subjects = NamedValuesFromJson<std::uint64_t>(json.at("repeated_subjects"))};
 }
 
 void List(storage::Storage& storage, const Part& part, const std::function<void(Entry&&)>& emit) {

@@ -15,6 +15,7 @@
 
 #include "shardline/base/json/json_fwd.h"
 #include "shardline/base/progress.h"
+#include "shardline/dataset/format/manifest.h"
 #include "shardline/source/entry.h"
 #include "shardline/source/options.h"
 #include "shardline/storage/storage.h"
@@ -39,6 +40,8 @@ struct Overview {
   std::string pattern = {};             // Where the main source's paths have the class, if they do.
   bool cut_short = false;               // By `Settings::trial_rows`.
   Extent extent = {};
+  // The columns, such as patient_id, that are not read and have one value in several images' rows.
+  dataset::Tally repeated_subjects = {};
 
   std::string Announcement() const;  // "Reading class folders, as {class}/**"
 };

@@ -124,4 +124,13 @@ std::uint32_t ChecksumOf(Storage& storage, const ObjectInfo& object) {
   return crc32c;
 }
 
+void Storage::Copy(const std::string& from, const std::string& to) {
+  const std::optional<ObjectInfo> source = Stat(from);
+  if (!source) throw Error(ErrorKind::kNotFound, "cannot copy {}: it is gone", Printable(from));
+  const std::unique_ptr<Writer> writer = Replace(to, std::nullopt);
+  BlockReader reader(*this, *source);
+  for (std::string block; !(block = reader.Next()).empty();) writer->Append(block);
+  writer->Publish();
+}
+
 }  // namespace shardline::storage

@@ -30,6 +30,7 @@ class Router final : public Storage {
                                   const std::optional<std::string>& version) override {
     return For(path).Replace(path, version);
   }
+  void Copy(const std::string& from, const std::string& to) override { For(to).Copy(from, to); }
   void Delete(const std::string& path) override { For(path).Delete(path); }
   void DeleteVersion(const std::string& path, const std::string& version) override {
     For(path).DeleteVersion(path, version);

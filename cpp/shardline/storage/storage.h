@@ -97,6 +97,10 @@ class Storage {
   virtual std::unique_ptr<Writer> Replace(const std::string& path,
                                           const std::optional<std::string>& version);
 
+  // Within one store, taking the place of what is at `to`. A disk links the file where it can, and
+  // a bucket copies it on the server. This default reads and writes.
+  virtual void Copy(const std::string& from, const std::string& to);
+
   // A missing object is not an error.
   virtual void Delete(const std::string& path) = 0;
 

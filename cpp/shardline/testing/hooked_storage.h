@@ -44,6 +44,12 @@ class HookedStorage final : public storage::Storage {
     return std::make_unique<HookedWriter>(inner_.Create(path), path, hook_);
   }
 
+  std::unique_ptr<storage::Writer> Replace(const std::string& path,
+                                           const std::optional<std::string>& version) override {
+    hook_("create", path);
+    return std::make_unique<HookedWriter>(inner_.Replace(path, version), path, hook_);
+  }
+
   void Delete(const std::string& path) override {
     hook_("delete", path);
     inner_.Delete(path);

@@ -28,6 +28,7 @@ class Mislabelled(TypedDict):
 class AuditSummary(TypedDict):
     leaks: int
     mislabelled: int
+    checked_labels: int
     first_leaks: list[list[str]]  # Pairs of paths.
     first_mislabelled: list[Mislabelled]
 
@@ -65,13 +66,14 @@ def _summary(
     return {
         "leaks": found["totals"]["leaks"],
         "mislabelled": found["totals"]["mislabelled"],
+        "checked_labels": found["checked_labels"],
         "first_leaks": [list(paths) for paths in pairs][:_EXAMPLES],
         "first_mislabelled": found["mislabelled"][:_EXAMPLES],
     }
 
 
 def sentence(found: AuditSummary) -> str:
-    return (
-        f"Copies that leak between splits: {found['leaks']:,}. "
-        f"Labels that a model doubts: {found['mislabelled']:,}."
-    )
+    doubts = f"Labels that a model doubts: {found['mislabelled']:,} of {found['checked_labels']:,}."
+    if not found["checked_labels"]:
+        doubts = "No label was checked, as no class has ten images."
+    return f"Pictures with copies in several splits: {found['leaks']:,}. {doubts}"

@@ -1,4 +1,4 @@
-"""From the last checkpoint and its scores to the model, the comparison and the report.
+"""From the last checkpoint and its scores to the model, the decision and the report.
 
 This needs Keras on TensorFlow, one machine and no accelerator. Each part whose file is there is
 skipped.
@@ -7,14 +7,13 @@ skipped.
 import dataclasses
 import os
 
-from shardline._base.console import say
-from shardline._base.errors import ShardlineError
+from shardline._base.errors import ShardlineError, UnavailableError
 from shardline._base.escapes import escape
 from shardline._base.progress import Progress
 from shardline._dataset import Dataset
-from shardline._finishing import comparison
 from shardline._finishing.result import Scores, result_of
 from shardline._run_folder import RunFolder
+from shardline._serving.evaluation import comparison
 from shardline._storage.folders import open_folder
 from shardline._training.checkpoints import Checkpoint, Checkpoints
 from shardline._training.plan import Plan
@@ -28,19 +27,16 @@ def finish(plan: Plan, dataset: Dataset, at_hand: tuple[Model, Checkpoint] | Non
     folder = RunFolder(plan.output, plan.runtime.outage)
     scores: Scores = folder.read_json("scores")
     if folder.has("superseded"):
-        folder.delete("metrics", "report", "speed", "comparison", "model", "superseded")
+        folder.delete("metrics", "report", "speed", "comparison", "decision", "model", "superseded")
     if not folder.has("model"):
         note = {"path": escape(dataset.path), "fingerprint": dataset.fingerprint}
         folder.write_json("dataset_note", note)
         with Progress("Exporting the model"):
             _export(plan, folder, scores, *(at_hand or _restored(plan, dataset, folder)))
-    if plan.previous and not folder.has("comparison"):
-        try:
-            with Progress("Comparing the runs"):
-                found = comparison.compare(RunFolder(plan.previous), folder, dataset)
-            folder.write_json("comparison", found)
-        except ShardlineError as error:  # The new model is sound all the same.
-            say(f"warning: this run is not compared with {plan.previous}: {error}")
+    if plan.in_series and not folder.has("decision"):
+        refusal = _refusal(RunFolder(plan.previous), folder, dataset) if plan.previous else ""
+        decision = {"accepted": not refusal, "previous": escape(plan.previous), "refusal": refusal}
+        folder.write_json("decision", decision)
     if speed := scores["training"]["speed"]:  # For `advise --calibrate`.
         folder.write_json("speed", speed)
     if not folder.has("report"):
@@ -48,6 +44,21 @@ def finish(plan: Plan, dataset: Dataset, at_hand: tuple[Model, Checkpoint] | Non
         with Progress("Writing the report"):
             page = report.render(result, scores, dataset, folder.read_json("options"))
             folder.write_text("report", page)
+
+
+def _refusal(accepted: RunFolder, folder: RunFolder, dataset: Dataset) -> str:
+    """Why this run is not to take the place of the accepted one, if it is not."""
+    try:
+        with Progress("Comparing the runs"):
+            found = comparison.compare(accepted.path("model"), folder.path("model"), dataset)
+    except UnavailableError:
+        raise
+    except ShardlineError as error:
+        return f"it could not be compared with {accepted}: {error}"
+    folder.write_json("comparison", found)
+    if found["lost"]:
+        return f"it has lost {', '.join(found['lost'][:5])}, which {accepted} knows"
+    return f"it is worse than {accepted}" if found["verdict"] == "worse" else ""
 
 
 def _restored(plan: Plan, dataset: Dataset, folder: RunFolder) -> tuple[Model, Checkpoint]:

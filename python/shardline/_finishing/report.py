@@ -11,19 +11,29 @@ import tensorflow as tf
 from shardline._base.console import duration, printable
 from shardline._base.types import JsonObject
 from shardline._dataset import Dataset
-from shardline._finishing.result import Review, Scores, TrainResult
+from shardline._finishing.result import Review, Scores, TrainResult, notes_on_classes
 from shardline._run_folder import name_of
+from shardline._serving.evaluation import comparison
 from shardline._tf.images import decode_for_evaluation
 from shardline._training.checkpoints import Row
-from shardline._training.evaluation.metrics import SplitMetrics, headline, sample_notes
+from shardline._training.evaluation.metrics import SplitMetrics, interval_text, notes_on, table_of
 
-_MATRIX_CLASSES = 30
+_MATRIX_CLASSES = 20
+_CONFUSED_PAIRS = 30
 _TABLE_CLASSES = 200
 _THUMBNAIL = 160
 _COLOURS = {"train": "#2563eb", "validation": "#ea580c"}
-_AUDIT = (
-    '<p>Copies that leak between splits flatter these figures. <a href="{}">The audit</a> shows '
-    "them, and the labels that a model doubts.</p>"
+_AUDIT = '<p><a href="{}">The audit</a> shows copies, and the labels that a model doubts.</p>'
+# All that a run uses if it fits only a head.
+_HEAD_OPTIONS = (
+    "model",
+    "weights",
+    "size",
+    "eval_crop",
+    "seed",
+    "class_weights",
+    "sample",
+    "subset",
 )
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 68em; margin: 2em auto; padding: 0 1em }
@@ -48,10 +58,12 @@ def render(result: TrainResult, scores: Scores, dataset: Dataset, options: JsonO
         f"<style>{_STYLE}</style><h1>{title}</h1>",
         _summary(result, scores["seconds"]),
         _splits_table(result["metrics"]),
+        *(f"<p>{_text(note)}</p>" for note in notes_on_classes(result, options)),
         _AUDIT.format(name_of("audit_page")) if scores["audits"] else "",
+        _comparison(result.get("comparison")),
         _curves(result["history"], "map" if multi_label else "accuracy"),
         f"<h2>Calibration, {split}</h2>{_calibration(review, result)}",
-        "" if multi_label else f"<h2>Confusion matrix, {split}</h2>{_matrix(review, dataset)}",
+        "" if multi_label else _confusion(review, dataset),
         f"<h2>Classes by recall, {split}</h2>{_classes_table(result['metrics'][split])}",
         f"<h2>Worst mistakes, {split}</h2>{_mistakes(review, dataset)}",
         f"<h2>Options</h2>{_options_table(options)}",
@@ -74,26 +86,28 @@ def _table(columns: Sequence[str], rows: Iterable[tuple[str, str]], kind: str = 
 def _cells(count: int, figures: Iterable[float | None], share: float) -> str:
     """The last is the interval of `share`."""
     shown = ("" if figure is None else f"{figure:.3f}" for figure in figures)
-    return "".join(f"<td>{cell}</td>" for cell in (f"{count:,}", *shown, _interval(share, count)))
+    return "".join(
+        f"<td>{cell}</td>" for cell in (f"{count:,}", *shown, interval_text(share, count))
+    )
+
+
+def _plain_cells(cells: Iterable[str]) -> str:
+    return "".join(f"<td>{_text(cell)}</td>" for cell in cells)
 
 
 def _splits_table(metrics: Mapping[str, SplitMetrics]) -> str:
-    titles = headline(metrics)
-    rows = (
-        (split, _cells(row["count"], [row[key] for key in titles], row["accuracy"]))
-        for split, row in metrics.items()
-    )
-    notes = "".join(f"<p>{_text(note)}</p>" for note in sample_notes(metrics))
-    return _table(("split", "images", *titles.values(), "95% interval of accuracy"), rows) + notes
+    headings, *rows = table_of(metrics)
+    notes = "".join(f"<p>{_text(note)}</p>" for note in notes_on(metrics))
+    return _table(headings, ((name, _plain_cells(cells)) for name, *cells in rows)) + notes
 
 
-def _interval(share: float, count: int) -> str:
-    """Wilson's, which holds for few images and for shares near 1."""
-    z = 1.959964
-    centre = share + z**2 / (2 * count)
-    reach = z * math.sqrt(share * (1 - share) / count + (z / (2 * count)) ** 2)
-    low, high = (abs(centre + side * reach) / (1 + z**2 / count) for side in (-1, 1))
-    return f"{low:.3f} to {high:.3f}"
+def _comparison(found: JsonObject | None) -> str:
+    if not found:
+        return ""
+    # The page gets passed round.
+    first, *lines = comparison.as_lines({**found, "previous": found["previous"].rpartition("/")[2]})
+    items = "".join(f"<li>{_text(line)}</li>" for line in lines)
+    return f"<h2>Comparison</h2><p>{_text(first)}</p><ul>{items}</ul>"
 
 
 def _summary(result: TrainResult, seconds: float) -> str:
@@ -110,7 +124,7 @@ def _options_table(options: JsonObject) -> str:
     shown = {
         name: f"{value:.4g}" if isinstance(value, float) else str(value)
         for name, value in options.items()
-        if value is not None
+        if value not in (None, False, "none") and (options["epochs"] or name in _HEAD_OPTIONS)
     }
     return _table(("option", "value"), ((n, f"<td>{_text(v)}</td>") for n, v in shown.items()))
 
@@ -187,16 +201,24 @@ def _chart(history: list[Row], measure: str) -> str:
     return _svg(measure, parts)
 
 
-def _matrix(review: Review, dataset: Dataset) -> str:
+def _confusion(review: Review, dataset: Dataset) -> str:
+    split, names = review["split"], dataset.classes
     confusion = Counter({(label, given): count for label, given, count in review["confusion"]})
     totals: Counter[int] = Counter()
-    errors = Counter(dict.fromkeys(range(len(dataset.classes)), 0))
-    for (label, predicted), count in confusion.items():
+    for (label, _), count in confusion.items():
         totals[label] += count
-        if label != predicted:
-            errors.update({label: count, predicted: count})
-    shown = sorted(i for i, _ in errors.most_common(_MATRIX_CLASSES))
+    if len(names) <= _MATRIX_CLASSES:
+        return f"<h2>Confusion matrix, {split}</h2>{_matrix(confusion, totals, names)}"
+    wrong = [(pair, count) for pair, count in confusion.most_common() if pair[0] != pair[1]]
+    rows = (
+        (names[label], _plain_cells([names[given], f"{count:,} of {totals[label]:,}"]))
+        for (label, given), count in wrong[:_CONFUSED_PAIRS]
+    )
+    table = _table(("label", "taken for", "images"), rows) if wrong else "<p>There are none.</p>"
+    return f"<h2>Confused classes, {split}</h2>{table}"
 
+
+def _matrix(confusion: Counter[tuple[int, int]], totals: Counter[int], names: list[str]) -> str:
     def cell(label: int, predicted: int) -> str:
         count = confusion[label, predicted]
         if not count:
@@ -205,11 +227,10 @@ def _matrix(review: Review, dataset: Dataset) -> str:
         lightness = 96 - 40 * count / totals[label]
         return f'<td style="background:hsl({hue},70%,{lightness:.0f}%)">{count}</td>'
 
-    rows = ((dataset.classes[i], "".join(cell(i, j) for j in shown)) for i in shown)
-    note = "Rows are labels, and columns are predictions."
-    if len(shown) < len(dataset.classes):
-        note += f" These are the {len(shown)} classes with the most mistakes."
-    return f"<p>{note}</p>" + _table(["", *(dataset.classes[i] for i in shown)], rows, "matrix")
+    rows = ((name, "".join(cell(i, j) for j in range(len(names)))) for i, name in enumerate(names))
+    return "<p>Rows are labels, and columns are predictions.</p>" + _table(
+        ["", *names], rows, "matrix"
+    )
 
 
 def _mistakes(review: Review, dataset: Dataset) -> str:

@@ -1,15 +1,21 @@
 """What a run's files say of it. This needs no TensorFlow, so repeating a finished run is quick."""
 
+import shlex
 from typing import TypedDict, cast
 
 from shardline._base.console import printable
 from shardline._base.escapes import escape
 from shardline._base.types import JsonObject
-from shardline._finishing import audit, comparison
+from shardline._engine import Outcome
+from shardline._finishing import audit
 from shardline._model.card import read_card
 from shardline._run_folder import RunFolder
+from shardline._serving.evaluation import comparison
 from shardline._training.checkpoints import Row, Speed, exported_epoch
 from shardline._training.evaluation.metrics import SplitMetrics, summary_table
+
+_RARE = 3  # Times fewer images than the mean class has.
+_MOST_NAMED = 5
 
 
 class Review(TypedDict):
@@ -30,6 +36,7 @@ class Scores(TypedDict):
     temperature: float
     thresholds: list[float]
     metrics: dict[str, SplitMetrics]
+    cross_validation: SplitMetrics | None  # Of the training images.
     review: Review
     audits: bool  # Whether an audit follows.
 
@@ -51,7 +58,10 @@ class TrainResult(_Always, total=False):
 
     audit: audit.AuditSummary
     pack: JsonObject  # What `pack --json` prints, from `run`.
-    comparison: JsonObject | None  # With the previous run, as in comparison.json.
+    cross_validation: SplitMetrics
+    comparison: JsonObject | None  # With the run that was accepted, as in comparison.json.
+    accepted: bool
+    refusal: str  # Why not.
 
 
 def result_of(folder: RunFolder, header: JsonObject) -> TrainResult:
@@ -72,11 +82,62 @@ def result_of(folder: RunFolder, header: JsonObject) -> TrainResult:
     }
     if found := folder.read_json("audit"):
         result["audit"] = found
+    if crossed := scores.get("cross_validation"):
+        result["cross_validation"] = crossed
+    if folder.has("comparison"):
+        result["comparison"] = folder.read_json("comparison")
     return result
+
+
+def notes_on_classes(result: TrainResult, options: JsonObject) -> list[str]:
+    """What the figures over all images hide."""
+    metrics, notes = result["metrics"], []
+    tables = [row.get("per_class", {}) for split, row in metrics.items() if split != "train"]
+    if crossed := result.get("cross_validation"):
+        tables.append(crossed["per_class"])
+        notes.append(
+            f"Cross-validation on the {crossed['count']:,} training images gives an accuracy of "
+            "{:.4f} ({:.3f} to {:.3f}).".format(crossed["accuracy"], *crossed["interval"])
+        )
+    trained = {name: row["count"] for name, row in metrics["train"]["per_class"].items()}
+    usual, missed = sum(trained.values()) / len(trained), {}
+    for name in filter(trained.get, trained):
+        rows = [table[name] for table in tables if table]
+        count = sum(row["count"] for row in rows)
+        found = round(sum(row["count"] * (row["recall"] or 0) for row in rows))
+        # A rare class is named on slighter evidence, since no more is to be had.
+        if found < count * (0.75 if _RARE * trained[name] < usual else 0.25):
+            missed[name] = f"{name} ({found:,} of {count:,} found; {trained[name]:,} to train on)"
+    if missed:
+        named = ", ".join([*missed.values()][:_MOST_NAMED])
+        more = f" and {len(missed) - _MOST_NAMED:,} more" if len(missed) > _MOST_NAMED else ""
+        is_rare = any(_RARE * trained[name] < usual for name in missed)
+        advice = "Add images of them"
+        if is_rare and options.get("class_weights") == options.get("sample", "none") == "none":
+            advice += ", or repeat the command with --class-weights balanced --restart"
+        notes.append(f"The model misses these classes: {named}{more}. {advice}.")
+    return [printable(note) for note in notes]
+
+
+def with_decision(outcome: Outcome, folder: RunFolder) -> Outcome:
+    """For a finished run of a series. It also carries the decision out."""
+    found = {"accepted": folder.settle()}
+    decision = folder.read_json("decision") or {}
+    if decision.get("previous"):
+        found["comparison"] = folder.read_json("comparison")
+    if found["accepted"]:
+        return outcome._replace(json=outcome.json | found)
+    refusal = decision.get("refusal") or "another run has been accepted since"
+    failure = (
+        f"this run is kept, but OUTPUT does not mean it: {refusal}. To take it all the same, run: "
+        f"shardline accept {shlex.quote(printable(str(folder)))}"
+    )
+    return outcome._replace(json=outcome.json | found | {"refusal": refusal}, failure=failure)
 
 
 def as_text(result: TrainResult, folder: RunFolder) -> str:
     text = summary_table(result["metrics"])
+    text += "".join(f"{note}\n" for note in notes_on_classes(result, folder.read_json("options")))
     if found := result.get("audit"):
         text += f"\n{audit.sentence(found)}\n"
         if found["leaks"] or found["mislabelled"]:

@@ -17,7 +17,7 @@ from shardline._base.types import JsonObject
 from shardline._dataset import Dataset
 from shardline._engine import Outcome
 from shardline._finishing import audit
-from shardline._finishing.result import as_text, result_of
+from shardline._finishing.result import as_text, result_of, with_decision
 from shardline._model import startup
 from shardline._model.sizes import as_flag
 from shardline._run_folder import RunFolder
@@ -94,6 +94,7 @@ def _train(
         if not devices.is_chief:
             return Outcome({}, "")
         if _awaits_audit(plan, folder):
+            folder.settle()  # Nothing waits for advice.
             audit.audit(plan, dataset, devices, folder, features)
         return _outcome(job, plan, dataset, folder)
 
@@ -155,6 +156,8 @@ def _complete(
                 functools.partial(finish, plan.for_another_process(), dataset, at_hand)
             )
         lock.confirm()
+        if plan.in_series:
+            folder.write_text("undecided", "")
         folder.write_json("metrics", folder.read_json("scores")["metrics"])
     return trainer.features
 
@@ -174,7 +177,7 @@ def _is_complete(plan: Plan, dataset: Dataset, folder: RunFolder) -> bool:
 
 
 def _awaits_audit(plan: Plan, folder: RunFolder) -> bool:
-    is_due = plan.audits and (folder.read_json("scores") or {}).get("audits", False)
+    is_due = plan.in_series and (folder.read_json("scores") or {}).get("audits", False)
     return is_due and not folder.has("audit")
 
 
@@ -182,11 +185,10 @@ def _outcome(job: JsonObject, plan: Plan, dataset: Dataset, folder: RunFolder) -
     header = _final_header(plan, dataset, folder)
     assert header
     result = result_of(folder, header)
-    if plan.previous:
-        result["comparison"] = folder.read_json("comparison")
     if "pack" in job:
         result["pack"] = job["pack"]
-    return Outcome(dict(result), as_text(result, folder))
+    outcome = Outcome(dict(result), as_text(result, folder))
+    return with_decision(outcome, folder) if plan.in_series else outcome
 
 
 def _run_apart(job: JsonObject, runtime: Runtime) -> Outcome:

@@ -27,10 +27,11 @@ class Card:
     rendering: JsonObject = field(default_factory=dict)  # The dataset's.
     # With several labels: above what probability each class counts as present. Otherwise 0.5.
     thresholds: list[float] = field(default_factory=list)
+    untrained: list[int] = field(default_factory=list)  # The classes that had no training image.
 
     def to_json(self) -> str:
         fields = {"version": _VERSION, **asdict(self), "classes": list(map(escape, self.classes))}
-        for newer in ("rendering", "thresholds"):
+        for newer in ("rendering", "thresholds", "untrained"):
             if not fields[newer]:
                 del fields[newer]
         return json.dumps(fields, indent=2)

@@ -21,8 +21,8 @@ class Plan:
     reason: str = ""  # For the model, if the engine chose it.
     earlier_model: str = ""  # The folder that `options.weights` stands for, if it names a run.
     inherits_model: bool = False  # That one's card named the model, and the user did not.
-    previous: str = ""  # The run to compare this one with.
-    audits: bool = False  # Look for leaks and wrong labels, if every image's features are at hand.
+    previous: str = ""  # The accepted run of its series, which it is compared with.
+    in_series: bool = False  # From `run`: it is audited, and may become what OUTPUT means.
     # From Python, `model=` may be a function. `options.model` then holds its name.
     model_function: ModelFunction | None = None
     callbacks: Sequence[Callback] = ()
@@ -39,7 +39,7 @@ class Plan:
             earlier_model=unescape(plan["earlier_model"]),
             inherits_model=plan["inherits_model"],
             previous=unescape(plan["previous"]),
-            audits=plan["audits"],
+            in_series=plan["in_series"],
             model_function=(job or {}).get("model_function"),
             callbacks=(job or {}).get("callbacks", ()),
         )

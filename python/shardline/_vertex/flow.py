@@ -51,7 +51,7 @@ def run(description: dict[str, Any]) -> Outcome:
     if flow["stage"] == "pack":
         return Outcome(report, f"Dataset: {printable(plan.dataset)}\n")
     result = submission.finish(existing, unescape(flow["root"]))
-    return Outcome(result.json | report, result.text)
+    return result._replace(json=result.json | report)
 
 
 def _ask() -> None:

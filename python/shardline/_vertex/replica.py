@@ -41,7 +41,8 @@ def run(description: dict[str, Any]) -> Outcome:
             _relaying_progress(output),
             _with_staged_model(description.get("staged_model")),
         ):
-            return train.run(description)
+            # A refused run is no failure of the job. The launcher tells of it.
+            return train.run(description)._replace(failure="")
     except Exception as error:
         is_ours = isinstance(error, ShardlineError)
         cause = str(error) if is_ours else f"{type(error).__name__}: {first_line(error)}"

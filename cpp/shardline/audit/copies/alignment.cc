@@ -10,26 +10,49 @@
 namespace shardline::audit {
 namespace {
 
-constexpr int kSide = kGlimpseSide;
-constexpr float kMiddle = (kSide - 1) / 2.0F;
 constexpr float kLeastCoarseAgreement = 0.5;
 constexpr std::size_t kStarts = 3;
 
-using Plane = std::array<float, std::tuple_size_v<Sketch>>;
+template <int kSide>
+struct Plane : std::array<float, std::size_t{kSide} * kSide> {
+  static constexpr float kMiddle = (kSide - 1) / 2.0F;
+};
+using SketchPlane = Plane<kGlimpseSide>;
 
-// Takes a place in one picture to the other. Places count from the centre.
+// An Affine in pixels, which count from the centre.
 struct Warp {
-  std::array<float, 6> affine;
+  Affine affine;
 
   std::pair<float, float> operator()(float x, float y) const {
     return {(affine[0] * x) + (affine[1] * y) + affine[2],
             (affine[3] * x) + (affine[4] * y) + affine[5]};
   }
+
+  Warp Inverse() const {
+    const auto [a, b, right, c, d, down] = affine;
+    const float area = (a * d) - (b * c);
+    return {{d / area, -b / area, ((b * down) - (d * right)) / area, -c / area, a / area,
+             ((c * right) - (a * down)) / area}};
+  }
 };
 
-Plane Blurred(Plane plane, int passes) {
+Affine WithShiftTimes(Affine affine, float factor) {
+  affine[2] *= factor;
+  affine[5] *= factor;
+  return affine;
+}
+
+template <int kSide>
+Plane<kSide> PlaneOf(std::span<const std::uint8_t> levels) {
+  Plane<kSide> plane;
+  std::ranges::copy(levels, plane.begin());
+  return plane;
+}
+
+template <int kSide>
+Plane<kSide> Blurred(Plane<kSide> plane, int passes) {
   for (int pass = 0; pass < 2 * passes; ++pass) {
-    Plane turned;  // Each pass blurs the rows, and turns them into columns.
+    Plane<kSide> turned;  // Each pass blurs the rows, and turns them into columns.
     for (int y = 0; y < kSide; ++y) {
       const std::span row = std::span(plane).subspan(static_cast<std::size_t>(y) * kSide);
       for (int x = 0; x < kSide; ++x) {
@@ -44,11 +67,12 @@ Plane Blurred(Plane plane, int passes) {
 
 // What lies between two blurs, at about unit contrast everywhere. So neither a change of brightness
 // nor one strong edge, such as a border's or a watermark's, counts for much.
-Plane Band(const Plane& plane, int fine, int coarse) {
+template <int kSide>
+Plane<kSide> Band(const Plane<kSide>& plane, int fine, int coarse) {
   constexpr float kNoise = 4;  // Squared levels.
-  Plane band = Blurred(plane, fine);
+  Plane<kSide> band = Blurred(plane, fine);
   std::ranges::transform(band, Blurred(band, coarse - fine), band.begin(), std::minus());
-  Plane power;
+  Plane<kSide> power;
   std::ranges::transform(band, power.begin(), [](float value) { return value * value; });
   std::ranges::transform(band, Blurred(power, 4), band.begin(), [](float value, float around) {
     return value / std::sqrt(around + kNoise);
@@ -57,15 +81,12 @@ Plane Band(const Plane& plane, int fine, int coarse) {
 }
 
 struct Bands {
-  explicit Bands(const Sketch& sketch) {
-    Plane plane;
-    std::ranges::copy(sketch, plane.begin());
-    shapes = Band(plane, 3, 14);
-    detail = Band(plane, 1, 3);
-  }
+  explicit Bands(const Sketch& sketch)
+      : shapes(Band(PlaneOf<kGlimpseSide>(sketch), 3, 14)),
+        detail(Band(PlaneOf<kGlimpseSide>(sketch), 1, 3)) {}
 
-  Plane shapes;
-  Plane detail;
+  SketchPlane shapes;
+  SketchPlane detail;
 };
 
 struct Sample {
@@ -74,9 +95,9 @@ struct Sample {
   float slope_y;
 };
 
-bool IsInside(float x, float y) { return std::abs(x) < kMiddle && std::abs(y) < kMiddle; }
-
-Sample SampleAt(const Plane& plane, float x, float y) {
+template <int kSide>
+Sample SampleAt(const Plane<kSide>& plane, float x, float y) {
+  constexpr float kMiddle = Plane<kSide>::kMiddle;
   const int column = std::min(static_cast<int>(x + kMiddle), kSide - 2);
   const int row = std::min(static_cast<int>(y + kMiddle), kSide - 2);
   const float right = x + kMiddle - static_cast<float>(column);
@@ -90,15 +111,17 @@ Sample SampleAt(const Plane& plane, float x, float y) {
 }
 
 // Visits each pixel of `part`, but for its edge, that has a place in `whole`.
-template <typename Visit>
-int OverOverlap(const Plane& part, const Plane& whole, const Warp& warp, Visit visit) {
+template <int kSide, typename Visit>
+int OverOverlap(const Plane<kSide>& part, const Plane<kSide>& whole, const Warp& warp,
+                Visit visit) {
+  constexpr float kMiddle = Plane<kSide>::kMiddle;
   int count = 0;
   for (int row = 1; row < kSide - 1; ++row) {
     for (int column = 1; column < kSide - 1; ++column) {
       const float x = static_cast<float>(column) - kMiddle;
       const float y = static_cast<float>(row) - kMiddle;
       const auto [u, v] = warp(x, y);
-      if (!IsInside(u, v)) continue;
+      if (!(std::abs(u) < kMiddle && std::abs(v) < kMiddle)) continue;
       visit(x, y, part[(row * kSide) + column], SampleAt(whole, u, v));
       ++count;
     }
@@ -112,7 +135,9 @@ struct Fit {
 };
 
 // Tries each scale and shift on a sparse grid, with `part` as a crop of `whole` or of its mirror.
-void SearchCoarsely(const Plane& part, const Plane& whole, std::vector<Fit>& fits) {
+void SearchCoarsely(const SketchPlane& part, const SketchPlane& whole, std::vector<Fit>& fits) {
+  constexpr int kSide = kGlimpseSide;
+  constexpr float kMiddle = SketchPlane::kMiddle;
   constexpr int kPoints = 10;  // Each way, two pixels of `whole` apart.
   constexpr int kFirst = (kSide - (2 * kPoints)) / 2;
   for (const float scale : {1.0F, 0.89F, 0.79F, 0.7F}) {
@@ -153,10 +178,12 @@ void SearchCoarsely(const Plane& part, const Plane& whole, std::vector<Fit>& fit
 }
 
 // One step of Lucas and Kanade's method. Each axis is solved by itself, which converges as well.
-void Refine(const Plane& part, const Plane& whole, Warp& warp) {
+template <int kSide, typename Filter>
+void Refine(const Plane<kSide>& part, const Plane<kSide>& whole, Warp& warp, Filter counts) {
   std::array<float, 6> pull{};
   std::array<float, 6> stiffness{};
   OverOverlap(part, whole, warp, [&](float x, float y, float wanted, Sample found) {
+    if (!counts(x, y)) return;
     const std::array slopes = {found.slope_x * x, found.slope_x * y, found.slope_x,
                                found.slope_y * x, found.slope_y * y, found.slope_y};
     for (std::size_t i = 0; i < slopes.size(); ++i) {
@@ -167,34 +194,49 @@ void Refine(const Plane& part, const Plane& whole, Warp& warp) {
   for (std::size_t i = 0; i < pull.size(); ++i) warp.affine[i] += pull[i] / (stiffness[i] + 1);
 }
 
-// Edits keep about half of a picture or more, and hardly shear it.
-float Judge(const Plane& part, const Plane& whole, const Warp& warp) {
+struct Correlation {
   float product = 0;
   float power = 1e-3F;
   float other = 1e-3F;
+
+  void Add(const Correlation& more) {
+    product += more.product;
+    power += more.power;
+    other += more.other;
+  }
+  float Value() const { return product / std::sqrt(power * other); }
+};
+
+// Edits keep about half of a picture or more, and hardly shear it.
+float Judge(const SketchPlane& part, const SketchPlane& whole, const Warp& warp) {
+  Correlation all;
   const int overlap = OverOverlap(part, whole, warp, [&](float, float, float wanted, Sample found) {
-    product += wanted * found.value;
-    power += wanted * wanted;
-    other += found.value * found.value;
+    all.Add({wanted * found.value, wanted * wanted, found.value * found.value});
   });
   const auto& affine = warp.affine;
   const float area = std::abs((affine[0] * affine[4]) - (affine[1] * affine[3]));
   // A nearly flat picture has too little detail to tell by.
   const float least_power = 0.05F * static_cast<float>(overlap);
-  if (2 * overlap < kSide * kSide || area < 0.35F || std::min(power, other) < least_power) return 0;
-  return product / std::sqrt(power * other);
+  const bool is_enough = 2 * overlap >= kGlimpseSide * kGlimpseSide && area >= 0.35F &&
+                         std::min(all.power, all.other) >= least_power;
+  return is_enough ? all.Value() : 0;
 }
 
-float AgreementAsPart(const Bands& part, const Bands& whole) {
+Alignment Refined(const Bands& part, const Bands& whole, Warp warp) {
+  const auto everywhere = [](float, float) { return true; };
+  for (int step = 0; step < 4; ++step) Refine(part.shapes, whole.shapes, warp, everywhere);
+  for (int step = 0; step < 3; ++step) Refine(part.detail, whole.detail, warp, everywhere);
+  return {Judge(part.detail, whole.detail, warp), WithShiftTimes(warp.affine, 2.0F / kGlimpseSide)};
+}
+
+Alignment AlignAsPart(const Bands& part, const Bands& whole) {
   std::vector<Fit> fits;
   SearchCoarsely(part.shapes, whole.shapes, fits);
   std::ranges::stable_sort(fits, std::greater(), &Fit::agreement);
   fits.resize(std::min(fits.size(), kStarts));
-  float best = 0;
-  for (Fit& fit : fits) {
-    for (int step = 0; step < 4; ++step) Refine(part.shapes, whole.shapes, fit.warp);
-    for (int step = 0; step < 3; ++step) Refine(part.detail, whole.detail, fit.warp);
-    best = std::max(best, Judge(part.detail, whole.detail, fit.warp));
+  Alignment best;
+  for (const Fit& fit : fits) {
+    best = std::ranges::max(best, Refined(part, whole, fit.warp), {}, &Alignment::agreement);
   }
   return best;
 }
@@ -207,10 +249,71 @@ Sketch SketchOf(const Glimpse& glimpse) {
   return sketch;
 }
 
-float Agreement(const Sketch& first, const Sketch& second) {
+Alignment Align(const Sketch& first, const Sketch& second) {
   const Bands one(first);
   const Bands other(second);
-  return std::max(AgreementAsPart(one, other), AgreementAsPart(other, one));
+  Alignment reversed = AlignAsPart(other, one);
+  reversed.is_reversed = true;
+  return std::ranges::max(AlignAsPart(one, other), reversed, {}, &Alignment::agreement);
+}
+
+Alignment Align(const Sketch& first, const Sketch& second, const Affine& roughly) {
+  return Refined(Bands(first), Bands(second), {WithShiftTimes(roughly, kGlimpseSide / 2.0F)});
+}
+
+float CloseAgreement(const CloseUp& first, const CloseUp& second, const Alignment& alignment) {
+  constexpr float kMiddle = Plane<kCloseUpSide>::kMiddle;
+  const auto part = PlaneOf<kCloseUpSide>(alignment.is_reversed ? second : first);
+  auto whole = PlaneOf<kCloseUpSide>(alignment.is_reversed ? first : second);
+  const Warp back = Warp{WithShiftTimes(alignment.warp, kCloseUpSide / 2.0F)}.Inverse();
+  // Detail is compared at one scale, so the part is laid over the whole first.
+  Plane<kCloseUpSide> laid;
+  for (int row = 0; row < kCloseUpSide; ++row) {
+    for (int column = 0; column < kCloseUpSide; ++column) {
+      const auto [u, v] =
+          back(static_cast<float>(column) - kMiddle, static_cast<float>(row) - kMiddle);
+      laid[(row * kCloseUpSide) + column] =
+          SampleAt(part, std::clamp(u, -kMiddle, kMiddle), std::clamp(v, -kMiddle, kMiddle)).value;
+    }
+  }
+  // The part's edge may lie on a border, whose contrast would outweigh the picture.
+  const auto is_inside = [&](float x, float y) {
+    constexpr float kMargin = 7;
+    const auto [u, v] = back(x, y);
+    return std::max(std::abs(u), std::abs(v)) < kMiddle - kMargin;
+  };
+  Warp rest{{1, 0, 0, 0, 1, 0}};
+  const auto laid_shapes = Band(laid, 4, 12);
+  const auto whole_shapes = Band(whole, 4, 12);
+  for (int step = 0; step < 6; ++step) Refine(laid_shapes, whole_shapes, rest, is_inside);
+  laid = Band(laid, 1, 3);
+  whole = Band(whole, 1, 3);
+  for (int step = 0; step < 6; ++step) Refine(laid, whole, rest, is_inside);
+
+  constexpr int kTileSide = 8;
+  constexpr int kTiles = kCloseUpSide / kTileSide;
+  std::array<Correlation, std::size_t{kTiles} * kTiles> tiles;
+  float all = 0;
+  float pixels = 0;
+  OverOverlap(laid, whole, rest, [&](float x, float y, float wanted, Sample found) {
+    if (!is_inside(x, y)) return;
+    const auto tile = [&](float place) { return static_cast<int>(place + kMiddle) / kTileSide; };
+    tiles[(tile(y) * kTiles) + tile(x)].Add(
+        {wanted * found.value, wanted * wanted, found.value * found.value});
+    ++pixels;
+    all += (wanted * wanted) + (found.value * found.value);
+  });
+  constexpr float kBestShare = 0.75F;  // The rest may be a watermark.
+  std::ranges::stable_sort(tiles, std::greater(), [](const Correlation& tile) {
+    return tile.product / (tile.power + tile.other);
+  });
+  Correlation best;
+  for (const Correlation& tile : tiles) {
+    if (best.power + best.other < kBestShare * all) best.Add(tile);
+  }
+  // On a plain background there is little but outlines, which two lids or two bottles share.
+  const bool is_plain = all < 0.7F * pixels;
+  return best.Value() >= (is_plain ? 0.935F : 0.8F) ? best.Value() : 0;
 }
 
 }  // namespace shardline::audit

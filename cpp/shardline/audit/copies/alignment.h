@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "shardline/audit/copies/signature.h"
+#include "shardline/audit/copies/look_alikes.h"
 
 namespace shardline::audit {
 
@@ -16,8 +16,25 @@ inline constexpr float kLeastAgreement = 0.7;  // For a copy.
 
 Sketch SketchOf(const Glimpse& glimpse);
 
-// How well their fine detail agrees where they overlap best: up to 1 for a copy, and much less for
-// pictures that share only their layout.
-float Agreement(const Sketch& first, const Sketch& second);
+struct Alignment {
+  // How well their detail agrees: up to 1 for a copy, and much less for pictures that share only
+  // their layout.
+  float agreement = 0;
+  Affine warp = {};          // From the first picture to the second,
+  bool is_reversed = false;  // or the other way.
+};
+
+// Where they overlap best.
+Alignment Align(const Sketch& first, const Sketch& second);
+
+// The same, near a warp that is roughly known.
+Alignment Align(const Sketch& first, const Sketch& second, const Affine& roughly);
+
+// At three times a sketch's size, two things on one background no longer agree.
+inline constexpr int kCloseUpSide = 96;
+using CloseUp = std::array<std::uint8_t, static_cast<std::size_t>(kCloseUpSide) * kCloseUpSide>;
+
+// 0 unless they are copies.
+float CloseAgreement(const CloseUp& first, const CloseUp& second, const Alignment& alignment);
 
 }  // namespace shardline::audit

@@ -27,6 +27,8 @@ Sketch Waves(unsigned seed, double scale = 1, double shift = 0, double contrast 
   return sketch;
 }
 
+float Agreement(const Sketch& a, const Sketch& b) { return Align(a, b).agreement; }
+
 TEST(Agreement, IsHighForACopyInEitherOrder) {
   for (const Sketch& copy : {Waves(1), Waves(1, 0.8, 2), Waves(1, -1, 3), Waves(1, 1, 0, 0.4)}) {
     EXPECT_GT(Agreement(Waves(1), copy), 0.85);

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "shardline/audit/copies/disjoint_sets.h"
-#include "shardline/base/random.h"
 #include "shardline/base/threads/thread_pool.h"
 
 namespace shardline::audit {
@@ -20,34 +19,11 @@ namespace {
 // that differ in a tenth of those signs still meet in some round nine times out of ten.
 constexpr int kRounds = 32;
 constexpr int kBucketBits = 24;
-constexpr int kKeyBits = 32;  // The rest put the likest side by side in a crowded bucket.
+constexpr int kKeyBits =
+    SignPicker::kBits;  // The rest put the likest side by side in a crowded bucket.
 constexpr int kMostKeyDifference = 2;
 constexpr std::size_t kMostNeighbours = 16;
 constexpr int kMostRoundsAtOnce = 8;  // Each holds 32 bytes a picture.
-
-// Gathers one round's choice of signs, a byte at a time.
-class SignPicker {
- public:
-  explicit SignPicker(int round) {
-    std::array<int, 63> places{};
-    std::iota(places.begin(), places.end(), 1);  // The sign of the mean says nothing.
-    Random{static_cast<std::uint64_t>(round)}.Shuffle(places);
-    for (int i = 0; i < kKeyBits; ++i) {
-      for (unsigned byte = 0; byte < 256; ++byte) {
-        tables_[places[i] / 8][byte] |= (byte >> places[i] % 8 & 1) << i;
-      }
-    }
-  }
-
-  std::uint32_t Key(std::uint64_t signs) const {
-    std::uint32_t key = 0;
-    for (std::size_t i = 0; i < tables_.size(); ++i) key |= tables_[i][signs >> 8 * i & 255];
-    return key;
-  }
-
- private:
-  std::array<std::array<std::uint32_t, 256>, 8> tables_{};
-};
 
 // A picture or its mirror image.
 struct View {

@@ -4,6 +4,9 @@
 #include <bit>
 #include <cmath>
 #include <numbers>
+#include <numeric>
+
+#include "shardline/base/random.h"
 
 namespace shardline::audit {
 namespace {
@@ -16,42 +19,21 @@ constexpr int kMostDifferentSigns = 40;
 constexpr int kMostColourDifference = 12;
 constexpr int kMostBlankRange = 4;
 
-using Spectrum = std::array<std::int64_t, kFrequencies>;
+using Frequencies = std::array<float, kFrequencies>;
 
-// By pixel, then frequency. Integers, so that every CPU finds the same signs.
-const std::array<Spectrum, kGlimpseSide>& Cosines() {
+// By pixel, then frequency. Rounded, so that every maths library gives the same.
+const std::array<Frequencies, kGlimpseSide>& Cosines() {
   static const auto cosines = [] {
-    std::array<Spectrum, kGlimpseSide> table{};
+    std::array<Frequencies, kGlimpseSide> table{};
     for (int x = 0; x < kGlimpseSide; ++x) {
       for (int k = 0; k < kFrequencies; ++k) {
-        table[x][k] = std::lround(4096 * std::cos((x + 0.5) * k * std::numbers::pi / kGlimpseSide));
+        const double wave = std::cos((x + 0.5) * k * std::numbers::pi / kGlimpseSide);
+        table[x][k] = static_cast<float>(std::round(4096 * wave) / 4096 / 4);
       }
     }
     return table;
   }();
   return cosines;
-}
-
-std::array<std::uint64_t, 4> SignsOf(const Glimpse& glimpse) {
-  const auto& cosines = Cosines();
-  std::array<Spectrum, kFrequencies> spectrum{};
-  for (int y = 0; y < kGlimpseSide; ++y) {
-    Spectrum row{};
-    for (int x = 0; x < kGlimpseSide; ++x) {
-      const int brightness = Brightness(&glimpse[(y * kGlimpseSide + x) * 3]);
-      for (int u = 0; u < kFrequencies; ++u) row[u] += brightness * cosines[x][u];
-    }
-    for (int v = 0; v < kFrequencies; ++v) {
-      for (int u = 0; u < kFrequencies; ++u) spectrum[v][u] += row[u] * cosines[y][v];
-    }
-  }
-  std::array<std::uint64_t, 4> signs{};
-  for (int v = 0; v < kFrequencies; ++v) {
-    for (int u = 0; u < kFrequencies; ++u) {
-      signs[v / 8 * 2 + u / 8] |= std::uint64_t{spectrum[v][u] > 0} << (v % 8 * 8 + u % 8);
-    }
-  }
-  return signs;
 }
 
 bool IsGrey(const Signature& signature) {
@@ -78,9 +60,51 @@ int ColourDifference(const Signature& a, const Signature& b, bool mirrored) {
 
 }  // namespace
 
+Spectrum SpectrumOf(const Levels& levels) {
+  constexpr float kNoise = 1;
+  const auto& cosines = Cosines();
+  std::array<Frequencies, kFrequencies> amplitudes{};
+  for (int y = 0; y < kGlimpseSide; ++y) {
+    Frequencies row{};
+    for (int x = 0; x < kGlimpseSide; ++x) {
+      const float level = levels[(y * kGlimpseSide) + x];
+      for (int u = 0; u < kFrequencies; ++u) row[u] += level * cosines[x][u];
+    }
+    for (int v = 0; v < kFrequencies; ++v) {
+      const float wave = cosines[y][v];
+      for (int u = 0; u < kFrequencies; ++u) amplitudes[v][u] += row[u] * wave;
+    }
+  }
+  Spectrum spectrum;
+  for (int v = 0; v < kFrequencies; ++v) {
+    for (int u = 0; u < kFrequencies; ++u) {
+      const int word = (v / 8 * 2) + (u / 8);
+      const int bit = (v % 8 * 8) + (u % 8);
+      spectrum.signs[word] |= std::uint64_t{amplitudes[v][u] > 0} << bit;
+      spectrum.clear[word] |= std::uint64_t{std::abs(amplitudes[v][u]) > kNoise} << bit;
+    }
+  }
+  return spectrum;
+}
+
+SignPicker::SignPicker(int seed) {
+  std::array<int, 63> places{};
+  std::iota(places.begin(), places.end(), 1);  // The sign of the mean says nothing.
+  Random{static_cast<std::uint64_t>(seed)}.Shuffle(places);
+  for (int i = 0; i < kBits; ++i) {
+    for (unsigned byte = 0; byte < 256; ++byte) {
+      tables_[places[i] / 8][byte] |= (byte >> places[i] % 8 & 1) << i;
+    }
+  }
+}
+
 Signature SignatureOf(const Glimpse& glimpse) {
   constexpr int kCellSide = kGlimpseSide / kCells;
-  Signature signature{.signs = SignsOf(glimpse)};
+  Levels levels;
+  for (std::size_t i = 0; i < levels.size(); ++i) {
+    levels[i] = static_cast<float>(Brightness(&glimpse[3 * i])) / 256;
+  }
+  Signature signature{.signs = SpectrumOf(levels).signs};
   for (int cell = 0; cell < kCells * kCells; ++cell) {
     std::array<int, 3> sums{};
     for (int i = 0; i < kCellSide * kCellSide; ++i) {

@@ -57,18 +57,33 @@ void KeepTellingCopies(const CopyGroups& groups, const std::vector<Picture>& pic
   }
 }
 
-// One of a class's training images stays, unless each is the very file that it would be tested on.
+// Copies and doubts that are so many are more likely a trait of the images than a fault. So half of
+// train stays, not counting the files that are the very same as another.
+void KeepMostOfTrain(const Findings& findings, std::set<std::uint32_t>& dropped) {
+  std::set<std::uint32_t> repeated;
+  for (const Duplicates& group : findings.duplicates) {
+    if (group.exact) repeated.insert(group.members.begin(), group.members.end());
+  }
+  const auto is_in_train = [&](std::uint32_t i) {
+    return findings.pictures[i].split() == dataset::Split::kTrain;
+  };
+  const auto is_open = [&](std::uint32_t i) { return is_in_train(i) && !repeated.contains(i); };
+  const std::int64_t open = std::ranges::count_if(dropped, is_open);
+  const std::int64_t kept =
+      std::ranges::count(findings.pictures, dataset::Split::kTrain, &Picture::split) -
+      std::ranges::count_if(dropped, is_in_train);
+  std::int64_t excess = (open - kept + 1) / 2;
+  std::erase_if(dropped, [&](std::uint32_t i) { return is_open(i) && excess-- > 0; });
+}
+
+// One of each class's training images stays.
 void KeepEveryClass(const Findings& findings, std::set<std::uint32_t>& dropped) {
   const std::vector<Picture>& pictures = findings.pictures;
-  std::set<std::uint32_t> leaked;
-  for (const Duplicates& group : findings.duplicates) {
-    if (group.leak && group.exact) leaked.insert(group.members.begin(), group.members.end());
-  }
   auto left = TrainingImages(pictures, [&](std::uint32_t i) { return !dropped.contains(i); });
   std::erase_if(dropped, [&](std::uint32_t i) {
     const std::vector<std::int64_t>& labels = pictures[i].labels;
     const bool is_needed =
-        !leaked.contains(i) && pictures[i].split() == dataset::Split::kTrain &&
+        pictures[i].split() == dataset::Split::kTrain &&
         std::ranges::any_of(labels, [&](auto label) { return left[label] == 0; });
     for (const std::int64_t label : labels) left[label] += is_needed ? 1 : 0;
     return is_needed;
@@ -120,6 +135,7 @@ std::set<std::uint32_t> PicturesToDrop(const Findings& findings) {
         dropped.insert(suspect.picture);
     }
   }
+  KeepMostOfTrain(findings, dropped);
   KeepEveryClass(findings, dropped);
   return dropped;
 }

@@ -124,7 +124,7 @@ std::string FindingsAsText(const Findings& findings) {
                                  Printable(findings.dataset->folder));
   for (const Total& total : Totals(findings)) {
     if (total.count == 0) {
-      text += fmt::format("  {:<16} none\n", total.key);
+      text += fmt::format("  {:<16} {}\n", total.key, total.none);
       continue;
     }
     text += fmt::format("  {:<16} {} {}\n", total.key, FormatCount(total.count), total.meaning);

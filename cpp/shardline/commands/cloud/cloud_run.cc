@@ -167,7 +167,9 @@ PackingPlan ChoosePacking(const Context& context, const RunRequest& request,
     plan.listing = *saved;
   } else {
     plan.listing = PlanPacking(context, request.job.ContinuingIn(storage, latest).pack);
-    if (!overwrite) plan.folder = run::ChooseRun(storage, latest, plan.listing);
+    plan.folder =
+        run::ChooseRun(storage, latest, overwrite ? std::nullopt : std::optional(plan.listing),
+                       request.job.StartsAfresh());
   }
   if (plan.folder.number != latest.number) plan.previous = latest.Path();
   plan.packed = !overwrite && plan.folder.IsPacked(storage) && plan.folder.SavedPlan(storage);

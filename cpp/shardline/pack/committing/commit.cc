@@ -104,7 +104,8 @@ class Committer {
           ErrorKind::kData, "the shards of {} account for {} of {}. Pack again with --overwrite",
           Printable(plan_.options.dataset), FormatCount(seen), Counted(plan_.Inputs(), "input"));
     }
-    if (manifest_.splits[dataset::Split::kTrain].Records() == 0) {
+    const std::uint64_t trained = manifest_.splits[dataset::Split::kTrain].Records();
+    if ((plan_.options.for_scoring ? packed : trained) == 0) {
       throw Error(ErrorKind::kData,
                   "the train split is empty: every image for it was rejected. Mend the files and "
                   "pack with --overwrite.{}",

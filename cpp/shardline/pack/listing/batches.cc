@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "shardline/base/error.h"
+#include "shardline/pack/listing/checksums.h"
 
 namespace shardline::pack {
 namespace {
@@ -43,8 +44,9 @@ void PartListing::Run(const std::stop_token& stop, storage::Storage& storage,
   std::exception_ptr failure;
   try {
     std::string batch;
-    source::List(storage, part, [&](source::Entry&& entry) {
-      summary_.Add(entry, options);
+    const Options settled = SettleSplitBy(storage, options);
+    ListForSplitting(storage, part, settled, {}, [&](source::Entry&& entry) {
+      summary_.Add(entry, settled);
       if (entry.kind != source::EntryKind::kIgnored) AddToBatch(batch, entry);
       if (batch.size() >= kBatchBytes) Offer(stop, std::exchange(batch, {}));
     });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "shardline/base/hash.h"
 #include "shardline/base/json/json.h"
@@ -9,6 +10,7 @@
 #include "shardline/pack/plan.h"
 #include "shardline/pack/planning/classes.h"
 #include "shardline/pack/planning/corrections.h"
+#include "shardline/pack/planning/groups.h"
 #include "shardline/pack/planning/stratify.h"
 #include "shardline/pack/writing/reuse.h"
 #include "shardline/source/review/review.h"
@@ -122,6 +124,35 @@ bool KeepSavedSplit(storage::Storage& storage, const Plan& saved, const Summary&
   return true;
 }
 
+// Those of --classes-like. A dataset that has begun keeps its own.
+std::vector<std::string> EarlierClasses(storage::Storage& storage, const Options& options,
+                                        const std::optional<Plan>& saved) {
+  if (!options.classes.empty()) return {};
+  if (saved && !options.overwrite) {
+    return saved->options.classes_like.empty() ? std::vector<std::string>() : saved->classes;
+  }
+  if (options.classes_like.empty()) return {};
+  return ReadJson(storage.Read({options.classes_like}).get(), Printable(options.classes_like),
+                  [](const Json& json) { return NamesFromJson(json.at("classes")); });
+}
+
+// New classes come last, and one that is gone leaves its number unused. But one new class in the
+// place of one that is gone is taken to be its new name.
+std::vector<std::string> KeepingNumbers(std::vector<std::string> classes,
+                                        std::vector<std::string> earlier) {
+  const std::set<std::string> now(classes.begin(), classes.end());
+  const std::set<std::string> before(earlier.begin(), earlier.end());
+  const auto is_gone = [&](const std::string& name) { return !now.contains(name); };
+  if (std::ranges::all_of(earlier, is_gone)) return classes;
+  std::erase_if(classes, [&](const std::string& name) { return before.contains(name); });
+  if (classes.size() == 1 && std::ranges::count_if(earlier, is_gone) == 1) {
+    *std::ranges::find_if(earlier, is_gone) = classes.front();
+  } else {
+    earlier.insert(earlier.end(), classes.begin(), classes.end());
+  }
+  return earlier;
+}
+
 std::optional<Plan> PlanIn(storage::Storage& storage, const std::string& folder) {
   return folder.empty() ? std::nullopt : ReadSavedPlan(storage, folder);
 }
@@ -157,10 +188,12 @@ Plan MakePlan(storage::Storage& storage, const Options& options, const source::O
   // What an earlier release began is left to finish, whatever we would now stop on.
   const bool may_be_former = saved && saved->is_former;
   if (!may_be_former) review();
+  RefuseScatteredGroups(summary, overview, options);
   RequireResizeChoice(summary.Images(), options);
   Plan plan{.options = options,
             .layout = overview.description,
-            .classes = OrderClasses(storage, summary, options),
+            .classes = KeepingNumbers(OrderClasses(storage, summary, options),
+                                      EarlierClasses(storage, options, saved)),
             .multi_label = overview.multi_label || summary.multi_label,
             .volumes = summary.splits,
             .rejected = summary.rejected,
@@ -187,7 +220,7 @@ Plan MakePlan(storage::Storage& storage, const Options& options, const source::O
     if (reused && reused->options.seed == options.seed) plan.promoted = reused->promoted;
     PromoteImages(storage, summary, plan);
   }
-  if (plan.volumes[Split::kTrain].images == 0) {
+  if (plan.volumes[Split::kTrain].images == 0 && !options.for_scoring) {
     throw Error(ErrorKind::kData,
                 "the train split would be empty: none of the {} in {} goes there. Add training "
                 "images",

@@ -27,7 +27,8 @@ void PinGroup(Summary& summary, const std::string& group, dataset::Split split) 
   const dataset::Split earlier = summary.group_splits.emplace(group, split).first->second;
   if (earlier == split) return;
   throw Error(ErrorKind::kData,
-              "the source puts the group '{}' in both {} and {}. Move its images into one split",
+              "the source puts the group '{}' in both {} and {}. Move its images into one split, "
+              "or give --group-by none",
               Printable(group), dataset::SplitName(std::min(earlier, split)),
               dataset::SplitName(std::max(earlier, split)));
 }
@@ -122,6 +123,8 @@ void Summary::Add(const source::Entry& entry, const Options& options) {
     if (named == dataset::Split::kTrain) AddCandidate(*this, entry, UINT64_MAX, true);
     return;
   }
+  dealt_alone += GroupOf(entry, options).empty() ? 1 : 0;
+  in_group_column |= !entry.group.empty() && !AsksForGroups(options);
   const std::uint64_t hash = SplitHash(entry, options);
   if (options.stratify) {
     stratified.Add(image);
@@ -139,6 +142,8 @@ void Summary::Merge(const Summary& other) {
   for (const auto split : dataset::kSplits) splits[split].Add(other.splits[split]);
   dataset::AddTally(classes, other.classes);
   multi_label |= other.multi_label;
+  dealt_alone += other.dealt_alone;
+  in_group_column |= other.in_group_column;
   dataset::AddTally(rejected, other.rejected);
   dataset::AddTally(ignored, other.ignored);
   KeepLeast(first_unusable, other.first_unusable);

@@ -74,6 +74,11 @@ struct Summary {
   std::string first_contested = {};        // The least name that is both excluded and relabelled.
   PictureSample pictures = {};
 
+  // Of the images whose split we choose: how many have no group, and whether any has one from a
+  // column that no option names.
+  std::uint64_t dealt_alone = 0;
+  bool in_group_column = false;
+
   // Both throw kData when the source puts one group in two splits.
   void Add(const source::Entry& entry, const Options& options);
   void Merge(const Summary& other);
@@ -85,7 +90,8 @@ struct Summary {
     return std::tie(fingerprint, splits.values, classes, multi_label, rejected, ignored,
                     first_unusable, stratified, strata, excluded_strata, class_numbers,
                     group_splits, sample, lost_classes, first_unread, unread_classes, candidates,
-                    corrected, new_labels, old_labels, first_contested, pictures);
+                    corrected, new_labels, old_labels, first_contested, pictures, dealt_alone,
+                    in_group_column);
   }
 };
 

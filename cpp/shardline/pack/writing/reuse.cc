@@ -19,11 +19,6 @@
 namespace shardline::pack {
 namespace {
 
-std::uint64_t InputKey(std::string_view name, std::uint64_t size, std::string_view version,
-                       std::string_view origin) {
-  return Hash(origin, Hash(version, Hash(name, size)));
-}
-
 // Other reasons come from a listing or from the moment, and may not hold now.
 bool LiesInTheBytes(std::string_view reason) {
   using namespace image::reason;
@@ -96,11 +91,12 @@ void PlanReuse(storage::Storage& storage, Plan& plan) {
   if (!plan.reuses) {
     plan.warnings.push_back(fmt::format("nothing is reused from {}: {}", folder, unfit));
   }
+  if (!plan.options.classes_like.empty()) return;
   if (const auto changes = ChangedIds(earlier.manifest.classes, plan.classes); !changes.empty()) {
     plan.warnings.push_back(fmt::format(
         "class ids changed since {}: {}. A model trained on that one does not fit this one; "
-        "--classes FILE keeps ids fixed",
-        folder, dataset::ListNames(changes)));
+        "--classes-like {}/manifest.json keeps ids fixed",
+        folder, dataset::ListNames(changes), folder));
   }
 }
 

@@ -23,7 +23,12 @@ struct InputLine {
   std::string origin;  // See source::OriginOf.
   bool rejected = false;
   std::string reason;  // For the rejection, or the conversion if there was one.
+  std::optional<std::uint32_t> crc32c;
 };
+
+// The same for an input that has not changed.
+std::uint64_t InputKey(std::string_view name, std::uint64_t size, std::string_view version,
+                       std::string_view origin);
 
 // Throws kData, naming `path`, for a malformed line.
 void ReadSourcesLines(std::string_view text, std::string_view path,

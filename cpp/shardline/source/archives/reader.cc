@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "shardline/base/error.h"
+#include "shardline/base/hash.h"
 #include "shardline/base/text/text.h"
 #include "shardline/image/image.h"
 #include "shardline/source/text/encoding.h"
@@ -216,6 +217,7 @@ class ArchiveReader::Impl {
     std::optional<std::string> content = Content(UINT64_MAX);
     if (!content) return RejectAsDamaged(entry);
     entry.version = VersionOfContent(*content);
+    entry.crc32c = Crc32c(*content);
     entry.path = object_.path;
     entry.offset = content->empty() ? 0 : member_.offset;
     if (!entry.offset) entry.content = *std::move(content);

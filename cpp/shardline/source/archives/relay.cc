@@ -28,6 +28,7 @@ void ArchiveRelay::Add(Entry entry) {
       return;
     }
     entry.version = file->version;
+    entry.crc32c = file->crc32c;
     entry.offset = file->member.offset;
   }
   if (ready_.empty() || ready_.back().size() > kPartBytes) ready_.emplace_back();
@@ -70,6 +71,7 @@ void ArchiveRelay::List(storage::Storage& storage, const Slice& slice,
     Entry entry = DecodeEntry(reader.get_bytes());
     if (archive) {
       entry.version = image.version;
+      entry.crc32c = image.crc32c;
       entry.offset = image.offset;
       entry.content = image.content;
       if (image.kind == EntryKind::kRejected) RejectAsDamaged(entry);

@@ -73,6 +73,7 @@ std::vector<ViewFile> ReadIndex(storage::Storage& storage, const storage::Object
       Entry entry;
       reader->Attach(entry);
       file.version = std::move(entry.version);
+      file.crc32c = entry.crc32c;
     } else if (!HasImageExtension(name)) {
       file.start = reader->Content(kStartBytes).value_or("");
     }

@@ -25,6 +25,7 @@ class ArchiveView final : public storage::Storage {
     Member member;
     std::string version = {};  // Known if the member has an offset, and is not damaged.
     std::string start = {};    // Its first bytes, if it is compressed and its name says nothing.
+    std::optional<std::uint32_t> crc32c = {};  // Known if the version is.
   };
 
   // Reads the archives through, unless another view of them is open, as it is during trials.

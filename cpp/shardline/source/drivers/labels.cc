@@ -181,10 +181,10 @@ class LabelDriver final : public Driver {
 
   void RefuseIdleGrouping() const {
     const Options& options = context_.options;
-    const auto is_grouped = [&](const LabelFile& file) {
-      return !OptionsFor(file, options).group_by.empty();
+    const auto is_divided = [](const LabelFile& file) {
+      return !file.split || file.split == dataset::Split::kTrain;
     };
-    if (options.group_by.empty() || std::ranges::any_of(source().files, is_grouped)) return;
+    if (!NamesGroupColumn(options) || std::ranges::any_of(source().files, is_divided)) return;
     throw Error(ErrorKind::kUsage,
                 "--group-by names a label file's column, but {} is not one; use --group-by-path",
                 Printable(options.source));

@@ -81,7 +81,6 @@ std::vector<std::string> LikelyFolders(const LabelFile& file) {
 }  // namespace
 
 Options OptionsFor(const LabelFile& file, Options options) {
-  if (file.split && file.split != dataset::Split::kTrain) options.group_by.clear();
   options.layout = file.layout;
   return options;
 }
@@ -217,6 +216,7 @@ void LabelSummary::AddLabelsOf(const LabelSummary& other) {
   multi_label |= other.multi_label;
   labelled_rows += other.labelled_rows;
   rows_in_fours += other.rows_in_fours;
+  dataset::AddTally(repeated_subjects, other.repeated_subjects);
   for (const auto& [heading, splits] : other.unread_splits) {
     unread_splits[heading].insert(splits.begin(), splits.end());
   }
@@ -316,6 +316,7 @@ LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, con
   }
   summary.label_heading = reader->label_heading();
   summary.unread_splits = reader->unread_splits();
+  summary.repeated_subjects = reader->RepeatedSubjects();
   return summary;
 }
 

@@ -33,8 +33,7 @@ struct LabelFile {
   auto Fields() { return std::tie(object, root, base, split, split_folders, layout); }
 };
 
-// Groups only steer images into splits, so a file for validation or test needs none. Nor need
-// every file have a layout.
+// Not every file need have a layout.
 Options OptionsFor(const LabelFile& file, Options options);
 
 // Throws kUsage if the name is that of an image, a spreadsheet, or an archive that we do not read.
@@ -80,6 +79,7 @@ struct LabelSummary {
   std::uint64_t labelled_rows = 0;
   std::uint64_t rows_in_fours = 0;
   SplitsByColumn unread_splits;
+  dataset::Tally repeated_subjects;  // See RowReader.
 
   // Takes in what another file's summary says of labels and columns.
   void AddLabelsOf(const LabelSummary& other);

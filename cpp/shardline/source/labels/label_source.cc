@@ -34,6 +34,7 @@ Entry EntryForRow(const KeyedRow& keyed, Reference reference, Located located) {
   Entry entry{.path = std::move(object.path),
               .version = std::move(object.version),
               .size = object.size,
+              .crc32c = object.crc32c,
               .labels = keyed.row.labels,
               .split = file.split ? file.split : keyed.row.split,
               .group = keyed.row.group,
@@ -54,6 +55,7 @@ Entry EntryForRow(const KeyedRow& keyed, Reference reference, Located located) {
     entry.version = stored->version;
     entry.size = stored->size;
     entry.offset = stored->offset;
+    entry.crc32c.reset();
   }
   return entry;
 }

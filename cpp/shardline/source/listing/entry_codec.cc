@@ -28,6 +28,7 @@ enum EntryTag : std::uint8_t {
   kPrefixSizeTag,
   kOutlastsTag,
   kFaultTag,
+  kCrc32cTag,
 };
 
 }  // namespace
@@ -62,6 +63,7 @@ std::string EncodeEntry(const Entry& entry) {
   if (entry.prefix_size > 0) writer.add_uint32(kPrefixSizeTag, entry.prefix_size);
   if (entry.outlasts_ignore) writer.add_bool(kOutlastsTag, true);
   add_text(kFaultTag, entry.fault);
+  if (entry.crc32c) writer.add_fixed32(kCrc32cTag, *entry.crc32c);
   return bytes;
 }
 
@@ -89,6 +91,7 @@ Entry DecodeEntry(std::string_view bytes) {
       case kPrefixSizeTag: entry.prefix_size = reader.get_uint32(); break;
       case kOutlastsTag:  entry.outlasts_ignore = reader.get_bool(); break;
       case kFaultTag:     entry.fault = reader.get_bytes(); break;
+      case kCrc32cTag:    entry.crc32c = reader.get_fixed32(); break;
       default: throw Error(ErrorKind::kData, "an entry was encoded by another build of Shardline");
     }
     // clang-format on

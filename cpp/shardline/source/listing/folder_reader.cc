@@ -162,6 +162,7 @@ Entry FolderReader::EntryFor(Found found) const {
   entry.path = std::move(found.object.path);
   entry.version = std::move(found.object.version);
   entry.size = found.object.size;
+  entry.crc32c = found.object.crc32c;
   return entry;
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "shardline/base/error.h"
+#include "shardline/base/hash.h"
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/describe.h"
 #include "shardline/dataset/foreign/record_file.h"
@@ -248,6 +249,7 @@ void ListRecords(storage::Storage& storage, const Options& /*options*/, const Sl
                 .split = slice.split};
     if (const std::optional<std::string_view> image = example.image; image && !image->empty()) {
       entry.version = VersionOfContent(*image);
+      entry.crc32c = Crc32c(*image);
       entry.size = image->size();
       if (file.compressed()) {
         entry.content = *image;

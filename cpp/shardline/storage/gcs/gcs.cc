@@ -145,6 +145,28 @@ class CloudStorage final : public Storage {
     return StartUpload(client_, *this, path, /*replaces=*/true, version);
   }
 
+  // A large object may take several requests.
+  void Copy(const std::string& from, const std::string& to) override {
+    const std::string target = Locate(to).Object().substr(std::string_view("/storage/v1").size());
+    std::string token;
+    do {
+      Request request{.action = Action::kWrite,
+                      .path = to,
+                      .method = "POST",
+                      .target = Locate(from).Object() + "/rewriteTo" + target};
+      AddParameter(request.target, "rewriteToken", token);
+      token =
+          client_
+              .Send(request,
+                    [](const Request& sent, Response&& response) {
+                      return ReadReply(sent, response, [](const Json& reply) {
+                        return reply.at("done") ? "" : reply.at("rewriteToken").get<std::string>();
+                      });
+                    })
+              .get();
+    } while (!token.empty());
+  }
+
   void Delete(const std::string& path) override { DeleteGeneration(path, ""); }
 
   void DeleteVersion(const std::string& path, const std::string& version) override {

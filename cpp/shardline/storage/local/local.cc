@@ -124,6 +124,10 @@ class LocalStorage final : public Storage {
     return WriteLocal(*this, path, /*replaces=*/true, version);
   }
 
+  void Copy(const std::string& from, const std::string& to) override {
+    if (!LinkLocal(from, to)) Storage::Copy(from, to);
+  }
+
   void Delete(const std::string& path) override {
     Retry({}, [&] {
       if (unlink(path.c_str()) != 0) ThrowUnlessMissing(errno, "delete", path);

@@ -186,6 +186,30 @@ void SweepScratchBeside(const std::string& path) {
   }
 }
 
+bool LinkLocal(const std::string& from, const std::string& to) {
+  MakeFolders(std::string(FolderOf(to)));
+  const auto link_as = [&](const std::string& name) {
+    return linkat(AT_FDCWD, from.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  };
+  if (link_as(to)) return true;
+  const std::string scratch = ScratchBeside(to);
+  if (!link_as(scratch)) return false;
+  const bool is_there = rename(scratch.c_str(), to.c_str()) == 0;
+  unlink(scratch.c_str());  // It stays if both were one file already.
+  return is_there;
+}
+
+void ReplaceLocalFolder(const std::string& scratch, const std::string& folder) {
+  std::string old = scratch;
+  if (renameat2(AT_FDCWD, scratch.c_str(), AT_FDCWD, folder.c_str(), RENAME_EXCHANGE) != 0) {
+    old = ScratchBeside(folder);
+    if (rename(folder.c_str(), old.c_str()) != 0) ThrowUnlessMissing(errno, "replace", folder);
+    if (rename(scratch.c_str(), folder.c_str()) != 0) ThrowUnlessMissing(errno, "write", folder);
+  }
+  std::error_code ignored;  // The next sweep has another try.
+  std::filesystem::remove_all(old, ignored);
+}
+
 std::unique_ptr<Writer> WriteLocal(Storage& storage, const std::string& path, bool replaces,
                                    const std::optional<std::string>& version) {
   return std::make_unique<LocalWriter>(storage, path, replaces, version);

@@ -42,6 +42,13 @@ std::string ScratchBeside(const std::string& path);
 // Removes those beside `path` whose process, on this machine, has ended.
 void SweepScratchBeside(const std::string& path);
 
+// Makes `to` another name of the file `from`, in one step. False if the file system cannot.
+bool LinkLocal(const std::string& from, const std::string& to);
+
+// Puts the folder `scratch` in the place of `folder`, and deletes what was there. It takes one step
+// where the file system allows.
+void ReplaceLocalFolder(const std::string& scratch, const std::string& folder);
+
 // Storage::Create or Storage::Replace, through a Draft. `storage` reads whatever is at `path`.
 std::unique_ptr<Writer> WriteLocal(Storage& storage, const std::string& path, bool replaces,
                                    const std::optional<std::string>& version = {});

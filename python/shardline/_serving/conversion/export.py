@@ -18,6 +18,7 @@ from shardline._model.graph.loading import load_model
 from shardline._run_folder import RunFolder
 from shardline._serving.conversion.agreement import Runner, compare, sample_of
 from shardline._storage.folders import Folder, open_file, open_folder
+from shardline._trained_on import dataset_of
 
 _IMAGES_CHECKED = 32
 _IMAGES_SCORED = 1000  # For int8, whose loss must be known to a point or two.
@@ -98,16 +99,11 @@ def run(description: dict[str, Any]) -> Outcome:
 def _dataset_of(model: Folder, given: str) -> Dataset | None:
     if given:
         return Dataset(given)
-    run = RunFolder(str(model).rpartition("/")[0] or "/")
-    note = run.read_json("dataset_note")
-    places = [run.path("dataset"), *([unescape(note["path"])] if note else [])]
-    for place in places:
-        try:
-            if open_folder(place).has("manifest.json"):
-                return Dataset(place)
-        except ShardlineError as error:  # A model may travel to where its dataset is closed to us.
-            say(f"warning: the export is not checked on its own dataset: {error}")
-    return None
+    try:
+        return dataset_of(RunFolder.around(str(model)))
+    except ShardlineError as error:  # A model may travel to where its dataset is closed to us.
+        say(f"warning: the export is not checked on its own dataset: {error}")
+        return None
 
 
 def _publish(made: Path, target: str) -> str:

@@ -1,6 +1,7 @@
 """`shardline evaluate`: the exported model on any dataset with its classes."""
 
 import contextlib
+import shutil
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -17,25 +18,54 @@ from shardline._model.card import Card, read_card
 from shardline._model.graph.loading import load_model
 from shardline._model.sizes import sides
 from shardline._serving.evaluation.per_image import ImageScores, answer_file, slices_table
-from shardline._storage.folders import open_folder
-from shardline._training.evaluation.metrics import Tally, summary_table
+from shardline._storage.folders import Folder, open_folder
+from shardline._trained_on import TrainedOn
+from shardline._training.evaluation.metrics import Tally, are_enough, summary_table
 
 
 def run(description: dict[str, Any]) -> Outcome:
-    folder = open_folder(unescape(description["output"]))
-    card = read_card(folder)
-    dataset = Dataset(unescape(description["dataset"]))
+    with scored_images(description) as dataset:
+        folder = open_folder(unescape(description["output"]))
+        card = read_card(folder)
+        assert dataset
+        return _evaluate(description, folder, card, dataset)
+
+
+@contextlib.contextmanager
+def scored_images(description: dict[str, Any]) -> Iterator[Dataset | None]:
+    """The job's dataset. The engine may have packed it for this job alone."""
+    path = unescape(description.get("dataset", ""))
+    try:
+        yield Dataset(path) if path else None
+    except ShardlineError as error:  # The user knows it by the source's name.
+        if description.get("temporary"):
+            error.args = (str(error).replace(path, unescape(description["source"])),)
+        raise
+    finally:
+        if description.get("temporary"):
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def _evaluate(description: dict[str, Any], folder: Folder, card: Card, dataset: Dataset) -> Outcome:
     splits = _choose_splits(dataset, description["split"])
     model_ids = _match_classes(dataset, card)
     by = unescape(description.get("by", ""))
     values = {split: _column(dataset, split, by) for split in splits if by}
+    held_out = description["split"] != "train"
+    memory = TrainedOn.of_model(str(folder)) if held_out else None
+    seen = memory.seen_in(dataset, splits) if memory else {}
+    if len(trained := seen.get("train", ())) and not are_enough(
+        dataset.splits["train"].records - len(trained), len(trained)
+    ):
+        del seen["train"]  # These are its training images, as the split's name says.
 
     model = load_model(folder)
     metrics, text = {}, ""
     with answer_file(unescape(description.get("per_image", "")), card) as write_answers:
         for split in splits:
-            tally = Tally(card.classes, card.multi_label)
+            tally = Tally(card.classes, card.multi_label, 1.0, card.thresholds, seen.get(split))
             scores = ImageScores(card, dataset.splits[split].records)
+            scores.seen[seen.get(split, [])] = True
             names = dataset.filenames(split) if write_answers else []
             with logits_of(model, card, dataset, split, description["batch_size"]) as answers:
                 for logits, labels, ids in answers:
@@ -43,13 +73,14 @@ def run(description: dict[str, Any]) -> Outcome:
                     tally.add(logits, labels, ids)
                     scores.add(logits, labels, ids)
                     if write_answers:
-                        write_answers(
-                            split, [names[i] for i in ids], logits, labels, scores.right[ids]
-                        )
+                        marks = np.stack([scores.right[ids], scores.seen[ids]], axis=1)
+                        write_answers(split, [names[i] for i in ids], logits, labels, marks)
             metrics[split] = tally.to_json()
-            if card.thresholds:
-                metrics[split]["f1_at_thresholds"] = scores.figures(slice(None))["f1"]
-            if by:
+            if held_out and not memory:
+                metrics[split]["seen"] = None
+            if card.thresholds and tally.has_enough:
+                metrics[split]["f1_at_thresholds"] = metrics[split]["f1"]
+            if by and tally.has_enough:
                 metrics[split]["slices"] = scores.by(values[split])
                 text += slices_table(f"{split}, by {by}", metrics[split]["slices"])
     return Outcome(metrics, summary_table(metrics) + text)
@@ -107,7 +138,7 @@ def _match_classes(dataset: Dataset, card: Card) -> Array:
     if unknown := [printable(name) for name in dataset.classes if name not in ids]:
         raise ShardlineError(
             f"{dataset.path} has classes that the model never learnt: {', '.join(unknown[:5])}"
-            f"{' and more' if len(unknown) > 5 else ''}. Pack it without them, or train on them"
+            f"{' and more' if len(unknown) > 5 else ''}. Leave them out, or train on them"
         )
     if dataset.multi_label and not card.multi_label:
         raise ShardlineError(

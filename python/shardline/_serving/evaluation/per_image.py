@@ -17,9 +17,9 @@ from shardline._training.evaluation.calibration import probabilities
 _MOST_NUMBERS = 20  # A column with more is cut into quarters.
 _MOST_SHOWN = 30
 _EMPTY = "(empty)"
-_HEADER = "path,split,label,class,probability,correct\n"
+_HEADER = "path,split,label,class,probability,correct"
 
-# Takes a split, and its images' names, logits, labels, and whether each answer is right.
+# Takes a split, and its images' names, logits, labels, and whether each is right and seen.
 WriteAnswers = Callable[[str, list[str], Array, Array, Array], None]
 
 
@@ -28,7 +28,7 @@ class ImageScores:
 
     def __init__(self, card: Card, records: int) -> None:
         self._card = card
-        self.right = np.zeros(records, bool)
+        self.right, self.seen = np.zeros((2, records), bool)
         self._label = np.zeros(records, np.int32)
         self._found, self._either = np.zeros((2, records), np.int32)  # Of its classes, for F1.
 
@@ -41,7 +41,7 @@ class ImageScores:
         self._found[ids] = (present & labels).sum(axis=1)
         self._either[ids] = present.sum(axis=1) + labels.sum(axis=1)
 
-    def figures(self, ids: Array | slice) -> dict[str, float]:
+    def _figures(self, ids: Array) -> dict[str, float]:
         right = self.right[ids]
         figures = {"count": len(right), "accuracy": float(right.mean())}
         if self._card.multi_label:
@@ -56,9 +56,10 @@ class ImageScores:
         order = np.argsort(column) if column.dtype != object else range(len(column))
         names = _slice_names(column)
         for i in order:
-            slices.setdefault(names[i], []).append(i)
+            if not self.seen[i]:
+                slices.setdefault(names[i], []).append(i)
         keys = sorted(slices) if column.dtype == object else slices
-        return {name: self.figures(np.array(slices[name])) for name in keys}
+        return {name: self._figures(np.array(slices[name])) for name in keys}
 
 
 def _slice_names(column: Array) -> list[str]:
@@ -103,15 +104,17 @@ def answer_file(location: str, card: Card) -> Iterator[WriteAnswers | None]:
     folder.require_ours(name, b', "correct": ' if as_json else _HEADER.encode())
     with folder.create(name) as path, path.open("w", encoding="utf-8") as file:
 
-        def write(split: str, names: list[str], logits: Array, labels: Array, right: Array) -> None:
+        def write(split: str, names: list[str], logits: Array, labels: Array, marks: Array) -> None:
             found = answers(probabilities(logits, card.multi_label), card, top=5)
-            for image, answer, label, correct in zip(names, found, labels, right, strict=True):
+            for image, answer, label, (correct, seen) in zip(
+                names, found, labels, marks, strict=True
+            ):
                 known = {"path": escape(image), "split": split, "label": _named(label, card)}
-                row = known | answer | {"correct": bool(correct)}
+                row = known | answer | {"correct": bool(correct), "seen": bool(seen)}
                 file.write(json.dumps(row) + "\n" if as_json else _as_csv(row))
 
         if not as_json:
-            file.write(_HEADER)
+            file.write(f"{_HEADER},seen\n")
         yield write
 
 
@@ -126,5 +129,11 @@ def _as_csv(row: Row) -> str:
     if "labels" in row:
         label, answer = ";".join(label), ";".join(row["labels"])
     return csv_line(
-        row["path"], row["split"], label, answer, row["probability"], int(row["correct"])
+        row["path"],
+        row["split"],
+        label,
+        answer,
+        row["probability"],
+        int(row["correct"]),
+        int(row["seen"]),
     )

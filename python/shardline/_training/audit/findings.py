@@ -25,6 +25,7 @@ def audit(
     strayed = {record for record, _ in strays}
     leads = {
         "model": model,
+        "checked_labels": labels.count_checked(table),
         # No class would be right for an outlier.
         "mislabelled": [suspect for suspect in suspects if suspect.record not in strayed],
         "alike_classes": alike,

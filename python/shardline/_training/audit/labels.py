@@ -24,7 +24,7 @@ _ALIKE = 0.35  # Two classes that are one are confused half of the time.
 class Suspect(NamedTuple):
     record: int
     suggested: list[int]
-    score: float  # The head's probability that the label is wrong.
+    score: float  # 1 less the head's belief in the label. It ranks them, and is no probability.
 
 
 Alike = tuple[int, int, float]  # Two classes, and how often they are confused.
@@ -61,6 +61,14 @@ def review(table: Rows, penalty: float | None = None) -> tuple[list[Suspect], li
         sorted(suspects, key=lambda suspect: -suspect.score),
         sorted(((*pair, share) for pair, share in alike.items()), key=lambda row: -row[2]),
     )
+
+
+def count_checked(table: Rows) -> int:
+    """The images that have no label of a class too small to check."""
+    labels = table.labels
+    is_small = np.bincount(labels.ids, minlength=labels.classes) < _LEAST_IMAGES
+    small_so_far = np.concatenate([[0], is_small[labels.ids].cumsum()])
+    return 0 if is_small.all() else int((np.diff(small_so_far[labels.starts]) == 0).sum())
 
 
 def _held_out(table: Rows, penalty: float | None) -> Iterator[tuple[int, Array, Array]]:

@@ -36,7 +36,13 @@ class Evaluator:
 
     def filling(self, tally: Tally, batches: Iterable[Batch]) -> Iterator[int]:
         """Yields how many images it has been through, after every few batches."""
-        scoring = self._scoring(Scorer(len(tally.classes), tally.multi_label))
+        if tally.multi_label and tally.with_seen:  # The devices' histograms would hold them all.
+            done = 0
+            for logits, labels, records in self.answers(batches):
+                tally.add(logits, labels, records)
+                yield (done := done + len(records))
+            return
+        scoring = self._scoring(Scorer(len(tally.classes), tally.multi_label, tally.thresholds))
         waiting: list[list[Array]] = []
         done = scored = 0
         for rows in self._gathered(

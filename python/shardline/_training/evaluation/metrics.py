@@ -1,6 +1,7 @@
 """Counts a model's answers exactly, in memory that does not grow with the split."""
 
 import heapq
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypedDict, cast
@@ -15,6 +16,7 @@ from shardline.loading import Batch
 
 _MISTAKES_KEPT = 24
 _CONFIDENCE_BINS = 10
+_FEWEST_LEFT = 10
 
 Measure = Literal["accuracy", "balanced_accuracy", "map", "f1", "top5", "loss"]
 
@@ -29,25 +31,25 @@ class ClassMetrics(_ClassCommon, total=False):
     average_precision: float | None  # With several labels an image.
 
 
-class _SplitCommon(TypedDict):
+class SplitMetrics(TypedDict, total=False):
+    """A split's entry in metrics.json. docs/models/metrics.md says when each key is there."""
+
     count: int
-    accuracy: float
+    seen: int | None
+    accuracy: float | None
+    interval: list[float]
     top1: float
     top5: float
     loss: float
     calibration_error: float
     per_class: dict[str, ClassMetrics]
-
-
-class SplitMetrics(_SplitCommon, total=False):
-    """A split's entry in metrics.json."""
-
-    balanced_accuracy: float  # With one label an image.
-    map: float  # These three with several.
+    balanced_accuracy: float
+    map: float
     f1: float
     macro_f1: float
-    sampled_from: int  # The size of the split, if `count` is less.
-    f1_at_thresholds: float  # These two from `evaluate`.
+    all: Mapping[str, float]
+    sampled_from: int
+    f1_at_thresholds: float
     slices: dict[str, dict[str, float]]
 
 
@@ -59,10 +61,20 @@ class Mistake(NamedTuple):
 
 
 class Tally:
-    """With several labels, a class is predicted above 0.5 and an answer must match in full."""
+    """With several labels, an answer must match in full. Records in `seen` are counted apart."""
 
-    def __init__(self, classes: Sequence[str], multi_label: bool, temperature: float = 1.0) -> None:
-        self.temperature = temperature
+    def __init__(
+        self,
+        classes: Sequence[str],
+        multi_label: bool,
+        temperature: float = 1.0,
+        thresholds: Sequence[float] = (),
+        seen: Array | None = None,
+    ) -> None:
+        self.temperature, self.thresholds, self._seen = temperature, tuple(thresholds), seen
+        self.with_seen: Tally | None = None
+        if seen is not None and len(seen):
+            self.with_seen = Tally(classes, multi_label, temperature, thresholds)
         self._histograms = Histograms(len(classes)) if multi_label else None
         self._reliability = np.zeros((3, _CONFIDENCE_BINS))
         self.classes = classes
@@ -79,15 +91,12 @@ class Tally:
 
         from shardline._training.evaluation.scoring import Scorer
 
-        parts = (
-            np.float32(logits),
-            np.int32(labels),
-            np.ones(len(records), bool),
-            np.int32(records),
-        )
-        scorer = Scorer(len(self.classes), self.multi_label)
+        if self.with_seen:
+            self.with_seen.add(logits, labels, records)
+        parts = np.float32(logits), np.int32(labels), self._counts(records), np.int32(records)
+        scorer = Scorer(len(self.classes), self.multi_label, self.thresholds)
         rows, cells = scorer(Batch(*map(ops.convert_to_tensor, parts)), self.temperature)
-        self.add_scores(*map(np.asarray, rows))
+        self._add_scores(*map(np.asarray, rows))
         if self._histograms:
             np.add.at(self._histograms.cells, np.asarray(cells), np.int32(1))
 
@@ -97,7 +106,15 @@ class Tally:
         `real` has its loss and its highest probability. `whole` has its record, its label, how many
         classes rank above that, whether the answer is right, and then the predicted classes or -1.
         """
-        kept = whole[:, 0] >= 0
+        if self.with_seen:
+            self.with_seen.add_scores(real, whole)
+        self._add_scores(real, whole)
+
+    def _counts(self, records: Array) -> Array:
+        return (records >= 0) & ~np.isin(records, () if self._seen is None else self._seen)
+
+    def _add_scores(self, real: Array, whole: Array) -> None:
+        kept = self._counts(whole[:, 0])
         (losses, confidence), whole = real[kept].T.astype(np.float64), whole[kept]
         (records, labels, ranks, right), predicted = whole[:, :4].T, whole[:, 4:]
         self.count += len(records)
@@ -129,15 +146,15 @@ class Tally:
 
     def by_class(self) -> Array:
         """How often each was labelled, predicted, and both."""
-        return self._histograms.by_class() if self._histograms else self._by_class
+        return self._histograms.by_class(self.thresholds) if self._histograms else self._by_class
 
     def best_thresholds(self) -> list[float]:
         return self._histograms.best_thresholds() if self._histograms else []
 
     def check_count(self, split: str, records: int) -> None:
-        if self.count != records:
+        if (count := (self.with_seen or self).count) != records:
             raise ShardlineError(
-                f"the {split} split has {records:,} records, but {self.count:,} were read. "
+                f"the {split} split has {records:,} records, but {count:,} were read. "
                 "Check the dataset with shardline verify"
             )
 
@@ -161,7 +178,19 @@ class Tally:
         """
         return _by_confidence(*self._histograms.pooled()) if self._histograms else self._reliability
 
+    @property
+    def has_enough(self) -> bool:
+        return are_enough(self.count, 0 if self._seen is None else len(self._seen))
+
     def to_json(self) -> SplitMetrics:
+        counts: SplitMetrics = {"count": self.count}
+        if self._seen is not None:
+            counts["seen"] = len(self._seen)
+        if self.with_seen:
+            counts["all"] = {"count": self.with_seen.count, **self.with_seen.means()}
+        return {**counts, **self._figures()} if self.has_enough else {**counts, "accuracy": None}
+
+    def _figures(self) -> SplitMetrics:
         per_class = {
             escape(name): ClassMetrics(
                 precision=float(found / predicted) if predicted else None,
@@ -176,8 +205,26 @@ class Tally:
                 row["average_precision"] = precision if row["count"] else None
         answers, confidence, right = self.reliability()
         error = float(np.abs(confidence - right).sum() / answers.sum())
-        figures = {"count": self.count, **self.means(), "calibration_error": error}
-        return cast(SplitMetrics, {**figures, "per_class": per_class})
+        figures = {**self.means(), "calibration_error": error}
+        around = interval(figures["accuracy"], self.count)
+        return cast(SplitMetrics, {**figures, "interval": around, "per_class": per_class})
+
+
+def are_enough(unseen: int, seen: int) -> bool:
+    """For a score. A few that are left of many are hardly a fair sample."""
+    return unseen >= min(max(seen, 1), _FEWEST_LEFT)
+
+
+def interval(share: float, count: int) -> list[float]:
+    """Wilson's 95% interval, which holds for few images and for shares near 1."""
+    z = 1.959964
+    centre = share + z**2 / (2 * count)
+    reach = z * math.sqrt(share * (1 - share) / count + (z / (2 * count)) ** 2)
+    return [abs(centre + side * reach) / (1 + z**2 / count) for side in (-1, 1)]
+
+
+def interval_text(share: float, count: int) -> str:
+    return "{:.3f} to {:.3f}".format(*interval(share, count))
 
 
 def _mean(values: Array) -> float:
@@ -192,7 +239,7 @@ def _by_confidence(confidence: Array, answers: Array, right: Array) -> Array:
 
 def headline(metrics: Mapping[str, SplitMetrics]) -> dict[Measure, str]:
     """The keys that say something about this dataset, and their titles."""
-    rows = list(metrics.values())
+    rows = [row for row in metrics.values() if row["accuracy"] is not None]
     titles: dict[Measure, str] = {"accuracy": "accuracy"}
     for row in rows:
         counts = [each["count"] for each in row.get("per_class", {}).values() if each["count"]]
@@ -205,20 +252,49 @@ def headline(metrics: Mapping[str, SplitMetrics]) -> dict[Measure, str]:
     return titles | {"loss": "loss"}
 
 
-def summary_table(metrics: Mapping[str, SplitMetrics]) -> str:
+def table_of(metrics: Mapping[str, SplitMetrics]) -> list[list[str]]:
+    """The headings, and then a row for each split that has a score."""
     titles = headline(metrics)
-    lines = [f"{'split':<12}{'images':>10}" + "".join(f"{title:>10}" for title in titles.values())]
-    lines += [
-        f"{split:<12}{row['count']:>10,}" + "".join(f"{row[key]:>10.4f}" for key in titles)
-        for split, row in metrics.items()
-    ]
-    return "\n".join(lines + sample_notes(metrics)) + "\n"
+    rows = [["split", "images", *titles.values(), "95% interval of accuracy"]]
+    for split, row in metrics.items():
+        if (accuracy := row["accuracy"]) is not None:
+            figures = (f"{row[key]:.4f}" for key in titles)
+            rows.append(
+                [split, f"{row['count']:,}", *figures, interval_text(accuracy, row["count"])]
+            )
+    return rows
 
 
-def sample_notes(metrics: Mapping[str, SplitMetrics]) -> list[str]:
-    return [
-        f"The {split} figures are for a random {row['count']:,} of {row['sampled_from']:,} images. "
-        "--score-train all covers every one."
-        for split, row in metrics.items()
-        if "sampled_from" in row
+def summary_table(metrics: Mapping[str, SplitMetrics]) -> str:
+    lines = [
+        f"{name:<12}{''.join(f'{cell:>10}' for cell in cells)}   {around}"
+        for name, *cells, around in table_of(metrics)
     ]
+    return "\n".join((lines if len(lines) > 1 else []) + notes_on(metrics)) + "\n"
+
+
+def notes_on(metrics: Mapping[str, SplitMetrics]) -> list[str]:
+    notes = []
+    for split, row in metrics.items():
+        count, seen = row["count"], row.get("seen", 0)
+        if "sampled_from" in row:
+            notes.append(
+                f"The {split} figures are for a random {count:,} of {row['sampled_from']:,} "
+                "images. --score-train all covers every one."
+            )
+        if seen is None:
+            notes.append(
+                f"The {split} figures may count training images: nothing beside this model says "
+                "which those were."
+            )
+        elif row["accuracy"] is None:
+            notes.append(
+                f"There is no {split} score: the model was trained on {seen:,} of its "
+                f"{seen + count:,} images, or on copies. Hold out other images."
+            )
+        elif seen:
+            notes.append(
+                f"The {split} figures leave out {seen:,} that the model was trained on, in some "
+                f"copy. With those, accuracy is {row['all']['accuracy']:.4f}."
+            )
+    return notes

@@ -1,5 +1,7 @@
 """Average precision for each class, from histograms whose size does not depend on the split."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from shardline._base.arrays import Array
@@ -26,9 +28,10 @@ class Histograms:
         """For absent and present classes, from the highest logits down."""
         return self.cells[:-1].reshape(2, -1, self._bins)
 
-    def by_class(self) -> Array:
+    def by_class(self, thresholds: Sequence[float]) -> Array:
         """How often each was labelled, predicted, and both."""
-        wrong, found = self._counts[:, :, : self._bins // 2].sum(axis=2)
+        taken = self.pooled()[0] > np.reshape(thresholds or 0.5, (-1, 1))
+        wrong, found = (self._counts * taken).sum(axis=2)
         return np.array([self._counts[1].sum(axis=1), wrong + found, found])
 
     def average_precision(self) -> Array:
@@ -43,21 +46,24 @@ class Histograms:
 
     def best_thresholds(self) -> list[float]:
         """For each class, the probability above which its F1 is highest."""
-        probabilities, thresholds = self.pooled()[0], []
+        thresholds = []
         for absent, present in self._counts.swapaxes(0, 1):
             found = present.cumsum()
             f1 = 2 * found / np.maximum(found + absent.cumsum() + found[-1], 1)
             if found[-1] < _FEWEST_POSITIVES or f1[self._bins // 2 - 1] == f1.max():
                 thresholds.append(0.5)
                 continue
-            # Half way from the last answer that is taken to the next.
+            # At the edge of a bin, half way from the last answer that is taken to the next.
             last = int(f1.argmax())
-            below = probabilities[last + 1 :][(absent + present)[last + 1 :] > 0]
-            thresholds.append(float(probabilities[last] + (below[0] if below.size else 0)) / 2)
+            gap = np.flatnonzero((absent + present)[last + 1 :])
+            edge = last + 1 + (gap[0] // 2 if gap.size else 0)
+            thresholds.append(float(self._probability_at(np.asarray(edge)).clip(1e-9, 1 - 1e-6)))
         return thresholds
 
     def pooled(self) -> tuple[Array, Array, Array]:
         """For each bin, over all classes: its probability, its answers, and those that are true."""
-        logits = np.sinh(REACH * (1 - 2 * (np.arange(self._bins) + 0.5) / self._bins))
         absent, present = self._counts.sum(axis=1)
-        return 1 / (1 + np.exp(-logits)), absent + present, present
+        return self._probability_at(np.arange(self._bins) + 0.5), absent + present, present
+
+    def _probability_at(self, place: Array) -> Array:
+        return np.asarray(1 / (1 + np.exp(-np.sinh(REACH * (1 - 2 * place / self._bins)))))

@@ -19,6 +19,7 @@ _LABELS_SHOWN = 8
 class Scorer:
     classes: int
     multi_label: bool
+    thresholds: tuple[float, ...] = ()  # As in the card.
 
     @property
     def cells(self) -> int:
@@ -35,8 +36,10 @@ class Scorer:
             loss = ops.mean(ops.softplus(ops.where(truth, -logits, logits)), axis=1)
             confidence = ops.sigmoid(peak)
             label = _argmax(ops.where(truth, logits, -np.inf))  # Its likeliest.
-            right = ops.all(ops.equal(truth, logits > 0), axis=1)
-            values, likeliest = ops.top_k(logits, min(_LABELS_SHOWN, self.classes))
+            bars = np.array(self.thresholds or 0.5)
+            margins = logits - np.log(bars / (1 - bars)).astype(np.float32)
+            right = ops.all(ops.equal(truth, margins > 0), axis=1)
+            values, likeliest = ops.top_k(margins, min(_LABELS_SHOWN, self.classes))
             predicted = ops.where(values > 0, ops.cast(likeliest, "int32"), -1)
         else:
             label = ops.cast(batch.labels, "int32")

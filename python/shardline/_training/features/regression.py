@@ -46,6 +46,12 @@ def fit_head(
         return _search(_Problem(train, weights, seed, progress), validation, penalty, progress)
 
 
+def solve(train: Rows, class_weights: Array | None, penalty: float) -> Fit:
+    weights = np.ones(train.labels.classes, np.float32) if class_weights is None else class_weights
+    with Progress("Fitting a head", _steps(train.count)) as progress:
+        return _Problem(train, weights, 0, progress).solve(train.count, penalty)
+
+
 def _search(
     problem: "_Problem", validation: Rows | None, penalty: float | None, progress: Progress
 ) -> Fit:

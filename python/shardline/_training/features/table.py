@@ -82,6 +82,12 @@ class Joined:
         return features, labels
 
 
+def chosen(table: Rows, records: Array) -> Joined:
+    """Some of its records, which are in ascending order."""
+    runs = np.split(records, np.flatnonzero(np.diff(records) > 1) + 1)
+    return Joined([(table, range(run[0], run[-1] + 1)) for run in runs])
+
+
 def blocks(records: range) -> Iterator[tuple[int, int]]:
     """Starts and stops. Blocks are of one size, so that none makes a noisier step."""
     count = -(-len(records) // _BLOCK)

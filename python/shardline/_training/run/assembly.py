@@ -67,6 +67,7 @@ def build_model(
         origin = "pretrained" if available else "none"
     if origin == "pretrained" and not available:
         raise UsageError(f"{options.model} has no pretrained weights. Leave out --weights")
+    trained = dataset.splits.get("train")
     card = Card(
         options.model,
         origin == "pretrained",
@@ -75,6 +76,9 @@ def build_model(
         dataset.classes,
         dataset.multi_label,
         rendering=dataset.rendering,
+        untrained=[
+            i for i, count in enumerate(trained.class_counts if trained else ()) if not count
+        ],
     )
 
     earlier = None
@@ -94,8 +98,8 @@ def build_model(
         with backends.current().seeded(options.seed % 2**32):
             sized = dataclasses.replace(card, size=size)
             built = models.build(sized, options.seed, precision, frozen, builder)
-        if dataset.multi_label and (train := dataset.splits.get("train")):
-            _start_from_prior(built, prior_logits(options, train.class_counts, train.records))
+        if dataset.multi_label and trained:
+            _start_from_prior(built, prior_logits(options, trained.class_counts, trained.records))
         if earlier and size == card.size:
             models.inherit(built, card, earlier.card, earlier.weights)
         return built

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
+
 from shardline._base.arrays import Array, Tensor
 from shardline._base.progress import Progress
 from shardline._dataset import Dataset
@@ -28,6 +30,7 @@ class Evaluation:
         self._dataset, self._inputs, self._evaluator = dataset, inputs, evaluator
         self._weights, self._features = weights, features
         self.temperature = 1.0
+        self.thresholds: list[float] = []
         self.speed = 0.0  # Images a second, as last measured.
 
     def images_left(self, options: Options, epoch: int) -> int:
@@ -40,23 +43,29 @@ class Evaluation:
         )
 
     def calibrate(self) -> None:
-        """Sets the temperature that later scores use, if there is enough to judge it by."""
-        dataset = self._dataset
-        validation = dataset.splits.get("validation")
-        if not validation or validation.records < calibration.LEAST_IMAGES:
+        """Sets the temperature and the thresholds that later scores use."""
+        if not self._inputs.can_validate:
             return
-        classes = len(dataset.classes)
-        count = min(validation.records, calibration.sample_size(classes))
-        if features := self._features_of("validation"):
-            answers = features.answers("validation", count, self._weights)
-        else:
-            answers = self._evaluator.answers(self._inputs.evaluation("validation"))
-        with Progress("Calibrating", count, "images") as progress:
-            answers = _counted(answers, progress)
-            self.temperature = calibration.temperature_for(answers, classes, dataset.multi_label)
+        dataset, unseen = self._dataset, len(self._inputs.unseen("validation"))
+        if unseen >= calibration.LEAST_IMAGES:
+            if features := self._features_of("validation"):
+                count = self._inputs.records("validation")
+                answers = features.answers("validation", count, self._weights)
+            else:
+                answers = self._evaluator.answers(self._inputs.evaluation("validation"))
+            classes, seen = len(dataset.classes), self._inputs.seen["validation"]
+            count = min(unseen, calibration.sample_size(classes))
+            with Progress("Calibrating", count, "images") as progress:
+                answers = _unseen(answers, seen, progress)
+                self.temperature = calibration.temperature_for(
+                    answers, classes, dataset.multi_label
+                )
+        if dataset.multi_label:
+            self.thresholds = self.score("validation").best_thresholds()
 
     def score(self, split: str, between_steps: Callable[[], None] = lambda: None) -> Tally:
-        tally = Tally(self._dataset.classes, self._dataset.multi_label, self.temperature)
+        dataset, seen = self._dataset, self._inputs.seen.get(split)
+        tally = Tally(dataset.classes, dataset.multi_label, self.temperature, self.thresholds, seen)
         count = self._inputs.scored(split)
         if features := self._features_of(split):
             features.fill(tally, split, count, self._weights)
@@ -75,7 +84,10 @@ class Evaluation:
         return features if covers else None
 
 
-def _counted(answers: Iterator[list[Array]], progress: Progress) -> Iterator[list[Array]]:
+def _unseen(
+    answers: Iterator[list[Array]], seen: Array, progress: Progress
+) -> Iterator[list[Array]]:
     for block in answers:
-        progress.advance(len(block[0]))
-        yield block
+        kept = ~np.isin(block[2], seen)
+        progress.advance(int(kept.sum()))
+        yield [part[kept] for part in block]

@@ -18,7 +18,7 @@ from shardline._training.evaluation import calibration
 from shardline._training.evaluation.metrics import Tally
 from shardline._training.features import extraction, regression
 from shardline._training.features.linear_head import LinearHead
-from shardline._training.features.table import Table, blocks
+from shardline._training.features.table import Table, blocks, chosen
 from shardline._training.optimization.objective import balanced_weights
 from shardline._training.plan import Options, Plan
 from shardline._training.run.assembly import Model
@@ -27,6 +27,7 @@ from shardline._training.run.inputs import Inputs
 # A head that fine-tuning only starts from is fitted to a sample of the images.
 _LEAST_SAMPLE = 20_000
 _SAMPLE_PER_CLASS = 30
+_FOLDS = 5
 
 
 class Features:
@@ -82,24 +83,42 @@ class Features:
     def fit_head(self) -> Row:
         """Puts it in the model, and returns its figures, as those of epoch 0. For the chief."""
         assert self.head
-        options, train = self._options, self._dataset.splits["train"]
-        weights = None
-        if options.class_weights == "balanced" or options.sample != "none":
-            weights = balanced_weights(train.class_counts, train.records, self._dataset.multi_label)
-            weights = np.sqrt(weights) if options.sample == "sqrt" else weights
+        validation = None
+        if self._inputs.can_validate:
+            unseen, table = self._inputs.unseen("validation"), self.tables["validation"]
+            validation = chosen(table, unseen[unseen < table.count])
         fit = regression.fit_head(
-            self.tables["train"], self.tables.get("validation"), weights, options.seed
+            self.tables["train"], validation, self._class_weights(), self._options.seed
         )
         self.head.assign(fit.kernel, fit.bias)
         count = self.tables["train"].count
         say(f"Fitted a head to {count:,} images, with a penalty of {fit.penalty:.3g}")
         row = {"epoch": 0, "penalty": fit.penalty}
-        for split in self.tables.keys() - {"test"}:
-            tally = Tally(self._dataset.classes, self._dataset.multi_label)
+        for split in ("train", "validation") if validation else ("train",):
+            seen = self._inputs.seen.get(split)
+            tally = Tally(self._dataset.classes, self._dataset.multi_label, seen=seen)
             fitted = self.head.classifier.network.get_weights()
             self.fill(tally, split, self.tables[split].count, fitted)
             row |= {f"{split}/{name}": value for name, value in tally.means().items()}
         return dict(sorted(row.items()))
+
+    def cross_validate(self, units: Array, penalty: float) -> Tally:
+        """Scores each training image by a head that saw none with its number in `units`."""
+        table, tally = self.tables["train"], Tally(self._dataset.classes, self._dataset.multi_label)
+        folds = np.unique(units, return_inverse=True)[1] % _FOLDS
+        for fold in np.unique(folds):
+            held, rest = np.flatnonzero(folds == fold), chosen(table, np.flatnonzero(folds != fold))
+            fit = regression.solve(rest, self._class_weights(), penalty)
+            features, labels = chosen(table, held).read(0, len(held))
+            tally.add(features @ fit.kernel + fit.bias, labels, held)
+        return tally
+
+    def _class_weights(self) -> Array | None:
+        options, train = self._options, self._dataset.splits["train"]
+        if options.class_weights != "balanced" and options.sample == "none":
+            return None
+        weights = balanced_weights(train.class_counts, train.records, self._dataset.multi_label)
+        return np.sqrt(weights) if options.sample == "sqrt" else weights
 
     def fill(self, tally: Tally, split: str, count: int, weights: Sequence[Tensor]) -> None:
         """Scores the first `count` records from their features."""

@@ -5,6 +5,8 @@ import math
 import os
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from shardline._base.arrays import Array
 from shardline._base.console import say
 from shardline._base.errors import UsageError
@@ -12,6 +14,7 @@ from shardline._dataset import Dataset
 from shardline._model.sizes import as_flag, image_shape, sides
 from shardline._training.backends.base import Devices
 from shardline._training.checkpoints import Order
+from shardline._training.evaluation.metrics import are_enough
 from shardline._training.features.inputs import training_batches
 from shardline._training.features.table import Table
 from shardline._training.plan import Options, Plan
@@ -45,6 +48,7 @@ class Inputs:
         self._evaluation: dict[str, Iterable[Batch]] = {}
         self._step_size = batch_size * plan.options.accumulate
         self._table: Table | None = None
+        self.seen: dict[str, Array] = {}  # Of each held-out split: the copies of training images.
         self.choose_order(None)
 
     @functools.cached_property
@@ -61,6 +65,14 @@ class Inputs:
         """How many an evaluation covers. They are the first, as records lie in random order."""
         limit = self._plan.runtime.score_train if split == "train" else 0
         return min(self.records(split), limit or self.records(split))
+
+    def unseen(self, split: str) -> Array:
+        return np.setdiff1d(np.arange(self.records(split)), self.seen.get(split, ()))
+
+    @property
+    def can_validate(self) -> bool:
+        split, seen = self._dataset.splits.get("validation"), len(self.seen.get("validation", ()))
+        return split is not None and are_enough(split.records - seen, seen)
 
     def choose_order(self, saved: Order | None) -> None:
         """A run keeps the order of its checkpoint where it can, and else prefers the elastic."""

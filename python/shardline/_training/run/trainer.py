@@ -16,6 +16,7 @@ from shardline._dataset import Dataset
 from shardline._run_folder import RunFolder
 from shardline._storage.folders import open_folder
 from shardline._storage.lock import Lock
+from shardline._trained_on import TrainedOn
 from shardline._training.backends.base import Devices
 from shardline._training.checkpoints import Checkpoint, Checkpoints, History, has_ended
 from shardline._training.evaluation.evaluator import Evaluator
@@ -42,7 +43,7 @@ class Trainer:
     ) -> None:
         self._started = time.monotonic()
         self.plan, self.dataset, self.devices = plan, dataset, devices
-        self._folder, self._lock = folder, lock
+        self.folder, self._lock = folder, lock
         self._checkpoints = Checkpoints(
             folder, dataset.fingerprint, dataclasses.asdict(plan.options)
         )
@@ -61,6 +62,12 @@ class Trainer:
         self._options = self._settled_options()
         if devices.is_chief:
             self._begin()
+        seen = devices.broadcast(self._find_seen() if devices.is_chief else {})
+        self.inputs.seen = {split: np.array(records, np.int64) for split, records in seen.items()}
+        if plan.options.patience and not self.inputs.can_validate:
+            raise UsageError(
+                "--patience needs validation images that are not copies of training images"
+            )
 
     @property
     def header(self) -> JsonObject:
@@ -81,7 +88,7 @@ class Trainer:
             with self.devices.on_this_machine():
                 history = History(head=self.features.fit_head(), seconds=self.seconds)
             weights = dict(zip(classifier.names, classifier.network.get_weights(), strict=True))
-            if options.keep_head and "validation" in self.dataset.splits:
+            if options.keep_head and self.inputs.can_validate:
                 history.best_weights = weights
             state = {f"weight/{name}": weight for name, weight in weights.items()}
             state["step"] = np.asarray(np.int64(0))
@@ -128,7 +135,7 @@ class Trainer:
             learner,
             history,
             monitor,
-            validate if "validation" in self.dataset.splits else None,
+            validate if self.inputs.can_validate else None,
             saver,
             interrupts,
             lock=self._lock,
@@ -141,12 +148,12 @@ class Trainer:
         return Evaluation(self.dataset, self.inputs, evaluator, weights, features)
 
     def require_finite(self, tally: Tally, step: int) -> Tally:
-        if not math.isfinite(tally.means()["loss"]):
+        if not math.isfinite((tally.with_seen or tally).means()["loss"]):
             raise DivergedError(step, self.devices.precision)
         return tally
 
     def _latest(self) -> Checkpoint | None:
-        folder = self._folder
+        folder = self.folder
         if self.plan.runtime.restart:
             return None
         # Checkpoints may have been deleted to save space.
@@ -189,15 +196,28 @@ class Trainer:
 
     def _begin(self) -> None:
         """Whatever came of an earlier run, or of a checkpoint that is gone, must be made again."""
-        folder = self._folder
+        folder = self.folder
         self._lock.confirm()
         if not (self.checkpoint and has_ended(self.header) and folder.has("scores")):
             folder.supersede()
         if not self.checkpoint:
+            folder.delete("trained_on")
             self._checkpoints.discard()
             self._monitor().discard_logs()
         if not (self.checkpoint and folder.has("options")):
             folder.write_json("options", dataclasses.asdict(self._options))
+
+    def _find_seen(self) -> dict[str, list[int]]:
+        """Notes what this run trains on, and finds the copies of it among the held-out images."""
+        plan, dataset = self.plan, self.dataset
+        if not (memory := TrainedOn.stored_in(self.folder)):
+            known = TrainedOn.stored_in(RunFolder(plan.previous)) if plan.previous else None
+            memory = TrainedOn.of_dataset(dataset, self.inputs.records("train"), known)
+            if plan.earlier_model and (earlier := TrainedOn.of_model(plan.earlier_model)):
+                memory.inherit(earlier)
+            memory.store_in(self.folder)
+        seen = memory.seen_in(dataset, dataset.splits.keys() - {"train"})
+        return {split: records.tolist() for split, records in seen.items()}
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         state = checkpoint.state
@@ -213,7 +233,7 @@ class Trainer:
     def _monitor(self, evaluation: Evaluation | None = None) -> Monitor:
         options, is_chief = self._options, self.devices.is_chief
         # Nothing waits for the logs.
-        logs = open_folder(str(self._folder.folder("logs")), outage=0) if is_chief else None
+        logs = open_folder(str(self.folder.folder("logs")), outage=0) if is_chief else None
         callbacks = self.plan.callbacks if is_chief else ()
         common = logs, options.epochs, self.inputs.steps_per_epoch, callbacks
         if not evaluation:

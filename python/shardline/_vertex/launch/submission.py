@@ -9,8 +9,10 @@ from shardline._base.errors import ShardlineError
 from shardline._cloud import digest
 from shardline._dataset import Dataset
 from shardline._engine import Outcome
+from shardline._finishing.result import with_decision
 from shardline._jobs.train import check_dataset
 from shardline._run_folder import RunFolder
+from shardline._serving.evaluation.comparison import as_text
 from shardline._training.evaluation.metrics import summary_table
 from shardline._vertex.launch.registry import deploy_commands, register
 from shardline._vertex.launch.service import JOB_NAME, VertexJob, VertexJobs
@@ -92,13 +94,18 @@ class Submission:
         }
         text = f"Already trained, by the job {job.id}. Nothing is new.\n" if up_to_date else ""
         text += f"{summary_table(metrics)}\nModel: {printable(model)}\n"
-        if vertex.register:
+        outcome = Outcome(result, text)
+        if self._plan.train["in_series"]:
+            outcome = with_decision(outcome, self._folder)
+            result = outcome.json
+            text += f"\n{as_text(result['comparison'])}" if result.get("comparison") else ""
+        if vertex.register and not outcome.failure:
             result["registered"] = register(vertex, job, series)
             result["deploy"] = deploy_commands(vertex, result["registered"], series)
             text += f"Registered: {result['registered']}\n"
             text += "To deploy it, on a machine that is billed by the hour:\n"
             text += "".join(f"  {line}\n" for line in result["deploy"])
-        return Outcome(result, text)
+        return outcome._replace(text=text)
 
     def _restart(self) -> None:
         """The last model stays in use until the job replaces it."""

@@ -18,6 +18,21 @@ namespace {
 
 using Indexes = std::vector<std::size_t>;
 
+// Whether a heading such as patientid is for someone or something that has several images.
+bool NamesSubject(std::string_view name) {
+  constexpr std::string_view kAlone =
+      " patient participant subject video clip lesion specimen sku ";
+  constexpr std::string_view kWithId =
+      " person individual identity animal plant case study studyinstance series seriesinstance exam"
+      " slide wsi sequence seq track session scene product item listing writer group ";
+  for (const std::string_view end : {"id", "uid", "no", "num", "number", "name", "code"}) {
+    if (!name.ends_with(end)) continue;
+    const std::string_view stem = name.substr(0, name.size() - end.size());
+    if (IsOneOf(kAlone, stem) || (end != "name" && IsOneOf(kWithId, stem))) return true;
+  }
+  return IsOneOf(kAlone, name);
+}
+
 class ColumnFinder {
  public:
   ColumnFinder(const TableSample& sample, const LineReader& lines)
@@ -113,6 +128,15 @@ class ColumnFinder {
     }
     std::erase_if(columns.left_out,
                   [&](std::size_t i) { return std::ranges::count(columns.kept, i); });
+  }
+
+  // Among the columns that are not otherwise read.
+  void FindGroups(Columns& columns) const {
+    for (const std::size_t column : columns.spare) {
+      if (PlainName(Name(column)) == "group") columns.group = column;
+      if (NamesSubject(PlainName(Name(column)))) columns.subjects.push_back(column);
+    }
+    if (columns.group) std::erase(columns.left_out, *columns.group);
   }
 
   Indexes Labels(bool may_lack_labels, std::size_t path) {
@@ -333,7 +357,9 @@ Columns FindColumns(const TableSample& sample, const Options& options, const Lin
       (!has_one_split || finder.Has(options.split_column))) {
     columns.split = finder.Given("--split-column", options.split_column);
   }
-  if (!options.group_by.empty()) columns.group = finder.Given("--group-by", options.group_by);
+  if (NamesGroupColumn(options) && (!has_one_split || finder.Has(options.group_by))) {
+    columns.group = finder.Given("--group-by", options.group_by);
+  }
   if (!options.confidence_column.empty() && options.confidence_column != "none") {
     columns.confidence = finder.Given("--confidence-column", options.confidence_column);
   }
@@ -354,6 +380,7 @@ Columns FindColumns(const TableSample& sample, const Options& options, const Lin
     columns.labels = finder.Labels(may_lack_labels, columns.path);
   }
   finder.Keep(options.keep_columns, may_lack_labels, columns);
+  if (options.group_by.empty() && options.group_by_path.empty()) finder.FindGroups(columns);
   if (columns.split || !columns.split_flags.empty() || !options.split_column.empty()) {
     columns.spare.clear();
   }

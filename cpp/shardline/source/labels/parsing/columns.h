@@ -60,7 +60,8 @@ struct Columns {
   std::optional<std::size_t> confidence = {};
   std::vector<std::size_t> kept = {};
   std::vector<std::size_t> left_out = {};
-  std::vector<std::size_t> spare = {};  // Not read, and may name the splits, as no other does.
+  std::vector<std::size_t> spare = {};     // Not read, and may name the splits, as no other does.
+  std::vector<std::size_t> subjects = {};  // Not read, and named like the id of a patient or video.
 };
 
 // Ways to label a list that has only paths.

@@ -60,6 +60,10 @@ class JsonRows final : public RowReader {
       const auto* text = value(column).get_ptr<const std::string*>();
       if (text != nullptr) NoteSpareCell(keys_[column], TrimBlank(*text));
     }
+    for (const std::size_t column : columns.subjects) {
+      if (value(column).is_primitive())
+        NoteSubject(keys_[column], Text(value(column), "", row), row);
+    }
     Json kept;
     for (const std::size_t column : columns.kept) kept[keys_[column]] = value(column);
     if (!kept.is_null()) row.columns = CompactJson(kept);

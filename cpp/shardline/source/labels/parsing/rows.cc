@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "shardline/base/hash.h"
 #include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
 #include "shardline/source/labels/parsing/cells.h"
@@ -321,6 +322,25 @@ void RowReader::NoteColumns(const Columns& columns, const Cells& header) {
   for (const std::size_t column : columns.left_out) {
     if (left_out_.size() < kMostNoted) left_out_.insert(header[column]);
   }
+}
+
+void RowReader::NoteSubject(const std::string& heading, std::string_view cell, const Row& row) {
+  constexpr std::size_t kMostValues = 100'000;
+  if (cell.empty() || MeansNoValue(cell)) return;
+  auto& [first_paths, repeats] = subjects_[heading];
+  if (const auto first = first_paths.find(Hash(cell)); first != first_paths.end()) {
+    repeats += first->second == Hash(row.path) ? 0 : 1;
+  } else if (first_paths.size() < kMostValues) {
+    first_paths.emplace(Hash(cell), Hash(row.path));
+  }
+}
+
+dataset::Tally RowReader::RepeatedSubjects() const {
+  dataset::Tally repeated;
+  for (const auto& [heading, seen] : subjects_) {
+    if (seen.repeats > 0 && seen.first_paths.size() > 1) repeated[heading] = seen.repeats;
+  }
+  return repeated;
 }
 
 void RowReader::NoteSpareCell(const std::string& heading, std::string_view cell) {

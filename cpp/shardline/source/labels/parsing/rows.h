@@ -9,9 +9,11 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "shardline/base/json/json_fwd.h"
+#include "shardline/dataset/format/manifest.h"
 #include "shardline/dataset/format/split.h"
 #include "shardline/source/labels/parsing/columns.h"
 #include "shardline/source/labels/python_rows.h"
@@ -66,6 +68,10 @@ class RowReader {
   // Of the columns that were not read, in the rows so far. Empty if a column gives the splits.
   const SplitsByColumn& unread_splits() const { return unread_splits_; }
 
+  // For each of `Columns::subjects` that has several values: the rows so far that have the value of
+  // another image.
+  dataset::Tally RepeatedSubjects() const;
+
   // Of the one column of labels, if it has a heading.
   const std::string& label_heading() const { return label_heading_; }
 
@@ -97,6 +103,7 @@ class RowReader {
   void ReadQualifiers(const Columns& columns, const Cells& header,
                       const std::function<std::string(std::size_t)>& cell, Row& row) const;
   void NoteColumns(const Columns& columns, const Cells& header);
+  void NoteSubject(const std::string& heading, std::string_view cell, const Row& row);
   void NoteSpareCell(const std::string& heading, std::string_view cell);
 
   const Options& options() const { return options_; }
@@ -117,6 +124,11 @@ class RowReader {
   const Options options_;
   std::set<std::string> left_out_;
   SplitsByColumn unread_splits_;
+  struct Subjects {
+    std::unordered_map<std::uint64_t, std::uint64_t> first_paths;  // Hashes, by those of values.
+    std::uint64_t repeats = 0;
+  };
+  std::map<std::string, Subjects> subjects_;  // By heading.
   std::string label_heading_;
   std::set<std::string> unlabelled_;  // The option's.
   std::deque<Row> ahead_;             // Read to choose `numbers_`, and not yet returned.

@@ -118,6 +118,8 @@ class TableRows final : public RowReader {
         columns, shape_.header, [&](std::size_t i) { return std::string(Cell(i)); }, row);
     for (const std::size_t column : columns.spare)
       NoteSpareCell(shape_.header[column], Cell(column));
+    for (const std::size_t column : columns.subjects)
+      NoteSubject(shape_.header[column], Cell(column), row);
     for (const std::size_t column : columns.kept) Keep(column, row);
     if (!row.columns.empty()) row.columns += '}';
   }

@@ -216,7 +216,7 @@ bool HasFixedColumns(const TableSample& sample) {
 
 bool HasVertexRows(const TableSample& sample, const Options& options) {
   if (!sample.header.empty() || !options.path_column.empty() || !options.label_column.empty() ||
-      !options.group_by.empty() || !options.confidence_column.empty() ||
+      NamesGroupColumn(options) || !options.confidence_column.empty() ||
       !options.keep_columns.empty() || (!options.multi_label && HasFixedColumns(sample)) ||
       (!options.split_column.empty() && options.split_column != "none")) {
     return false;
