@@ -24,7 +24,7 @@ COPY python/shardline/_vertex/requirements /requirements
 RUN cd /requirements && \
     pip install --no-cache-dir -r common.txt -r "$HARDWARE.txt" \
       $(case $HARDWARE in (jax-*) echo -r cpu.txt -r jax.txt ;; esac) \
-      $([ "$HARDWARE" = tpu ] || echo -r presets.txt)
+      $([ "$HARDWARE" = tpu ] || echo -r presets.txt -r dinov2.txt)
 RUN --mount=source=dist,target=/dist pip install --no-index --find-links /dist shardline
 # Where Vertex AI puts the host's driver.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64

@@ -148,6 +148,7 @@ void BindLoader(nb::module_& module) {
   nb::enum_<loader::Augment>(module, "Augment")
       .value("none", loader::Augment::kNone)
       .value("light", loader::Augment::kLight)
+      .value("whole", loader::Augment::kWhole)
       .value("imagenet", loader::Augment::kImagenet);
   nb::enum_<loader::EvalCrop>(module, "EvalCrop")
       .value("center", loader::EvalCrop::kCenter)

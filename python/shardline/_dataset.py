@@ -57,7 +57,7 @@ class Dataset(Packed):
             batch_size: On this host. An epoch's last batch is short, and never empty.
             size: The side of each image in pixels, or (height, width).
             training: Shuffle and augment. By default, only for the train split.
-            augment: "light" or "imagenet" for a random crop and flip, or "none".
+            augment: "whole", "light" or "imagenet" for a random crop and flip, or "none".
             flip: Whether augmenting may mirror an image.
             eval_crop: "center", "full" or "pad", for images that are not cropped at random.
             epochs: None for no end.

@@ -35,6 +35,7 @@ class Options:
     class_weights: str
     patience: int
     policy: str = 'none'
+    always_flip: bool = False
     erase: float = 0
     sample: str = 'none'
     subset: float = 1
@@ -43,6 +44,7 @@ class Options:
     validate_every: int = 1
     head_only: bool = False
     keep_head: bool = False
+    tune: float = 1
     head_learning_rate: float | None = None
     layer_decay: float | None = None
     clip_norm: float | None = None
@@ -70,7 +72,8 @@ class Runtime:
     collectives: str
     connect_timeout: float
     profile: bool
-    score_train: int
+    score_train: int | str | None
+    time_limit: float
 
 
 class _Arguments(TypedDict, total=False):
@@ -139,9 +142,9 @@ class _TrainingArguments(TypedDict, total=False):
     epochs: Annotated[int | None, "Passes over the training images (default: chosen with the model)"]
     size: Annotated[int | str | tuple[int, int] | None, "The model's input size in pixels, such as 224 or 224x160 (default: chosen with the model; 224 for most)"]
     batch_size: Annotated[int | None, "Images in a batch, over all devices (default: 64 for most models, and at least 32 for each device)"]
-    augment: Annotated[Literal["none", "light", "imagenet"] | None, "How strong the random crops are (default light)"]
+    augment: Annotated[Literal["none", "whole", "light", "imagenet"] | None, "How strong the random crops are (default whole, or light with another --eval-crop)"]
     no_flip: Annotated[bool | None, "Never mirror an image"]
-    eval_crop: Annotated[Literal["center", "full", "pad"] | None, "How evaluation and the exported model fit an image to --size: crop its center, squeeze it all in, or pad it (default center)"]
+    eval_crop: Annotated[Literal["center", "full", "pad"] | None, "How evaluation and the exported model fit an image to --size: crop its center, squeeze it all in, or pad it (default full)"]
     mixup: Annotated[float | None, "Blend pairs of images, with this alpha (try 0.2)"]
     cutmix: Annotated[float | None, "Swap patches of images, with this alpha (try 1)"]
     optimizer: Annotated[Literal["adamw", "sgd"] | None, "The optimizer (default adamw)"]
@@ -149,9 +152,10 @@ class _TrainingArguments(TypedDict, total=False):
     warmup_epochs: Annotated[float | None, "Epochs of warm-up before the cosine decay (default: a tenth of the run, at most 5)"]
     weight_decay: Annotated[float | None, "Weight decay, not applied to biases or normalisation (default 0.05, or 0.0001 with sgd)"]
     label_smoothing: Annotated[float | None, "Label smoothing (default 0; try 0.1)"]
-    class_weights: Annotated[Literal["none", "balanced"] | None, "With balanced, each class counts equally in the loss (default none)"]
+    class_weights: Annotated[Literal["none", "rare", "balanced"] | None, "Make rare classes count more in the loss, or all equally (default rare with --model auto, or else none)"]
     patience: Annotated[int | None, "Stop after this many epochs with no better validation result"]
     policy: Annotated[Literal["none", "trivial", "rand"] | None, "TrivialAugment or RandAugment, after the crop (default none)"]
+    always_flip: Annotated[bool | None, "Mirror images without first checking that they keep their class"]
     erase: Annotated[float | None, "The chance of erasing a random rectangle (try 0.1)"]
     sample: Annotated[Literal["none", "balanced", "sqrt"] | None, "Draw each class equally often, or by the square root of its count"]
     subset: Annotated[float | str | None, "Train on this share of the images, such as 1%"]
@@ -160,6 +164,7 @@ class _TrainingArguments(TypedDict, total=False):
     validate_every: Annotated[int | None, "Epochs between validations; the last always has one (default 1)"]
     head_only: Annotated[bool | None, "Compute each image's features once and fit only the last layer, which is fast"]
     keep_head: Annotated[bool | None, "Export the model with only its last layer fitted, if fine-tuning does not beat it"]
+    tune: Annotated[float | str | None, "Train only this share of the network, from the top (default 1; DINOv2: a third)"]
     head_learning_rate: Annotated[float | None, "The peak learning rate of the last layer"]
     layer_decay: Annotated[float | None, "Layer-wise learning rate decay, applied over 12 groups of layers (default 0.8 from pretrained weights)"]
     clip_norm: Annotated[float | None, "Clip gradients to this norm; 0 turns that off (default 0, or 1 from pretrained weights)"]
@@ -181,7 +186,7 @@ class _TrainingArguments(TypedDict, total=False):
     collectives: Annotated[Literal["auto", "ring"] | None, "With ring, TensorFlow's GPU workers exchange gradients without NCCL"]
     connect_timeout: Annotated[float | str | None, "How long to wait for a Pod's hosts or JAX's workers to start (default 15m)"]
     profile: Annotated[bool | None, "Write a trace of some steps to OUTPUT/logs, for TensorBoard"]
-    score_train: Annotated[int | str | None, "How many training images the final metrics cover (default 50000)"]
+    score_train: Annotated[int | str | None, "How many training images the final metrics cover (default 50000, or 100 where that would take longer than the training)"]
 
 
 class _VertexArguments(TypedDict, total=False):
@@ -191,7 +196,6 @@ class _VertexArguments(TypedDict, total=False):
     spot: Annotated[bool | None, "Use Spot machines, which cost less. Training resumes if they are taken back"]
     flex_start: Annotated[bool | None, "Wait up to a day for scarce GPUs, at no cost while waiting"]
     reservation: Annotated[str | None, "Take the machines from a reservation: projects/P/zones/Z/reservations/R, or any"]
-    time_limit: Annotated[str | None, "Stop the job after 90m, 12h, 2d... (default: 3 times the slowest estimate)"]
     stall_limit: Annotated[str | None, "Fail after this long without progress (default 30m; 0s for never)"]
     service_account: Annotated[str | None, "The service account that the jobs run as"]
     label: Annotated[str | Sequence[str] | Mapping[str, str] | None, "A label for the jobs and their bills; may be repeated"]
@@ -210,6 +214,7 @@ class RunArguments(_Arguments, _PackingArguments, _TrainingArguments, _VertexArg
     resize: Annotated[int | Literal["keep"] | None, "Shrink larger images until their shorter side is N pixels (default keep; with --project, to suit the model)"]
     seed: Annotated[int | None, "Seeds the splits, the order, the weights and augmentation (default 0)"]
     dry_run: Annotated[bool | None, "Show how the images would be read and split, and start nothing"]
+    time_limit: Annotated[str | None, "Export and score the best model within 90s, 10m, 2h... A cloud job is stopped then (default: none; in the cloud, 3 times the slowest estimate)"]
     forget: Annotated[str | Sequence[str] | None, "Drop this option, such as exclude, which would be kept from the last run; or all"]
     runner: Annotated[Literal["local", "beam", "dataflow"] | None, "Where to pack when --project is given (default dataflow)"]
     project: Annotated[str | None, "Run in this Google Cloud project instead of on this machine"]
@@ -257,7 +262,7 @@ class AuditArguments(_Arguments, total=False):
     fail_on: Annotated[str | Sequence[str] | None, "Exit with an error if there are findings of these kinds, given with commas: leaks, conflicts, duplicates, blank, tiny, thin, tiny-classes, missing-classes, mislabelled, alike-classes, similar, outliers"]
     threads: Annotated[int | None, "How many threads to use (default: one for each core)"]
     features: Annotated[Path | None, "Where features are kept (default: the run's, or else in ~/.cache/shardline)"]
-    model: Annotated[str | None, "The model: auto (default), small, a Keras Application such as ResNet50, a KerasHub preset such as hf://timm/resnet18.a1_in1k, or package.module:function"]
+    model: Annotated[str | None, "The model: auto (default), dinov2-small, dinov2-base, small, a Keras Application such as ResNet50, a KerasHub preset such as hf://timm/resnet18.a1_in1k, or package.module:function"]
     weights: Annotated[Path | None, "The weights to start from: pretrained, none, or an earlier run's OUTPUT (default: pretrained if the model has any)"]
     size: Annotated[int | str | tuple[int, int] | None, "The model's input size in pixels, such as 224 or 224x160 (default: chosen with the model; 224 for most)"]
     batch_size: Annotated[int | None, "Images in a batch, over all devices (default: 64 for most models, and at least 32 for each device)"]
@@ -274,6 +279,7 @@ class TrainArguments(_Arguments, _TrainingArguments, total=False):
     compile_for: Annotated[str | None, "Only check that training would compile and fit on this TPU, such as tpu-v5e:16"]
     seed: Annotated[int | None, "Seeds the weights, the order and augmentation (default 0)"]
     threads: Annotated[int | None, "Threads that decode images (default: one for each core)"]
+    time_limit: Annotated[str | None, "Export and score the best model within 90s, 10m, 2h... A cloud job is stopped then (default: none; in the cloud, 3 times the slowest estimate)"]
 
 
 class EvaluateArguments(_Arguments, total=False):
@@ -353,7 +359,7 @@ class EmbedArguments(_Arguments, total=False):
     split: Annotated[Literal["train", "validation", "test"] | None, "Embed only this split (default: all)"]
     weights: Annotated[Path | None, "The weights to start from: pretrained, none, or an earlier run's OUTPUT (default: pretrained if the model has any)"]
     size: Annotated[int | str | tuple[int, int] | None, "The model's input size in pixels, such as 224 or 224x160 (default: chosen with the model; 224 for most)"]
-    eval_crop: Annotated[Literal["center", "full", "pad"] | None, "How evaluation and the exported model fit an image to --size: crop its center, squeeze it all in, or pad it (default center)"]
+    eval_crop: Annotated[Literal["center", "full", "pad"] | None, "How evaluation and the exported model fit an image to --size: crop its center, squeeze it all in, or pad it (default full)"]
     batch_size: Annotated[int | None, "Images in a batch, over all devices (default: 64 for most models, and at least 32 for each device)"]
     device: Annotated[Literal["auto", "cpu", "gpu"] | None, "Where the model runs (default: a GPU if there is one, or else the CPU)"]
     precision: Annotated[Literal["auto", "float32", "float16", "bfloat16"] | None, "The floating-point type to compute in (default: the fastest that the device supports)"]
@@ -394,6 +400,7 @@ class SubmitArguments(_Arguments, _TrainingArguments, _VertexArguments, total=Fa
     skip_checks: Annotated[bool | None, "Start even if the checks of the project's APIs, quota and roles find problems"]
     no_wait: Annotated[bool | None, "Return once Vertex AI has accepted the job"]
     wheel: Annotated[Path | None, "The Shardline wheel that the job installs (default: built from this installation)"]
+    time_limit: Annotated[str | None, "Stop the job after 90m, 12h, 2d... (default: 3 times the slowest estimate)"]
     seed: Annotated[int | None, "Seeds the weights, the order and augmentation (default 0)"]
     threads: Annotated[int | None, "Threads that decode images (default: one for each core)"]
 

@@ -17,6 +17,7 @@ Item = Literal[
     "progress",
     "failure",
     "superseded",
+    "search",
     "options",
     "trained_on",
     "features",

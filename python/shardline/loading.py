@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from shardline import _arguments, _engine
 from shardline._base.errors import UsageError
 
-LEAST_CROP_AREA = {"none": None, "light": 0.6, "imagenet": 0.08}
+LEAST_CROP_AREA = {"none": None, "whole": 0.85**2, "light": 0.6, "imagenet": 0.08}
 ELASTIC_HOSTS = 64  # As kElasticHosts in the engine.
 
 # Where launchers put the number of processes. SLURM_NTASKS alone proves nothing: a batch script has

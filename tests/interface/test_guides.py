@@ -7,24 +7,23 @@ import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import shardline
 from cloud_support import add_class, leave_model, shardline_here
 from support import PROGRAM, ROOT, rejections, write
 from trainer import COLOURS, tinted
 
-# The photos are too small for the pretrained default, so `auto` trains `small`.
 QUICKER = {
-    "--size 224": "--size 16 --epochs 1",
+    "--time-limit 20m": "--time-limit 20m --size 16 --epochs 1",
     "--model hf://timm/resnet18.a1_in1k --size 160": "--model small --size 32",
-    "tuned/ --epochs 5": "tuned/ --epochs 1",
-    "train clean/ clean-out/": "train clean/ clean-out/ --epochs 1",
+    "tuned/ --epochs 5": "tuned/ --epochs 1 --size 16",
+    "train clean/ clean-out/": "train clean/ clean-out/ --epochs 1 --size 16",
     "--deep": "--deep --model trainer:smooth --weights pretrained --size 16",
 }
 
@@ -72,7 +71,7 @@ def photos(tmp_path, monkeypatch):
 def test_a_first_model():
     add_photos("new-photos", [50])
     trained, predicted, _ = follow(blocks_of("first-model"))
-    assert re.search(r"^split +images +accuracy +balanced +loss$", trained, re.M)
+    assert re.search(r"^split +images +accuracy +95% interval +balanced +loss$", trained, re.M)
     assert "new-photo.jpg: red" in predicted
     assert Path("answers.csv").read_text().count("new-photos/") == 3
     for folder in ("out", "larger", "tuned"):
@@ -94,7 +93,7 @@ def test_retraining_each_week(monkeypatch):
 def test_cleaning_a_dataset():
     write(Path("photos/red/broken.jpg"), Path("photos/red/000.jpg").read_bytes()[:700])
     for i in range(12):
-        shutil.copy("photos/red/001.jpg", f"photos/red/copy-{i}.jpg")
+        Image.open("photos/red/001.jpg").save(f"photos/red/copy-{i}.jpg", quality=80 + i)
     write(Path("photos/red/wrong.jpg"), tinted(98, COLOURS["blue"]))
     rows = [f"{path},{path.parent.name},{path.stem}" for path in Path("photos").glob("*/0*")]
     Path("labels.csv").write_text("\n".join(["path,label,patient_id", *rows]))

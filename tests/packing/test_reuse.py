@@ -154,5 +154,7 @@ def test_run_reuses_its_previous_dataset(source, tmp_path):
     cli("pack", source, tmp_path / "out/dataset", *FLAGS)
     write(tmp_path / "out/metrics.json", b"{}")  # The first run has finished.
     shutil.copy(source / "cat/0000.jpg", source / "cat/new.jpg")
-    report = cli_json("run", source, tmp_path / "out", *flags, status=1)["pack"]  # No model to compare with.
+    report = cli_json("run", source, tmp_path / "out", *flags, status=1)[
+        "pack"
+    ]  # No model to compare with.
     assert (report["packed"], report["reused"]) == (102, 101)

@@ -59,19 +59,23 @@ def test_tensorboard_reads_the_logs(trained):
     )
 
 
-def test_the_exported_model_holds_the_evaluation_transform(trained, dataset):
-    model = tf.saved_model.load(trained[0] / "model")
+@pytest.mark.parametrize("crop", ["full", "center"])
+def test_the_exported_model_holds_the_evaluation_transform(trained, dataset, tmp_path, crop):
+    output = trained[0]
+    if crop != "full":
+        run("train", dataset, output := tmp_path, "--size=32", "--epochs=3", f"--eval-crop={crop}")
+    model = tf.saved_model.load(output / "model")
     data = shardline.open(dataset)
-    batch = next(iter(data.batches("test", batch_size=21, size=32)))
+    batch = next(iter(data.batches("test", batch_size=21, size=32, eval_crop=crop)))
     files = [record.encoded for record in data.records("test", batch.ids)]
     served = model.signatures["serving_default"](image_bytes=tf.constant(files))["probabilities"]
     np.testing.assert_allclose(served, tf.nn.softmax(model.logits(batch.images)), atol=0.01)
 
-    # The central 7/8 is all that it sees.
+    # The frame lies outside the central 7/8.
     plain = Image.new("RGB", (64, 64), "grey")
     framed = ImageOps.expand(plain.crop((0, 0, 56, 56)), 4, "red")
     answers = model.serve([encode(image, "PNG") for image in (plain, framed)])["probabilities"]
-    np.testing.assert_allclose(answers[0], answers[1], atol=1e-6)
+    assert np.allclose(answers[0], answers[1], rtol=0, atol=1e-6) == (crop == "center")
 
 
 @pytest.mark.parametrize("byte_order", ["<", ">"])
@@ -206,7 +210,11 @@ def test_a_damaged_shard_is_explained(tmp_path, engine):
     ("flags", "kind", "words"),
     [
         (("--device", "gpu"), ShardlineError, "sees none"),
-        (("--weights", "pretrained"), UsageError, "small has no pretrained weights"),
+        (
+            ("--model", "small", "--weights", "pretrained"),
+            UsageError,
+            "small has no pretrained weights",
+        ),
     ],
 )
 def test_what_cannot_be_done_is_refused(dataset, tmp_path, flags, kind, words):

@@ -12,7 +12,8 @@ import shardline
 from shardline._base.errors import UsageError
 from shardline._storage.folders import open_folder
 from shardline._training.backends.tensorflow import hardware
-from shardline._training.features import extraction, regression, store
+from shardline._training.evaluation.evaluator import Evaluator
+from shardline._training.features import regression, store
 from shardline._training.features.inputs import training_batches
 from shardline._training.features.listing import Labels
 from shardline._training.features.table import Table
@@ -126,13 +127,13 @@ def test_only_what_the_store_lacks_is_computed(dataset, tmp_path, fake_gcs, monk
         return shardline.embed(source, folder, **MODEL | changes, batch_size=8)["computed"]
 
     def failing(*arguments):
-        batches = compute(*arguments)
+        batches = answers(*arguments)
         yield from (next(batches), next(batches))
         raise KeyboardInterrupt
 
-    compute = extraction._compute
+    answers = Evaluator.answers
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(extraction, "_compute", failing)
+        patch.setattr(Evaluator, "answers", failing)
         patch.setattr(store, "_PART_SECONDS", 0)
         embed(tmp_path)
     assert embed(tmp_path) == 42 - 16
@@ -144,7 +145,7 @@ def test_only_what_the_store_lacks_is_computed(dataset, tmp_path, fake_gcs, monk
     assert "is damaged" in capsys.readouterr().err
     np.testing.assert_allclose(np.load(tmp_path / "train.npy"), whole, atol=1e-6)
 
-    for changes in ({"size": 9}, {"eval_crop": "full"}, {"model": rescaled}):
+    for changes in ({"size": 9}, {"eval_crop": "center"}, {"model": rescaled}):
         assert embed(tmp_path, **changes) == 42
     assert [embed(fake_gcs / "features") for _ in range(2)] == [42, 0]
 

@@ -20,8 +20,10 @@ std::vector<std::string> BuiltInModels() {
 
 }  // namespace
 
+bool IsDinov2(std::string_view model) { return model == "dinov2-small" || model == "dinov2-base"; }
+
 ModelKind KindOfModel(std::string_view model) {
-  if (model == "small" || model == "resnet50_v1.5") return ModelKind::kBuiltIn;
+  if (model == "small" || model == "resnet50_v1.5" || IsDinov2(model)) return ModelKind::kBuiltIn;
   const auto count = [&](char c) { return std::ranges::count(model, c); };
   if (count('/') > 0) return ModelKind::kPreset;
   if (count(':') == 1 && !model.starts_with(':')) return ModelKind::kFunction;

@@ -14,6 +14,9 @@ enum class ModelKind : std::uint8_t {
   kApplication,  // Keras's, such as ResNet50.
 };
 
+// Our own, and not KerasHub's preset.
+bool IsDinov2(std::string_view model);
+
 // What the spelling of a --model says it is. Python goes by this too.
 ModelKind KindOfModel(std::string_view model);
 std::string_view NameOf(ModelKind kind);

@@ -3,6 +3,7 @@
 // Everything that Shardline can be asked to do. The program and the Python API are two fronts on
 // this: each collects arguments, calls Run, and shows the outcome.
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,6 +25,7 @@ struct Context {
   Json typed = {};    // See TypedCommand.
   Json arguments = {};
   Json facts = {};  // What Python has found out, once a cloud command has asked it to.
+  std::chrono::system_clock::time_point started = std::chrono::system_clock::now();
 };
 
 struct Outcome {

@@ -45,8 +45,13 @@ inline std::string TrainedModel(const Context& context, const std::string& outpu
 // A job for Python, which finds the devices and then has the engine plan `request`.
 inline Json DescribeRequest(const Context& context, std::string_view command,
                             const run::Request& request) {
-  return Describe(context, command,
-                  {{"request", run::RequestToJson(run::Checked(context.storage, request))}});
+  Json description = Describe(
+      context, command, {{"request", run::RequestToJson(run::Checked(context.storage, request))}});
+  if (request.runtime.time_limit > 0) {
+    description["started"] =
+        std::chrono::duration<double>(context.started.time_since_epoch()).count();
+  }
+  return description;
 }
 
 }  // namespace shardline::commands

@@ -55,7 +55,7 @@ class Jobs : public testing::Test {
 };
 
 TEST_F(Jobs, ACloudPlanNamesItsModelAndKeepsOneThatWasBegun) {
-  EXPECT_EQ(Plan("auto").train.options.model, "hf://facebook/dinov2-base");
+  EXPECT_EQ(Plan("auto").train.options.model, "dinov2-base");
   const Json first_release =
       run::StoredValues(Plan("v100:1", {.options = {"small"}}).train.options);
   Put("gs://b/out/options.json", CompactJson(first_release));

@@ -172,6 +172,7 @@ TEST(Augment, EveryCropLiesWithinItsImage) {
     const image::Size size{side(), side()};
     const image::Size target{side(), side()};
     for (const image::Rect crop : {RandomCrop({1, 1}, size, Augment::kLight, random),
+                                   RandomCrop(target, size, Augment::kWhole, random),
                                    EvaluationCrop({1, 1}, size, EvalCrop::kCenter),
                                    RandomCrop(target, size, Augment::kImagenet, random),
                                    EvaluationCrop(target, size, EvalCrop::kCenter)}) {

@@ -9,7 +9,7 @@
 
 namespace shardline::loader {
 
-enum class Augment : std::uint8_t { kNone, kLight, kImagenet };
+enum class Augment : std::uint8_t { kNone, kLight, kImagenet, kWhole };
 enum class EvalCrop : std::uint8_t { kCenter, kFull, kPad };
 
 // kStatic gives each host an order of its own. kElastic gives the same global batches on any number

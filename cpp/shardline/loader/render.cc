@@ -68,6 +68,14 @@ void PasteOnBlack(const std::uint8_t* picture, int channels, image::Rect place, 
 }
 
 image::Rect RandomCrop(image::Size target, image::Size size, Augment augment, Random& random) {
+  if (augment == Augment::kWhole) {
+    const auto most_of = [&](int side) {
+      return static_cast<int>(std::lround(random.Uniform(0.85, 1) * side));
+    };
+    const int width = most_of(size.width);
+    const int height = most_of(size.height);
+    return Anywhere(size, width, height, random);
+  }
   constexpr int kDraws = 10;
   const double widest = std::log(4.0 / 3.0);
   const double least_area = augment == Augment::kImagenet ? 0.08 : 0.6;

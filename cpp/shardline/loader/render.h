@@ -24,6 +24,7 @@ void PasteOnBlack(const std::uint8_t* picture, int channels, image::Rect place, 
 // 3/4 to 4/3 of the target's aspect, and 0.6 (light) or 0.08 (imagenet) to all of the area. Where
 // ten draws find none that fits, the largest crop of such an aspect. For a square target that is
 // rare, and the crop is central. For others it may be the rule, so the crop lies anywhere.
+// kWhole keeps 0.85 to all of each side, whatever the aspect.
 image::Rect RandomCrop(image::Size target, image::Size size, Augment augment, Random& random);
 
 // With the seed, all that an image's random choices depend on.

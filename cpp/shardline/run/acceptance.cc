@@ -13,9 +13,9 @@ namespace shardline::run {
 namespace {
 
 // In the order of copying, after the model and the dataset.
-constexpr std::array kPublishedFiles = {Item::kOptions, Item::kDatasetNote, Item::kComparison,
-                                        Item::kSpeed,   Item::kReport,      Item::kAuditPage,
-                                        Item::kAudit,   Item::kMetrics};
+constexpr std::array kPublishedFiles = {Item::kSearch,     Item::kOptions, Item::kDatasetNote,
+                                        Item::kComparison, Item::kSpeed,   Item::kReport,
+                                        Item::kAuditPage,  Item::kAudit,   Item::kMetrics};
 // What only the first run has in OUTPUT itself.
 constexpr std::array kOwnFiles = {Item::kKeptOptions, Item::kCloudJob, Item::kSuperseded,
                                   Item::kScores,      Item::kDecision, Item::kUndecided};

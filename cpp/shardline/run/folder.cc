@@ -31,6 +31,7 @@ constexpr std::array<Entry, static_cast<std::size_t>(Item::kServing) + 1> kEntri
     {"progress", "progress.txt"},
     {"failure", "failure.txt"},
     {"superseded", ".superseded"},
+    {"search", "search.json"},
     {"options", "options.json", R"("eval_crop")"},
     {"trained_on", "trained-on.bin"},
     {"features", "features"},
@@ -90,6 +91,10 @@ bool Folder::Has(storage::Storage& storage, Item file) const {
   return storage.Stat(Path(file)).has_value();
 }
 
+bool Folder::HasCheckpoints(storage::Storage& storage) const {
+  return HasAnyUnder(storage, Path(Item::kCheckpoints) + "/step-0");
+}
+
 bool Folder::IsPacked(storage::Storage& storage) const {
   return storage.Stat(storage::Join(Path(Item::kDataset), dataset::kManifestFile)).has_value();
 }
@@ -115,14 +120,15 @@ void Folder::RequireOwnFiles(storage::Storage& storage) const {
                 "OUTPUT",
                 Printable(path));
   };
-  const bool has_begun =
-      Has(storage, Item::kOptions) || HasAnyUnder(storage, Path(Item::kCheckpoints) + "/step-0");
+  const bool has_begun = Has(storage, Item::kOptions) || HasCheckpoints(storage);
   for (const Entry& entry : kEntries) {
     if (entry.mark.empty()) continue;
     const std::string path = storage::Join(Path(), entry.name);
     const std::optional<std::string> text = storage::ReadIfPresent(storage, path);
     if (text && (!has_begun || text->find(entry.mark) == std::string::npos)) refuse(path);
   }
+  const auto search = storage::ReadIfPresent(storage, Path(Item::kSearch));
+  if (search && search->find(R"("trials")") == std::string::npos) refuse(Path(Item::kSearch));
   // Our export writes the card before the graph.
   const ModelFolder model{Path(Item::kModel)};
   const bool lacks_card = storage.Stat(model.Graph()) && !storage.Stat(model.Card());

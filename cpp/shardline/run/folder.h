@@ -26,6 +26,7 @@ enum class Item : std::uint8_t {
   kProgress,
   kFailure,
   kSuperseded,  // While it is there, the results are those of the run that this one replaces.
+  kSearch,
   kOptions,
   kTrainedOn,
   kFeatures,
@@ -62,6 +63,7 @@ struct Folder {
   Folder Next() const { return Numbered(number + 1); }
 
   bool Has(storage::Storage& storage, Item file) const;
+  bool HasCheckpoints(storage::Storage& storage) const;
   bool IsPacked(storage::Storage& storage) const;
 
   // What its dataset is made from, once packing has begun.

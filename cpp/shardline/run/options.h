@@ -16,7 +16,8 @@
 namespace shardline::run {
 
 inline constexpr const char* kKindsOfModel =
-    "auto (default), small, a Keras Application such as ResNet50, a KerasHub preset such as "
+    "auto (default), dinov2-small, dinov2-base, small, a Keras Application such as ResNet50, a "
+    "KerasHub preset such as "
     "hf://timm/resnet18.a1_in1k, or package.module:function";
 
 // The size of the images that a model takes.
@@ -66,6 +67,8 @@ Json AsArguments(const Json& values) {
   }
   if (arguments.erase("flip") > 0) arguments["no_flip"] = true;
   if (arguments.value("score_train", -1) == 0) arguments["score_train"] = "all";
+  if (arguments.contains("time_limit"))
+    arguments["time_limit"] = fmt::format("{:f}s", arguments["time_limit"].template get<double>());
   return arguments;
 }
 
@@ -99,7 +102,7 @@ struct TrainOptions {
   std::optional<double> warmup_epochs;
   std::optional<double> weight_decay;
   std::optional<double> label_smoothing;
-  std::string class_weights = "none";
+  std::string class_weights;
   int patience = 0;
   std::string policy = "none";
   double erase = 0;
@@ -111,6 +114,8 @@ struct TrainOptions {
   int accumulate = 1;
   double ema = 0;
   int validate_every = 1;
+  double tune = 0;
+  bool always_flip = false;
   // These stay absent, as learning_rate does.
   std::optional<double> head_learning_rate;
   std::optional<double> layer_decay;
@@ -142,14 +147,14 @@ struct TrainOptions {
              "Seeds the weights, the order and augmentation (default 0)");
 
     list.Heading("Augmentation");
-    list.Add("augment", augment, Choice({"none", "light", "imagenet"}),
-             "How strong the random crops are (default light)");
+    list.Add("augment", augment, Choice({"none", "whole", "light", "imagenet"}),
+             "How strong the random crops are (default whole, or light with another --eval-crop)");
     list.Add("no_flip", no_flip, "Never mirror an image").StoredAs("flip", [this] {
       return !no_flip;
     });
     list.Add("eval_crop", eval_crop, Choice({"center", "full", "pad"}),
              "How evaluation and the exported model fit an image to --size: crop its center, "
-             "squeeze it all in, or pad it (default center)");
+             "squeeze it all in, or pad it (default full)");
     list.Add("mixup", mixup, Number(0, 100), "Blend pairs of images, with this alpha (try 0.2)");
     list.Add("cutmix", cutmix, Number(0, 100), "Swap patches of images, with this alpha (try 1)");
 
@@ -164,8 +169,9 @@ struct TrainOptions {
         "Weight decay, not applied to biases or normalisation (default 0.05, or 0.0001 with sgd)");
     list.Add("label_smoothing", label_smoothing, Number(0, 0.99),
              "Label smoothing (default 0; try 0.1)");
-    list.Add("class_weights", class_weights, Choice({"none", "balanced"}),
-             "With balanced, each class counts equally in the loss (default none)");
+    list.Add("class_weights", class_weights, Choice({"none", "rare", "balanced"}),
+             "Make rare classes count more in the loss, or all equally (default rare with --model "
+             "auto, or else none)");
     list.Add("patience", patience, WholeNumber(1, 1'000'000),
              "Stop after this many epochs with no better validation result");
 
@@ -173,6 +179,9 @@ struct TrainOptions {
     list.Add("policy", policy, Choice({"none", "trivial", "rand"}),
              "TrivialAugment or RandAugment, after the crop (default none)")
         .Formerly("none");
+    list.Add("always_flip", always_flip,
+             "Mirror images without first checking that they keep their class")
+        .Formerly(false);
     list.Add("erase", erase, Number(0, 1), "The chance of erasing a random rectangle (try 0.1)")
         .Formerly(0);
 
@@ -202,6 +211,10 @@ struct TrainOptions {
     list.Add("keep_head", keep_head,
              "Export the model with only its last layer fitted, if fine-tuning does not beat it")
         .Formerly(false);
+
+    list.Add("tune", tune, options::ValueType<double>{"SHARE", "float | str", ParseSubset},
+             "Train only this share of the network, from the top (default 1; DINOv2: a third)")
+        .Formerly(1);
 
     list.Heading("Optimization");
     list.Add("head_learning_rate", head_learning_rate, Number(0, 1e30),
@@ -244,8 +257,9 @@ struct Runtime {
   std::string backend = "auto";
   std::string collectives = "auto";
   double connect_timeout = 900;
-  std::uint64_t score_train = 50'000;
+  std::optional<std::uint64_t> score_train = {};
   bool profile = false;
+  double time_limit = 0;  // Seconds; 0 for none.
 
   void Declare(options::OptionList& list) {
     using options::Choice, options::Duration, options::Text, options::WholeNumber;
@@ -288,7 +302,11 @@ struct Runtime {
     list.Heading("Training");
     list.Add("score_train", score_train,
              options::ValueType<std::uint64_t>{"N|all", "int | str", ParseImageLimit},
-             "How many training images the final metrics cover (default 50000)");
+             "How many training images the final metrics cover (default 50000, or 100 where that "
+             "would take longer than the training)");
+    list.Add("time_limit", time_limit, Duration(0, 1, 366 * 86'400),
+             "Export and score the best model within 90s, 10m, 2h... A cloud job is stopped then "
+             "(default: none; in the cloud, 3 times the slowest estimate)");
   }
 };
 

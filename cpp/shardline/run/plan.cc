@@ -19,7 +19,8 @@ struct Recipe {
   int epochs = 0;
   int size = 0;
   int batch_size = 0;
-  std::string augment = "light";
+  std::string augment = {};
+  std::string eval_crop = "full";
   std::string optimizer = "adamw";
   double label_smoothing = 0;
   std::optional<double> warmup_epochs = {};
@@ -33,6 +34,7 @@ Recipe RecipeFor(std::string_view name, const std::string& model) {
             .size = 224,
             .batch_size = 256,
             .augment = "imagenet",
+            .eval_crop = "center",
             .optimizer = "sgd",
             .label_smoothing = 0.1,
             .warmup_epochs = 5};
@@ -55,6 +57,7 @@ void InheritModel(storage::Storage& storage, const std::string& path, TrainOptio
   ReadJson(*card, Printable(path), [&](const Json& json) {
     if (IsAuto(options)) options.model = UnescapeBytes(json.at("model").get<std::string>());
     FillIn(options.size, InputSize::FromJson(json.at("size")));
+    FillIn(options.eval_crop, json.value("eval_crop", ""));
   });
 }
 
@@ -93,6 +96,12 @@ void ReadBegunOptions(storage::Storage& storage, const Request& request, const F
   }
 }
 
+// As a run of the first release has, until it ends.
+bool HasBareCheckpoints(storage::Storage& storage, const Request& request, const Facts& facts) {
+  return !request.runtime.restart && !facts.offline &&
+         FolderAt(request.output).HasCheckpoints(storage);
+}
+
 // Whatever suits this machine or today's catalogue, a run keeps the batch that it began with.
 int DefaultBatchSize(storage::Storage& storage, const Request& request, const Facts& facts,
                      int for_one_device) {
@@ -121,10 +130,13 @@ TrainOptions WithRecipe(TrainOptions options, std::string_view recipe) {
   FillIn(options.weights, usual.weights);
   FillIn(options.epochs, usual.epochs);
   if (options.head_only) options.epochs = 0;
-  FillIn(options.eval_crop, "center");
+  FillIn(options.eval_crop, usual.eval_crop);
   FillIn(options.size, InputSize{usual.size});
   FillIn(options.batch_size, usual.batch_size);
   FillIn(options.augment, usual.augment);
+  FillIn(options.augment, options.eval_crop == "full" ? "whole" : "light");
+  FillIn(options.class_weights, "none");
+  FillIn(options.tune, advise::IsDinov2(options.model) && options.weights != "none" ? 1.0 / 3 : 1);
   FillIn(options.optimizer, usual.optimizer);
   FillIn(options.label_smoothing, usual.label_smoothing);
   FillIn(options.weight_decay, options.optimizer == "sgd" ? 1e-4 : 0.05);
@@ -147,7 +159,8 @@ Request Checked(storage::Storage& storage, Request request) {
                 "{} is the dataset itself. Give the results a folder of their own",
                 Printable(request.dataset));
   }
-  if (options.sample != "none" && options.class_weights != "none") {
+  if (options.sample != "none" && options.class_weights != "none" &&
+      !options.class_weights.empty()) {
     throw Error(ErrorKind::kUsage,
                 "--sample and --class-weights would both favour the rare classes, which then count "
                 "twice over. Use one of them");
@@ -156,11 +169,21 @@ Request Checked(storage::Storage& storage, Request request) {
     const NamedModel earlier = ModelNamedBy(storage, options.weights, request.output);
     request.earlier_model = earlier.path;
     request.inherits_model = IsAuto(options);
-    if (IsAuto(options) || options.size == InputSize())
+    if (IsAuto(options) || options.size == InputSize() || storage.Stat(earlier.Card()))
       InheritModel(storage, earlier.Card(), options);
     options.weights = storage::Canonical(options.weights);
   }
   if (!IsAuto(options)) CheckSizes(WithRecipe(options, request.recipe));
+  if (options.no_flip && options.always_flip) {
+    throw Error(ErrorKind::kUsage,
+                "--no-flip and --always-flip contradict each other. Give only one");
+  }
+  if (constexpr double kLeast = 20; runtime.time_limit > 0 && runtime.time_limit < kLeast) {
+    throw Error(ErrorKind::kUsage,
+                "--time-limit is too short for any model: starting and exporting take about {}s. "
+                "Give 1m or more",
+                kLeast);
+  }
   if (runtime.engine == "tf") RefuseNativeOnlyOptions(options, "this run");
   if (!runtime.tpu.empty() && runtime.device != "auto") {
     throw Error(ErrorKind::kUsage, "--tpu and --device {} contradict each other. Give only one",
@@ -174,10 +197,20 @@ Request Checked(storage::Storage& storage, Request request) {
 
 Choice ChooseOptions(storage::Storage& storage, const Request& request, const Facts& facts) {
   Choice choice{request.options};
-  if (IsAuto(request.options) && request.recipe.empty()) {
-    ReadBegunOptions(storage, request, facts,
-                     [&](const Json& begun) { choice = BegunChoice(request.options, begun); });
-    if (choice.reason.empty()) choice = ChooseModel(request.options, facts);
+  const bool chooses = IsAuto(request.options) && request.recipe.empty();
+  bool has_begun = false;
+  ReadBegunOptions(storage, request, facts, [&](const Json& begun) {
+    if (chooses) choice = BegunChoice(request.options, begun);
+    FillIn(choice.options.augment, begun.value("augment", ""));
+    FillIn(choice.options.eval_crop, begun.value("eval_crop", ""));
+    if (chooses) FillIn(choice.options.class_weights, begun.value("class_weights", ""));
+    has_begun = true;
+  });
+  if (!has_begun && chooses) {
+    choice = ChooseModel(request.options, facts, request.runtime.time_limit > 0);
+  }
+  if (!has_begun && HasBareCheckpoints(storage, request, facts)) {
+    FillIn(choice.options.eval_crop, "center");
   }
   choice.options = WithRecipe(std::move(choice.options), request.recipe);
   return choice;
@@ -185,7 +218,8 @@ Choice ChooseOptions(storage::Storage& storage, const Request& request, const Fa
 
 Plan MakePlan(storage::Storage& storage, const Request& request, const Facts& facts) {
   Choice choice = ChooseOptions(storage, request, facts);
-  Plan plan{request, std::move(choice.reason)};
+  Plan plan{request, std::move(choice.reason), std::move(choice.steps),
+            RequestToJson(request).at("given")};
   plan.options = std::move(choice.options);
   CheckSizes(plan.options);
   int& batch_size = plan.options.batch_size;
@@ -247,8 +281,10 @@ Request RequestFromJson(const Json& json) {
 
 Json PlanToJson(const Plan& plan) {
   Json json = RequestToJson(plan);
-  json.erase("given");
-  json.update({{"options", StoredValues(plan.options)}, {"reason", plan.reason}});
+  json.update({{"given", plan.given},
+               {"options", StoredValues(plan.options)},
+               {"reason", plan.reason},
+               {"steps", plan.steps}});
   return json;
 }
 

@@ -36,7 +36,9 @@ Request Checked(storage::Storage& storage, Request request);
 
 // A request with nothing left open, but for the options that depend on the weights that load.
 struct Plan : Request {
-  std::string reason = {};  // For the model, if we chose it.
+  std::string reason = {};       // For the model, if we chose it.
+  std::vector<Json> steps = {};  // See Choice.
+  Json given = {};               // The options as the request had them.
 };
 
 // The model and its options, but for the batch, which is that of one device unless it was given.

@@ -34,17 +34,44 @@ TEST(AutoModel, FollowsTheImagesAndTheDevice) {
                        options.keep_head ? " keep" : "");
   };
   const Facts photos{Kind::kCpu, 5000, 300};
-  EXPECT_EQ(chosen({}, photos), "hf://facebook/dinov2-small 112 0");
-  EXPECT_EQ(chosen({.epochs = 2, .size = {224}}, photos), "hf://facebook/dinov2-small 224 2 keep");
-  EXPECT_EQ(chosen({}, {Kind::kGpu, 5000, 300}), "hf://facebook/dinov2-base 224 10 keep");
-  EXPECT_EQ(chosen({.freeze_backbone = true}, {Kind::kGpu}), "hf://facebook/dinov2-base 224 0");
-  EXPECT_EQ(chosen({}, {Kind::kTpu, 5'000'000, 300}), "efficientnetv2s 224 3 keep");
-  EXPECT_EQ(chosen({.size = {224, 160}}, photos), "hf://timm/resnet50.a1_in1k 224x160 0");
+  EXPECT_EQ(chosen({}, photos), "dinov2-small 112 0");
+  EXPECT_EQ(chosen({.epochs = 2, .size = {224}}, photos), "dinov2-small 224 2 keep");
+  EXPECT_EQ(chosen({}, {Kind::kGpu, 5000, 300}), "dinov2-base 224 5 keep");
+  EXPECT_EQ(chosen({.freeze_backbone = true}, {Kind::kGpu}), "dinov2-base 224 0");
+  EXPECT_EQ(chosen({}, {Kind::kTpu, 5'000'000, 300}), "efficientnetv2s 224 2 keep");
+  EXPECT_EQ(chosen({.size = {224, 160}}, photos), "dinov2-small 224x160 0");
+  EXPECT_EQ(chosen(
+                {
+                    .train_size = {160},
+                },
+                {Kind::kGpu}),
+            "hf://timm/resnet50.a1_in1k 224 5 keep");
   EXPECT_EQ(chosen({.weights = "none"}, photos), "small 64 20");
   EXPECT_EQ(chosen({.size = {64}}, photos), "small 64 20");
-  EXPECT_EQ(chosen({}, {Kind::kGpu, 500, 28}), "small 64 20");
-  EXPECT_EQ(chosen({}, {Kind::kCpu, 60'000, 28}), "small 28 6");
+  EXPECT_EQ(chosen({}, {Kind::kCpu, 500, 28}), "dinov2-small 112 0");
+  EXPECT_EQ(chosen({.weights = "none"}, {Kind::kCpu, 60'000, 28}), "small 28 6");
   EXPECT_EQ(chosen({.model = "resnet50"}, {Kind::kCpu, 500, 28}), "resnet50 224 10");
+}
+
+TEST(AutoModel, ClimbsHigherWithAnAcceleratorOrTimeToSpend) {
+  using advise::Kind;
+  const auto ladder = [](const TrainOptions& given, const Facts& facts, bool has_limit = false) {
+    std::string text;
+    for (const Json& step : ChooseModel(given, facts, has_limit).steps) {
+      for (const char* key : {"model", "size", "epochs", "tune"}) {
+        if (step.at("options").contains(key)) text += CompactJson(step.at("options").at(key)) + " ";
+      }
+      text += "|";
+    }
+    return text;
+  };
+  const Facts photos{Kind::kCpu, 5000, 400};
+  EXPECT_EQ(ladder({}, photos), "0 |224 |");
+  EXPECT_EQ(ladder({}, photos, true), R"(0 |224 |"dinov2-base" |336 |5 |1 |)");
+  EXPECT_EQ(ladder({}, {Kind::kGpu, 5000, 400}), "0 |5 |1 |");
+  EXPECT_EQ(ladder({}, {Kind::kCpu, 60'000, 28}), R"(0 |"small" 28 6 1 |)");
+  EXPECT_EQ(ladder({.epochs = 3, .size = {112}}, photos), "|");
+  EXPECT_EQ(ladder({.model = "small"}, photos), "");
 }
 
 TEST(Requests, SurviveTheWayToPythonAndBack) {

@@ -57,7 +57,7 @@ def _summary(
         with devices.on_this_machine():
             model = assembly.build_model(plan, dataset, devices.precision)
         features = Features(plan, model, dataset, inputs.Inputs(dataset, plan, devices), devices)
-    tables, page = features.tables, {"html": escape(folder.path("audit_page"))}
+    tables, page = features.plain_tables, {"html": escape(folder.path("audit_page"))}
     penalty = folder.read_json("scores")["training"]["head"].get("penalty")
     with devices.on_this_machine():
         found = findings.audit(dataset, tables, plan.options.model, page, penalty).json

@@ -48,9 +48,11 @@ def finish(plan: Plan, dataset: Dataset, at_hand: tuple[Model, Checkpoint] | Non
 
 def _refusal(accepted: RunFolder, folder: RunFolder, dataset: Dataset) -> str:
     """Why this run is not to take the place of the accepted one, if it is not."""
+    test = folder.read_json("scores")["metrics"].get("test", {})
+    most = test["count"] if "sampled_from" in test else comparison.MOST_IMAGES  # By a time limit.
     try:
         with Progress("Comparing the runs"):
-            found = comparison.compare(accepted.path("model"), folder.path("model"), dataset)
+            found = comparison.compare(accepted.path("model"), folder.path("model"), dataset, most)
     except UnavailableError:
         raise
     except ShardlineError as error:

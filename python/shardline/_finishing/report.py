@@ -17,6 +17,7 @@ from shardline._serving.evaluation import comparison
 from shardline._tf.images import decode_for_evaluation
 from shardline._training.checkpoints import Row
 from shardline._training.evaluation.metrics import SplitMetrics, interval_text, notes_on, table_of
+from shardline._training.search.record import Tried, cells_of
 
 _MATRIX_CLASSES = 20
 _CONFUSED_PAIRS = 30
@@ -58,9 +59,10 @@ def render(result: TrainResult, scores: Scores, dataset: Dataset, options: JsonO
         f"<style>{_STYLE}</style><h1>{title}</h1>",
         _summary(result, scores["seconds"]),
         _splits_table(result["metrics"]),
-        *(f"<p>{_text(note)}</p>" for note in notes_on_classes(result, options)),
+        *(f"<p>{_text(note)}</p>" for note in notes_on_classes(result, options, scores["trained"])),
         _AUDIT.format(name_of("audit_page")) if scores["audits"] else "",
         _comparison(result.get("comparison")),
+        _search(result.get("search", [])),
         _curves(result["history"], "map" if multi_label else "accuracy"),
         f"<h2>Calibration, {split}</h2>{_calibration(review, result)}",
         "" if multi_label else _confusion(review, dataset),
@@ -99,6 +101,14 @@ def _splits_table(metrics: Mapping[str, SplitMetrics]) -> str:
     headings, *rows = table_of(metrics)
     notes = "".join(f"<p>{_text(note)}</p>" for note in notes_on(metrics))
     return _table(headings, ((name, _plain_cells(cells)) for name, *cells in rows)) + notes
+
+
+def _search(trials: Sequence[Tried]) -> str:
+    if not trials:
+        return ""
+    rows = ((recipe, _plain_cells(cells)) for recipe, *cells in map(cells_of, trials))
+    note = "<p>Each was tried on a sample, so these accuracies are not the exported model's.</p>"
+    return f"<h2>Search</h2>{note}{_table(('recipe', 'accuracy', 'time', ''), rows)}"
 
 
 def _comparison(found: JsonObject | None) -> str:

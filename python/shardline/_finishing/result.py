@@ -1,6 +1,7 @@
 """What a run's files say of it. This needs no TensorFlow, so repeating a finished run is quick."""
 
 import shlex
+from collections.abc import Sequence
 from typing import TypedDict, cast
 
 from shardline._base.console import printable
@@ -13,6 +14,7 @@ from shardline._run_folder import RunFolder
 from shardline._serving.evaluation import comparison
 from shardline._training.checkpoints import Row, Speed, exported_epoch
 from shardline._training.evaluation.metrics import SplitMetrics, summary_table
+from shardline._training.search.record import Tried
 
 _RARE = 3  # Times fewer images than the mean class has.
 _MOST_NAMED = 5
@@ -37,6 +39,7 @@ class Scores(TypedDict):
     thresholds: list[float]
     metrics: dict[str, SplitMetrics]
     cross_validation: SplitMetrics | None  # Of the training images.
+    trained: list[int]  # Each class's images.
     review: Review
     audits: bool  # Whether an audit follows.
 
@@ -58,6 +61,7 @@ class TrainResult(_Always, total=False):
 
     audit: audit.AuditSummary
     pack: JsonObject  # What `pack --json` prints, from `run`.
+    search: list[Tried]
     cross_validation: SplitMetrics
     comparison: JsonObject | None  # With the run that was accepted, as in comparison.json.
     accepted: bool
@@ -82,6 +86,8 @@ def result_of(folder: RunFolder, header: JsonObject) -> TrainResult:
     }
     if found := folder.read_json("audit"):
         result["audit"] = found
+    if card.model == (searched := folder.read_json("search") or {}).get("options", {}).get("model"):
+        result["search"] = searched["trials"]
     if crossed := scores.get("cross_validation"):
         result["cross_validation"] = crossed
     if folder.has("comparison"):
@@ -89,18 +95,18 @@ def result_of(folder: RunFolder, header: JsonObject) -> TrainResult:
     return result
 
 
-def notes_on_classes(result: TrainResult, options: JsonObject) -> list[str]:
-    """What the figures over all images hide."""
+def notes_on_classes(result: TrainResult, options: JsonObject, sizes: Sequence[int]) -> list[str]:
+    """What the figures over all images hide. `sizes` are the classes', in train."""
     metrics, notes = result["metrics"], []
     tables = [row.get("per_class", {}) for split, row in metrics.items() if split != "train"]
     if crossed := result.get("cross_validation"):
         tables.append(crossed["per_class"])
         notes.append(
-            f"Cross-validation on the {crossed['count']:,} training images gives an accuracy of "
+            f"Cross-validation on {crossed['count']:,} training images gives an accuracy of "
             "{:.4f} ({:.3f} to {:.3f}).".format(crossed["accuracy"], *crossed["interval"])
         )
-    trained = {name: row["count"] for name, row in metrics["train"]["per_class"].items()}
-    usual, missed = sum(trained.values()) / len(trained), {}
+    trained = dict(zip(result["classes"], sizes, strict=False))
+    usual, missed = sum(sizes) / len(result["classes"]), {}
     for name in filter(trained.get, trained):
         rows = [table[name] for table in tables if table]
         count = sum(row["count"] for row in rows)
@@ -113,7 +119,11 @@ def notes_on_classes(result: TrainResult, options: JsonObject) -> list[str]:
         more = f" and {len(missed) - _MOST_NAMED:,} more" if len(missed) > _MOST_NAMED else ""
         is_rare = any(_RARE * trained[name] < usual for name in missed)
         advice = "Add images of them"
-        if is_rare and options.get("class_weights") == options.get("sample", "none") == "none":
+        if (
+            is_rare
+            and options.get("class_weights") != "balanced"
+            and options.get("sample", "none") == "none"
+        ):
             advice += ", or repeat the command with --class-weights balanced --restart"
         notes.append(f"The model misses these classes: {named}{more}. {advice}.")
     return [printable(note) for note in notes]
@@ -137,7 +147,9 @@ def with_decision(outcome: Outcome, folder: RunFolder) -> Outcome:
 
 def as_text(result: TrainResult, folder: RunFolder) -> str:
     text = summary_table(result["metrics"])
-    text += "".join(f"{note}\n" for note in notes_on_classes(result, folder.read_json("options")))
+    sizes = (folder.read_json("scores") or {}).get("trained", ())
+    notes = notes_on_classes(result, folder.read_json("options"), sizes)
+    text += "".join(f"{note}\n" for note in notes)
     if found := result.get("audit"):
         text += f"\n{audit.sentence(found)}\n"
         if found["leaks"] or found["mislabelled"]:

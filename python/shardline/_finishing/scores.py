@@ -1,23 +1,16 @@
 """The last stage on the devices: calibrates the weights that will be exported, and scores them."""
 
-import contextlib
 import importlib.util
-from collections.abc import Mapping
-
-import numpy as np
+from typing import cast
 
 from shardline._base.console import say
-from shardline._base.errors import ShardlineError
 from shardline._finishing.result import Review, Scores
 from shardline._model import naming
-from shardline._trained_on import TrainedOn
 from shardline._training.checkpoints import exported_epoch
+from shardline._training.evaluation import folds
 from shardline._training.evaluation.metrics import SplitMetrics, Tally
 from shardline._training.run.learner import misfit
 from shardline._training.run.trainer import Trainer
-
-_ENOUGH_TEST_IMAGES = 100
-_FEWEST_CROSS_VALIDATED, _MOST_CROSS_VALIDATED = 20, 2000
 
 
 def score(trainer: Trainer) -> Scores:
@@ -50,7 +43,8 @@ def score(trainer: Trainer) -> Scores:
         "temperature": evaluation.temperature,
         "thresholds": evaluation.thresholds,
         "metrics": {s: _metrics(tally, trainer.inputs.records(s)) for s, tally in tallies.items()},
-        "cross_validation": None if epoch else _cross_validation(trainer, tallies),
+        "cross_validation": None if epoch else _cross_validation(trainer),
+        "trained": list(dataset.splits["train"].class_counts),
         "review": _review(reviewed, tallies[reviewed]),
         "audits": trainer.plan.in_series and _can_audit(trainer),
     }
@@ -63,25 +57,18 @@ def _metrics(tally: Tally, records: int) -> SplitMetrics:
     return metrics
 
 
-def _cross_validation(trainer: Trainer, tallies: Mapping[str, Tally]) -> SplitMetrics | None:
-    """Where few images are held out, and a head is all that was learnt."""
-    dataset, count = trainer.dataset, trainer.dataset.splits["train"].records
-    is_cheap = count <= _MOST_CROSS_VALIDATED and trainer.features.counts.get("train") == count
-    is_needed = "test" not in tallies or tallies["test"].count < _ENOUGH_TEST_IMAGES
+def _cross_validation(trainer: Trainer) -> SplitMetrics | None:
+    """For a run in which a head is all that was learnt."""
+    plan, dataset, count = trainer.plan, trainer.dataset, trainer.features.counts.get("train")
+    if plan.found:  # The search's queries have learnt every label, so it has done this itself.
+        return cast(SplitMetrics | None, plan.found["cross_validation"])
     # An earlier run's backbone may have learnt these very images.
-    if not (is_cheap and is_needed and trainer.devices.is_chief) or trainer.plan.earlier_model:
+    is_possible = trainer.devices.is_chief and not plan.earlier_model
+    if not (count and is_possible and folds.are_wanted(dataset)) or plan.runtime.time_limit:
         return None
-    memory = TrainedOn.stored_in(trainer.folder)
-    assert memory
-    units, firsts = memory.first_copies(dataset), dict[str, int]()
-    with contextlib.suppress(ShardlineError):  # A dataset may be shared without its sources/.
-        for record, source in enumerate(dataset._sources("train")):
-            if group := source.get("group"):
-                units[units == units[record]] = units[firsts.setdefault(group, record)]
-    if len(np.unique(units)) < _FEWEST_CROSS_VALIDATED:
-        return None
+    parts, penalty = folds.folds_of(dataset, count), trainer.header["head"]["penalty"]
     with trainer.devices.on_this_machine():
-        return trainer.features.cross_validate(units, trainer.header["head"]["penalty"]).to_json()
+        return trainer.features.cross_validate(parts, penalty).to_json() if parts else None
 
 
 def _review(split: str, tally: Tally) -> Review:
@@ -100,4 +87,6 @@ def _can_audit(trainer: Trainer) -> bool:
     """Only if the run has every image's features anyway."""
     records = {name: split.records for name, split in trainer.dataset.splits.items()}
     has_all = trainer.features.counts == records and not trainer.devices.has_peers
-    return has_all and bool(importlib.util.find_spec("faiss"))
+    return (
+        has_all and not trainer.plan.runtime.time_limit and bool(importlib.util.find_spec("faiss"))
+    )

@@ -15,6 +15,6 @@ def run(job: JsonObject) -> Outcome:
     from shardline._training.audit import findings
 
     counts = {name: split.records for name, split in dataset.splits.items()}
-    plan, features = embed.extract(job, dataset, counts, store)
+    plan, features = embed.extract(job, dataset, counts, store, rounded=True)
     outcome = findings.audit(dataset, features.tables, plan.options.model, job["audit"])
     return outcome._replace(text=unescape(outcome.text))

@@ -63,29 +63,28 @@ def dataset_and_folder(job: JsonObject) -> tuple[Dataset, Folder]:
 
 
 def extract(
-    job: JsonObject, dataset: Dataset, counts: dict[str, int], folder: Folder
+    job: JsonObject, dataset: Dataset, counts: dict[str, int], folder: Folder, rounded: bool = False
 ) -> tuple[Plan, "Extracted"]:
     """The plan, and its model's features. TensorFlow has been loaded."""
     from shardline._jobs.train import planned
     from shardline._training.backends import tensorflow
-    from shardline._training.features import extraction, linear_head
     from shardline._training.run import assembly, inputs
+    from shardline._training.run.features import Features
 
     with tensorflow.explained(dataset.path):
         devices = tensorflow.detect(Runtime(**job["request"]["runtime"]))
         plan = planned(job, devices)
         model = assembly.build_model(plan, dataset, devices.precision)
         model.announce()
-        head = linear_head.LinearHead.find(model.classifier, plan.options.size)
-        if model.weights_from == "none" or not head:
+        features = Features(plan, model, dataset, inputs.Inputs(dataset, plan, devices), devices)
+        if model.weights_from == "none" or not features.head:
             raise UsageError(
                 f"{plan.options.model} has no features to write. They need a model that ends in "
                 "Dense(num_classes), and pretrained weights or an earlier run's --weights"
             )
-        read = inputs.Inputs(dataset, plan, devices).chosen
-        features = extraction.extract(dataset, counts, head, plan.options, read, devices, folder)
+        extracted = features.extract(counts, rounded and features.are_rounded, str(folder))
         devices.disband()
-        return plan, features
+        return plan, extracted
 
 
 class _OwnFiles:

@@ -27,10 +27,11 @@ from shardline._training.backends.cluster import cluster_from_environment
 from shardline._training.checkpoints import Checkpoints
 from shardline._training.plan import Plan, Runtime, make_plan
 from shardline._training.run.interrupts import RETRY_STATUS, Interrupts, StoppedError, exit_status
+from shardline._training.search import record
 
 if TYPE_CHECKING:
     from shardline._training.backends.base import Devices
-    from shardline._training.run.features import Features
+    from shardline._training.run.trainer import Trainer
 
 _WITHOUT_WEIGHTS = "--model small needs no download, but is usually much less accurate"
 
@@ -45,6 +46,7 @@ def run(job: JsonObject) -> Outcome:
         if "plan" not in job and folder.has("options") and not runtime.restart:
             job = {**job, "plan": make_plan(asked)}  # What has begun depends on no facts.
         plan = Plan.from_json(job["plan"]) if "plan" in job else None
+        plan = plan and record.applied(plan, record.recalled(plan, dataset, folder))
         if plan and _is_complete(plan, dataset, folder) and not _awaits_audit(plan, folder):
             say(f"{folder} is finished already")
             return _outcome(job, plan, dataset, folder)
@@ -81,11 +83,13 @@ def _train(
                 if devices.is_chief and not lock:
                     lock = stack.enter_context(lock_output(folder.root))
                 plan = planned(job, devices, dataset)
-                features = None
+                found = record.recalled(plan, dataset, folder) if devices.is_chief else None
+                plan, features = record.applied(plan, devices.broadcast(found)), None
                 if devices.broadcast(devices.is_chief and _is_complete(plan, dataset, folder)):
                     devices.disband()
                 else:
-                    features = _complete(plan, dataset, devices, folder, lock or Lock(), interrupts)
+                    trainer = _complete(plan, dataset, devices, folder, lock or Lock(), interrupts)
+                    plan, features = trainer.plan, trainer.features
         except StoppedError:
             raise
         except BaseException:
@@ -113,12 +117,8 @@ def planned(job: JsonObject, devices: "Devices", dataset: Dataset | None = None)
         )
     chiefs = Plan.from_json(devices.broadcast(plan or {}), job)
     options = chiefs.options
-    if chiefs.reason:
+    if chiefs.reason and not (dataset and chiefs.steps):
         say(f"Chose {options.model} at {as_flag(options.size)} px, because {chiefs.reason}")
-    if chiefs.reason and dataset and options.keep_head:
-        say(f"A head is fitted to its features, and then fine-tuned with --epochs {options.epochs}")
-    if chiefs.reason and dataset and options.head_only:
-        say("A head is fitted to its features. --epochs N would go on to fine-tune all of it")
     return chiefs
 
 
@@ -129,16 +129,23 @@ def _complete(
     folder: RunFolder,
     lock: Lock,
     interrupts: Interrupts,
-) -> "Features":
+) -> "Trainer":
     """Goes through the stages, each of which is skipped if its result is there."""
     from shardline._finishing.finish import finish
     from shardline._finishing.scores import score
-    from shardline._model.presets import NoWeightsError
     from shardline._training.run.trainer import Trainer
 
     try:
-        trainer = Trainer(plan, dataset, devices, folder, lock)
-    except NoWeightsError as error:
+        known = None
+        if record.is_needed(plan) and not devices.remote:
+            from shardline._training.search.climb import climb
+
+            plan, known = climb(plan, dataset, devices)
+        elif plan.found and plan.steps:
+            taken = [tried["recipe"] for tried in plan.found["trials"] if tried["taken"]]
+            say(f"Keeping the recipe that won the search: {taken[-1]}")
+        trainer = Trainer(plan, dataset, devices, folder, lock, known)
+    except startup.NoWeightsError as error:
         raise ShardlineError(f"{error}. {_WITHOUT_WEIGHTS}") from error
     trainer.fit()
     trainer.tune(interrupts)
@@ -159,7 +166,7 @@ def _complete(
         if plan.in_series:
             folder.write_text("undecided", "")
         folder.write_json("metrics", folder.read_json("scores")["metrics"])
-    return trainer.features
+    return trainer
 
 
 def _is_alone(runtime: Runtime) -> bool:

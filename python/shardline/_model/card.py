@@ -28,10 +28,14 @@ class Card:
     # With several labels: above what probability each class counts as present. Otherwise 0.5.
     thresholds: list[float] = field(default_factory=list)
     untrained: list[int] = field(default_factory=list)  # The classes that had no training image.
+    # Of DINOv2: its weights' revision, the blocks that are read, and the queries that pool each.
+    revision: str = ""
+    blocks: list[int] = field(default_factory=list)
+    queries: int = 0
 
     def to_json(self) -> str:
         fields = {"version": _VERSION, **asdict(self), "classes": list(map(escape, self.classes))}
-        for newer in ("rendering", "thresholds", "untrained"):
+        for newer in ("rendering", "thresholds", "untrained", "revision", "blocks", "queries"):
             if not fields[newer]:
                 del fields[newer]
         return json.dumps(fields, indent=2)

@@ -70,6 +70,7 @@ class Classifier:
             self._overrides = [(layer, "trainable", False) for layer in normalisations]
         with overridden(self._overrides):
             self.trainable = self._locate(w for w in self._variables if w.trainable)
+            self._learnable = self.trainable  # Also what `tuning` leaves out.
             self._generators = [id(variable) for variable in network.non_trainable_variables]
             normalisations = [layer for layer in normalisations if layer.trainable]
         # Their updates are those of one batch, not an average.
@@ -83,6 +84,15 @@ class Classifier:
     def keeping_statistics(self) -> "Classifier":
         """The same, but batch normalisation stays as it is."""
         return Classifier(self.network, self.scaling, self._frozen, self._head, True)
+
+    def tuning(self, share: float) -> "Classifier":
+        """The same, but only that share of it is trained, from the top."""
+        other = copy.copy(self)
+        depths = self.depths()
+        other.trainable = [
+            i for i in depths if share >= 1 or depths[i] < round(share * _DEPTHS) or i in self.head
+        ]
+        return other
 
     def with_function(self, function: Function, scaling: Scaling | None = None) -> "Classifier":
         """Another function of the same weights."""
@@ -111,7 +121,7 @@ class Classifier:
 
         The twelfths have equal numbers of matrices, so in a ViT-B they are its blocks.
         """
-        body = [i for i in self.trainable if i not in self.head]
+        body = [i for i in self._learnable if i not in self.head]
         matrices = [*itertools.accumulate(map(self.decays, body), initial=0)][1:]
         depths = {
             i: _DEPTHS * (matrices[-1] - passed) // max(matrices[-1] - 1, 1)

@@ -2,12 +2,12 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from unittest import mock
 
 import huggingface_hub
 from huggingface_hub.utils.tqdm import tqdm
 
 from shardline._base.progress import Progress
-from shardline._model.patching import overridden
 
 
 @contextlib.contextmanager
@@ -19,7 +19,7 @@ def with_progress() -> Iterator[None]:
         with Progress(f"Downloading {filename}", unit="bytes") as progress:
             return download(repo_id, filename, **{"tqdm_class": _reporting_to(progress), **options})
 
-    with overridden([(huggingface_hub, "hf_hub_download", shown)]):
+    with mock.patch.object(huggingface_hub, "hf_hub_download", shown):
         yield
 
 

@@ -20,12 +20,13 @@ from shardline._base.types import ModelFunction
 from shardline._model import naming, networks, presets, rng
 from shardline._model.card import Card
 from shardline._model.classifier import Classifier, Scaling, standardise
+from shardline._model.dinov2 import network, on_keras
+from shardline._model.dinov2.weights import BACKBONES, pretrained
 from shardline._model.head import Head, find_head
 from shardline._model.sizes import as_flag, image_shape, sides
+from shardline._model.startup import NoWeightsError
 
 _BUILT_IN = {"small": networks.small, "resnet50_v1.5": networks.resnet50_v1_5}
-_IMAGENET_MEAN = (0.485, 0.456, 0.406)
-_IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
 
 class Network(NamedTuple):
@@ -47,7 +48,7 @@ def is_function(model: str) -> bool:
 
 
 def has_pretrained_weights(model: str) -> bool:
-    return kind_of(model) in ("preset", "application")
+    return model in BACKBONES or kind_of(model) in ("preset", "application")
 
 
 def declares_pretrained(function: ModelFunction) -> bool:
@@ -77,7 +78,7 @@ def builder_for(model: str, saved: Weights = (), download: bool = True) -> Build
     """`saved` are weights that the model must fit. Without `download`, they are all it gets."""
     kind = kind_of(model)
     if kind == "built_in":
-        return _built_in
+        return functools.partial(_built_in, download=download)
     if kind == "function":
         return from_function(import_function(model))
     if model.lower() in _applications():
@@ -86,11 +87,12 @@ def builder_for(model: str, saved: Weights = (), download: bool = True) -> Build
     known = presets.names() if kind == "preset" and not is_address else []
     if is_address or model in known:
         return functools.partial(_preset, download=download, saved=saved)
-    hint = did_you_mean(model, [*_BUILT_IN, *_applications(), *known]) or "."
+    hint = did_you_mean(model, [*_BUILT_IN, *BACKBONES, *_applications(), *known]) or "."
     raise UsageError(
         f"there is no model called {model}{hint} "
-        "--model takes auto, small, resnet50_v1.5, a Keras Application such as ResNet50, a "
-        "KerasHub preset's name, hf:// address or folder, or package.module:function"
+        "--model takes auto, dinov2-small, dinov2-base, small, resnet50_v1.5, a Keras Application "
+        "such as ResNet50, a KerasHub preset's name, hf:// address or folder, or "
+        "package.module:function"
     )
 
 
@@ -193,9 +195,14 @@ def _with_head(features: keras.Model, scaling: Scaling, card: Card) -> Network:
     return Network(keras.Model(features.input, head(features.output)), scaling, Head(head.weights))
 
 
-def _built_in(card: Card) -> Network:
-    scaling = standardise(_IMAGENET_MEAN, _IMAGENET_DEVIATION)
-    return _with_head(_BUILT_IN[card.model](card.size), scaling, card)
+def _built_in(card: Card, download: bool) -> Network:
+    if card.model not in BACKBONES:
+        features = _BUILT_IN[card.model](card.size)
+    else:
+        features = on_keras.build(card)
+        if card.pretrained and download:
+            on_keras.assign(features, pretrained(card.model, card.size))
+    return _with_head(features, standardise(network.MEAN, network.DEVIATION), card)
 
 
 def _applications() -> dict[str, Callable[..., keras.Model]]:
@@ -217,7 +224,7 @@ def _application(card: Card, download: bool) -> Network:
             f"cannot build {card.model} at --size {as_flag(card.size)}: {error}"
         ) from error
     except Exception as error:  # Keras reports a failed download as a bare Exception.
-        raise presets.NoWeightsError(
+        raise NoWeightsError(
             f"cannot download the pretrained weights of {card.model}: {error}. Check the "
             "network, put the file in ~/.keras/models, or start afresh with --weights none"
         ) from error
@@ -228,7 +235,7 @@ def _application(card: Card, download: bool) -> Network:
 
 def _as_pretrained_efficientnet(features: keras.Model) -> keras.Model:
     """Keras adds a scaling layer to these only when it downloads their weights."""
-    rescaling = keras.layers.Rescaling([deviation**-0.5 for deviation in _IMAGENET_DEVIATION])
+    rescaling = keras.layers.Rescaling([deviation**-0.5 for deviation in network.DEVIATION])
 
     def call(layer: keras.Layer, *arguments: object, **keywords: object) -> keras.KerasTensor:
         output = layer(*arguments, **keywords)

@@ -14,13 +14,13 @@ import keras
 import numpy as np
 
 from shardline._base.console import say
-from shardline._base.errors import ShardlineError, UsageError, first_line, install_line
+from shardline._base.errors import UsageError, first_line, install_line
 from shardline._base.escapes import unescape
 from shardline._model import backbones
 from shardline._model.card import Card
 from shardline._model.classifier import Scaling, standardise
 from shardline._model.sizes import as_flag, image_shape, sides
-from shardline._model.startup import STAGED
+from shardline._model.startup import STAGED, NoWeightsError
 
 _NO_SUBCLASS = "Unable to find a subclass"  # KerasHub has no other sign that a task does not exist.
 _KNOWN = (
@@ -29,10 +29,6 @@ _KNOWN = (
     "hf://keras/siglip_base_patch16_224",
     "hf://keras/clip_vit_base_patch16",
 )
-
-
-class NoWeightsError(ShardlineError):
-    """A model's files cannot be fetched or read."""
 
 
 class Preset(NamedTuple):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from shardline._base.environment import environment
-from shardline._base.errors import UsageError, import_extra
+from shardline._base.errors import ShardlineError, UsageError, import_extra
 from shardline._options import Runtime
 
 _T = TypeVar("_T")
@@ -21,6 +21,10 @@ STAGED = "SHARDLINE_STAGED_PRESET"  # On a replica: the folder that holds a copy
 _GOOGLE = "0x1ae0"
 _TPUS_WITHOUT_TENSORFLOW = ("0x006f", "0x0076")  # The PCI ids of v6e and 7x.
 _PCI_DEVICES = Path("/sys/bus/pci/devices")
+
+
+class NoWeightsError(ShardlineError):
+    """A model's files cannot be fetched or read."""
 
 
 def choose_backend(runtime: Runtime) -> str:

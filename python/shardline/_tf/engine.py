@@ -161,9 +161,11 @@ class Pipeline:
             image = tf_images.decode_for_evaluation(encoded, request.size, request.eval_crop)
         else:
             shape = tf.cast([features["image/height"], features["image/width"]], tf.int32)
-            window = tf_images.random_window(
-                shape, least_area, self._seed(_CROP, epoch, number), request.size
-            )
+            seed = self._seed(_CROP, epoch, number)
+            if request.augment == "whole":
+                window = tf_images.trimmed_window(shape, least_area**0.5, seed)
+            else:
+                window = tf_images.random_window(shape, least_area, seed, request.size)
             image = tf_images.resize(tf_images.decode_window(encoded, window), request.size)
             if request.flip:
                 seed = self._seed(_FLIP, epoch, number)

@@ -46,6 +46,14 @@ def resize(image: tf.Tensor, size: Size) -> tf.Tensor:
     return tf.ensure_shape(_resized(image, _pair(size)), (*_pair(size), 3))
 
 
+def trimmed_window(shape: tf.Tensor, least_side: float, seed: tf.Tensor) -> tf.Tensor:
+    share, place = tf.unstack(tf.random.stateless_uniform([2, 2], seed))
+    sides = tf.cast(shape, tf.float32)
+    kept = tf.round((least_side + share * (1 - least_side)) * sides)
+    corner = tf.minimum(place * (sides - kept + 1), sides - kept)
+    return tf.cast(tf.concat([corner, kept], axis=0), tf.int32)
+
+
 def random_window(shape: tf.Tensor, least_area: float, seed: tf.Tensor, size: Size) -> tf.Tensor:
     """Like RandomCrop in the native loader: the first of ten draws that fits."""
     height, width = _pair(size)

@@ -57,11 +57,14 @@ class History:
     speed: Speed = field(default_factory=Speed)  # As last measured.
     head: Row = field(default_factory=dict)  # The row of a fitted head, as epoch 0.
     seconds: float = 0.0  # Spent on the run, in all its processes.
+    mirrors: bool = False  # Images have been seen to keep their class in a mirror.
+    is_cut: bool = False  # By a time limit, which ended the last epoch and the training.
 
     @classmethod
     def from_header(cls, header: JsonObject) -> "History":
-        names = ("epochs", "running", "best_epoch", "speed", "head", "seconds")
-        return cls(**{name: header[name] for name in names if name in header})
+        names = ("epochs", "running", "best_epoch", "speed", "head", "seconds", "is_cut")
+        mirrors = header.get("mirrors", True)  # Earlier releases did not look.
+        return cls(**{name: header[name] for name in names if name in header}, mirrors=mirrors)
 
     def copy(self) -> "History":
         return replace(self, epochs=list(self.epochs))  # The rest is replaced, never changed.
@@ -90,7 +93,7 @@ def has_ended(header: JsonObject) -> bool:
     options, done = header["options"], len(header["epochs"])
     validated = done % options.get("validate_every", 1) == 0
     is_stale = validated and 0 < options["patience"] <= done - header["best_epoch"]
-    return bool(done >= options["epochs"] or is_stale)
+    return bool(done >= options["epochs"] or is_stale or header.get("is_cut"))
 
 
 def exported_epoch(header: JsonObject) -> int:
@@ -126,6 +129,8 @@ class Checkpoints:
             "speed": history.speed,
             "head": history.head,
             "seconds": history.seconds,
+            "mirrors": history.mirrors,
+            "is_cut": history.is_cut,
             "used": checkpoint.used,
         }
 

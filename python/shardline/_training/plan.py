@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import math
+import time
 from collections.abc import Sequence
 
 from shardline import _engine
@@ -23,6 +25,9 @@ class Plan:
     inherits_model: bool = False  # That one's card named the model, and the user did not.
     previous: str = ""  # The accepted run of its series, which it is compared with.
     in_series: bool = False  # From `run`: it is audited, and may become what OUTPUT means.
+    steps: Sequence[JsonObject] = ()  # Of a search, as cpp/shardline/run/model_choice.h has them.
+    found: JsonObject | None = None  # What the search found: see search/record.py.
+    deadline: float = math.inf  # As `time.time` counts.
     # From Python, `model=` may be a function. `options.model` then holds its name.
     model_function: ModelFunction | None = None
     callbacks: Sequence[Callback] = ()
@@ -30,6 +35,7 @@ class Plan:
     @classmethod
     def from_json(cls, plan: JsonObject, job: JsonObject | None = None) -> "Plan":
         """`job` may hold code, which JSON cannot."""
+        limit = plan["runtime"]["time_limit"] or math.inf
         return cls(
             dataset=unescape(plan["dataset"]),
             output=unescape(plan["output"]),
@@ -40,9 +46,15 @@ class Plan:
             inherits_model=plan["inherits_model"],
             previous=unescape(plan["previous"]),
             in_series=plan["in_series"],
+            steps=plan["steps"],
+            deadline=(job or {}).get("started", time.time()) + limit,
             model_function=(job or {}).get("model_function"),
             callbacks=(job or {}).get("callbacks", ()),
         )
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.time()
 
     def for_another_process(self) -> "Plan":
         return dataclasses.replace(self, callbacks=())

@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,7 @@ def install(plan: dict[str, Any]) -> None:
 
 def main(plan_text: str) -> None:
     plan = json.loads(plan_text if plan_text.startswith("{") else base64.b64decode(plan_text))
+    os.environ["SHARDLINE_STARTED"] = str(time.time())  # A time limit counts from here.
     try:
         install(plan)
     except Exception as error:  # Vertex AI would report only the exit status.

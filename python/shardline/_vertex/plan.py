@@ -6,6 +6,7 @@ from typing import Any
 from shardline import _engine
 from shardline._base.escapes import unescape
 from shardline._cloud import digest
+from shardline._model.dinov2.weights import BACKBONES
 from shardline._run_folder import RunFolder
 
 COMPLETE = "complete"  # Written last among a staged model's files.
@@ -21,6 +22,10 @@ class Model:
     def __init__(self, escaped: str) -> None:
         self.name = unescape(escaped)
         self.kind: str = _engine.native().model_kind(escaped)
+
+    @property
+    def is_downloaded(self) -> bool:
+        return self.kind in ("preset", "application") or self.name in BACKBONES
 
     def __str__(self) -> str:
         return self.name
@@ -53,7 +58,7 @@ class VertexPlan:
     @property
     def staged_model(self) -> str | None:
         """Where the files go that a replica would otherwise fetch from a model hub."""
-        if self.model.kind in ("built_in", "function"):
+        if not self.model.is_downloaded:
             return None
         name = digest(self.model.name, self.starts_pretrained)
         return f"{self.folder.path('staging')}/model-{name}"

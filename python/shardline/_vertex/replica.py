@@ -25,6 +25,7 @@ from shardline._training.backends.cluster import cluster_from_environment
 from shardline._vertex.plan import COMPLETE
 
 _RELAY_SECONDS = 30.0
+_STARTING_SECONDS = 60  # Allowed for what Vertex AI counts before the container runs.
 _TIME_TO_REPORT = 300  # Seconds.
 _RETRIED = " (Vertex AI retries a job after such a failure)"
 
@@ -33,6 +34,9 @@ def run(description: dict[str, Any]) -> Outcome:
     runtime = description["plan"]["runtime"]
     if runtime["tpu"] == "pod":  # It has no name until Vertex AI has made it.
         runtime["tpu"] = os.environ.get("TPU_NODE_NAME", "pod")
+    description["started"] = (
+        float(os.environ.get("SHARDLINE_STARTED") or time.time()) - _STARTING_SECONDS
+    )
     output = unescape(description["plan"]["output"])
     report = functools.partial(_report, output)
     try:

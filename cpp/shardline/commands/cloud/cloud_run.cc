@@ -24,12 +24,13 @@ struct PackingPlan {
 // The shorter side at which the evaluation crop, 7/8 of it, needs no enlarging.
 int ResizeFor(run::InputSize size) { return (std::max(size.height, size.width) * 8 + 6) / 7; }
 
-// Nor do a square photo's light crops, or three quarters of its imagenet crops.
+// Nor do a square photo's whole or light crops, or three quarters of its imagenet crops.
 int ResizeFor(const run::TrainOptions& options) {
   if (options.head_only || options.augment == "none") return ResizeFor(options.size);
   const run::InputSize size =
       options.train_size == run::InputSize() ? options.size : options.train_size;
-  const double area = options.augment == "light" ? 0.6 : 0.31;
+  double area = options.augment == "whole" ? 0.85 * 0.85 : 0.6;
+  if (options.augment == "imagenet") area = 0.31;
   const double side = std::ceil(std::max(size.height, size.width) / std::sqrt(area));
   return std::max(ResizeFor(options.size), static_cast<int>(side));
 }
@@ -144,8 +145,10 @@ run::Request CheckRun(storage::Storage& storage, const advise::Catalogue& catalo
 // It suits the model that photos would get on `device`. `saved` is the latest run's plan.
 int DefaultResize(storage::Storage& storage, const run::Request& train, advise::Kind device,
                   const std::optional<pack::Plan>& saved) {
-  const run::Choice choice =
-      run::ChooseOptions(storage, train, {.device = device, .offline = true});
+  run::Choice choice = run::ChooseOptions(storage, train, {.device = device, .offline = true});
+  if (!choice.steps.empty())
+    choice.options.size = std::ranges::max(train.options.size, run::InputSize{run::kUsualSide}, {},
+                                           &run::InputSize::EquivalentSide);
   if (!saved) return ResizeFor(choice.options);
   // The same images are not packed again because --model auto now chooses otherwise, or because
   // release 0.1.0 allowed only for the evaluation crop.

@@ -69,7 +69,7 @@ CommandInfo AcceptInfo() {
           .heading = kModelCommands,
           .summary = "Make OUTPUT mean this run: one that was refused, or an earlier one",
           .example = "shardline accept out/run-0002",
-          .common = {},
+          .common = {"json"},
           .make = Make<AcceptCommand>};
 }
 

@@ -39,7 +39,7 @@ CommandInfo EmbedInfo() {
   return {.name = "embed",
           .heading = kModelCommands,
           .summary = "Write a pretrained model's embedding of each image in a dataset",
-          .example = "shardline embed ds/ features/ --model hf://facebook/dinov2-small --size 224",
+          .example = "shardline embed ds/ features/ --model dinov2-base --size 224",
           .common = {"model", "size", "split"},
           .make = Make<EmbedCommand>};
 }

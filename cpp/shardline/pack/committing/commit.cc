@@ -178,6 +178,7 @@ class Committer {
 };
 
 void Warn(const Plan& plan, const dataset::Manifest& manifest, Progress& progress) {
+  if (plan.options.for_scoring) return;
   for (const auto split : dataset::kSplits) {
     const bool asked_for = plan.options.split.value_or(kDefaultShares)[split] > 0;
     if (manifest.splits[split].shards.empty() && (asked_for || plan.shards[split] > 0)) {

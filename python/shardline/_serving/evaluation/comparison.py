@@ -25,7 +25,7 @@ from shardline._training.evaluation.calibration import probabilities
 
 _FEWEST_IMAGES = 5  # With fewer, no difference could ever show.
 _ENOUGH_IMAGES = 100  # With fewer in test, validation is added.
-_MOST_IMAGES = 50_000
+MOST_IMAGES = 50_000
 _MOST_LISTED = 1000
 _MOST_SHOWN = 10
 _CHANCE = 0.05
@@ -97,7 +97,7 @@ class _Image(NamedTuple):
     answer: Classes
 
 
-def compare(first: str, second: str, dataset: Dataset) -> dict[str, Any]:
+def compare(first: str, second: str, dataset: Dataset, most: int = MOST_IMAGES) -> dict[str, Any]:
     """Raises if there is nothing to compare these models on."""
     a, b = _Side.of(first), _Side.of(second)
     say(f"Comparing with {first}")
@@ -107,7 +107,7 @@ def compare(first: str, second: str, dataset: Dataset) -> dict[str, Any]:
     shared = frozenset(renamed.get(name, name) for name in a.classes) & frozenset(b.classes)
     if not shared:
         raise ShardlineError("they have no class in common")
-    records, seen = _unseen(dataset, a, b)
+    records, seen = _unseen(dataset, most, a, b)
     pairs = [
         (before, now)
         for before, now in zip(
@@ -153,7 +153,7 @@ def compare(first: str, second: str, dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def _unseen(dataset: Dataset, *sides: _Side) -> tuple[dict[str, Array], int]:
+def _unseen(dataset: Dataset, most: int, *sides: _Side) -> tuple[dict[str, Array], int]:
     """The records to compare on, by split, and how many others were trained on."""
     records: dict[str, Array] = {}
     seen = 0
@@ -162,7 +162,7 @@ def _unseen(dataset: Dataset, *sides: _Side) -> tuple[dict[str, Array], int]:
         if sum(map(len, records.values())) < _ENOUGH_IMAGES:
             known = np.union1d(*(side.memory.seen_in(dataset, [split])[split] for side in sides))
             unseen = np.setdiff1d(np.arange(dataset.splits[split].records), known)
-            records[split], seen = unseen[:_MOST_IMAGES], seen + len(known)
+            records[split], seen = unseen[:most], seen + len(known)
     return {split: ids for split, ids in records.items() if len(ids)}, seen
 
 

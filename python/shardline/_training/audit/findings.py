@@ -7,12 +7,12 @@ from shardline import _engine
 from shardline._base.types import JsonObject
 from shardline._dataset import Dataset
 from shardline._training.audit import labels, neighbours, outliers
-from shardline._training.features.table import Joined, Table
+from shardline._training.features.table import Joined, Rows
 
 
 def audit(
     dataset: Dataset,
-    tables: Mapping[str, Table],
+    tables: Mapping[str, Rows],
     model: str,
     request: JsonObject,
     penalty: float | None = None,

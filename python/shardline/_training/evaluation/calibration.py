@@ -26,6 +26,15 @@ def probabilities(logits: Array, multi_label: bool) -> Array:
     return np.asarray(powers)
 
 
+def errors_of(logits: Array, truth: Array, smoothing: float = 0) -> Array:
+    """The loss's gradient with respect to the logits. Only single labels are smoothed."""
+    errors = probabilities(logits, multi_label := truth.ndim == 2)
+    if multi_label:
+        return np.asarray(errors - (truth > 0))
+    errors[np.arange(len(truth)), truth] -= 1 - smoothing
+    return np.asarray(errors - smoothing / logits.shape[1])
+
+
 def fit(logits: Array, labels: Array, multi_label: bool) -> tuple[float, float]:
     """The temperature with the least loss, and that loss.
 

@@ -2,7 +2,7 @@
 
 import base64
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,18 +11,13 @@ from shardline._base.arrays import Array
 from shardline._base.console import say
 from shardline._base.progress import Progress
 from shardline._dataset import Dataset
-from shardline._storage.folders import Folder
 from shardline._training.backends.base import Devices
-from shardline._training.evaluation.evaluator import Evaluator
-from shardline._training.features.linear_head import LinearHead
 from shardline._training.features.listing import hashes_and_labels
 from shardline._training.features.store import Store
 from shardline._training.features.table import Table
-from shardline._training.plan import Options
-from shardline.loading import Batch
 
-# One pass over some records of a split, on the devices.
-Read = Callable[[str, Array], Iterable[Batch]]
+# For some records of a split, in ascending order: batches of features, labels and record numbers.
+Compute = Callable[[str, Array], Iterator[list[Array]]]
 
 
 class Extracted(NamedTuple):
@@ -51,53 +46,44 @@ class _Split:
 def extract(
     dataset: Dataset,
     counts: Mapping[str, int],
-    head: LinearHead,
-    options: Options,
-    read: Read,
+    store: Store,
+    compute: Compute,
     hardware: Devices,
-    folder: Folder,
+    known: Array | None = None,
 ) -> Extracted:
-    """For the first `counts[split]` records of some splits. Every worker must call it."""
-    settings = [options.size, options.eval_crop]
-    store = Store(folder, settings, head.backbone_weights(), head.probe)
+    """For the first `counts[split]` records of some splits. Every worker must call it.
+
+    The first training records' features may be `known`.
+    """
     splits = {}
     if hardware.is_chief:
-        splits = {name: _Split(dataset, name, count, head.width) for name, count in counts.items()}
+        splits = {name: _Split(dataset, name, count, store.width) for name, count in counts.items()}
 
         def take(hashes: Array, features: Array) -> None:
             for split in splits.values():
                 split.take(hashes, features)
 
         store.read(take)
+        if known is not None and len(new := np.flatnonzero(splits["train"].missing[: len(known)])):
+            store.add(splits["train"].hashes[new], known[new])
+            take(splits["train"].hashes[new], known[new])
     missing = {
         name: _chiefs_records(splits[name].missing if splits else None, hardware) for name in counts
     }
     total = sum(map(len, missing.values()))
-    say(f"Features: {sum(counts.values()) - total:,} are in {folder}, and {total:,} to compute")
+    there = sum(counts.values()) - total
+    say(f"Features of {' and '.join(counts)}: {there:,} are in {store}, and {total:,} to compute")
     try:
         with Progress("Computing features", total, "images") as progress:
-            for name, records, features in _compute(missing, head, read, hardware):
-                if splits:
-                    splits[name].table.write(records, features)
-                    store.add(splits[name].hashes[records], features)
-                progress.advance(len(records))
+            for name, wanted in missing.items():
+                for features, _, records in compute(name, wanted) if len(wanted) else ():
+                    if splits:
+                        splits[name].table.write(records, features)
+                        store.add(splits[name].hashes[records], features)
+                    progress.advance(len(records))
     finally:
         store.flush()
     return Extracted({name: split.table for name, split in splits.items()}, total)
-
-
-def _compute(
-    missing: Mapping[str, Array], head: LinearHead, read: Read, hardware: Devices
-) -> Iterator[tuple[str, Array, Array]]:
-    """Batches: a split, records and their features."""
-    if not any(map(len, missing.values())):
-        return
-    weights = hardware.replicate(head.classifier.network.get_weights())
-    evaluator = Evaluator(head.backbone, weights, hardware)
-    for split, wanted in missing.items():
-        if len(wanted):
-            for features, _, records in evaluator.answers(read(split, wanted)):
-                yield split, records, features
 
 
 def _chiefs_records(chosen: Array | None, hardware: Devices) -> Array:

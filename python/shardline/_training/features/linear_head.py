@@ -10,7 +10,7 @@ from shardline._model.classifier import Classifier
 from shardline._model.patching import recording
 from shardline._model.sizes import Size, image_shape
 
-_WIDEST = 8192  # Beyond it, features are no smaller than the images, and slow to whiten.
+_WIDEST = 16_384  # Beyond it, features are no smaller than the images.
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ times the squared weights. Records are stored in random order, so any run of the
 
 import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +22,13 @@ _PASSES = 4
 _RATE = 0.05
 _NOISY_RATE = 0.02  # For blocks that hold only a few records of each class.
 _FEW_RECORDS = 5
-_FIRST_PENALTY = 100.0
-_PENALTY_STEPS = range(-6, 7)  # In half decades from there.
+_PENALTY_STEPS = range(-6, 7)  # In half decades from the usual one.
 _LEAST_TRIALS = 3  # The best penalty, and one on each side of it.
+_LEAST_GAIN = 0.99  # Of the loss.
 _SEARCH_RECORDS = 32_768
+_DIRECTIONS = 256
+_PRINCIPAL_BLOCKS = 4
+_HELD_BYTES = 128 << 20
 
 
 class Fit(NamedTuple):
@@ -41,15 +45,26 @@ def fit_head(
     penalty: float | None = None,
 ) -> Fit:
     """Chooses the temperature and an open `penalty` on `validation`, or on a fifth of `train`."""
-    weights = np.ones(train.labels.classes, np.float32) if class_weights is None else class_weights
     with Progress("Fitting a head") as progress:
-        return _search(_Problem(train, weights, seed, progress), validation, penalty, progress)
+        fit = _search(_Problem(train, seed, progress), validation, penalty, progress)
+    return _weighted(fit, class_weights)
+
+
+def usual_penalty(width: int) -> float:
+    return 100.0 if width < 2000 else 300.0
 
 
 def solve(train: Rows, class_weights: Array | None, penalty: float) -> Fit:
-    weights = np.ones(train.labels.classes, np.float32) if class_weights is None else class_weights
     with Progress("Fitting a head", _steps(train.count)) as progress:
-        return _Problem(train, weights, 0, progress).solve(train.count, penalty)
+        return _weighted(_Problem(train, 0, progress).solve(train.count, penalty), class_weights)
+
+
+def _weighted(fit: Fit, class_weights: Array | None) -> Fit:
+    """Weights in the loss would hardly move a boundary between classes that can be told apart.
+
+    Shifting the logits does, and elsewhere comes to the same.
+    """
+    return fit if class_weights is None else fit._replace(bias=fit.bias + np.log(class_weights))
 
 
 def _search(
@@ -57,15 +72,20 @@ def _search(
 ) -> Fit:
     train = problem.table
     classes, multi_label = train.labels.classes, train.labels.multi_label
-    most = calibration.sample_size(classes)
+    most, first = calibration.sample_size(classes), penalty or usual_penalty(train.width)
+    if validation and validation.count < min(calibration.LEAST_IMAGES, train.count // 5):
+        validation = None
     if validation:
         end, held_out = train.count, range(min(validation.count, most))
     else:
         end = train.count - min(train.count // 5, most)
         held_out = range(end, train.count)
-    if not held_out:
+    # Where most classes have no say, the best would be to ignore the images.
+    starts, ids = (validation or train).labels.starts, (validation or train).labels.ids
+    judged = np.unique(ids[starts[held_out.start] : starts[held_out.stop]])
+    if 2 * len(judged) <= min(len(np.unique(train.labels.ids)), max(len(held_out) / 2, 2)):
         progress.total = _steps(train.count)
-        return problem.solve(train.count, penalty or _FIRST_PENALTY)
+        return problem.solve(train.count, first)
     searched = min(end, max(_SEARCH_RECORDS, 10 * classes))
     last_steps = _steps(train.count) if searched < train.count else 0
     progress.total = (1 if penalty else _LEAST_TRIALS) * _steps(searched) + last_steps
@@ -73,7 +93,7 @@ def _search(
     @functools.lru_cache(maxsize=3)
     def trial(step: int) -> tuple[float, float, Fit]:
         progress.total = max(progress.total, progress.done + _steps(searched) + last_steps)
-        fit = problem.solve(searched, (penalty or _FIRST_PENALTY) * 10 ** (step / 2))
+        fit = problem.solve(searched, first * 10 ** (step / 2))
         parts = [(validation or train).read(*block) for block in blocks(held_out)]
         logits = np.concatenate([features @ fit.kernel + fit.bias for features, _ in parts])
         labels = np.concatenate([labels for _, labels in parts])
@@ -83,7 +103,10 @@ def _search(
 
     best = 0
     for direction in () if penalty else (-1, 1):
-        while best + direction in _PENALTY_STEPS and trial(best + direction)[0] < trial(best)[0]:
+        while (
+            best + direction in _PENALTY_STEPS
+            and trial(best + direction)[0] < _LEAST_GAIN * trial(best)[0]
+        ):
             best += direction
         if best:
             break
@@ -102,33 +125,50 @@ def _steps(count: int) -> int:
 class _Problem:
     """Products are the framework's. NumPy's threads spin, which on a busy machine costs minutes."""
 
-    def __init__(self, table: Rows, class_weights: Array, seed: int, progress: Progress) -> None:
+    def __init__(self, table: Rows, seed: int, progress: Progress) -> None:
         self._progress = progress
-        self.table, self._class_weights, self._seed = table, class_weights, seed
+        self.table, self._seed = table, seed
         count = min(table.count, _SEARCH_RECORDS)
         sample = [*blocks(range(count))]
         self._mean = np.mean([table.read(*block)[0].mean(axis=0) for block in sample], axis=0)
         centred = (table.read(*block)[0] - self._mean for block in sample)
-        covariance = np.asarray(sum(ops.matmul(x.T, x) for x in centred)) / count
-        deviation = np.sqrt(covariance.diagonal())
+        deviation = np.sqrt(sum(np.square(x).sum(axis=0) for x in centred) / count)
         # A feature that hardly varies here might do so later, and must not then swamp the others.
         self._scale = 1 / np.maximum(deviation, 0.1 * deviation.mean() + 1e-12)
-        self._correlation = covariance * np.outer(self._scale, self._scale)
-        # A small table has no more than two blocks.
-        self._block = functools.lru_cache(maxsize=2)(self._standardised)
+        held = max(_HELD_BYTES // (4 * table.width * min(count, 1024)), 2)
+        # The best kernel is a sum of the records, so with few of them the rest of the space can go.
+        self._span = None
+        if table.count < min(table.width / 2, 1024):
+            self._span = np.asarray(ops.qr(ops.transpose(self._standardised(0, table.count)[0]))[0])
+        self._width = table.width if self._span is None else table.count
+        self._block = functools.lru_cache(maxsize=held)(self._standardised)
+        self._variances, self._directions = self._principal(sample[:_PRINCIPAL_BLOCKS])
+
+    def _principal(self, spans: list[tuple[int, int]]) -> tuple[Array, Tensor]:
+        """The features' largest variances and their directions, by a randomised method."""
+        inputs = [self._block(*span)[0] for span in spans]
+        shape = (self._width, min(self._width, _DIRECTIONS))
+        basis = np.random.default_rng(0).standard_normal(shape, np.float32)
+        for _ in range(2):
+            basis = ops.qr(sum(ops.matmul(ops.transpose(x), ops.matmul(x, basis)) for x in inputs))[
+                0
+            ]
+        projected = ops.concatenate([ops.matmul(x, basis) for x in inputs])
+        variances, turn = ops.eigh(ops.matmul(ops.transpose(projected), projected) / len(projected))
+        return np.maximum(np.asarray(variances), 0), ops.matmul(basis, turn)
 
     def _standardised(self, start: int, stop: int) -> tuple[Tensor, Array]:
         features, truth = self.table.read(start, stop)
-        return ops.convert_to_tensor((features - self._mean) * self._scale), truth
+        inputs = ops.convert_to_tensor((features - self._mean) * self._scale)
+        return inputs if self._span is None else ops.matmul(inputs, self._span), truth
 
     def solve(self, count: int, penalty: float) -> Fit:
         """Adam under a cosine, on the first `count` records."""
         table, strength = self.table, penalty / count
-        transposed = self._whitening(strength)
-        whitening = ops.transpose(transposed)
-        # `whitening` times these gives the kernel. The last row is the bias.
+        whiten = self._whitening(strength)
+        # `whiten` makes these the kernel. The last row is the bias.
         weights, mean, square, gradient = np.zeros(
-            (4, table.width + 1, table.labels.classes), np.float32
+            (4, self._width + 1, table.labels.classes), np.float32
         )
         weights[-1] = self._prior()
         spans, random = [*blocks(range(count))], np.random.default_rng(self._seed)
@@ -138,42 +178,38 @@ class _Problem:
         peak = _NOISY_RATE if is_noisy else _RATE
         for step, number in enumerate(self._progress.counting(order.tolist()), 1):
             inputs, truth = self._block(*spans[number])
-            kernel = ops.matmul(whitening, weights[:-1])
+            kernel = whiten(weights[:-1])
             logits = np.asarray(ops.matmul(inputs, kernel)) + weights[-1]
-            errors = self._errors(logits, truth) / len(truth)
-            for_kernel = np.asarray(ops.matmul(errors.T, inputs)).T + strength * np.asarray(kernel)
-            gradient[:-1] = ops.matmul(transposed, for_kernel)
+            errors = calibration.errors_of(logits, truth) / len(truth)
+            for_kernel = np.asarray(ops.matmul(errors.T, inputs)).T + strength * kernel
+            gradient[:-1] = whiten(for_kernel)
             gradient[-1] = errors.sum(axis=0)
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (np.square(gradient) - square)
             rate = peak * (1 + math.cos(math.pi * step / len(order))) / 2
             rate *= math.sqrt(1 - 0.99**step) / (1 - 0.9**step)
             weights -= rate * mean / (np.sqrt(square) + 1e-8)
-        kernel = np.asarray(ops.matmul(whitening, weights[:-1])) * self._scale[:, None]
+        kernel = whiten(weights[:-1])
+        if self._span is not None:
+            kernel = np.asarray(ops.matmul(self._span, kernel))
+        kernel = kernel * self._scale[:, None]
         return Fit(kernel, weights[-1] - self._mean @ kernel, penalty)
 
-    def _whitening(self, strength: float) -> Tensor:
-        """Rows of directions, in which the objective curves about equally.
+    def _whitening(self, strength: float) -> Callable[[Array], Array]:
+        """A symmetric map, after which the objective curves about equally in all directions.
 
         Features are strongly correlated, and without this the fit would take far more steps.
         """
         curvature = 0.1 / self.table.labels.classes  # Of the loss, for one class's logit.
-        identity = np.eye(self.table.width)
-        root = ops.cholesky(self._correlation + max(strength / curvature, 1e-3) * identity)
-        return ops.cast(ops.solve_triangular(root, identity, lower=True), "float32")
+        gains = (self._variances + max(strength / curvature, 1e-3))[:, None] ** -0.5
+        rest, directions = gains.max(), self._directions
+        across = ops.transpose(directions)
+        return lambda x: (
+            rest * x + np.asarray(ops.matmul(directions, (gains - rest) * ops.matmul(across, x)))
+        )
 
     def _prior(self) -> Array:
         labels = self.table.labels
         present = np.bincount(labels.ids, minlength=labels.classes) + 0.5
         absent = self.table.count + 1 - present if labels.multi_label else self.table.count
-        return np.asarray(np.log(self._class_weights * present / absent))
-
-    def _errors(self, logits: Array, truth: Array) -> Array:
-        """The loss's gradient with respect to the logits."""
-        multi_label = self.table.labels.multi_label
-        errors = calibration.probabilities(logits, multi_label)
-        if multi_label:
-            return np.where(truth, self._class_weights * (errors - 1), errors)
-        errors[np.arange(len(truth)), truth] -= 1
-        errors *= self._class_weights[truth, None]
-        return errors
+        return np.asarray(np.log(present / absent))

@@ -32,9 +32,12 @@ class Store:
             if weight.ndim != 3 or len(weight) > 1:
                 digest.update(weight.tobytes())
         self._folder = root / digest.hexdigest()[:16]
-        self._probe = probe
+        self._root, self._probe, self.width = root, probe, len(probe)
         self._pending: list[tuple[Array, Array]] = []
         self._since = time.monotonic()
+
+    def __str__(self) -> str:
+        return str(self._root)
 
     def read(self, take: Callable[[Array, Array], None]) -> None:
         """Gives `take` the hashes and features of each part."""
@@ -57,7 +60,7 @@ class Store:
 
     def add(self, hashes: Array, features: Array) -> None:
         self._pending.append((hashes, features))
-        full = len(self._pending) * features.nbytes >= _PART_BYTES
+        full = sum(part.nbytes for _, part in self._pending) >= _PART_BYTES
         if full or time.monotonic() - self._since >= _PART_SECONDS:
             self.flush()
 

@@ -82,6 +82,17 @@ class Joined:
         return features, labels
 
 
+class Leading:
+    """A table's first columns."""
+
+    def __init__(self, table: Rows, width: int) -> None:
+        self._table, self.labels, self.count, self.width = table, table.labels, table.count, width
+
+    def read(self, start: int, stop: int) -> tuple[Array, Array]:
+        features, labels = self._table.read(start, stop)
+        return features[:, : self.width], labels
+
+
 def chosen(table: Rows, records: Array) -> Joined:
     """Some of its records, which are in ascending order."""
     runs = np.split(records, np.flatnonzero(np.diff(records) > 1) + 1)

@@ -16,6 +16,9 @@ from shardline._dataset import Dataset
 from shardline._model import models
 from shardline._model.card import Card, read_card
 from shardline._model.classifier import Classifier
+from shardline._model.dinov2 import on_keras
+from shardline._model.dinov2.network import named_queries
+from shardline._model.dinov2.weights import BACKBONES
 from shardline._model.exported import Exported
 from shardline._model.sizes import Size, as_flag, image_shape
 from shardline._model.startup import in_tensorflow, loaded_backend
@@ -29,6 +32,7 @@ from shardline._training.optimization.step import Step
 from shardline._training.plan import Options, Plan
 from shardline._training.run.inputs import Inputs
 from shardline._training.run.learner import Learner
+from shardline._training.search.record import queries_of
 
 
 class Model(NamedTuple):
@@ -47,7 +51,9 @@ class Model(NamedTuple):
         classifier, size = self.classifier, options.train_size
         if size:
             classifier = _resized(classifier, self.card, lambda: self.build(self.precision, size))
-        return classifier.keeping_statistics() if options.batch_statistics == "keep" else classifier
+        if options.batch_statistics == "keep":
+            classifier = classifier.keeping_statistics()
+        return classifier.tuning(options.tune)
 
 
 def build_model(
@@ -81,10 +87,16 @@ def build_model(
         ],
     )
 
-    earlier = None
+    earlier = queries = None
+    if card.pretrained and card.model in BACKBONES:
+        card = dataclasses.replace(card, revision=BACKBONES[card.model].revision)
+        if plan.found:
+            queries = queries_of(plan.found)
+            card = dataclasses.replace(card, blocks=plan.found["blocks"], queries=queries.shape[2])
     if origin not in ("none", "pretrained"):
         earlier = _earlier_run(plan)
-        card = dataclasses.replace(card, pretrained=earlier.card.pretrained)
+        kept = ("pretrained", "revision", "blocks", "queries")
+        card = dataclasses.replace(card, **{name: getattr(earlier.card, name) for name in kept})
         builder = earlier.builder(None if plan.inherits_model else card.model, function)
         known = len(set(card.classes) & set(earlier.card.classes))
         say(f"The earlier run knows {known} of these {len(card.classes)} classes")
@@ -98,6 +110,8 @@ def build_model(
         with backends.current().seeded(options.seed % 2**32):
             sized = dataclasses.replace(card, size=size)
             built = models.build(sized, options.seed, precision, frozen, builder)
+        if queries is not None:
+            on_keras.assign(built.network, named_queries(queries))
         if dataset.multi_label and trained:
             _start_from_prior(built, prior_logits(options, trained.class_counts, trained.records))
         if earlier and size == card.size:

@@ -49,7 +49,7 @@ class Evaluation:
         dataset, unseen = self._dataset, len(self._inputs.unseen("validation"))
         if unseen >= calibration.LEAST_IMAGES:
             if features := self._features_of("validation"):
-                count = self._inputs.records("validation")
+                count = self._inputs.scored("validation")
                 answers = features.answers("validation", count, self._weights)
             else:
                 answers = self._evaluator.answers(self._inputs.evaluation("validation"))

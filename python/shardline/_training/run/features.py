@@ -1,7 +1,8 @@
 """The backbone's features of a run's images, and the head that is fitted to them."""
 
 import functools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -10,34 +11,53 @@ from shardline._base.console import say
 from shardline._base.escapes import unescape
 from shardline._base.progress import Progress
 from shardline._dataset import Dataset
+from shardline._model.dinov2 import on_keras
+from shardline._model.dinov2.weights import BACKBONES, BLOCKS
 from shardline._run_folder import RunFolder
 from shardline._storage.folders import open_folder
 from shardline._training.backends.base import Devices
 from shardline._training.checkpoints import Row
 from shardline._training.evaluation import calibration
+from shardline._training.evaluation.evaluator import Evaluator
 from shardline._training.evaluation.metrics import Tally
 from shardline._training.features import extraction, regression
+from shardline._training.features.extraction import Extracted
 from shardline._training.features.linear_head import LinearHead
-from shardline._training.features.table import Table, blocks, chosen
-from shardline._training.optimization.objective import balanced_weights
+from shardline._training.features.store import Store
+from shardline._training.features.table import Leading, Rows, Table, blocks, chosen
+from shardline._training.optimization.objective import class_weights_for
 from shardline._training.plan import Options, Plan
 from shardline._training.run.assembly import Model
-from shardline._training.run.inputs import Inputs
+from shardline._training.run.inputs import Inputs, plain_batches
 
 # A head that fine-tuning only starts from is fitted to a sample of the images.
 _LEAST_SAMPLE = 20_000
 _SAMPLE_PER_CLASS = 30
-_FOLDS = 5
+_HURRIED_SECONDS = 90
 
 
 class Features:
     """They are read or computed when a stage first needs them, so every host must ask at once."""
 
     def __init__(
-        self, plan: Plan, model: Model, dataset: Dataset, inputs: Inputs, devices: Devices
+        self,
+        plan: Plan,
+        model: Model,
+        dataset: Dataset,
+        inputs: Inputs,
+        devices: Devices,
+        known: Array | None = None,
     ) -> None:
+        """A search may have left `known` the rounded features of the first training records."""
         self._plan, self._model, self._dataset = plan, model, dataset
         self._options, self._inputs, self._devices = plan.options, inputs, devices
+        # DINOv2 runs in ONNX Runtime on a lone CPU. A head is then fitted to features that are
+        # rounded by int8, and every score is from exact ones.
+        self.are_rounded = (
+            plan.options.model in BACKBONES and devices.kind == "CPU" and devices.hosts == 1
+        )
+        self._known = known if self.are_rounded else None
+        self._computing = functools.cache(self._make_computing)
 
     @functools.cached_property
     def head(self) -> LinearHead | None:
@@ -56,7 +76,13 @@ class Features:
     @functools.cached_property
     def counts(self) -> dict[str, int]:
         """Of each split's first records."""
-        counts = {split: self._inputs.records(split) for split in self._dataset.splits if self.head}
+        inputs = self._inputs
+        if not self.head:
+            return {}
+        counts = {split: inputs.scored(split) for split in self._dataset.splits}
+        allowed = inputs.allowance.most_fitted + (0 if self._known is None else len(self._known))
+        steps_on_them = self.replace_images and self._options.epochs
+        counts["train"] = int(min(inputs.records("train"), math.inf if steps_on_them else allowed))
         if self.replace_images:
             return counts
         counts.pop("test", None)
@@ -71,14 +97,59 @@ class Features:
 
     @functools.cached_property
     def tables(self) -> dict[str, Table]:
+        """Only the chief has any."""
+        counts = dict(self.counts)
+        if not self.are_rounded:
+            return self.extract(counts).tables
+        tables = self.extract({"train": counts.pop("train")}, rounded=True).tables
+        return tables | (self.extract(counts).tables if counts else {})
+
+    @property
+    def plain_tables(self) -> dict[str, Rows]:
+        """Without what the queries pooled, since they have learnt the training labels."""
+        backbone = BACKBONES.get(self._options.model)
+        return {
+            split: Leading(table, 2 * backbone.width) if backbone else table
+            for split, table in self.tables.items()
+        }
+
+    def extract(
+        self, counts: Mapping[str, int], rounded: bool = False, cache: str = ""
+    ) -> Extracted:
         assert self.head
-        runtime = self._plan.runtime
-        cache = unescape(runtime.features) or RunFolder(self._plan.output).path("features")
+        runtime, options = self._plan.runtime, self._options
+        cache = cache or unescape(runtime.features) or RunFolder(self._plan.output).path("features")
+        settings = [options.size, options.eval_crop, *["int8"] * rounded]
         folder = open_folder(cache, runtime.outage)
-        read = self._inputs.chosen
-        return extraction.extract(
-            self._dataset, self.counts, self.head, self._options, read, self._devices, folder
-        ).tables
+        store = Store(folder, settings, self.head.backbone_weights(), self.head.probe)
+
+        def compute(split: str, records: Array) -> Iterator[list[Array]]:
+            return self._computing(rounded)(split, records)
+
+        known = self._known if rounded else None
+        return extraction.extract(self._dataset, counts, store, compute, self._devices, known)
+
+    def exactly(self) -> extraction.Compute:
+        return self._computing(False)
+
+    def _make_computing(self, rounded: bool) -> extraction.Compute:
+        assert self.head
+        network, options, threads = (
+            self.head.classifier.network,
+            self._options,
+            self._plan.runtime.threads,
+        )
+        if not self.are_rounded:
+            weights = self._devices.replicate(network.get_weights())
+            evaluator = Evaluator(self.head.backbone, weights, self._devices)
+            return lambda split, records: evaluator.answers(self._inputs.chosen(split, records))
+        from shardline._model.dinov2.on_cpu import Frozen  # Not every machine has ONNX Runtime.
+
+        blocks = self._model.card.blocks or [BLOCKS]
+        frozen = Frozen(on_keras.weights_of(network), options.size, blocks, rounded)
+        return lambda split, records: frozen.answers(
+            plain_batches(self._dataset, split, records, options, threads), threads
+        )
 
     def fit_head(self) -> Row:
         """Puts it in the model, and returns its figures, as those of epoch 0. For the chief."""
@@ -87,8 +158,11 @@ class Features:
         if self._inputs.can_validate:
             unseen, table = self._inputs.unseen("validation"), self.tables["validation"]
             validation = chosen(table, unseen[unseen < table.count])
+        is_hurried = self._plan.seconds_left < _HURRIED_SECONDS
+        penalty = regression.usual_penalty(self.head.width) if is_hurried else None
+        weights = class_weights_for(self._options, self._dataset)
         fit = regression.fit_head(
-            self.tables["train"], validation, self._class_weights(), self._options.seed
+            self.tables["train"], validation, weights, self._options.seed, penalty
         )
         self.head.assign(fit.kernel, fit.bias)
         count = self.tables["train"].count
@@ -97,28 +171,22 @@ class Features:
         for split in ("train", "validation") if validation else ("train",):
             seen = self._inputs.seen.get(split)
             tally = Tally(self._dataset.classes, self._dataset.multi_label, seen=seen)
-            fitted = self.head.classifier.network.get_weights()
-            self.fill(tally, split, self.tables[split].count, fitted)
+            table = self.tables[split]
+            for block in blocks(range(table.count)):
+                features, labels = table.read(*block)
+                with self._devices.on_this_machine():
+                    tally.add(features @ fit.kernel + fit.bias, labels, np.arange(*block))
             row |= {f"{split}/{name}": value for name, value in tally.means().items()}
         return dict(sorted(row.items()))
 
-    def cross_validate(self, units: Array, penalty: float) -> Tally:
-        """Scores each training image by a head that saw none with its number in `units`."""
+    def cross_validate(self, folds: Sequence[tuple[Array, Array]], penalty: float) -> Tally:
         table, tally = self.tables["train"], Tally(self._dataset.classes, self._dataset.multi_label)
-        folds = np.unique(units, return_inverse=True)[1] % _FOLDS
-        for fold in np.unique(folds):
-            held, rest = np.flatnonzero(folds == fold), chosen(table, np.flatnonzero(folds != fold))
-            fit = regression.solve(rest, self._class_weights(), penalty)
+        weights = class_weights_for(self._options, self._dataset)
+        for rest, held in folds:
+            fit = regression.solve(chosen(table, rest), weights, penalty)
             features, labels = chosen(table, held).read(0, len(held))
             tally.add(features @ fit.kernel + fit.bias, labels, held)
         return tally
-
-    def _class_weights(self) -> Array | None:
-        options, train = self._options, self._dataset.splits["train"]
-        if options.class_weights != "balanced" and options.sample == "none":
-            return None
-        weights = balanced_weights(train.class_counts, train.records, self._dataset.multi_label)
-        return np.sqrt(weights) if options.sample == "sqrt" else weights
 
     def fill(self, tally: Tally, split: str, count: int, weights: Sequence[Tensor]) -> None:
         """Scores the first `count` records from their features."""
@@ -131,7 +199,8 @@ class Features:
     def answers(self, split: str, count: int, weights: Sequence[Tensor]) -> Iterator[list[Array]]:
         """The logits, labels and numbers of the first `count` records, in blocks."""
         assert self.head
-        table = self.tables[split]
+        is_rounded = self.are_rounded and split == "train"
+        table = (self.extract({split: count}).tables if is_rounded else self.tables)[split]
         kernel = np.asarray(weights[self.head.kernel]).reshape(table.width, -1)
         bias = np.asarray(weights[self.head.bias])
         parts = ((table.read(*block), np.arange(*block)) for block in blocks(range(count)))

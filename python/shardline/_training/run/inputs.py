@@ -18,8 +18,13 @@ from shardline._training.evaluation.metrics import are_enough
 from shardline._training.features.inputs import training_batches
 from shardline._training.features.table import Table
 from shardline._training.plan import Options, Plan
+from shardline._training.timing import Allowance
 from shardline.loading import Batch, allows_elastic
 
+MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+FEW_SCORED = 100
+_MOST_SCORED = 50_000
+_PLAIN_BATCH = 64
 _NOISY_DEVICE_BATCH = 16
 _ELASTIC: Order = {"order": "elastic", "engine": "native"}  # The same on any number of hosts.
 
@@ -41,7 +46,7 @@ class Inputs:
                 f"Try --batch-size {2 * _NOISY_DEVICE_BATCH * replicas}"
             )
         if checks_memory:
-            _check_memory(plan.options, hardware)
+            check_memory(plan.options, hardware)
         self._dataset = dataset
         self._plan = plan
         self._hardware = hardware
@@ -49,6 +54,9 @@ class Inputs:
         self._step_size = batch_size * plan.options.accumulate
         self._table: Table | None = None
         self.seen: dict[str, Array] = {}  # Of each held-out split: the copies of training images.
+        self.allowance = Allowance()
+        # Exact answers for all of train would take longer than all else.
+        self.scores_few = False
         self.choose_order(None)
 
     @functools.cached_property
@@ -64,15 +72,19 @@ class Inputs:
     def scored(self, split: str) -> int:
         """How many an evaluation covers. They are the first, as records lie in random order."""
         limit = self._plan.runtime.score_train if split == "train" else 0
-        return min(self.records(split), limit or self.records(split))
+        if limit is None:
+            limit = FEW_SCORED if self.scores_few else _MOST_SCORED
+        return int(min(self.records(split), limit or math.inf, self.allowance.most_scored))
 
     def unseen(self, split: str) -> Array:
-        return np.setdiff1d(np.arange(self.records(split)), self.seen.get(split, ()))
+        return np.setdiff1d(np.arange(self.scored(split)), self.seen.get(split, ()))
 
     @property
     def can_validate(self) -> bool:
-        split, seen = self._dataset.splits.get("validation"), len(self.seen.get("validation", ()))
-        return split is not None and are_enough(split.records - seen, seen)
+        seen = len(self.seen.get("validation", ()))
+        return "validation" in self._dataset.splits and are_enough(
+            self.scored("validation") - seen, seen
+        )
 
     def choose_order(self, saved: Order | None) -> None:
         """A run keeps the order of its checkpoint where it can, and else prefers the elastic."""
@@ -84,7 +96,7 @@ class Inputs:
     def train_on_features(self, table: Table) -> None:
         self._table, self.order = table, {"order": "features"}
 
-    def training(self, start_step: int) -> Iterator[Batch]:
+    def training(self, start_step: int, mirrors: bool = True) -> Iterator[Batch]:
         """An endless iterator."""
         options = self._plan.options
         if self._table:
@@ -98,7 +110,7 @@ class Inputs:
                 size=sides(options.train_size or options.size),
                 training=True,
                 augment=options.augment,
-                flip=options.flip,
+                flip=options.flip and mirrors,
                 policy=options.policy,
                 erase=options.erase,
                 sample=None if options.sample == "none" else options.sample,
@@ -113,9 +125,11 @@ class Inputs:
     def evaluation(self, split: str) -> Iterable[Batch]:
         """One pass each time it is iterated."""
         if split not in self._evaluation:
-            share = self.scored(split) / self._dataset.splits[split].records
-            self._evaluation[split] = self._one_pass(split, subset=share)
+            self._evaluation[split] = self.first(split, self.scored(split))
         return self._evaluation[split]
+
+    def first(self, split: str, count: int) -> Iterable[Batch]:
+        return self._one_pass(split, subset=count / self._dataset.splits[split].records)
 
     def chosen(self, split: str, records: Array) -> Iterable[Batch]:
         """One pass over these, which are in ascending order."""
@@ -140,17 +154,33 @@ class Inputs:
         return self._hardware.distribute(self._dataset, batch_size, **(usual | arguments))
 
 
-def _check_memory(options: Options, hardware: Devices) -> None:
+def plain_batches(
+    dataset: Dataset, split: str, records: Array, options: Options, threads: int
+) -> Iterator[Batch]:
+    """For this process alone: one pass over those records, as evaluation sees them."""
+    return dataset.batches(
+        split,
+        _PLAIN_BATCH,
+        sides(options.size),
+        training=False,
+        eval_crop=options.eval_crop,
+        subset=records,
+        hosts=1,
+        epoch=0,
+        threads=threads or None,
+    )
+
+
+def check_memory(options: Options, hardware: Devices) -> None:
     """Refuses a batch whose pixels alone, before any layer has run, overfill this machine."""
     queued_batches, float_copy = 3, 4 if hardware.kind == "CPU" else 0
     per_image = math.prod(image_shape(options.size)) * (
         queued_batches * options.accumulate + float_copy
     )
     needed = options.batch_size // hardware.hosts * per_image
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if needed > memory and not hardware.remote:
+    if needed > MEMORY and not hardware.remote:
         raise UsageError(
             f"--batch-size {options.batch_size} at {as_flag(options.size)} px needs over "
-            f"{needed / 1e9:,.0f} GB of memory, and this machine has {memory / 1e9:,.0f} GB. "
+            f"{needed / 1e9:,.0f} GB of memory, and this machine has {MEMORY / 1e9:,.0f} GB. "
             "Lower --batch-size or --size; 32 to 256 images a device is usual"
         )

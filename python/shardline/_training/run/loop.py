@@ -1,6 +1,7 @@
 """The training loop: one for a CPU, GPUs, many workers and TPUs."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -37,6 +38,8 @@ class Loop:
     interrupts: Interrupts
     lock: Lock = field(default_factory=Lock)
     profile: Profile = field(default_factory=Profile)
+    may_mirror: Callable[[], bool] = lambda: True  # By the weights as they are.
+    ends_at: float = math.inf  # As `time.time` counts.
     _is_compiled: bool = field(default=False, init=False)
 
     def run(self) -> None:
@@ -55,17 +58,29 @@ class Loop:
                 raise
 
     def _train_epochs(self) -> None:
-        batches = self.inputs.training(self.learner.step)
-        for epoch in range(len(self.history.epochs) + 1, self.options.epochs + 1):
+        history, batches = self.history, None
+        for epoch in range(len(history.epochs) + 1, self.options.epochs + 1):
             if self.hardware.all_reduce_any(self._out_of_patience()):
                 say(f"Stopping early: no epoch has beaten epoch {self.history.best_epoch}")
                 break
-            self._train_until(epoch * self.inputs.steps_per_epoch, batches)
-            self._finish_epoch(epoch)
+            # At the start, and then after 1, 2, 4 and so on epochs.
+            is_due = (
+                epoch - 1
+            ).bit_count() <= 1 and not self.learner.step % self.inputs.steps_per_epoch
+            if not history.mirrors and is_due and self.may_mirror():
+                history.mirrors, batches = True, None
+            if batches is None:
+                batches = self.inputs.training(self.learner.step, history.mirrors)
+            is_cut = not self._train_until(epoch * self.inputs.steps_per_epoch, batches)
+            self._finish_epoch(epoch, is_cut)
+            if is_cut:
+                say(f"Stopping at step {self.learner.step:,}, to keep --time-limit")
+                break
         self._checkpoint()
         self._stop_if_asked()
 
-    def _train_until(self, end: int, batches: Iterator[Batch]) -> None:
+    def _train_until(self, end: int, batches: Iterator[Batch]) -> bool:
+        """Whether there was time."""
         step = self.learner.step
         while step < end:
             steps = min(self.hardware.steps_per_call, end - step)
@@ -83,6 +98,9 @@ class Loop:
                 }
             self.profile.stepped(steps)
             self._between_steps()
+            if self.ends_at < math.inf and self.hardware.all_reduce_any(time.time() > self.ends_at):
+                return False
+        return True
 
     def _train(self, batches: Iterator[Batch], steps: int) -> Sums:
         if self._is_compiled:
@@ -91,7 +109,7 @@ class Loop:
         with Progress("Compiling and taking the first step"):
             return self.learner.train(batches, steps)
 
-    def _finish_epoch(self, epoch: int) -> None:
+    def _finish_epoch(self, epoch: int, is_cut: bool) -> None:
         history = self.history
         sums = Sums(*history.running)
         row = {
@@ -100,7 +118,7 @@ class Loop:
             "train/loss": sums.loss / sums.images,
             "train/accuracy": sums.correct / sums.images,
         }
-        if self.validate and validates(self.options, epoch):
+        if self.validate and (is_cut or validates(self.options, epoch)):
             means = self.validate(self._between_steps).means()
             row |= {f"validation/{name}": value for name, value in means.items()}
             best = history.head if self.options.keep_head else None
@@ -110,7 +128,7 @@ class Loop:
                 history.best_epoch = epoch
                 history.best_weights = self.learner.get_weights()
         history.epochs.append(row)
-        history.running = []
+        history.running, history.is_cut = [], is_cut
         self.monitor.finish_epoch(row)
 
     def _score(self, row: Row) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from shardline._base.arrays import Tensor
+from shardline._base.arrays import Array, Tensor
 from shardline._base.console import say
 from shardline._base.errors import ShardlineError, UsageError
 from shardline._base.types import JsonObject
@@ -17,11 +17,13 @@ from shardline._run_folder import RunFolder
 from shardline._storage.folders import open_folder
 from shardline._storage.lock import Lock
 from shardline._trained_on import TrainedOn
+from shardline._training import timing
 from shardline._training.backends.base import Devices
 from shardline._training.checkpoints import Checkpoint, Checkpoints, History, has_ended
 from shardline._training.evaluation.evaluator import Evaluator
 from shardline._training.evaluation.metrics import Tally
 from shardline._training.optimization import defaults
+from shardline._training.optimization.objective import class_weights_for
 from shardline._training.plan import Options, Plan
 from shardline._training.reporting.profile import Profile
 from shardline._training.run import assembly
@@ -31,16 +33,26 @@ from shardline._training.run.inputs import Inputs
 from shardline._training.run.interrupts import Interrupts
 from shardline._training.run.learner import DivergedError
 from shardline._training.run.loop import Loop
+from shardline._training.run.mirror import MirrorTest
 from shardline._training.run.monitor import Monitor
 from shardline._training.saver import Saver
+
+_TIMED_IMAGES = 16
 
 
 class Trainer:
     """Every host has one, and calls its methods. Only the chief's touches the run's folder."""
 
     def __init__(
-        self, plan: Plan, dataset: Dataset, devices: Devices, folder: RunFolder, lock: Lock
+        self,
+        plan: Plan,
+        dataset: Dataset,
+        devices: Devices,
+        folder: RunFolder,
+        lock: Lock,
+        known: Array | None = None,
     ) -> None:
+        """See `Features` for what is `known`."""
         self._started = time.monotonic()
         self.plan, self.dataset, self.devices = plan, dataset, devices
         self.folder, self._lock = folder, lock
@@ -58,12 +70,19 @@ class Trainer:
             self.model.announce()
             if devices.backend == "jax" and devices.is_chief and not self.checkpoint:
                 assembly.start_as_on_tensorflow(self.model, plan, dataset)
-        self.features = Features(plan, self.model, dataset, self.inputs, devices)
+        self.features = Features(plan, self.model, dataset, self.inputs, devices, known)
+        self.inputs.scores_few = self.features.are_rounded
         self._options = self._settled_options()
         if devices.is_chief:
             self._begin()
         seen = devices.broadcast(self._find_seen() if devices.is_chief else {})
-        self.inputs.seen = {split: np.array(records, np.int64) for split, records in seen.items()}
+        if plan.runtime.time_limit:
+            allowance = timing.allowance(plan, dataset, devices, self._pace())
+            self.inputs.allowance = timing.Allowance(*devices.broadcast(allowance))
+        self.inputs.seen = {
+            split: np.array([i for i in records if i < self.inputs.allowance.most_scored], np.int64)
+            for split, records in seen.items()
+        }
         if plan.options.patience and not self.inputs.can_validate:
             raise UsageError(
                 "--patience needs validation images that are not copies of training images"
@@ -117,6 +136,16 @@ class Trainer:
         history = start.history
         history.running = devices.broadcast(history.running)
         evaluation = self.evaluation(learner.weights, unchanging)
+        history.mirrors |= options.always_flip or options.augment == "imagenet"
+        mirror = MirrorTest(
+            self.model.classifier, learner.weights, self.dataset, self.inputs, devices
+        )
+
+        def may_mirror() -> bool:
+            has_learnt = learner.step or options.weights != "none"
+            return (
+                bool(options.flip and options.augment != "none" and has_learnt) and mirror.passes()
+            )
 
         def validate(between_steps: Callable[[], None]) -> Tally:
             return self.require_finite(evaluation.score("validation", between_steps), learner.step)
@@ -140,6 +169,8 @@ class Trainer:
             interrupts,
             lock=self._lock,
             profile=Profile(devices, monitor.logs if runtime.profile else None),
+            may_mirror=may_mirror,
+            ends_at=self.plan.deadline - self.inputs.allowance.after_training,
         ).run()
         self.checkpoint = self._shared(saver.written)
 
@@ -151,6 +182,21 @@ class Trainer:
         if not math.isfinite((tally.with_seen or tally).means()["loss"]):
             raise DivergedError(step, self.devices.precision)
         return tally
+
+    def _pace(self) -> float:
+        """The seconds that it takes to score an image."""
+        count = min(self.inputs.records("train"), max(_TIMED_IMAGES, self._options.batch_size))
+        if self.features.are_rounded and self.features.head and not self._options.epochs:
+            count = min(count, _TIMED_IMAGES)
+            answers = functools.partial(self.features.exactly(), "train", np.arange(count))
+        else:
+            weights = self.devices.replicate(self.model.classifier.network.get_weights())
+            evaluator = Evaluator(self.model.classifier, weights, self.devices)
+            answers = functools.partial(evaluator.answers, self.inputs.first("train", count))
+        for _ in range(2):  # The first compiles.
+            started = time.monotonic()
+            list(answers())
+        return (time.monotonic() - started) / count
 
     def _latest(self) -> Checkpoint | None:
         folder = self.folder
@@ -192,6 +238,10 @@ class Trainer:
             return Options(**used) if used else defaults.settle_as_first_release(options, warm)
         start = defaults.Start(warm, self.model.card.pretrained, self._starts_from_head())
         steps = options.epochs * self.inputs.steps_per_epoch
+        if options.class_weights == "rare" and class_weights_for(options, self.dataset).max() > 1:
+            options = dataclasses.replace(
+                options, select_by=options.select_by or "balanced_accuracy"
+            )
         return defaults.settle(options, start, steps, self.dataset.multi_label)
 
     def _begin(self) -> None:
@@ -204,6 +254,10 @@ class Trainer:
             folder.delete("trained_on")
             self._checkpoints.discard()
             self._monitor().discard_logs()
+            if self.plan.found:
+                folder.write_json("search", self.plan.found)
+            else:
+                folder.delete("search")
         if not (self.checkpoint and folder.has("options")):
             folder.write_json("options", dataclasses.asdict(self._options))
 

@@ -80,7 +80,7 @@ def _replicas_grants(plan: VertexPlan, preflight: "Preflight") -> list[Grant]:
 
 def _check_model(plan: VertexPlan, staging: Staging, classes: int) -> None:
     """Builds the model once, in a process that sees only the files that the job will have."""
-    if plan.model.kind == "built_in":
+    if plan.model.kind == "built_in" and not plan.model.is_downloaded:
         return
     if Path(plan.model.name, "config.json").is_file():
         raise UsageError(f"Vertex AI cannot reach {plan.model}. Give the preset's hf:// address")

@@ -113,6 +113,7 @@ class Submission:
         checkpoints = self._folder.folder("checkpoints")
         for name in checkpoints.names():
             checkpoints.delete(name)
+        self._folder.delete("search")
         # The same command without --restart then plans this run, even before its machines start.
         self._folder.write_json("options", self._plan.train["options"])
 
@@ -137,7 +138,10 @@ class Submission:
 
     def _work(self) -> str:
         content = Dataset(self._plan.dataset).fingerprint
-        return digest(content, self._plan.train["options"], self._staging.fingerprint)
+        # A search changes the options, but not what was asked for.
+        train = self._plan.train
+        asked = train["given"] if train["reason"] else train["options"]
+        return digest(content, asked, self._staging.fingerprint)
 
 
 def _refuse_running(jobs: list[VertexJob]) -> None:

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from shardline._model.startup import load
+from shardline._model.dinov2 import weights
+from shardline._model.startup import NoWeightsError, load
 from shardline._vertex.plan import COMPLETE
 
 
@@ -19,7 +20,7 @@ def main(model: str, size: str, classes: str, backend: str, pretrained: str, fol
     load(backend)
     import keras
 
-    from shardline._model import card, models, presets
+    from shardline._model import card, models
     from shardline._training.run import assembly
 
     own = card.Card(
@@ -35,13 +36,17 @@ def main(model: str, size: str, classes: str, backend: str, pretrained: str, fol
     try:
         with mock.patch.object(keras.Model, "load_weights", noting_the_file):
             assembly.checked(own, lambda: models.build(own, seed=0))
-    except presets.NoWeightsError:
+    except NoWeightsError:
         if is_preset:
             raise
         return  # An Application's name is known to be right, and a replica may have the network.
     if not models.has_pretrained_weights(model):
         return
-    if is_preset:
+    if model in weights.BACKBONES:
+        Path(folder, "preset").mkdir()
+        if pretrained:
+            _link(str(weights.fetch(model)), f"{folder}/preset/{model}")
+    elif is_preset:
         from keras_hub.src.utils.preset_utils import get_file
 
         # Each hub's client keeps a preset's files together.

@@ -9,6 +9,7 @@ from typing import Any
 from shardline._base.errors import UsageError
 from shardline._cloud import buckets
 from shardline._engine import JOB_VERSION
+from shardline._model.dinov2.weights import BACKBONES
 from shardline._vertex.plan import VertexOptions, VertexPlan
 
 # A job runs the Python that launched it, since Shardline's wheel fits no other.
@@ -87,9 +88,10 @@ def replica_spec(plan: VertexPlan, staging: str | None) -> dict[str, Any]:
 
 def _pins_for(plan: VertexPlan) -> list[str]:
     kind, presets = plan.machine.kind, ["presets"] if plan.model.kind == "preset" else []
+    extras = presets + ["dinov2"] * (plan.model.name in BACKBONES)
     if plan.on_jax:
         _check_python("jax", "JAX")
-        return pins("common", "cpu", "jax", *([] if kind == "cpu" else [f"jax-{kind}"]), *presets)
+        return pins("common", "cpu", "jax", *([] if kind == "cpu" else [f"jax-{kind}"]), *extras)
     if kind == "tpu":
         if presets:
             raise UsageError(
@@ -97,7 +99,7 @@ def _pins_for(plan: VertexPlan) -> list[str]:
                 "TPU build. Add --backend jax, choose a GPU, or give an --image that has both"
             )
         _check_python("tpu", "TensorFlow's TPU build")
-    return pins("common", kind, *presets)
+    return pins("common", kind, *extras)
 
 
 def _check_python(file: str, what: str) -> None:

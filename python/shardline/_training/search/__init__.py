@@ -1,0 +1,1 @@
+"""--model auto: tries dearer models on a sample of the images, and keeps those that pay."""
