@@ -102,7 +102,7 @@ class StoppableStorage {
 
 // Calls `work(storage)` without the GIL. Ctrl-C stops the storage.
 template <typename Work>
-auto WithStorage(const storage::OpenOptions& options, Work work) {
+auto WithStorage(const storage::OpenOptions& options, const Work& work) {
   StoppableStorage storage(options);
   return Interruptibly([&] { return work(*storage); }, [&] { storage.Stop(); });
 }

@@ -69,7 +69,7 @@ Option& Option::StoredAs(std::string name, std::function<Json()> value) {
 }
 
 Option& Option::NullIfEmpty() {
-  return StoredAs([text = write] { return text() == "" ? Json() : text(); });
+  return StoredAs([text = write] { return text() == Json("") ? Json() : text(); });
 }
 
 Option& Option::Positional(std::string name) {

@@ -121,7 +121,8 @@ int OverOverlap(const Plane<kSide>& part, const Plane<kSide>& whole, const Warp&
       const float x = static_cast<float>(column) - kMiddle;
       const float y = static_cast<float>(row) - kMiddle;
       const auto [u, v] = warp(x, y);
-      if (!(std::abs(u) < kMiddle && std::abs(v) < kMiddle)) continue;
+      const bool is_inside = std::abs(u) < kMiddle && std::abs(v) < kMiddle;  // Not if NaN.
+      if (!is_inside) continue;
       visit(x, y, part[(row * kSide) + column], SampleAt(whole, u, v));
       ++count;
     }

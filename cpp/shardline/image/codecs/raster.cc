@@ -59,15 +59,13 @@ void Raster::JudgeRange(Losses& losses) const {
   losses.high = high;
   if (!layout_.needs_range) losses.capacity = layout_.range.high - layout_.range.low;
 
-  if (lacks_range) {
-    losses.faint = 1;
-  } else if (rendering_.range) {
+  if (rendering_.range) {
     // Within a range that was asked for, a dark picture is truly dark.
     const bool is_outside = high <= range_.low || low >= range_.high || burnt_out_ * 2 > measured_;
     losses.faint = is_outside ? 1 : 0;
-  } else if (is_widened_) {
+  } else if (is_widened_ && !lacks_range) {
     return;
-  } else if ((high - low) * 16 <= losses.capacity) {
+  } else if (lacks_range || (high - low) * 16 <= losses.capacity) {
     losses.faint = 1;
   } else if ((std::max(high, 0.0) - std::min(low, 0.0)) * 4 <= losses.capacity) {
     losses.dim = 1;

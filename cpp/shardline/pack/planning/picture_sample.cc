@@ -21,7 +21,8 @@ namespace {
 constexpr std::uint64_t kMostSampleWeight = 1 << 30;
 
 std::uint64_t SampleWeight(const source::Entry& entry) {
-  return std::max<std::uint64_t>({1 << 20, entry.size, 64 * entry.content.size()});
+  constexpr std::uint64_t kLeast = 1 << 20;
+  return std::ranges::max({kLeast, entry.size, std::uint64_t{64} * entry.content.size()});
 }
 
 Harm LookAt(storage::Storage& storage, std::span<const source::Entry* const> entries,

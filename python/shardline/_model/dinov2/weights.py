@@ -1,5 +1,6 @@
 """The published weights, under the names and in the shapes that network.py gives them."""
 
+import base64
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -37,6 +38,14 @@ def grid_of(size: Size) -> tuple[int, int]:
     """In patches. The last of each side may be padded."""
     height, width = sides(size)
     return -(-height // PATCH), -(-width // PATCH)
+
+
+def queries_as_text(queries: Array) -> str:
+    return base64.b64encode(queries.astype("<f4").tobytes()).decode()
+
+
+def queries_from_text(text: str, model: str, blocks: int) -> Array:
+    return np.frombuffer(base64.b64decode(text), "<f4").reshape(blocks, BACKBONES[model].width, -1)
 
 
 def fetch(model: str) -> Path:

@@ -18,7 +18,7 @@ from shardline._model.card import Card, read_card
 from shardline._model.classifier import Classifier
 from shardline._model.dinov2 import on_keras
 from shardline._model.dinov2.network import named_queries
-from shardline._model.dinov2.weights import BACKBONES
+from shardline._model.dinov2.weights import BACKBONES, queries_from_text
 from shardline._model.exported import Exported
 from shardline._model.sizes import Size, as_flag, image_shape
 from shardline._model.startup import in_tensorflow, loaded_backend
@@ -32,7 +32,6 @@ from shardline._training.optimization.step import Step
 from shardline._training.plan import Options, Plan
 from shardline._training.run.inputs import Inputs
 from shardline._training.run.learner import Learner
-from shardline._training.search.record import queries_of
 
 
 class Model(NamedTuple):
@@ -91,7 +90,9 @@ def build_model(
     if card.pretrained and card.model in BACKBONES:
         card = dataclasses.replace(card, revision=BACKBONES[card.model].revision)
         if plan.found:
-            queries = queries_of(plan.found)
+            queries = queries_from_text(
+                plan.found["queries"], card.model, len(plan.found["blocks"])
+            )
             card = dataclasses.replace(card, blocks=plan.found["blocks"], queries=queries.shape[2])
     if origin not in ("none", "pretrained"):
         earlier = _earlier_run(plan)

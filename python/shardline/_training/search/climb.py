@@ -9,7 +9,7 @@ import numpy as np
 from shardline._base.arrays import Array
 from shardline._base.console import duration, say
 from shardline._dataset import Dataset
-from shardline._model.dinov2.weights import BACKBONES, BLOCKS
+from shardline._model.dinov2.weights import BACKBONES, BLOCKS, queries_as_text
 from shardline._training import timing
 from shardline._training.backends.base import Devices
 from shardline._training.plan import Options, Plan
@@ -135,7 +135,7 @@ class _Climb:
             "options": dataclasses.asdict(best.options),
             "cross_validation": None,
             "blocks": best.blocks,
-            "queries": record.as_text(np.array(queries)),
+            "queries": queries_as_text(np.array(queries)),
         }
         return self._devices.broadcast(found)
 

@@ -1,13 +1,9 @@
 """search.json: what was tried and what won. A run resumes from it, and next week's starts there."""
 
-import base64
 import dataclasses
 from collections.abc import Sequence
 from typing import TypedDict, cast
 
-import numpy as np
-
-from shardline._base.arrays import Array
 from shardline._base.console import duration
 from shardline._base.types import JsonObject
 from shardline._dataset import Dataset
@@ -81,15 +77,6 @@ def applied(plan: Plan, record: Record | None) -> Plan:
     return dataclasses.replace(
         plan, options=Options(**record["options"]), found=cast(JsonObject, record)
     )
-
-
-def as_text(queries: Array) -> str:
-    return base64.b64encode(queries.astype("<f4").tobytes()).decode()
-
-
-def queries_of(record: JsonObject) -> Array:
-    flat = np.frombuffer(base64.b64decode(record["queries"]), "<f4")
-    return flat.reshape(len(record["blocks"]), BACKBONES[record["options"]["model"]].width, -1)
 
 
 def recipe_of(options: Options, blocks: Sequence[int], is_trained: bool) -> str:

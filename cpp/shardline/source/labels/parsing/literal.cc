@@ -117,9 +117,8 @@ class LiteralParser {
       return;
     }
     const std::string_view digits = rest_.substr(0, kind == 'x' ? 2 : kind == 'u' ? 4 : 8);
-    const char* const end = digits.data() + digits.size();
     utf8proc_int32_t code = 0;
-    failed_ |= std::from_chars(digits.data(), end, code, 16).ptr != end;
+    failed_ |= std::from_chars(digits.begin(), digits.end(), code, 16).ptr != digits.end();
     rest_.remove_prefix(digits.size());
     if (holds_bytes) {
       text += static_cast<char>(code);

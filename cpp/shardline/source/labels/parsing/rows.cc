@@ -196,7 +196,7 @@ void RowReader::AddLabelsIn(const Json& value, Row& row) {
   for (const Json& item : value) AddLabelsIn(item, row);
   // [None] says nothing, where [] says that there is nothing.
   const auto is_null = [](const Json& item) { return item.is_null(); };
-  row.label_list |= value.empty() || !std::all_of(value.begin(), value.end(), is_null);
+  row.label_list |= value.empty() || !std::ranges::all_of(value, is_null);
 }
 
 // As Vertex AI, Label Studio, CVAT and VIA write a choice or a region.
