@@ -20,6 +20,8 @@ from typing import NamedTuple
 
 from shardline._training.evaluation.metrics import interval
 
+OURS = Path(sys.executable).with_name("shardline")
+
 
 class Run(NamedTuple):
     accuracy: float  # Over the whole test split, as it is published.
@@ -47,6 +49,10 @@ def as_text(run: Run) -> str:
     return f"{run.accuracy:.3f} in {run.seconds:.0f} s, {run.cpu_seconds:.0f} s of CPU"
 
 
+def recipe_of(result: dict) -> str:
+    return [tried["recipe"] for tried in result["search"] if tried["taken"]][-1]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("sets", type=Path)
@@ -55,12 +61,9 @@ def main() -> int:
     arguments = parser.parse_args()
     errors, costs, is_never_worse = [], [], True
     for name in arguments.names or sorted(path.name for path in arguments.sets.iterdir()):
-        ours, result = run(Path(sys.executable).with_name("shardline"), arguments.sets / name)
-        recipe = [tried["recipe"] for tried in result["search"] if tried["taken"]][-1]
-        print(
-            f"{name}: {as_text(ours)}; {recipe}; {result['metrics']['test']['seen']} seen",
-            flush=True,
-        )
+        ours, result = run(OURS, arguments.sets / name)
+        seen = result["metrics"]["test"]["seen"]
+        print(f"{name}: {as_text(ours)}; {recipe_of(result)}; {seen} seen", flush=True)
         if not arguments.against:
             continue
         theirs, _ = run(arguments.against, arguments.sets / name)
