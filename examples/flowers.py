@@ -30,7 +30,7 @@ def agreement(photos: Path, output: Path) -> float:
     """Between the answers on the loader's pixels, which evaluation counts, and on the files."""
     model, dataset = tf.saved_model.load(output / "model"), shardline.open(output / "dataset")
     same = []
-    for batch in dataset.batches("test", batch_size=32, size=SIZE):
+    for batch in dataset.batches("test", batch_size=32, size=SIZE, eval_crop="full"):
         records = dataset.records("test", batch.ids)
         files = tf.constant([(photos / record.filename).read_bytes() for record in records])
         served = model.signatures["serving_default"](image_bytes=files)["probabilities"].numpy()

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.training.default_model import OURS, as_text, run
+
 from shardline._training.evaluation.metrics import interval
 
 

@@ -155,6 +155,8 @@ class Dataset(Packed):
         resumes = request.start_step or (
             options.get("start_step") is not None and request.epochs != 1
         )
+        if request.epochs == 1 and not resumes:
+            loading.require_lasting_count()
         if resumes or key not in self._counters:
             self._counters[key] = loading.EpochCounter()  # Steps count from epoch 0.
         return request, self._counters[key]

@@ -76,7 +76,8 @@ class TrainedOn:
 def dataset_of(run: RunFolder) -> Dataset | None:
     """The one that it was trained on, if that is still there."""
     note = run.read_json("dataset_note")
-    for place in (run.path("dataset"), *([unescape(note["path"])] if note else [])):
+    others = [unescape(note["path"]), RunFolder.around(str(run)).path("dataset")] if note else []
+    for place in (run.path("dataset"), *others):
         if open_folder(place).has("manifest.json"):
             dataset = Dataset(place)
             if not note or note["fingerprint"] == dataset.fingerprint:

@@ -187,6 +187,20 @@ def require_share(host: int | None, hosts: int | None) -> None:
             )
 
 
+def require_lasting_count() -> None:
+    """A DataLoader's worker usually gets a copy of the count of epochs, and dies with it."""
+    if _dataloader_worker():
+        raise UsageError(
+            "a worker of PyTorch's DataLoader cannot count the epochs, so each would repeat the "
+            "first. Pass epoch=N, or call batches() with no DataLoader: it has threads of its own"
+        )
+
+
+def _dataloader_worker() -> Any:
+    data = sys.modules.get("torch.utils.data")
+    return data and data.get_worker_info()
+
+
 def _launchers() -> Iterator[tuple[int, str, str]]:
     """A number of processes, what gives that number, and where a program finds its rank."""
     for name in _WORLD_SIZES:
@@ -199,7 +213,7 @@ def _launchers() -> Iterator[tuple[int, str, str]]:
     group = sys.modules.get("torch.distributed")
     if group and group.is_available() and group.is_initialized():
         yield group.get_world_size(), "torch.distributed", "torch.distributed.get_rank()"
-    if (data := sys.modules.get("torch.utils.data")) and (worker := data.get_worker_info()):
+    if worker := _dataloader_worker():
         yield worker.num_workers, "PyTorch's DataLoader", "get_worker_info().id"
     if (jax := sys.modules.get("jax")) and getattr(jax.distributed, "is_initialized", bool)():
         yield jax.process_count(), "jax.distributed", "jax.process_index()"

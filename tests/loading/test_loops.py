@@ -131,6 +131,14 @@ def test_a_process_that_works_alone_is_not_stopped(dataset, monkeypatch, variabl
     assert len(list(dataset.batches("train", 8, 8))) == 5
 
 
+def test_a_dataloaders_worker_must_name_the_epoch(dataset, monkeypatch):
+    data = SimpleNamespace(get_worker_info=lambda: SimpleNamespace(num_workers=2))
+    monkeypatch.setitem(sys.modules, "torch.utils.data", data)
+    with pytest.raises(shardline.UsageError, match="Pass epoch=N"):
+        dataset.batches("train", 8, 8, host=0, hosts=2)
+    assert list(dataset.batches("train", 8, 8, host=0, hosts=2, epoch=1))
+
+
 def test_ranks_that_only_the_framework_knows_count_too(dataset, monkeypatch):
     group = SimpleNamespace(
         is_available=lambda: True, is_initialized=lambda: True, get_world_size=lambda: 4

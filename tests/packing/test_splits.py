@@ -1,6 +1,7 @@
 """An image's content picks its split, and related images share one."""
 
 import csv
+import json
 import shutil
 from collections import defaultdict
 
@@ -89,6 +90,15 @@ def labels_with(photos, tmp_path, heading):
     return table(tmp_path / "labels.csv", ["path", "label", heading], rows), groups.get
 
 
+@pytest.mark.parametrize(("untrained", "number"), [([], 1), ([1], 2)])
+def test_a_new_class_never_takes_the_number_of_one_that_left_before(tmp_path, untrained, number):
+    for i in range(8):
+        write(tmp_path / f"in/{['cat', 'truck'][i % 2]}/{i}.jpg", encode(picture(i)))
+    card = json.dumps({"classes": ["cat", "fox"], "untrained": untrained}).encode()
+    cli("pack", tmp_path / "in", tmp_path / "ds", "--classes-like", write(tmp_path / "card", card))
+    assert shardline.open(tmp_path / "ds").classes.index("truck") == number
+
+
 def test_a_group_column_is_honoured(photos, tmp_path):
     labels, group_of = labels_with(photos, tmp_path, "group")
     cli("pack", labels, tmp_path / "ds")
@@ -129,6 +139,12 @@ def test_names_that_show_one_original_stay_together(tmp_path, pattern, stops):
     if stops:
         cli(*answer["try"][0])
     assert is_whole(splits_by(tmp_path / "ds", origin.get))
+
+
+def test_an_image_outside_every_group_is_still_split_by_its_content(photos, tmp_path):
+    cli("pack", photos, tmp_path / "plain")
+    cli("pack", photos, tmp_path / "grouped", r"--group-by-path=patient(\d+)|^().*")
+    assert splits_by(tmp_path / "grouped", str) == splits_by(tmp_path / "plain", str)
 
 
 def test_a_group_cannot_be_in_train_and_in_a_given_test_split(photos, tmp_path):

@@ -89,6 +89,8 @@ def test_another_file_must_not_undo_the_last_one(photos, corrections, tmp_path):
     assert "cat/0001.jpg" in contents_of(packed_by(*stopped["try"][0][1:]))
     both = write(tmp_path / "both.txt", b"dog/0001.jpg\ncat/0001.jpg\n")
     assert "cat/0001.jpg" not in contents_of(packed_by(photos, out, "--exclude", both))
+    both.unlink()
+    assert "both.txt, which is gone" in attempt("run", photos, out, "--exclude", other)["error"]
 
 
 def cloud_plan(*arguments):

@@ -10,8 +10,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
+import shardline
 from shardline._base.errors import ShardlineError
+from shardline._serving.evaluation import comparison
 from shardline._serving.evaluation.comparison import judge
+from shardline._trained_on import TrainedOn
 from support import SHARED_DATA, cli, encode, noise_photo, write
 from trainer import SMOOTH, run
 
@@ -80,11 +83,36 @@ def test_a_mirror_with_another_label_is_another_image(trained, tmp_path):
     assert run("evaluate", trained[0], tmp_path / "held")["test"]["seen"] == 0
 
 
+def test_a_picture_with_thirty_copies_in_train_is_seen(tmp_path):
+    add(tmp_path / "in/train", range(400))
+    for quality in range(65, 95):
+        write(tmp_path / f"in/train/a/q{quality}.jpg", encode(photo(0), quality=quality))
+    write(tmp_path / "in/test/a/0.jpg", encode(photo(0), quality=97))
+    cli("pack", tmp_path / "in", tmp_path / "ds")
+    dataset = shardline.open(tmp_path / "ds")
+    memory = TrainedOn.of_dataset(dataset, dataset.splits["train"].records)
+    assert memory.seen_in(dataset, ["test"])["test"].tolist() == [0]
+
+
 def test_a_model_has_seen_what_the_one_it_started_from_had(trained, tmp_path):
     add(tmp_path / "in/train", range(300, 320))
     add(add(tmp_path / "in/test", range(400, 412)), range(6))
     result = run("run", tmp_path / "in", tmp_path / "out", *FLAGS, "--weights", trained[0])
     assert result["metrics"]["test"]["seen"] == 6
+
+
+@pytest.mark.parametrize(("taken", "verdict"), [(10, "unclear"), (60, "worse")])
+def test_a_new_class_may_take_as_many_images_as_it_finds(trained, monkeypatch, taken, verdict):
+    a, b, new = frozenset("a"), frozenset("b"), frozenset("c")
+    before = [comparison._Image("test", i, *[(a, b)[i % 2]] * 2) for i in range(220)]
+    now = [image._replace(answer=new) for image in before[:taken]] + before[taken:200]
+    now += [comparison._Image("test", i, frozenset(), new, True) for i in range(200, 220)]
+    answers = [now, before]
+    monkeypatch.setattr(comparison, "_answers", lambda *_: answers.pop())
+    monkeypatch.setattr(comparison, "_described", lambda *_: [])
+    model, dataset = str(trained[0] / "model"), shardline.open(trained[0] / "dataset")
+    found = comparison.compare(model, model, dataset)
+    assert (found["now_wrong"], found["verdict"]) == (taken, verdict)
 
 
 def test_damaged_signatures_are_not_trusted(trained, tmp_path):

@@ -170,6 +170,7 @@ GOOD = [f"{label}/{i}.jpg" for label in "ab" for i in range(4)]
     ("odd", "words"),
     [
         (["a/masks/1.png"], "masks/"),
+        (["a/gt/1.png"], "gt/"),
         (["a/1_mask.png", "b/2_mask_1.png"], "masks such as"),
         (["no_label/1.jpg"], "no_label/"),
         (["Unlabeled images/1.jpg"], "Unlabeled images/"),

@@ -87,6 +87,7 @@ def test_no_flags_search_and_next_week_computes_only_new_features(photos, tmp_pa
     assert f"Keeping the recipe that won the search: {recipe}" in said
     assert "Tried" not in said
     assert "and 1 to compute" in said
+    assert json.loads((out / "run-0002/search.json").read_text())["is_inherited"]
     assert "finished already" in cli("run", source, out).stderr
 
 
@@ -149,7 +150,7 @@ def test_a_step_is_taken_only_if_it_pays(dataset, monkeypatch, regrets, chosen):
     left = list(regrets)
 
     def trial(options, blocks, is_trained):
-        return trials.Trial(options, blocks, is_trained, 0.5, 1, left.pop(0), 1)
+        return trials.Trial(options, blocks, is_trained, 0.5, 0.5, 1, left.pop(0), 1)
 
     monkeypatch.setattr(
         trials.Trials, "frozen", lambda _, o, readings: [trial(o, readings[-1], False)]
@@ -254,6 +255,22 @@ def test_a_time_limit_ends_training_with_a_scored_model(dataset, tmp_path, monke
 def test_a_limit_that_is_too_short_is_refused_at_once(photos, tmp_path):
     assert "too short" in cli("run", photos, tmp_path / "out", "--time-limit=5s", status=2).stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_limit_too_short_for_this_machine_leaves_nothing_behind(dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr(climb, "pace_of", lambda *_: 1e-6)
+    with pytest.raises(shardline.UsageError, match="too short for any model here"):
+        shardline.train(dataset, tmp_path, time_limit="10m")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_head_for_many_labels_knows_that_most_are_absent():
+    random = np.random.default_rng(0)
+    ids = random.integers(80, size=600)
+    tokens = random.normal(size=(600, 5, 96)) + 3 * np.eye(96)[ids, None]
+    truth = np.eye(80, dtype=np.int8)[ids]
+    head = attention.fit(np.float16(tokens), truth, np.ones(80, np.float32), 2, [0])
+    assert (head.logits(tokens) > 0)[truth == 0].mean() < 0.01
 
 
 def test_a_rare_class_is_not_given_up():

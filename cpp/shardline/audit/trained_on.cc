@@ -134,19 +134,23 @@ Recogniser::Recogniser(const TrainedOn& memory, int threads)
 std::vector<std::uint32_t> Recogniser::OriginalsOf(const Miniature& picture,
                                                    std::uint64_t labels_hash) const {
   std::vector<std::uint32_t> originals;
+  bool is_nearly_exact = false;
   for (const Match& match : index_.Find(picture)) {
     // The turn may be just what the labels mean.
     const bool is_telling =
         match.is_turned && memory_.prints[match.print].labels_hash != labels_hash;
-    if (IsCopy(match, memory_.is_uniform) && !is_telling) originals.push_back(match.print);
+    if (is_telling || !IsCopy(match, memory_.is_uniform)) continue;
+    originals.push_back(match.print);
+    is_nearly_exact |= IsCopy(match, true);
   }
   if (originals.empty()) return {};
   // What resembles a fifth of a class, or two classes, only shows what their images look like.
   constexpr std::size_t kFewestInCrowd = 8;
-  constexpr std::uint64_t kLargeClass = 100;
+  // So does what resembles twenty images, unless it is one of them: they may all be its copies.
+  const std::uint64_t large_class = is_nearly_exact ? UINT64_MAX : 100;
   const std::uint64_t first = memory_.prints[originals.front()].labels_hash;
   const bool is_crowd = originals.size() >= kFewestInCrowd &&
-                        5 * originals.size() >= std::min(class_sizes_.at(first), kLargeClass);
+                        5 * originals.size() >= std::min(class_sizes_.at(first), large_class);
   const auto differs = [&](std::uint32_t i) { return memory_.prints[i].labels_hash != first; };
   if (is_crowd || std::ranges::any_of(originals, differs)) return {};
   return originals;

@@ -156,12 +156,18 @@ void KeptOptions::RequireNoLostLines(storage::Storage& storage, const Json& earl
                                      const source::Options& now) const {
   for (const auto& [key, file] : {std::pair("exclude", now.exclude), {"relabel", now.relabel}}) {
     const std::string before = UnescapeBytes(earlier.value(key, ""));
-    if (before.empty() || before == file || !storage.Stat(before)) continue;
+    if (before.empty() || before == file) continue;
+    Suggestion way{.outcome = "a run without the earlier file's corrections"};
+    Forget(key, way);
+    if (!storage.Stat(before)) {
+      throw Error(ErrorKind::kData,
+                  "the last run had --{} {}, which is gone, so this run's file may lack its lines",
+                  key, Printable(before))
+          .With({way});
+    }
     const source::NamedImages named = ImagesNamedBy(storage, key, file, now);
     for (const auto& [image, line] : ImagesNamedBy(storage, key, before, now)) {
       if (named.contains(image)) continue;
-      Suggestion way{.outcome = "a run without the earlier file's corrections"};
-      Forget(key, way);
       throw Error(ErrorKind::kData,
                   "the last run had --{} {}, whose line {} names {}, and this run's --{} lacks it. "
                   "Keep all the lines in one file",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include "shardline/base/error.h"
 #include "shardline/base/json/json.h"
@@ -83,6 +84,19 @@ void PutBack(storage::Storage& storage, const Folder& top, const Folder& owner) 
   std::ranges::for_each(kPublishedFiles, put_back);
 }
 
+// The user may keep other files in folders with such common names.
+std::vector<std::string> OwnNamesIn(storage::Storage& storage, const std::string& folder) {
+  const std::string prefix = storage::AsFolder(folder);
+  std::vector<std::string> names;
+  storage::ForEachObject(storage, {.prefix = prefix}, [&](storage::ObjectInfo&& object) {
+    std::string name = object.path.substr(prefix.size());
+    const bool is_state =
+        (name.starts_with("step-") || name.starts_with("epoch-")) && name.ends_with(".npz");
+    if (is_state || name.ends_with(".shardline")) names.push_back(std::move(name));
+  });
+  return names;
+}
+
 void MoveFirstRun(storage::Storage& storage, const Folder& top) {
   const Folder first = RunNumbered(top, 1);
   if (first.Has(storage, Item::kOptions) &&
@@ -92,7 +106,9 @@ void MoveFirstRun(storage::Storage& storage, const Folder& top) {
                 Printable(first.Path()));
   }
   for (const Item folder : kOwnFolders) {
-    storage::CopyMissing(storage, top.Path(folder), first.Path(folder));
+    for (const std::string& name : OwnNamesIn(storage, top.Path(folder))) {
+      storage.Copy(storage::Join(top.Path(folder), name), storage::Join(first.Path(folder), name));
+    }
   }
   for (const Item file : kOwnFiles) MirrorFile(storage, top, first, file);
   PutBack(storage, top, first);
@@ -101,8 +117,15 @@ void MoveFirstRun(storage::Storage& storage, const Folder& top) {
 // What is left of the first run in OUTPUT itself, once it has moved.
 void DeleteFirstRun(storage::Storage& storage, const Folder& top) {
   for (const Item folder : kOwnFolders) {
-    storage::CopyMissing(storage, top.Path(folder), RunNumbered(top, 1).Path(folder));
-    storage::DeleteFolder(storage, top.Path(folder));
+    for (const std::string& name : OwnNamesIn(storage, top.Path(folder))) {
+      const std::string path = storage::Join(top.Path(folder), name);
+      const std::string moved = storage::Join(RunNumbered(top, 1).Path(folder), name);
+      if (storage.Stat(moved)) storage.Delete(path);
+    }
+    std::error_code ignored;  // A bucket has no folders.
+    if (std::filesystem::is_empty(top.Path(folder), ignored)) {
+      std::filesystem::remove(top.Path(folder), ignored);
+    }
   }
   for (const Item file : kOwnFiles) storage.Delete(top.Path(file));
 }
@@ -168,10 +191,15 @@ void Accept(storage::Storage& storage, const Folder& run) {
   if (!pointer || pointer->next == 0) top.RequireOwnFiles(storage);
   if (!pointer) {
     MoveFirstRun(storage, top);
-  } else if (pointer->next == 0 && pointer->run != run.number) {
+  } else if (pointer->next == 0) {
     PutBack(storage, top, RunNumbered(top, pointer->run));
   }
   Publish(storage, top, {before, run.number});
+}
+
+void FinishAccepting(storage::Storage& storage, const std::string& output) {
+  const std::optional<Pointer> pointer = ReadPointer(storage, {output});
+  if (pointer && pointer->next > 0) Publish(storage, {output}, *pointer);
 }
 
 bool Settle(storage::Storage& storage, const Folder& run) {

@@ -17,6 +17,9 @@ std::optional<Folder> AcceptedRun(storage::Storage& storage, const std::string& 
 // Makes OUTPUT mean this run. Throws kData unless it has finished.
 void Accept(storage::Storage& storage, const Folder& run);
 
+// Finishes the copying that a crash cut short, if one did.
+void FinishAccepting(storage::Storage& storage, const std::string& output);
+
 // Carries out the decision of a run that has finished, once, and finishes what a crash or an
 // earlier release left undone. Returns whether OUTPUT means that run.
 bool Settle(storage::Storage& storage, const Folder& run);

@@ -91,6 +91,37 @@ TEST(Acceptance, SurvivesACrashAtEveryStepInABucket) {
   }
 }
 
+TEST(Acceptance, LosesNothingOfTheUsers) {
+  const auto storage = storage::OpenMemory();
+  const Folder top{"gs://bucket/out"};
+  const std::string log = top.Path(Item::kLogs) + "/cron.log";
+  Finish(*storage, top, false);
+  Finish(*storage, top.Next(), true);
+  for (const char* text : {"first week", "second week"}) {
+    storage::ReplaceObject(*storage, log, text);
+    Accept(*storage, top.Next());
+    EXPECT_EQ(storage->Read({log}).get(), text);
+    EXPECT_EQ(storage->Read({top.Path(Item::kDataset) + "/manifest.json"}).get(), "2");
+    storage->Delete(top.Next().Path(Item::kDataset) + "/manifest.json");
+  }
+  EXPECT_FALSE(top.HasCheckpoints(*storage));
+}
+
+TEST(Acceptance, TheNextRunFirstPutsBackAModelThatACrashLeftAbsent) {
+  const auto storage = storage::OpenMemory();
+  int absences = 0;
+  for (int changes = 0; changes < 40; ++changes) {
+    const Folder top{fmt::format("gs://bucket/{}", changes)};
+    Finish(*storage, top, false);
+    Finish(*storage, top.Next(), true);
+    SettleUntilCrash(*storage, top.Next(), changes);
+    absences += ModelsIn(*storage, top).contains("missing") ? 1 : 0;
+    FinishAccepting(*storage, top.output);
+    EXPECT_THAT(ModelsIn(*storage, top), testing::ElementsAre(testing::AnyOf("1", "2")));
+  }
+  EXPECT_GT(absences, 0);
+}
+
 TEST(Acceptance, SurvivesACrashAtEveryStepOnDisk) {
   const TempFolder folder;
   ExpectSafeAtEveryCrash(*storage::OpenLocal(), folder.path(), true);

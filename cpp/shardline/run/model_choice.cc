@@ -61,40 +61,8 @@ Json FromScratch(const TrainOptions& given, const Facts& facts) {
   return Step(options);
 }
 
-// `may_be_dear` steps cost a CPU several times what the others do.
-std::vector<Json> Ladder(const TrainOptions& given, const Facts& facts, bool may_be_dear) {
-  const bool on_cpu = facts.device == Kind::kCpu;
-  const bool chooses_training = given.epochs == 0 && !given.head_only && !given.freeze_backbone;
-  const Json frozen = {
-      {"head_only", true}, {"keep_head", false}, {"epochs", 0}, {"warmup_epochs", 0}};
-  std::vector<Json> steps = {Step(chooses_training ? frozen : Json::object())};
-
-  // Enlarging an image gives the backbone more tokens, which helps up to about four times.
-  const int useful_side = facts.shorter_side > 0 ? 4 * facts.shorter_side : kUsualSide;
-  const int side = std::min(useful_side / kPatchSide * kPatchSide, kUsualSide);
-  const bool chooses_size = given.size == InputSize();
-  if (chooses_size && on_cpu && side >= 1.5 * kFirstSide) steps.push_back(Step({{"size", side}}));
-  if (may_be_dear && on_cpu) steps.push_back(Step({{"model", "dinov2-base"}}));
-  if (may_be_dear && chooses_size && facts.shorter_side >= 1.5 * kUsualSide && on_cpu) {
-    steps.push_back(Step({{"size", 3 * kUsualSide / 2}}));
-  }
-  if (!chooses_training) return steps;
-  if (may_be_dear) {
-    const int epochs = FineTuningEpochs(facts.images);
-    steps.push_back(Step({{"head_only", false},
-                          {"keep_head", true},
-                          {"epochs", epochs},
-                          {"warmup_epochs", given.warmup_epochs.value_or(epochs / 10.0)}}));
-    if (given.tune == 0) steps.push_back(Step({{"tune", 1}}, true));
-  }
-  if (AreManyAndTiny(facts) && chooses_size && given.weights != "pretrained") {
-    steps.push_back(FromScratch(given, facts));
-  }
-  return steps;
-}
-
 // Fitting only a head takes no steps, so these would be ignored.
-void RefuseOptionsForSteps(const TrainOptions& options) {
+std::vector<std::string> FlagsForSteps(const TrainOptions& options) {
   Json given = AsArguments<TrainOptions>(StoredValues(options));
   if (options.augment == "none") given.erase("augment");
   std::vector<std::string> flags;
@@ -121,6 +89,44 @@ void RefuseOptionsForSteps(const TrainOptions& options) {
                           "always_flip"}) {
     if (given.contains(key)) flags.push_back(options::FlagOf(key));
   }
+  return flags;
+}
+
+// `may_be_dear` steps cost a CPU several times what the others do.
+std::vector<Json> Ladder(const TrainOptions& given, const Facts& facts, bool may_be_dear) {
+  const bool on_cpu = facts.device == Kind::kCpu;
+  const bool chooses_training = given.epochs == 0 && !given.head_only && !given.freeze_backbone &&
+                                FlagsForSteps(given).empty();
+  const Json frozen = {
+      {"head_only", true}, {"keep_head", false}, {"epochs", 0}, {"warmup_epochs", 0}};
+  std::vector<Json> steps = {Step(chooses_training ? frozen : Json::object())};
+
+  // Enlarging an image gives the backbone more tokens, which helps up to about four times.
+  const int useful_side = facts.shorter_side > 0 ? 4 * facts.shorter_side : kUsualSide;
+  const int side = std::min(useful_side / kPatchSide * kPatchSide, kUsualSide);
+  const bool chooses_size = given.size == InputSize();
+  if (chooses_size && on_cpu && side >= 1.5 * kFirstSide) steps.push_back(Step({{"size", side}}));
+  if (may_be_dear && on_cpu) steps.push_back(Step({{"model", "dinov2-base"}}));
+  if (may_be_dear && chooses_size && facts.shorter_side >= 1.5 * kUsualSide && on_cpu) {
+    steps.push_back(Step({{"size", 3 * kUsualSide / 2}}));
+  }
+  if (!chooses_training) return steps;
+  if (may_be_dear) {
+    const int epochs = FineTuningEpochs(facts.images);
+    steps.push_back(Step({{"head_only", false},
+                          {"keep_head", true},
+                          {"epochs", epochs},
+                          {"warmup_epochs", epochs / 10.0}}));
+    steps.push_back(Step({{"tune", 1}}, true));
+  }
+  if (AreManyAndTiny(facts) && chooses_size && given.weights != "pretrained") {
+    steps.push_back(FromScratch(given, facts));
+  }
+  return steps;
+}
+
+void RefuseOptionsForSteps(const TrainOptions& options) {
+  const std::vector<std::string> flags = FlagsForSteps(options);
   if (flags.empty()) return;
   throw Error(ErrorKind::kUsage,
               "without --epochs only a head is fitted here, so this would have no effect: {}. Add "

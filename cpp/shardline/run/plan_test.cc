@@ -71,6 +71,7 @@ TEST(AutoModel, ClimbsHigherWithAnAcceleratorOrTimeToSpend) {
   EXPECT_EQ(ladder({}, {Kind::kGpu, 5000, 400}), "0 |5 |1 |");
   EXPECT_EQ(ladder({}, {Kind::kCpu, 60'000, 28}), R"(0 |"small" 28 6 1 |)");
   EXPECT_EQ(ladder({.epochs = 3, .size = {112}}, photos), "|");
+  EXPECT_EQ(ladder({.mixup = 0.2}, {Kind::kGpu, 5000, 400}), "|");
   EXPECT_EQ(ladder({.model = "small"}, photos), "");
 }
 

@@ -63,10 +63,4 @@ void Mirror(Storage& storage, const std::string& from, const std::string& to,
   CopyNames(storage, from, to, std::move(names), std::string(last));
 }
 
-void DeleteFolder(Storage& storage, const std::string& folder) {
-  if (Scheme(folder).empty()) return ReplaceLocalFolder(ScratchBeside(folder), folder);
-  ForEachName(NamesUnder(storage, folder),
-              [&](const std::string& name) { storage.Delete(Join(folder, name)); });
-}
-
 }  // namespace shardline::storage

@@ -18,6 +18,4 @@ void CopyMissing(Storage& storage, const std::string& from, const std::string& t
 void Mirror(Storage& storage, const std::string& from, const std::string& to,
             std::string_view last);
 
-void DeleteFolder(Storage& storage, const std::string& folder);
-
 }  // namespace shardline::storage

@@ -18,6 +18,7 @@ class Allowance(NamedTuple):
     most_scored: float = math.inf  # Images of each split.
     most_fitted: float = math.inf  # Images whose features are computed for the head.
     after_training: float = 0  # Seconds.
+    pace: float = 0  # Seconds to score an image.
 
 
 def finishing_seconds(plan: Plan, devices: Devices) -> float:
@@ -26,30 +27,34 @@ def finishing_seconds(plan: Plan, devices: Devices) -> float:
     return seconds * (1 + (devices.backend == "jax") + 0.6 * bool(plan.previous))
 
 
+def require_enough(plan: Plan, dataset: Dataset, devices: Devices, pace: float) -> None:
+    """`pace` is the seconds that it takes to score an image. Every host must call it."""
+    needed = pace * _scored(plan, dataset, _FEWEST_IMAGES) / 2
+    needed += 2 / 3 * finishing_seconds(plan, devices)
+    if (lacking := devices.broadcast(max(needed - plan.seconds_left, 0))) > 0:
+        raise UsageError(
+            f"--time-limit is too short for any model here. Give at least "
+            f"{duration(1.5 * (plan.runtime.time_limit + lacking))}"
+        )
+
+
 def allowance(plan: Plan, dataset: Dataset, devices: Devices, pace: float) -> Allowance:
-    """`pace` is the seconds that it takes to score an image."""
     finishing = finishing_seconds(plan, devices)
     spare = plan.seconds_left - finishing
+    most = float(max(split.records for split in dataset.splits.values()))
+    while most > _FEWEST_IMAGES and pace * _scored(plan, dataset, most) > _SCORING_SHARE * spare:
+        most *= 0.9
+    fitted = max(_FEATURES_SHARE * spare / pace, _FEWEST_IMAGES)
+    after = finishing + pace * _scored(plan, dataset, most)
+    return Allowance(math.ceil(most), math.ceil(fitted), after, pace)
+
+
+def _scored(plan: Plan, dataset: Dataset, most: float) -> float:
+    """Images, if a pass over a split takes that many at most."""
     # Validation is scored for the last epoch and for calibration too, and test for a comparison.
     passes = {
         "train": 1,
         "validation": 3 if plan.options.epochs else 1,
         "test": 3 if plan.previous else 1,
     }
-
-    def scoring(most: float) -> float:
-        return pace * sum(
-            passes[s] * min(split.records, most) for s, split in dataset.splits.items()
-        )
-
-    if (needed := scoring(_FEWEST_IMAGES) / 2) > spare + finishing / 3:
-        limit = plan.runtime.time_limit
-        raise UsageError(
-            f"--time-limit is too short for any model here. Give at least "
-            f"{duration(1.5 * (limit + needed - spare))}"
-        )
-    most = float(max(split.records for split in dataset.splits.values()))
-    while most > _FEWEST_IMAGES and scoring(most) > _SCORING_SHARE * spare:
-        most *= 0.9
-    fitted = max(_FEATURES_SHARE * spare / pace, _FEWEST_IMAGES)
-    return Allowance(math.ceil(most), math.ceil(fitted), finishing + scoring(most))
+    return sum(passes[name] * min(split.records, most) for name, split in dataset.splits.items())

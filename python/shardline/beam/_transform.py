@@ -14,8 +14,8 @@ from shardline import _engine
 from shardline._base import escapes
 from shardline._base.errors import UsageError
 from shardline.beam._worker import (
+    EncodedPlan,
     Failure,
-    Plan,
     Report,
     Settings,
     Worker,
@@ -28,7 +28,7 @@ from shardline.beam._worker import (
 # A new bucket serves about 5,000; the rest is left to its other users.
 DEFAULT_READS_PER_SECOND = 4000
 
-_Decision = Plan | Report | Failure
+_Decision = EncodedPlan | Report | Failure
 
 
 class Pack(beam.PTransform):
@@ -141,13 +141,13 @@ class _Plan(_Step):
     def process(self, summary: Any, layout: Any) -> Iterator[Any]:
         decision: _Decision = _any_failure([layout, summary]) or self.worker.plan(layout, summary)
         yield TaggedOutput("decision", decision)
-        if isinstance(decision, Plan):
+        if isinstance(decision, EncodedPlan):
             yield self.worker.shard_count(decision)
 
 
 class _Assign(_Step):
     def process(self, batch: Any, decision: Any) -> Iterator[tuple[int, bytes]]:
-        if isinstance(decision, Plan):
+        if isinstance(decision, EncodedPlan):
             for shard, entries in self.worker.assign(decision, batch):
                 Metrics.counter("shardline", "shuffled_bytes").inc(len(entries))
                 yield shard, entries
@@ -174,7 +174,7 @@ class _Commit(_Step):
 
     def process(self, failure: Any, decision: Any) -> Iterator[Any]:
         outcome = failure or decision
-        if isinstance(outcome, Plan):
+        if isinstance(outcome, EncodedPlan):
             outcome = self.worker.commit(outcome)
         if self._outcome_path:
             self.worker.put_once(self._outcome_path, json.dumps(dataclasses.asdict(outcome)))

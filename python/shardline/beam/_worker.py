@@ -55,7 +55,7 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Plan:
+class EncodedPlan:
     id: str  # Tells one run's plan from another's without comparing them.
     encoded: bytes
     notes: list[str]
@@ -154,20 +154,20 @@ class Worker:
             yield Failure.of(error)
 
     @failure_as_value
-    def plan(self, layout: str, summary: str) -> Plan | Report:
+    def plan(self, layout: str, summary: str) -> EncodedPlan | Report:
         """A claimed plan, or the report when there is nothing to write."""
         encoded, report = self._storage.plan(self._options, layout, summary)
         understood = json.loads(layout)
         notes = [understood["announcement"], *understood["notes"]]
-        return Plan(uuid.uuid4().hex, encoded, notes) if encoded else _report(report, notes)
+        return EncodedPlan(uuid.uuid4().hex, encoded, notes) if encoded else _report(report, notes)
 
-    def shard_count(self, plan: Plan) -> int:
+    def shard_count(self, plan: EncodedPlan) -> int:
         return int(self._steps_of(plan).shard_count)
 
-    def assign(self, plan: Plan, batch: bytes) -> list[tuple[int, bytes]]:
+    def assign(self, plan: EncodedPlan, batch: bytes) -> list[tuple[int, bytes]]:
         return list(self._steps_of(plan).assign(batch))
 
-    def write(self, plan: Plan, shard: int, batch: bytes) -> tuple[int, int, int] | Failure:
+    def write(self, plan: EncodedPlan, shard: int, batch: bytes) -> tuple[int, int, int] | Failure:
         """The shard's records, rejections and bytes. After one failure, no more are tried."""
         if plan.id in self._failures:
             return self._failures[plan.id]
@@ -178,13 +178,13 @@ class Worker:
         return records, rejections, size
 
     @failure_as_value
-    def commit(self, plan: Plan) -> Report:
+    def commit(self, plan: EncodedPlan) -> Report:
         return _report(self._steps_of(plan).commit(), plan.notes)
 
     def put_once(self, path: str, text: str) -> None:
         self._storage.put_once(os.fsencode(path), text)
 
-    def _steps_of(self, plan: Plan) -> Any:
+    def _steps_of(self, plan: EncodedPlan) -> Any:
         with self._lock:
             if plan.id not in self._planned:
                 planned = self._steps.Planned(self._storage, plan.encoded, self._threads)

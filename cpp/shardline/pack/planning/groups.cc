@@ -12,16 +12,16 @@ namespace {
 
 struct Kinship {
   const char* kind;
-  // For --group-by-path. It captures what the images share, or else the whole path.
+  // For --group-by-path. It captures what the images share.
   const char* pattern;
   const char* sign;  // In the path of each that is not an original.
 };
 
 constexpr std::array<Kinship, 3> kKinships = {{
     {"one patient or video",
-     R"((?i)^(?:.*?(?<![a-z])((?:patient|person|subject|video|vid|clip)[ _-]?\d+)|(.*)))",
+     R"((?i)^(?:.*?(?<![a-z])((?:patient|person|subject|video|vid|clip)[ _-]?\d+)|().*))",
      R"((?i)(?<![a-z])(patient|person|subject|video|vid|clip)[ _-]?\d)"},
-    {"one video or scan", R"((?i)^(?:(.*?)[ _.-]*(?<![a-z])(?:frame|slice)[ _.-]?\d|(.*)))",
+    {"one video or scan", R"((?i)^(?:(.*?)[ _.-]*(?<![a-z])(?:frame|slice)[ _.-]?\d|().*))",
      R"((?i)(?<![a-z])(frame|slice)[ _.-]?\d)"},
     {"one original",
      R"((?i)^(.*?)(?:[ _-]+(?:aug[a-z]*|[hv]?flip[a-z]*|mirror[a-z]*|rot(?:ated?)?|copy|crop|tile|patch|\d+deg)[ _-]?\d*)*(?:\.\w+)?$)",

@@ -124,29 +124,41 @@ bool KeepSavedSplit(storage::Storage& storage, const Plan& saved, const Summary&
   return true;
 }
 
+struct Numbering {
+  std::vector<std::string> classes = {};
+  std::set<std::size_t> unused = {};
+};
+
 // Those of --classes-like. A dataset that has begun keeps its own.
-std::vector<std::string> EarlierClasses(storage::Storage& storage, const Options& options,
-                                        const std::optional<Plan>& saved) {
+Numbering EarlierClasses(storage::Storage& storage, const Options& options,
+                         const std::optional<Plan>& saved) {
   if (!options.classes.empty()) return {};
   if (saved && !options.overwrite) {
-    return saved->options.classes_like.empty() ? std::vector<std::string>() : saved->classes;
+    return saved->options.classes_like.empty() ? Numbering() : Numbering{saved->classes};
   }
   if (options.classes_like.empty()) return {};
   return ReadJson(storage.Read({options.classes_like}).get(), Printable(options.classes_like),
-                  [](const Json& json) { return NamesFromJson(json.at("classes")); });
+                  [](const Json& json) {
+                    return Numbering{NamesFromJson(json.at("classes")),
+                                     json.value("untrained", std::set<std::size_t>())};
+                  });
 }
 
 // New classes come last, and one that is gone leaves its number unused. But one new class in the
-// place of one that is gone is taken to be its new name.
-std::vector<std::string> KeepingNumbers(std::vector<std::string> classes,
-                                        std::vector<std::string> earlier) {
+// place of one that has just gone is taken to be its new name.
+std::vector<std::string> KeepingNumbers(std::vector<std::string> classes, Numbering numbering) {
+  std::vector<std::string> earlier = std::move(numbering.classes);
   const std::set<std::string> now(classes.begin(), classes.end());
   const std::set<std::string> before(earlier.begin(), earlier.end());
   const auto is_gone = [&](const std::string& name) { return !now.contains(name); };
   if (std::ranges::all_of(earlier, is_gone)) return classes;
   std::erase_if(classes, [&](const std::string& name) { return before.contains(name); });
-  if (classes.size() == 1 && std::ranges::count_if(earlier, is_gone) == 1) {
-    *std::ranges::find_if(earlier, is_gone) = classes.front();
+  std::vector<std::size_t> just_gone;
+  for (std::size_t i = 0; i < earlier.size(); ++i) {
+    if (is_gone(earlier[i]) && !numbering.unused.contains(i)) just_gone.push_back(i);
+  }
+  if (classes.size() == 1 && just_gone.size() == 1) {
+    earlier[just_gone.front()] = classes.front();
   } else {
     earlier.insert(earlier.end(), classes.begin(), classes.end());
   }

@@ -139,7 +139,7 @@ std::optional<Doubt> DoubtSideFolders(const Images& images) {
       ++folders[std::string(part)];
     }
   }
-  // Beside images/, more names are telling, and even a class's is.
+  // Beside images/, even a class's name is telling.
   const bool has_images = std::ranges::any_of(folders, [&](const auto& each) {
     return each.second < images.size() && IsOneOf(" images image imgs img ", each.first);
   });
@@ -147,10 +147,8 @@ std::optional<Doubt> DoubtSideFolders(const Images& images) {
   for (const auto& [name, count] : folders) {
     if (count == images.size()) continue;
     const bool is_class = classes.contains(name);
-    if (has_images ? !IsSideFolder(name) && !IsOneOf(" mask gt seg labels ", name)
-                   : !IsSideFolder(name) || is_class) {
-      continue;
-    }
+    const bool is_telling = IsSideFolder(name) || IsOneOf(" mask gt seg labels ", name);
+    if (!is_telling || (is_class && !has_images)) continue;
     if (is_class) return Doubt{fmt::format("{}/ is read as a class", Printable(name)), {}, true};
     return Doubt{fmt::format("the pictures in {}/ would be packed as images of their class",
                              Printable(name)),

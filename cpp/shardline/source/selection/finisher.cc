@@ -91,6 +91,7 @@ void Finisher::SetGroup(Entry& entry) {
   for (std::size_t i = spans.size() > 1 ? 1 : 0; i < spans.size(); ++i) {
     if (!spans[i].empty()) entry.group.append(entry.group.empty() ? "" : "/").append(spans[i]);
   }
+  if (spans.size() > 1 && spans[0] == name) return;  // With nothing captured, it stands alone.
   // Only images that may yet be dealt out to the splits need a group.
   if (!entry.group.empty() || (entry.split && entry.split != dataset::Split::kTrain)) return;
   throw Error(ErrorKind::kData,

@@ -22,6 +22,7 @@ from shardline._serving.evaluation.evaluate import logits_of, scored_images
 from shardline._storage.folders import open_folder
 from shardline._trained_on import TrainedOn, dataset_of
 from shardline._training.evaluation.calibration import probabilities
+from shardline._training.evaluation.metrics import interval
 
 _FEWEST_IMAGES = 5  # With fewer, no difference could ever show.
 _ENOUGH_IMAGES = 100  # With fewer in test, validation is added.
@@ -95,6 +96,7 @@ class _Image(NamedTuple):
     record: int
     labels: Classes
     answer: Classes
+    is_new_and_right: bool = False  # Its class is one that only this model has.
 
 
 def compare(first: str, second: str, dataset: Dataset, most: int = MOST_IMAGES) -> dict[str, Any]:
@@ -108,13 +110,8 @@ def compare(first: str, second: str, dataset: Dataset, most: int = MOST_IMAGES) 
     if not shared:
         raise ShardlineError("they have no class in common")
     records, seen = _unseen(dataset, most, a, b)
-    pairs = [
-        (before, now)
-        for before, now in zip(
-            *(_answers(side, dataset, records, renamed, shared) for side in (a, b)), strict=True
-        )
-        if now.labels or dataset.multi_label
-    ]
+    answers = [_answers(side, dataset, records, renamed, shared) for side in (a, b)]
+    pairs = [pair for pair in zip(*answers, strict=True) if pair[1].labels or dataset.multi_label]
     if len(pairs) < _FEWEST_IMAGES:
         raise ShardlineError(
             f"only {len(pairs)} held-out images are new to both models and have a class that both "
@@ -125,6 +122,12 @@ def compare(first: str, second: str, dataset: Dataset, most: int = MOST_IMAGES) 
     gained, lost = (
         int(each.sum()) for each in (right[:, 1] > right[:, 0], right[:, 1] < right[:, 0])
     )
+    judged = judge(gained, lost, len(pairs))._asdict()
+    # A new class takes a few images from its neighbours, which those that it finds make up for.
+    taken = sum(was.answer == was.labels and bool(now.answer - shared) for was, now in pairs)
+    excused = min(taken, sum(image.is_new_and_right for image in answers[1]))
+    if judged["verdict"] == "worse" != judge(gained, lost - excused, len(pairs)).verdict:
+        judged["verdict"] = "unclear"
     classes = _by_class(pairs, dataset.multi_label)
     # A class that is no longer found at all may hardly show in the accuracy.
     unlearnt = [
@@ -139,7 +142,7 @@ def compare(first: str, second: str, dataset: Dataset, most: int = MOST_IMAGES) 
         "images": len(pairs),
         "seen": seen,
         "accuracy": dict(zip(("previous", "now"), right.mean(axis=0).tolist(), strict=True)),
-        **judge(gained, lost, len(pairs))._asdict(),
+        **judged,
         "now_right": gained,
         "now_wrong": lost,
         "changed": _described(changed[:_MOST_LISTED], dataset),
@@ -190,8 +193,9 @@ def _answers(
                     else:
                         answer = named(logits.argmax(keepdims=True), card.classes)
                     ids = np.flatnonzero(label) if dataset.multi_label else np.atleast_1d(label)
-                    labels = named(ids, dataset.classes) & shared
-                    images.append(_Image(split, int(record), labels, answer))
+                    labels = named(ids, dataset.classes)
+                    is_found = answer == labels and not labels <= shared
+                    images.append(_Image(split, int(record), labels & shared, answer, is_found))
     return sorted(images, key=lambda image: image[:2])
 
 
@@ -230,11 +234,14 @@ def _described(pairs: list[tuple[_Image, _Image]], dataset: Dataset) -> list[dic
 
 
 def as_lines(comparison: Mapping[str, Any]) -> list[str]:
+    def spelt(share: float) -> str:
+        return "{:.4f} ({:.3f} to {:.3f})".format(share, *interval(share, comparison["images"]))
+
     accuracy, worse = comparison["accuracy"], comparison["worse"]
     lines = [
         f"Against {comparison['previous']}, on {comparison['images']:,} "
         f"{comparison['split']} images that neither trained on:",
-        f"accuracy {accuracy['previous']:.4f} before, {accuracy['now']:.4f} now",
+        f"accuracy {spelt(accuracy['previous'])} before, {spelt(accuracy['now'])} now",
     ]
     if "verdict" in comparison:  # Release 0.2.0 gave none.
         low, high = comparison["interval"]

@@ -13,6 +13,7 @@ from shardline._model.card import Card
 from shardline._serving.answers import Row, answers, csv_line, is_present
 from shardline._storage.folders import open_file
 from shardline._training.evaluation.calibration import probabilities
+from shardline._training.evaluation.metrics import interval
 
 _MOST_NUMBERS = 20  # A column with more is cut into quarters.
 _MOST_SHOWN = 30
@@ -87,10 +88,14 @@ def slices_table(title: str, slices: dict[str, dict[str, float]]) -> str:
         title += f": the worst {_MOST_SHOWN} of {len(slices):,}"
     key, heading = ("f1", "F1") if "f1" in slices[shown[0]] else ("balanced_accuracy", "balanced")
     width = max(map(len, [title, *shown])) + 2
-    lines = [f"{title:<{width}}{'images':>8}{'accuracy':>10}{heading:>10}"]
+    lines = [f"{title:<{width}}{'images':>8}{'accuracy':>10}{heading:>10}   95% interval"]
     for name in shown:
         row = slices[name]
-        lines.append(f"{name:<{width}}{row['count']:>8,}{row['accuracy']:>10.4f}{row[key]:>10.4f}")
+        low, high = interval(row["accuracy"], int(row["count"]))
+        lines.append(
+            f"{name:<{width}}{row['count']:>8,}{row['accuracy']:>10.4f}{row[key]:>10.4f}"
+            f"   {low:.3f} to {high:.3f}"
+        )
     return "\n" + "\n".join(map(printable, lines)) + "\n"
 
 

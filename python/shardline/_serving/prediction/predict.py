@@ -60,8 +60,10 @@ def _into_folder(description: dict[str, Any], settings: Settings) -> Outcome:
     return Outcome(report, f"{plan.images:,} rows are in {rows}\n")
 
 
-def _bring_up_to_date(out: Folder, description: dict[str, Any], settings: Settings) -> shards.Plan:
-    request = shards.Request(
+def _bring_up_to_date(
+    out: Folder, description: dict[str, Any], settings: Settings
+) -> shards.Sharding:
+    request = shards.Question(
         Predictor(settings).fingerprint,
         [description.get(key) for key in ("images", "split", "root", "path_column")],
         "csv" if description["format"] == "csv" else "jsonl",

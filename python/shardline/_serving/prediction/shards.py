@@ -36,7 +36,7 @@ _OURS = re.compile(rf"predictions-\d+-of-\d+\.(csv|jsonl)|{_OF_RELEASE_0_2.patte
 
 
 @dataclass(frozen=True)
-class Request:
+class Question:
     model: str  # A fingerprint.
     inputs: list[Any]  # The paths, and then --split, --root and --path-column.
     format: str
@@ -65,8 +65,8 @@ class Receipt(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
-    request: Request
+class Sharding:
+    request: Question
     images: int
     shards: int
     batch_size: int
@@ -88,17 +88,19 @@ class Plan:
 
 
 class Work(NamedTuple):
-    plan: Plan
+    plan: Sharding
     left: dict[Shard, int]  # With the number of its images that have no row yet.
 
 
-def begin(out: Folder, request: Request, batch_size: int, inputs: Iterable[Input]) -> Work:
+def begin(out: Folder, request: Question, batch_size: int, inputs: Iterable[Input]) -> Work:
     """Afterwards `out` holds no row that is out of date. The caller has the lock on it."""
     old = _previous_plan(out, request)
     reusable = old.request.row_key == request.row_key
     # The last digits of an answer may depend on the batch that it is in.
     plan = _list(
-        out, Plan(request, 0, 0, old.batch_size if reusable and old.keys else batch_size), inputs
+        out,
+        Sharding(request, 0, 0, old.batch_size if reusable and old.keys else batch_size),
+        inputs,
     )
     if not plan.images:
         return Work(plan, {})
@@ -164,7 +166,7 @@ def write(
     out.delete(kept)
 
 
-def failures(out: Folder, plan: Plan) -> int:
+def failures(out: Folder, plan: Sharding) -> int:
     return sum(len(_receipt(out, shard).failed) for shard in plan.keyed)
 
 
@@ -174,16 +176,16 @@ def _is_lasting(row: Row, source: Input) -> bool:
     return reason != "unreadable" and (reason == "missing") != bool(source.version)
 
 
-def _previous_plan(out: Folder, request: Request) -> Plan:
+def _previous_plan(out: Folder, request: Question) -> Sharding:
     """One of no shards, in a new folder."""
     if not out.has(_PLAN):
         for name in out.names():
             if not (name == lock.FILE or _KEYED.fullmatch(name) or _OF_RELEASE_0_2.fullmatch(name)):
                 raise ShardlineError(f"{out} holds other files. Give --out a new or empty folder")
-        return Plan(request, 0, 0, 0)
+        return Sharding(request, 0, 0, 0)
     try:
         fields = _read(out, _PLAN)
-        plan = Plan(**fields | {"request": Request(**fields["request"])})
+        plan = Sharding(**fields | {"request": Question(**fields["request"])})
         (paths, *options), (new_paths, *new_options) = plan.request.inputs, request.inputs
         if not all(map(_OURS.fullmatch, [*plan.files, *plan.obsolete])):
             raise ValueError("it names a file that we never write")
@@ -200,7 +202,7 @@ def _previous_plan(out: Folder, request: Request) -> Plan:
     return _commit(out, plan) if plan.obsolete else plan
 
 
-def _commit(out: Folder, plan: Plan) -> Plan:
+def _commit(out: Folder, plan: Sharding) -> Sharding:
     """No shard is written until this has ended, as it may have the name of an obsolete one."""
     out.write_text(_PLAN, json.dumps(asdict(plan), indent=2))
     for name in plan.obsolete:
@@ -208,7 +210,7 @@ def _commit(out: Folder, plan: Plan) -> Plan:
     return _commit(out, replace(plan, obsolete=[])) if plan.obsolete else plan
 
 
-def _list(out: Folder, empty: Plan, inputs: Iterable[Input]) -> Plan:
+def _list(out: Folder, empty: Sharding, inputs: Iterable[Input]) -> Sharding:
     there, images, keys = set(out.names()), 0, list[str]()
     with Progress("Listing the images") as progress:
         for some in batched(inputs, IMAGES_IN_A_SHARD):

@@ -21,18 +21,23 @@ def are_wanted(dataset: Dataset) -> bool:
     return is_cheap and not (test and test.records >= _ENOUGH_TEST_IMAGES)
 
 
-def folds_of(dataset: Dataset, count: int) -> list[tuple[Array, Array]]:
-    """Of the first `count` training records: those to fit to and those to score, for each fold.
-
-    Copies and groups stay together. There are no folds if that leaves too few different images.
-    """
+def units_of(dataset: Dataset) -> Array:
+    """For each training record, a number that its copies and its group share."""
     memory = TrainedOn.of_dataset(dataset, dataset.splits["train"].records)
     units, firsts = memory.first_copies(dataset), dict[str, int]()
     with contextlib.suppress(ShardlineError):  # A dataset may be shared without its sources/.
         for record, source in enumerate(dataset._sources("train")):
             if group := source.get("group"):
                 units[units == units[record]] = units[firsts.setdefault(group, record)]
-    numbers = np.unique(units[:count], return_inverse=True)[1]
+    return units
+
+
+def folds_of(dataset: Dataset, count: int) -> list[tuple[Array, Array]]:
+    """Of the first `count` training records: those to fit to and those to score, for each fold.
+
+    Copies and groups stay together. There are no folds if that leaves too few different images.
+    """
+    numbers = np.unique(units_of(dataset)[:count], return_inverse=True)[1]
     return [
         (np.flatnonzero(numbers % _FOLDS != fold), np.flatnonzero(numbers % _FOLDS == fold))
         for fold in range(_FOLDS if numbers.max() + 1 >= _FEWEST_IMAGES else 0)

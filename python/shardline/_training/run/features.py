@@ -33,6 +33,7 @@ from shardline._training.run.inputs import Inputs, plain_batches
 # A head that fine-tuning only starts from is fitted to a sample of the images.
 _LEAST_SAMPLE = 20_000
 _SAMPLE_PER_CLASS = 30
+_KEPT_SAMPLES = 5
 _HURRIED_SECONDS = 90
 
 
@@ -86,14 +87,14 @@ class Features:
         if self.replace_images:
             return counts
         counts.pop("test", None)
-        if self._options.keep_head or self._options.head_only:
+        if self._options.head_only:
             return counts
         classes = len(self._dataset.classes)
-        most = {
-            "train": max(_LEAST_SAMPLE, _SAMPLE_PER_CLASS * classes),
-            "validation": calibration.sample_size(classes),
-        }
-        return {split: min(count, most[split]) for split, count in counts.items()}
+        sample = max(_LEAST_SAMPLE, _SAMPLE_PER_CLASS * classes)
+        most = {"train": sample, "validation": calibration.sample_size(classes)}
+        if self._options.keep_head:  # It may be exported, and is validated as the epochs are.
+            most = {"train": _KEPT_SAMPLES * sample}
+        return {split: min(count, most.get(split, count)) for split, count in counts.items()}
 
     @functools.cached_property
     def tables(self) -> dict[str, Table]:

@@ -38,7 +38,7 @@ class Loop:
     interrupts: Interrupts
     lock: Lock = field(default_factory=Lock)
     profile: Profile = field(default_factory=Profile)
-    may_mirror: Callable[[], bool] = lambda: True  # By the weights as they are.
+    may_mirror: Callable[[Callable[[], None]], bool] = lambda _: True  # By the weights as they are.
     ends_at: float = math.inf  # As `time.time` counts.
     _is_compiled: bool = field(default=False, init=False)
 
@@ -64,10 +64,11 @@ class Loop:
                 say(f"Stopping early: no epoch has beaten epoch {self.history.best_epoch}")
                 break
             # At the start, and then after 1, 2, 4 and so on epochs.
+            done = epoch - 1
             is_due = (
-                epoch - 1
-            ).bit_count() <= 1 and not self.learner.step % self.inputs.steps_per_epoch
-            if not history.mirrors and is_due and self.may_mirror():
+                done.bit_count() <= 1 and self.learner.step == done * self.inputs.steps_per_epoch
+            )
+            if not history.mirrors and is_due and self.may_mirror(self._between_steps):
                 history.mirrors, batches = True, None
             if batches is None:
                 batches = self.inputs.training(self.learner.step, history.mirrors)

@@ -73,11 +73,14 @@ class Trainer:
         self.features = Features(plan, self.model, dataset, self.inputs, devices, known)
         self.inputs.scores_few = self.features.are_rounded
         self._options = self._settled_options()
+        pace = self._pace() if plan.runtime.time_limit else 0
+        if pace and not (plan.found and plan.found["time_limit"]):  # Else the search saw to it.
+            timing.require_enough(plan, dataset, devices, pace)
         if devices.is_chief:
             self._begin()
         seen = devices.broadcast(self._find_seen() if devices.is_chief else {})
-        if plan.runtime.time_limit:
-            allowance = timing.allowance(plan, dataset, devices, self._pace())
+        if pace:
+            allowance = timing.allowance(plan, dataset, devices, pace)
             self.inputs.allowance = timing.Allowance(*devices.broadcast(allowance))
         self.inputs.seen = {
             split: np.array([i for i in records if i < self.inputs.allowance.most_scored], np.int64)
@@ -141,11 +144,12 @@ class Trainer:
             self.model.classifier, learner.weights, self.dataset, self.inputs, devices
         )
 
-        def may_mirror() -> bool:
+        ends_at = self.plan.deadline - self.inputs.allowance.after_training
+
+        def may_mirror(between_steps: Callable[[], None]) -> bool:
             has_learnt = learner.step or options.weights != "none"
-            return (
-                bool(options.flip and options.augment != "none" and has_learnt) and mirror.passes()
-            )
+            is_wanted = bool(options.flip and options.augment != "none" and has_learnt)
+            return is_wanted and mirror.passes(ends_at - time.time(), between_steps)
 
         def validate(between_steps: Callable[[], None]) -> Tally:
             return self.require_finite(evaluation.score("validation", between_steps), learner.step)
@@ -170,7 +174,7 @@ class Trainer:
             lock=self._lock,
             profile=Profile(devices, monitor.logs if runtime.profile else None),
             may_mirror=may_mirror,
-            ends_at=self.plan.deadline - self.inputs.allowance.after_training,
+            ends_at=ends_at,
         ).run()
         self.checkpoint = self._shared(saver.written)
 
@@ -269,6 +273,8 @@ class Trainer:
             memory = TrainedOn.of_dataset(dataset, self.inputs.records("train"), known)
             if plan.earlier_model and (earlier := TrainedOn.of_model(plan.earlier_model)):
                 memory.inherit(earlier)
+            if known and plan.found and plan.found["is_inherited"] and plan.found["queries"]:
+                memory.inherit(known)  # Its queries learnt from that run's images.
             memory.store_in(self.folder)
         seen = memory.seen_in(dataset, dataset.splits.keys() - {"train"})
         return {split: records.tolist() for split, records in seen.items()}

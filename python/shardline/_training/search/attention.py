@@ -62,6 +62,9 @@ def fit(
         np.zeros((len(scale), len(class_weights)), np.float32),
         np.zeros(len(class_weights), np.float32),
     ]
+    if labels.ndim > 1:  # The steps would not take the bias this far.
+        present = labels.sum(axis=0) + 0.5
+        weights[2] += np.log(present / (count + 1 - present))
     means, squares = ([np.zeros_like(each) for each in weights] for _ in range(2))
     # Few images are learnt in fewer steps.
     steps = max(int(np.clip(count, _LEAST_STEPS / 3, _LEAST_STEPS)), _EPOCHS * count // _BATCH) // (

@@ -1,6 +1,7 @@
 """Goes up the plan's steps, from cheap to dear. docs/models/search.md has the rules."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ _BOTH = [BLOCKS, 8]
 _READINGS = ([8], [BLOCKS], _BOTH)
 _SINGLE_DOUBT = 1.15  # Two blocks are usually better, so one has to win clearly.
 _LEAST_GAIN = 0.03  # Of the regret.
-_NO_ROOM = 0.995  # An accuracy.
+_NO_ROOM = 0.995  # Of the merit.
 _MOST_GROWTH = 16
 # Errors fall as a power of the number of images. These are by how much faster than a head's.
 _TUNED_GAIN, _SCRATCH_GAIN = 0.08, 0.15
@@ -53,6 +54,8 @@ class _Climb:
         self._tried: list[record.Tried] = []
         self._pace = devices.broadcast(pace_of(plan, dataset) if devices.is_chief else 0.0)
         each = self._pace * work_of(plan.options, BLOCKS)
+        self._speed = 1 if devices.kind == "CPU" else _ACCELERATOR * devices.replicas
+        timing.require_enough(plan, dataset, devices, each * _EXACT / self._speed)
         room = min(self._spare() / 5 / each, _MOST_TOKEN_BYTES / token_bytes(plan.options))
         most = devices.broadcast(int(np.clip(room, _FEWEST_FITTED, _MOST_FITTED)))
         sample = Sample.of(dataset, self._images, most)
@@ -66,7 +69,7 @@ class _Climb:
         best = self._best_of(self._frozen(options, _READINGS), None)
         has_paid = True
         for step in steps:
-            if best.accuracy >= _NO_ROOM or (step["follows"] and not has_paid):
+            if best.merit >= _NO_ROOM or (step["follows"] and not has_paid):
                 continue
             options, before = dataclasses.replace(best.options, **step["options"]), best
             is_trained = best.is_trained or "epochs" in step["options"] or "tune" in step["options"]
@@ -94,16 +97,14 @@ class _Climb:
 
     def _frozen(self, options: Options, readings: Sequence[list[int]]) -> list[Trial]:
         own = self._trials.frozen(options, readings) if self._devices.is_chief else []
-        figures = self._devices.broadcast([trial[1:7] for trial in own])
+        figures = self._devices.broadcast([trial[1:8] for trial in own])
         return own or [Trial(options, *each) for each in figures]
 
     def _best_of(self, trials: list[Trial], best: Trial | None) -> Trial:
         """One of `trials` if it pays, and else `best`."""
         winner = min(trials, key=self._expected_regret)
-        pays = not best or self._expected_regret(winner) < (
-            1 - _LEAST_GAIN
-        ) * self._expected_regret(best)
-        pays = self._devices.broadcast(pays)
+        to_beat = (1 - _LEAST_GAIN) * self._expected_regret(best) if best else math.inf
+        pays = self._devices.broadcast(self._expected_regret(winner) < to_beat)
         for trial in trials:
             self._tried.append(
                 {
@@ -122,7 +123,8 @@ class _Climb:
         gain = _TUNED_GAIN if trial.options.model in BACKBONES else _SCRATCH_GAIN
         growth = min(self._images / self._trials.sample.fitted, _MOST_GROWTH)
         doubt = _SINGLE_DOUBT if len(trial.blocks) == 1 and len(self._tried) < len(_READINGS) else 1
-        return float(doubt * trial.regret / growth ** (gain * trial.is_trained))
+        has_learnt = all(trial.accuracy >= other["accuracy"] / 2 for other in self._tried)
+        return float(doubt * trial.regret / growth ** (gain * (trial.is_trained and has_learnt)))
 
     def _record(self, best: Trial) -> record.Record:
         queries = [head.queries for head in best.heads if best.options.model in BACKBONES]
@@ -131,6 +133,8 @@ class _Climb:
             "steps": self._plan.steps,
             "dataset": self._dataset.fingerprint,
             "images": self._dataset.splits["train"].records,
+            "time_limit": self._plan.runtime.time_limit,
+            "is_inherited": False,
             "trials": self._tried,
             "options": dataclasses.asdict(best.options),
             "cross_validation": None,
@@ -147,8 +151,7 @@ class _Climb:
 
     def _seconds(self, options: Options, blocks: int, is_trained: bool) -> tuple[float, float]:
         """For a trial, and for the run that would follow."""
-        each, devices = self._pace * work_of(options, blocks), self._devices
-        speed = 1 if devices.kind == "CPU" else _ACCELERATOR * devices.replicas
+        each, speed = self._pace * work_of(options, blocks), self._speed
         held_out = sum(
             split.records for name, split in self._dataset.splits.items() if name != "train"
         )
@@ -159,9 +162,8 @@ class _Climb:
             trial = each * passes * self._sampled / speed + _COMPILING_SECONDS
         images = self._images - fitted + _EXACT * (held_out + FEW_SCORED)
         images += passes * (self._images + held_out / 3)
-        return trial, each * images / speed + 3 * self._head_seconds() + _COMPILING_SECONDS * bool(
-            passes
-        )
+        fixed = 3 * self._head_seconds() + _COMPILING_SECONDS * bool(passes)
+        return trial, each * images / speed + fixed
 
     def _announce(self, first: Options, changes: list[dict[str, object]]) -> None:
         least, most, options = sum(self._seconds(first, BLOCKS, False)), 0.0, first

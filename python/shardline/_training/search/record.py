@@ -29,6 +29,8 @@ class Record(TypedDict):
     steps: Sequence[JsonObject]
     dataset: str  # Its fingerprint.
     images: int  # In train, when the search was made.
+    time_limit: float  # Seconds, or 0.
+    is_inherited: bool  # From the run before.
     trials: list[Tried]
     options: JsonObject  # The winner's.
     cross_validation: SplitMetrics | None
@@ -46,7 +48,7 @@ def is_needed(plan: Plan) -> bool:
 
 def recalled(plan: Plan, dataset: Dataset, folder: RunFolder) -> Record | None:
     """This run's own, or else that of the run before, if that searched as this one would."""
-    if plan.runtime.restart or not is_needed(plan):
+    if plan.runtime.restart or plan.found or plan.earlier_model:
         return None
     options = dataclasses.asdict(plan.options)
 
@@ -57,17 +59,22 @@ def recalled(plan: Plan, dataset: Dataset, folder: RunFolder) -> Record | None:
     if own and own["dataset"] == dataset.fingerprint:
         if began_alike(own):
             return own
-        if not plan.steps and all(
-            own["options"][k] == options[k] for k in ("model", "size", "eval_crop")
-        ):
+        is_same = all(own["options"][k] == options[k] for k in ("model", "size", "eval_crop"))
+        if is_same and not plan.steps and options["weights"] != "none":
             return {**own, "options": options}
     last: Record | None = RunFolder(plan.previous).read_json("search") if plan.previous else None
     if (
         last
         and began_alike(last)
+        and last["time_limit"] == plan.runtime.time_limit
         and dataset.splits["train"].records < _MOST_GROWTH * last["images"]
     ):
-        return {**last, "dataset": dataset.fingerprint, "cross_validation": None}
+        return {
+            **last,
+            "dataset": dataset.fingerprint,
+            "cross_validation": None,
+            "is_inherited": True,
+        }
     return None
 
 

@@ -45,14 +45,21 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, dataset: Dataset, records: int, most: int) -> "Sample":
         """Where validation is too small to tell by, it holds out a fifth of train's `records`."""
-        fitted, held = min(records, most), most // 4
+        fitted, held, unseen = min(records, most), most // 4, np.arange(0)
         if validation := dataset.splits.get("validation"):
             seen = TrainedOn.of_dataset(dataset, fitted).seen_in(dataset, ["validation"])
             unseen = np.setdiff1d(np.arange(validation.records), seen["validation"])
             if len(unseen) >= calibration.LEAST_IMAGES:
                 return cls(fitted, "validation", unseen[:held])
         held = min(held, max(records // 5, 1))
-        return cls(max(min(fitted, records - held), 1), "train", np.arange(records - held, records))
+        rest, last = max(min(fitted, records - held), 1), np.arange(records - held, records)
+        if dataset.splits["train"].records > 2 * most:  # Few can have kin in the sample.
+            return cls(rest, "train", last)
+        units = folds.units_of(dataset)
+        apart = last[~np.isin(units[last], units[:rest])]
+        if len(unseen) > len(apart):
+            return cls(fitted, "validation", unseen)
+        return cls(rest, "train", apart if len(apart) else last)
 
 
 class Trial(NamedTuple):
@@ -60,12 +67,14 @@ class Trial(NamedTuple):
     blocks: list[int]
     is_trained: bool  # By steps on images. If not, only a head was fitted.
     accuracy: float
+    merit: float  # The accuracy with rare classes weighted up or, with several labels, the F1.
     loss: float
     regret: float  # What trials are compared by: the geometric mean of the error and the loss.
     seconds: float
     heads: Sequence[attention.Head] = ()  # For each block. Only the chief has these and the next.
     features: Sequence[Array] = ()  # Of the fitted records.
-    examples: tuple[Array, Array] | None = None  # Their tokens and labels, for cross-validation.
+    # For cross-validation: their tokens, the places of `blocks` among those, and their labels.
+    examples: tuple[Array, list[int], Array] | None = None
 
 
 class Trials:
@@ -117,19 +126,19 @@ class Trials:
             read = [blocks.index(block) for block in reading]
             figures = self._figures(logits[:, read].mean(axis=1), truth)
             own = [heads[i] for i in read], [features[i] for i in read]
-            examples = (tokens[:, read], labels) if self._will_cross_validate else None
+            examples = (tokens, read, labels) if self._will_cross_validate else None
             trials.append(Trial(options, reading, False, *figures, seconds, *own, examples))
         return trials
 
     def cross_validation(self, trial: Trial) -> SplitMetrics | None:
         if not trial.examples or not (parts := folds.folds_of(self._dataset, self.sample.fitted)):
             return None
-        (tokens, labels), queries = trial.examples, trial.heads[0].queries.shape[1]
+        (tokens, read, labels), queries = trial.examples, trial.heads[0].queries.shape[1]
 
         def logits_of(part: tuple[Array, Array]) -> Array:
             rest, held = part
             each = []
-            for i in range(len(trial.blocks)):
+            for i in read:
                 seed = [trial.options.seed, i]
                 head = attention.fit(
                     tokens[rest, i], labels[rest], self._class_weights, queries, seed, True
@@ -192,16 +201,17 @@ class Trials:
         )
         return 1 + int(np.clip(room // (2 * width), 2, _MOST_QUERIES))
 
-    def _figures(self, logits: Array, truth: Array) -> tuple[float, float, float]:
-        """With several labels, each class of each image is an answer."""
+    def _figures(self, logits: Array, truth: Array) -> tuple[float, float, float, float]:
         multi_label = self._dataset.multi_label
         if multi_label:
-            accuracy = fair = float(((logits > 0) == truth).mean())
+            given = logits > 0
+            accuracy = (given == truth).all(axis=1).mean()
+            merit = 2 * (given * truth).sum() / max(given.sum() + truth.sum(), 1)
         else:
             right = logits.argmax(axis=1) == truth
-            accuracy, fair = right.mean(), np.average(right, weights=self._class_weights[truth])
+            accuracy, merit = right.mean(), np.average(right, weights=self._class_weights[truth])
         loss = calibration.fit(logits, truth, multi_label)[1]
-        return float(accuracy), loss, math.sqrt((1 - fair + 1 / truth.size) * loss)
+        return float(accuracy), float(merit), loss, math.sqrt((1 - merit + 1 / len(truth)) * loss)
 
 
 def _gathered(answers: Iterator[list[Array]], count: int) -> tuple[Array, Array]:
