@@ -11,6 +11,7 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace shardline::image::HWY_NAMESPACE {
+namespace {
 
 Kernels TargetKernels() {
   Kernels kernels = PlainKernels();
@@ -27,6 +28,7 @@ Kernels TargetKernels() {
   return kernels;
 }
 
+}  // namespace
 }  // namespace shardline::image::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -46,7 +46,8 @@ bool SettleUntilCrash(storage::Storage& storage, const Folder& run, int changes)
   std::atomic<int> left = changes;
   HookedStorage crashing(storage, [&](std::string_view operation, const std::string&) {
     const bool is_change = operation == "publish" || operation == "delete";
-    if ((is_change ? --left : left.load()) < 0) throw Error(ErrorKind::kCancelled, "killed");
+    if (is_change) --left;
+    if (left < 0) throw Error(ErrorKind::kCancelled, "killed");
   });
   try {
     return Settle(crashing, run);

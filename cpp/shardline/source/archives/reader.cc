@@ -81,7 +81,11 @@ class SeekableObject {
 
 using ArchiveHandle = std::unique_ptr<archive, decltype(&archive_read_free)>;
 
-static ArchiveHandle NewArchiveHandle() { return {archive_read_new(), archive_read_free}; }
+namespace {
+
+ArchiveHandle NewArchiveHandle() { return {archive_read_new(), archive_read_free}; }
+
+}  // namespace
 
 // A tar file's bytes, inflated if they are compressed. They pass through here because libarchive
 // takes any block of zeros, or none at all, for the end of a tar, and does not look further.
