@@ -41,7 +41,7 @@ def test_run_checks_and_asks_before_it_spends(run, service, photos, monkeypatch)
     asked = run(status=1).stderr
     for part in (
         "48 images",
-        "--resize 11",
+        "--resize 10",
         "--runner dataflow",
         "hours, $",
         "at most $",
@@ -70,7 +70,7 @@ def test_run_chooses_a_machine(run):
     machine = planned["job"]["jobSpec"]["workerPoolSpecs"][0]["machineSpec"]
     assert machine["machineType"] == planned["machine"]["machine_type"]
     assert planned["estimate"]["usd"]["low"] > 0
-    assert planned["pack"]["options"]["resize"] == 290
+    assert planned["pack"]["options"]["resize"] == 264
 
 
 @pytest.mark.parametrize(

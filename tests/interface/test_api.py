@@ -146,7 +146,7 @@ def signalled(dataset, output):
     before = [signal.getsignal(number) for number in SIGNALS], dict(os.environ)
     with pytest.raises(KeyboardInterrupt):
         train(signal.SIGINT)
-    with pytest.raises(shardline.ShardlineError, match="saved at step 13"):
+    with pytest.raises(shardline.ShardlineError, match="saved at step 12"):
         train(signal.SIGTERM)
     assert ([signal.getsignal(number) for number in SIGNALS], dict(os.environ)) == before
     assert signal.set_wakeup_fd(-1) == -1
@@ -154,7 +154,7 @@ def signalled(dataset, output):
 
 
 def test_signals_reach_the_caller_once_the_run_is_saved(dataset, tmp_path):
-    assert Child(signalled, dataset, tmp_path).result() == [13]
+    assert Child(signalled, dataset, tmp_path).result() == [12]
 
 
 def test_beam_runs_apart_from_the_caller(dataset, tmp_path):

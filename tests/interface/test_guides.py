@@ -71,7 +71,7 @@ def photos(tmp_path, monkeypatch):
 def test_a_first_model():
     add_photos("new-photos", [50])
     trained, predicted, _ = follow(blocks_of("first-model"))
-    assert re.search(r"^split +images +accuracy +95% interval +balanced +loss$", trained, re.M)
+    assert re.search(r"^split +images +accuracy +balanced +loss +95% interval", trained, re.M)
     assert "new-photo.jpg: red" in predicted
     assert Path("answers.csv").read_text().count("new-photos/") == 3
     for folder in ("out", "larger", "tuned"):

@@ -109,6 +109,7 @@ void KeptOptions::Declare(options::OptionList& list) {
 Outcome KeptOptions::Around(const Context& context, const std::string& output, PackAndTrain& job,
                             const std::function<Outcome()>& work) const {
   storage::Storage& storage = context.storage;
+  if (!job.pack.dry_run) run::FinishAccepting(storage, output);
   run::Folder last = run::LatestRun(storage, output);
   Json earlier = OptionsOfRun(storage, last);
   for (int tried = 0; earlier.is_null() && last.number > 1 && tried < 100; ++tried) {

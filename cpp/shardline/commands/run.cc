@@ -54,7 +54,6 @@ class RunCommand final : public Command {
 
   Outcome Run(const Context& context) override {
     run_.output = storage::Canonical(run_.output);
-    if (!run_.job.pack.dry_run) run::FinishAccepting(context.storage, run_.output);
     return run_.beam.project.empty() ? RunHere(context)
                                      : RunInCloud(context, options(), kept_, run_);
   }

@@ -17,6 +17,12 @@ from shardline._vertex.plan import COMPLETE
 
 
 def main(model: str, size: str, classes: str, backend: str, pretrained: str, folder: str) -> None:
+    if model in weights.BACKBONES:  # It is our own, and builds at any size.
+        Path(folder, "preset").mkdir()
+        if pretrained:
+            _link(str(weights.fetch(model)), f"{folder}/preset/{model}")
+        Path(folder, COMPLETE).touch()
+        return
     load(backend)
     import keras
 
@@ -42,11 +48,7 @@ def main(model: str, size: str, classes: str, backend: str, pretrained: str, fol
         return  # An Application's name is known to be right, and a replica may have the network.
     if not models.has_pretrained_weights(model):
         return
-    if model in weights.BACKBONES:
-        Path(folder, "preset").mkdir()
-        if pretrained:
-            _link(str(weights.fetch(model)), f"{folder}/preset/{model}")
-    elif is_preset:
+    if is_preset:
         from keras_hub.src.utils.preset_utils import get_file
 
         # Each hub's client keeps a preset's files together.
