@@ -10,7 +10,8 @@ import numpy as np
 from shardline._base.arrays import Array
 from shardline._base.console import duration, say
 from shardline._dataset import Dataset
-from shardline._model.dinov2.weights import BACKBONES, BLOCKS, queries_as_text
+from shardline._model.dinov2.weights import BACKBONES, BLOCKS, PATCH, queries_as_text
+from shardline._model.sizes import sides
 from shardline._training import timing
 from shardline._training.backends.base import Devices
 from shardline._training.plan import Options, Plan
@@ -28,8 +29,8 @@ _NO_ROOM = 0.995  # Of the merit.
 _MOST_GROWTH = 16
 # Errors fall as a power of the number of images. These are by how much faster than a head's.
 _TUNED_GAIN, _SCRATCH_GAIN = 0.08, 0.15
-_EXACT = 2.5  # Times the time that int8 takes.
-_TRAINING = 1.5 * _EXACT  # The same, for each pass forward or back.
+_TRAINING = 1.5  # A pass forward or back, beside an exact answer.
+_LEAST_ENLARGEMENT = 1.3  # Of a side, for it to be worth a trial.
 _ACCELERATOR = 30  # Times a CPU's speed, at least.
 _HEAD_IMAGES = 1000  # Fitting a head takes as long as so many in DINOv2-small at 112 px.
 _USUAL_WORK = 1.5e9  # For one of those.
@@ -52,10 +53,12 @@ class _Climb:
         self._plan, self._dataset, self._devices = plan, dataset, devices
         self._images = dataset.steps("train", 1, subset=plan.options.subset)
         self._tried: list[record.Tried] = []
-        self._pace = devices.broadcast(pace_of(plan, dataset) if devices.is_chief else 0.0)
+        paces = [pace_of(plan, dataset, rounded) for rounded in (True, False) if devices.is_chief]
+        self._pace, exact_pace = devices.broadcast(paces)
+        self._exact = exact_pace / self._pace  # Times the time that int8 takes.
         each = self._pace * work_of(plan.options, BLOCKS)
         self._speed = 1 if devices.kind == "CPU" else _ACCELERATOR * devices.replicas
-        timing.require_enough(plan, dataset, devices, each * _EXACT / self._speed)
+        timing.require_enough(plan, dataset, devices, each * self._exact / self._speed)
         room = min(self._spare() / 5 / each, _MOST_TOKEN_BYTES / token_bytes(plan.options))
         most = devices.broadcast(int(np.clip(room, _FEWEST_FITTED, _MOST_FITTED)))
         sample = Sample.of(dataset, self._images, most)
@@ -74,6 +77,8 @@ class _Climb:
             options, before = dataclasses.replace(best.options, **step["options"]), best
             is_trained = best.is_trained or "epochs" in step["options"] or "tune" in step["options"]
             blocks = best.blocks if options.model == best.options.model else _BOTH
+            if step["options"].keys() == {"size"} and not is_trained:
+                options = self._affordable(options, best)
             seconds = sum(self._seconds(options, max(blocks), is_trained))
             held = 0 if is_trained else self._trials.sample.fitted * token_bytes(options)
             recipe = record.recipe_of(options, blocks, is_trained)
@@ -94,6 +99,15 @@ class _Climb:
         with self._devices.on_this_machine():
             found["cross_validation"] = self._trials.cross_validation(best)
         return Found(record.applied(self._plan, found), features)
+
+    def _affordable(self, options: Options, best: Trial) -> Options:
+        """At a smaller size, if there is time only for that."""
+        spare, least = self._spare(), _LEAST_ENLARGEMENT * max(sides(best.options.size))
+        sizes = range(max(sides(options.size)), math.ceil(least) - 1, -PATCH)
+        smaller = (dataclasses.replace(options, size=size) for size in sizes)
+        fitting = (o for o in smaller if sum(self._seconds(o, max(best.blocks), False)) <= spare)
+        size = self._devices.broadcast(next(fitting, options).size)
+        return dataclasses.replace(options, size=size)
 
     def _frozen(self, options: Options, readings: Sequence[list[int]]) -> list[Trial]:
         own = self._trials.frozen(options, readings) if self._devices.is_chief else []
@@ -156,11 +170,11 @@ class _Climb:
             split.records for name, split in self._dataset.splits.items() if name != "train"
         )
         fitted = self._trials.sample.fitted
-        passes = options.epochs * _TRAINING * (1 + 2 * options.tune)
+        passes = options.epochs * _TRAINING * self._exact * (1 + 2 * options.tune)
         trial = each * self._sampled + 2 * self._head_seconds()
         if is_trained:
             trial = each * passes * self._sampled / speed + _COMPILING_SECONDS
-        images = self._images - fitted + _EXACT * (held_out + FEW_SCORED)
+        images = self._images - fitted + self._exact * (held_out + FEW_SCORED)
         images += passes * (self._images + held_out / 3)
         fixed = 3 * self._head_seconds() + _COMPILING_SECONDS * bool(passes)
         return trial, each * images / speed + fixed

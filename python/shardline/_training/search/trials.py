@@ -241,15 +241,15 @@ def token_bytes(options: Options) -> int:
     return 4 * tokens * weights.BACKBONES[options.model].width
 
 
-def pace_of(plan: Plan, dataset: Dataset) -> float:
-    """This CPU's seconds for each of `work_of`, in int8."""
+def pace_of(plan: Plan, dataset: Dataset, rounded: bool) -> float:
+    """This CPU's seconds for each of `work_of`."""
     options, threads = plan.options, plan.runtime.threads
-    network = Frozen(weights.pretrained(options.model, options.size), options.size, [2], True)
-    first = np.arange(min(dataset.splits["train"].records, 64))
+    network = Frozen(weights.pretrained(options.model, options.size), options.size, [4], rounded)
+    first = np.arange(min(dataset.splits["train"].records, 16))
     batches = [*plain_batches(dataset, "train", first, options, threads)]
     seconds = []
     for _ in range(3):
         started = time.monotonic()
         count = sum(len(ids) for *_, ids in network.answers(batches, threads))
         seconds.append((time.monotonic() - started) / count)
-    return min(seconds) / work_of(options, 2)
+    return min(seconds) / work_of(options, 4)
