@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+from itertools import product
 
 import numpy as np
 import pytest
@@ -11,12 +12,18 @@ from PIL import Image
 
 import shardline
 from shardline._base.errors import ShardlineError
+from shardline._finishing.result import result_of
 from shardline._jobs.restore import load_model
-from support import ROOT, cli, cli_json
-from trainer import NOISY, checkpoint, exported_weights, noisy, run
+from shardline._model.dinov2.weights import queries_from_text
+from shardline._run_folder import RunFolder
+from shardline._training.plan import Options
+from shardline._training.search.record import Record
+from support import ROOT, cli, cli_json, write
+from trainer import COLOURS, NOISY, checkpoint, exported_weights, noisy, run, tinted
 
 FIRST = ROOT / "tests/fixtures/version1"
 SECOND = ROOT / "tests/fixtures/version2"
+SERIES = ROOT / "tests/fixtures/series1"
 DATASET = FIRST / "dataset"
 FLAGS = (*NOISY, "--batch-size", 4, "--epochs", 3, "--augment", "none", "--learning-rate", 0.1)
 
@@ -79,6 +86,30 @@ def test_the_model_answers_and_starts_a_new_run(tmp_path):
     result = run("train", DATASET, tmp_path, *NOISY, *flags, "--engine", "tf")
     assert result["metrics"]["train"]["accuracy"] == 1
     np.testing.assert_equal(exported_weights(tmp_path), exported_weights(FIRST))
+
+
+def test_a_series_keeps_its_accepted_run_and_what_that_has_seen(tmp_path):
+    out = shutil.copytree(SERIES / "out", tmp_path / "out")
+    shutil.copytree(out / "run-0002", out / "run-0003", ignore=shutil.ignore_patterns("*.bin"))
+    for name in ("run-0002", "run-0003"):
+        shutil.copytree(SECOND / "model", out / name / "model")
+    for week, (label, (name, colour)), i in product((1, 2), enumerate(COLOURS.items()), range(6)):
+        write(tmp_path / f"photos/{name}/{week}-{i}.jpg", tinted([week, label, i], colour))
+    scored = run("evaluate", out, tmp_path / "photos")["test"]
+    assert (scored["count"], scored["seen"]) == (18, 18)
+
+    folder = RunFolder(str(out / "run-0002"))
+    result = result_of(folder, folder.read_json("scores")["training"])
+    assert (len(result["history"]), result["metrics"]["test"]["count"]) == (8, 18)
+
+
+def test_a_search_gives_its_recipe_and_queries():
+    found = json.loads((SERIES / "search.json").read_text())
+    assert found.keys() >= Record.__required_keys__
+    assert Options(**found["options"]).model == "dinov2-small"
+    queries = queries_from_text(found["queries"], "dinov2-small", len(found["blocks"]))
+    assert queries.shape == (2, 384, 9)
+    assert queries.any(axis=(0, 1)).tolist() == [False] + [True] * 8
 
 
 def test_a_newer_dataset_is_refused(copy):
