@@ -3,7 +3,6 @@
 import io
 import json
 import shutil
-from itertools import product
 
 import numpy as np
 import pytest
@@ -18,8 +17,8 @@ from shardline._model.dinov2.weights import queries_from_text
 from shardline._run_folder import RunFolder
 from shardline._training.plan import Options
 from shardline._training.search.record import Record
-from support import ROOT, cli, cli_json, write
-from trainer import COLOURS, NOISY, checkpoint, exported_weights, noisy, run, tinted
+from support import ROOT, cli, cli_json
+from trainer import NOISY, checkpoint, exported_weights, noisy, run
 
 FIRST = ROOT / "tests/fixtures/version1"
 SECOND = ROOT / "tests/fixtures/version2"
@@ -93,9 +92,7 @@ def test_a_series_keeps_its_accepted_run_and_what_that_has_seen(tmp_path):
     shutil.copytree(out / "run-0002", out / "run-0003", ignore=shutil.ignore_patterns("*.bin"))
     for name in ("run-0002", "run-0003"):
         shutil.copytree(SECOND / "model", out / name / "model")
-    for week, (label, (name, colour)), i in product((1, 2), enumerate(COLOURS.items()), range(6)):
-        write(tmp_path / f"photos/{name}/{week}-{i}.jpg", tinted([week, label, i], colour))
-    scored = run("evaluate", out, tmp_path / "photos")["test"]
+    scored = run("evaluate", out, SERIES / "photos")["test"]
     assert (scored["count"], scored["seen"]) == (18, 18)
 
     folder = RunFolder(str(out / "run-0002"))
