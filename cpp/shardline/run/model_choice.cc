@@ -63,7 +63,7 @@ Json FromScratch(const TrainOptions& given, const Facts& facts) {
 
 // Fitting only a head takes no steps, so these would be ignored.
 std::vector<std::string> FlagsForSteps(const TrainOptions& options) {
-  Json given = AsArguments<TrainOptions>(StoredValues(options));
+  Json given = GivenArguments(options);
   if (options.augment == "none") given.erase("augment");
   std::vector<std::string> flags;
   for (const char* key : {"augment",

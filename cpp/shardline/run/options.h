@@ -310,4 +310,11 @@ struct Runtime {
   }
 };
 
+// Stored values leave out a `tune` of 1, which runs once all had, but it is not the default.
+inline Json GivenArguments(const TrainOptions& options) {
+  Json given = AsArguments<TrainOptions>(StoredValues(options));
+  if (options.tune > 0) given["tune"] = options.tune;
+  return given;
+}
+
 }  // namespace shardline::run

@@ -258,7 +258,7 @@ Json RequestToJson(const Request& request) {
   return {{"dataset", EscapeBytes(request.dataset)},
           {"output", EscapeBytes(request.output)},
           {"recipe", request.recipe},
-          {"given", AsArguments<TrainOptions>(StoredValues(request.options))},
+          {"given", GivenArguments(request.options)},
           {"runtime", StoredValues(request.runtime)},
           {"previous", EscapeBytes(request.previous)},
           {"in_series", request.in_series},

@@ -86,6 +86,12 @@ TEST(Requests, SurviveTheWayToPythonAndBack) {
   EXPECT_EQ(RequestToJson(RequestFromJson(json)), json);
 }
 
+TEST(Requests, KeepTuningOfTheWholeNetwork) {
+  Request request = {.dataset = "/ds", .output = "/out"};
+  request.options.tune = 1;
+  EXPECT_EQ(RequestFromJson(RequestToJson(request)).options.tune, 1);
+}
+
 TEST(Requests, AnEarlierRunLendsItsModelAndSize) {
   const auto storage = storage::OpenMemory();
   storage::WriteObject(*storage, "gs://b/old/model/assets.extra/shardline.json",
