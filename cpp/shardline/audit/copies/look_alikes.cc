@@ -19,6 +19,7 @@ constexpr float kCentre = 0.625F;      // Of each side.
 constexpr int kMostDegrees = 30;
 constexpr int kDegreesApart = 3;
 constexpr Affine kUnturned = {1, 0, 0, 0, 1, 0};
+constexpr Affine kInsideABorder = {0.87F, 0, 0, 0, 0.87F, 0};
 
 // Of the middle `share` of the picture, seen through `warp`.
 Spectrum ViewOf(const Miniature& picture, const Affine& warp, float share) {
@@ -153,6 +154,7 @@ std::vector<Match> LookAlikes::Find(const Miniature& picture) const {
                        });
   };
   search(&Print::whole, kUnturned, 1);
+  search(&Print::centre, kInsideABorder, kCentre);
   for (int degrees = -kMostDegrees; degrees <= kMostDegrees; degrees += kDegreesApart) {
     search(&Print::centre, Turning(degrees, picture.aspect), kCentre);
   }
