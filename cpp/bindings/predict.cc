@@ -3,15 +3,18 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <optional>
 #include <string>
 
 #include "bindings/bindings.h"
 #include "shardline/base/json/json.h"
 #include "shardline/base/text/text.h"
+#include "shardline/image/encode.h"
 #include "shardline/pack/options.h"
 #include "shardline/predict/batch_decoder.h"
 #include "shardline/predict/input_listing.h"
+#include "shardline/record/bundle.h"
 
 namespace shardline::bindings {
 namespace {
@@ -42,6 +45,9 @@ class PythonInputListing {
 };
 
 using Pictures = nb::ndarray<std::uint8_t, nb::shape<-1, -1, -1, 3>, nb::c_contig, nb::device::cpu>;
+
+using Picture =
+    nb::ndarray<const std::uint8_t, nb::shape<-1, -1, 3>, nb::c_contig, nb::device::cpu>;
 
 class PythonBatchDecoder {
  public:
@@ -85,9 +91,29 @@ class PythonBatchDecoder {
   predict::BatchDecoder decoder_;
 };
 
+void BindBundle(nb::module_& module) {
+  nb::class_<record::BundledTensor>(module, "BundledTensor")
+      .def(nb::init<std::string, std::vector<std::int64_t>, std::uint64_t, std::uint64_t, bool>());
+  module.def("bundled_strings", [](const std::vector<nb::bytes>& strings) {
+    std::vector<std::string_view> views(strings.size());
+    std::ranges::transform(strings, views.begin(), View);
+    return Bytes(record::BundledStrings(views));
+  });
+  using File = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+  module.def("bundle_index", [](std::vector<record::BundledTensor> tensors, const File& file) {
+    const std::string_view bytes(reinterpret_cast<const char*>(file.data()), file.size());
+    return Bytes(WithoutGil([&] { return record::BundleIndex(std::move(tensors), bytes); }));
+  });
+}
+
 }  // namespace
 
 void BindPredict(nb::module_& module) {
+  BindBundle(module);
+  module.def("encode_jpeg", [](const Picture& rgb, int quality) {
+    const image::Size size = {static_cast<int>(rgb.shape(1)), static_cast<int>(rgb.shape(0))};
+    return Bytes(image::EncodeJpeg({size, 3, {rgb.data(), rgb.data() + rgb.size()}}, quality));
+  });
   nb::class_<PythonInputListing>(module, "InputListing")
       .def(nb::init<const std::string&, const std::string&>(),
            nb::call_guard<GilRelease, EngineCall>())

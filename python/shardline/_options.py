@@ -230,6 +230,7 @@ class PredictArguments(_Arguments, total=False):
     out: Annotated[Path | None, "Write the predictions to files in this folder. The same command brings them up to date"]
     batch_size: Annotated[int | None, "Images in a batch (default 64)"]
     device: Annotated[Literal["auto", "cpu", "gpu", "tpu"] | None, "Where the model runs (default: a GPU if there is one)"]
+    exact: Annotated[bool | None, "Never take a clear answer from int8, as the default model does for many images"]
     threads: Annotated[int | None, "How many threads to use (default: one for each core)"]
     split: Annotated[Literal["train", "validation", "test"] | None, "Take only this split of a packed dataset (default: all)"]
     root: Annotated[Path | None, "The folder that a label file's paths start from (default: its own)"]

@@ -13,8 +13,9 @@ import shardline
 from shardline._base.errors import ShardlineError
 from shardline._model import models
 from shardline._model.card import Card
-from shardline._model.dinov2 import on_keras, weights
+from shardline._model.dinov2 import weights
 from shardline._model.dinov2.on_cpu import Frozen
+from shardline._model.dinov2.on_onnx import TOKEN_STEP
 from shardline._training import plan
 from shardline._training.search import attention, climb, trials
 from support import class_folders, cli, encode, picture, write
@@ -108,8 +109,8 @@ def test_both_runtimes_give_what_kerashub_does():
         return np.linalg.norm(features - expected) / np.linalg.norm(expected)
 
     def on_cpu(rounded):
-        frozen = Frozen(on_keras.weights_of(ours.network), size, [12], rounded)
-        return next(frozen.answers([shardline.loading.Batch(image, None, None, None)]))[0][0]
+        named = dict(zip(ours.names, ours.network.get_weights(), strict=True))
+        return Frozen(named, size, [12], rounded)(image)[0]
 
     ours.head_layers()[0].set_weights([np.eye(768, 2, dtype=np.float32), np.zeros(2)])
     np.testing.assert_allclose(ours.network(scaled)[0], on_cpu(False)[:2], atol=1e-3)
@@ -124,12 +125,11 @@ def test_queries_find_the_one_patch_that_tells_the_class(multi_label):
     tokens[np.arange(1500), random.integers(1, 41, 1500)] += (
         4 * np.eye(16)[labels] + 6 * np.eye(16)[9]
     )
+    tokens = np.int16(tokens / TOKEN_STEP)
     truth = np.eye(3, dtype=np.int8)[labels] if multi_label else labels
 
     def accuracy(queries):
-        head = attention.fit(
-            np.float16(tokens[:1000]), truth[:1000], np.ones(3, np.float32), queries, [0]
-        )
+        head = attention.fit(tokens[:1000], truth[:1000], np.ones(3, np.float32), queries, [0])
         return np.mean(head.logits(tokens[1000:]).argmax(axis=1) == labels[1000:])
 
     assert accuracy(1) < 0.6 < 0.85 < accuracy(5)
@@ -269,7 +269,8 @@ def test_a_head_for_many_labels_knows_that_most_are_absent():
     ids = random.integers(80, size=600)
     tokens = random.normal(size=(600, 5, 96)) + 3 * np.eye(96)[ids, None]
     truth = np.eye(80, dtype=np.int8)[ids]
-    head = attention.fit(np.float16(tokens), truth, np.ones(80, np.float32), 2, [0])
+    tokens = np.int16(tokens / TOKEN_STEP)
+    head = attention.fit(tokens, truth, np.ones(80, np.float32), 2, [0])
     assert (head.logits(tokens) > 0)[truth == 0].mean() < 0.01
 
 

@@ -9,6 +9,7 @@
 #include "shardline/base/error.h"
 #include "shardline/image/codecs/decoder.h"
 #include "shardline/image/codecs/jpeg/jpeg_reader.h"
+#include "shardline/image/codecs/plain_png.h"
 #include "shardline/image/jpeg/index.h"
 #include "shardline/image/jpeg/indexed_crop.h"
 #include "shardline/image/resize/resize.h"
@@ -81,9 +82,19 @@ void CropJpeg(const CropSpec& spec, std::uint8_t* rgb) {
   if (!CropByIndex(reader, spec, rgb)) CropByLibjpeg(reader, spec, rgb);
 }
 
+// They reach at least as far right and down as the crop.
+Pixels PngPixelsFor(const CropSpec& spec) {
+  const std::optional<PlainPng> png = PlainPng::Of(spec.encoded);
+  CheckAgainstHeader(spec, png ? png->size() : kPngCodec.read_header(spec.encoded).size);
+  if (png && !png->is_wide() && png->channels() % 2 == 1) {
+    const Size corner = {spec.crop.x + spec.crop.width, spec.crop.y + spec.crop.height};
+    if (std::optional<Pixels> pixels = png->Samples(corner)) return *std::move(pixels);
+  }
+  return kPngCodec.decode(spec.encoded, {}).pixels;
+}
+
 void CropPng(const CropSpec& spec, std::uint8_t* rgb) {
-  CheckAgainstHeader(spec, kPngCodec.read_header(spec.encoded).size);
-  const Pixels pixels = kPngCodec.decode(spec.encoded, {}).pixels;
+  const Pixels pixels = PngPixelsFor(spec);
   Resize({RowsOf(pixels), pixels.channels, Reduced(spec.crop), spec.target, spec.flip}, rgb);
   if (pixels.channels == 1) SpreadGrey(spec.target, rgb);
 }

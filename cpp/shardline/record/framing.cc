@@ -1,24 +1,12 @@
 #include "shardline/record/framing.h"
 
-#include <bit>
 #include <cstring>
 
 #include "shardline/base/error.h"
-#include "shardline/base/hash.h"
+#include "shardline/record/numbers.h"
 
 namespace shardline::record {
 namespace {
-
-static_assert(std::endian::native == std::endian::little);
-
-std::uint32_t MaskedCrc(std::string_view bytes) {
-  return std::rotr(Crc32c(bytes), 15) + 0xa282ead8;
-}
-
-template <typename Number>
-void AppendNumber(std::string& out, Number value) {
-  out.append(reinterpret_cast<const char*>(&value), sizeof value);
-}
 
 template <typename Number>
 Number NumberAt(std::string_view bytes, std::size_t offset) {

@@ -16,6 +16,7 @@ using advise::Kind;
 // Backbones were pretrained on photos of at least twice this side.
 constexpr int kLeastPhotoSide = 96;
 constexpr int kFirstSide = 112;
+constexpr int kThriftySide = 196;  // Nearly as accurate as 224, for three quarters of the work.
 constexpr int kPatchSide = 14;
 constexpr std::uint64_t kManyTinyImages = 5000;
 
@@ -103,7 +104,8 @@ std::vector<Json> Ladder(const TrainOptions& given, const Facts& facts, bool may
 
   // Enlarging an image gives the backbone more tokens, which helps up to about four times.
   const int useful_side = facts.shorter_side > 0 ? 4 * facts.shorter_side : kUsualSide;
-  const int side = std::min(useful_side / kPatchSide * kPatchSide, kUsualSide);
+  const int side =
+      std::min(useful_side / kPatchSide * kPatchSide, may_be_dear ? kUsualSide : kThriftySide);
   const bool chooses_size = given.size == InputSize();
   if (chooses_size && on_cpu && side >= 1.5 * kFirstSide) steps.push_back(Step({{"size", side}}));
   if (may_be_dear && on_cpu) steps.push_back(Step({{"model", "dinov2-base"}}));

@@ -1,18 +1,16 @@
 """What `run` says of leaks and wrong labels. It is only advice, so it follows a complete run."""
 
 import contextlib
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
 from shardline._base.console import say
 from shardline._base.errors import ShardlineError, first_line
 from shardline._base.escapes import escape
 from shardline._dataset import Dataset
 from shardline._run_folder import RunFolder
+from shardline._training.backends.base import Devices
 from shardline._training.plan import Plan
-
-if TYPE_CHECKING:
-    from shardline._training.backends.base import Devices
-    from shardline._training.run.features import Features
+from shardline._training.run.features import Features
 
 _EXAMPLES = 10
 
@@ -34,7 +32,7 @@ class AuditSummary(TypedDict):
 
 
 def audit(
-    plan: Plan, dataset: Dataset, devices: "Devices", folder: RunFolder, features: "Features | None"
+    plan: Plan, dataset: Dataset, devices: Devices, folder: RunFolder, features: Features | None
 ) -> None:
     """It cannot fail, and what went wrong is not met again at each repeat."""
     try:
@@ -47,20 +45,15 @@ def audit(
 
 
 def _summary(
-    plan: Plan, dataset: Dataset, devices: "Devices", folder: RunFolder, features: "Features | None"
+    plan: Plan, dataset: Dataset, devices: Devices, folder: RunFolder, features: Features | None
 ) -> AuditSummary:
-    from shardline._training.audit import findings  # These load Faiss and Keras.
-    from shardline._training.run import assembly, inputs
-    from shardline._training.run.features import Features
+    from shardline._training.audit import findings  # It loads Faiss.
 
     if not features:
-        with devices.on_this_machine():
-            model = assembly.build_model(plan, dataset, devices.precision)
-        features = Features(plan, model, dataset, inputs.Inputs(dataset, plan, devices), devices)
+        features = Features.of(plan, dataset, devices)
     tables, page = features.plain_tables, {"html": escape(folder.path("audit_page"))}
     penalty = folder.read_json("scores")["training"]["head"].get("penalty")
-    with devices.on_this_machine():
-        found = findings.audit(dataset, tables, plan.options.model, page, penalty).json
+    found = findings.audit(dataset, tables, plan.options.model, page, penalty).json
     leaking = [pair for pair in (*found["duplicates"], *found["similar"]) if pair["leak"]]
     pairs = dict.fromkeys(tuple(pair["paths"][:2]) for pair in leaking)
     return {

@@ -1,29 +1,31 @@
 """From the last checkpoint and its scores to the model, the decision and the report.
 
-This needs Keras on TensorFlow, one machine and no accelerator. Each part whose file is there is
-skipped.
+This needs one machine and no accelerator. Each part whose file is there is skipped.
 """
 
 import dataclasses
 import os
+from collections.abc import Mapping
 
 from shardline._base.errors import ShardlineError, UnavailableError
 from shardline._base.escapes import escape
 from shardline._base.progress import Progress
 from shardline._dataset import Dataset
+from shardline._finishing import report
 from shardline._finishing.result import Scores, result_of
+from shardline._model.card import Card
+from shardline._model.dinov2.weights import BACKBONES
+from shardline._model.graph import assembly
 from shardline._run_folder import RunFolder
 from shardline._serving.evaluation import comparison
 from shardline._storage.folders import open_folder
-from shardline._training.checkpoints import Checkpoint, Checkpoints
+from shardline._training.checkpoints import Checkpoints
 from shardline._training.plan import Plan
-from shardline._training.run.assembly import Model, build_model
+from shardline._training.run.trainer import Trainer
 
 
-def finish(plan: Plan, dataset: Dataset, at_hand: tuple[Model, Checkpoint] | None = None) -> None:
-    """`at_hand` spares building and reading them again."""
-    from shardline._finishing import report  # Under JAX, only this process may load TensorFlow.
-
+def finish(plan: Plan, dataset: Dataset, card: Card, trainer: Trainer | None = None) -> None:
+    """The `trainer` spares reading the checkpoint, and perhaps building the model, again."""
     folder = RunFolder(plan.output, plan.runtime.outage)
     scores: Scores = folder.read_json("scores")
     if folder.has("superseded"):
@@ -32,7 +34,7 @@ def finish(plan: Plan, dataset: Dataset, at_hand: tuple[Model, Checkpoint] | Non
         note = {"path": escape(dataset.path), "fingerprint": dataset.fingerprint}
         folder.write_json("dataset_note", note)
         with Progress("Exporting the model"):
-            _export(plan, folder, scores, *(at_hand or _restored(plan, dataset, folder)))
+            _export(plan, dataset, card, trainer)
     if plan.in_series and not folder.has("decision"):
         refusal = _refusal(RunFolder(plan.previous), folder, dataset) if plan.previous else ""
         decision = {"accepted": not refusal, "previous": escape(plan.previous), "refusal": refusal}
@@ -63,29 +65,34 @@ def _refusal(accepted: RunFolder, folder: RunFolder, dataset: Dataset) -> str:
     return f"it is worse than {accepted}" if found["verdict"] == "worse" else ""
 
 
-def _restored(plan: Plan, dataset: Dataset, folder: RunFolder) -> tuple[Model, Checkpoint]:
-    """In float32, since whatever serves it may lack 16-bit floats."""
-    checkpoint = Checkpoints(folder, dataset.fingerprint, dataclasses.asdict(plan.options)).latest()
-    assert checkpoint
-    return build_model(plan, dataset, "float32", checkpoint.state), checkpoint
-
-
-def _export(
-    plan: Plan, folder: RunFolder, scores: Scores, model: Model, checkpoint: Checkpoint
-) -> None:
-    from shardline._model.graph import saved_model
-
-    weights = model.classifier.in_order(checkpoint.final_weights())
-    if weights is None:
-        raise ShardlineError(
-            f"cannot export {model.card.model}: built again in float32, it has other weights. Give "
-            "its layers the same names each time. The same command then resumes"
-        )
+def _export(plan: Plan, dataset: Dataset, card: Card, trainer: Trainer | None) -> None:
+    folder = RunFolder(plan.output, plan.runtime.outage)
+    scores: Scores = folder.read_json("scores")
     card = dataclasses.replace(
-        model.card, temperature=scores["temperature"], thresholds=scores["thresholds"]
+        card, temperature=scores["temperature"], thresholds=scores["thresholds"]
     )
     # The run's own comes last, since it is the sign that this is done.
     copy = os.environ.get("AIP_MODEL_DIR", "").rstrip("/")
     places = dict.fromkeys(filter(None, (copy, folder.path("model"))))
     folders = [open_folder(place, plan.runtime.outage) for place in places]
+    stored = Checkpoints(folder, dataset.fingerprint, dataclasses.asdict(plan.options))
+    checkpoint = trainer.checkpoint if trainer else stored.latest()
+    assert checkpoint
+    final = checkpoint.final_weights()
+    if card.model in BACKBONES and isinstance(final, Mapping):
+        assembly.export(final, card, folders)
+        return
+    from shardline._model.graph import saved_model  # These need TensorFlow.
+    from shardline._training.run.assembly import build_model
+
+    # In float32, since whatever serves it may lack 16-bit floats.
+    if trainer and trainer.devices.precision == "float32":
+        model = trainer.model.built
+    else:
+        model = build_model(plan, dataset, "float32", checkpoint.state)
+    if (weights := model.classifier.in_order(final)) is None:
+        raise ShardlineError(
+            f"cannot export {card.model}: built again in float32, it has other weights. Give "
+            "its layers the same names each time. The same command then resumes"
+        )
     saved_model.export(model.classifier, weights, card, folders)

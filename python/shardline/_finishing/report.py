@@ -6,15 +6,15 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-import tensorflow as tf
+import numpy as np
 
+from shardline import _engine
 from shardline._base.console import duration, printable
 from shardline._base.types import JsonObject
 from shardline._dataset import Dataset
 from shardline._finishing.result import Review, Scores, TrainResult, notes_on_classes
 from shardline._run_folder import name_of
 from shardline._serving.evaluation import comparison
-from shardline._tf.images import decode_for_evaluation
 from shardline._training.checkpoints import Row
 from shardline._training.evaluation.metrics import SplitMetrics, interval_text, notes_on, table_of
 from shardline._training.search.record import Tried, cells_of
@@ -249,9 +249,13 @@ def _mistakes(review: Review, dataset: Dataset) -> str:
 
     figures = []
     records = dataset.records(review["split"], [mistake[0] for mistake in review["mistakes"]])
-    for (_, predicted, confidence), record in zip(review["mistakes"], records, strict=True):
-        pixels = decode_for_evaluation(tf.constant(record.encoded), _THUMBNAIL, "full")
-        jpeg = base64.b64encode(tf.io.encode_jpeg(pixels, quality=80).numpy()).decode()
+    native, pictures = _engine.native(), np.zeros((len(records), _THUMBNAIL, _THUMBNAIL, 3), "u1")
+    decoder = native.BatchDecoder(_THUMBNAIL, _THUMBNAIL, native.EvalCrop.full, "{}", 0)
+    decoder.records([record.encoded for record in records], pictures)
+    for (_, predicted, confidence), record, pixels in zip(
+        review["mistakes"], records, pictures, strict=True
+    ):
+        jpeg = base64.b64encode(native.encode_jpeg(pixels, 80)).decode()
         figures.append(
             f'<figure><img alt="" src="data:image/jpeg;base64,{jpeg}"><figcaption>'
             f"<b>{names(record.labels)}</b> taken for <b>{names(predicted)}</b> "

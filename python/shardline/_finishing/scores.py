@@ -5,11 +5,10 @@ from typing import cast
 
 from shardline._base.console import say
 from shardline._finishing.result import Review, Scores
-from shardline._model import naming
 from shardline._training.checkpoints import exported_epoch
 from shardline._training.evaluation import folds
 from shardline._training.evaluation.metrics import SplitMetrics, Tally
-from shardline._training.run.learner import misfit
+from shardline._training.run.evaluation import Evaluation
 from shardline._training.run.trainer import Trainer
 
 
@@ -17,15 +16,17 @@ def score(trainer: Trainer) -> Scores:
     """Every host must call it, and does its share."""
     assert trainer.checkpoint
     dataset, devices, features = trainer.dataset, trainer.devices, trainer.features
-    classifier, epoch = trainer.model.classifier, exported_epoch(trainer.header)
+    model, epoch = trainer.model, exported_epoch(trainer.header)
     say(f"Evaluating {f'epoch {epoch}' if epoch else 'the fitted head'}")
     # Other hosts offer their own weights, and get the chief's.
-    final = trainer.checkpoint.final_weights() or classifier.network.get_weights()
-    if (weights := classifier.in_order(final)) is None:
-        raise misfit(naming.difference(final, classifier.names))
+    weights = model.named(trainer.checkpoint.final_weights() or model.weights())
     is_same_backbone = features.replace_images or not (epoch or devices.has_peers)
-    evaluation = trainer.evaluation(
-        devices.replicate(weights), features if is_same_backbone else None
+    evaluation = Evaluation(
+        dataset,
+        trainer.inputs,
+        lambda: model.evaluator(weights),
+        weights,
+        features if is_same_backbone else None,
     )
     evaluation.calibrate()
     step = epoch * trainer.inputs.steps_per_epoch
@@ -67,8 +68,7 @@ def _cross_validation(trainer: Trainer) -> SplitMetrics | None:
     if not (count and is_possible and folds.are_wanted(dataset)) or plan.runtime.time_limit:
         return None
     parts, penalty = folds.folds_of(dataset, count), trainer.header["head"]["penalty"]
-    with trainer.devices.on_this_machine():
-        return trainer.features.cross_validate(parts, penalty).to_json() if parts else None
+    return trainer.features.cross_validate(parts, penalty).to_json() if parts else None
 
 
 def _review(split: str, tally: Tally) -> Review:

@@ -5,16 +5,14 @@ from shardline._base.escapes import unescape
 from shardline._base.types import JsonObject
 from shardline._engine import Outcome
 from shardline._jobs import embed
-from shardline._model.startup import load_tensorflow
 
 
 def run(job: JsonObject) -> Outcome:
     dataset, store = embed.dataset_and_folder(job)
     import_extra("train", "faiss")
-    load_tensorflow()
     from shardline._training.audit import findings
 
     counts = {name: split.records for name, split in dataset.splits.items()}
-    plan, features = embed.extract(job, dataset, counts, store, rounded=True)
+    plan, features = embed.extract(job, dataset, counts, store)
     outcome = findings.audit(dataset, features.tables, plan.options.model, job["audit"])
     return outcome._replace(text=unescape(outcome.text))

@@ -14,14 +14,16 @@ from shardline._training.optimization import defaults
 from shardline._training.plan import Plan
 from shardline._training.run import assembly
 from shardline._training.run.inputs import Inputs
+from shardline._training.run.model import Model
 from shardline.loading import Batch
 
 
 def run(plan: Plan, dataset: Dataset, machine: compiling.Machine) -> Outcome:
     hardware = compiling.describe(machine, plan.runtime)
     say(f"Compiling for {machine['name']}: {hardware}")
-    model = assembly.build_model(plan, dataset, hardware.precision)
-    model.announce()
+    described = Model(plan, dataset, hardware)
+    described.announce()
+    model = described.built
     inputs = Inputs(dataset, plan, hardware, checks_memory=False)
     warm = model.weights_from != "none"
     start = defaults.Start(warm, model.card.pretrained, model.weights_from == "pretrained")

@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,14 +17,14 @@ from shardline._base.progress import Progress
 from shardline._base.types import JsonObject
 from shardline._dataset import Dataset
 from shardline._engine import Outcome
-from shardline._model.startup import load_tensorflow
+from shardline._jobs.train import planned
 from shardline._storage.folders import Folder, not_ours, open_folder
+from shardline._training import backends
+from shardline._training.features.extraction import Extracted
 from shardline._training.features.listing import by_shard
 from shardline._training.features.table import Table, blocks
 from shardline._training.plan import Plan, Runtime
-
-if TYPE_CHECKING:
-    from shardline._training.features.extraction import Extracted
+from shardline._training.run.features import Features
 
 _CHECKSUMS = ".shardline-checksums"
 
@@ -37,7 +36,6 @@ def run(job: JsonObject) -> Outcome:
 
     files = _OwnFiles(folder)
     files.require_ours([f"{split}.{ending}" for split in splits for ending in ("npy", "csv")])
-    load_tensorflow()
     plan, features = extract(job, dataset, counts, folder)
     text = ""
     for split, table in features.tables.items():
@@ -63,26 +61,20 @@ def dataset_and_folder(job: JsonObject) -> tuple[Dataset, Folder]:
 
 
 def extract(
-    job: JsonObject, dataset: Dataset, counts: dict[str, int], folder: Folder, rounded: bool = False
-) -> tuple[Plan, "Extracted"]:
-    """The plan, and its model's features. TensorFlow has been loaded."""
-    from shardline._jobs.train import planned
-    from shardline._training.backends import tensorflow
-    from shardline._training.run import assembly, inputs
-    from shardline._training.run.features import Features
-
-    with tensorflow.explained(dataset.path):
-        devices = tensorflow.detect(Runtime(**job["request"]["runtime"]))
+    job: JsonObject, dataset: Dataset, counts: dict[str, int], folder: Folder
+) -> tuple[Plan, Extracted]:
+    """The plan, and its model's features."""
+    with backends.explained(dataset.path):
+        devices = backends.detect(Runtime(**job["request"]["runtime"]))
         plan = planned(job, devices)
-        model = assembly.build_model(plan, dataset, devices.precision)
-        model.announce()
-        features = Features(plan, model, dataset, inputs.Inputs(dataset, plan, devices), devices)
-        if model.weights_from == "none" or not features.head:
+        features = Features.of(plan, dataset, devices)
+        if features.model.weights_from == "none" or not features.head:
             raise UsageError(
                 f"{plan.options.model} has no features to write. They need a model that ends in "
                 "Dense(num_classes), and pretrained weights or an earlier run's --weights"
             )
-        extracted = features.extract(counts, rounded and features.are_rounded, str(folder))
+        rounded = features.are_rounded and plan.runtime.precision == "auto"
+        extracted = features.extract(counts, rounded, str(folder))
         devices.disband()
         return plan, extracted
 

@@ -8,7 +8,6 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from shardline._base.console import native_prints_on_stderr, pulse, say
 from shardline._base.errors import ShardlineError, UnavailableError, UsageError
@@ -17,21 +16,21 @@ from shardline._base.types import JsonObject
 from shardline._dataset import Dataset
 from shardline._engine import Outcome
 from shardline._finishing import audit
+from shardline._finishing.finish import finish
 from shardline._finishing.result import as_text, result_of, with_decision
+from shardline._finishing.scores import score
 from shardline._model import startup
 from shardline._model.sizes import as_flag
 from shardline._run_folder import RunFolder
 from shardline._storage.lock import Lock, lock_output
 from shardline._training import backends
+from shardline._training.backends.base import Devices
 from shardline._training.backends.cluster import cluster_from_environment
 from shardline._training.checkpoints import Checkpoints
 from shardline._training.plan import Plan, Runtime, make_plan
 from shardline._training.run.interrupts import RETRY_STATUS, Interrupts, StoppedError, exit_status
+from shardline._training.run.trainer import Trainer
 from shardline._training.search import record
-
-if TYPE_CHECKING:
-    from shardline._training.backends.base import Devices
-    from shardline._training.run.trainer import Trainer
 
 _WITHOUT_WEIGHTS = "--model small needs no download, but is usually much less accurate"
 
@@ -73,13 +72,11 @@ def _train(
     with contextlib.ExitStack() as stack:
         # A chief locks once its workers have joined: they would never hear of an earlier refusal.
         lock = stack.enter_context(lock_output(folder.root)) if _is_alone(runtime) else None
-        startup.load(startup.choose_backend(runtime), runtime.tpu)
-        explained = functools.partial(backends.current().explained, dataset.path)
-        with explained():
-            devices = backends.current().detect(runtime)
+        with backends.explained(dataset.path):
+            devices = backends.detect(runtime, startup.choose_backend(runtime))
         pulse.is_waiting = not devices.is_chief
         try:
-            with explained():
+            with backends.explained(dataset.path):
                 if devices.is_chief and not lock:
                     lock = stack.enter_context(lock_output(folder.root))
                 plan = planned(job, devices, dataset)
@@ -103,7 +100,7 @@ def _train(
         return _outcome(job, plan, dataset, folder)
 
 
-def planned(job: JsonObject, devices: "Devices", dataset: Dataset | None = None) -> Plan:
+def planned(job: JsonObject, devices: Devices, dataset: Dataset | None = None) -> Plan:
     """Every host must call it, and gets the chief's. With no dataset, it is one for photos."""
     plan = job.get("plan")
     if not plan and devices.is_chief:
@@ -125,16 +122,12 @@ def planned(job: JsonObject, devices: "Devices", dataset: Dataset | None = None)
 def _complete(
     plan: Plan,
     dataset: Dataset,
-    devices: "Devices",
+    devices: Devices,
     folder: RunFolder,
     lock: Lock,
     interrupts: Interrupts,
-) -> "Trainer":
+) -> Trainer:
     """Goes through the stages, each of which is skipped if its result is there."""
-    from shardline._finishing.finish import finish
-    from shardline._finishing.scores import score
-    from shardline._training.run.trainer import Trainer
-
     try:
         known = None
         if record.is_needed(plan) and not devices.remote:
@@ -148,7 +141,11 @@ def _complete(
     except startup.NoWeightsError as error:
         raise ShardlineError(f"{error}. {_WITHOUT_WEIGHTS}") from error
     trainer.fit()
-    trainer.tune(interrupts)
+    if not trainer.has_ended:
+        startup.load(devices.backend)
+        from shardline._training.run.tuning import tune
+
+        tune(trainer, interrupts)
     is_scored = devices.broadcast(devices.is_chief and folder.has("scores"))
     scores = None if is_scored else score(trainer)
     devices.disband()
@@ -156,11 +153,12 @@ def _complete(
         lock.confirm()
         if scores:
             folder.write_json("scores", scores)
-        serves = devices.backend == "tensorflow" and devices.precision == "float32"
-        at_hand = (trainer.model, trainer.checkpoint) if serves and trainer.checkpoint else None
+        at_hand = trainer if devices.backend == "tensorflow" else None
         with devices.on_this_machine():
             startup.in_tensorflow(
-                functools.partial(finish, plan.for_another_process(), dataset, at_hand)
+                functools.partial(
+                    finish, plan.for_another_process(), dataset, trainer.model.card, at_hand
+                )
             )
         lock.confirm()
         if plan.in_series:

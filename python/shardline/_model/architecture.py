@@ -10,12 +10,12 @@ import keras
 
 from shardline._base.errors import ShardlineError, root_cause
 from shardline._model import models
-from shardline._model.card import EXPORT_AGAIN, Card
+from shardline._model.card import ARCHITECTURE, EXPORT_AGAIN, Card
 from shardline._model.classifier import Classifier
 from shardline._model.sizes import Size, image_shape
 from shardline._storage.folders import Folder
 
-FILE = "assets.extra/keras.json"
+FILE = ARCHITECTURE
 
 Config = dict[str, object]  # From `keras.saving.serialize_keras_object`.
 

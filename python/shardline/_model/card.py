@@ -10,6 +10,7 @@ from shardline._model.sizes import Size
 from shardline._storage.folders import Folder
 
 FILE = "assets.extra/shardline.json"
+ARCHITECTURE = "assets.extra/keras.json"
 EXPORT_AGAIN = "Delete its folder, and repeat the train command to export it again"
 _VERSION = 1
 
@@ -32,6 +33,10 @@ class Card:
     revision: str = ""
     blocks: list[int] = field(default_factory=list)
     queries: int = 0
+
+    @property
+    def encoded_classes(self) -> list[bytes]:
+        return [name.encode("utf-8", "surrogateescape") for name in self.classes]
 
     def to_json(self) -> str:
         fields = {"version": _VERSION, **asdict(self), "classes": list(map(escape, self.classes))}

@@ -21,7 +21,7 @@ from shardline._model import naming, networks, presets, rng
 from shardline._model.card import Card
 from shardline._model.classifier import Classifier, Scaling, standardise
 from shardline._model.dinov2 import network, on_keras
-from shardline._model.dinov2.weights import BACKBONES, pretrained
+from shardline._model.dinov2.weights import BACKBONES, BLOCKS, pretrained
 from shardline._model.head import Head, find_head
 from shardline._model.sizes import as_flag, image_shape, sides
 from shardline._model.startup import NoWeightsError
@@ -201,7 +201,7 @@ def _built_in(card: Card, download: bool) -> Network:
     else:
         features = on_keras.build(card)
         if card.pretrained and download:
-            on_keras.assign(features, pretrained(card.model, card.size))
+            on_keras.assign(features, pretrained(card.model, card.size, card.blocks or [BLOCKS]))
     return _with_head(features, standardise(network.MEAN, network.DEVIATION), card)
 
 

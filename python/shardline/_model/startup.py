@@ -38,6 +38,11 @@ def choose_backend(runtime: Runtime) -> str:
     return "jax" if needs_jax else "tensorflow"
 
 
+def may_have_gpu() -> bool:
+    """By its driver's file: NVIDIA's, WSL's or AMD's."""
+    return any(Path("/dev", name).exists() for name in ("nvidiactl", "dxg", "kfd"))
+
+
 def loaded_backend() -> str | None:
     keras = sys.modules.get("keras")
     return str(keras.backend.backend()) if keras else None

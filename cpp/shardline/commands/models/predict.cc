@@ -21,6 +21,8 @@ class PredictCommand final : public Command {
              "Images in a batch (default 64)");
     list.Add("device", device_, options::Choice({"auto", "cpu", "gpu", "tpu"}),
              "Where the model runs (default: a GPU if there is one)");
+    list.Add("exact", exact_, options::Switch(),
+             "Never take a clear answer from int8, as the default model does for many images");
     AddThreads(threads_);
     list.Add("split", split_, options::Choice({"train", "validation", "test"}),
              "Take only this split of a packed dataset (default: all)");
@@ -50,7 +52,7 @@ class PredictCommand final : public Command {
                                  {"format", format_},
                                  {"top", top_}});
     for (const char* key :
-         {"out", "batch_size", "device", "threads", "split", "root", "path_column"}) {
+         {"out", "batch_size", "device", "exact", "threads", "split", "root", "path_column"}) {
       if (options().Given(key)) description[key] = options().At(key).write();
     }
     if (beam_.runner != "local") description["beam"] = ToJson(beam_);
@@ -77,6 +79,7 @@ class PredictCommand final : public Command {
   std::string out_;
   int batch_size_ = 0;
   std::string device_;
+  bool exact_ = false;
   int threads_ = 0;
   std::string split_;
   std::string root_;

@@ -22,6 +22,7 @@ struct Decoded {
   int orientation = kUpright;
   Losses losses = {};
   bool has_its_bands = false;  // Otherwise they are yet to be chosen.
+  bool is_as_stored = false;   // The file is a PlainPng of just these pixels.
 };
 
 // A kind of file. Its functions throw BadImage, or kEnvironment if this machine lacks the library.

@@ -1,12 +1,12 @@
+#include <libdeflate.h>
 #include <png.h>
-#include <zlib.h>
 
 #include <cstring>
 #include <new>
 
 #include "shardline/image/bytes.h"
+#include "shardline/image/codecs/plain_png.h"
 #include "shardline/image/codecs/raster.h"
-#include "shardline/image/encode.h"
 #include "shardline/image/resize/resize.h"
 
 namespace shardline::image {
@@ -22,33 +22,45 @@ namespace {
 // Warnings are about chunks that do not hold the picture.
 void IgnorePngWarning(png_structp /*png*/, const char* /*message*/) {}
 
+Decoded FromSamples(Pixels samples, bool is_wide, const Rendering& rendering) {
+  if (!is_wide) {
+    LayOn(rendering.background, samples);
+    return {std::move(samples)};
+  }
+  const int channels = samples.channels / 2;
+  const Alpha alpha = channels % 2 == 0 ? Alpha::kStraight : Alpha::kIgnored;
+  // Its bands are chosen afterwards, as an 8-bit picture's are.
+  const Rendering all_bands{rendering.range, {}, rendering.background};
+  Raster raster(samples.size, {channels, channels < 3 ? 1 : 3, alpha, {0, 65'535}}, all_bands);
+  const std::uint8_t* in = samples.data.data();
+  for (std::size_t pixel = 0; pixel < Area(samples.size); ++pixel) {
+    for (int band = 0; band < channels; ++band, in += 2)
+      raster.Set(pixel, band, (in[0] << 8) | in[1]);
+  }
+  Decoded decoded = std::move(raster).Finish();
+  decoded.has_its_bands = false;
+  return decoded;
+}
+
 class PngState {
  public:
-  using Create = png_structp (*)(const char*, void*, png_error_ptr, png_error_ptr);
-
-  explicit PngState(Create create)
-      : png(create(PNG_LIBPNG_VER_STRING, nullptr, ThrowPngError, IgnorePngWarning)),
-        info(png_create_info_struct(png)),
-        reading_(create == png_create_read_struct) {
+  PngState()
+      : png(png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, ThrowPngError,
+                                   IgnorePngWarning)),
+        info(png_create_info_struct(png)) {
     if (info == nullptr) throw std::bad_alloc();
   }
-  ~PngState() {
-    reading_ ? png_destroy_read_struct(&png, &info, nullptr)
-             : png_destroy_write_struct(&png, &info);
-  }
+  ~PngState() { png_destroy_read_struct(&png, &info, nullptr); }
   PngState(const PngState&) = delete;
   PngState& operator=(const PngState&) = delete;
 
   png_structp png;
   png_infop info;
-
- private:
-  bool reading_;
 };
 
 class PngReader : PngState {
  public:
-  explicit PngReader(std::string_view file) : PngState(png_create_read_struct), unread_(file) {
+  explicit PngReader(std::string_view file) : unread_(file) {
     png_set_read_fn(png, &unread_, Read);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // CheckedSize names ours.
     // Text and profiles are of no use here, and may inflate enormously.
@@ -57,7 +69,6 @@ class PngReader : PngState {
     png_read_info(png, info);
     size_ = CheckedSize(png_get_image_width(png, info), png_get_image_height(png, info));
 
-    constexpr std::uint64_t kBestDeflateRatio = 1032;
     const std::uint64_t bits = png_get_bit_depth(png, info) * png_get_channels(png, info);
     if (Area(size_) * bits / 8 > kBestDeflateRatio * file.size()) throw Truncated("PNG");
 
@@ -67,7 +78,7 @@ class PngReader : PngState {
   }
 
   Header header() const {
-    return {size_, Area(size_) * png_get_channels(png, info) * (IsWide() ? 3 : 1)};
+    return {size_, Area(size_) * png_get_channels(png, info) * (IsWide() ? 4 : 2)};
   }
 
   Decoded Decode(const Rendering& rendering) {
@@ -78,9 +89,7 @@ class PngReader : PngState {
       for (int y = 0; y < size_.height; ++y) png_read_row(png, rows[y], nullptr);
     }
     png_read_end(png, info);
-    if (!IsWide()) LayOn(rendering.background, pixels);
-    Decoded decoded =
-        IsWide() ? Narrow(pixels.data, channels, rendering) : Decoded{std::move(pixels)};
+    Decoded decoded = FromSamples(std::move(pixels), IsWide(), rendering);
 
     png_uint_32 length = 0;
     png_bytep exif = nullptr;
@@ -91,22 +100,6 @@ class PngReader : PngState {
 
  private:
   bool IsWide() const { return png_get_bit_depth(png, info) == 16; }
-
-  Decoded Narrow(const std::vector<std::uint8_t>& bytes, int channels,
-                 const Rendering& rendering) const {
-    const Alpha alpha = channels % 2 == 0 ? Alpha::kStraight : Alpha::kIgnored;
-    // Its bands are chosen afterwards, as an 8-bit picture's are.
-    const Rendering all_bands{rendering.range, {}, rendering.background};
-    Raster raster(size_, {channels, channels < 3 ? 1 : 3, alpha, {0, 65'535}}, all_bands);
-    const std::uint8_t* in = bytes.data();
-    for (std::size_t pixel = 0; pixel < Area(size_); ++pixel) {
-      for (int band = 0; band < channels; ++band, in += 2)
-        raster.Set(pixel, band, (in[0] << 8) | in[1]);
-    }
-    Decoded decoded = std::move(raster).Finish();
-    decoded.has_its_bands = false;
-    return decoded;
-  }
 
   static void Read(png_structp png, png_bytep out, std::size_t length) {
     auto& unread = *static_cast<std::string_view*>(png_get_io_ptr(png));
@@ -120,28 +113,23 @@ class PngReader : PngState {
   int passes_ = 1;
 };
 
-void AppendPngBytes(png_structp png, png_bytep bytes, std::size_t length) {
-  static_cast<std::string*>(png_get_io_ptr(png))->append(reinterpret_cast<char*>(bytes), length);
+Decoded DecodePng(std::string_view file, const Rendering& rendering) {
+  const std::optional<PlainPng> plain = PlainPng::Of(file);
+  std::optional<Pixels> samples;
+  if (plain && plain->PassesChecksums()) samples = plain->Samples(plain->size());
+  if (!plain || !samples) return PngReader(file).Decode(rendering);
+  Decoded decoded = FromSamples(*std::move(samples), plain->is_wide(), rendering);
+  decoded.is_as_stored = !plain->is_wide() && plain->channels() % 2 == 1;
+  return decoded;
 }
 
 }  // namespace
 
-const Codec kPngCodec = CodecOf<PngReader>(
-    "png", [] { return std::string(png_get_libpng_ver(nullptr)) + " with zlib " + zlibVersion(); });
-
-std::string EncodePng(const Pixels& pixels) {
-  std::string file;
-  const PngState state(png_create_write_struct);
-  png_set_write_fn(state.png, &file, AppendPngBytes, [](png_structp) {});
-  png_set_IHDR(state.png, state.info, pixels.size.width, pixels.size.height, 8,
-               pixels.channels == 1 ? PNG_COLOR_TYPE_GRAY : PNG_COLOR_TYPE_RGB, PNG_INTERLACE_NONE,
-               PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
-  png_set_compression_level(state.png, 4);  // Higher levels cost much time for little.
-  png_write_info(state.png, state.info);
-  const InputLines rows = RowsOf(pixels);
-  for (int y = 0; y < pixels.size.height; ++y) png_write_row(state.png, rows[y]);
-  png_write_end(state.png, nullptr);
-  return file;
-}
+const Codec kPngCodec = {"png", [](std::string_view file) { return PngReader(file).header(); },
+                         DecodePng,
+                         [] {
+                           return std::string(png_get_libpng_ver(nullptr)) +
+                                  " with libdeflate " LIBDEFLATE_VERSION_STRING;
+                         }};
 
 }  // namespace shardline::image

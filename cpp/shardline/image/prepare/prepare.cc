@@ -11,6 +11,7 @@
 #include "shardline/image/codecs/decoder.h"
 #include "shardline/image/codecs/jpeg/jpeg.h"
 #include "shardline/image/codecs/jpeg/jpeg_reader.h"
+#include "shardline/image/codecs/plain_png.h"
 #include "shardline/image/codecs/raster.h"
 #include "shardline/image/codecs/shared_library.h"
 #include "shardline/image/encode.h"
@@ -140,6 +141,13 @@ Prepared PrepareOther(const Codec& codec, std::string_view file, const PrepareOp
   const Size size = decoded.pixels.size;  // A HEIF's header may differ.
   StoredSize stored = ChooseSize(size, options);
   if (stored.conversion.empty()) stored.conversion = codec.name;
+  const bool may_keep = decoded.is_as_stored && options.format == Format::kPng &&
+                        stored.size == size && options.rendering.bands.empty() &&
+                        !options.as_pixels && file.size() <= kMaxStoredBytes;
+  if (const std::optional<PlainPng> png = may_keep ? PlainPng::Of(file) : std::nullopt) {
+    return {png->Bare(),       Format::kPng, size,          png->channels(),
+            stored.conversion, "",           decoded.losses};
+  }
   return Convert(std::move(decoded), size, 1, stored, options);
 }
 

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
+
 from shardline._base.arrays import Array, Tensor
-from shardline._model.dinov2.weights import PATCH, grid_of
+from shardline._model.card import Card
+from shardline._model.dinov2.weights import BACKBONES, BLOCKS, PATCH, grid_of
 from shardline._model.sizes import Size, sides
 
 MEAN = (0.485, 0.456, 0.406)
@@ -32,6 +35,13 @@ class Graph(Protocol):
     def rows(self, x: Tensor, start: int, stop: int) -> Tensor: ...
     def join(self, *parts: Tensor) -> Tensor:
         """Along the first axis."""
+
+
+def features(graph: Graph, images: Tensor, card: Card) -> Tensor:
+    """Of standardised images."""
+    width = BACKBONES[card.model].width
+    read = tokens(graph, images, card.size, width, card.blocks or [BLOCKS])
+    return pooled(graph, read, card.size, width, card.queries or 1)
 
 
 def tokens(
@@ -63,7 +73,11 @@ def pooled(graph: Graph, tokens: Sequence[Tensor], size: Size, width: int, queri
 
 def named_queries(queries: Array) -> dict[str, Array]:
     """The weights of `pooled`, from a matrix for each block that is read."""
-    return {f"reading{number}_queries/kernel": each for number, each in enumerate(queries)}
+    return {
+        f"reading{number}_queries/{name}": weight
+        for number, each in enumerate(queries)
+        for name, weight in (("kernel", each), ("bias", np.zeros_like(each[0])))
+    }
 
 
 def _block(graph: Graph, x: Tensor, name: str, count: int, width: int) -> Tensor:

@@ -8,31 +8,21 @@ from keras import layers, ops
 from shardline._base.arrays import Array, Tensor
 from shardline._model.card import Card
 from shardline._model.dinov2 import network
-from shardline._model.dinov2.weights import BACKBONES, BLOCKS
 from shardline._model.sizes import image_shape
 
 
 def build(card: Card) -> keras.Model:
     """From standardised images to features."""
-    graph, width = _Graph(card.pretrained), BACKBONES[card.model].width
     images = keras.Input(image_shape(card.size))
-    tokens = network.tokens(graph, images, card.size, width, card.blocks or [BLOCKS])
-    return keras.Model(images, network.pooled(graph, tokens, card.size, width, card.queries or 1))
-
-
-def weights_of(model: keras.Model) -> dict[str, Array]:
-    return {name: weight.numpy() for name, weight in _variables(model).items()}
+    return keras.Model(images, network.features(_Graph(card.pretrained), images, card))
 
 
 def assign(model: keras.Model, weights: Mapping[str, Array]) -> None:
     """Those that both have."""
-    for name, variable in _variables(model).items():
-        if name in weights:
-            variable.assign(weights[name])
-
-
-def _variables(model: keras.Model) -> dict[str, keras.Variable]:
-    return {f"{layer.name}/{each.name}": each for layer in model.layers for each in layer.weights}
+    for layer in model.layers:
+        for variable in layer.weights:
+            if (name := f"{layer.name}/{variable.name}") in weights:
+                variable.assign(weights[name])
 
 
 class _Graph:

@@ -1,8 +1,9 @@
 """The published weights, under the names and in the shapes that network.py gives them."""
 
 import base64
+import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +13,12 @@ from shardline._base.arrays import Array
 from shardline._base.errors import first_line, import_extra
 from shardline._model.sizes import Size, sides
 from shardline._model.startup import STAGED, NoWeightsError
+from shardline._model.tensor_files import TensorFile
 
 PATCH = 14
 BLOCKS = 12
 FILE = "model.safetensors"
+HEAD_KERNEL, HEAD_BIAS = "dense/kernel", "dense/bias"
 
 
 class Backbone(NamedTuple):
@@ -64,32 +67,39 @@ def fetch(model: str) -> Path:
         ) from error
 
 
-def pretrained(model: str, size: Size) -> dict[str, Array]:
-    (safetensors,) = import_extra("train", "safetensors.numpy")
-    stored = safetensors.load_file(fetch(model))
+def pretrained(model: str, size: Size, blocks: Sequence[int] = (BLOCKS,)) -> dict[str, Array]:
+    """Those that it takes to read these blocks."""
+    stored = TensorFile.map(file := fetch(model)).tensors
     weights = _patches(stored, size)
+    for block in range(max(blocks)):
+        weights |= _block(file, block)
+    for block in blocks:
+        weights |= _norm(stored, f"block{block - 1}_output_norm", "layernorm")
+    return weights
 
-    def norm(name: str, source: str) -> None:
-        weights[f"{name}/gamma"] = stored[f"{source}.weight"]
-        weights[f"{name}/beta"] = stored[f"{source}.bias"]
+
+@functools.lru_cache(maxsize=BLOCKS)
+def _block(file: Path, block: int) -> dict[str, Array]:
+    stored, ours, theirs = TensorFile.map(file).tensors, f"block{block}_", f"encoder.layer.{block}."
+    weights = _norm(stored, ours + "attention_norm", theirs + "norm1")
+    weights |= _norm(stored, ours + "mlp_norm", theirs + "norm2")
 
     def dense(name: str, source: str, scale: Array | int = 1) -> None:
-        weights[f"{name}/kernel"] = stored[f"{source}.weight"].T * scale
-        weights[f"{name}/bias"] = stored[f"{source}.bias"] * scale
+        kernel = stored[f"{theirs}{source}.weight"].T
+        weights[f"{ours}{name}/kernel"] = np.multiply(kernel, scale, order="C")
+        weights[f"{ours}{name}/bias"] = stored[f"{theirs}{source}.bias"] * scale
 
-    for block in range(BLOCKS):
-        ours, theirs = f"block{block}_", f"encoder.layer.{block}."
-        for part in ("query", "key", "value"):
-            dense(ours + part, f"{theirs}attention.attention.{part}")
-        # A layer scale follows each of these, and is folded in.
-        first, second = (stored[f"{theirs}layer_scale{i}.lambda1"] for i in (1, 2))
-        dense(ours + "mix", theirs + "attention.output.dense", first)
-        dense(ours + "narrow", theirs + "mlp.fc2", second)
-        dense(ours + "widen", theirs + "mlp.fc1")
-        norm(ours + "attention_norm", theirs + "norm1")
-        norm(ours + "mlp_norm", theirs + "norm2")
-        norm(ours + "output_norm", "layernorm")  # Any block may be read.
+    for part in ("query", "key", "value"):
+        dense(part, f"attention.attention.{part}")
+    dense("widen", "mlp.fc1")
+    # A layer scale follows each of these, and is folded in.
+    dense("mix", "attention.output.dense", stored[f"{theirs}layer_scale1.lambda1"])
+    dense("narrow", "mlp.fc2", stored[f"{theirs}layer_scale2.lambda1"])
     return weights
+
+
+def _norm(stored: Mapping[str, Array], name: str, source: str) -> dict[str, Array]:
+    return {f"{name}/gamma": stored[f"{source}.weight"], f"{name}/beta": stored[f"{source}.bias"]}
 
 
 def _patches(stored: Mapping[str, Array], size: Size) -> dict[str, Array]:

@@ -17,12 +17,11 @@ from shardline._model import architecture
 from shardline._model import card as cards
 from shardline._model.card import Card
 from shardline._model.classifier import Classifier
+from shardline._model.graph.publishing import GRAPH, publish
 from shardline._model.graph.signatures import add_signatures
 from shardline._model.patching import recording
 from shardline._model.sizes import image_shape
 from shardline._storage.folders import Folder, open_folder
-
-GRAPH = "saved_model.pb"
 
 # Keras asks XLA for grouped convolutions. The CPU has them too, and servers have no XLA.
 _NEEDS_XLA = "_XlaMustCompile"
@@ -65,13 +64,6 @@ def save(
     for name, text in extras.items():
         (path / name).parent.mkdir(exist_ok=True)
         (path / name).write_text(text)
-
-
-def publish(saved: Path, folder: Folder) -> None:
-    """Without its graph a model is visibly not there, so that goes first and returns last."""
-    source = open_folder(str(saved))
-    folder.delete(GRAPH)
-    source.copy_to(folder, sorted(source.names(), key=lambda name: name == GRAPH))
 
 
 def load(folder: Folder, to_convert: bool = False) -> Any:

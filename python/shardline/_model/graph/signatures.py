@@ -17,11 +17,11 @@ Outputs = dict[str, tf.Tensor]
 
 
 def add_signatures(module: tf.Module, card: Card, top: int | None = None) -> dict[str, Any]:
-    """`module` has `logits`, and perhaps `embed`. It gains `serve`.
+    """`module` has `logits`, and perhaps `embed` and `classes`. It gains `serve`.
 
     With `top`, the default signature gives only that many classes.
     """
-    names = [name.encode("utf-8", "surrogateescape") for name in card.classes]
+    names = getattr(module, "classes", card.encoded_classes)
     files = tf.TensorSpec([None], tf.string, "image_bytes")
     pixels = tf.TensorSpec((None, *image_shape(card.size)), tf.uint8, "pixels")
 
@@ -38,7 +38,9 @@ def add_signatures(module: tf.Module, card: Card, top: int | None = None) -> dic
         }
 
     def likeliest(images: tf.Tensor) -> Outputs:
-        best = tf.math.top_k(classify(images)["probabilities"], min(top or DEFAULT_TOP, len(names)))
+        most = top or DEFAULT_TOP
+        count = min(most, len(card.classes)) or tf.minimum(most, tf.size(names))
+        best = tf.math.top_k(classify(images)["probabilities"], count)
         return {"classes": tf.gather(names, best.indices), "probabilities": best.values}
 
     def on_files(answer: Callable[[tf.Tensor], Outputs]) -> Callable[[tf.Tensor], Outputs]:
@@ -59,7 +61,7 @@ def add_signatures(module: tf.Module, card: Card, top: int | None = None) -> dic
     def serve(image_bytes: tf.Tensor) -> Outputs:
         # Vertex AI splits every output by image, so each image gets the list.
         return on_files(classify)(image_bytes) | {
-            "classes": tf.tile([names], [tf.size(image_bytes), 1])
+            "classes": tf.tile(tf.expand_dims(names, 0), [tf.size(image_bytes), 1])
         }
 
     module.serve = traced(serve, files)
@@ -78,6 +80,7 @@ def add_signatures(module: tf.Module, card: Card, top: int | None = None) -> dic
 
 
 def probabilities(logits: tf.Tensor, card: Card) -> tf.Tensor:
+    logits = tf.reshape(logits, (-1, len(card.classes))) if card.classes else logits
     return tf.sigmoid(logits) if card.multi_label else tf.nn.softmax(logits)
 
 

@@ -117,8 +117,8 @@ def to_keras(original: Original, path: Path, function: str = "") -> Runner:
 
 def to_saved_model(original: Original, path: Path, top: int) -> Runner:
     module = tf.Module()
-    for name in ("weights", "logits", "embed"):
-        if hasattr(original.model, name):  # The first release gave no embeddings.
+    for name in ("weights", "logits", "embed", "temperature"):
+        if hasattr(original.model, name):
             setattr(module, name, getattr(original.model, name))
     extras = {cards.FILE: original.card.to_json()}
     if original.folder.has(architecture.FILE):

@@ -14,7 +14,8 @@ from shardline._base.progress import Progress
 from shardline._dataset import Dataset
 from shardline._engine import Outcome
 from shardline._model.card import read_card
-from shardline._model.graph.loading import load_model
+from shardline._model.graph.publishing import publish
+from shardline._model.startup import load_tensorflow
 from shardline._run_folder import RunFolder
 from shardline._serving.conversion.agreement import Runner, compare, sample_of
 from shardline._storage.folders import Folder, open_file, open_folder
@@ -43,8 +44,12 @@ def run(description: dict[str, Any]) -> Outcome:
         raise UsageError("--int8 needs the images that the model was trained on. Give --dataset")
     sample = sample_of(dataset, card, _IMAGES_SCORED if int8 else _IMAGES_CHECKED)
 
-    model = load_model(folder)
-    from shardline._serving.conversion import converters  # It needs TensorFlow.
+    with Progress("Loading the model"):
+        load_tensorflow()
+        from shardline._model.graph import saved_model
+        from shardline._serving.conversion import converters
+
+        model = saved_model.load(folder)
 
     original = converters.Original(folder, card, model)
     examples = sample_of(dataset, card, _IMAGES_FOR_RANGES, "train").pixels if int8 else None
@@ -113,11 +118,9 @@ def _publish(made: Path, target: str) -> str:
         with parent.create(name) as path:
             shutil.copyfile(made, path)
         return target
-    from shardline._model.graph import saved_model
-
     versions = open_folder(target)
     taken = (name.partition("/")[0] for name in versions.names())
     number = str(1 + max((int(n) for n in taken if n.isdecimal()), default=0))
     with versions.create_folder(number) as folder:
-        saved_model.publish(made, folder)
+        publish(made, folder)
     return f"{versions}/{number}"

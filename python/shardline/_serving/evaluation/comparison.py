@@ -1,5 +1,6 @@
 """`shardline compare`: two models, image by image, on images that neither was trained on."""
 
+import functools
 import itertools
 import math
 from collections import Counter
@@ -15,10 +16,10 @@ from shardline._base.escapes import escape, unescape
 from shardline._dataset import Dataset
 from shardline._engine import Outcome
 from shardline._model.card import Card, read_card
-from shardline._model.graph.loading import load_model
 from shardline._run_folder import RunFolder
 from shardline._serving.answers import is_present
 from shardline._serving.evaluation.evaluate import logits_of, scored_images
+from shardline._serving.network import load_network
 from shardline._storage.folders import open_folder
 from shardline._trained_on import TrainedOn, dataset_of
 from shardline._training.evaluation.calibration import probabilities
@@ -182,9 +183,9 @@ def _answers(
         return frozenset(renamed.get(names[i], names[i]) for i in ids.tolist())
 
     card, images = side.card, []
-    model = load_model(open_folder(side.model)) if records else None
+    load = functools.cache(lambda: load_network(open_folder(side.model), card))
     for split, subset in records.items():
-        with logits_of(model, card, dataset, split, subset=subset.tolist()) as batches:
+        with logits_of(load(), card, dataset, split, subset=subset.tolist()) as batches:
             for batch in batches:
                 for logits, label, record in zip(*batch, strict=True):
                     if card.multi_label:

@@ -15,9 +15,9 @@ from shardline._base.progress import Progress
 from shardline._dataset import Dataset
 from shardline._engine import Outcome
 from shardline._model.card import Card, read_card
-from shardline._model.graph.loading import load_model
 from shardline._model.sizes import sides
 from shardline._serving.evaluation.per_image import ImageScores, answer_file, slices_table
+from shardline._serving.network import Network, load_network
 from shardline._storage.folders import Folder, open_folder
 from shardline._trained_on import TrainedOn
 from shardline._training.evaluation.metrics import Tally, are_enough, summary_table
@@ -59,7 +59,7 @@ def _evaluate(description: dict[str, Any], folder: Folder, card: Card, dataset: 
     ):
         del seen["train"]  # These are its training images, as the split's name says.
 
-    model = load_model(folder)
+    network = load_network(folder, card)
     metrics, text = {}, ""
     with answer_file(unescape(description.get("per_image", "")), card) as write_answers:
         for split in splits:
@@ -67,7 +67,7 @@ def _evaluate(description: dict[str, Any], folder: Folder, card: Card, dataset: 
             scores = ImageScores(card, dataset.splits[split].records)
             scores.seen[seen.get(split, [])] = True
             names = dataset.filenames(split) if write_answers else []
-            with logits_of(model, card, dataset, split, description["batch_size"]) as answers:
+            with logits_of(network, card, dataset, split, description["batch_size"]) as answers:
                 for logits, labels, ids in answers:
                     labels = _as_model_labels(labels, model_ids, card)
                     tally.add(logits, labels, ids)
@@ -88,7 +88,7 @@ def _evaluate(description: dict[str, Any], folder: Folder, card: Card, dataset: 
 
 @contextlib.contextmanager
 def logits_of(
-    model: Any,
+    network: Network,
     card: Card,
     dataset: Dataset,
     split: str,
@@ -107,8 +107,7 @@ def logits_of(
     )
     with Progress(f"Scoring {split}", len(batches)) as progress:
         yield (
-            (model.logits(images).numpy(), labels, ids)
-            for images, labels, _, ids in progress.counting(batches)
+            (network(images), labels, ids) for images, labels, _, ids in progress.counting(batches)
         )
 
 

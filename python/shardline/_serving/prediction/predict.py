@@ -10,6 +10,7 @@ from shardline._base.errors import ShardlineError, missing_package, unwritable_r
 from shardline._base.escapes import escape, unescape
 from shardline._base.progress import Progress
 from shardline._engine import Outcome
+from shardline._model.card import read_card
 from shardline._serving.answers import CSV_HEADER, LINE_OF, Row
 from shardline._serving.prediction import shards
 from shardline._serving.prediction.inputs import counted, list_inputs
@@ -25,8 +26,9 @@ def run(description: dict[str, Any]) -> Outcome:
     settings = Settings(**{key: description[key] for key in Settings._fields if key in description})
     if description.get("out"):
         return _into_folder(description, settings)
-    predictor = Predictor(settings)
+    read_card(open_folder(unescape(settings.output)))  # It fails sooner than a listing.
     inputs, total = counted(list_inputs(description))
+    predictor = Predictor(settings._replace(count=total or settings.count))
     kept: list[Row] = []
     emit = kept.extend if description["json"] else _printer(description["format"])
     named = set(description["images"])
@@ -71,7 +73,7 @@ def _bring_up_to_date(
     )
     launcher = _launcher(out, description) if "beam" in description else None
     plan, left = shards.begin(out, request, settings.batch_size, list_inputs(description))
-    settings = settings._replace(batch_size=plan.batch_size)
+    settings = settings._replace(batch_size=plan.batch_size, count=sum(left.values()))
     # A shard whose rows are all carried over needs no model, and so no worker.
     if launcher and (remote := [shard for shard, images in left.items() if images]):
         launcher.run(settings, remote)

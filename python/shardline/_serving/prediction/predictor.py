@@ -1,4 +1,4 @@
-"""The engine decodes the next batches while the SavedModel's network answers."""
+"""The engine decodes the next batches while the network answers."""
 
 import collections
 import contextlib
@@ -6,7 +6,8 @@ import functools
 import hashlib
 import itertools
 import json
-from collections.abc import Callable, Generator, Iterable, Iterator
+import math
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -14,20 +15,20 @@ import numpy as np
 
 from shardline import _engine
 from shardline._base.arrays import Array
-from shardline._base.errors import ShardlineError, UsageError
+from shardline._base.errors import ShardlineError
 from shardline._base.escapes import escape, unescape
-from shardline._base.progress import Progress
 from shardline._dataset import Dataset
 from shardline._model.card import read_card
+from shardline._model.graph.assembly import INDEX
 from shardline._model.sizes import image_shape, sides
-from shardline._model.startup import load_tensorflow
 from shardline._packed import Record
 from shardline._serving.answers import Row, answers
+from shardline._serving.network import Network, load_network
 from shardline._serving.prediction.inputs import Input, batched
 from shardline._storage.folders import open_folder
+from shardline._training.evaluation.calibration import probabilities
 
 _BATCHES_AHEAD = 3
-_VARIABLES_INDEX = "variables/variables.index"  # It holds a checksum of each weight.
 
 
 class Settings(NamedTuple):
@@ -36,6 +37,8 @@ class Settings(NamedTuple):
     batch_size: int = 64
     device: str = "auto"
     threads: int = 0
+    exact: bool = False
+    count: float = math.inf  # Of the images in the whole job.
 
 
 class _Decoded(NamedTuple):
@@ -44,7 +47,7 @@ class _Decoded(NamedTuple):
 
 
 class Predictor:
-    """It loads TensorFlow and the model on first use."""
+    """It loads the model on first use."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -61,8 +64,8 @@ class Predictor:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        with self.folder.read(_VARIABLES_INDEX) as path:
-            content = path.read_bytes() + self.card.to_json().encode()
+        with self.folder.read(INDEX) as path:
+            content = path.read_bytes() + self.card.to_json().encode() + b"!" * self._settings.exact
         return hashlib.sha256(content).hexdigest()[:16]
 
     def rows(self, inputs: Iterable[Input]) -> Iterator[list[Row]]:
@@ -70,7 +73,8 @@ class Predictor:
         with contextlib.closing(self._decoded(inputs)) as batches:
             for rows, images in batches:
                 if sound := [row for row in rows if "error" not in row]:
-                    found = answers(self._network(images), self.card, self._settings.top)
+                    chances = probabilities(self._network(images), self.card.multi_label)
+                    found = answers(chances, self.card, self._settings.top)
                     for row, answer in zip(sound, found, strict=True):
                         row |= answer
                 yield rows
@@ -118,37 +122,7 @@ class Predictor:
         return dataset.records(split, [each.id for each in inputs])
 
     @functools.cached_property
-    def _network(self) -> Callable[[Array], Array]:
-        """From pixels to probabilities."""
-        with Progress("Loading the model"):
-            return self._load_network()
-
-    def _load_network(self) -> Callable[[Array], Array]:
-        wanted = self._settings.device
-        load_tensorflow("local" if wanted == "tpu" else "")
-        import tensorflow as tf
-
-        from shardline._model.graph import saved_model, signatures
-
-        if wanted == "tpu":
-            from shardline._training.backends.tensorflow.hardware import connect_to_tpu
-
-            connect_to_tpu("local")
-        kinds = ("GPU", "CPU") if wanted == "auto" else (wanted.upper(),)
-        devices = [device for kind in kinds for device in tf.config.list_logical_devices(kind)]
-        if not devices:
-            raise UsageError(f"TensorFlow finds no {wanted.upper()} here. Leave out --device")
-        with tf.device(devices[0]):
-            model = saved_model.load(self.folder)
-        answer = tf.function(
-            lambda images: signatures.probabilities(model.logits(images), self.card),
-            [tf.TensorSpec((None, *image_shape(self.card.size)), tf.uint8)],
-            autograph=False,
-            jit_compile=wanted == "tpu",
-        )
-
-        def on_device(images: Array) -> Array:
-            with tf.device(devices[0]):
-                return np.asarray(answer(images))
-
-        return on_device
+    def _network(self) -> Network:
+        settings = self._settings
+        hurried = 0 if settings.exact else settings.count
+        return load_network(self.folder, self.card, settings.device, settings.threads, hurried)

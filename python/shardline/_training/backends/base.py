@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike
 
 from shardline._base.arrays import Array, Tensor
 from shardline._base.errors import ShardlineError, UnavailableError, UsageError, first_line
-from shardline._model.classifier import Classifier
-from shardline._training.optimization.step import Step, Totals
 from shardline._training.plan import Runtime
 from shardline.loading import Batch
 
 if TYPE_CHECKING:
     import tensorflow as tf
+
+    from shardline._model.classifier import Classifier
+    from shardline._training.optimization.step import Step, Totals
 
 _T = TypeVar("_T")
 
@@ -51,7 +52,7 @@ class Replicas(Protocol):
     def write(self, values: Mapping[str, Array]) -> None:
         """Among workers, the chief's values win."""
 
-    def run(self, batches: Iterator[Batch], steps: int) -> tuple[Totals, float]:
+    def run(self, batches: Iterator[Batch], steps: int) -> tuple["Totals", float]:
         """The totals of some steps, and the seconds that this process waited for input."""
 
 
@@ -163,11 +164,11 @@ class Devices(abc.ABC):
         """Global batches, split among the devices. Each iteration starts again."""
 
     @abc.abstractmethod
-    def place(self, step: Step, state: Mapping[str, Array]) -> Replicas: ...
+    def place(self, step: "Step", state: Mapping[str, Array]) -> Replicas: ...
 
     @abc.abstractmethod
     def inference(
-        self, classifier: Classifier, weights: Sequence[Tensor]
+        self, classifier: "Classifier", weights: Sequence[Tensor]
     ) -> Callable[[Batch], Batch]:
         """Gives a batch the model's outputs in place of its images. They stay on the devices."""
 

@@ -3,15 +3,18 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from shardline._base.arrays import Array, Tensor
-from shardline._model.classifier import Classifier
 from shardline._training.backends.base import Devices, Gathering
 from shardline._training.evaluation.metrics import Tally
 from shardline._training.evaluation.scoring import Scorer, unreduced
 from shardline.loading import Batch
+
+if TYPE_CHECKING:
+    from shardline._model.classifier import Classifier
 
 _SCORED_AT_ONCE = 4096  # Images. The host's work comes mostly by the call.
 
@@ -20,7 +23,7 @@ class Evaluator:
     """Every worker ends with the results of the whole split."""
 
     def __init__(
-        self, classifier: Classifier, weights: Sequence[Tensor], hardware: Devices
+        self, classifier: "Classifier", weights: Sequence[Tensor], hardware: Devices
     ) -> None:
         self._hardware = hardware
         self._infer = hardware.inference(classifier, weights)

@@ -12,6 +12,7 @@ from shardline._base.arrays import Array
 from shardline._base.errors import ShardlineError
 from shardline._base.escapes import escape
 from shardline._training.evaluation.precision_recall import Histograms
+from shardline._training.evaluation.scoring import Scorer
 from shardline.loading import Batch
 
 _MISTAKES_KEPT = 24
@@ -87,16 +88,13 @@ class Tally:
 
     def add(self, logits: Array, labels: Array, records: Array) -> None:
         """Scores them here. `labels` are ids, or multi-hot rows. Padding has been taken out."""
-        from keras import ops  # Late, as a table of figures needs no Keras.
-
-        from shardline._training.evaluation.scoring import Scorer
-
         if self.with_seen:
             self.with_seen.add(logits, labels, records)
         parts = np.float32(logits), np.int32(labels), self._counts(records), np.int32(records)
         scorer = Scorer(len(self.classes), self.multi_label, self.thresholds)
-        rows, cells = scorer(Batch(*map(ops.convert_to_tensor, parts)), self.temperature)
-        self._add_scores(*map(np.asarray, rows))
+        with np.errstate(all="ignore"):  # A loss that is not finite is reported later.
+            rows, cells = scorer(Batch(*parts), self.temperature)
+        self._add_scores(*rows)
         if self._histograms:
             np.add.at(self._histograms.cells, np.asarray(cells), np.int32(1))
 

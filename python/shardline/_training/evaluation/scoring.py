@@ -3,12 +3,13 @@
 It runs on the devices, so the host's work does not grow with the number of classes.
 """
 
+import importlib
 from dataclasses import dataclass
+from types import ModuleType
 
 import numpy as np
-from keras import ops
 
-from shardline._base.arrays import Tensor
+from shardline._base.arrays import Array, Tensor
 from shardline._training.evaluation import precision_recall
 from shardline.loading import Batch
 
@@ -28,13 +29,14 @@ class Scorer:
 
     def __call__(self, batch: Batch, temperature: Tensor) -> tuple[list[Tensor], Tensor | None]:
         """`batch` has logits for images. `Tally.add_scores` says what the results hold."""
+        ops = _ops_for(batch.images)
         logits = ops.cast(batch.images, "float32") / temperature
         ids = ops.arange(self.classes, dtype="int32")
         peak = ops.max(logits, axis=1)
         if self.multi_label:
             truth = ops.cast(batch.labels, "bool")
-            loss = ops.mean(ops.softplus(ops.where(truth, -logits, logits)), axis=1)
-            confidence = ops.sigmoid(peak)
+            loss = ops.mean(ops.logaddexp(ops.where(truth, -logits, logits), 0.0), axis=1)
+            confidence = ops.exp(-ops.logaddexp(-peak, 0.0))
             label = _argmax(ops.where(truth, logits, -np.inf))  # Its likeliest.
             bars = np.array(self.thresholds or 0.5)
             margins = logits - np.log(bars / (1 - bars)).astype(np.float32)
@@ -61,7 +63,7 @@ class Scorer:
         return rows, self._cells(logits, truth, batch.mask) if self.multi_label else None
 
     def _cells(self, logits: Tensor, truth: Tensor, real: Tensor) -> Tensor:
-        bins = precision_recall.bins(self.classes)
+        ops, bins = _ops_for(logits), precision_recall.bins(self.classes)
         half = bins // 2
         # Logit 0 is an edge, so the upper half of the bins holds exactly what is predicted.
         height = ops.arcsinh(ops.abs(ops.where(ops.isnan(logits), 0.0, logits)))
@@ -78,8 +80,27 @@ def unreduced(batch: Batch, _: Tensor) -> tuple[list[Tensor], None]:
 
 def real_records(batch: Batch) -> Tensor:
     """Padding is record -1."""
+    ops = _ops_for(batch.ids)
     return ops.where(batch.mask, ops.cast(batch.ids, "int32"), -1)
 
 
 def _argmax(values: Tensor) -> Tensor:
+    ops = _ops_for(values)
     return ops.cast(ops.argmax(values, axis=1), "int32")
+
+
+def _ops_for(values: Tensor) -> ModuleType:
+    return _NumPy("ops") if isinstance(values, np.ndarray) else importlib.import_module("keras").ops
+
+
+class _NumPy(ModuleType):
+    """As `keras.ops`, for logits on the host, where Keras may not be loaded."""
+
+    cast = staticmethod(np.asarray)
+
+    def __getattr__(self, name: str) -> Tensor:
+        return getattr(np, name)
+
+    def top_k(self, values: Array, count: int) -> tuple[Array, Array]:
+        places = np.argsort(-values, axis=1, kind="stable")[:, :count]
+        return np.take_along_axis(values, places, axis=1), places

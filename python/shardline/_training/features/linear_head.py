@@ -58,10 +58,6 @@ class LinearHead:
     def width(self) -> int:
         return len(self.probe)
 
-    def backbone_weights(self) -> list[Array]:
-        weights = self.classifier.network.get_weights()
-        return [weight for i, weight in enumerate(weights) if i not in self.classifier.head]
-
     def on_features(self) -> Classifier:
         """From features to logits. It takes the classifier's weights."""
         kernel, bias = (self.classifier.network.weights[i] for i in (self.kernel, self.bias))
@@ -70,8 +66,3 @@ class LinearHead:
             return ops.matmul(features, ops.reshape(kernel, (self.width, -1))) + bias
 
         return self.classifier.with_function(logits, scaling=lambda features: features)
-
-    def assign(self, kernel: Array, bias: Array) -> None:
-        variables = self.classifier.network.weights
-        variables[self.kernel].assign(kernel.reshape(variables[self.kernel].shape))
-        variables[self.bias].assign(bias)

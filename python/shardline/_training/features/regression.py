@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from keras import ops
 
-from shardline._base.arrays import Array, Tensor
+from shardline._base.arrays import Array
+from shardline._base.products import Threads, own_threads
 from shardline._base.progress import Progress
 from shardline._training.evaluation import calibration
 from shardline._training.features.table import Rows, blocks
@@ -45,8 +45,8 @@ def fit_head(
     penalty: float | None = None,
 ) -> Fit:
     """Chooses the temperature and an open `penalty` on `validation`, or on a fifth of `train`."""
-    with Progress("Fitting a head") as progress:
-        fit = _search(_Problem(train, seed, progress), validation, penalty, progress)
+    with Progress("Fitting a head") as progress, own_threads() as threads:
+        fit = _search(_Problem(train, seed, progress, threads), validation, penalty, progress)
     return _weighted(fit, class_weights)
 
 
@@ -55,8 +55,9 @@ def usual_penalty(width: int) -> float:
 
 
 def solve(train: Rows, class_weights: Array | None, penalty: float) -> Fit:
-    with Progress("Fitting a head", _steps(train.count)) as progress:
-        return _weighted(_Problem(train, 0, progress).solve(train.count, penalty), class_weights)
+    with Progress("Fitting a head", _steps(train.count)) as progress, own_threads() as threads:
+        fit = _Problem(train, 0, progress, threads).solve(train.count, penalty)
+    return _weighted(fit, class_weights)
 
 
 def _weighted(fit: Fit, class_weights: Array | None) -> Fit:
@@ -123,10 +124,8 @@ def _steps(count: int) -> int:
 
 
 class _Problem:
-    """Products are the framework's. NumPy's threads spin, which on a busy machine costs minutes."""
-
-    def __init__(self, table: Rows, seed: int, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, table: Rows, seed: int, progress: Progress, threads: Threads) -> None:
+        self._progress, self._product = progress, threads.product
         self.table, self._seed = table, seed
         count = min(table.count, _SEARCH_RECORDS)
         sample = [*blocks(range(count))]
@@ -139,28 +138,33 @@ class _Problem:
         # The best kernel is a sum of the records, so with few of them the rest of the space can go.
         self._span = None
         if table.count < min(table.width / 2, 1024):
-            self._span = np.asarray(ops.qr(ops.transpose(self._standardised(0, table.count)[0]))[0])
+            self._span = self._basis(self._standardised(0, table.count)[0].T)
         self._width = table.width if self._span is None else table.count
         self._block = functools.lru_cache(maxsize=held)(self._standardised)
         self._variances, self._directions = self._principal(sample[:_PRINCIPAL_BLOCKS])
 
-    def _principal(self, spans: list[tuple[int, int]]) -> tuple[Array, Tensor]:
+    def _principal(self, spans: list[tuple[int, int]]) -> tuple[Array, Array]:
         """The features' largest variances and their directions, by a randomised method."""
         inputs = [self._block(*span)[0] for span in spans]
         shape = (self._width, min(self._width, _DIRECTIONS))
         basis = np.random.default_rng(0).standard_normal(shape, np.float32)
         for _ in range(2):
-            basis = ops.qr(sum(ops.matmul(ops.transpose(x), ops.matmul(x, basis)) for x in inputs))[
-                0
-            ]
-        projected = ops.concatenate([ops.matmul(x, basis) for x in inputs])
-        variances, turn = ops.eigh(ops.matmul(ops.transpose(projected), projected) / len(projected))
-        return np.maximum(np.asarray(variances), 0), ops.matmul(basis, turn)
+            images = [self._product(x.T, self._product(x, basis)) for x in inputs]
+            basis = np.linalg.qr(np.sum(images, axis=0))[0]
+        projected = np.concatenate([self._product(x, basis) for x in inputs])
+        variances, turn = np.linalg.eigh(projected.T @ projected / len(projected))
+        return np.maximum(variances, 0), basis @ turn
 
-    def _standardised(self, start: int, stop: int) -> tuple[Tensor, Array]:
+    def _basis(self, columns: Array) -> Array:
+        """An orthonormal one for them, by their products with each other. QR is far slower."""
+        squares, axes = np.linalg.eigh(np.float64(self._product(columns.T, columns)))
+        lengths = np.sqrt(np.where(squares > 1e-6 * squares[-1], squares, np.inf))
+        return self._product(columns, np.float32(axes / lengths))
+
+    def _standardised(self, start: int, stop: int) -> tuple[Array, Array]:
         features, truth = self.table.read(start, stop)
-        inputs = ops.convert_to_tensor((features - self._mean) * self._scale)
-        return inputs if self._span is None else ops.matmul(inputs, self._span), truth
+        inputs = (features - self._mean) * self._scale
+        return inputs if self._span is None else self._product(inputs, self._span), truth
 
     def solve(self, count: int, penalty: float) -> Fit:
         """Adam under a cosine, on the first `count` records."""
@@ -179,9 +183,9 @@ class _Problem:
         for step, number in enumerate(self._progress.counting(order.tolist()), 1):
             inputs, truth = self._block(*spans[number])
             kernel = whiten(weights[:-1])
-            logits = np.asarray(ops.matmul(inputs, kernel)) + weights[-1]
+            logits = self._product(inputs, kernel) + weights[-1]
             errors = calibration.errors_of(logits, truth) / len(truth)
-            for_kernel = np.asarray(ops.matmul(errors.T, inputs)).T + strength * kernel
+            for_kernel = self._product(inputs.T, errors) + strength * kernel
             gradient[:-1] = whiten(for_kernel)
             gradient[-1] = errors.sum(axis=0)
             mean += 0.1 * (gradient - mean)
@@ -191,7 +195,7 @@ class _Problem:
             weights -= rate * mean / (np.sqrt(square) + 1e-8)
         kernel = whiten(weights[:-1])
         if self._span is not None:
-            kernel = np.asarray(ops.matmul(self._span, kernel))
+            kernel = self._span @ kernel
         kernel = kernel * self._scale[:, None]
         return Fit(kernel, weights[-1] - self._mean @ kernel, penalty)
 
@@ -203,10 +207,8 @@ class _Problem:
         curvature = 0.1 / self.table.labels.classes  # Of the loss, for one class's logit.
         gains = (self._variances + max(strength / curvature, 1e-3))[:, None] ** -0.5
         rest, directions = gains.max(), self._directions
-        across = ops.transpose(directions)
-        return lambda x: (
-            rest * x + np.asarray(ops.matmul(directions, (gains - rest) * ops.matmul(across, x)))
-        )
+        product = self._product
+        return lambda x: rest * x + product(directions, (gains - rest) * product(directions.T, x))
 
     def _prior(self) -> Array:
         labels = self.table.labels

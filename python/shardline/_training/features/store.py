@@ -30,7 +30,7 @@ class Store:
         for weight in weights:
             # Position embeddings are interpolated as a model loads, so they vary with the CPU.
             if weight.ndim != 3 or len(weight) > 1:
-                digest.update(weight.tobytes())
+                digest.update(np.ascontiguousarray(weight).data)
         self._folder = root / digest.hexdigest()[:16]
         self._root, self._probe, self.width = root, probe, len(probe)
         self._pending: list[tuple[Array, Array]] = []

@@ -6,13 +6,12 @@ import numpy as np
 from keras import ops
 
 from shardline._base.arrays import Array, Tensor
-from shardline._dataset import Dataset
 from shardline._model import rng
+from shardline._training.optimization.class_weights import weights_of
 from shardline._training.plan import Options
 from shardline.loading import Batch
 
 _TABLE_SIZE = 4096
-_RARE = 1 / 3  # Of the images that the mean class has.
 
 
 class Objective:
@@ -31,7 +30,7 @@ class Objective:
         self._multi_label = multi_label
         self._classes = len(class_counts)
         self._smoothing = options.label_smoothing
-        self._class_weights = _weights(options.class_weights, class_counts, records, multi_label)
+        self._class_weights = weights_of(options.class_weights, class_counts, records, multi_label)
 
         # Shares are drawn from a table, as a TPU cannot sample the beta distribution.
         random = np.random.default_rng(options.seed)
@@ -103,26 +102,3 @@ def prior_logits(options: Options, class_counts: Sequence[int], records: int) ->
         return np.zeros(len(class_counts), np.float32)
     counts = np.array(class_counts)
     return np.asarray(np.log((counts + 0.5) / (records - counts + 0.5)), np.float32)
-
-
-def class_weights_for(options: Options, dataset: Dataset) -> Array:
-    """For a head that is fitted to every image, where they stand for --sample too."""
-    train, kind = (
-        dataset.splits["train"],
-        "balanced" if options.sample != "none" else options.class_weights,
-    )
-    weights = _weights(kind, train.class_counts, train.records, dataset.multi_label)
-    return np.sqrt(weights) if options.sample == "sqrt" else weights
-
-
-def _weights(kind: str, class_counts: Sequence[int], records: int, multi_label: bool) -> Array:
-    counts = np.array(class_counts)
-    seen = np.maximum(counts, 1)
-    if kind == "none" or (kind == "rare" and multi_label):  # There, thresholds see to rare classes.
-        return np.ones(len(counts), np.float32)
-    if kind == "rare":
-        usual = _RARE * records / np.count_nonzero(counts)
-        return np.where(counts, np.maximum(usual / seen, 1), 1).astype(np.float32)
-    if multi_label:  # A class's images count as much as all the images without it.
-        return np.asarray(np.maximum(records - counts, 1) / seen, np.float32)
-    return np.asarray(records / (np.count_nonzero(counts) * seen), np.float32)

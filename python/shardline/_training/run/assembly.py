@@ -18,9 +18,8 @@ from shardline._model.card import Card, read_card
 from shardline._model.classifier import Classifier
 from shardline._model.dinov2 import on_keras
 from shardline._model.dinov2.network import named_queries
-from shardline._model.dinov2.weights import BACKBONES, queries_from_text
 from shardline._model.exported import Exported
-from shardline._model.sizes import Size, as_flag, image_shape
+from shardline._model.sizes import Size, image_shape
 from shardline._model.startup import in_tensorflow, loaded_backend
 from shardline._storage.folders import open_folder
 from shardline._training import backends
@@ -30,20 +29,17 @@ from shardline._training.optimization.objective import Objective, prior_logits
 from shardline._training.optimization.optimizer import Optimizer
 from shardline._training.optimization.step import Step
 from shardline._training.plan import Options, Plan
+from shardline._training.run.described import card_of, queries_of
 from shardline._training.run.inputs import Inputs
 from shardline._training.run.learner import Learner
 
 
-class Model(NamedTuple):
+class Built(NamedTuple):
     card: Card
     classifier: Classifier
     weights_from: str  # none, pretrained, or an earlier run's folder.
     precision: str
     build: Callable[[str, Size], Classifier]
-
-    def announce(self) -> None:
-        size = as_flag(self.card.size)
-        say(f"Model: {self.card.model} at {size} px; weights: {self.weights_from}")
 
     def to_train(self, options: Options) -> Classifier:
         """It takes the same weights as `classifier`."""
@@ -57,7 +53,7 @@ class Model(NamedTuple):
 
 def build_model(
     plan: Plan, dataset: Dataset, precision: str, saved: Mapping[str, Array] | None = None
-) -> Model:
+) -> Built:
     """`saved` is the state of a checkpoint that the run will resume from."""
     options, function = plan.options, plan.model_function
     origin = options.weights
@@ -72,28 +68,8 @@ def build_model(
         origin = "pretrained" if available else "none"
     if origin == "pretrained" and not available:
         raise UsageError(f"{options.model} has no pretrained weights. Leave out --weights")
-    trained = dataset.splits.get("train")
-    card = Card(
-        options.model,
-        origin == "pretrained",
-        options.size,
-        options.eval_crop,
-        dataset.classes,
-        dataset.multi_label,
-        rendering=dataset.rendering,
-        untrained=[
-            i for i, count in enumerate(trained.class_counts if trained else ()) if not count
-        ],
-    )
-
-    earlier = queries = None
-    if card.pretrained and card.model in BACKBONES:
-        card = dataclasses.replace(card, revision=BACKBONES[card.model].revision)
-        if plan.found:
-            queries = queries_from_text(
-                plan.found["queries"], card.model, len(plan.found["blocks"])
-            )
-            card = dataclasses.replace(card, blocks=plan.found["blocks"], queries=queries.shape[2])
+    card, trained = card_of(plan, dataset, origin == "pretrained"), dataset.splits.get("train")
+    queries, earlier = queries_of(plan) if card.queries else None, None
     if origin not in ("none", "pretrained"):
         earlier = _earlier_run(plan)
         kept = ("pretrained", "revision", "blocks", "queries")
@@ -120,7 +96,7 @@ def build_model(
         return built
 
     classifier = checked(card, lambda: build(precision, card.size))
-    return Model(card, classifier, origin, precision, build)
+    return Built(card, classifier, origin, precision, build)
 
 
 def checked(card: Card, build: Callable[[], Classifier]) -> Classifier:
@@ -141,7 +117,7 @@ def checked(card: Card, build: Callable[[], Classifier]) -> Classifier:
     return classifier
 
 
-def start_as_on_tensorflow(model: Model, plan: Plan, dataset: Dataset) -> None:
+def start_as_on_tensorflow(model: Built, plan: Plan, dataset: Dataset) -> None:
     """Gives a model on JAX the first weights that TensorFlow draws from the same seed.
 
     That also shows, before any training, that TensorFlow will be able to export it.

@@ -1,6 +1,7 @@
 """Scores a run's splits with some weights."""
 
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -22,12 +23,12 @@ class Evaluation:
         self,
         dataset: Dataset,
         inputs: Inputs,
-        evaluator: Evaluator,
-        weights: Sequence[Tensor],
+        evaluator: Callable[[], Evaluator],
+        weights: Mapping[str, Tensor],
         features: Features | None,
     ) -> None:
         """`features` are given if they are those of the backbone in `weights`."""
-        self._dataset, self._inputs, self._evaluator = dataset, inputs, evaluator
+        self._dataset, self._inputs, self._evaluator = dataset, inputs, functools.cache(evaluator)
         self._weights, self._features = weights, features
         self.temperature = 1.0
         self.thresholds: list[float] = []
@@ -52,7 +53,7 @@ class Evaluation:
                 count = self._inputs.scored("validation")
                 answers = features.answers("validation", count, self._weights)
             else:
-                answers = self._evaluator.answers(self._inputs.evaluation("validation"))
+                answers = self._evaluator().answers(self._inputs.evaluation("validation"))
             classes, seen = len(dataset.classes), self._inputs.seen["validation"]
             count = min(unseen, calibration.sample_size(classes))
             with Progress("Calibrating", count, "images") as progress:
@@ -71,7 +72,7 @@ class Evaluation:
             features.fill(tally, split, count, self._weights)
         else:
             with Progress(f"Scoring {split}", count, "images") as progress:
-                for done in self._evaluator.filling(tally, self._inputs.evaluation(split)):
+                for done in self._evaluator().filling(tally, self._inputs.evaluation(split)):
                     progress.advance(done - progress.done)
                     between_steps()
             self.speed = progress.speed or self.speed

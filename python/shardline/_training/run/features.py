@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,7 @@ from shardline._base.console import say
 from shardline._base.escapes import unescape
 from shardline._base.progress import Progress
 from shardline._dataset import Dataset
-from shardline._model.dinov2 import on_keras
-from shardline._model.dinov2.weights import BACKBONES, BLOCKS
+from shardline._model.dinov2.weights import BACKBONES, BLOCKS, HEAD_BIAS, HEAD_KERNEL
 from shardline._run_folder import RunFolder
 from shardline._storage.folders import open_folder
 from shardline._training.backends.base import Devices
@@ -22,19 +22,24 @@ from shardline._training.evaluation.evaluator import Evaluator
 from shardline._training.evaluation.metrics import Tally
 from shardline._training.features import extraction, regression
 from shardline._training.features.extraction import Extracted
-from shardline._training.features.linear_head import LinearHead
 from shardline._training.features.store import Store
 from shardline._training.features.table import Leading, Rows, Table, blocks, chosen
-from shardline._training.optimization.objective import class_weights_for
+from shardline._training.optimization.class_weights import class_weights_for
 from shardline._training.plan import Options, Plan
-from shardline._training.run.assembly import Model
 from shardline._training.run.inputs import Inputs, plain_batches
+from shardline._training.run.model import Model
 
 # A head that fine-tuning only starts from is fitted to a sample of the images.
 _LEAST_SAMPLE = 20_000
 _SAMPLE_PER_CLASS = 30
 _KEPT_SAMPLES = 5
 _HURRIED_SECONDS = 90
+
+
+class Head(NamedTuple):
+    kernel: str  # Names among the model's weights.
+    bias: str
+    probe: Array  # See `Store`.
 
 
 class Features:
@@ -50,7 +55,7 @@ class Features:
         known: Array | None = None,
     ) -> None:
         """A search may have left `known` the rounded features of the first training records."""
-        self._plan, self._model, self._dataset = plan, model, dataset
+        self._plan, self.model, self._dataset = plan, model, dataset
         self._options, self._inputs, self._devices = plan.options, inputs, devices
         # DINOv2 runs in ONNX Runtime on a lone CPU. A head is then fitted to features that are
         # rounded by int8, and every score is from exact ones.
@@ -60,13 +65,29 @@ class Features:
         self._known = known if self.are_rounded else None
         self._computing = functools.cache(self._make_computing)
 
+    @classmethod
+    def of(cls, plan: Plan, dataset: Dataset, devices: Devices) -> "Features":
+        """For work outside a trainer."""
+        model = Model(plan, dataset, devices)
+        model.announce()
+        return cls(plan, model, dataset, Inputs(dataset, plan, devices), devices)
+
     @functools.cached_property
-    def head(self) -> LinearHead | None:
+    def head(self) -> Head | None:
         """Nothing if the run has no use for features, or the model has none."""
-        is_pretrained = self._model.weights_from == "pretrained"
+        is_pretrained = self.model.weights_from == "pretrained"
         if not (is_pretrained or _sees_the_same_pixels(self._options)) or self._devices.remote:
             return None
-        return LinearHead.find(self._model.classifier, self._options.size)
+        if self._options.model in BACKBONES:  # Its code is ours, and needs no probing.
+            return Head(HEAD_KERNEL, HEAD_BIAS, np.zeros_like(self._weights[HEAD_KERNEL][:, 0]))
+        if not (found := self.model.linear_head):
+            return None
+        names = found.classifier.names
+        return Head(names[found.kernel], names[found.bias], found.probe)
+
+    @functools.cached_property
+    def _weights(self) -> dict[str, Array]:
+        return self.model.weights()
 
     @property
     def replace_images(self) -> bool:
@@ -122,7 +143,7 @@ class Features:
         cache = cache or unescape(runtime.features) or RunFolder(self._plan.output).path("features")
         settings = [options.size, options.eval_crop, *["int8"] * rounded]
         folder = open_folder(cache, runtime.outage)
-        store = Store(folder, settings, self.head.backbone_weights(), self.head.probe)
+        store = Store(folder, settings, self._backbone_weights(), self.head.probe)
 
         def compute(split: str, records: Array) -> Iterator[list[Array]]:
             return self._computing(rounded)(split, records)
@@ -130,42 +151,48 @@ class Features:
         known = self._known if rounded else None
         return extraction.extract(self._dataset, counts, store, compute, self._devices, known)
 
+    def _backbone_weights(self) -> list[Array]:
+        assert self.head
+        names = [name for name in self._weights if name not in self.head[:2]]
+        if self._options.model in BACKBONES:  # Its positions are resized, and vary with the CPU.
+            names = sorted(set(names) - {"patches/bias"})
+        return [self._weights[name] for name in names]
+
     def exactly(self) -> extraction.Compute:
         return self._computing(False)
 
     def _make_computing(self, rounded: bool) -> extraction.Compute:
-        assert self.head
-        network, options, threads = (
-            self.head.classifier.network,
-            self._options,
-            self._plan.runtime.threads,
-        )
+        model, options, threads = self.model, self._options, self._plan.runtime.threads
         if not self.are_rounded:
-            weights = self._devices.replicate(network.get_weights())
-            evaluator = Evaluator(self.head.backbone, weights, self._devices)
+            assert model.linear_head
+            weights = model.placed(self._weights)
+            evaluator = Evaluator(model.linear_head.backbone, weights, self._devices)
             return lambda split, records: evaluator.answers(self._inputs.chosen(split, records))
         from shardline._model.dinov2.on_cpu import Frozen  # Not every machine has ONNX Runtime.
 
-        blocks = self._model.card.blocks or [BLOCKS]
-        frozen = Frozen(on_keras.weights_of(network), options.size, blocks, rounded)
+        blocks = model.card.blocks or [BLOCKS]
+        frozen = Frozen(self._weights, options.size, blocks, rounded, threads)
         return lambda split, records: frozen.answers(
-            plain_batches(self._dataset, split, records, options, threads), threads
+            plain_batches(self._dataset, split, records, options, threads)
         )
 
-    def fit_head(self) -> Row:
-        """Puts it in the model, and returns its figures, as those of epoch 0. For the chief."""
+    def fit_head(self) -> tuple[dict[str, Array], Row]:
+        """The model's weights with that head, and its figures as epoch 0. For the chief."""
         assert self.head
         validation = None
         if self._inputs.can_validate:
             unseen, table = self._inputs.unseen("validation"), self.tables["validation"]
             validation = chosen(table, unseen[unseen < table.count])
         is_hurried = self._plan.seconds_left < _HURRIED_SECONDS
-        penalty = regression.usual_penalty(self.head.width) if is_hurried else None
+        penalty = regression.usual_penalty(len(self.head.probe)) if is_hurried else None
         weights = class_weights_for(self._options, self._dataset)
         fit = regression.fit_head(
             self.tables["train"], validation, weights, self._options.seed, penalty
         )
-        self.head.assign(fit.kernel, fit.bias)
+        fitted = {
+            name: value.reshape(self._weights[name].shape).astype(self._weights[name].dtype)
+            for name, value in ((self.head.kernel, fit.kernel), (self.head.bias, fit.bias))
+        }
         count = self.tables["train"].count
         say(f"Fitted a head to {count:,} images, with a penalty of {fit.penalty:.3g}")
         row = {"epoch": 0, "penalty": fit.penalty}
@@ -175,10 +202,9 @@ class Features:
             table = self.tables[split]
             for block in blocks(range(table.count)):
                 features, labels = table.read(*block)
-                with self._devices.on_this_machine():
-                    tally.add(features @ fit.kernel + fit.bias, labels, np.arange(*block))
+                tally.add(features @ fit.kernel + fit.bias, labels, np.arange(*block))
             row |= {f"{split}/{name}": value for name, value in tally.means().items()}
-        return dict(sorted(row.items()))
+        return self._weights | fitted, dict(sorted(row.items()))
 
     def cross_validate(self, folds: Sequence[tuple[Array, Array]], penalty: float) -> Tally:
         table, tally = self.tables["train"], Tally(self._dataset.classes, self._dataset.multi_label)
@@ -189,15 +215,17 @@ class Features:
             tally.add(features @ fit.kernel + fit.bias, labels, held)
         return tally
 
-    def fill(self, tally: Tally, split: str, count: int, weights: Sequence[Tensor]) -> None:
+    def fill(self, tally: Tally, split: str, count: int, weights: Mapping[str, Tensor]) -> None:
         """Scores the first `count` records from their features."""
         answers = self.answers(split, count, weights)
-        with self._devices.on_this_machine(), Progress(f"Scoring {split}", count) as progress:
+        with Progress(f"Scoring {split}", count) as progress:
             for logits, labels, records in answers:
                 tally.add(logits, labels, records)
                 progress.advance(len(records))
 
-    def answers(self, split: str, count: int, weights: Sequence[Tensor]) -> Iterator[list[Array]]:
+    def answers(
+        self, split: str, count: int, weights: Mapping[str, Tensor]
+    ) -> Iterator[list[Array]]:
         """The logits, labels and numbers of the first `count` records, in blocks."""
         assert self.head
         is_rounded = self.are_rounded and split == "train"

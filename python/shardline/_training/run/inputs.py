@@ -22,7 +22,7 @@ from shardline._training.timing import Allowance
 from shardline.loading import Batch, allows_elastic
 
 MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-FEW_SCORED = 100
+FEW_SCORED = 32
 _MOST_SCORED = 50_000
 _PLAIN_BATCH = 64
 _NOISY_DEVICE_BATCH = 16

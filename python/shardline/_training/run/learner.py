@@ -8,7 +8,6 @@ import numpy as np
 
 from shardline._base.arrays import Array
 from shardline._base.console import say
-from shardline._base.errors import ShardlineError
 from shardline._model import naming
 from shardline._model.classifier import Classifier
 from shardline._training.backends.base import Devices
@@ -16,6 +15,7 @@ from shardline._training.checkpoints import under
 from shardline._training.optimization.objective import Objective
 from shardline._training.optimization.optimizer import Optimizer
 from shardline._training.optimization.step import State, Step
+from shardline._training.run.failures import DivergedError, misfit
 from shardline.loading import Batch
 
 _MOST_FAILED_STEPS = 10  # In a row, under float16.
@@ -31,19 +31,6 @@ class Sums(NamedTuple):
 
     def plus(self, other: "Sums") -> "Sums":
         return Sums(*(a + b for a, b in zip(self, other, strict=True)))
-
-
-class DivergedError(ShardlineError):
-    def __init__(self, step: int, precision: str | None = None) -> None:
-        advice = "Try a lower --learning-rate, with a new OUTPUT"
-        if precision != "float32":
-            advice += (
-                f". Or, as {precision or 'a 16-bit run'} can overflow, repeat the command with "
-                "--precision float32, which resumes from the last good checkpoint"
-            )
-        super().__init__(
-            f"the loss is not finite at step {step}, so training has stopped. {advice}"
-        )
 
 
 class Learner:
@@ -135,10 +122,3 @@ def _resumed(
         if state[key].shape != initial.shape:
             raise misfit(f"{key} had the shape {state[key].shape}, and now {initial.shape}")
     return state
-
-
-def misfit(cause: str) -> ShardlineError:
-    return ShardlineError(
-        f"the checkpoint's weights do not fit the model as it is built now: {cause}. "
-        "Restore the model's code, choose another OUTPUT, or add --restart"
-    )

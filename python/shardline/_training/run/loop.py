@@ -15,9 +15,10 @@ from shardline._training.checkpoints import History, Row
 from shardline._training.evaluation.metrics import Tally
 from shardline._training.plan import Options, validates
 from shardline._training.reporting.profile import Profile
+from shardline._training.run.failures import DivergedError
 from shardline._training.run.inputs import Inputs
 from shardline._training.run.interrupts import STOPPED, Interrupts, StoppedError
-from shardline._training.run.learner import DivergedError, Learner, Sums
+from shardline._training.run.learner import Learner, Sums
 from shardline._training.run.monitor import Monitor
 from shardline._training.saver import Saver
 from shardline.loading import Batch

@@ -1,13 +1,16 @@
 """Shows how training goes: on stderr, and in TensorBoard's files."""
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from shardline._base.console import Ticker, duration, say
 from shardline._storage.folders import Folder
 from shardline._training.checkpoints import Row
 from shardline._training.plan import Callback
 from shardline._training.reporting.events import EventLog
-from shardline._training.run.learner import Sums
+
+if TYPE_CHECKING:
+    from shardline._training.run.learner import Sums
 
 _STARVED = 0.25  # The share of time spent waiting that earns advice.
 _ADVICE_AFTER_SECONDS = 10
@@ -43,7 +46,7 @@ class Monitor:
         self._warm = False
         self._seconds = self._waited = self._images = self._steps = 0.0
 
-    def stepped(self, step: int, steps: int, seconds: float, call: Sums, epoch: Sums) -> None:
+    def stepped(self, step: int, steps: int, seconds: float, call: "Sums", epoch: "Sums") -> None:
         """`steps` steps have just ended at `step`. `epoch` sums the epoch so far."""
         if self._warm:
             self._seconds += seconds
@@ -86,7 +89,7 @@ class Monitor:
     def discard_logs(self) -> None:
         self._events.discard()
 
-    def _show_progress(self, step: int, epoch: Sums) -> None:
+    def _show_progress(self, step: int, epoch: "Sums") -> None:
         done, within = divmod(step - 1, self._steps_per_epoch)
         left = (self._epochs * self._steps_per_epoch - step) * self._seconds / self._steps
         speed = self._evaluation_speed() or _TRAINING_PASSES * self._images / self._seconds

@@ -32,7 +32,8 @@ _TUNED_GAIN, _SCRATCH_GAIN = 0.08, 0.15
 _TRAINING = 1.5  # A pass forward or back, beside an exact answer.
 _LEAST_ENLARGEMENT = 1.3  # Of a side, for it to be worth a trial.
 _ACCELERATOR = 30  # Times a CPU's speed, at least.
-_HEAD_IMAGES = 1000  # Fitting a head takes as long as so many in DINOv2-small at 112 px.
+# Fitting a head takes as long as so many images in DINOv2-small at 112 px, and more for each class.
+_HEAD_IMAGES, _HEAD_IMAGES_A_CLASS = 120, 4
 _USUAL_WORK = 1.5e9  # For one of those.
 _COMPILING_SECONDS = 20
 
@@ -96,8 +97,7 @@ class _Climb:
         say(f"Chose {record.recipe_of(best.options, best.blocks, bool(best.options.epochs))}")
         features = np.concatenate(best.features, axis=1) if best.features else None
         found = self._record(best)
-        with self._devices.on_this_machine():
-            found["cross_validation"] = self._trials.cross_validation(best)
+        found["cross_validation"] = self._trials.cross_validation(best)
         return Found(record.applied(self._plan, found), features)
 
     def _affordable(self, options: Options, best: Trial) -> Options:
@@ -161,7 +161,8 @@ class _Climb:
         return self._plan.seconds_left - timing.finishing_seconds(self._plan, self._devices)
 
     def _head_seconds(self) -> float:
-        return self._pace * _USUAL_WORK * _HEAD_IMAGES
+        classes = min(len(self._dataset.classes), 500)  # With more, there are fewer queries.
+        return self._pace * _USUAL_WORK * (_HEAD_IMAGES + _HEAD_IMAGES_A_CLASS * classes)
 
     def _seconds(self, options: Options, blocks: int, is_trained: bool) -> tuple[float, float]:
         """For a trial, and for the run that would follow."""

@@ -1,18 +1,15 @@
 """Tries one recipe on a bounded sample of the training images, and scores it on held-out ones."""
 
-import contextlib
 import dataclasses
 import math
-import os
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from shardline._base.arrays import Array
-from shardline._base.errors import import_extra
+from shardline._base.products import own_threads
 from shardline._base.progress import Progress
 from shardline._dataset import Dataset
 from shardline._model.dinov2 import weights
@@ -24,13 +21,11 @@ from shardline._training.evaluation import calibration, folds
 from shardline._training.evaluation.evaluator import Evaluator
 from shardline._training.evaluation.metrics import SplitMetrics, Tally
 from shardline._training.optimization import defaults
-from shardline._training.optimization.objective import class_weights_for
+from shardline._training.optimization.class_weights import class_weights_for
 from shardline._training.plan import Options, Plan
-from shardline._training.run import assembly
 from shardline._training.run.inputs import Inputs, plain_batches
+from shardline._training.run.model import Model
 from shardline._training.search import attention, record
-
-(threadpoolctl,) = import_extra("train", "threadpoolctl")
 
 _MOST_QUERIES = 8
 _MOST_FEATURES = 600e6  # Of the whole train split, beyond which there are fewer queries.
@@ -91,7 +86,11 @@ class Trials:
         started, sample, threads = time.monotonic(), self.sample, self._plan.runtime.threads
         blocks = sorted({block for reading in readings for block in reading}, reverse=True)
         network = Frozen(
-            weights.pretrained(options.model, options.size), options.size, blocks, True
+            weights.pretrained(options.model, options.size, blocks),
+            options.size,
+            blocks,
+            True,
+            threads,
         )
         work, images = (
             f"Trying {record.recipe_of(options, blocks, False)}",
@@ -100,12 +99,12 @@ class Trials:
 
         def answers(split: str, records: Array) -> Iterator[list[Array]]:
             for batch in network.answers(
-                plain_batches(self._dataset, split, records, options, threads), threads
+                plain_batches(self._dataset, split, records, options, threads)
             ):
                 yield batch
                 progress.advance(len(batch[0]))
 
-        with self._threads() as pool, Progress(work, images, "images") as progress:
+        with own_threads(threads) as pool, Progress(work, images, "images") as progress:
             tokens, labels = _gathered(answers("train", np.arange(sample.fitted)), sample.fitted)
             queries = self._queries(tokens.shape[-1])
 
@@ -147,17 +146,10 @@ class Trials:
             return np.asarray(np.mean(each, axis=0))
 
         tally = Tally(self._dataset.classes, self._dataset.multi_label)
-        with self._threads() as pool, Progress("Cross-validating"):
+        with own_threads(self._plan.runtime.threads) as pool, Progress("Cross-validating"):
             for (_, held), logits in zip(parts, pool.map(logits_of, parts), strict=True):
                 tally.add(logits, labels[held], held)
         return tally.to_json()
-
-    @contextlib.contextmanager
-    def _threads(self) -> Iterator[ThreadPoolExecutor]:
-        """A head's products are too small to share, and idle BLAS threads spin."""
-        count = self._plan.runtime.threads or len(os.sched_getaffinity(0))
-        with threadpoolctl.threadpool_limits(1, "blas"), ThreadPoolExecutor(count) as pool:
-            yield pool
 
     def trained(self, options: Options, start: Trial, found: record.Record) -> Trial:
         """DINOv2 goes on from `start`'s head. Every host must call it."""
@@ -166,8 +158,10 @@ class Trials:
         brief = dataclasses.replace(options, subset=share, flip=False)
         plan = dataclasses.replace(record.applied(self._plan, found), options=brief)
         inputs, is_warm = Inputs(dataset, plan, devices), options.model in weights.BACKBONES
+        model = Model(plan, dataset, devices).built
+        from shardline._training.run import assembly  # Keras has been loaded by now.
+
         with devices.on_this_machine():
-            model = assembly.build_model(plan, dataset, devices.precision)
             if is_warm and start.heads:
                 _, kernels, biases = zip(*start.heads, strict=True)
                 fitted = np.concatenate(kernels) / len(kernels), np.mean(biases, axis=0)
@@ -236,7 +230,7 @@ def work_of(options: Options, blocks: int) -> float:
 
 
 def token_bytes(options: Options) -> int:
-    """What a frozen trial holds for one image: two blocks, in float16."""
+    """What a frozen trial holds for one image: two blocks, in int16."""
     tokens = 1 + math.prod(weights.grid_of(options.size))
     return 4 * tokens * weights.BACKBONES[options.model].width
 
@@ -244,12 +238,15 @@ def token_bytes(options: Options) -> int:
 def pace_of(plan: Plan, dataset: Dataset, rounded: bool) -> float:
     """This CPU's seconds for each of `work_of`."""
     options, threads = plan.options, plan.runtime.threads
-    network = Frozen(weights.pretrained(options.model, options.size), options.size, [4], rounded)
-    first = np.arange(min(dataset.splits["train"].records, 16))
+    network = Frozen(
+        weights.pretrained(options.model, options.size, [4]), options.size, [4], rounded, threads
+    )
+    images, rounds = (16, 3) if plan.runtime.time_limit else (4, 2)  # Or only for an estimate.
+    first = np.arange(min(dataset.splits["train"].records, images))
     batches = [*plain_batches(dataset, "train", first, options, threads)]
     seconds = []
-    for _ in range(3):
+    for _ in range(rounds):
         started = time.monotonic()
-        count = sum(len(ids) for *_, ids in network.answers(batches, threads))
+        count = sum(len(ids) for *_, ids in network.answers(batches))
         seconds.append((time.monotonic() - started) / count)
     return min(seconds) / work_of(options, 4)

@@ -20,8 +20,6 @@ def explained(dataset: str) -> Iterator[None]:
     """Turns JAX's errors into ones that say what to do."""
     try:
         yield
-    except MemoryError as error:
-        raise out_of_memory() from error
     except (jax.errors.JaxRuntimeError, ValueError) as error:  # The latter as a result is read.
         if str(error).startswith("RESOURCE_EXHAUSTED"):
             raise out_of_memory(first_line(error)) from error

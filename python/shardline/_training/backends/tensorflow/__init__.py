@@ -35,8 +35,6 @@ def explained(dataset: str) -> Iterator[None]:
                 "more, and the same command resumes"
             ) from error
         raise out_of_memory(_cause(error)) from error
-    except MemoryError as error:
-        raise out_of_memory() from error
     except tf.errors.OpError as error:
         if ours := _OURS.search(error.message):
             kind = UnavailableError if ours[1] == UnavailableError.__name__ else ShardlineError

@@ -1,0 +1,46 @@
+#pragma once
+
+// PNGs as most are, which we read several times as fast as libpng: not interlaced, with whole bytes
+// for samples, and with no palette or transparent colour. Whatever is amiss is left for libpng to
+// name.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shardline/image/image.h"
+
+namespace shardline::image {
+
+inline constexpr std::uint64_t kBestDeflateRatio = 1032;
+
+class PlainPng {
+ public:
+  // It refers to `file`.
+  static std::optional<PlainPng> Of(std::string_view file);
+
+  Size size() const { return size_; }
+  int channels() const { return channels_; }
+  bool is_wide() const { return is_wide_; }  // With 16 bits a sample.
+
+  bool PassesChecksums() const;
+
+  // The bytes of the top left `corner`, as channels. Nothing if they are damaged.
+  std::optional<Pixels> Samples(Size corner) const;
+
+  // A file with the same compressed pixels, and nothing else.
+  std::string Bare() const;
+
+ private:
+  std::string Compressed() const;
+
+  Size size_;
+  int channels_ = 0;
+  bool is_wide_ = false;
+  std::string_view header_;             // Each chunk has its type, content and checksum.
+  std::vector<std::string_view> data_;  // The IDAT chunks.
+};
+
+}  // namespace shardline::image

@@ -1,0 +1,122 @@
+"""A DINOv2's SavedModel, put together and taken apart without TensorFlow.
+
+Its graph holds no weights and no classes, so it is traced once on a machine, and kept. Its file of
+variables is also a safetensors file, as TensorFlow reads only the places that the index names.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import importlib.util
+import json
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from shardline import _engine
+from shardline._base.arrays import DAMAGED_NPZ, Array
+from shardline._base.errors import ShardlineError, import_extra
+from shardline._model import card as cards
+from shardline._model.card import Card
+from shardline._model.graph.publishing import GRAPH, publish
+from shardline._model.startup import in_tensorflow, load_tensorflow
+from shardline._model.tensor_files import TensorFile
+from shardline._storage.folders import Folder, open_folder
+
+INDEX = "variables/variables.index"  # It holds a checksum of each variable.
+OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_DATA = "variables/variables.data-00000-of-00001"
+_SOURCES = ("_model/graph/*.py", "_model/dinov2/network.py", "_tf/images.py")
+
+
+def export(weights: Mapping[str, Array], card: Card, folders: Sequence[Folder]) -> None:
+    (safetensors,) = import_extra("train", "safetensors.numpy")
+    graph, objects = _template(card, {name: weights[name].shape for name in sorted(weights)})
+
+    def strings(values: Sequence[bytes]) -> Array:
+        return np.frombuffer(_engine.native().bundled_strings(values), np.uint8)
+
+    tensors = {name: np.ascontiguousarray(weight, np.float32) for name, weight in weights.items()}
+    tensors |= {
+        "classes": strings(card.encoded_classes),
+        "temperature": np.array(card.temperature, np.float32),
+        OBJECTS: strings([objects]),
+    }
+    names = {"weights": sorted(weights), "head": ["dense"], "network": None, "scaling": None}
+    with tempfile.TemporaryDirectory() as scratch:
+        saved = open_folder(scratch)
+        with saved.create(_DATA) as path:
+            path.write_bytes(safetensors.save(tensors))
+            index = _index_of(TensorFile.map(path), card)
+        for name, content in {
+            INDEX: index,
+            GRAPH: graph,
+            cards.FILE: card.to_json().encode(),
+            cards.ARCHITECTURE: json.dumps(names).encode(),
+        }.items():
+            with saved.create(name) as path:
+                path.write_bytes(content)
+        for folder in folders:
+            publish(Path(scratch), folder)
+
+
+def weights_in(folder: Folder, card: Card) -> dict[str, Array] | None:
+    """Nothing unless `export` wrote them, and they are intact. TensorFlow may still read those."""
+    try:
+        with folder.read(_DATA) as data, folder.read(INDEX) as index:
+            file = TensorFile.map(data)
+            is_intact = _index_of(file, card) == index.read_bytes()
+    except (KeyError, TypeError, ValueError, ShardlineError):
+        return None
+    return {name: file.tensors[name] for name in _weight_names(file)} if is_intact else None
+
+
+def _weight_names(file: TensorFile) -> list[str]:
+    return sorted(name for name in file.tensors if "/" in name)
+
+
+def _index_of(file: TensorFile, card: Card) -> bytes:
+    places = {name: f"weights/{i}" for i, name in enumerate(_weight_names(file))}
+    of_strings, native = {"classes": [len(card.classes)], OBJECTS: []}, _engine.native()
+    entries = [
+        native.BundledTensor(
+            name if name == OBJECTS else f"{places.get(name, name)}/.ATTRIBUTES/VARIABLE_VALUE",
+            of_strings.get(name, tensor.shape),
+            file.offsets[name],
+            tensor.nbytes,
+            name in of_strings,
+        )
+        for name, tensor in file.tensors.items()
+    ]
+    return bytes(native.bundle_index(entries, file.content))
+
+
+def _template(card: Card, shapes: Mapping[str, tuple[int, ...]]) -> tuple[bytes, bytes]:
+    """saved_model.pb, and the description of its objects that goes with its variables."""
+    blank = dataclasses.replace(card, classes=[], temperature=1, thresholds=[], untrained=[])
+    digest, package = hashlib.sha256(blank.to_json().encode()), Path(__file__).parents[2]
+    for path in (path for pattern in _SOURCES for path in sorted(package.glob(pattern))):
+        digest.update(path.read_bytes())
+    if (tensorflow := importlib.util.find_spec("tensorflow")) and tensorflow.origin:
+        digest.update(str(Path(tensorflow.origin).stat().st_ctime_ns).encode())
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    folder, name = open_folder(f"{cache}/shardline/graphs"), f"{digest.hexdigest()[:16]}.npz"
+    is_unusable = contextlib.suppress(ShardlineError, *DAMAGED_NPZ)
+    with is_unusable, folder.read(name) as path, np.load(path) as kept:
+        return kept["graph"].tobytes(), kept["objects"].tobytes()
+    graph, objects = in_tensorflow(functools.partial(_traced, blank, shapes))
+    # A machine may have no home to keep it in.
+    with contextlib.suppress(ShardlineError), folder.create(name) as path, path.open("wb") as file:
+        np.savez(file, graph=np.frombuffer(graph, "u1"), objects=np.frombuffer(objects, "u1"))
+    return graph, objects
+
+
+def _traced(card: Card, shapes: Mapping[str, tuple[int, ...]]) -> tuple[bytes, bytes]:
+    load_tensorflow()
+    from shardline._model.graph import template
+
+    return template.trace(card, shapes)

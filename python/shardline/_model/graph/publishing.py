@@ -1,0 +1,14 @@
+"""Moves a finished SavedModel to its place."""
+
+from pathlib import Path
+
+from shardline._storage.folders import Folder, open_folder
+
+GRAPH = "saved_model.pb"
+
+
+def publish(saved: Path, folder: Folder) -> None:
+    """Without its graph a model is visibly not there, so that goes first and returns last."""
+    source = open_folder(str(saved))
+    folder.delete(GRAPH)
+    source.copy_to(folder, sorted(source.names(), key=lambda name: name == GRAPH))
