@@ -32,7 +32,8 @@ from strict_gcs import StrictGcs
 RECORDS = 6300
 BATCH_SIZE = 256
 ROUNDS = 5
-MOST_SHARE = 0.02
+MOST_SHARE = 0.01
+FLOOR = "`batches`, beside a step of an empty tf.data iterator"
 HAND_OVER = "Hand-over"
 STAGES = {"shardline-feed": "Producer", "shardline-read": "Disk", "shardline-http": "TLS"}
 COLUMNS = [*STAGES.values(), HAND_OVER]
@@ -68,7 +69,12 @@ def measure(path: str, method: str, options: dict[str, Any]) -> dict[str, float]
     dataset = shardline.open(path)
     options = {"augment": "imagenet", "drop_remainder": True} | options
     steps = dataset.steps("train", BATCH_SIZE, **options)
-    batches = iter(getattr(dataset, method)("train", BATCH_SIZE, 224, epochs=None, **options))
+    load = dataset.batches if method == FLOOR else getattr(dataset, method)
+    batches = iter(load("train", BATCH_SIZE, 224, epochs=None, **options))
+    if method == FLOOR:
+        import tensorflow as tf
+
+        batches = zip(batches, tf.data.Dataset.from_tensors((0, 0)).repeat(), strict=False)
     _, *epochs = (one_epoch(batches, steps) for _ in range(1 + ROUNDS))
     return {
         column: statistics.median(epoch[column] for epoch in epochs) * 1e6 / (steps * BATCH_SIZE)
@@ -126,6 +132,7 @@ def main() -> None:
             ("Disk, 128 threads", str(disk), "batches", {"threads": 128}),
             ("Disk, sampling 100 to 1", str(disk), "batches", skewed),
             ("Disk, `tf_dataset`", str(disk), "tf_dataset", {}),
+            (FLOOR, str(disk), FLOOR, {}),
             ("HTTPS", bucket, "batches", {}),
             ("HTTPS, elastic, `tf_dataset`", bucket, "tf_dataset", {"order": "elastic"}),
         ]:

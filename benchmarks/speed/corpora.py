@@ -77,10 +77,20 @@ class Corpora:
 
         return self._keep(f"{source.name}-{form}", _version(source), rewrite)
 
+    def as_png(self, source: Path) -> Path:
+        """With libpng's usual filters and compression."""
+
+        def convert(folder: Path) -> None:
+            for photo in source.glob("*/*"):
+                Image.open(photo).save(_in_class(folder, photo.parent.name, f"{photo.stem}.png"))
+
+        return self._keep(f"{source.name}-png", _version(source), convert)
+
     def packed(
         self, source: Path, resize: int | Literal["keep"] = "keep", progressive: str = "keep"
     ) -> Path:
         options: dict[str, Any] = {"resize": resize, "progressive": progressive}
+        options["format"] = "png" if "-png" in source.name else "jpeg"
 
         def pack(folder: Path) -> None:
             shardline.pack(source, folder, split="train=1", shards=4, progress=False, **options)

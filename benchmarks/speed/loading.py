@@ -1,4 +1,4 @@
-"""The comparisons of batches at 224 px."""
+"""The comparisons of training and evaluation batches."""
 
 import importlib
 import os
@@ -16,6 +16,7 @@ from .timing import Contender
 
 BATCH_SIZE = 64
 LARGE_BATCH_SIZE = 8  # A turn should hold many batches.
+TINY_BATCH_SIZE = 128
 LATENCY = 0.03
 ERASE = 0.1
 IMAGENET: dict[str, Any] = {"augment": "imagenet"}
@@ -34,6 +35,20 @@ def flowers_256(bench: Bench) -> Table:
 def large(bench: Bench) -> Table:
     source = bench.corpora.repeated(bench.corpora.large(), 272)
     return _against_all(bench, bench.corpora.packed(source), source, is_large=True)
+
+
+def lossless(bench: Bench) -> Table:
+    source = bench.corpora.repeated(bench.corpora.as_png(bench.corpora.flowers()), 1890)
+    shards = {"dataset": bench.corpora.packed(source), "batch_size": BATCH_SIZE}
+    peer = Contender("tf.data", "loaders.tf_data.from_shards", shards | {"png": True})
+    return _both_ways(bench, shards, bench.tuned(peer, {"autotune": False}), 3)
+
+
+def tiny(bench: Bench) -> Table:
+    dataset = bench.corpora.packed(bench.corpora.repeated(bench.corpora.flowers(), 25_200), 32)
+    shards = {"dataset": dataset, "batch_size": TINY_BATCH_SIZE, "size": 32}
+    peer = Contender("tf.data", "loaders.tf_data.from_shards", shards)
+    return _both_ways(bench, shards, bench.tuned(peer, {"autotune": False}), 5)
 
 
 def release(bench: Bench) -> Table:
@@ -178,6 +193,14 @@ def _against_all(bench: Bench, dataset: Path, source: Path, is_large: bool = Fal
     return _time(bench, contenders, goals, seconds=1.5 if is_large else 0.8)
 
 
+def _both_ways(bench: Bench, shards: dict[str, Any], peers: list[Contender], reach: float) -> Table:
+    ours = [
+        Contender(OURS, "ours.batches", shards | IMAGENET),
+        Contender(f"{OURS} tf_dataset", "ours.tf_dataset", shards | IMAGENET),
+    ]
+    return _time(bench, [*ours, *peers], [Goal(each.name, names(peers), reach) for each in ours])
+
+
 def _native_loaders(bench: Bench, source: Path) -> list[Contender]:
     loose = {"source": source, "batch_size": BATCH_SIZE}
     tar = {"tar": bench.corpora.archived(source), "batch_size": BATCH_SIZE}
@@ -203,7 +226,7 @@ def _against_release(bench: Bench, dataset: Path) -> Table:
     for augment in ("imagenet", "light"):
         arguments = {"dataset": dataset, "batch_size": BATCH_SIZE, "augment": augment}
         ours = Contender(f"{OURS}, {augment}", "ours.batches", arguments)
-        earlier = bench.tuned(Contender(f"0.1.0, {augment}", "ours.batches", arguments, "release"))
+        earlier = bench.tuned(Contender(f"0.2.0, {augment}", "ours.batches", arguments, "release"))
         contenders += [ours, *earlier]
         goals.append(Goal(ours.name, names(earlier), 1.25))
     return _time(bench, contenders, goals)

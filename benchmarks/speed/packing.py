@@ -17,6 +17,29 @@ def check_large(bench: Bench) -> Table:
     return _check(bench, bench.job(bench.corpora.large(), 51))
 
 
+def check_on_disk(bench: Bench) -> Table:
+    job = {"source": bench.job(bench.corpora.flowers(), 1575), "scratch": bench.work / "written"}
+    peers = bench.tuned(Contender("Pillow", "packers.pack_script.pack", job, PEERS))
+    disk = Contender("Writing and syncing alone", "packers.pack_script.only_write", job, PEERS)
+    goals = [Goal(OURS, names(peers), 2), Goal(OURS, [disk.name])]
+    table = _time(bench, [Contender(OURS, "ours.pack", job), *peers, disk], goals)
+    table.method = table.method.replace("tmpfs", "the disk. The script does not sync")
+    return table
+
+
+def check_png(bench: Bench) -> Table:
+    job = _job(bench, bench.job(bench.corpora.as_png(bench.corpora.flowers()), 315))
+    peers = [
+        peer
+        for name in ("Pillow", "OpenCV", "spng")
+        for peer in bench.tuned(
+            Contender(name, "packers.pack_script.pack", job | {"library": name.lower()}, PEERS)
+        )
+    ]
+    ours = Contender(OURS, "ours.pack", job | {"format": "png"})
+    return _time(bench, [ours, *peers], [Goal(OURS, names(peers), 2)])
+
+
 def resize_flowers(bench: Bench) -> Table:
     return _resize(bench, bench.job(bench.corpora.flowers(), 945), 160)
 
@@ -61,7 +84,7 @@ def _check(bench: Bench, source: Path) -> Table:
     job = _job(bench, source)
     peers = bench.tuned(Contender("Pillow", "packers.pack_script.pack", job, PEERS))
     ours = Contender(OURS, "ours.pack", job)
-    return _time(bench, [ours, *peers], [Goal(OURS, names(peers), 2.3)])
+    return _time(bench, [ours, *peers], [Goal(OURS, names(peers), 3)])
 
 
 def _resize(bench: Bench, source: Path, resize: int) -> Table:

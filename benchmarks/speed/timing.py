@@ -94,7 +94,8 @@ def alternate(
 ) -> Timings:
     """A turn lasts `seconds`, rounded up to a multiple of `stride` steps. The first is warm-up."""
     timings = Timings()
-    scratch, logs = empty(SCRATCH), empty(work / "logs")
+    scratch = empty(contenders[0].arguments.get("scratch", SCRATCH))
+    logs = empty(work / "logs")
     with contextlib.ExitStack() as stack:
         processes = {}
         for number, contender in enumerate(contenders):

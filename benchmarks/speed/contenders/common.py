@@ -56,10 +56,10 @@ def shrunk(width: int, height: int, shorter_side: int) -> tuple[int, int]:
     return round(width * factor), round(height * factor)
 
 
-def count_images(batches: Iterable[Any]) -> Iterator[int]:
+def count_images(batches: Iterable[Any], size: int = SIZE) -> Iterator[int]:
     """The length of each batch of images, which may have their channels first or last."""
     for images in batches:
         count, *shape = images.shape
-        if sorted(shape) != [3, SIZE, SIZE]:
+        if sorted(shape) != [3, size, size]:
             raise ValueError(f"a batch has the shape {images.shape}")
         yield count

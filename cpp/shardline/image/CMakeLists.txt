@@ -1,5 +1,5 @@
 shardline_library(image USES shardline::base deps::highway deps::jpeg deps::png deps::webp deps::gif
-                             deps::deflate deps::lcms deps::heif deps::tiff ${CMAKE_DL_LIBS})
+                             deps::deflate deps::isal deps::lcms deps::heif deps::tiff ${CMAKE_DL_LIBS})
 
 # These targets add compile time and no speed. Highway's inline functions depend on the list, so
 # every file that includes Highway must see the same one.

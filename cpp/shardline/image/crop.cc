@@ -82,21 +82,22 @@ void CropJpeg(const CropSpec& spec, std::uint8_t* rgb) {
   if (!CropByIndex(reader, spec, rgb)) CropByLibjpeg(reader, spec, rgb);
 }
 
-// They reach at least as far right and down as the crop.
-Pixels PngPixelsFor(const CropSpec& spec) {
+void CropPng(const CropSpec& spec, std::uint8_t* rgb) {
+  const auto resize = [&](InputLines rows, int channels) {
+    Resize({rows, channels, Reduced(spec.crop), spec.target, spec.flip}, rgb);
+    if (channels == 1) SpreadGrey(spec.target, rgb);
+  };
   const std::optional<PlainPng> png = PlainPng::Of(spec.encoded);
   CheckAgainstHeader(spec, png ? png->size() : kPngCodec.read_header(spec.encoded).size);
-  if (png && !png->is_wide() && png->channels() % 2 == 1) {
+  if (png && png->is_fit_to_store()) {
     const Size corner = {spec.crop.x + spec.crop.width, spec.crop.y + spec.crop.height};
-    if (std::optional<Pixels> pixels = png->Samples(corner)) return *std::move(pixels);
+    const std::size_t stride = static_cast<std::size_t>(corner.width) * png->channels();
+    thread_local std::vector<std::uint8_t> buffer;
+    const Scratch rows(buffer, stride * corner.height);
+    if (png->Read(corner, rows.data())) return resize({rows.data(), stride}, png->channels());
   }
-  return kPngCodec.decode(spec.encoded, {}).pixels;
-}
-
-void CropPng(const CropSpec& spec, std::uint8_t* rgb) {
-  const Pixels pixels = PngPixelsFor(spec);
-  Resize({RowsOf(pixels), pixels.channels, Reduced(spec.crop), spec.target, spec.flip}, rgb);
-  if (pixels.channels == 1) SpreadGrey(spec.target, rgb);
+  const Pixels pixels = kPngCodec.decode(spec.encoded, {}).pixels;
+  resize(RowsOf(pixels), pixels.channels);
 }
 
 }  // namespace

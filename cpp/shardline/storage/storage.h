@@ -58,6 +58,8 @@ struct ReadRequest {
   std::uint64_t offset = 0;
   std::optional<std::uint64_t> length = {};  // The result is shorter only at the object's end.
   std::shared_ptr<std::string> memory = {};  // The result may take it over, to spare an allocation.
+  // While files come from memory, the thread that calls `get` may do the reading. Do not poll.
+  bool may_be_deferred = false;
 };
 
 // An object that nobody can see until `Publish` returns. Destroying it earlier leaves nothing.

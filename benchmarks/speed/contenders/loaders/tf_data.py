@@ -70,15 +70,23 @@ def _batches(
     dtype: str = "uint8",
     flip_first: bool = True,
     antialias: bool = False,
+    size: int = SIZE,
+    png: bool = False,
 ) -> Iterator[int]:
     def load(*element: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         encoded, label = read(*element)
-        shape = tf.image.extract_jpeg_shape(encoded)
+        if png:
+            shape = tf.shape(whole := tf.io.decode_png(encoded, 3))
+        else:
+            shape = tf.image.extract_jpeg_shape(encoded)
         window = _random_window(shape, augment) if training else _central_window(shape)
-        image = _decode(encoded, window, ratio, dct_method)
+        if png:
+            image = tf.slice(whole, [window[0], window[1], 0], [window[2], window[3], 3])
+        else:
+            image = _decode(encoded, window, ratio, dct_method)
         if training and flip_first:
             image = tf.image.random_flip_left_right(image)
-        image = tf.cast(tf.image.resize(image, (SIZE, SIZE), antialias=antialias), dtype)
+        image = tf.cast(tf.image.resize(image, (size, size), antialias=antialias), dtype)
         if training and not flip_first:
             image = tf.image.random_flip_left_right(image)
         return image, label
@@ -89,7 +97,7 @@ def _batches(
         .batch(batch_size, drop_remainder=True)
         .prefetch(tf.data.AUTOTUNE)
     )
-    return count_images(images for images, _ in pairs)
+    return count_images((images for images, _ in pairs), size)
 
 
 def _random_window(shape: tf.Tensor, augment: str) -> tf.Tensor:

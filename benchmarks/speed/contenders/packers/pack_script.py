@@ -4,8 +4,10 @@ An image that needs no resizing is decoded at 1/8 scale as a check, and stored a
 is decoded at the smallest scale that still covers the new size. Nothing is synced to disk.
 """
 
+import importlib
 import io
 import multiprocessing
+import os
 import random
 import tempfile
 from collections.abc import Callable, Iterator
@@ -62,6 +64,15 @@ _RESIZERS: dict[str, Callable[[bytes, Image.Image, Size], bytes]] = {
 }
 
 
+def _check_png(encoded: bytes, library: str) -> None:
+    if library == "spng":
+        importlib.import_module("pyspng").load(encoded)
+    else:
+        from .. import opencv
+
+        opencv.decode(encoded, 1)
+
+
 def _write_shard(shard: str, photos: list[Photo], resize: int | None, library: str) -> int:
     with Path(shard).open("wb", buffering=1 << 20) as file:
         for name, label in photos:
@@ -72,6 +83,8 @@ def _write_shard(shard: str, photos: list[Photo], resize: int | None, library: s
             if resize and min(size) > resize:
                 size = shrunk(*size, resize)
                 encoded = _RESIZERS[library](encoded, image, size)
+            elif image.format == "PNG" and library != "pillow":
+                _check_png(encoded, library)
             else:
                 image.draft("L", (1, 1))  # Grey reads every coefficient too, and converts less.
                 image.load()
@@ -83,7 +96,7 @@ def _write_shard(shard: str, photos: list[Photo], resize: int | None, library: s
                 "image/width": size[0],
                 "image/height": size[1],
                 "image/channels": channels,
-                "image/format": b"JPEG",
+                "image/format": str(image.format).encode(),
             }
             write_example(file, features)
     return len(photos)
@@ -102,3 +115,14 @@ def pack(
                 for shard in range(_SHARDS)
             ]
             yield sum(pool.starmap(_write_shard, tasks, chunksize=1))
+
+
+def only_write(source: str, scratch: str) -> Iterator[int]:
+    """The disk's own speed, for as many bytes."""
+    photos = [Path(photo.path).read_bytes() for photo in list_photos(source)]
+    while True:
+        with tempfile.NamedTemporaryFile(dir=scratch, delete=False, buffering=1 << 22) as file:
+            file.writelines(photos)
+            file.flush()
+            os.fsync(file.fileno())
+        yield len(photos)

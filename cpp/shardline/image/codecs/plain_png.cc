@@ -1,5 +1,6 @@
 #include "shardline/image/codecs/plain_png.h"
 
+#include <isa-l/igzip_lib.h>
 #include <libdeflate.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <cstring>
 #include <memory>
 #include <new>
+#include <span>
 
 #include "shardline/image/bytes.h"
 #include "shardline/image/codecs/png_filters.h"
@@ -28,22 +30,38 @@ void AppendBigEndian(std::string& out, std::uint32_t value) {
   for (int shift = 24; shift >= 0; shift -= 8) out += static_cast<char>(value >> shift);
 }
 
-std::string PngOf(std::string_view header, std::string_view compressed) {
+std::string PngOf(std::string_view header, const std::vector<std::string_view>& compressed) {
   std::string file(kPngStart);
-  file.reserve(compressed.size() + 64);
-  for (const auto& [type, content] : {std::pair("IHDR", header), {"IDAT", compressed}}) {
-    AppendBigEndian(file, content.size());
-    const std::size_t start = file.size();
-    file.append(type).append(content);
-    AppendBigEndian(file, libdeflate_crc32(0, &file[start], file.size() - start));
-  }
-  return file += kPngEnd;
+  const auto append = [&](std::string_view type, const std::vector<std::string_view>& parts) {
+    std::size_t length = 0;
+    for (const std::string_view part : parts) length += part.size();
+    file.reserve(length + 64);
+    AppendBigEndian(file, length);
+    file += type;
+    for (const std::string_view part : parts) file += part;
+    AppendBigEndian(file, libdeflate_crc32(0, &file[file.size() - length - 4], length + 4));
+  };
+  append("IHDR", {header});
+  append("IDAT", compressed);
+  return std::move(file += kPngEnd);
 }
 
-template <typename State>
-auto Owned(State* state, void (*free)(State*)) {
-  if (state == nullptr) throw std::bad_alloc();
-  return std::unique_ptr<State, void (*)(State*)>(state, free);
+// Whether they fill `out`, but for a spare byte. If that `is_all`, they must also end there.
+bool InflateChunks(const std::vector<std::string_view>& chunks, std::span<std::uint8_t> out,
+                   bool is_all) {
+  thread_local const auto state = std::make_unique<inflate_state>();
+  isal_inflate_init(state.get());
+  state->crc_flag = ISAL_ZLIB;
+  state->next_out = out.data();
+  state->avail_out = out.size();
+  for (const std::string_view chunk : chunks) {
+    if (state->block_state == ISAL_BLOCK_FINISH) return false;
+    state->next_in = const_cast<std::uint8_t*>(Unsigned(ContentOf(chunk)));
+    state->avail_in = ContentOf(chunk).size();
+    if (isal_inflate(state.get()) != ISAL_DECOMP_OK) return false;
+    if (state->avail_out == 0) return !is_all;
+  }
+  return state->block_state == ISAL_BLOCK_FINISH && state->avail_out == 1 && state->avail_in == 0;
 }
 
 }  // namespace
@@ -86,6 +104,8 @@ std::optional<PlainPng> PlainPng::Of(std::string_view file) {
   png.size_ = {static_cast<int>(width), static_cast<int>(height)};
   png.channels_ = kChannels[colour_type];
   png.is_wide_ = header[8] == 16;
+  const std::size_t compressed = png.data_.back().end() - png.data_.front().begin();
+  if (Area(png.size_) * png.pixel_bytes() > kBestDeflateRatio * compressed) return std::nullopt;
   return png;
 }
 
@@ -97,47 +117,39 @@ bool PlainPng::PassesChecksums() const {
   return passes(header_) && std::ranges::all_of(data_, passes);
 }
 
-std::string PlainPng::Compressed() const {
-  std::string compressed;
-  for (const std::string_view chunk : data_) compressed += ContentOf(chunk);
-  return compressed;
-}
+bool PlainPng::Read(Size corner, std::uint8_t* out) const {
+  const std::size_t stride = 1 + (static_cast<std::size_t>(size_.width) * pixel_bytes());
+  const std::size_t bytes = stride * corner.height;
+  // Unlike ISA-L, TensorFlow holds a stream to the window that it declares.
+  const unsigned window_bits = 8 + (IntegerAt(ContentOf(data_[0]), 0, 1, ByteOrder::kBig) >> 4);
+  if (window_bits > 15 || (window_bits < 15 && bytes > 1U << window_bits)) return false;
 
-std::optional<Pixels> PlainPng::Samples(Size corner) const {
-  const std::string joined = data_.size() > 1 ? Compressed() : "";
-  const std::string_view compressed = data_.size() > 1 ? joined : ContentOf(data_[0]);
-  const int pixel_bytes = channels_ * (is_wide_ ? 2 : 1);
-  const std::size_t stride = 1 + (static_cast<std::size_t>(size_.width) * pixel_bytes);
-  const std::size_t bytes = stride * size_.height;
-  if (compressed.empty() || bytes > kBestDeflateRatio * compressed.size()) return std::nullopt;
-  // Unlike libdeflate, TensorFlow holds a stream to the window that it declares.
-  const std::size_t window = std::size_t{256} << (Unsigned(compressed)[0] >> 4);
-  if (window < std::min<std::size_t>(bytes, 1 << 15)) return std::nullopt;
-
-  thread_local const auto inflater =
-      Owned(libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
   thread_local std::vector<std::uint8_t> buffer;
   const Scratch filtered(buffer, bytes + UnfilterSlack(stride));
-  std::size_t used = 0;
-  const auto result = libdeflate_zlib_decompress_ex(
-      inflater.get(), compressed.data(), compressed.size(), filtered.data(), bytes, &used, nullptr);
-  if (result != LIBDEFLATE_SUCCESS || used != compressed.size()) return std::nullopt;
-  return Unfilter({filtered.data(), stride}, corner, pixel_bytes);
+  return InflateChunks(data_, {filtered.data(), bytes + 1}, corner == size_) &&
+         Unfilter({filtered.data(), stride}, corner, pixel_bytes(), out);
 }
 
-std::string PlainPng::Bare() const { return PngOf(ContentOf(header_), Compressed()); }
+std::string PlainPng::Bare() const {
+  std::vector<std::string_view> parts(data_.size());
+  std::ranges::transform(data_, parts.begin(), ContentOf);
+  return PngOf(ContentOf(header_), parts);
+}
 
 std::string EncodePng(const Pixels& pixels) {
   const std::vector<std::uint8_t> filtered = FilterByPaeth(pixels);
-  thread_local const auto deflater =
-      Owned(libdeflate_alloc_compressor(1), libdeflate_free_compressor);
+  // ISA-L would be quicker, but gives other bytes on other CPUs.
+  thread_local const std::unique_ptr<libdeflate_compressor, void (*)(libdeflate_compressor*)>
+      deflater(libdeflate_alloc_compressor(1), libdeflate_free_compressor);
+  if (!deflater) throw std::bad_alloc();
   std::string compressed(libdeflate_zlib_compress_bound(deflater.get(), filtered.size()), '\0');
   compressed.resize(libdeflate_zlib_compress(deflater.get(), filtered.data(), filtered.size(),
                                              compressed.data(), compressed.size()));
   std::string header;
   AppendBigEndian(header, pixels.size.width);
   AppendBigEndian(header, pixels.size.height);
-  return PngOf(header += pixels.channels == 1 ? "\x08\0\0\0\0"sv : "\x08\x02\0\0\0"sv, compressed);
+  return PngOf(header += pixels.channels == 1 ? "\x08\0\0\0\0"sv : "\x08\x02\0\0\0"sv,
+               {compressed});
 }
 
 }  // namespace shardline::image

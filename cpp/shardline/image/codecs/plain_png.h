@@ -24,18 +24,18 @@ class PlainPng {
   Size size() const { return size_; }
   int channels() const { return channels_; }
   bool is_wide() const { return is_wide_; }  // With 16 bits a sample.
+  int pixel_bytes() const { return channels_ * (is_wide_ ? 2 : 1); }
+  bool is_fit_to_store() const { return !is_wide_ && channels_ % 2 == 1; }
 
   bool PassesChecksums() const;
 
-  // The bytes of the top left `corner`, as channels. Nothing if they are damaged.
-  std::optional<Pixels> Samples(Size corner) const;
+  // Writes the bytes of the top left `corner`, in packed rows. False if they are damaged.
+  bool Read(Size corner, std::uint8_t* out) const;
 
   // A file with the same compressed pixels, and nothing else.
   std::string Bare() const;
 
  private:
-  std::string Compressed() const;
-
   Size size_;
   int channels_ = 0;
   bool is_wide_ = false;

@@ -114,13 +114,15 @@ class PngReader : PngState {
 };
 
 Decoded DecodePng(std::string_view file, const Rendering& rendering) {
-  const std::optional<PlainPng> plain = PlainPng::Of(file);
-  std::optional<Pixels> samples;
-  if (plain && plain->PassesChecksums()) samples = plain->Samples(plain->size());
-  if (!plain || !samples) return PngReader(file).Decode(rendering);
-  Decoded decoded = FromSamples(*std::move(samples), plain->is_wide(), rendering);
-  decoded.is_as_stored = !plain->is_wide() && plain->channels() % 2 == 1;
-  return decoded;
+  if (const std::optional<PlainPng> png = PlainPng::Of(file); png && png->PassesChecksums()) {
+    Pixels samples = BlankPixels(png->size(), png->pixel_bytes());
+    if (png->Read(png->size(), samples.data.data())) {
+      Decoded decoded = FromSamples(std::move(samples), png->is_wide(), rendering);
+      decoded.is_as_stored = png->is_fit_to_store();
+      return decoded;
+    }
+  }
+  return PngReader(file).Decode(rendering);
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <cstring>
 #include <utility>
 
-#include "shardline/image/codecs/decoder.h"
 #include "shardline/image/scratch.h"
 
 namespace shardline::image {
@@ -25,7 +24,7 @@ ByteLanes LanesAt(const std::uint8_t* bytes) {
 ByteLanes Least(ByteLanes a, ByteLanes b) { return a < b ? a : b; }
 ByteLanes Apart(ByteLanes a, ByteLanes b) { return (a > b ? a : b) - Least(a, b); }
 
-ByteLanes PaethOf(ByteLanes left, ByteLanes up, ByteLanes corner) {
+[[gnu::always_inline]] inline ByteLanes PaethOf(ByteLanes left, ByteLanes up, ByteLanes corner) {
   const ByteLanes for_left = Apart(up, corner);
   const ByteLanes for_up = Apart(left, corner);
   // On one side of the corner, the two add up, and it cannot be the nearest.
@@ -88,7 +87,7 @@ std::vector<std::uint8_t> FilterByPaeth(const Pixels& pixels) {
   return filtered;
 }
 
-std::optional<Pixels> Unfilter(InputLines filtered, Size corner, int pixel_bytes) {
+bool Unfilter(InputLines filtered, Size corner, int pixel_bytes, std::uint8_t* out) {
   const std::size_t step = pixel_bytes;
   const std::size_t length = step * corner.width;
   const std::size_t count = length + ((kTile - 1) * step);
@@ -101,12 +100,11 @@ std::optional<Pixels> Unfilter(InputLines filtered, Size corner, int pixel_bytes
   std::vector<std::uint8_t> row_above(step + count);
 
   const auto transpose = VectorKernels().front().transpose;
-  Pixels pixels = BlankPixels(corner, pixel_bytes);
   for (std::size_t top = 0; std::cmp_less(top, corner.height); top += kTile) {
     const std::size_t height = std::min(kTile, corner.height - top);
     ByteLanes filters = {};
     for (std::size_t y = 0; y < height; ++y) {
-      if (*filtered[top + y] > kPaeth) return std::nullopt;
+      if (*filtered[top + y] > kPaeth) return false;
       filters[y] = *filtered[top + y];
     }
     transpose({filtered[top] + 1, filtered.stride - step}, count, kTile, columns);
@@ -114,10 +112,10 @@ std::optional<Pixels> Unfilter(InputLines filtered, Size corner, int pixel_bytes
                     row_above.data());
     transpose({columns.data, kTile}, kTile, count, rows);
     for (std::size_t y = 0; y < height; ++y)
-      std::copy_n(rows[y] + (y * step), length, &pixels.data[(top + y) * length]);
-    std::copy_n(&pixels.data[(top + height - 1) * length], length, &row_above[step]);
+      std::copy_n(rows[y] + (y * step), length, &out[(top + y) * length]);
+    std::copy_n(&out[(top + height - 1) * length], length, &row_above[step]);
   }
-  return pixels;
+  return true;
 }
 
 }  // namespace shardline::image

@@ -3,7 +3,6 @@
 // A PNG stores each row as a filter's number, and the differences from what that filter predicts.
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "shardline/image/image.h"
@@ -16,7 +15,7 @@ std::vector<std::uint8_t> FilterByPaeth(const Pixels& pixels);
 // How many bytes past the last row must be readable.
 inline std::size_t UnfilterSlack(std::size_t stride) { return kTile * (stride + 16); }
 
-// The top left `corner`. Nothing if one of its rows names no filter.
-std::optional<Pixels> Unfilter(InputLines filtered, Size corner, int pixel_bytes);
+// Writes the top left `corner`, in packed rows. False if one of them names no filter.
+bool Unfilter(InputLines filtered, Size corner, int pixel_bytes, std::uint8_t* out);
 
 }  // namespace shardline::image

@@ -116,8 +116,10 @@ void ListForSplitting(storage::Storage& storage, const source::Part& part, const
     if (NeedsChecksum(entry, options)) entry.crc32c = known.Find(entry, options);
     if (!NeedsChecksum(entry, options)) return emit(std::move(entry));
     bytes += entry.size;
-    auto read = storage.Read(
-        {.path = entry.path, .offset = entry.offset.value_or(0), .length = entry.size});
+    auto read = storage.Read({.path = entry.path,
+                              .offset = entry.offset.value_or(0),
+                              .length = entry.size,
+                              .may_be_deferred = true});
     reading.emplace_back(std::move(entry), std::move(read));
     while (reading.size() > kMostFiles || bytes > kMostBytes) finish_first();
   });

@@ -51,7 +51,9 @@ bool IsUnindexed(const dataset::ImageRecord& record) {
 
 std::future<std::string> FetchImage(storage::Storage& storage, const source::Entry& entry) {
   if (!WorthReading(entry) || !entry.content.empty()) return {};
-  if (!entry.offset) return storage.Read({entry.path, entry.version});
+  if (!entry.offset) {
+    return storage.Read({.path = entry.path, .version = entry.version, .may_be_deferred = true});
+  }
   return storage.Read({.path = entry.path, .offset = *entry.offset, .length = entry.size});
 }
 

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <string>
@@ -23,6 +24,7 @@ namespace {
 
 // Enough to hide a network disk's latency.
 constexpr int kReaderThreads = 16;
+constexpr int kMostQuickReads = 32;
 
 std::string ReadFile(const ReadRequest& request) {
   // O_NONBLOCK, so that a named pipe cannot hang us.
@@ -109,9 +111,13 @@ class LocalStorage final : public Storage {
   }
 
   std::future<std::string> Read(const ReadRequest& request) override {
-    return readers_.Submit([request] {
+    // Handing a cached file from one thread to another costs more than reading it.
+    if (request.may_be_deferred && quick_reads_ > kMostQuickReads / 2) {
+      return std::async(std::launch::deferred, [this, request] { return TimedRead(request); });
+    }
+    return readers_.Submit([this, request] {
       NameThisThread("shardline-read");
-      return Retry({}, [&] { return ReadFile(request); });
+      return TimedRead(request);
     });
   }
 
@@ -139,6 +145,17 @@ class LocalStorage final : public Storage {
   }
 
  private:
+  std::string TimedRead(const ReadRequest& request) {
+    constexpr int kCostOfASlowOne = 4;
+    const auto start = std::chrono::steady_clock::now();
+    std::string bytes = Retry({}, [&] { return ReadFile(request); });
+    const bool is_quick =
+        std::chrono::steady_clock::now() - start < std::chrono::nanoseconds(60'000 + bytes.size());
+    quick_reads_ = std::clamp(quick_reads_ + (is_quick ? 1 : -kCostOfASlowOne), 0, kMostQuickReads);
+    return bytes;
+  }
+
+  std::atomic<int> quick_reads_ = 0;  // Lately. A lost update does no harm.
   FolderCache folders_;
   ThreadPool readers_{kReaderThreads};
 };

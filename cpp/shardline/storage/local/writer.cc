@@ -47,9 +47,10 @@ class LocalWriter final : public Writer {
 
   void Append(std::string_view bytes) override {
     constexpr std::size_t kBufferBytes = 256 << 10;
+    constexpr std::size_t kMostCopiedBytes = 32 << 10;
     crc32c_ = Crc32c(bytes, crc32c_);
-    if (buffer_.size() + bytes.size() > kBufferBytes) Flush();
-    if (bytes.size() > kBufferBytes) return Write(bytes);
+    if (buffer_.size() + bytes.size() > kBufferBytes || bytes.size() > kMostCopiedBytes) Flush();
+    if (bytes.size() > kMostCopiedBytes) return Write(bytes);
     buffer_ += bytes;
   }
 
