@@ -40,7 +40,7 @@ def timed(*command: object) -> Timed:
 
 
 def race(name: str, work: Callable[[int], Timed], rounds: int) -> tuple[float, float, list[Timed]]:
-    """`work` takes 0 for our side and 1 for theirs. Our speed and memory over theirs, and the last."""
+    """`work` takes 0 for our side and 1 for theirs. Gives our speed, memory and last turn."""
     turns = [[work(0), work(1)] for _ in range(rounds)]
     (ours, our_peak), (theirs, their_peak) = (
         [statistics.median(turn[side][figure] for turn in turns) for figure in (0, 1)]
