@@ -94,7 +94,7 @@ void CropPng(const CropSpec& spec, std::uint8_t* rgb) {
     const std::size_t stride = static_cast<std::size_t>(corner.width) * png->channels();
     thread_local std::vector<std::uint8_t> buffer;
     const Scratch rows(buffer, stride * corner.height);
-    if (png->Read(corner, rows.data())) return resize({rows.data(), stride}, png->channels());
+    if (png->ReadCorner(corner, rows.data())) return resize({rows.data(), stride}, png->channels());
   }
   const Pixels pixels = kPngCodec.decode(spec.encoded, {}).pixels;
   resize(RowsOf(pixels), pixels.channels);

@@ -15,8 +15,6 @@ from shardline._model.classifier import Classifier
 from shardline._model.sizes import Size, image_shape
 from shardline._storage.folders import Folder
 
-FILE = ARCHITECTURE
-
 Config = dict[str, object]  # From `keras.saving.serialize_keras_object`.
 
 
@@ -54,7 +52,7 @@ class Architecture:
 
 
 def describe(classifier: Classifier, size: Size) -> str:
-    """The content of `FILE`."""
+    """The content of `ARCHITECTURE`."""
     pixels = keras.Input(image_shape(size))
     scaled = classifier.scaling(pixels)
     architecture = Architecture(
@@ -68,14 +66,16 @@ def describe(classifier: Classifier, size: Size) -> str:
 
 def read(folder: Folder) -> Architecture | None:
     """None for a model of the first release."""
-    if not folder.has(FILE):
+    if not folder.has(ARCHITECTURE):
         return None
     try:
-        with folder.read(FILE) as path:
+        with folder.read(ARCHITECTURE) as path:
             fields = json.loads(path.read_bytes())
         return Architecture(*(fields[name] for name in Architecture.__annotations__))
     except (KeyError, TypeError, ValueError) as error:
-        raise ShardlineError(f"{folder / FILE} is damaged ({error}). {EXPORT_AGAIN}") from error
+        raise ShardlineError(
+            f"{folder / ARCHITECTURE} is damaged ({error}). {EXPORT_AGAIN}"
+        ) from error
 
 
 def _config_of(model: keras.Model) -> Config | None:

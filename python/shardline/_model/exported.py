@@ -11,7 +11,7 @@ from shardline._base.errors import ShardlineError, UsageError
 from shardline._base.types import ModelFunction
 from shardline._model import architecture, models
 from shardline._model.architecture import NotRebuiltError
-from shardline._model.card import EXPORT_AGAIN, Card
+from shardline._model.card import ARCHITECTURE, EXPORT_AGAIN, Card
 from shardline._model.classifier import Classifier
 from shardline._model.head import SQUASHINGS
 from shardline._model.sizes import image_shape
@@ -34,7 +34,7 @@ class Exported:
         if self._architecture:
             if len(self._architecture.weights) != len(values):
                 raise ShardlineError(
-                    f"{folder / architecture.FILE} describes another model. {EXPORT_AGAIN}"
+                    f"{folder / ARCHITECTURE} describes another model. {EXPORT_AGAIN}"
                 )
             self.weights = dict(zip(self._architecture.weights, values, strict=True))
 

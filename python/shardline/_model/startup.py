@@ -40,7 +40,14 @@ def choose_backend(runtime: Runtime) -> str:
 
 def may_have_gpu() -> bool:
     """By its driver's file: NVIDIA's, WSL's or AMD's."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+        return False
     return any(Path("/dev", name).exists() for name in ("nvidiactl", "dxg", "kfd"))
+
+
+def is_cpu(device: str) -> bool:
+    """Whether that --device is sure to mean the CPU, without asking TensorFlow."""
+    return device == "cpu" or (device == "auto" and not may_have_gpu())
 
 
 def loaded_backend() -> str | None:

@@ -1,6 +1,7 @@
 """An exported model as a function, on the runtime that answers soonest."""
 
 import functools
+import importlib.util
 import math
 from collections.abc import Callable, Mapping
 
@@ -29,20 +30,19 @@ def load_network(
 ) -> Network:
     """`hurried` is how many images there are, if answers that are nearly exact will do."""
     with Progress("Loading the model"):
-        is_on_cpu = device == "cpu" or (device == "auto" and not startup.may_have_gpu())
-        if not (is_on_cpu and card.model in BACKBONES):
-            return _on_tensorflow(folder, card, device)
-        if not (weights := assembly.weights_in(folder, card)):
-            return _on_tensorflow(folder, card, device)
-        on_cpu = functools.partial(_on_onnx_runtime, weights, card, threads)
-        exact = on_cpu(False, 0 < hurried <= _FEW_IMAGES)
-        if hurried < _MANY_IMAGES:
-            return exact
-        return functools.partial(rounded_where_sure, on_cpu(True, False), exact, card)
+        is_ours = card.model in BACKBONES and importlib.util.find_spec("onnxruntime")
+        weights = is_ours and startup.is_cpu(device) and assembly.weights_in(folder, card)
+        if weights:
+            on_cpu = functools.partial(_on_onnx_runtime, weights, card, threads)
+            exact = on_cpu(False, 0 < hurried <= _FEW_IMAGES)
+            if hurried < _MANY_IMAGES:
+                return exact
+            return functools.partial(rounded_where_sure, on_cpu(True, False), exact, card)
+        return _on_tensorflow(folder, card, device)
 
 
 def rounded_where_sure(rounded: Network, exact: Network, card: Card, images: Array) -> Array:
-    """Rounding cannot change a clear answer. Where few are clear, it is not worth trying."""
+    """Rounding is too slight to change a clear answer. Where few are clear, it is not worth trying."""
 
     def are_sure(logits: Array) -> Array:
         if card.multi_label:

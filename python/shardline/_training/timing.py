@@ -23,7 +23,7 @@ class Allowance(NamedTuple):
 
 def finishing_seconds(plan: Plan, devices: Devices) -> float:
     """Enough for a slow machine to export a model, compare it and write the report."""
-    seconds = 8 if plan.options.model in ("small", "dinov2-small") else 14
+    seconds = 8 if plan.options.model == "small" else 14
     return seconds * (1 + (devices.backend == "jax") + 0.6 * bool(plan.previous))
 
 

@@ -8,7 +8,6 @@
 #include <cstring>
 #include <memory>
 #include <new>
-#include <span>
 
 #include "shardline/image/bytes.h"
 #include "shardline/image/codecs/png_filters.h"
@@ -46,22 +45,19 @@ std::string PngOf(std::string_view header, const std::vector<std::string_view>& 
   return std::move(file += kPngEnd);
 }
 
-// Whether they fill `out`, but for a spare byte. If that `is_all`, they must also end there.
-bool InflateChunks(const std::vector<std::string_view>& chunks, std::span<std::uint8_t> out,
-                   bool is_all) {
-  thread_local const auto state = std::make_unique<inflate_state>();
-  isal_inflate_init(state.get());
-  state->crc_flag = ISAL_ZLIB;
-  state->next_out = out.data();
-  state->avail_out = out.size();
-  for (const std::string_view chunk : chunks) {
-    if (state->block_state == ISAL_BLOCK_FINISH) return false;
-    state->next_in = const_cast<std::uint8_t*>(Unsigned(ContentOf(chunk)));
-    state->avail_in = ContentOf(chunk).size();
-    if (isal_inflate(state.get()) != ISAL_DECOMP_OK) return false;
-    if (state->avail_out == 0) return !is_all;
-  }
-  return state->block_state == ISAL_BLOCK_FINISH && state->avail_out == 1 && state->avail_in == 0;
+// zlib refuses these, and libdeflate does not. An encoder that has such a fault shows it at once.
+bool BeginsAsZlibWants(std::string_view stream, std::size_t inflated_bytes) {
+  const std::uint32_t window_bits = 8 + (IntegerAt(stream, 0, 1, ByteOrder::kLittle) >> 4);
+  const std::uint32_t block = IntegerAt(stream, 2, 2, ByteOrder::kLittle);
+  const bool has_own_codes = (block >> 1 & 3) == 2;
+  const bool has_too_many = (block >> 3 & 31) > 29 || (block >> 8 & 31) > 29;
+  return (window_bits >= 15 || inflated_bytes <= 1U << window_bits) &&
+         !(has_own_codes && has_too_many);
+}
+
+std::vector<std::uint8_t>& FilteredRows() {
+  thread_local std::vector<std::uint8_t> buffer;
+  return buffer;
 }
 
 }  // namespace
@@ -109,25 +105,46 @@ std::optional<PlainPng> PlainPng::Of(std::string_view file) {
   return png;
 }
 
-bool PlainPng::PassesChecksums() const {
+bool PlainPng::ReadAndCheck(std::uint8_t* out) const {
   const auto passes = [](std::string_view chunk) {
     const std::size_t end = chunk.size() - 4;
     return libdeflate_crc32(0, chunk.data(), end) == IntegerAt(chunk, end, 4, ByteOrder::kBig);
   };
-  return passes(header_) && std::ranges::all_of(data_, passes);
+  std::string stream;
+  stream.reserve(data_.back().end() - data_.front().begin());
+  for (const std::string_view chunk : data_) stream += ContentOf(chunk);
+  const std::size_t bytes = stride() * size_.height;
+  if (!passes(header_) || !std::ranges::all_of(data_, passes) || !BeginsAsZlibWants(stream, bytes))
+    return false;
+
+  // ISA-L would take an incomplete Huffman code.
+  thread_local const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)>
+      inflater(libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+  if (!inflater) throw std::bad_alloc();
+  const Scratch filtered(FilteredRows(), bytes + UnfilterSlack(stride()));
+  std::size_t used = 0;
+  const auto result = libdeflate_zlib_decompress_ex(inflater.get(), stream.data(), stream.size(),
+                                                    filtered.data(), bytes, &used, nullptr);
+  return result == LIBDEFLATE_SUCCESS && used == stream.size() &&
+         Unfilter({filtered.data(), stride()}, size_, pixel_bytes(), out);
 }
 
-bool PlainPng::Read(Size corner, std::uint8_t* out) const {
-  const std::size_t stride = 1 + (static_cast<std::size_t>(size_.width) * pixel_bytes());
-  const std::size_t bytes = stride * corner.height;
-  // Unlike ISA-L, TensorFlow holds a stream to the window that it declares.
-  const unsigned window_bits = 8 + (IntegerAt(ContentOf(data_[0]), 0, 1, ByteOrder::kBig) >> 4);
-  if (window_bits > 15 || (window_bits < 15 && bytes > 1U << window_bits)) return false;
-
-  thread_local std::vector<std::uint8_t> buffer;
-  const Scratch filtered(buffer, bytes + UnfilterSlack(stride));
-  return InflateChunks(data_, {filtered.data(), bytes + 1}, corner == size_) &&
-         Unfilter({filtered.data(), stride}, corner, pixel_bytes(), out);
+bool PlainPng::ReadCorner(Size corner, std::uint8_t* out) const {
+  const std::size_t bytes = stride() * corner.height;
+  const Scratch filtered(FilteredRows(), bytes + UnfilterSlack(stride()));
+  thread_local const auto state = std::make_unique<inflate_state>();
+  isal_inflate_init(state.get());
+  state->crc_flag = ISAL_ZLIB;
+  state->next_out = filtered.data();
+  state->avail_out = bytes;
+  for (const std::string_view chunk : data_) {
+    state->next_in = const_cast<std::uint8_t*>(Unsigned(ContentOf(chunk)));
+    state->avail_in = ContentOf(chunk).size();
+    if (isal_inflate(state.get()) != ISAL_DECOMP_OK) return false;
+    if (state->avail_out == 0)
+      return Unfilter({filtered.data(), stride()}, corner, pixel_bytes(), out);
+  }
+  return false;
 }
 
 std::string PlainPng::Bare() const {

@@ -27,15 +27,18 @@ class PlainPng {
   int pixel_bytes() const { return channels_ * (is_wide_ ? 2 : 1); }
   bool is_fit_to_store() const { return !is_wide_ && channels_ % 2 == 1; }
 
-  bool PassesChecksums() const;
+  // Writes its bytes in packed rows. False unless it is sound, and TensorFlow would agree.
+  bool ReadAndCheck(std::uint8_t* out) const;
 
-  // Writes the bytes of the top left `corner`, in packed rows. False if they are damaged.
-  bool Read(Size corner, std::uint8_t* out) const;
+  // The same for the top left `corner` of a file that has been checked before. It is quicker.
+  bool ReadCorner(Size corner, std::uint8_t* out) const;
 
   // A file with the same compressed pixels, and nothing else.
   std::string Bare() const;
 
  private:
+  std::size_t stride() const { return 1 + (static_cast<std::size_t>(size_.width) * pixel_bytes()); }
+
   Size size_;
   int channels_ = 0;
   bool is_wide_ = false;

@@ -48,9 +48,11 @@ std::vector<std::uint8_t> ReadByLibpng(std::string_view file) {
 
 std::vector<std::uint8_t> PlainSamples(std::string_view file, std::optional<Size> corner = {}) {
   const std::optional<PlainPng> png = PlainPng::Of(file);
-  if (!png || !png->PassesChecksums()) return {};
+  if (!png) return {};
   Pixels samples = BlankPixels(corner.value_or(png->size()), png->pixel_bytes());
-  return png->Read(samples.size, samples.data.data()) ? samples.data : Pixels().data;
+  std::uint8_t* out = samples.data.data();
+  return (corner ? png->ReadCorner(*corner, out) : png->ReadAndCheck(out)) ? samples.data
+                                                                           : Pixels().data;
 }
 
 TEST(PlainPng, ReadsEveryFilterAndKindOfPixel) {
@@ -60,8 +62,9 @@ TEST(PlainPng, ReadsEveryFilterAndKindOfPixel) {
          {std::pair(1, 8), {2, 8}, {3, 8}, {4, 8}, {2, 16}, {6, 16}, {8, 16}}) {
       for (const Size size : {Size{1, 1}, {2, 35}, {16, 16}, {67, 33}}) {
         const Pixels samples = NoisePicture(size, bytes);
-        ASSERT_EQ(PlainSamples(WrittenByLibpng(samples, depth, filters)), samples.data)
-            << filters << ' ' << bytes << ' ' << size.width;
+        const std::string file = WrittenByLibpng(samples, depth, filters);
+        ASSERT_EQ(PlainSamples(file), samples.data) << filters << ' ' << bytes << ' ' << size.width;
+        ASSERT_EQ(PlainSamples(file, size), samples.data);
       }
     }
   }

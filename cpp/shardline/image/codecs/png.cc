@@ -1,5 +1,5 @@
-#include <libdeflate.h>
 #include <png.h>
+#include <zlib.h>
 
 #include <cstring>
 #include <new>
@@ -114,9 +114,9 @@ class PngReader : PngState {
 };
 
 Decoded DecodePng(std::string_view file, const Rendering& rendering) {
-  if (const std::optional<PlainPng> png = PlainPng::Of(file); png && png->PassesChecksums()) {
+  if (const std::optional<PlainPng> png = PlainPng::Of(file)) {
     Pixels samples = BlankPixels(png->size(), png->pixel_bytes());
-    if (png->Read(png->size(), samples.data.data())) {
+    if (png->ReadAndCheck(samples.data.data())) {
       Decoded decoded = FromSamples(std::move(samples), png->is_wide(), rendering);
       decoded.is_as_stored = png->is_fit_to_store();
       return decoded;
@@ -127,11 +127,8 @@ Decoded DecodePng(std::string_view file, const Rendering& rendering) {
 
 }  // namespace
 
-const Codec kPngCodec = {"png", [](std::string_view file) { return PngReader(file).header(); },
-                         DecodePng,
-                         [] {
-                           return std::string(png_get_libpng_ver(nullptr)) +
-                                  " with libdeflate " LIBDEFLATE_VERSION_STRING;
-                         }};
+const Codec kPngCodec = {
+    "png", [](std::string_view file) { return PngReader(file).header(); }, DecodePng,
+    [] { return std::string(png_get_libpng_ver(nullptr)) + " with zlib " + zlibVersion(); }};
 
 }  // namespace shardline::image

@@ -10,6 +10,7 @@ from shardline._model.card import Card
 from shardline._model.dinov2.weights import BACKBONES, BLOCKS, PATCH, grid_of
 from shardline._model.sizes import Size, sides
 
+VERSION = 1  # Raise it with any change to the features, so that those in caches are passed over.
 MEAN = (0.485, 0.456, 0.406)
 DEVIATION = (0.229, 0.224, 0.225)
 EPSILON = 1e-6

@@ -10,6 +10,7 @@ import functools
 import hashlib
 import importlib.util
 import json
+import math
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -22,6 +23,7 @@ from shardline._base.arrays import DAMAGED_NPZ, Array
 from shardline._base.errors import ShardlineError, import_extra
 from shardline._model import card as cards
 from shardline._model.card import Card
+from shardline._model.dinov2.weights import BACKBONES, BLOCKS, HEAD_KERNEL, grid_of
 from shardline._model.graph.publishing import GRAPH, publish
 from shardline._model.startup import in_tensorflow, load_tensorflow
 from shardline._model.tensor_files import TensorFile
@@ -30,7 +32,7 @@ from shardline._storage.folders import Folder, open_folder
 INDEX = "variables/variables.index"  # It holds a checksum of each variable.
 OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _DATA = "variables/variables.data-00000-of-00001"
-_SOURCES = ("_model/graph/*.py", "_model/dinov2/network.py", "_tf/images.py")
+_SOURCES = ("_model/graph/*.py", "_model/dinov2/*.py", "_model/sizes.py", "_tf/images.py")
 
 
 def export(weights: Mapping[str, Array], card: Card, folders: Sequence[Folder]) -> None:
@@ -69,10 +71,21 @@ def weights_in(folder: Folder, card: Card) -> dict[str, Array] | None:
     try:
         with folder.read(_DATA) as data, folder.read(INDEX) as index:
             file = TensorFile.map(data)
-            is_intact = _index_of(file, card) == index.read_bytes()
+            is_intact = _index_of(file, card) == index.read_bytes() and _suits(file.tensors, card)
     except (KeyError, TypeError, ValueError, ShardlineError):
         return None
     return {name: file.tensors[name] for name in _weight_names(file)} if is_intact else None
+
+
+def _suits(weights: Mapping[str, Array], card: Card) -> bool:
+    blocks, tokens = card.blocks or [BLOCKS], 1 + math.prod(grid_of(card.size))
+    width = BACKBONES[card.model].width
+    features = len(blocks) * ((card.queries or 1) + 1) * width
+    return (
+        weights["patches/bias"].shape == (tokens, width)
+        and weights[HEAD_KERNEL].shape == (features, len(card.classes))
+        and all(f"block{block - 1}_output_norm/gamma" in weights for block in blocks)
+    )
 
 
 def _weight_names(file: TensorFile) -> list[str]:

@@ -45,7 +45,7 @@ def export(
     module = _network_module(classifier, weights, card)
     extras = {
         cards.FILE: card.to_json(),
-        architecture.FILE: architecture.describe(classifier, card.size),
+        cards.ARCHITECTURE: architecture.describe(classifier, card.size),
     }
     with tempfile.TemporaryDirectory() as scratch:
         save(module, add_signatures(module, card), extras, Path(scratch))

@@ -18,8 +18,8 @@ from shardline._base.arrays import Array
 from shardline._base.console import printable
 from shardline._base.errors import import_extra
 from shardline._base.escapes import escape
-from shardline._model import architecture, models
 from shardline._model import card as cards
+from shardline._model import models
 from shardline._model.card import Card
 from shardline._model.exported import Exported
 from shardline._model.graph import saved_model, signatures
@@ -121,9 +121,9 @@ def to_saved_model(original: Original, path: Path, top: int) -> Runner:
         if hasattr(original.model, name):
             setattr(module, name, getattr(original.model, name))
     extras = {cards.FILE: original.card.to_json()}
-    if original.folder.has(architecture.FILE):
-        with original.folder.read(architecture.FILE) as file:
-            extras[architecture.FILE] = file.read_text()
+    if original.folder.has(cards.ARCHITECTURE):
+        with original.folder.read(cards.ARCHITECTURE) as file:
+            extras[cards.ARCHITECTURE] = file.read_text()
     saved_model.save(module, signatures.add_signatures(module, original.card, top), extras, path)
     model = tf.saved_model.load(str(path))
     return lambda pixels: model.signatures["pixels"](tf.constant(pixels))["probabilities"].numpy()

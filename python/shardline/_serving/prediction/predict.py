@@ -73,7 +73,7 @@ def _bring_up_to_date(
     )
     launcher = _launcher(out, description) if "beam" in description else None
     plan, left = shards.begin(out, request, settings.batch_size, list_inputs(description))
-    settings = settings._replace(batch_size=plan.batch_size, count=sum(left.values()))
+    settings = settings._replace(batch_size=plan.batch_size, count=plan.images)
     # A shard whose rows are all carried over needs no model, and so no worker.
     if launcher and (remote := [shard for shard, images in left.items() if images]):
         launcher.run(settings, remote)

@@ -17,7 +17,7 @@ from shardline._training.plan import Runtime
 
 def detect(runtime: Runtime, backend: str = "tensorflow") -> Devices:
     """Finds the devices, and joins the other workers."""
-    is_cpu = runtime.device == "cpu" or (runtime.device == "auto" and not startup.may_have_gpu())
+    is_cpu = runtime.device != "gpu" and not startup.may_have_gpu()
     # A program that has loaded a framework may have set up its devices.
     is_untouched = sys.modules.keys().isdisjoint(("tensorflow", "keras"))
     is_lone = is_cpu and not (runtime.tpu or cluster_from_environment())

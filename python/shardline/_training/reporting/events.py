@@ -5,9 +5,6 @@ import fnmatch
 import time
 from collections.abc import Iterator, Mapping
 
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.summary.writer.record_writer import RecordWriter
-
 from shardline._base.console import say
 from shardline._base.errors import ShardlineError
 from shardline._storage.folders import Folder
@@ -19,24 +16,30 @@ class EventLog:
     def __init__(self, folder: Folder | None) -> None:
         """Without `folder`, as on workers other than the chief, it does nothing."""
         self._folder = folder
-        self._pending: list[Event] = []
+        self._pending: list[dict[str, object]] = []
         self._is_behind = False
 
     def add(self, step: int, scalars: Mapping[str, float]) -> None:
         if self._folder:
             values = [{"tag": tag, "simple_value": value} for tag, value in scalars.items()]
-            self._pending.append(Event(wall_time=time.time(), step=step, summary={"value": values}))
+            self._pending.append(
+                {"wall_time": time.time(), "step": step, "summary": {"value": values}}
+            )
 
     def flush(self) -> None:
         """Each flush is a new file, since an object in a bucket cannot grow."""
         if not (self._folder and self._pending):
             return
+        # Late, as a run that is finished already writes none.
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
         now = time.time()
         with self._tolerating_failure():
             with self._folder.create(_FILE.format(f"{now:.6f}")) as path, path.open("wb") as file:
                 writer = RecordWriter(file)
-                for event in (Event(wall_time=now, file_version="brain.Event:2"), *self._pending):
-                    writer.write(event.SerializeToString())
+                for event in ({"wall_time": now, "file_version": "brain.Event:2"}, *self._pending):
+                    writer.write(Event(**event).SerializeToString())
             self._pending.clear()
 
     def discard(self) -> None:

@@ -12,6 +12,7 @@ from shardline._base.console import say
 from shardline._base.escapes import unescape
 from shardline._base.progress import Progress
 from shardline._dataset import Dataset
+from shardline._model.dinov2.network import VERSION
 from shardline._model.dinov2.weights import BACKBONES, BLOCKS, HEAD_BIAS, HEAD_KERNEL
 from shardline._run_folder import RunFolder
 from shardline._storage.folders import open_folder
@@ -142,6 +143,7 @@ class Features:
         runtime, options = self._plan.runtime, self._options
         cache = cache or unescape(runtime.features) or RunFolder(self._plan.output).path("features")
         settings = [options.size, options.eval_crop, *["int8"] * rounded]
+        settings += [VERSION] * (options.model in BACKBONES)
         folder = open_folder(cache, runtime.outage)
         store = Store(folder, settings, self._backbone_weights(), self.head.probe)
 
