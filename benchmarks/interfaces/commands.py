@@ -2,7 +2,7 @@
 
     .venv/bin/python -m benchmarks.interfaces.commands SMALL LARGE
 
-Both have class folders, and share their classes. The shell's times are of whole processes. Python's
+Both have class folders. The shell's times are of whole processes. Python's
 and C++'s are of the call alone. Commands that run a network take the small source only.
 """
 

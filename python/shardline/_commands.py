@@ -301,7 +301,7 @@ def _call(
         outcome = _engine.run_command(command, arguments, progress)
         if outcome.job is None:
             return outcome
-        if outcome.job["command"] in ("train", "embed"):
+        if outcome.job["command"] in ("train", "embed") and "beam" not in outcome.job:
             return job.run({**outcome.job, **(code or {})})
         _refuse_local_code(arguments.get("model") or "", code or {})
         run_job = run_in_subprocess if "beam" in outcome.job else job.run

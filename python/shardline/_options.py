@@ -132,6 +132,7 @@ class _PackingArguments(TypedDict, total=False):
     wheel: Annotated[Path | None, "The Shardline wheel that workers install, or none if their image has it (default: built from this installation)"]
     max_reads_per_second: Annotated[int | None, "Limit all the workers' reads from Cloud Storage together (default 4000; 0 for no limit)"]
     skip_checks: Annotated[bool | None, "Start even if the checks of the project's APIs, quota and roles find problems"]
+    yes: Annotated[bool | None, "Start cloud jobs without asking first"]
     billing_project: Annotated[str | None, "The project that pays for a requester-pays bucket"]
     beam_flags: Annotated[Sequence[str] | None, "Options for Apache Beam, after a --"]
 
@@ -210,7 +211,6 @@ class _VertexArguments(TypedDict, total=False):
 
 
 class RunArguments(_Arguments, _PackingArguments, _TrainingArguments, _VertexArguments, total=False):
-    yes: Annotated[bool | None, "Start cloud jobs without asking first"]
     resize: Annotated[int | Literal["keep"] | None, "Shrink larger images until their shorter side is N pixels (default keep; with --project, to suit the model)"]
     seed: Annotated[int | None, "Seeds the splits, the order, the weights and augmentation (default 0)"]
     dry_run: Annotated[bool | None, "Show how the images would be read and split, and start nothing"]
@@ -240,6 +240,8 @@ class PredictArguments(_Arguments, total=False):
     region: Annotated[str | None, "The Google Cloud region to run in. Choose that of your bucket"]
     wheel: Annotated[Path | None, "The Shardline wheel that workers install, or none if their image has it (default: built from this installation)"]
     skip_checks: Annotated[bool | None, "Start even if the checks of the project's APIs, quota and roles find problems"]
+    yes: Annotated[bool | None, "Start cloud jobs without asking first"]
+    time_limit: Annotated[str | None, "Stop a Dataflow job after 90m, 12h, 2d... (default 24h). The same command resumes"]
     beam_flag: Annotated[Sequence[str] | None, "One of Beam's own options, as in --beam-flag=--num_workers=4; may be repeated"]
 
 
@@ -250,6 +252,7 @@ class PackArguments(_Arguments, _PackingArguments, total=False):
     runner: Annotated[Literal["local", "beam", "dataflow"] | None, "Where the work runs: in this process (default), on Apache Beam, or on Dataflow"]
     project: Annotated[str | None, "The Google Cloud project that runs the job"]
     no_wait: Annotated[bool | None, "Return once Dataflow has accepted the job"]
+    time_limit: Annotated[str | None, "Stop a Dataflow job after 90m, 12h, 2d... (default 24h). The same command resumes"]
 
 
 class InspectArguments(_Arguments, total=False):
@@ -367,6 +370,14 @@ class EmbedArguments(_Arguments, total=False):
     xla: Annotated[Literal["auto", "on", "off"] | None, "Compile the model with XLA (default: on for accelerators)"]
     threads: Annotated[int | None, "Threads that decode images (default: one for each core)"]
     outage: Annotated[float | str | None, "How long to wait for a bucket that stops answering (default 15m)"]
+    runner: Annotated[Literal["local", "beam", "dataflow"] | None, "Where the work runs: in this process (default), on Apache Beam, or on Dataflow"]
+    project: Annotated[str | None, "The Google Cloud project that runs the job"]
+    region: Annotated[str | None, "The Google Cloud region to run in. Choose that of your bucket"]
+    wheel: Annotated[Path | None, "The Shardline wheel that workers install, or none if their image has it (default: built from this installation)"]
+    skip_checks: Annotated[bool | None, "Start even if the checks of the project's APIs, quota and roles find problems"]
+    yes: Annotated[bool | None, "Start cloud jobs without asking first"]
+    time_limit: Annotated[str | None, "Stop a Dataflow job after 90m, 12h, 2d... (default 24h). The same command resumes"]
+    beam_flag: Annotated[Sequence[str] | None, "One of Beam's own options, as in --beam-flag=--num_workers=4; may be repeated"]
 
 
 class AdviseArguments(_Arguments, total=False):
@@ -399,6 +410,7 @@ class SubmitArguments(_Arguments, _TrainingArguments, _VertexArguments, total=Fa
     region: Annotated[str | None, "The Google Cloud region, such as us-central1"]
     dry_run: Annotated[bool | None, "Check the project, print the CustomJob, and start nothing"]
     skip_checks: Annotated[bool | None, "Start even if the checks of the project's APIs, quota and roles find problems"]
+    yes: Annotated[bool | None, "Start cloud jobs without asking first"]
     no_wait: Annotated[bool | None, "Return once Vertex AI has accepted the job"]
     wheel: Annotated[Path | None, "The Shardline wheel that the job installs (default: built from this installation)"]
     time_limit: Annotated[str | None, "Stop the job after 90m, 12h, 2d... (default: 3 times the slowest estimate)"]

@@ -17,7 +17,15 @@ def photos(fake_gcs):
 def submit(photos, service):
     shardline.pack(photos / "raw", photos / "ds", progress=False)
     return lambda *flags, **options: shardline_here(
-        "submit", photos / "ds", photos / "out", *PLACE, *TINY, *INSTALLED, *flags, **options
+        "submit",
+        photos / "ds",
+        photos / "out",
+        *PLACE,
+        *TINY,
+        *INSTALLED,
+        "--yes",
+        *flags,
+        **options,
     )
 
 

@@ -41,7 +41,7 @@ def launch(wheel, tmp_path, capsys):
 
     def run(source, dataset, *flags, beam_flags=(), status=0):
         program = ROOT / "python" / "shardline" / "bin" / "shardline"
-        arguments = [source, dataset, "--json", *CLOUD, "--wheel", wheel, *flags]
+        arguments = [source, dataset, "--json", "--yes", *CLOUD, "--wheel", wheel, *flags]
         description = subprocess.check_output(
             [program, "pack", *arguments, "--", "--no_auth", *beam_flags],
             env=os.environ | {"SHARDLINE_PYTHON": str(echo)},

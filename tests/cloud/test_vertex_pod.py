@@ -84,7 +84,7 @@ def test_a_pod_streams_its_shares_survives_a_lost_host_and_exports(fake_gcs, tmp
         pod = stack.enter_context(Pod(tmp_path, fake_gcs, gateways))
         stack.callback(lambda: print(pod.log.read_text()))
         monkeypatch.setenv("SHARDLINE_VERTEX_ENDPOINT", pod.url)
-        result = shardline_here("submit", fake_gcs / "ds", fake_gcs / "out", *flags).json
+        result = shardline_here("submit", fake_gcs / "ds", fake_gcs / "out", "-y", *flags).json
 
     said = pod.log.read_text()
     assert "4 CPU devices on 4 workers, float32, JAX, native input" in said

@@ -32,7 +32,6 @@ def gpu_counts(machine_type, accelerator):
         "a3-highgpu": "NVIDIA_H100_80GB",
         "a3-megagpu": "NVIDIA_H100_MEGA_80GB",
         "a3-ultragpu": "NVIDIA_H200_141GB",
-        "a4-highgpu": "NVIDIA_B200",
     }
     return [int(size.removesuffix("g"))] if built_in[series] == accelerator else []
 
@@ -185,7 +184,7 @@ def test_without_an_estimate_the_cap_is_vertex_ais_week():
         ("h100:1 --spot", "SPOT"),
         ("h100:8", "STANDARD"),
         ("a100 --flex-start", "FLEX_START"),
-        ("b200", "FLEX_START"),
+        ("h200", "FLEX_START"),
         ("h200 --reservation any", "STANDARD"),
     ],
 )
@@ -281,7 +280,7 @@ def test_a_job_specs_labels_may_have_the_names_of_fields(tmp_path):
 
 def test_a_job_spec_enlarges_a_disk_whose_type_the_machine_fixes(tmp_path):
     file = write(tmp_path / "spec.yaml", YAML.encode())
-    (pool,) = dry_run("--accelerator=b200", "--job-spec", file)["job"]["jobSpec"]["workerPoolSpecs"]
+    (pool,) = dry_run("--accelerator=h200", "--job-spec", file)["job"]["jobSpec"]["workerPoolSpecs"]
     assert pool["diskSpec"] == {"bootDiskType": "hyperdisk-balanced", "bootDiskSizeGb": 500}
 
 

@@ -348,7 +348,7 @@ def test_thousands_of_paths_on_beam(root, tmp_path):
 def test_on_dataflow_the_request_names_no_image_and_no_job_is_idle(root, fake_gcs, service):
     def predict(*names):
         paths = [fake_gcs / f"new/{name}" for name in names]
-        flags = ("--out", fake_gcs / "answers", "--runner=dataflow", *PLACE)
+        flags = ("--out", fake_gcs / "answers", "--runner=dataflow", "--yes", *PLACE)
         assert shardline_here("predict", model, *paths, *flags).json["images"] == len(names)
         text = fake_gcs.files("answers")["predictions-00000-of-00001.jsonl"]
         assert [json.loads(line)["path"] for line in text.splitlines()] == paths
@@ -366,7 +366,7 @@ def test_on_dataflow_the_request_names_no_image_and_no_job_is_idle(root, fake_gc
 
 def test_a_pipeline_that_leaves_no_answers_is_a_failure(root, tmp_path, monkeypatch):
     monkeypatch.setattr("shardline._dataflow.running.run_to_end", lambda *_: None)
-    with pytest.raises(shardline.ShardlineError, match=r"00000-of-00001\.jsonl is not there"):
+    with pytest.raises(shardline.ShardlineError, match="results of 1 of its tasks are not in"):
         run("predict", root / "out", root / "images/test", "--out", tmp_path, "--runner=beam")
 
 

@@ -65,10 +65,13 @@ class Project:
         }
         self.quota = dict(DEFAULT_QUOTA)
         self.foreign = set()  # Resources of other projects.
+        self.n2_cpus = 32
+        self.reviews_organisation = True  # Whether the caller may read the policies above it.
 
     def make_new(self):
         """As in an organisation made since May 2024, where no default account has a role."""
         self.apis = set(ON_FROM_THE_START)
+        self.reviews_organisation = False
         self.bindings.remove((WORKERS, "owner", "demo"))
 
     def allows(self, member, permission, resource="demo"):
@@ -133,7 +136,7 @@ class Project:
             case _:
                 raise AssertionError(f"not a command that mends anything: {line}")
 
-    def answer(self, path, query, body):
+    def answer(self, path, query, body, payer=None):
         """None for a path of some other service."""
         path = unquote(path)
         if path == "/v1/projects/demo/services:batchGet":
@@ -169,9 +172,25 @@ class Project:
             self.require("storage", "storage.buckets.get", f"gs://{found[1]}")
             owner = "9" if f"gs://{found[1]}" in self.foreign else NUMBER
             return {"location": "US-CENTRAL1", "projectNumber": owner}
+        if path.endswith("/consumerQuotaMetrics/compute.googleapis.com/n2_cpus"):
+            self.require("serviceusage", "serviceusage.quotas.get")
+            buckets = [{"effectiveLimit": str(self.n2_cpus)}]
+            return {"consumerQuotaLimits": [{"quotaBuckets": buckets}]}
+        if found := re.fullmatch(r"/v3/projects/(.+):getIamPolicy", path):
+            self.require("cloudresourcemanager", "resourcemanager.projects.getIamPolicy", found[1])
+            return self._policy(found[1])
+        if found := re.fullmatch(r"/storage/v1/b/([^/]+)/iam", path):
+            self.require("storage", "storage.buckets.getIamPolicy", f"gs://{found[1]}")
+            return self._policy(f"gs://{found[1]}")
         if path == "/v1/iam:troubleshoot":
+            if not payer:  # As after `gcloud auth login --update-adc`.
+                raise RefusalError(403, "End user credentials are not supported by this API.")
             return {"access": self._troubleshoot(**body["accessTuple"])}
         return None
+
+    def _policy(self, resource):
+        given = (binding for binding in self.bindings if binding[2] == resource)
+        return {"bindings": [{"role": f"roles/{role}", "members": [who]} for who, role, _ in given]}
 
     def _held(self, permissions, resource):
         return {"permissions": [p for p in permissions if self.allows(CALLER, p, resource)]}
@@ -184,4 +203,6 @@ class Project:
         resource = resource.removeprefix("//cloudresourcemanager.googleapis.com/projects/")
         resource = resource.removeprefix("//artifactregistry.googleapis.com/")
         allowed = self.allows(f"serviceAccount:{principal}", permission, resource)
-        return "GRANTED" if allowed else "NOT_GRANTED"
+        if allowed:
+            return "GRANTED"
+        return "NOT_GRANTED" if self.reviews_organisation else "UNKNOWN_INFO_DENIED"

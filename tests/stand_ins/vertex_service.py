@@ -156,7 +156,9 @@ class Handler(BaseHTTPRequestHandler):
         query, text = parse_qs(url.query), self.rfile.read(int(self.headers["Content-Length"] or 0))
         body = json.loads(text or "{}")
         try:
-            answer = service.project.answer(url.path, query, body)
+            answer = service.project.answer(
+                url.path, query, body, self.headers["x-goog-user-project"]
+            )
             if answer is None:
                 answer = service.dataflow.answer(self.command, url.path, query, body)
             if answer is None:

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from shardline._base.errors import UsageError
 from shardline._storage.folders import open_folder
 from shardline._training.backends.tensorflow import hardware
 from shardline._training.evaluation.evaluator import Evaluator
-from shardline._training.features import regression, store
+from shardline._training.features import extraction, regression, store
 from shardline._training.features.inputs import training_batches
 from shardline._training.features.listing import Labels
 from shardline._training.features.table import Table
@@ -239,3 +241,32 @@ def test_two_workers_share_the_features_and_start_from_one_head(dataset, tmp_pat
         assert result["history"][0] == pytest.approx(alone["history"][0], abs=1e-3)
     used = json.loads((tmp_path / "out/options.json").read_text())
     assert (used["weights"], used["layer_decay"], used["clip_norm"]) == ("pretrained", 0.8, 1)
+
+
+def test_copies_are_computed_once_and_read_in_linear_memory(tmp_path):
+    files = [tinted(i, COLOURS["red"], size=(8, 8)) for i in range(2)]
+    rows = [{"bytes": files[i == 7], "label": "ab"[i == 7]} for i in range(2000)]
+    shardline.pack(rows, tmp_path / "ds", split="train=1", progress=False)
+    dataset, asked = shardline.open(tmp_path / "ds"), []
+    cache = store.Store(open_folder(str(tmp_path / "cache")), [], [], np.zeros(768))
+
+    def compute(split, records):
+        asked.extend(records)
+        labels = [record.labels[0] for record in dataset.records(split, records)]
+        yield [np.tile(np.float32(labels)[:, None], 768), labels, records]
+
+    alone = SimpleNamespace(is_chief=True, broadcast=lambda value: value)
+
+    def extracted():
+        return extraction.extract(dataset, {"train": 2000}, cache, compute, alone)
+
+    features, labels = extracted().tables["train"].read(0, 2000)
+    assert (len(asked), features[:, 5].tolist()) == (2, labels.tolist())
+    hashes, _ = extraction.hashes_and_labels(dataset, "train", 2000)
+    cache.add(hashes, features)  # As release 0.2.0 kept them.
+    cache.flush()
+    tracemalloc.start()
+    assert extracted().computed == 0
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * features.nbytes

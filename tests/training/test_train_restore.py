@@ -13,8 +13,8 @@ import shardline
 import zoo
 from shardline._base.errors import ShardlineError, UsageError
 from shardline._jobs.restore import load_model
-from shardline._model import architecture, models
-from shardline._model.card import Card
+from shardline._model import models
+from shardline._model.card import ARCHITECTURE, Card
 from shardline._model.graph import saved_model as export
 from shardline._storage.folders import open_folder
 from shardline._training.plan import Plan
@@ -89,7 +89,7 @@ def test_a_model_with_code_of_its_own_needs_its_function(tmp_path):
     with pytest.raises(ShardlineError, match="Give the function"):
         load_model(tmp_path)
 
-    (tmp_path / "model" / architecture.FILE).write_text("{}")
+    (tmp_path / "model" / ARCHITECTURE).write_text("{}")
     with pytest.raises(ShardlineError, match=r"keras\.json is damaged"):
         load_model(tmp_path)
 
@@ -112,7 +112,7 @@ def test_a_keras_application_loads_with_no_download(model, tmp_path, monkeypatch
         expected = exported(tmp_path, model, pretrained=True)
     monkeypatch.setattr("keras.src.utils.file_utils.get_file", None)
     np.testing.assert_allclose(logits_of(tmp_path), expected, rtol=1e-3, atol=1e-4)
-    (tmp_path / "model" / architecture.FILE).unlink()  # As the first release left it.
+    (tmp_path / "model" / ARCHITECTURE).unlink()  # As the first release left it.
     np.testing.assert_allclose(logits_of(tmp_path), expected, rtol=1e-3, atol=1e-4)
 
 
@@ -155,7 +155,7 @@ def test_weights_follow_their_names_when_the_code_is_reordered(dataset, tmp_path
         run("train", dataset, resumed, *flags)
         np.testing.assert_equal(checkpoint(resumed), checkpoint(whole))
     np.testing.assert_allclose(logits_of(resumed, zoo.gated), expected, atol=1e-6)
-    names = [json.loads((o / "model" / architecture.FILE).read_text()) for o in (whole, resumed)]
+    names = [json.loads((o / "model" / ARCHITECTURE).read_text()) for o in (whole, resumed)]
     assert names[0]["weights"] != names[1]["weights"]
     np.testing.assert_allclose(logits_of(whole, zoo.gated), expected, atol=1e-6)
 

@@ -216,9 +216,13 @@ Advice Advise(const Catalogue& catalogue, const Workload& workload) {
                 Printable(workload.model), workload.size,
                 workload.region.empty() ? "" : " in " + Printable(workload.region));
   }
-  // With quota for none, the checks before a job say what the best one needs.
   std::vector<Estimate> allowed = workload.quota ? ThoseInQuota(able, workload) : able;
-  if (allowed.empty()) allowed = able;
+  if (allowed.empty()) {
+    advice.has_quota = false;
+    allowed = {*std::ranges::min_element(able, {}, [](const Estimate& e) {
+      return std::pair(e.machine.kind != Kind::kGpu, e.machine.usd_per_hour);
+    })};
+  }
   const Choice choice = Choose(allowed, workload);
   advice.recommended = choice.estimate;
   advice.meets_limits = choice.meets_limits;

@@ -16,6 +16,7 @@ struct Advice {
   std::vector<std::string> reasons;
   std::optional<int> resize;  // The `pack --resize` that would lift an input limit.
   std::string resize_hint;
+  bool has_quota = true;  // If the project has it for none, `recommended` needs the least.
 };
 
 // Recommends the cheapest machine within a deadline, or the fastest within a budget; with neither,

@@ -128,6 +128,20 @@ std::string FormatRough(double value) {
   return fmt::format("{:.{}f}", rounded, rounded >= 1 ? 1 : 2);
 }
 
+PackingEstimate OnDataflow(const PackingRates& rates, Range vcpu_seconds, double reads) {
+  const Range vcpu_hours = vcpu_seconds * (1 / kSecondsPerHour);
+  // Dataflow adds workers until the work would take about as long as starting them.
+  const double vcpus =
+      std::min(rates.most_vcpus, std::max(2.0, vcpu_hours.typical / rates.startup_hours.typical));
+  constexpr double kReadsAnHour = 4000 * kSecondsPerHour;  // The default budget.
+  const Range working = vcpu_hours * (1 / vcpus);
+  const auto paced = [&](double each) { return std::max(each, reads / kReadsAnHour); };
+  const Range hours =
+      rates.startup_hours + Range{paced(working.low), paced(working.typical), paced(working.high)};
+  const double reads_usd = reads / 1000 * rates.usd_per_thousand_reads;
+  return {hours, hours * (vcpus * rates.usd_per_vcpu_hour) + Exactly(reads_usd)};
+}
+
 }  // namespace
 
 Workload WorkloadOf(const dataset::Manifest& manifest) {
@@ -235,19 +249,16 @@ PackingEstimate EstimatePacking(const Catalogue& catalogue, std::uint64_t images
                                 std::uint64_t bytes) {
   const PackingRates& rates = catalogue.packing;
   const auto count = static_cast<double>(images);
-  const Range vcpu_hours = (rates.vcpu_seconds_per_image * count +
-                            rates.vcpu_seconds_per_mb * (static_cast<double>(bytes) / kMega)) *
-                           (1 / kSecondsPerHour);
-  // Dataflow adds workers until the work would take about as long as starting them.
-  const double vcpus =
-      std::min(rates.most_vcpus, std::max(2.0, vcpu_hours.typical / rates.startup_hours.typical));
-  constexpr double kReadsAnHour = 4000 * kSecondsPerHour;  // The default budget.
-  const Range working = vcpu_hours * (1 / vcpus);
-  const auto paced = [&](double each) { return std::max(each, count / kReadsAnHour); };
-  const Range hours =
-      rates.startup_hours + Range{paced(working.low), paced(working.typical), paced(working.high)};
-  const double reads_usd = count / 1000 * rates.usd_per_thousand_reads;
-  return {hours, hours * (vcpus * rates.usd_per_vcpu_hour) + Exactly(reads_usd)};
+  const Range vcpu_seconds = rates.vcpu_seconds_per_image * count +
+                             rates.vcpu_seconds_per_mb * (static_cast<double>(bytes) / kMega);
+  return OnDataflow(rates, vcpu_seconds, count);
+}
+
+PackingEstimate EstimateFeatures(const Catalogue& catalogue, const Workload& workload) {
+  // Between what a vCPU does in int8 with VNNI, and in float32 without.
+  constexpr Range kVcpuSecondsPerGflop = {0.008, 0.018, 0.04};
+  const double gflops = ModelOf(catalogue, workload).gflops * static_cast<double>(workload.images);
+  return OnDataflow(catalogue.packing, kVcpuSecondsPerGflop * gflops, 0);
 }
 
 }  // namespace shardline::advise

@@ -97,4 +97,7 @@ struct PackingEstimate {
 PackingEstimate EstimatePacking(const Catalogue& catalogue, std::uint64_t images,
                                 std::uint64_t bytes);
 
+// Computing a frozen network's features on Dataflow. The workload's `images` are all of them.
+PackingEstimate EstimateFeatures(const Catalogue& catalogue, const Workload& workload);
+
 }  // namespace shardline::advise

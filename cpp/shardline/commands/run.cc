@@ -31,7 +31,6 @@ class RunCommand final : public Command {
             "The images: a folder for each class, a label file, a zip or tar, or shards");
     AddPath("OUTPUT", run_.output,
             "A folder or gs:// path for the dataset, the model and its metrics");
-    list.Add("yes", run_.yes, "Start cloud jobs without asking first").letter = 'y';
     run_.job.Declare(list);
     kept_.Declare(list);
     run_.beam.Declare(list);

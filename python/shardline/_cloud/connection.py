@@ -54,15 +54,23 @@ class Rest:
         self.credentials = _route("")[1]
         self._session = AuthorizedSession(self.credentials)
 
-    def call(self, url: str, body: Any = None, patience: float = 30, **query: Any) -> Any:
-        """It must be safe to repeat. Raises what Google's clients raise."""
+    def call(
+        self, url: str, body: Any = None, patience: float = 30, payer: str = "", **query: Any
+    ) -> Any:
+        """It must be safe to repeat. Raises what Google's clients raise.
+
+        `payer` is the project whose quota it takes. Some APIs refuse a user's login without one.
+        """
         if self._stand_in:
             url = f"{self._stand_in}/{url.split('/', 3)[3]}"
 
         def attempt() -> Any:
             method = "GET" if body is None else "POST"
             timeout = min(TIMEOUT, patience)
-            reply = self._session.request(method, url, params=query, json=body, timeout=timeout)
+            headers = {"x-goog-user-project": payer} if payer else {}
+            reply = self._session.request(
+                method, url, params=query, json=body, headers=headers, timeout=timeout
+            )
             if not reply.ok:
                 raise exceptions.from_http_response(reply)
             return reply.json()

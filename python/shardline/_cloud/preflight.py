@@ -14,6 +14,8 @@ from shardline._cloud.problems import Problems
 from shardline._cloud.project import CHECKING_APIS, Project, UnreadableError, each
 from shardline._cloud.roles import CALLER, Grant
 
+_USD_TO_MOVE_A_GIGABYTE = (0.02, 0.14)  # Within a continent, and between the dearest two.
+
 
 class Preflight:
     def __init__(self, project: Project, problems: Problems) -> None:
@@ -76,20 +78,35 @@ class Preflight:
         except UnreadableError:
             return None
 
-    def check_regions(self, output: str, inputs: Iterable[str]) -> None:
+    def check_output(self, output: str) -> None:
         region = self.project.region
         if (location := self.bucket_fact(output, "location")) not in (None, region):
             self.problems.add(
                 f"{output} is in {location}, but Vertex AI needs its output in a regional bucket "
                 f"where the job runs, {region}. Use another --region, or a new bucket",
                 f"gcloud storage buckets create gs://{bucket_of(output)}-{region} "
-                f"--location={region} --project={shlex.quote(self.project.name)}",
+                f"--location={region} --uniform-bucket-level-access "
+                f"--project={shlex.quote(self.project.name)}",
             )
+
+    def price_transfer(self, inputs: Iterable[str], gigabytes: float) -> None:
+        """`gigabytes` are all that the job reads of the inputs."""
+        region = self.project.region
         for path in inputs:
             if (location := self.bucket_fact(path, "location")) not in (None, region):
-                say(f"warning: {path} is in {location}, so {region} reads it slowly, and is billed")
+                low, high = (gigabytes * usd for usd in _USD_TO_MOVE_A_GIGABYTE)
+                say(
+                    f"  transfer  {path} is in {location}. Reading {gigabytes:,.1f} GB from "
+                    f"{region} is slower, and adds ${low:,.2f} to ${high:,.2f}"
+                )
+                return
 
-    def check_quota(self, machine: str, uses: Iterable[Mapping[str, Any]]) -> None:
+    def check_workers_quota(self, machine: str, vcpus: int) -> None:
+        """With quota for one machine, Dataflow starts as many as it can."""
+        use = {"metric": "compute.googleapis.com/n2_cpus", "amount": vcpus, "default_limit": None}
+        self.check_quota(machine, [use], "Add -- --machine_type=e2-standard-4")
+
+    def check_quota(self, machine: str, uses: Iterable[Mapping[str, Any]], way_out: str) -> None:
         project = self.project
         for use in uses:
             metric, amount, default = use["metric"], use["amount"], use["default_limit"]
@@ -98,15 +115,15 @@ class Preflight:
             except UnreadableError as error:
                 self._note("the quota", error)
                 if default is not None and default < amount:
-                    say(
-                        f"warning: {machine} needs {amount} of {metric}. "
-                        f"A new project has {default}"
+                    self.problems.add(
+                        f"{machine} needs {amount} of the quota {metric}, which cannot be read. A "
+                        f"new project has {default}. {way_out}"
                     )
                 continue
             if limit < amount:
                 self.problems.add(
                     f"{machine} needs {amount} of the quota {metric} in {project.region}, and the "
-                    f"project has {limit}. Take --accelerator auto, or ask Google for more",
+                    f"project has {limit}. {way_out}, or ask Google for more",
                     project.enable(["cloudquotas.googleapis.com"]),
                     _ask_for_quota(project, metric, amount),
                 )

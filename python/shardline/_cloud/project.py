@@ -1,5 +1,6 @@
 """Reads what a job depends on in a project: its APIs, quota, buckets and permissions."""
 
+import contextlib
 import functools
 import os
 import shlex
@@ -106,22 +107,38 @@ class Project:
         return [name for name in wanted if name not in reply.get("permissions", ())]
 
     def lacks(self, grant: Grant) -> list[str]:
-        """Policy Troubleshooter answers for other accounts, as it follows groups and folders."""
         if grant.account == CALLER:
             return self.caller_lacks(grant.resource, grant.permissions)
+        # Policy Troubleshooter follows groups and folders, but only for one who may read the
+        # whole organisation's policies.
         url = "https://policytroubleshooter.googleapis.com/v1/iam:troubleshoot"
         resource = _FULL_NAMES[grant.resource.kind].format(grant.resource.name)
         who = {"principal": grant.account, "fullResourceName": resource}
-        access = {
-            name: self._read(url, {"accessTuple": who | {"permission": name}}).get("access")
-            for name in grant.permissions
+        with contextlib.suppress(UnreadableError):
+            access = {
+                name: self._read(url, {"accessTuple": who | {"permission": name}}, payer=self.name)
+                for name in grant.permissions
+            }
+            verdicts = {name: answer.get("access") for name, answer in access.items()}
+            if "UNKNOWN_INFO_DENIED" not in verdicts.values():
+                return [name for name, verdict in verdicts.items() if verdict == "NOT_GRANTED"]
+        return [] if grant.is_among(self._roles_of(grant)) else grant.permissions
+
+    def _roles_of(self, grant: Grant) -> set[str]:
+        """Those that the account has in its own name, on the resource or its project."""
+        kind, name = grant.resource
+        project = {"project": name, "repository": name.split("/")[:2][-1]}.get(kind, self.name)
+        url = f"https://cloudresourcemanager.googleapis.com/v3/projects/{project}:getIamPolicy"
+        policies = [self._read(url, {}, role="iam.securityReviewer")]
+        if kind == "bucket":
+            is_ours = self.bucket(name)["projectNumber"] == self.number
+            policies = [*policies * is_ours, self._read_bucket(name, "/iam")]
+        return {
+            binding["role"].removeprefix("roles/")
+            for policy in policies
+            for binding in policy.get("bindings", ())
+            if f"serviceAccount:{grant.account}" in binding["members"]
         }
-        if "UNKNOWN_INFO_DENIED" in access.values():
-            reviewer = Grant(CALLER, "iam.securityReviewer", Resource("project", self.name))
-            raise UnreadableError(
-                "you may not read all their policies", 403, reviewer.command(self.caller)
-            )
-        return [name for name, answer in access.items() if answer == "NOT_GRANTED"]
 
     def _read_bucket(self, name: str, path: str, **query: Any) -> Any:
         host = private_endpoint() or "https://storage.googleapis.com"

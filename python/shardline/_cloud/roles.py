@@ -25,6 +25,11 @@ PERMISSIONS = {
     "storage.objectViewer": ["storage.objects.get", "storage.objects.list"],
 }
 
+_WIDER = {
+    "storage.objectUser": ["storage.objectAdmin"],
+    "storage.objectViewer": ["storage.objectAdmin", "storage.objectUser"],
+}
+
 _REPOSITORY = re.compile(r"([a-z0-9-]+)-docker\.pkg\.dev/([^/]+)/([^/]+)/")
 
 
@@ -45,6 +50,12 @@ class Grant(NamedTuple):
     @property
     def permissions(self) -> list[str]:
         return [*PERMISSIONS[self.role], *self.also]
+
+    def is_among(self, roles: set[str]) -> bool:
+        """Whether one of these is its role, or a well-known wider one."""
+        service = self.role.partition(".")[0]
+        wider = {"owner", "editor", f"{service}.admin", *_WIDER.get(self.role, ())}
+        return not roles.isdisjoint({self.role, *wider})
 
     def command(self, caller: str) -> str:
         """`caller` is a member, as a word for the shell."""

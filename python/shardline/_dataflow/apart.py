@@ -16,7 +16,7 @@ def run_in_subprocess(description: dict[str, Any]) -> Outcome:
         file.flush()
         ended = subprocess.run(python_command("shardline.job", file.name), stdout=subprocess.PIPE)
     answer = json.loads(ended.stdout or "{}")
-    if ended.returncode:
+    if ended.returncode and not answer.get("refusal"):  # A refused run has a result all the same.
         kind = UsageError if ended.returncode == UsageError.exit_status else ShardlineError
         raise kind.from_json({"error": f"the job ended with status {ended.returncode}"} | answer)
     return Outcome(answer, "")

@@ -10,9 +10,11 @@ from shardline._base.errors import ShardlineError, last_line
 from shardline._base.escapes import unescape
 from shardline._base.progress import Progress
 from shardline._base.waiting import Detail, waiting
+from shardline._cloud import consent
 from shardline._cloud.buckets import bucket_of
 from shardline._cloud.preflight import Preflight
 from shardline._cloud.problems import Problems
+from shardline._dataflow.options import time_limit_of, vcpus_of
 from shardline._dataflow.service import TEMP_FOLDER, WAITING, DataflowJob, DataflowJobs
 from shardline.beam._wheel import ship
 
@@ -44,6 +46,8 @@ class Launch:
     def add_needs(self, preflight: Preflight, reads: list[str]) -> None:
         options = self._options.get_all_options()
         preflight.need_dataflow(options, reads, [self._folder])
+        if (kind := options["machine_type"] or "").startswith("n2-"):
+            preflight.check_workers_quota(kind, vcpus_of(kind))
         if (wheel := unescape(self._request["wheel"])) != "none":
             with preflight.problems.catching():
                 ship(PipelineOptions([], machine_type=options["machine_type"]), wheel or None)
@@ -59,6 +63,9 @@ class Launch:
 
     def submit(self, pipeline: beam.Pipeline) -> Any:
         """Beam's result, or the job of a launcher that was quicker or whose reply was lost."""
+        if not self._request.get("yes"):
+            say(self._bill())
+            consent.ask()
         self._record()
         try:
             return submit(pipeline)
@@ -66,6 +73,16 @@ class Launch:
             if running := self.running():
                 return running
             raise
+
+    def _bill(self) -> str:
+        options = self._options.get_all_options()
+        machines, kind = options["max_num_workers"], options["machine_type"] or "any type"
+        hours = time_limit_of(self._options) / 3600
+        text = f"Dataflow may use {machines} machines of {kind}, and stops after {hours:.3g} hours"
+        if not (vcpus := vcpus_of(kind)):
+            return text
+        most = hours * machines * vcpus * self._request["usd_per_vcpu_hour"]
+        return f"{text}. They cost at most ${most:,.2f}"
 
     def _record(self) -> None:
         """Before the job starts, so that `status` and `cancel` find it whatever happens next."""

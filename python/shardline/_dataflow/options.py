@@ -24,6 +24,7 @@ from shardline._dataflow.service import TEMP_FOLDER, job_name
 # 32 processes: enough to use a new bucket's reads on photos that take 8 ms each.
 _MACHINES = 8
 _MACHINE_TYPE = "n2-standard-4"
+_LIMIT = "max_workflow_runtime_walltime_seconds="
 
 
 def pipeline_options(
@@ -57,7 +58,24 @@ def pipeline_options(
         _refuse_unknown_flags(options, flags)
     if on_dataflow:
         _complete_for_dataflow(options, pack)
+        if not time_limit_of(options):
+            cloud, limit = options.view_as(GoogleCloudOptions), round(request["time_limit"])
+            cloud.dataflow_service_options = [
+                *(cloud.dataflow_service_options or ()),
+                f"{_LIMIT}{limit}",
+            ]
     return options
+
+
+def time_limit_of(options: PipelineOptions) -> int:
+    """In seconds, or 0."""
+    given = " ".join(options.view_as(GoogleCloudOptions).dataflow_service_options or ())
+    return int(found[1]) if (found := re.search(rf"{_LIMIT}(\d+)", given)) else 0
+
+
+def vcpus_of(machine_type: str) -> int:
+    """0 if its name does not say."""
+    return int(found[1]) if (found := re.search(r"-(\d+)\b", machine_type)) else 0
 
 
 def _parse(flags: list[str]) -> PipelineOptions:

@@ -11,6 +11,8 @@ from shardline._training.evaluation.metrics import SplitMetrics, Tally
 from shardline._training.run.evaluation import Evaluation
 from shardline._training.run.trainer import Trainer
 
+_MOST_AUDITED = 100_000  # Each takes 2 kB and 2 ms, again in every week's run.
+
 
 def score(trainer: Trainer) -> Scores:
     """Every host must call it, and does its share."""
@@ -87,6 +89,9 @@ def _can_audit(trainer: Trainer) -> bool:
     """Only if the run has every image's features anyway."""
     records = {name: split.records for name, split in trainer.dataset.splits.items()}
     has_all = trainer.features.counts == records and not trainer.devices.has_peers
+    if has_all and sum(records.values()) > _MOST_AUDITED:
+        say(f"Over {_MOST_AUDITED:,} images are not audited. `shardline audit --deep` does that")
+        return False
     return (
         has_all and not trainer.plan.runtime.time_limit and bool(importlib.util.find_spec("faiss"))
     )

@@ -14,7 +14,9 @@ from shardline._base.console import printable, spreadsheet_text
 from shardline._base.errors import UsageError
 from shardline._base.escapes import escape, unescape
 from shardline._base.progress import Progress
+from shardline._base.tasks import Workers
 from shardline._base.types import JsonObject
+from shardline._dataflow import runner_for
 from shardline._dataset import Dataset
 from shardline._engine import Outcome
 from shardline._jobs.train import planned
@@ -36,6 +38,8 @@ def run(job: JsonObject) -> Outcome:
 
     files = _OwnFiles(folder)
     files.require_ours([f"{split}.{ending}" for split in splits for ending in ("npy", "csv")])
+    if beam := job.get("beam"):
+        job = job | {"workers": Workers(runner_for(beam, "embed", str(folder), [dataset.path]))}
     plan, features = extract(job, dataset, counts, folder)
     text = ""
     for split, table in features.tables.items():
@@ -72,6 +76,11 @@ def extract(
             raise UsageError(
                 f"{plan.options.model} has no features to write. They need a model that ends in "
                 "Dense(num_classes), and pretrained weights or an earlier run's --weights"
+            )
+        if plan.workers and not features.are_rounded:
+            raise UsageError(
+                f"only dinov2-small and dinov2-base run on Beam's workers, and not "
+                f"{plan.options.model}. Choose one as --model, or leave out --runner"
             )
         rounded = features.are_rounded and plan.runtime.precision == "auto"
         extracted = features.extract(counts, rounded, str(folder))

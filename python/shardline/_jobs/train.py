@@ -12,7 +12,9 @@ from collections.abc import Iterator
 from shardline._base.console import native_prints_on_stderr, pulse, say
 from shardline._base.errors import ShardlineError, UnavailableError, UsageError
 from shardline._base.escapes import unescape
+from shardline._base.tasks import Workers
 from shardline._base.types import JsonObject
+from shardline._dataflow import runner_for
 from shardline._dataset import Dataset
 from shardline._engine import Outcome
 from shardline._finishing import audit
@@ -32,6 +34,7 @@ from shardline._training.run.interrupts import RETRY_STATUS, Interrupts, Stopped
 from shardline._training.run.trainer import Trainer
 from shardline._training.search import record
 
+_LEAST_FOR_WORKERS = 20_000  # Images. A laptop computes fewer before workers would have started.
 _WITHOUT_WEIGHTS = "--model small needs no download, but is usually much less accurate"
 
 
@@ -50,6 +53,10 @@ def run(job: JsonObject) -> Outcome:
             say(f"{folder} is finished already")
             return _outcome(job, plan, dataset, folder)
 
+    if beam := job.get("beam"):
+        features = unescape(runtime.features) or folder.path("features")
+        on_beam = runner_for(beam, "embed", features, [asked["dataset"]])
+        job = job | {"workers": Workers(on_beam, _LEAST_FOR_WORKERS)}
     backend, loaded = startup.choose_backend(runtime), startup.loaded_backend()
     standalone = job.get("standalone", False)
     if backend == "jax" and loaded != "jax" and (loaded or not standalone):

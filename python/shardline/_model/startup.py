@@ -1,6 +1,7 @@
 """Loads Keras on a framework, after putting in the environment what that needs."""
 
 import contextlib
+import ctypes
 import importlib
 import importlib.util
 import os
@@ -91,6 +92,7 @@ def load_tensorflow(tpu: str = "") -> None:
         if platform.machine() == "x86_64" and "tensorflow" not in sys.modules:
             # By itself TensorFlow takes oneDNN only with AVX-512, but it is faster with AVX2 too.
             os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+        _load_nvrtc()
         with _quietly(), environment(KERAS_BACKEND="tensorflow"):
             import_extra("train", "tensorflow", "keras")
     if (backend := importlib.import_module("keras").backend.backend()) != "tensorflow":
@@ -98,6 +100,14 @@ def load_tensorflow(tpu: str = "") -> None:
             f"this needs Keras on TensorFlow, but it was loaded on {backend}. "
             "Set KERAS_BACKEND=tensorflow before importing Keras, or use another process"
         )
+
+
+def _load_nvrtc() -> None:
+    """cuDNN 9.10 looks for it in a folder of another name, and then does without it."""
+    nvidia = importlib.util.find_spec("nvidia") if may_have_gpu() else None
+    for folder in (nvidia and nvidia.submodule_search_locations) or ():
+        for library in Path(folder).glob("cuda_nvrtc/lib/libnvrtc.so.12"):
+            ctypes.CDLL(str(library))
 
 
 @contextlib.contextmanager

@@ -42,7 +42,7 @@ def load_network(
 
 
 def rounded_where_sure(rounded: Network, exact: Network, card: Card, images: Array) -> Array:
-    """Rounding is too slight to change a clear answer. Where few are clear, it is not worth trying."""
+    """Rounding is too slight to change a clear answer. Where few are clear, it does not pay."""
 
     def are_sure(logits: Array) -> Array:
         if card.multi_label:

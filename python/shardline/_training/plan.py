@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from shardline import _engine
 from shardline._base.escapes import unescape
+from shardline._base.tasks import Workers
 from shardline._base.types import Callback, JsonObject, ModelFunction
 from shardline._options import Options, Runtime
 
@@ -31,6 +32,7 @@ class Plan:
     # From Python, `model=` may be a function. `options.model` then holds its name.
     model_function: ModelFunction | None = None
     callbacks: Sequence[Callback] = ()
+    workers: Workers | None = None  # Other machines that compute features.
 
     @classmethod
     def from_json(cls, plan: JsonObject, job: JsonObject | None = None) -> "Plan":
@@ -50,6 +52,7 @@ class Plan:
             deadline=(job or {}).get("started", time.time()) + limit,
             model_function=(job or {}).get("model_function"),
             callbacks=(job or {}).get("callbacks", ()),
+            workers=(job or {}).get("workers"),
         )
 
     @property
@@ -57,7 +60,7 @@ class Plan:
         return self.deadline - time.time()
 
     def for_another_process(self) -> "Plan":
-        return dataclasses.replace(self, callbacks=())
+        return dataclasses.replace(self, callbacks=(), workers=None)
 
 
 def make_plan(request: JsonObject, **facts: object) -> JsonObject:

@@ -1,15 +1,16 @@
 """`shardline run --project`: pack, then train, doing only what is still to be done."""
 
-import contextlib
 import sys
 from typing import TYPE_CHECKING, Any
 
 from shardline import _engine
-from shardline._base.console import printable, say
+from shardline._base.console import printable
 from shardline._base.errors import ShardlineError
 from shardline._base.escapes import escape, unescape
+from shardline._cloud import consent
 from shardline._dataflow.apart import run_in_subprocess
-from shardline._engine import Outcome
+from shardline._engine import JOB_VERSION, Outcome
+from shardline._jobs import train
 from shardline._run_folder import RunFolder
 from shardline._vertex.plan import VertexPlan
 from shardline._vertex.spec import job_spec
@@ -28,6 +29,8 @@ def run(description: dict[str, Any]) -> Outcome:
     sources = map(unescape, [*(source if isinstance(source, list) else [source]), *apart])
     buckets = [path for path in sources if path.startswith("gs://")]
     classes = len(flow["listing"]["classes"])
+    if plan.json["trains_here"]:
+        return _train_here(launcher, packing, buckets, report, description)
     if plan.vertex.dry_run:
         launcher.check(buckets, classes, packing.add_needs)
         planned = launcher.dry_run() | report | {"pack": flow["listing"]}
@@ -44,8 +47,8 @@ def run(description: dict[str, Any]) -> Outcome:
             submission.require_idle(plan.output)
     if not existing:
         launcher.check(buckets, classes, packing.add_needs)
-        if not flow["yes"]:
-            _ask()
+        if not plan.vertex.yes:
+            consent.ask()
         if not flow["packed"]:
             report["pack"] = packing.finish()
     if flow["stage"] == "pack":
@@ -54,14 +57,31 @@ def run(description: dict[str, Any]) -> Outcome:
     return result._replace(json=result.json | report)
 
 
-def _ask() -> None:
-    print("Start, and pay for it? [y/N] ", end="", file=sys.stderr, flush=True)
-    answer = ""
-    with contextlib.suppress(EOFError, OSError, RuntimeError):  # There is nobody to ask.
-        answer = input()  # Unlike sys.stdin, this reaches a notebook's reader.
-    if answer.strip().lower() not in ("y", "yes"):
-        say("")
-        raise ShardlineError("nothing was started. Answer y, or add --yes")
+def _train_here(
+    launcher: Launcher,
+    packing: "_Packing",
+    buckets: list[str],
+    report: dict[str, Any],
+    description: dict[str, Any],
+) -> Outcome:
+    """Beam's workers pack and compute the features, and this machine fits the head."""
+    plan, flow = launcher.plan, launcher.plan.json["run"]
+    is_due = not (flow["packed"] and plan.folder.is_finished) or plan.restart
+    if is_due or plan.vertex.dry_run:
+        launcher.check_without_vertex(buckets, packing.add_needs)
+    if plan.vertex.dry_run:
+        planned = {"dry_run": True, "trains_here": True, "pack": flow["listing"]}
+        return Outcome(planned | report, plan.json["summary"])
+    if is_due and packing.is_paid and not plan.vertex.yes:
+        consent.ask()
+    if not flow["packed"]:
+        report["pack"] = packing.finish()
+    job = {"version": JOB_VERSION, "command": "train", "plan": plan.train} | packing.for_features()
+    if description.get("standalone"):
+        result = train.run(job | {"standalone": True})
+    else:
+        result = run_in_subprocess(job) if "beam" in job else train.run(job)
+    return result._replace(json=result.json | report | {"trains_here": True})
 
 
 class _Packing:
@@ -71,7 +91,8 @@ class _Packing:
         self._options = flow["options"]
         self._beam_job = flow["beam_job"]  # None packs in this process.
         self._beam = self._beam_job["beam"] if self._beam_job else {}
-        self._on_dataflow = self._beam.get("runner") == "dataflow" and not flow["packed"]
+        self.is_paid = self._beam.get("runner") == "dataflow"
+        self._on_dataflow = self.is_paid and (not flow["packed"] or plan.json["trains_here"])
         spec = job_spec.read(plan.vertex.job_spec) if plan.vertex.job_spec else {}
         if self._on_dataflow and (key := spec.get("encryptionSpec", {}).get("kmsKeyName")):
             self._beam["flags"].insert(0, f"--dataflow_kms_key={key}")
@@ -104,12 +125,7 @@ class _Packing:
         """Returns pack's report."""
         if not self._beam_job:
             return _engine.run_command("pack", self._options).json
-        if self._on_dataflow:
-            self._beam["checked"] = True
-            if not self._beam["wheel"]:  # The one that was checked.
-                from shardline.wheel import for_this_process
-
-                self._beam["wheel"] = escape(str(for_this_process()))
+        self._mark_checked()
         if self._standalone:
             from shardline._dataflow import launch
 
@@ -118,3 +134,17 @@ class _Packing:
             result = run_in_subprocess(self._beam_job)
         print(result.text, end="", file=sys.stderr)
         return result.json
+
+    def for_features(self) -> dict[str, Any]:
+        """What to add to a job description."""
+        self._mark_checked()
+        limit = self._plan.json["features_time_limit"]
+        return {"beam": self._beam | {"time_limit": limit}} if self._beam else {}
+
+    def _mark_checked(self) -> None:
+        if self._on_dataflow:
+            self._beam |= {"checked": True, "yes": True}
+            if not self._beam["wheel"]:  # The one that was checked.
+                from shardline.wheel import for_this_process
+
+                self._beam["wheel"] = escape(str(for_this_process()))

@@ -8,6 +8,7 @@ from shardline._base.console import printable
 from shardline._base.errors import UsageError
 from shardline._base.escapes import unescape
 from shardline._engine import Outcome
+from shardline._model.dinov2.weights import BACKBONES
 from shardline._run_folder import RunFolder
 from shardline._storage.folders import open_file
 from shardline._vertex.plan import Model, VertexOptions
@@ -22,9 +23,9 @@ _STAGES = {"pack": [], "train": ["pack"]}  # Each with those that it follows.
 def run(description: dict[str, Any]) -> Outcome:
     vertex, image = VertexOptions(**description["vertex"]), description["image"]
     output = RunFolder(unescape(description["output"]))
-    staging = Staging(vertex, Model(description["model"]), output, image)
+    staging = Staging(vertex, model := Model(description["model"]), output, image)
     arguments = [unescape(argument) for argument in description["arguments"]]
-    definition = _definition(vertex, output, staging.folder, arguments, image)
+    definition = _definition(vertex, model, output, staging.folder, arguments, image)
     content = json.dumps(definition, indent=2) + "\n"  # It is YAML too.
     if _PASSWORD.search(content):
         raise UsageError(
@@ -47,11 +48,20 @@ def run(description: dict[str, Any]) -> Outcome:
 
 
 def _definition(
-    vertex: VertexOptions, output: RunFolder, staging: str | None, arguments: list[str], image: str
+    vertex: VertexOptions,
+    model: Model,
+    output: RunFolder,
+    staging: str | None,
+    arguments: list[str],
+    image: str,
 ) -> dict[str, Any]:
     install, own = pins("pipeline"), []
-    if vertex.package:  # The step builds the model once, as any run does.
-        install += pins("common", "cpu")
+    # The step builds the model once and stages its weights, as any run does.
+    if vertex.package or model.kind in ("preset", "application"):
+        install += pins("common", "cpu", *["presets"] * (model.kind == "preset"))
+    if model.name in ("", "auto", *BACKBONES):
+        install += pins("dinov2")
+    if vertex.package:
         own += [f"--package={CODE}", "--package-data=*"]  # It holds only what was chosen.
     if vertex.job_spec:
         own.append(f"--job-spec={JOB_SPEC}")

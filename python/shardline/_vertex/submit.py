@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from shardline import _engine
 from shardline._base.console import say
 from shardline._base.errors import missing_package
+from shardline._cloud import consent, roles
 from shardline._cloud.problems import Problems
 from shardline._dataset import Dataset
 from shardline._engine import Outcome
@@ -34,6 +35,8 @@ def run(description: dict[str, Any]) -> Outcome:
         existing = launcher.submission.existing()
     if not existing:
         launcher.check([plan.dataset], len(Dataset(plan.dataset).classes))
+        if not plan.vertex.yes:
+            consent.ask()
     return launcher.submission.finish(existing, plan.output)
 
 
@@ -73,13 +76,25 @@ class Launcher:
             if more:
                 more(preflight)
             preflight.finish()
+        self._conclude()
+        if not plan.vertex.dry_run:
+            self.submission.probe()
+
+    def check_without_vertex(self, inputs: list[str], more: Callable[["Preflight"], None]) -> None:
+        if preflight := self._preflight:
+            preflight.price_transfer(inputs, self.plan.json["read_gb"])
+            preflight.need(["storage"], roles.for_storage(roles.CALLER, inputs, [self.plan.output]))
+            more(preflight)
+            preflight.finish()
+        self._conclude()
+
+    def _conclude(self) -> None:
+        plan = self.plan
         is_the_result = plan.vertex.dry_run and "run" in plan.json
         if self.problems or not is_the_result:
             for line in plan.json["summary"].splitlines():
                 say(line)
         self.problems.conclude(plan.vertex.skip_checks)
-        if not plan.vertex.dry_run:
-            self.submission.probe()
 
     def dry_run(self) -> dict[str, Any]:
         say("Dry run: nothing was written or started")

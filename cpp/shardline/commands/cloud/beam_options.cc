@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "shardline/advise/hardware/catalogue.h"
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
 #include "shardline/storage/paths/path.h"
@@ -51,10 +52,34 @@ void BeamOptions::Declare(options::OptionList& list) {
   list.Add("no_wait", no_wait, "Return once Dataflow has accepted the job");
   list.Add("skip_checks", skip_checks,
            "Start even if the checks of the project's APIs, quota and roles find problems");
+  list.Add("yes", yes, "Start cloud jobs without asking first").letter = 'y';
   list.Add("billing_project", billing_project, Text("ID"),
            "The project that pays for a requester-pays bucket");
   list.Add("beam_flags", flags, Text("", "Sequence[str]"), "Options for Apache Beam, after a --")
       .Positional("BEAM_FLAGS");
+}
+
+void BeamOptions::DeclareLimit(options::OptionList& list) {
+  list.Add("time_limit", time_limit, options::Duration(0, 1, 365 * 86'400),
+           "Stop a Dataflow job after 90m, 12h, 2d... (default 24h). The same command resumes");
+}
+
+void BeamOptions::DeclareForTasks(options::OptionList& list, options::OptionList& all) {
+  list.Heading("Beam and Dataflow");
+  Declare(all);
+  for (const char* key : {"runner", "project", "region", "wheel", "skip_checks", "yes"}) {
+    list.Borrow(all.At(key));
+  }
+  DeclareLimit(list);
+  list.Add("beam_flag", flags, options::Text("FLAG", "Sequence[str]"),
+           "One of Beam's own options, as in --beam-flag=--num_workers=4; may be repeated")
+      .takes_commas = true;
+}
+
+void AddBeam(Json& description, const BeamOptions& beam, const std::vector<std::string>& paths) {
+  RefuseIdleOptions(beam);
+  if (beam.runner == "dataflow") RequireBuckets(paths);
+  if (beam.runner != "local") description["beam"] = ToJson(beam);
 }
 
 void Check(const BeamOptions& beam, const pack::Options& options) {
@@ -72,6 +97,11 @@ Json ToJson(const BeamOptions& beam) {
                {"region", beam.region},           {"wheel", EscapeBytes(beam.wheel)},
                {"wait", !beam.no_wait},           {"max_reads_per_second", reads},
                {"flags", NamesToJson(beam.flags)}};
+  if (beam.runner == "dataflow") {
+    json.update({{"yes", beam.yes},
+                 {"time_limit", beam.time_limit},
+                 {"usd_per_vcpu_hour", advise::LoadCatalogue("").packing.usd_per_vcpu_hour}});
+  }
   if (beam.skip_checks) json["skip_checks"] = true;
   return json;
 }

@@ -9,7 +9,7 @@
 
 namespace shardline::commands {
 
-// Where `pack` runs.
+// Where the work of `pack`, `embed` or `predict` runs.
 struct BeamOptions {
   std::string runner = "local";
   std::string project;
@@ -20,9 +20,15 @@ struct BeamOptions {
   std::string billing_project;     // A front puts it in the environment, which workers inherit.
   std::vector<std::string> flags;  // Beam's own.
   bool skip_checks = false;
+  bool yes = false;
+  double time_limit = 24 * 3600;  // Of a Dataflow job, in seconds.
 
   // Call this after the command's positionals, as Beam's own flags follow them.
   void Declare(options::OptionList& list);
+  // For a command whose only paid job is this one.
+  void DeclareLimit(options::OptionList& list);
+  // For a command that shares out tasks. `all` keeps the options that `list` borrows.
+  void DeclareForTasks(options::OptionList& list, options::OptionList& all);
 };
 
 // Throws kUsage for options that the runner has no use for, and paths that it cannot reach.
@@ -36,6 +42,9 @@ std::optional<Json> DescribeBeamJob(const Context& context, const BeamOptions& b
 // all.
 void RefuseIdleOptions(const BeamOptions& beam);
 void RequireBuckets(const std::vector<std::string>& paths);
+
+// For DeclareForTasks: adds "beam" unless the runner is local. The workers must reach `paths`.
+void AddBeam(Json& description, const BeamOptions& beam, const std::vector<std::string>& paths);
 
 Json ToJson(const BeamOptions& beam);
 

@@ -59,20 +59,37 @@ pack::Volume AllOf(const pack::Plan& listing) {
   return all;
 }
 
-// Seconds, or 0 where Beam's flags have changed the pool that the estimate is for.
-double PackingTimeLimit(const advise::Catalogue& catalogue, const PackingPlan& run,
-                        const BeamOptions& beam) {
+// Whether Beam's flags leave the pool that the estimates are for.
+bool HasUsualPool(const BeamOptions& beam) {
   const auto changes_pool = [](const std::string& flag) {
     return std::ranges::any_of(
         std::array{"num_workers", "machine_type", "walltime", "prime"},
         [&](const char* word) { return flag.find(word) != std::string::npos; });
   };
-  if (beam.runner != "dataflow" || beam.max_reads_per_second ||
-      std::ranges::any_of(beam.flags, changes_pool)) {
-    return 0;
+  return !beam.max_reads_per_second && std::ranges::none_of(beam.flags, changes_pool);
+}
+
+double DataflowLimitFor(const advise::PackingEstimate& estimate, const BeamOptions& beam) {
+  return HasUsualPool(beam) ? TimeLimitFor(estimate.hours) : BeamOptions().time_limit;
+}
+
+// `reads` are of single objects, which are billed.
+std::string DataflowAsText(const advise::PackingRates& rates,
+                           const advise::PackingEstimate& estimate, const BeamOptions& beam,
+                           std::uint64_t reads) {
+  if (beam.runner != "dataflow") return "";
+  const std::string text =
+      PlanLine("", fmt::format("about {} hours, ${}", advise::FormatRange(estimate.hours),
+                               advise::FormatRange(estimate.usd)));
+  const double hours = DataflowLimitFor(estimate, beam) / 3600;
+  if (!HasUsualPool(beam)) {
+    return text + PlanLine("", fmt::format("on your own pool, for {:g} hours at most", hours));
   }
-  const pack::Volume all = AllOf(run.listing);
-  return TimeLimitFor(advise::EstimatePacking(catalogue, all.images, all.bytes).hours);
+  const double most =
+      (hours * rates.most_vcpus * rates.usd_per_vcpu_hour * MostPriceFactor(beam.region)) +
+      (static_cast<double>(reads) / 1000 * rates.usd_per_thousand_reads);
+  return text +
+         PlanLine("", fmt::format("at most ${:.2f}: it is stopped after {:g} hours", most, hours));
 }
 
 // From the listing alone, so that a run started again chooses the same machine and batch.
@@ -107,17 +124,41 @@ std::string PackingAsText(const advise::Catalogue& catalogue, const PackingPlan&
                                        Counted(all.images, "image"), FormatBytes(all.bytes),
                                        Counted(run.listing.classes.size(), "class", "classes"),
                                        resize > 0 ? std::to_string(resize) : "keep", beam.runner));
-  if (beam.runner != "dataflow") return text;
   const auto estimate = advise::EstimatePacking(catalogue, all.images, all.bytes);
-  text += PlanLine("", fmt::format("about {} hours, ${}", advise::FormatRange(estimate.hours),
-                                   advise::FormatRange(estimate.usd)));
-  const double hours = PackingTimeLimit(catalogue, run, beam) / 3600;
-  if (hours == 0) return text + PlanLine("", "with no time limit, as you have set Dataflow's pace");
-  const advise::PackingRates& rates = catalogue.packing;
-  const double most = (hours * rates.most_vcpus * rates.usd_per_vcpu_hour) +
-                      (static_cast<double>(all.images) / 1000 * rates.usd_per_thousand_reads);
-  return text +
-         PlanLine("", fmt::format("at most ${:.2f}: it is stopped after {:g} hours", most, hours));
+  return text + DataflowAsText(catalogue.packing, estimate, beam, all.images);
+}
+
+// With no quota on Vertex AI, Beam's workers can still compute the default model's features, and
+// this machine can fit a head to them. It changes the plan, if the run asks for no more than that.
+void FitHeadHereInstead(storage::Storage& storage, const advise::Catalogue& catalogue,
+                        const RunRequest& request, const run::Request& train,
+                        const PackingPlan& packing, Json& plan) {
+  const bool needs_vertex =
+      request.vertex.register_model || request.vertex.no_wait || !request.stage.empty();
+  if (needs_vertex || !run::IsAuto(train.options) || train.options.epochs > 0) return;
+  advise::Workload images = WorkloadOfListing(catalogue, packing.listing);
+  run::Plan here = run::MakePlan(storage, run::Checked(storage, train), run::FactsOf({}, images));
+  if (!here.options.head_only || !here.options.model.starts_with("dinov2-")) return;
+  here.runtime.device = "cpu";
+  images.images = AllOf(packing.listing).images;
+  images.model = here.options.model;
+  images.size = here.steps.size() > 1 ? run::kUsualSide : here.options.size.EquivalentSide();
+  const advise::PackingEstimate estimate = advise::EstimateFeatures(catalogue, images);
+  const std::string summary =
+      PackingAsText(catalogue, packing, request.beam) +
+      PlanLine("features", fmt::format("{}, --runner {}", images.model, request.beam.runner)) +
+      DataflowAsText(catalogue.packing, estimate, request.beam, 0) +
+      PlanLine("train", "only the head, on this machine: the project has no training quota") +
+      PlanLine("", "It reads 12 to 30 kB an image from the bucket, at up to $0.12 a GB") +
+      PlanLine("", fmt::format("With quota for {}, fine-tuning would add ${:.2f} to ${:.2f}",
+                               plan.at("machine").at("name").get<std::string>(),
+                               plan.at("estimate").at("usd").at("low").get<double>(),
+                               plan.at("estimate").at("usd").at("high").get<double>())) +
+      PlanLine("output", Printable(here.output));
+  plan.update({{"train", run::PlanToJson(here)},
+               {"trains_here", true},
+               {"features_time_limit", DataflowLimitFor(estimate, request.beam)},
+               {"summary", summary}});
 }
 
 // Leaves Beam only the options that it has a use for, and returns the checked request to train.
@@ -201,10 +242,12 @@ Json PlanRun(const Context& context, const advise::Catalogue& catalogue, const r
 
   BeamOptions& beam = request.beam;
   Json plan = TrainingPlanToJson(training, PackingAsText(catalogue, packing, beam));
-  if (const double limit = PackingTimeLimit(catalogue, packing, beam); limit > 0) {
-    beam.flags.push_back(fmt::format(
-        "--dataflow_service_options=max_workflow_runtime_walltime_seconds={:.0f}", limit));
-  }
+  const pack::Volume all = AllOf(packing.listing);
+  plan["read_gb"] = packing.packed ? 0 : static_cast<double>(all.bytes) / 1e9;  // Of the source.
+  if (!training.has_quota)
+    FitHeadHereInstead(storage, catalogue, request, job.train, packing, plan);
+  beam.time_limit =
+      DataflowLimitFor(advise::EstimatePacking(catalogue, all.images, all.bytes), beam);
   Json listing = pack::ReportAsJson({.plan = packing.listing});
   listing["dataset"] = EscapeBytes(job.pack.dataset);
   plan["run"] = {{"root", EscapeBytes(request.output)},
@@ -214,8 +257,7 @@ Json PlanRun(const Context& context, const advise::Catalogue& catalogue, const r
                  {"listing", listing},
                  {"options", pack::OptionsToJson(job.pack)},
                  {"beam_job", DescribeBeamJob(context, beam, job.pack).value_or(Json())},
-                 {"stage", request.stage},
-                 {"yes", request.yes}};
+                 {"stage", request.stage}};
   return plan;
 }
 

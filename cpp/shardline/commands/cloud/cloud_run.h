@@ -15,8 +15,7 @@ struct RunRequest {
   PackAndTrain job;
   BeamOptions beam;
   VertexOptions vertex;
-  std::string stage;  // pack, train, or empty for both.
-  bool yes = false;
+  std::string stage;     // pack, train, or empty for both.
   std::string pipeline;  // The file to write in place of running.
   std::string pipeline_image;
 };

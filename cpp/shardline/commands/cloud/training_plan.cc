@@ -131,7 +131,8 @@ double LimitInHours(const VertexOptions& vertex) {
 
 // At the price on demand, since Spot's changes daily.
 double MostUsd(const TrainingPlan& plan) {
-  return std::ceil(100 * LimitInHours(plan.vertex) * plan.machine.usd_per_hour) / 100;
+  const double hourly = plan.machine.usd_per_hour * MostPriceFactor(plan.vertex.place.region);
+  return std::ceil(100 * LimitInHours(plan.vertex) * hourly) / 100;
 }
 
 Json QuotaToJson(const std::vector<advise::QuotaUse>& uses) {
@@ -232,6 +233,7 @@ TrainingPlan PlanTraining(storage::Storage& storage, const advise::Catalogue& ca
     const advise::Advice advice = advise::Advise(catalogue, within);
     machine = advice.recommended.machine;
     plan.reasons = advice.reasons;
+    plan.has_quota = advice.has_quota;
     if (machine.kind != advise::Kind::kCpu || !run::IsAuto(request.options)) {
       best_batch_size = advice.recommended.batch_size;
     }
@@ -247,8 +249,14 @@ TrainingPlan PlanTraining(storage::Storage& storage, const advise::Catalogue& ca
     plan.estimate = advise::EstimateOn(catalogue, workload(), plan.machine);
     run::FillIn(plan.vertex.time_limit, TimeLimitFor(plan.estimate->hours));
   }
+  if (images) {
+    run::FillIn(plan.vertex.time_limit, 24 * kHour);
+    plan.read_gb = static_cast<double>(images->bytes) / 1e9 * workload().epochs;
+  }
   return plan;
 }
+
+double MostPriceFactor(const std::string& region) { return region == "us-central1" ? 1 : 1.6; }
 
 double TimeLimitFor(advise::Range hours) {
   return std::clamp(std::ceil(3 * hours.high) * kHour, 2 * kHour, kVertexTimeLimit);
@@ -260,6 +268,9 @@ Json TrainingPlanToJson(const TrainingPlan& plan, const std::string& preface) {
           {"machine", advise::MachineToJson(plan.machine)},
           {"estimate", plan.estimate ? advise::EstimateToJson(*plan.estimate) : Json()},
           {"quota", QuotaToJson(QuotaTakenBy(plan.machine, plan.vertex))},
+          {"has_quota", plan.has_quota},
+          {"trains_here", false},
+          {"read_gb", plan.read_gb},
           {"most_usd", MostUsd(plan)},
           {"summary", preface + PlanAsText(plan)}};
 }

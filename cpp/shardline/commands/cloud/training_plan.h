@@ -43,6 +43,8 @@ struct TrainingPlan {
   std::vector<std::string> reasons = {};  // For the machine, if we chose it.
   // None without the images, or for an unknown model.
   std::optional<advise::Estimate> estimate = {};
+  bool has_quota = true;  // For any machine, if we chose it.
+  double read_gb = 0;     // Of the dataset, over all epochs.
 };
 
 // `images` is what is known of the dataset, and only --accelerator auto needs it. Without it
@@ -57,6 +59,9 @@ Json TrainingPlanToJson(const TrainingPlan& plan, const std::string& preface = "
 
 // After how many seconds to stop a job that should take `hours`.
 double TimeLimitFor(advise::Range hours);
+
+// How much dearer than the catalogue's us-central1 a region can be.
+double MostPriceFactor(const std::string& region);
 
 // A line of a plan.
 std::string PlanLine(std::string_view title, std::string_view text);

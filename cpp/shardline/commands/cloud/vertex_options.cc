@@ -68,6 +68,7 @@ void VertexOptions::Declare(options::OptionList& list) {
   list.Add("dry_run", dry_run, "Check the project, print the CustomJob, and start nothing");
   list.Add("skip_checks", skip_checks,
            "Start even if the checks of the project's APIs, quota and roles find problems");
+  list.Add("yes", yes, "Start cloud jobs without asking first").letter = 'y';
   list.Add("no_wait", no_wait, "Return once Vertex AI has accepted the job");
   list.Add("wheel", wheel, TypedPath("FILE"),
            "The Shardline wheel that the job installs (default: built from this installation)");

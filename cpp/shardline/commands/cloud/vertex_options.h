@@ -49,6 +49,7 @@ struct VertexOptions {
   std::string job_spec = {};
   std::string pip_index_url = {};
   bool skip_checks = false;
+  bool yes = false;
 
   void Declare(options::OptionList& list);
 

@@ -17,6 +17,7 @@ class PackCommand final : public Command {
     AddPath("DATASET", pack_.dataset, "A new or empty folder, or a gs:// path");
     pack::Declare(options(), pack_);
     beam_.Declare(options());
+    beam_.DeclareLimit(options());
   }
 
   Outcome Run(const Context& context) override {

@@ -1,3 +1,4 @@
+#include "shardline/commands/cloud/beam_options.h"
 #include "shardline/commands/commands.h"
 #include "shardline/run/plan.h"
 
@@ -17,13 +18,16 @@ class EmbedCommand final : public Command {
                             "precision", "xla", "threads", "outage"}) {
       options().Borrow(training_.At(key));
     }
+    beam_.DeclareForTasks(options(), for_packing_);
   }
 
   Outcome Run(const Context& context) override {
     request_.options.head_only = true;
     request_.runtime.restart = true;  // FOLDER holds no run to go on with.
+    if (beam_.runner != "local") request_.runtime.device = "cpu";  // As the workers are.
     Json description = DescribeRequest(context, "embed", request_);
     description["split"] = split_;
+    AddBeam(description, beam_, {request_.dataset, request_.output});
     return HandOver(description);
   }
 
@@ -31,6 +35,8 @@ class EmbedCommand final : public Command {
   run::Request request_;
   options::OptionList training_;
   std::string split_;
+  BeamOptions beam_;
+  options::OptionList for_packing_;
 };
 
 }  // namespace

@@ -30,14 +30,7 @@ class PredictCommand final : public Command {
              "The folder that a label file's paths start from (default: its own)");
     list.Add("path_column", path_column_, options::Text("COLUMN", "str | int"),
              "A label file's column of paths");
-    list.Heading("Beam and Dataflow");
-    beam_.Declare(for_packing_);
-    for (const char* key : {"runner", "project", "region", "wheel", "skip_checks"}) {
-      list.Borrow(for_packing_.At(key));
-    }
-    list.Add("beam_flag", beam_.flags, options::Text("FLAG", "Sequence[str]"),
-             "One of Beam's own options, as in --beam-flag=--num_workers=4; may be repeated")
-        .takes_commas = true;
+    beam_.DeclareForTasks(list, for_packing_);
   }
 
   Outcome Run(const Context& context) override {
@@ -45,7 +38,14 @@ class PredictCommand final : public Command {
       throw Error(ErrorKind::kUsage, "--json and --format {} contradict each other. Give only one",
                   format_);
     }
-    CheckRunner();
+    if (beam_.runner != "local" && out_.empty()) {
+      throw Error(ErrorKind::kUsage, "--runner {} needs --out DIR, for the workers to write to",
+                  beam_.runner);
+    }
+    std::vector<std::string> paths = images_;
+    paths.insert(paths.end(), {output_, out_, root_});
+    Json on_beam = Json::object();
+    AddBeam(on_beam, beam_, paths);
     Json description = Describe(context, "predict",
                                 {{"output", TrainedModel(context, output_)},
                                  {"images", NamesToJson(images_)},
@@ -55,23 +55,11 @@ class PredictCommand final : public Command {
          {"out", "batch_size", "device", "exact", "threads", "split", "root", "path_column"}) {
       if (options().Given(key)) description[key] = options().At(key).write();
     }
-    if (beam_.runner != "local") description["beam"] = ToJson(beam_);
+    description.update(on_beam);
     return HandOver(description);
   }
 
  private:
-  void CheckRunner() const {
-    RefuseIdleOptions(beam_);
-    if (beam_.runner != "local" && out_.empty()) {
-      throw Error(ErrorKind::kUsage, "--runner {} needs --out DIR, for the workers to write to",
-                  beam_.runner);
-    }
-    if (beam_.runner != "dataflow") return;
-    std::vector<std::string> paths = images_;
-    paths.insert(paths.end(), {output_, out_, root_});
-    RequireBuckets(paths);
-  }
-
   std::string output_;
   std::vector<std::string> images_;
   std::string format_ = "text";

@@ -3,23 +3,22 @@
 import signal
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from shardline._base.console import clear_progress, printable, say
-from shardline._base.errors import ShardlineError, missing_package, unwritable_result
+from shardline._base.errors import ShardlineError, unwritable_result
 from shardline._base.escapes import escape, unescape
 from shardline._base.progress import Progress
+from shardline._dataflow import runner_for
 from shardline._engine import Outcome
 from shardline._model.card import read_card
 from shardline._serving.answers import CSV_HEADER, LINE_OF, Row
 from shardline._serving.prediction import shards
 from shardline._serving.prediction.inputs import counted, list_inputs
+from shardline._serving.prediction.on_beam import tasks_for
 from shardline._serving.prediction.predictor import Predictor, Settings
 from shardline._storage.folders import Folder, open_folder
 from shardline._storage.lock import lock_output
-
-if TYPE_CHECKING:
-    from shardline._serving.prediction.on_beam import Launcher
 
 
 def run(description: dict[str, Any]) -> Outcome:
@@ -71,32 +70,22 @@ def _bring_up_to_date(
         "csv" if description["format"] == "csv" else "jsonl",
         settings.top,
     )
-    launcher = _launcher(out, description) if "beam" in description else None
+    reads = [
+        *filter(None, (description["output"], *description["images"], description.get("root")))
+    ]
+    beam = description.get("beam")
+    on_beam = runner_for(beam, "predict", str(out), reads) if beam else None
     plan, left = shards.begin(out, request, settings.batch_size, list_inputs(description))
     settings = settings._replace(batch_size=plan.batch_size, count=plan.images)
     # A shard whose rows are all carried over needs no model, and so no worker.
-    if launcher and (remote := [shard for shard, images in left.items() if images]):
-        launcher.run(settings, remote)
-        if missing := shards.unfinished(out, remote):
-            raise ShardlineError(
-                f"the pipeline ended, but {out}/{missing[0].file} is not there. If the "
-                "workers are on other machines, give an --out that they share with this one"
-            )
+    if on_beam and (remote := [shard for shard, images in left.items() if images]):
+        on_beam(tasks_for(settings, str(out), remote))
         left = {shard: images for shard, images in left.items() if not images}
     predictor = Predictor(settings)
     with Progress("Predicting", sum(left.values()), "images") as progress:
         for shard in left:
             shards.write(out, shard, predictor, progress.advance)
     return plan
-
-
-def _launcher(out: Folder, description: dict[str, Any]) -> "Launcher":
-    try:
-        from shardline._serving.prediction.on_beam import Launcher
-    except ImportError as error:
-        raise missing_package(error, "beam") from error
-    reads = [description["output"], *description["images"], description.get("root")]
-    return Launcher(description["beam"], out, list(filter(None, reads)))
 
 
 def _conclude(description: dict[str, Any], images: int, failed: int) -> None:

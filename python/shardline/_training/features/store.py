@@ -6,13 +6,16 @@ way and no other, and runs may share a store.
 
 import hashlib
 import json
+import shutil
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from shardline._base.arrays import DAMAGED_NPZ, Array
 from shardline._base.console import say
+from shardline._base.errors import ShardlineError
 from shardline._base.progress import Progress
 from shardline._storage.folders import Folder
 
@@ -31,7 +34,7 @@ class Store:
             # Position embeddings are interpolated as a model loads, so they vary with the CPU.
             if weight.ndim != 3 or len(weight) > 1:
                 digest.update(np.ascontiguousarray(weight).data)
-        self._folder = root / digest.hexdigest()[:16]
+        self.folder = root / digest.hexdigest()[:16]
         self._root, self._probe, self.width = root, probe, len(probe)
         self._pending: list[tuple[Array, Array]] = []
         self._since = time.monotonic()
@@ -41,22 +44,34 @@ class Store:
 
     def read(self, take: Callable[[Array, Array], None]) -> None:
         """Gives `take` the hashes and features of each part."""
-        names = [name for name in self._folder.names() if name.endswith(".npz")]
+        names = [name for name in self.folder.names() if name.endswith(".npz")]
         with Progress("Reading features", len(names)) as progress:
             for name in progress.counting(names):
                 try:
-                    with self._folder.read(name) as path, path.open("rb") as file:
+                    with self.folder.read(name) as path, path.open("rb") as file:
                         part = np.load(file)
                         probe, hashes, features = part["probe"], part["hashes"], part["features"]
                 except DAMAGED_NPZ as error:
                     say(
-                        f"warning: {self._folder / name} is damaged ({error}), so it is computed "
+                        f"warning: {self.folder / name} is damaged ({error}), so it is computed "
                         "again"
                     )
-                    self._folder.delete(name)
+                    self.folder.delete(name)
                     continue
                 if self._is_ours(probe):
                     take(hashes, features)
+
+    def require_room(self, images: int) -> None:
+        """Before hours go into computing them."""
+        if self.folder.is_in_bucket or not images:
+            return
+        nearest = next(place for place in Path(str(self.folder)).parents if place.exists())
+        if (needed := 4 * self.width * images) > (free := shutil.disk_usage(nearest).free):
+            raise ShardlineError(
+                f"the features need {needed / 1e9:,.1f} GB in {self}, which has {free / 1e9:,.1f} "
+                "GB free. Make room, or keep them in another folder or a bucket: train and run "
+                "take it as --features"
+            )
 
     def add(self, hashes: Array, features: Array) -> None:
         self._pending.append((hashes, features))
@@ -70,7 +85,7 @@ class Store:
             return
         hashes, features = map(np.concatenate, zip(*pending, strict=True))
         name = hashlib.sha256(hashes.tobytes() + self._probe.tobytes()).hexdigest()[:16]
-        with self._folder.create(f"{name}.npz") as path, path.open("wb") as file:
+        with self.folder.create(f"{name}.npz") as path, path.open("wb") as file:
             np.savez(file, probe=self._probe, hashes=hashes, features=features)
 
     def _is_ours(self, probe: Array) -> bool:

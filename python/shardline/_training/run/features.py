@@ -14,6 +14,7 @@ from shardline._base.progress import Progress
 from shardline._dataset import Dataset
 from shardline._model.dinov2.network import VERSION
 from shardline._model.dinov2.weights import BACKBONES, BLOCKS, HEAD_BIAS, HEAD_KERNEL
+from shardline._model.sizes import sides
 from shardline._run_folder import RunFolder
 from shardline._storage.folders import open_folder
 from shardline._training.backends.base import Devices
@@ -21,7 +22,7 @@ from shardline._training.checkpoints import Row
 from shardline._training.evaluation import calibration
 from shardline._training.evaluation.evaluator import Evaluator
 from shardline._training.evaluation.metrics import Tally
-from shardline._training.features import extraction, regression
+from shardline._training.features import extraction, regression, tasks
 from shardline._training.features.extraction import Extracted
 from shardline._training.features.store import Store
 from shardline._training.features.table import Leading, Rows, Table, blocks, chosen
@@ -151,7 +152,18 @@ class Features:
             return self._computing(rounded)(split, records)
 
         known = self._known if rounded else None
-        return extraction.extract(self._dataset, counts, store, compute, self._devices, known)
+        elsewhere = None
+        if workers := self._plan.workers if self.are_rounded else None:
+            read = tuple(self.model.card.blocks or [BLOCKS])
+            network = tasks.Network(
+                sides(options.size), options.eval_crop, read, rounded, store.folder / "tasks"
+            )
+            elsewhere = functools.partial(
+                tasks.share_out, workers, self._dataset, store, self._weights, network
+            )
+        return extraction.extract(
+            self._dataset, counts, store, compute, self._devices, known, elsewhere
+        )
 
     def _backbone_weights(self) -> list[Array]:
         assert self.head

@@ -44,8 +44,12 @@ def check_here(
 def check_project(plan: VertexPlan, inputs: list[str], preflight: "Preflight") -> None:
     """`inputs` are what this machine reads."""
     vertex, output = plan.vertex, plan.output
-    preflight.check_regions(output, inputs)
-    preflight.check_quota(plan.hardware, plan.json["quota"])
+    preflight.check_output(output)
+    preflight.price_transfer(inputs, plan.json["read_gb"])
+    way_out = "Take --accelerator auto"
+    if not plan.json["has_quota"]:
+        way_out = "It has quota for no other machine either. Train on your own, without --project"
+    preflight.check_quota(plan.hardware, plan.json["quota"], way_out)
     registers = ("aiplatform.models.upload",) if vertex.register else ()
     grants = [
         Grant(CALLER, "aiplatform.user", Resource("project", vertex.project), registers),
@@ -86,7 +90,7 @@ def _check_model(plan: VertexPlan, staging: Staging, classes: int) -> None:
         raise UsageError(f"Vertex AI cannot reach {plan.model}. Give the preset's hf:// address")
     if plan.model.kind == "function" and not plan.vertex.package:
         return  # It comes with the image or the requirements.
-    builder = "keras_hub" if plan.model.kind == "preset" else "tensorflow"
+    builder = {"preset": "keras_hub", "built_in": "huggingface_hub"}.get(plan.model.kind, "keras")
     if plan.model.kind != "function" and not importlib.util.find_spec(builder):
         say(
             f"warning: {plan.model} is not tried here, and the job will have to download it. "

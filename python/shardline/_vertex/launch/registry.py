@@ -66,15 +66,20 @@ def register(vertex: VertexOptions, job: VertexJob, series: str) -> str:
 
 
 def deploy_commands(vertex: VertexOptions, model: str, series: str) -> list[str]:
-    """The endpoint is the same for every version, so it is created only the first time."""
-    name = f"shardline-{digest(series)}"
-    place = (
-        f"--project={shlex.quote(vertex.project)} --region={vertex.region} --display-name={name}"
-    )
+    """The endpoint is the same for every version, so it is created only the first time.
+
+    A version is billed for as long as it is deployed, even with no traffic.
+    """
+    name, endpoints = f"shardline-{digest(series)}", "gcloud ai endpoints"
+    place = f"--project={shlex.quote(vertex.project)} --region={vertex.region}"
     return [
-        f"gcloud ai endpoints create {place} --endpoint-id={name}",
-        f"gcloud ai endpoints deploy-model {name} {place} --model={model.rpartition('/')[2]} "
-        "--machine-type=n1-standard-4 --traffic-split=0=100",
+        f"{endpoints} create {place} --display-name={name} --endpoint-id={name}",
+        f"earlier=$({endpoints} describe {name} {place} --flatten=deployedModels "
+        "--format='value(deployedModels.id)') && "
+        f"{endpoints} deploy-model {name} {place} --display-name={name} "
+        f"--model={model.rpartition('/')[2]} --machine-type=n1-standard-4 --traffic-split=0=100 && "
+        f'echo "$earlier" | xargs -I @@ {endpoints} undeploy-model {name} {place} '
+        "--deployed-model-id=@@",
     ]
 
 

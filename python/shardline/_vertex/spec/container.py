@@ -24,6 +24,12 @@ _PJRT = {
     "TF_PLUGGABLE_DEVICE_LIBRARY_PATH": "/lib/libtpu.so",
 }
 
+_WITH_RDMA = (
+    "if [ -f /usr/local/gib/scripts/set_nccl_env.sh ]; then "
+    "source /usr/local/gib/scripts/set_nccl_env.sh; "
+    'export LD_LIBRARY_PATH=/usr/local/gib/lib64:$LD_LIBRARY_PATH; fi; exec "$@"'
+)
+
 _VERTEX = Path(__file__).parents[1]
 
 
@@ -66,6 +72,8 @@ def replica_spec(plan: VertexPlan, staging: str | None) -> dict[str, Any]:
     if staging or plan.needs_servers:
         install = [] if image else _pins_for(plan)
         command = start_up(install, staging, run, plan.folder.path("failure"))
+    if machine.workers > 1 and machine.machine_type.startswith("a3-ultragpu"):
+        command = ["bash", "-c", _WITH_RDMA, "bash", *command]
 
     environment = {"PYTHONUNBUFFERED": "1"} | variables(plan.vertex)
     if machine.kind == "gpu" and not image:

@@ -1,5 +1,6 @@
 """Finds JAX's devices, and joins its cluster."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from shardline._base.arrays import Array
 from shardline._base.console import say
-from shardline._base.errors import ShardlineError
+from shardline._base.errors import ShardlineError, import_extra
 from shardline._model.classifier import Classifier
 from shardline._training import saver
 from shardline._training.backends.base import Devices, Source, Summary, unusable_tpu
@@ -134,6 +135,9 @@ def detect(runtime: Runtime) -> Hardware:
             "a GPU was asked for, but JAX sees none. Check nvidia-smi and CUDA_VISIBLE_DEVICES, "
             'and install the CUDA libraries: pip install "jax[cuda12]"'
         )
+    if runtime.engine == "tf" and devices[0].platform == "gpu":
+        (tensorflow,) = import_extra("train", "tensorflow")
+        tensorflow.config.set_visible_devices([], "GPU")  # It would reserve the memory too.
     hardware = Hardware(devices, runtime, joined)
     hardware.barrier()  # The first exchange makes the connections, and cannot wait long.
     return hardware
@@ -147,5 +151,6 @@ def _join(runtime: Runtime) -> bool:
     if cluster := cluster_from_environment():
         jax.distributed.initialize(cluster.all_addresses[0], cluster.size, cluster.rank, **timeout)
     elif runtime.tpu not in ("", "local"):
+        os.environ.setdefault("JAX_COORDINATOR_PORT", "8476")  # Google's firewall closes JAX's own.
         jax.distributed.initialize(**timeout)  # A Pod's hosts know each other.
     return bool(jax.distributed.is_initialized())
