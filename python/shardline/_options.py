@@ -399,7 +399,7 @@ class AdviseArguments(_Arguments, total=False):
     calibrate: Annotated[Path | None, "Correct the estimates by a finished run: its metrics.json, or what train --json printed"]
     ran_on: Annotated[str | None, "The machine of the run given to --calibrate, such as v100:1"]
     catalogue: Annotated[Path | None, "Your own machines, prices and figures (default: $SHARDLINE_CATALOGUE, or built in)"]
-    all: Annotated[bool | None, "Show every machine in the table"]
+    all: Annotated[bool | None, "Show a table of every machine"]
     list: Annotated[bool | None, "List the --accelerator values, prices and regions"]
     accuracy: Annotated[bool | None, "Show how well the estimates match published speeds"]
     print_catalogue: Annotated[bool | None, "Print the built-in catalogue"]

@@ -53,7 +53,7 @@ def test_estimates_are_ranges_and_unpublished_rows_are_marked():
         assert estimate["usd"]["high"] == pytest.approx(hours["high"] * price, rel=0.01)
     assert row(advice, "v100:1")["measured"]
     assert not row(advice, "t4:1")["measured"]
-    text = cli("advise", *PHOTOS).stdout
+    text = cli("advise", *PHOTOS, "--all").stdout
     assert "t4:1 *" in text
     assert "v100:1 *" not in text
 
@@ -195,3 +195,20 @@ def test_a_recommendation_beyond_a_new_projects_quota_says_so():
         r"quota \S+tpu\w+, which a new project lacks. Without that, take (t4|v100|a100):",
         " ".join(advise()["reasons"]),
     )
+
+
+def test_it_leads_with_three_whole_bills():
+    flags = ("advise", "--images=10M", "--image-size=341x256")
+    advice = cli_json(*flags)
+    head, trained, fastest = advice["bill"]["ways"]
+    assert head["usd"]["typical"] < 100
+    assert fastest["hours"]["high"] < trained["hours"]["high"]
+    extras = advice["bill"]["packing_usd"]["low"] + advice["bill"]["dataset_usd_a_month"]
+    assert trained["usd"]["low"] == pytest.approx(
+        advice["recommended"]["usd"]["low"] + extras, 0.01
+    )
+    lines = cli(*flags).stdout.splitlines()
+    assert [
+        way["name"] in line for way, line in zip((head, trained, fastest), lines[3:], strict=False)
+    ] == [True] * 3
+    assert len(lines) < 25

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import shardline
-from cloud_project import METRIC
+from cloud_project import DEFAULT_QUOTA, METRIC
 from cloud_support import INSTALLED, PLACE, TINY, shardline_here
 from shardline._vertex.launch.registry import deploy_commands
 from support import ROOT, write
@@ -60,6 +60,18 @@ def test_workers_compute_the_features_that_this_machine_would(photos, service, t
     assert b"onnxruntime==" in service.dataflow.staged(job)["requirements.txt"]
 
 
+def test_cancel_finds_the_job_that_computes_features(photos, service, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    shardline.pack(photos / "raw", photos / "ds", progress=False)
+    monkeypatch.setattr("shardline._dataflow.on_dataflow.await_result", interrupt)
+    flags = ("--model=dinov2-small", "--size=28", "--runner=dataflow", "-y", *PLACE)
+    shardline_here("embed", photos / "ds", photos / "out", *flags, status=130)
+    shardline_here("cancel", photos / "out")
+    assert [job["currentState"] for job in service.dataflow.jobs] == ["JOB_STATE_CANCELLED"]
+
+
 def test_with_no_training_quota_the_readmes_command_ends_with_a_model(
     fake_gcs, service, answers, monkeypatch
 ):
@@ -79,7 +91,10 @@ def test_with_no_training_quota_the_readmes_command_ends_with_a_model(
     started = [job["name"] for job in service.dataflow.jobs]
     assert "embed" in started[-1]
     assert shardline_here(*command).json["metrics"] == ended.json["metrics"]
-    assert len(service.dataflow.jobs) == len(started)
+    assert shardline_here("status", fake_gcs / "out").json["name"] in started
+    service.project.quota = dict(DEFAULT_QUOTA)
+    assert "add --restart" in shardline_here(*command).stderr
+    assert (service.jobs, len(service.dataflow.jobs)) == ([], len(started))
 
 
 def test_with_no_quota_to_fine_tune_it_asks_for_the_least(photos, service):

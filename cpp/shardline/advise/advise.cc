@@ -225,6 +225,7 @@ Advice Advise(const Catalogue& catalogue, const Workload& workload) {
   }
   const Choice choice = Choose(allowed, workload);
   advice.recommended = choice.estimate;
+  advice.fastest = Fastest(allowed);
   advice.meets_limits = choice.meets_limits;
   advice.reasons = {choice.why, BottleneckReason(choice.estimate)};
   AddCaveats(catalogue, workload, allowed, advice);

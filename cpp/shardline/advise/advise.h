@@ -12,6 +12,7 @@ namespace shardline::advise {
 struct Advice {
   std::vector<Estimate> estimates;  // Every machine in the region, in the catalogue's order.
   Estimate recommended;             // Its `machine` and `batch_size` are what to submit.
+  Estimate fastest;                 // Whatever it costs.
   bool meets_limits = true;         // If not, `recommended` comes nearest to them.
   std::vector<std::string> reasons;
   std::optional<int> resize;  // The `pack --resize` that would lift an input limit.

@@ -14,4 +14,4 @@ def ask() -> None:
         answer = input()  # Unlike sys.stdin, this reaches a notebook's reader.
     if answer.strip().lower() not in ("y", "yes"):
         say("")
-        raise ShardlineError("nothing was started. Answer y, or add --yes")
+        raise ShardlineError("nothing was started. Answer y, or add --yes (in Python, yes=True)")

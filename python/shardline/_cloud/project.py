@@ -1,11 +1,11 @@
 """Reads what a job depends on in a project: its APIs, quota, buckets and permissions."""
 
-import contextlib
 import functools
 import os
 import shlex
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -114,7 +114,7 @@ class Project:
         url = "https://policytroubleshooter.googleapis.com/v1/iam:troubleshoot"
         resource = _FULL_NAMES[grant.resource.kind].format(grant.resource.name)
         who = {"principal": grant.account, "fullResourceName": resource}
-        with contextlib.suppress(UnreadableError):
+        try:
             access = {
                 name: self._read(url, {"accessTuple": who | {"permission": name}}, payer=self.name)
                 for name in grant.permissions
@@ -122,17 +122,21 @@ class Project:
             verdicts = {name: answer.get("access") for name, answer in access.items()}
             if "UNKNOWN_INFO_DENIED" not in verdicts.values():
                 return [name for name, verdict in verdicts.items() if verdict == "NOT_GRANTED"]
+        except UnreadableError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
         return [] if grant.is_among(self._roles_of(grant)) else grant.permissions
 
     def _roles_of(self, grant: Grant) -> set[str]:
         """Those that the account has in its own name, on the resource or its project."""
         kind, name = grant.resource
-        project = {"project": name, "repository": name.split("/")[:2][-1]}.get(kind, self.name)
+        project = name if kind == "project" else self.name
         url = f"https://cloudresourcemanager.googleapis.com/v3/projects/{project}:getIamPolicy"
         policies = [self._read(url, {}, role="iam.securityReviewer")]
-        if kind == "bucket":
-            is_ours = self.bucket(name)["projectNumber"] == self.number
-            policies = [*policies * is_ours, self._read_bucket(name, "/iam")]
+        if kind == "bucket" and self.bucket(name)["projectNumber"] == self.number:
+            policies.append(self._read_bucket(name, "/iam"))
+        elif kind != "project":
+            raise UnreadableError("you may not read your organisation's policies", 403)
         return {
             binding["role"].removeprefix("roles/")
             for policy in policies

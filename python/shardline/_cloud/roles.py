@@ -26,8 +26,8 @@ PERMISSIONS = {
 }
 
 _WIDER = {
-    "storage.objectUser": ["storage.objectAdmin"],
-    "storage.objectViewer": ["storage.objectAdmin", "storage.objectUser"],
+    "storage.objectUser": ["storage.admin", "storage.objectAdmin"],
+    "storage.objectViewer": ["storage.admin", "storage.objectAdmin", "storage.objectUser"],
 }
 
 _REPOSITORY = re.compile(r"([a-z0-9-]+)-docker\.pkg\.dev/([^/]+)/([^/]+)/")
@@ -53,9 +53,7 @@ class Grant(NamedTuple):
 
     def is_among(self, roles: set[str]) -> bool:
         """Whether one of these is its role, or a well-known wider one."""
-        service = self.role.partition(".")[0]
-        wider = {"owner", "editor", f"{service}.admin", *_WIDER.get(self.role, ())}
-        return not roles.isdisjoint({self.role, *wider})
+        return not roles.isdisjoint({self.role, "owner", "editor", *_WIDER.get(self.role, ())})
 
     def command(self, caller: str) -> str:
         """`caller` is a member, as a word for the shell."""

@@ -1,10 +1,10 @@
 """Runs `Tasks` on Beam or Dataflow."""
 
-import copy
 import functools
 import importlib.metadata
 import os
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -31,16 +31,19 @@ class Launcher:
         """`request` is a job description's "beam". `work` and `out` name the job."""
         self._request, self._out = request, out
         places = {"dataset": out, "source": "", "validation": "", "test": "", "dry_run": False}
-        self._options = pipeline_options(request, places, work)
+        self._make_options = functools.partial(pipeline_options, pack=places, work=work)
+        self._spent = 0.0  # Seconds. Its jobs share one limit.
         self._launch = None
         if request["runner"] == "dataflow":
-            self._launch = on_dataflow.Launch(self._options, request, out)
+            self._launch = on_dataflow.Launch(self._make_options(request), request, out)
             if active := self._launch.running():
                 _join(active, str)
             self._launch.check([unescape(path) for path in reads])
 
     def run(self, tasks: Tasks) -> None:
+        started = time.monotonic()
         self._run(tasks)
+        self._spent += time.monotonic() - started
         if left := tasks.left():
             raise ShardlineError(
                 f"the pipeline ended, but the results of {left:,} of its tasks are not in "
@@ -53,8 +56,8 @@ class Launcher:
             return len(tasks.items) - tasks.left(), len(tasks.items)
 
         with beam_log() as log, tempfile.TemporaryDirectory(prefix="shardline-") as scratch:
-            # Shipping adds to the options, and a run may start several pipelines.
-            pipeline = running.new_pipeline(copy.deepcopy(self._options))
+            limit = {"time_limit": max(self._request.get("time_limit", 0) - self._spent, 1)}
+            pipeline = running.new_pipeline(self._make_options(self._request | limit))
             if running.ship_if_needed(pipeline.options, self._request):
                 _require(tasks.packages, pipeline.options.view_as(SetupOptions), Path(scratch))
             work = functools.partial(_do, tasks.work, forwarded_environment())

@@ -54,8 +54,7 @@ def run(job: JsonObject) -> Outcome:
             return _outcome(job, plan, dataset, folder)
 
     if beam := job.get("beam"):
-        features = unescape(runtime.features) or folder.path("features")
-        on_beam = runner_for(beam, "embed", features, [asked["dataset"]])
+        on_beam = runner_for(beam, "embed", str(folder), [asked["dataset"]])
         job = job | {"workers": Workers(on_beam, _LEAST_FOR_WORKERS)}
     backend, loaded = startup.choose_backend(runtime), startup.loaded_backend()
     standalone = job.get("standalone", False)

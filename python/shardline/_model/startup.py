@@ -64,7 +64,7 @@ def load(backend: str, tpu: str = "") -> None:
         os.environ.setdefault("TPU_SKIP_MDS_QUERY", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # XLA's log.
     with environment(KERAS_BACKEND="jax"):
-        import_extra("jax", "jax", "keras", "tensorboard")
+        import_extra("jax", "jax", "keras")
 
 
 def in_tensorflow(work: Callable[[], _T]) -> _T:

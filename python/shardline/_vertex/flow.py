@@ -4,12 +4,13 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from shardline import _engine
-from shardline._base.console import printable
+from shardline._base.console import printable, say
 from shardline._base.errors import ShardlineError
 from shardline._base.escapes import escape, unescape
 from shardline._cloud import consent
 from shardline._dataflow.apart import run_in_subprocess
 from shardline._engine import JOB_VERSION, Outcome
+from shardline._finishing.result import as_text, result_of, with_decision
 from shardline._jobs import train
 from shardline._run_folder import RunFolder
 from shardline._vertex.plan import VertexPlan
@@ -29,6 +30,9 @@ def run(description: dict[str, Any]) -> Outcome:
     sources = map(unescape, [*(source if isinstance(source, list) else [source]), *apart])
     buckets = [path for path in sources if path.startswith("gs://")]
     classes = len(flow["listing"]["classes"])
+    if flow["previous"] and not plan.vertex.dry_run:
+        with launcher.problems.deferring_refusal():
+            packing.require_idle(RunFolder(unescape(flow["previous"])))
     if plan.json["trains_here"]:
         return _train_here(launcher, packing, buckets, report, description)
     if plan.vertex.dry_run:
@@ -36,11 +40,16 @@ def run(description: dict[str, Any]) -> Outcome:
         planned = launcher.dry_run() | report | {"pack": flow["listing"]}
         return Outcome(planned, plan.json["summary"])
 
+    if _was_trained_here(plan):
+        say("This run is finished already. To fine-tune on Vertex AI, add --restart")
+        result = result_of(plan.folder, plan.folder.read_json("scores")["training"])
+        outcome = Outcome(dict(result) | report, as_text(result, plan.folder))
+        return with_decision(outcome, plan.folder)
+
     submission, existing = launcher.submission, None
     with launcher.problems.deferring_refusal():
         if flow["previous"]:
             submission.require_idle(unescape(flow["previous"]))
-            packing.require_idle(RunFolder(unescape(flow["previous"])).path("dataset"))
         if flow["packed"]:
             existing = submission.existing()
         else:
@@ -53,8 +62,15 @@ def run(description: dict[str, Any]) -> Outcome:
             report["pack"] = packing.finish()
     if flow["stage"] == "pack":
         return Outcome(report, f"Dataset: {printable(plan.dataset)}\n")
-    result = submission.finish(existing, unescape(flow["root"]))
-    return result._replace(json=result.json | report)
+    outcome = submission.finish(existing, unescape(flow["root"]))
+    return outcome._replace(json=outcome.json | report)
+
+
+def _was_trained_here(plan: VertexPlan) -> bool:
+    """And a job would do no more."""
+    folder, is_head = plan.folder, plan.train["options"]["head_only"]
+    is_done = plan.json["run"]["packed"] and folder.is_finished and folder.has("scores")
+    return is_done and is_head and not (plan.restart or folder.has("cloud_job"))
 
 
 def _train_here(
@@ -108,18 +124,22 @@ class _Packing:
             launch = Launch(options, self._beam, self._plan.dataset)
             launch.add_needs(preflight, places_read_by(self._options))
 
-    def require_idle(self, dataset: str) -> None:
+    def require_idle(self, run: RunFolder) -> None:
         if not self._on_dataflow:
             return
         from shardline._dataflow.service import DataflowJobs, job_name
 
-        vertex = self._plan.vertex
-        if active := DataflowJobs(vertex.project, vertex.region).active(job_name(dataset)):
-            raise ShardlineError(
-                f"the Dataflow job {active.id} is still packing {dataset}, from before the source "
-                "or the options changed. Wait for it, or stop it with `shardline cancel`, and then "
-                "run this again"
-            )
+        jobs = DataflowJobs(self._plan.vertex.project, self._plan.vertex.region)
+        for doing, folder, work in (
+            ("packing", run.path("dataset"), "pack"),
+            ("at work on", str(run), "embed"),
+        ):
+            if active := jobs.active(job_name(folder, work)):
+                raise ShardlineError(
+                    f"the Dataflow job {active.id} is still {doing} {folder}, from before the "
+                    "source or the options changed. Wait for it, or stop it with `shardline "
+                    "cancel`, and then run this again"
+                )
 
     def finish(self) -> dict[str, Any]:
         """Returns pack's report."""

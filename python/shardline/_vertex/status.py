@@ -8,7 +8,7 @@ from shardline._base.errors import ShardlineError, UsageError
 from shardline._base.escapes import escape, unescape
 from shardline._dataflow.service import DataflowJob, DataflowJobs, job_name
 from shardline._engine import Outcome
-from shardline._run_folder import RunFolder
+from shardline._run_folder import RunFolder, name_of
 from shardline._vertex.launch.service import JOB_NAME, VertexJob, VertexJobs
 
 _Job = TypeVar("_Job", VertexJob, DataflowJob)
@@ -92,6 +92,8 @@ def _dataflow_jobs(description: dict[str, Any]) -> list[tuple[str, DataflowJob]]
     datasets = [unescape(path) for path in description.get("datasets", ())]
     names = {job_name(path): path for path in datasets}
     names |= {job_name(path, "predict"): path for path in datasets[-1:]}
+    runs = {path.removesuffix(f"/{name_of('dataset')}") for path in datasets}
+    names |= {job_name(path, "embed"): path for path in sorted(runs)}
     found = []
     for name, folder in names.items():
         jobs = DataflowJobs.recorded(folder, name)

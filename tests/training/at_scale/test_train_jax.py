@@ -181,6 +181,14 @@ def test_without_tensorflow_it_trains_and_another_machine_exports(dataset, tmp_p
     np.testing.assert_array_equal(exported_weights(tmp_path / "out")[-2], trained)
 
 
+def test_the_accelerators_proof_runs_on_a_cpu_without_tensorflow(tmp_path):
+    write(tmp_path / "hide/sitecustomize.py", HIDE_TENSORFLOW)
+    environment = os.environ | ENVIRONMENT | {"PYTHONPATH": f"{tmp_path}/hide"}
+    command = [sys.executable, "-m", "benchmarks.accelerator", "--backend=jax", "--seconds=1"]
+    table = subprocess.check_output(command, cwd=ROOT, env=environment, text=True)
+    assert (table.count("| passed"), table.count("images/s")) == (6, 2)
+
+
 FAILING_WORKER = """
 import sys
 from shardline import job

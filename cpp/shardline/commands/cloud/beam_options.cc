@@ -5,6 +5,7 @@
 #include "shardline/advise/hardware/catalogue.h"
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
+#include "shardline/commands/cloud/training_plan.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::commands {
@@ -100,7 +101,8 @@ Json ToJson(const BeamOptions& beam) {
   if (beam.runner == "dataflow") {
     json.update({{"yes", beam.yes},
                  {"time_limit", beam.time_limit},
-                 {"usd_per_vcpu_hour", advise::LoadCatalogue("").packing.usd_per_vcpu_hour}});
+                 {"usd_per_vcpu_hour", MostPriceFactor(beam.region) *
+                                           advise::LoadCatalogue("").packing.usd_per_vcpu_hour}});
   }
   if (beam.skip_checks) json["skip_checks"] = true;
   return json;

@@ -133,23 +133,32 @@ std::string PackingAsText(const advise::Catalogue& catalogue, const PackingPlan&
 void FitHeadHereInstead(storage::Storage& storage, const advise::Catalogue& catalogue,
                         const RunRequest& request, const run::Request& train,
                         const PackingPlan& packing, Json& plan) {
-  const bool needs_vertex =
-      request.vertex.register_model || request.vertex.no_wait || !request.stage.empty();
+  const VertexOptions& vertex = request.vertex;
+  const bool needs_vertex = vertex.register_model || vertex.no_wait || vertex.spot ||
+                            vertex.flex_start || !request.stage.empty();
   if (needs_vertex || !run::IsAuto(train.options) || train.options.epochs > 0) return;
   advise::Workload images = WorkloadOfListing(catalogue, packing.listing);
   run::Plan here = run::MakePlan(storage, run::Checked(storage, train), run::FactsOf({}, images));
   if (!here.options.head_only || !here.options.model.starts_with("dinov2-")) return;
   here.runtime.device = "cpu";
+  if (request.beam.runner == "dataflow") RequireBuckets({here.runtime.features});
   images.images = AllOf(packing.listing).images;
   images.model = here.options.model;
   images.size = here.steps.size() > 1 ? run::kUsualSide : here.options.size.EquivalentSide();
   const advise::PackingEstimate estimate = advise::EstimateFeatures(catalogue, images);
+  constexpr double kUsdToDownloadAGigabyte = 0.12;
+  constexpr double kFeatureBytes = 20'000;
+  // It reads the dataset twice: to note the images, and to look them up in the cache.
+  const double read_gb = ((2 * static_cast<double>(images.bytes)) +
+                          (kFeatureBytes * static_cast<double>(images.images))) /
+                         1e9;
   const std::string summary =
       PackingAsText(catalogue, packing, request.beam) +
       PlanLine("features", fmt::format("{}, --runner {}", images.model, request.beam.runner)) +
       DataflowAsText(catalogue.packing, estimate, request.beam, 0) +
       PlanLine("train", "only the head, on this machine: the project has no training quota") +
-      PlanLine("", "It reads 12 to 30 kB an image from the bucket, at up to $0.12 a GB") +
+      PlanLine("", fmt::format("It downloads about {:.1f} GB, which Google bills at ${:.2f}",
+                               read_gb, kUsdToDownloadAGigabyte * read_gb)) +
       PlanLine("", fmt::format("With quota for {}, fine-tuning would add ${:.2f} to ${:.2f}",
                                plan.at("machine").at("name").get<std::string>(),
                                plan.at("estimate").at("usd").at("low").get<double>(),

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "shardline/advise/advise.h"
+#include "shardline/advise/bill.h"
 #include "shardline/advise/hardware/reference.h"
 #include "shardline/advise/names.h"
 #include "shardline/commands/commands.h"
@@ -95,29 +96,52 @@ Json WorkloadToJson(const advise::Workload& workload) {
           {"epochs", workload.epochs}};
 }
 
-// Unless `all`, the table keeps to each family's smallest machine, those with a published figure,
-// and the recommended one.
-std::string AdviceAsText(const advise::Catalogue& catalogue, const advise::Workload& workload,
-                         const advise::Advice& advice, bool all) {
+std::string BillAsText(const advise::Bill& bill) {
+  std::vector<Row> rows = {{"  from images to a model", "hours", "USD"}};
+  for (const advise::Way& way : bill.ways) {
+    rows.push_back({"  " + way.name, FormatRange(way.hours), FormatRange(way.usd)});
+  }
+  return fmt::format(
+      "{}\nEach includes packing (${}) and a month's storage (${:.2f} for the dataset).\n"
+      "Reading it from another region adds ${} an epoch.\n"
+      "Predicting on Dataflow's CPUs costs ${} for a million images.\n",
+      Table(rows, "lrr"), FormatRange(bill.packing.usd), bill.dataset_usd_a_month,
+      FormatRange(bill.transfer_usd), FormatRange(bill.usd_a_million_predictions));
+}
+
+Json BillAsJson(const advise::Bill& bill) {
+  Json json = {{"packing_usd", RangeToJson(bill.packing.usd)},
+               {"dataset_usd_a_month", bill.dataset_usd_a_month},
+               {"transfer_usd_an_epoch", RangeToJson(bill.transfer_usd)},
+               {"usd_a_million_predictions", RangeToJson(bill.usd_a_million_predictions)}};
+  for (const advise::Way& way : bill.ways) {
+    json["ways"].push_back(
+        {{"name", way.name}, {"hours", RangeToJson(way.hours)}, {"usd", RangeToJson(way.usd)}});
+  }
+  return json;
+}
+
+std::string EstimatesAsText(const advise::Advice& advice) {
   std::vector<Row> rows = {
       {"  machine", "batch", "images/s", "hours", "USD", "fits", "bottleneck"}};
   for (const advise::Estimate& estimate : advice.estimates) {
-    const std::string label = Label(estimate.machine);
-    const bool recommended = label == Label(advice.recommended.machine);
-    const bool smallest = label == FamilyNamed(catalogue, estimate.machine.family).machines[0].name;
-    if (all || recommended || smallest || estimate.measured) {
-      rows.push_back(EstimateRow(estimate, recommended));
-    }
+    rows.push_back(
+        EstimateRow(estimate, Label(estimate.machine) == Label(advice.recommended.machine)));
   }
+  return Table(rows, "lrrrrll") + "\n* No published measurement.\n";
+}
+
+std::string AdviceAsText(const advise::Catalogue& catalogue, const advise::Workload& workload,
+                         const advise::Advice& advice, bool all) {
   std::string text = fmt::format(
       "{} at {} pixels, {} of {} ({}x{})\n\n{}\n", Printable(workload.model), workload.size,
       Counted(workload.epochs, "epoch"), Counted(workload.images, "image"), workload.image_width,
-      workload.image_height, Table(rows, "lrrrrll"));
+      workload.image_height, BillAsText(BillFor(catalogue, workload, advice)));
+  text += all ? EstimatesAsText(advice)
+              : fmt::format("--all shows all {} machines.\n", advice.estimates.size());
   text += fmt::format(
-      "* No published measurement. All rows are estimates from ResNet-50 in other frameworks,\n"
-      "  at {}on-demand prices of {}.{}\n",
-      workload.spot ? "Spot's usual share of the " : "", catalogue.date,
-      all ? "" : fmt::format(" --all shows all {}.", advice.estimates.size()));
+      "These are estimates from ResNet-50 in other frameworks, at {}on-demand prices of {}.\n",
+      workload.spot ? "Spot's usual share of the " : "", catalogue.date);
   if (workload.calibration) text += CalibrationText(*workload.calibration);
   text += fmt::format("\nRecommended: {}\n", Summarise(advice.recommended));
   for (const std::string& reason : advice.reasons) text += fmt::format("- {}\n", reason);
@@ -130,6 +154,7 @@ Json AdviceAsJson(const advise::Catalogue& catalogue, const advise::Workload& wo
   Json json = {{"catalogue_date", catalogue.date},
                {"workload", WorkloadToJson(workload)},
                {"recommended", EstimateToJson(advice.recommended)},
+               {"bill", BillAsJson(BillFor(catalogue, workload, advice))},
                {"meets_limits", advice.meets_limits},
                {"reasons", advice.reasons},
                {"resize", advice.resize ? Json(*advice.resize) : Json()},
@@ -240,7 +265,7 @@ class AdviseCommand final : public Command {
              "The machine of the run given to --calibrate, such as v100:1");
     list.Add("catalogue", catalogue_, TypedPath("FILE"),
              "Your own machines, prices and figures (default: $SHARDLINE_CATALOGUE, or built in)");
-    list.Add("all", all_, "Show every machine in the table");
+    list.Add("all", all_, "Show a table of every machine");
     list.Add("list", list_, "List the --accelerator values, prices and regions");
     list.Add("accuracy", accuracy_, "Show how well the estimates match published speeds");
     list.Add("print_catalogue", print_catalogue_, "Print the built-in catalogue");

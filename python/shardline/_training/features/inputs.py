@@ -1,4 +1,4 @@
-"""A table of features as the training loop's input."""
+"""Images as a frozen backbone's input, and a table of features as the training loop's."""
 
 import itertools
 from collections.abc import Iterator
@@ -7,14 +7,36 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from shardline._base.arrays import Array
+from shardline._dataset import Dataset
+from shardline._model.sizes import sides
 from shardline._training.backends.base import Devices
 from shardline._training.features.table import Table
+from shardline._training.plan import Options
 from shardline.loading import Batch
 
 if TYPE_CHECKING:
     import tensorflow as tf
 
+_PLAIN_BATCH = 64
 _WINDOW_BYTES = 64 << 20
+
+
+def plain_batches(
+    dataset: Dataset, split: str, records: Array, options: Options, threads: int
+) -> Iterator[Batch]:
+    """For this process alone: one pass over those records, as evaluation sees them."""
+    return dataset.batches(
+        split,
+        _PLAIN_BATCH,
+        sides(options.size),
+        training=False,
+        eval_crop=options.eval_crop,
+        subset=records,
+        hosts=1,
+        epoch=0,
+        threads=threads or None,
+    )
 
 
 def training_batches(

@@ -38,13 +38,19 @@ class Store:
         self._root, self._probe, self.width = root, probe, len(probe)
         self._pending: list[tuple[Array, Array]] = []
         self._since = time.monotonic()
+        self._read: set[str] = set()
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker only adds to it."""
+        return vars(self) | {"_read": set(), "_pending": []}
 
     def __str__(self) -> str:
         return str(self._root)
 
     def read(self, take: Callable[[Array, Array], None]) -> None:
-        """Gives `take` the hashes and features of each part."""
-        names = [name for name in self.folder.names() if name.endswith(".npz")]
+        """Gives `take` the hashes and features of each part that it has not read before."""
+        names = [n for n in self.folder.names() if n.endswith(".npz") and n not in self._read]
+        self._read.update(names)
         with Progress("Reading features", len(names)) as progress:
             for name in progress.counting(names):
                 try:

@@ -3,9 +3,10 @@
 import copy
 import functools
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,9 @@ from shardline._dataset import Dataset
 from shardline._model.tensor_files import TensorFile
 from shardline._storage.folders import Folder
 from shardline._training.features.extraction import Wanted
+from shardline._training.features.inputs import plain_batches
 from shardline._training.features.store import Store
+from shardline._training.plan import Options
 
 if TYPE_CHECKING:
     from shardline._model.dinov2.on_cpu import Frozen
@@ -27,13 +30,21 @@ _TASKS = 256  # Several for each worker, so that they end together.
 _FEWEST_IMAGES, _MOST_IMAGES = 64, 4096  # In a task.
 
 
-@dataclass(frozen=True)
-class Network:
-    size: tuple[int, int]
-    eval_crop: str
-    blocks: tuple[int, ...]
+class Network(NamedTuple):
+    options: Options
+    blocks: Sequence[int]
     rounded: bool
-    folder: Folder  # Holds its weights, and a file for each task that is left.
+
+
+@dataclass(unsafe_hash=True)
+class _Job:
+    """Its folder holds the weights, and a file for each task that is left."""
+
+    folder: Folder
+    dataset: str
+    fingerprint: str
+    store: Store = field(compare=False)
+    network: Network = field(compare=False)
 
 
 def share_out(
@@ -49,9 +60,8 @@ def share_out(
     if total < workers.least_images:
         return False
     (safetensors,) = import_extra("train", "safetensors.numpy")
-    folder, names = network.folder, []
-    for name in folder.names():  # Of a launcher that was killed.
-        folder.delete(name)
+    # Other commands may be using this store.
+    folder, names = store.folder / f"tasks/{uuid.uuid4().hex}", []
     with folder.create(_WEIGHTS) as path:
         path.write_bytes(safetensors.save({n: np.ascontiguousarray(w) for n, w in weights.items()}))
     each = int(np.clip(math.ceil(total / _TASKS), _FEWEST_IMAGES, _MOST_IMAGES))
@@ -61,50 +71,38 @@ def share_out(
             part = slice(start, start + each)
             with folder.create(names[-1]) as path, path.open("wb") as file:
                 np.savez(file, records=records[part], hashes=hashes[part])
-    store.flush()  # Or each worker would write what is pending.
 
     def left() -> int:
         return sum(name != _WEIGHTS for name in Folder(str(folder), outage=0).names())
 
-    work = functools.partial(_do, dataset.path, dataset.fingerprint, store, network)
+    work = functools.partial(_do, _Job(folder, dataset.path, dataset.fingerprint, store, network))
     workers.run(Tasks("Computing features", work, names, left, _WORKERS_NEED))
     folder.delete(_WEIGHTS)
     return True
 
 
-def _do(path: str, fingerprint: str, store: Store, network: Network, task: str) -> None:
-    if not network.folder.has(task):  # A retried bundle may have got this far before.
+def _do(job: _Job, task: str) -> None:
+    if not job.folder.has(task):  # A retried bundle may have got this far before.
         return
-    if (dataset := _dataset_of_this_process(path)).fingerprint != fingerprint:
-        raise ShardlineError(f"{path} was packed again. Run the same command again")
-    with network.folder.read(task) as file, np.load(file) as arrays:
+    with job.folder.read(task) as file, np.load(file) as arrays:
         records, hashes = arrays["records"], arrays["hashes"]
-    batches = dataset.batches(
-        task.partition("-")[0],
-        64,
-        network.size,
-        training=False,
-        eval_crop=network.eval_crop,
-        subset=records,
-        hosts=1,
-        epoch=0,
-        threads=1,
-    )
-    own = copy.deepcopy(store)  # Threads of one worker may share this function.
-    for features, _, ids in _network_of_this_process(network).answers(batches):
-        own.add(hashes[np.searchsorted(records, ids)], features)
-    own.flush()
-    network.folder.delete(task)
-
-
-_dataset_of_this_process = functools.lru_cache(maxsize=1)(Dataset)
+    dataset, frozen = _opened_once(job)
+    batches = plain_batches(dataset, task.partition("-")[0], records, job.network.options, 1)
+    store = copy.deepcopy(job.store)  # Threads of one worker may share this function.
+    for features, _, ids in frozen.answers(batches):
+        store.add(hashes[np.searchsorted(records, ids)], features)
+    store.flush()
+    job.folder.delete(task)
 
 
 @functools.lru_cache(maxsize=1)
-def _network_of_this_process(network: Network) -> "Frozen":
+def _opened_once(job: _Job) -> tuple[Dataset, "Frozen"]:
     from shardline._model.dinov2.on_cpu import Frozen
 
-    with network.folder.read(_WEIGHTS) as path:
+    if (dataset := Dataset(job.dataset)).fingerprint != job.fingerprint:
+        raise ShardlineError(f"{job.dataset} was packed again. Run the same command again")
+    with job.folder.read(_WEIGHTS) as path:
         weights = TensorFile.map(path).tensors
+    options, blocks, rounded = job.network
     # A runner starts a process for each core.
-    return Frozen(weights, list(network.size), network.blocks, network.rounded, threads=1)
+    return dataset, Frozen(weights, options.size, blocks, rounded, threads=1)

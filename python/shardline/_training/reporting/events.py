@@ -6,10 +6,11 @@ import time
 from collections.abc import Iterator, Mapping
 
 from shardline._base.console import say
-from shardline._base.errors import ShardlineError
+from shardline._base.errors import ShardlineError, import_extra
 from shardline._storage.folders import Folder
 
 _FILE = "events.out.tfevents.{}.shardline"
+_PROTOS, _RECORDS = "tensorboard.compat.proto.event_pb2", "tensorboard.summary.writer.record_writer"
 
 
 class EventLog:
@@ -30,16 +31,13 @@ class EventLog:
         """Each flush is a new file, since an object in a bucket cannot grow."""
         if not (self._folder and self._pending):
             return
-        # Late, as a run that is finished already writes none.
-        from tensorboard.compat.proto.event_pb2 import Event
-        from tensorboard.summary.writer.record_writer import RecordWriter
-
         now = time.time()
         with self._tolerating_failure():
+            protos, records = import_extra("train", _PROTOS, _RECORDS)
             with self._folder.create(_FILE.format(f"{now:.6f}")) as path, path.open("wb") as file:
-                writer = RecordWriter(file)
+                writer = records.RecordWriter(file)
                 for event in ({"wall_time": now, "file_version": "brain.Event:2"}, *self._pending):
-                    writer.write(Event(**event).SerializeToString())
+                    writer.write(protos.Event(**event).SerializeToString())
             self._pending.clear()
 
     def discard(self) -> None:

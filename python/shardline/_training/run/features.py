@@ -14,7 +14,6 @@ from shardline._base.progress import Progress
 from shardline._dataset import Dataset
 from shardline._model.dinov2.network import VERSION
 from shardline._model.dinov2.weights import BACKBONES, BLOCKS, HEAD_BIAS, HEAD_KERNEL
-from shardline._model.sizes import sides
 from shardline._run_folder import RunFolder
 from shardline._storage.folders import open_folder
 from shardline._training.backends.base import Devices
@@ -24,11 +23,12 @@ from shardline._training.evaluation.evaluator import Evaluator
 from shardline._training.evaluation.metrics import Tally
 from shardline._training.features import extraction, regression, tasks
 from shardline._training.features.extraction import Extracted
+from shardline._training.features.inputs import plain_batches
 from shardline._training.features.store import Store
 from shardline._training.features.table import Leading, Rows, Table, blocks, chosen
 from shardline._training.optimization.class_weights import class_weights_for
 from shardline._training.plan import Options, Plan
-from shardline._training.run.inputs import Inputs, plain_batches
+from shardline._training.run.inputs import Inputs
 from shardline._training.run.model import Model
 
 # A head that fine-tuning only starts from is fitted to a sample of the images.
@@ -154,10 +154,7 @@ class Features:
         known = self._known if rounded else None
         elsewhere = None
         if workers := self._plan.workers if self.are_rounded else None:
-            read = tuple(self.model.card.blocks or [BLOCKS])
-            network = tasks.Network(
-                sides(options.size), options.eval_crop, read, rounded, store.folder / "tasks"
-            )
+            network = tasks.Network(options, self.model.card.blocks or [BLOCKS], rounded)
             elsewhere = functools.partial(
                 tasks.share_out, workers, self._dataset, store, self._weights, network
             )

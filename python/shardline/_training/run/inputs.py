@@ -24,7 +24,6 @@ from shardline.loading import Batch, allows_elastic
 MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 FEW_SCORED = 32
 _MOST_SCORED = 50_000
-_PLAIN_BATCH = 64
 _NOISY_DEVICE_BATCH = 16
 _ELASTIC: Order = {"order": "elastic", "engine": "native"}  # The same on any number of hosts.
 
@@ -152,23 +151,6 @@ class Inputs:
             "threads": self._plan.runtime.threads or None,
         }
         return self._hardware.distribute(self._dataset, batch_size, **(usual | arguments))
-
-
-def plain_batches(
-    dataset: Dataset, split: str, records: Array, options: Options, threads: int
-) -> Iterator[Batch]:
-    """For this process alone: one pass over those records, as evaluation sees them."""
-    return dataset.batches(
-        split,
-        _PLAIN_BATCH,
-        sides(options.size),
-        training=False,
-        eval_crop=options.eval_crop,
-        subset=records,
-        hosts=1,
-        epoch=0,
-        threads=threads or None,
-    )
 
 
 def check_memory(options: Options, hardware: Devices) -> None:

@@ -20,10 +20,11 @@ from shardline._training.backends.base import Devices
 from shardline._training.evaluation import calibration, folds
 from shardline._training.evaluation.evaluator import Evaluator
 from shardline._training.evaluation.metrics import SplitMetrics, Tally
+from shardline._training.features.inputs import plain_batches
 from shardline._training.optimization import defaults
 from shardline._training.optimization.class_weights import class_weights_for
 from shardline._training.plan import Options, Plan
-from shardline._training.run.inputs import Inputs, plain_batches
+from shardline._training.run.inputs import Inputs
 from shardline._training.run.model import Model
 from shardline._training.search import attention, record
 
