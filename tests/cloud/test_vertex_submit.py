@@ -83,15 +83,15 @@ def test_interrupted_after_any_request_and_repeated_it_pays_once(
         out = f"out{stop_at}"
         service.on_poll = lambda out=out: leave_model(photos, service, out)
         arguments = {
-            "run": ["run", photos / "raw", photos / out, *TINY, *INSTALLED, "--yes"],
+            "run": ["run", photos / "raw", photos / out, *TINY, *INSTALLED],
             "submit": ["submit", photos / "packed", photos / out, *TINY, *INSTALLED],
             "pack": ["pack", photos / "raw", photos / out, "--runner=dataflow"],
         }[command]
         left[0] = stop_at
-        shardline_here(*arguments, *PLACE, status=None)
+        shardline_here(*arguments, *PLACE, "--yes", status=None)
         if left[0] > 0:
             break
-        shardline_here(*arguments, *PLACE)
+        shardline_here(*arguments, *PLACE, "--yes")
         assert len(service.jobs) == (command != "pack") * stop_at
         assert len(service.dataflow.jobs) == (command != "submit") * stop_at
     assert stop_at > 2
@@ -133,7 +133,8 @@ def test_status_and_cancel_take_an_output_a_name_or_a_number(submit, photos):
 @pytest.mark.usefixtures("jobs_succeed")
 def test_status_and_cancel_cover_packing(service, photos):
     service.dataflow.bucket = None
-    shardline_here("pack", photos / "raw", photos / "ds", "--runner=dataflow", *PLACE, "--no-wait")
+    flags = ["--runner=dataflow", *PLACE, "--no-wait", "--yes"]
+    shardline_here("pack", photos / "raw", photos / "ds", *flags)
     assert shardline_here("status", photos / "ds").json["state"] == "pending"
     assert shardline_here("cancel", photos / "ds").json["state"] == "cancelled"
     assert "was cancelled" in shardline_here("status", photos / "ds", status=1).json["error"]

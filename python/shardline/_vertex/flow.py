@@ -68,7 +68,7 @@ def run(description: dict[str, Any]) -> Outcome:
 
 def _was_trained_here(plan: VertexPlan) -> bool:
     """And a job would do no more."""
-    folder, is_head = plan.folder, plan.train["options"]["head_only"]
+    folder, is_head = plan.folder, plan.train["options"].get("head_only", False)
     is_done = plan.json["run"]["packed"] and folder.is_finished and folder.has("scores")
     return is_done and is_head and not (plan.restart or folder.has("cloud_job"))
 
