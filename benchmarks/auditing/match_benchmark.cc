@@ -35,7 +35,7 @@ Likeness CopyOf(Likeness likeness, Random& random) {
 }
 
 // One in a hundred is a copy of its neighbour, and one in fifty is a copy of the very first.
-void Match(std::size_t count) {
+void TimeMatching(std::size_t count) {
   Random random{1};
   std::vector<Likeness> pictures{Unrelated(random)};
   pictures.reserve(count);
@@ -62,7 +62,7 @@ void Match(std::size_t count) {
 int main(int argc, char** argv) {
   try {
     if (const auto count = shardline::ParseUnsigned(argc == 2 ? argv[1] : "")) {
-      shardline::audit::Match(*count);
+      shardline::audit::TimeMatching(*count);
       return 0;
     }
     std::fputs("usage: match_benchmark SIGNATURES\n", stderr);

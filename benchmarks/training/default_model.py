@@ -76,7 +76,7 @@ def main() -> int:
         return 0
     error, cost = statistics.geometric_mean(errors or [1]), statistics.geometric_mean(costs)
     print(f"{error:.2f}x the error, for {cost:.2f}x the CPU time, and at most {max(costs):.2f}x")
-    return 0 if error <= 0.5 and max(costs) <= 4 and is_never_worse else 1
+    return 0 if error <= 0.5 and cost <= 1.5 and max(costs) <= 4 and is_never_worse else 1
 
 
 if __name__ == "__main__":

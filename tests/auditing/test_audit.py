@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
@@ -67,6 +68,21 @@ def test_it_finds_each_kind_of_fault(dataset):
     assert report["tiny_classes"] == ["emu"]
     assert report["missing_classes"] == {"validation": ["emu"], "test": ["emu"]}
     assert cli_json("audit", dataset, "--threads=1") == report
+
+
+def test_among_look_alikes_only_true_copies_are_reported(tmp_path):
+    def part(seed):
+        random = np.random.default_rng(seed)
+        marks = Image.fromarray(random.normal(0, 9, (24, 24)).astype(np.float32)).resize((96, 96))
+        pixels = np.asarray(noise_photo(0, (96, 96)).convert("L")) + np.asarray(marks)
+        return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+    for i in range(200):
+        write(tmp_path / f"in/{'ab'[i % 2]}/{i}.png", encode(part(i), "PNG"))
+    write(tmp_path / "in/a/copy.jpg", encode(ImageOps.mirror(part(0)), quality=90))
+    cli("pack", tmp_path / "in", tmp_path / "ds")
+    groups = cli_json("audit", tmp_path / "ds")["duplicates"]
+    assert [group["paths"] for group in groups] == [["a/0.png", "a/copy.jpg"]]
 
 
 def test_a_bucket_gives_the_same_findings(dataset, strict_gcs):

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <utility>
 
+#include "shardline/audit/trained_on.h"
 #include "shardline/base/threads/cores.h"
 #include "shardline/base/threads/thread_pool.h"
 
@@ -100,8 +101,12 @@ std::vector<Candidate> WithTurnedCopies(std::span<const Pair> pairs, const Pictu
   });
   std::ranges::sort(candidates, {}, &Candidate::members);
   if (IsUniform(pictures.prints.size(), in_gap)) {
-    std::erase_if(candidates,
-                  [](const Candidate& each) { return each.match && !IsCopy(*each.match, true); });
+    std::erase_if(candidates, [&](const Candidate& each) {
+      return std::ranges::none_of(std::views::iota(0U, kTurns), [&](unsigned turn) {
+        return AgreeExactly(pictures.sketches[each.members[0]], pictures.sketches[each.members[1]],
+                            turn);
+      });
+    });
   } else {
     for (const Pair& pair : pairs) candidates.push_back({pair});
   }
@@ -170,10 +175,26 @@ void JudgeSimilar(Findings& findings) {
   }
 }
 
-Findings FindingsIn(Pictures pictures, const dataset::Dataset& dataset, int threads,
-                    Progress& progress) {
+bool LooksUniform(const Pass& pass) {
+  constexpr std::uint64_t kMostSampled = 5000;
+  const std::uint64_t count =
+      std::min(pass.dataset.manifest.splits[dataset::Split::kTrain].Records(), kMostSampled);
+  Progress silence;
+  return Remember({pass.storage, pass.dataset, pass.threads, silence}, count, {}).is_uniform;
+}
+
+Findings FindingsIn(Pictures pictures, const Pass& pass) {
+  const dataset::Dataset& dataset = pass.dataset;
+  const auto copies = [&](std::span<const Sketch> sketches) {
+    return JudgeCopies(FindCopies(pictures.likenesses, pass.threads, &pass.progress, sketches),
+                       pictures);
+  };
   Findings findings{.dataset = &dataset};
-  findings.duplicates = JudgeCopies(FindCopies(pictures.likenesses, threads, &progress), pictures);
+  findings.duplicates = copies({});
+  if (!std::ranges::all_of(findings.duplicates, &Duplicates::exact) && LooksUniform(pass)) {
+    if (pictures.sketches.empty()) pictures.sketches = ReadSketches(pass);
+    findings.duplicates = copies(pictures.sketches);
+  }
   FindOddPictures(pictures, findings);
   FindOddClasses(dataset.manifest, findings);
   findings.pictures = std::move(pictures.records);
@@ -207,19 +228,17 @@ std::vector<std::string> Findings::LabelsOf(const Picture& picture) const {
 
 Findings Audit(storage::Storage& storage, const dataset::Dataset& dataset, int threads,
                Progress& progress) {
-  const int workers = ThreadCount(threads);
-  return FindingsIn(ReadPictures({storage, dataset, workers, progress}), dataset, workers,
-                    progress);
+  const Pass pass{storage, dataset, ThreadCount(threads), progress};
+  return FindingsIn(ReadPictures(pass), pass);
 }
 
 Findings AuditDeeply(storage::Storage& storage, const dataset::Dataset& dataset, Leads leads,
                      std::span<const Pair> candidates, int threads, Progress& progress) {
-  const int workers = ThreadCount(threads);
-  const Pass pass{storage, dataset, workers, progress};
+  const Pass pass{storage, dataset, ThreadCount(threads), progress};
   Pictures pictures = ReadPictures(pass, true);
   std::vector<Similar> similar =
       Confirm(WithTurnedCopies(candidates, pictures, pass), pictures, pass);
-  Findings findings = FindingsIn(std::move(pictures), dataset, workers, progress);
+  Findings findings = FindingsIn(std::move(pictures), pass);
   findings.leads = std::move(leads);
   findings.similar = std::move(similar);
   JudgeSimilar(findings);

@@ -38,6 +38,15 @@ Pictures ReadPictures(const Pass& pass, bool deeply) {
   return pictures;
 }
 
+std::vector<Sketch> ReadSketches(const Pass& pass) {
+  std::vector<Sketch> sketches(pass.dataset.manifest.Packed());
+  pass.progress.Begin("Looking more closely", sketches.size());
+  ForEachPicture(pass, [&](std::size_t i, const RecordPlace&, const dataset::ImageRecord& record) {
+    DecodeLevels(record, kGlimpseSide, sketches[i]);
+  });
+  return sketches;
+}
+
 std::string Thumbnail(storage::Storage& storage, const dataset::Dataset& dataset,
                       const Picture& picture, int side) {
   constexpr int kQuality = 60;

@@ -37,6 +37,8 @@ struct Pictures {
 // The result points into the dataset.
 Pictures ReadPictures(const Pass& pass, bool deeply = false);
 
+std::vector<Sketch> ReadSketches(const Pass& pass);
+
 // Visits every record, with its number among those of all splits.
 void ForEachPicture(const Pass& pass, const Pass::Visit& visit);
 

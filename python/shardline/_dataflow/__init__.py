@@ -15,4 +15,4 @@ def runner_for(
         from shardline._dataflow.tasks import Launcher
     except ImportError as error:
         raise missing_package(error, "beam") from error
-    return Launcher(request, work, out, reads).run
+    return Launcher(dict(request), work, out, reads).run

@@ -39,7 +39,7 @@ def run(job: JsonObject) -> Outcome:
     files = _OwnFiles(folder)
     files.require_ours([f"{split}.{ending}" for split in splits for ending in ("npy", "csv")])
     if beam := job.get("beam"):
-        job = job | {"workers": Workers(runner_for(beam, "embed", str(folder), [dataset.path]))}
+        job = {**job, "workers": Workers(runner_for(beam, "embed", str(folder), [dataset.path]))}
     plan, features = extract(job, dataset, counts, folder)
     text = ""
     for split, table in features.tables.items():

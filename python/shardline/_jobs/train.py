@@ -55,7 +55,7 @@ def run(job: JsonObject) -> Outcome:
 
     if beam := job.get("beam"):
         on_beam = runner_for(beam, "embed", str(folder), [asked["dataset"]])
-        job = job | {"workers": Workers(on_beam, _LEAST_FOR_WORKERS)}
+        job = {**job, "workers": Workers(on_beam, _LEAST_FOR_WORKERS)}
     backend, loaded = startup.choose_backend(runtime), startup.loaded_backend()
     standalone = job.get("standalone", False)
     if backend == "jax" and loaded != "jax" and (loaded or not standalone):

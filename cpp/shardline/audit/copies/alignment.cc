@@ -250,6 +250,31 @@ Sketch SketchOf(const Glimpse& glimpse) {
   return sketch;
 }
 
+bool AgreeExactly(const Sketch& first, const Sketch& second, unsigned turn) {
+  struct Spread {
+    void Add(int value) {
+      sum += value;
+      squares += value * value;
+    }
+    double Deviation() const {
+      const double mean = static_cast<double>(sum) / sizeof(Sketch);
+      return std::sqrt((static_cast<double>(squares) / sizeof(Sketch)) - (mean * mean));
+    }
+    int sum = 0;
+    int squares = 0;
+  };
+  constexpr unsigned kLast = kGlimpseSide - 1;
+  const unsigned reversed = ((turn & 1U) * kLast) + ((turn >> 1U & 1U) * kLast * kGlimpseSide);
+  Spread levels;
+  Spread differences;
+  for (unsigned i = 0; i < first.size(); ++i) {
+    const unsigned swapped = (i % kGlimpseSide * kGlimpseSide) + (i / kGlimpseSide);
+    levels.Add(first[i]);
+    differences.Add(first[i] - second[((turn & 4U) != 0 ? swapped : i) ^ reversed]);
+  }
+  return differences.Deviation() <= 0.05 * (levels.Deviation() + 4);
+}
+
 Alignment Align(const Sketch& first, const Sketch& second) {
   const Bands one(first);
   const Bands other(second);

@@ -16,6 +16,11 @@ inline constexpr float kLeastAgreement = 0.7;  // For a copy.
 
 Sketch SketchOf(const Glimpse& glimpse);
 
+// Whether they differ by no more than resizing and compression would make them. The bits of `turn`,
+// from the lowest, mirror the second, turn it upside down and swap its axes.
+inline constexpr unsigned kTurns = 8;
+bool AgreeExactly(const Sketch& first, const Sketch& second, unsigned turn);
+
 struct Alignment {
   // How well their detail agrees: up to 1 for a copy, and much less for pictures that share only
   // their layout.

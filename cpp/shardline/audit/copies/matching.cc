@@ -48,7 +48,7 @@ void SortByKey(std::vector<View>& views) {
 using Pairs = std::vector<std::pair<std::uint32_t, std::uint32_t>>;
 
 Pairs MatchRound(std::span<const Likeness> pictures, const std::vector<std::uint32_t>& candidates,
-                 int round) {
+                 std::span<const Sketch> sketches, int round) {
   const SignPicker picker(round);
   const std::uint32_t mirroring = picker.Key(kMirroredSigns);
   std::vector<View> views;
@@ -66,10 +66,12 @@ Pairs MatchRound(std::span<const Likeness> pictures, const std::vector<std::uint
     for (std::size_t j = i + 1; j < std::min(views.size(), i + 1 + kMostNeighbours); ++j) {
       const View b = views[j];
       if ((a.key ^ b.key) >> (kKeyBits - kBucketBits) != 0) break;
+      const bool mirrored = a.mirrored != b.mirrored;
       // Fetching two signatures costs more than all else, and the rest of the key can rule it out.
       if (a.picture != b.picture && std::popcount(a.key ^ b.key) <= kMostKeyDifference &&
-          LookAlike(pictures[a.picture].signature, pictures[b.picture].signature,
-                    a.mirrored != b.mirrored)) {
+          LookAlike(pictures[a.picture].signature, pictures[b.picture].signature, mirrored) &&
+          (sketches.empty() ||
+           AgreeExactly(sketches[a.picture], sketches[b.picture], mirrored ? 1 : 0))) {
         pairs.emplace_back(std::uint32_t{a.picture}, std::uint32_t{b.picture});
         break;  // That one links to the next.
       }
@@ -96,14 +98,14 @@ std::vector<std::uint32_t> JoinExactCopies(std::span<const Likeness> pictures, D
 
 }  // namespace
 
-std::vector<Copies> FindCopies(std::span<const Likeness> pictures, int threads,
-                               Progress* progress) {
+std::vector<Copies> FindCopies(std::span<const Likeness> pictures, int threads, Progress* progress,
+                               std::span<const Sketch> sketches) {
   if (progress != nullptr) progress->Begin("Matching", pictures.size());
   DisjointSets sets(pictures.size());
   const std::vector<std::uint32_t> candidates = JoinExactCopies(pictures, sets);
   std::mutex mutex;
   ParallelFor(kRounds, std::min(threads, kMostRoundsAtOnce), [&](std::size_t round) {
-    const Pairs pairs = MatchRound(pictures, candidates, static_cast<int>(round));
+    const Pairs pairs = MatchRound(pictures, candidates, sketches, static_cast<int>(round));
     const std::scoped_lock lock(mutex);
     for (const auto& [a, b] : pairs) sets.Join(a, b);
     // Every round looks at all the pictures, and counts for its share of them.

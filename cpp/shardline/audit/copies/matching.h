@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "shardline/audit/copies/alignment.h"
 #include "shardline/audit/copies/signature.h"
 #include "shardline/base/progress.h"
 
@@ -21,7 +22,8 @@ struct Likeness {
 using Copies = std::vector<std::uint32_t>;
 
 // Groups of two or more, each in order, by their first member. `threads` changes nothing in it.
+// With a sketch of each picture, copies must also agree exactly.
 std::vector<Copies> FindCopies(std::span<const Likeness> pictures, int threads,
-                               Progress* progress = nullptr);
+                               Progress* progress = nullptr, std::span<const Sketch> sketches = {});
 
 }  // namespace shardline::audit

@@ -1,6 +1,7 @@
 """The few messages of onnx.proto that a graph needs. The onnx package takes 0.5 s to import."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def _attribute(name: str, value: Attribute) -> bytes:
     return _fields({1: name, 8: list(value), 20: 7})
 
 
-def _fields(values: Mapping[int, object]) -> bytes:
+def _fields(values: Mapping[int, int | str | bytes | list[Any]]) -> bytes:
     """By their numbers. A list is a repeated field."""
     parts = []
     for number, value in values.items():

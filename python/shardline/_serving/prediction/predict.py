@@ -27,7 +27,7 @@ def run(description: dict[str, Any]) -> Outcome:
         return _into_folder(description, settings)
     read_card(open_folder(unescape(settings.output)))  # It fails sooner than a listing.
     inputs, total = counted(list_inputs(description))
-    predictor = Predictor(settings._replace(count=total or settings.count))
+    predictor = Predictor(settings._replace(total=total or settings.total))
     kept: list[Row] = []
     emit = kept.extend if description["json"] else _printer(description["format"])
     named = set(description["images"])
@@ -76,7 +76,7 @@ def _bring_up_to_date(
     beam = description.get("beam")
     on_beam = runner_for(beam, "predict", str(out), reads) if beam else None
     plan, left = shards.begin(out, request, settings.batch_size, list_inputs(description))
-    settings = settings._replace(batch_size=plan.batch_size, count=plan.images)
+    settings = settings._replace(batch_size=plan.batch_size, total=plan.images)
     # A shard whose rows are all carried over needs no model, and so no worker.
     if on_beam and (remote := [shard for shard, images in left.items() if images]):
         on_beam(tasks_for(settings, str(out), remote))

@@ -38,7 +38,7 @@ class Settings(NamedTuple):
     device: str = "auto"
     threads: int = 0
     exact: bool = False
-    count: float = math.inf  # Of the images in the whole job.
+    total: float = math.inf  # Of the images in the whole job.
 
 
 class _Decoded(NamedTuple):
@@ -124,5 +124,5 @@ class Predictor:
     @functools.cached_property
     def _network(self) -> Network:
         settings = self._settings
-        hurried = 0 if settings.exact else settings.count
+        hurried = 0 if settings.exact else settings.total
         return load_network(self.folder, self.card, settings.device, settings.threads, hurried)

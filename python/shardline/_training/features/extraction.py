@@ -66,7 +66,7 @@ def extract(
     The first training records' features may be `known`. Other machines may put what is wanted in
     the store, if `elsewhere` says that they have.
     """
-    splits = {}
+    splits: dict[str, _Split] = {}
 
     def take(hashes: Array, features: Array) -> None:
         for split in splits.values():

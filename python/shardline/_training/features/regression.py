@@ -159,7 +159,7 @@ class _Problem:
         """An orthonormal one for them, by their products with each other. QR is far slower."""
         squares, axes = np.linalg.eigh(np.float64(self._product(columns.T, columns)))
         lengths = np.sqrt(np.where(squares > 1e-6 * squares[-1], squares, np.inf))
-        return self._product(columns, np.float32(axes / lengths))
+        return self._product(columns, (axes / lengths).astype(np.float32))
 
     def _standardised(self, start: int, stop: int) -> tuple[Array, Array]:
         features, truth = self.table.read(start, stop)
