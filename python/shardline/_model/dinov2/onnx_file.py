@@ -22,8 +22,10 @@ def node(
 
 def tensor(name: str, value: Array, is_apart: bool) -> bytes:
     """One that `is_apart` has no values, and the runtime must be given them."""
-    values = {13: _fields({1: "location", 2: name}), 14: 1} if is_apart else {9: value.tobytes()}
-    return _fields({1: list(value.shape), 2: TYPES[value.dtype.name], 8: name} | values)
+    values: dict[int, Any] = (
+        {13: _fields({1: "location", 2: name}), 14: 1} if is_apart else {9: value.tobytes()}
+    )
+    return _fields({1: list(value.shape), 2: TYPES[value.dtype.name], 8: name, **values})
 
 
 def model(nodes: list[bytes], constants: list[bytes], shape: Sequence[int], output: str) -> bytes:
