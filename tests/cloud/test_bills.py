@@ -93,8 +93,26 @@ def test_with_no_training_quota_the_readmes_command_ends_with_a_model(
     assert shardline_here(*command).json["metrics"] == ended.json["metrics"]
     assert shardline_here("status", fake_gcs / "out").json["name"] in started
     service.project.quota = dict(DEFAULT_QUOTA)
-    assert "add --restart" in shardline_here(*command).stderr
+    assert "add --restart" in shardline_here(*command, "--accelerator=auto").stderr
     assert (service.jobs, len(service.dataflow.jobs)) == ([], len(started))
+
+
+def test_with_quota_the_cheaper_way_is_planned_and_the_other_is_priced(photos, service):
+    command = ("run", photos / "raw", photos / "out", *PLACE, "--dry-run")
+    assert shardline_here(*command).json["trains_here"]
+    for flag in ("--accelerator=auto", "--epochs=3", "--register"):
+        assert "trains_here" not in shardline_here(*command, flag).json
+    photos.put("out/job.json", b"{}")  # Last week's model was fine-tuned.
+    assert "trains_here" not in shardline_here(*command).json
+
+
+def test_images_without_labels_are_packed_and_embedded_for_one_question(photos, service, answers):
+    service.dataflow.bucket = photos
+    answers.append("y")
+    flags = ("--model=dinov2-small", "--size=28", "--runner=dataflow", *PLACE)
+    ended = shardline_here("embed", photos / "raw", photos / "out", *flags)
+    assert ended.json["images"] == {"train": len(photos.files("raw"))}
+    assert len(service.dataflow.jobs) == 2
 
 
 def test_with_no_quota_to_fine_tune_it_asks_for_the_least(photos, service):

@@ -143,13 +143,16 @@ class StrictGcs(FaultyServer):
             return refuse(400, "Bucket is a requester pays bucket but no user project provided.")
         return None
 
+    def sorted_names(self, blobs):
+        return sorted(blobs)
+
     def _list(self, blobs, query):
         token = query.get("pageToken", "full+/=")
         kind, _, after = token.partition("+/=")  # Characters that a client must escape.
         if kind == "empty":
             return as_json({"nextPageToken": f"full+/={after}"})
         prefix, end = query.get("prefix", ""), query.get("endOffset")
-        names = sorted(blobs)
+        names = self.sorted_names(blobs)
         at = bisect.bisect_left(names, max(prefix, query.get("startOffset", ""), after))
         page = {}
         for _ in range(min(int(query.get("maxResults", 1000)), 1000)):

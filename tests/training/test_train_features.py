@@ -124,6 +124,20 @@ def test_embed_writes_what_the_head_sees(dataset, tmp_path):
         shardline.embed(dataset, tmp_path / "random", model="small")
 
 
+def test_training_reuses_what_was_embedded_before_it_had_labels(dataset, tmp_path):
+    pile, folder = tmp_path / "pile", tmp_path / "pile/embedded"
+    for i, photo in enumerate(sorted((dataset.parent / "images").rglob("*.jpg"))):
+        write(pile / ("test", "", "unlabelled/a")[i % 3] / f"{i}.jpg", photo.read_bytes())
+    assert shardline.embed(pile, folder, **MODEL)["images"] == {"train": 42}
+    with (folder / "train.csv").open(newline="") as file:
+        assert {((pile / r["path"]).exists(), r["label"]) for r in csv.DictReader(file)} == {
+            (True, "")
+        }
+    write(pile / "new.jpg", tinted(99))
+    assert shardline.embed(pile, folder, **MODEL)["computed"] == 1
+    assert shardline.embed(dataset, folder, **MODEL)["computed"] == 0
+
+
 def test_only_what_the_store_lacks_is_computed(dataset, tmp_path, fake_gcs, monkeypatch, capsys):
     def embed(folder, source=dataset, **changes):
         return shardline.embed(source, folder, **MODEL | changes, batch_size=8)["computed"]

@@ -91,7 +91,12 @@ Json WithConfig(storage::Storage& storage, const CommandInfo& command, const Jso
   Json merged = Json::object();
   AddSettings(config, list, path, merged);
   for (const std::string_view name : TablesFor(command.name, arguments)) {
-    if (const auto* table = config[name].as_table()) AddSettings(*table, list, path, merged);
+    toml::table table = config[name].is_table() ? *config[name].as_table() : toml::table();
+    // To `run`, this limit would mean another thing: the time that training may take.
+    if (name == "pack" && command.name != name) {
+      for (const char* key : {"time_limit", "time-limit"}) table.erase(key);
+    }
+    AddSettings(table, list, path, merged);
   }
   for (const auto& item : arguments.items()) {
     if (!item.value().is_null()) SetArgument(list, item.key(), item.value(), merged);

@@ -5,13 +5,14 @@ import csv
 import hashlib
 import os
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from shardline._base.console import printable, spreadsheet_text
-from shardline._base.errors import UsageError
+from shardline._base.console import printable, say, spreadsheet_text
+from shardline._base.errors import UsageError, import_extra
 from shardline._base.escapes import escape, unescape
 from shardline._base.progress import Progress
 from shardline._base.tasks import Workers
@@ -32,6 +33,8 @@ _CHECKSUMS = ".shardline-checksums"
 
 
 def run(job: JsonObject) -> Outcome:
+    if "pack_job" in job:
+        job = _after_packing(job)
     dataset, folder = dataset_and_folder(job)
     splits = [job["split"]] if job["split"] else list(dataset.splits)
     counts = {split: dataset.steps(split, 1) for split in splits}
@@ -44,7 +47,7 @@ def run(job: JsonObject) -> Outcome:
     text = ""
     for split, table in features.tables.items():
         _write_array(files, split, table)
-        _write_names(files, split, dataset)
+        _write_names(files, split, dataset, job.get("is_labelled", True))
         text += f"{printable(str(folder))}/{split}.npy: {table.count:,} x {table.width:,}\n"
     result = {
         "folder": escape(plan.output),
@@ -55,6 +58,14 @@ def run(job: JsonObject) -> Outcome:
         "computed": features.computed,
     }
     return Outcome(result, text)
+
+
+def _after_packing(job: JsonObject) -> JsonObject:
+    """Both jobs share one question and one time limit."""
+    (launch,), started = import_extra("beam", "shardline._dataflow.launch"), time.monotonic()
+    say(launch.run(job["pack_job"]).text.rstrip())
+    left = job["beam"].get("time_limit", 0) - (time.monotonic() - started)
+    return {**job, "beam": job["beam"] | {"yes": True, "time_limit": left}}
 
 
 def dataset_and_folder(job: JsonObject) -> tuple[Dataset, Folder]:
@@ -144,7 +155,7 @@ def _write_array(files: _OwnFiles, split: str, table: Table) -> None:
             progress.advance(stop - start)
 
 
-def _write_names(files: _OwnFiles, split: str, dataset: Dataset) -> None:
+def _write_names(files: _OwnFiles, split: str, dataset: Dataset, is_labelled: bool) -> None:
     count = dataset.splits[split].records
     with (
         Progress(f"Writing {split}.csv", count) as progress,
@@ -155,6 +166,7 @@ def _write_names(files: _OwnFiles, split: str, dataset: Dataset) -> None:
         rows.writerow(["path", "label"])
         for listed in by_shard(dataset, split, count):
             for _, name, labels in listed:
-                cells = os.fsdecode(name), ";".join(dataset.classes[label] for label in labels)
+                names = [dataset.classes[label] for label in labels if is_labelled]
+                cells = os.fsdecode(name), ";".join(names)
                 rows.writerow(map(spreadsheet_text, cells))
             progress.advance(len(listed))

@@ -29,8 +29,8 @@ class Card:
     # With several labels: above what probability each class counts as present. Otherwise 0.5.
     thresholds: list[float] = field(default_factory=list)
     untrained: list[int] = field(default_factory=list)  # The classes that had no training image.
-    # Of DINOv2: its weights' revision, the blocks that are read, and the queries that pool each.
-    revision: str = ""
+    revision: str = ""  # Of the pretrained weights, on Hugging Face.
+    # Of DINOv2: the blocks that are read, and the queries that pool each.
     blocks: list[int] = field(default_factory=list)
     queries: int = 0
 

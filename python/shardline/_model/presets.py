@@ -182,3 +182,13 @@ def _scaling(converter: keras.Layer | None, preset: str) -> Scaling:
         path = Path(huggingface_hub.hf_hub_download(preset.removeprefix("hf://"), path.name))
     config = json.loads(path.read_bytes())
     return standardise(config["image_mean"], config["image_std"])
+
+
+def revision_of(model: str) -> str:
+    """The commit of an hf:// preset that has been loaded here. KerasHub follows the main branch."""
+    if not model.startswith("hf://"):
+        return ""
+    import huggingface_hub
+
+    file = huggingface_hub.try_to_load_from_cache(model.removeprefix("hf://"), "config.json")
+    return Path(file).parent.name if isinstance(file, str) else ""

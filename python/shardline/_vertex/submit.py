@@ -1,6 +1,7 @@
 """`shardline submit`, and what `run` too does before it spends: plan, check and show the plan."""
 
 import functools
+import importlib.util
 import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -43,7 +44,10 @@ def run(description: dict[str, Any]) -> Outcome:
 def make_plan(description: dict[str, Any], quota: dict[str, int]) -> VertexPlan:
     """Calls the command again, now with the facts that it has asked for."""
     has_tensorflow = container.PYTHON_MINOR in container.PYTHONS["tpu"]
-    facts = json.dumps({"quota": quota, "has_tensorflow_for_tpus": has_tensorflow})
+    can_train = all(map(importlib.util.find_spec, ("tensorflow", "onnxruntime")))
+    facts = json.dumps(
+        {"quota": quota, "has_tensorflow_for_tpus": has_tensorflow, "can_train_here": can_train}
+    )
     arguments = json.dumps(description["arguments"])
     outcome = _engine.native().plan_in_cloud(description["command"], arguments, facts)
     return VertexPlan(json.loads(outcome)["json"])

@@ -16,6 +16,7 @@ from trainer import (
     SMOOTH,
     checkpoint,
     colour_dataset,
+    describe,
     exported_weights,
     loopback_addresses,
     pack,
@@ -218,3 +219,49 @@ def test_the_chief_saves_before_a_failed_worker_leaves(dataset, tmp_path):
     finally:
         for process in processes:
             process.kill()
+
+
+SLOW_TO_FINISH = """
+import functools, sys, time
+from shardline import job
+from shardline._model import startup
+startup.load("jax")
+import jax
+from shardline._jobs import train
+WAIT = 15
+jax.distributed.initialize = functools.partial(
+    jax.distributed.initialize, shutdown_timeout_seconds=WAIT
+)
+def late(*arguments):
+    from shardline._finishing.finish import finish
+    time.sleep(2 * WAIT)
+    finish(*arguments)
+train.finish = late
+sys.exit(job.main(sys.argv[1:]))
+"""
+
+
+@pytest.mark.slow
+def test_four_hosts_retrain_though_the_comparison_outlasts_the_wait_at_shutdown(tmp_path):
+    def add_photos(numbers):
+        for label, (name, colour) in enumerate(COLOURS.items()):
+            for i in numbers:
+                write(tmp_path / f"photos/{name}/{i}.jpg", tinted([label, i], colour))
+
+    command = ("run", tmp_path / "photos", tmp_path / "out", *FLAGS, "--epochs", 4)
+    add_photos(range(30))
+    run(*command)
+    add_photos(range(30, 40))
+    job = json.dumps(describe(*command, "--backend=jax", "--json"))
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-c", SLOW_TO_FINISH, job],
+            env=os.environ | ENVIRONMENT | {"TF_CONFIG": config},
+            stdout=subprocess.PIPE,
+        )
+        for config in workers(4)
+    ]
+    chiefs, *_ = [finish(process) for process in processes]
+    assert chiefs["hardware"].startswith("4 CPU devices on 4 workers")
+    assert chiefs["accepted"]
+    assert chiefs["comparison"]["images"] >= 5

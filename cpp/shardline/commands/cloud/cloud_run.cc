@@ -128,8 +128,24 @@ std::string PackingAsText(const advise::Catalogue& catalogue, const PackingPlan&
   return text + DataflowAsText(catalogue.packing, estimate, beam, all.images);
 }
 
-// With no quota on Vertex AI, Beam's workers can still compute the default model's features, and
-// this machine can fit a head to them. It changes the plan, if the run asks for no more than that.
+// Whether nothing but its price speaks for Vertex AI.
+bool IsFreeToChoose(const Context& context, const options::OptionList& given,
+                    const std::string& output) {
+  const auto is_for_vertex = [](const options::Option& option) {
+    return option.heading == kVertexHeading && !option.given.empty() && option.key != "catalogue" &&
+           option.key != "label" && option.key != "service_account";
+  };
+  // A model with a frozen backbone might lose to last week's, and be refused.
+  const auto was_there = [&](const run::Folder& folder) {
+    return folder.Has(context.storage, run::Item::kCloudJob);
+  };
+  return CloudFacts::FromJson(context.facts).can_train_here &&
+         std::ranges::none_of(given.all(), is_for_vertex) &&
+         std::ranges::none_of(run::RunsIn(context.storage, output), was_there);
+}
+
+// Beam's workers can compute the default model's features, and this machine can fit a head to them.
+// It changes the plan if the run asks for no more, and that is cheaper or Vertex AI has no quota.
 void FitHeadHereInstead(storage::Storage& storage, const advise::Catalogue& catalogue,
                         const RunRequest& request, const run::Request& train,
                         const PackingPlan& packing, Json& plan) {
@@ -152,17 +168,24 @@ void FitHeadHereInstead(storage::Storage& storage, const advise::Catalogue& cata
   const double read_gb = ((2 * static_cast<double>(images.bytes)) +
                           (kFeatureBytes * static_cast<double>(images.images))) /
                          1e9;
+  const Json& tuning_usd = plan.at("estimate").at("usd");
+  const bool has_quota = plan.at("has_quota");
+  const double usd = estimate.usd.typical + (kUsdToDownloadAGigabyte * read_gb);
+  if (has_quota && usd >= tuning_usd.at("typical").get<double>()) return;
   const std::string summary =
       PackingAsText(catalogue, packing, request.beam) +
       PlanLine("features", fmt::format("{}, --runner {}", images.model, request.beam.runner)) +
       DataflowAsText(catalogue.packing, estimate, request.beam, 0) +
-      PlanLine("train", "only the head, on this machine: the project has no training quota") +
+      PlanLine("train", fmt::format("only the head, on this machine: {}",
+                                    has_quota ? "that is the cheapest"
+                                              : "the project has no training quota")) +
       PlanLine("", fmt::format("It downloads about {:.1f} GB, which Google bills at ${:.2f}",
                                read_gb, kUsdToDownloadAGigabyte * read_gb)) +
-      PlanLine("", fmt::format("With quota for {}, fine-tuning would add ${:.2f} to ${:.2f}",
+      PlanLine("", fmt::format("With {} {}, fine-tuning would add ${:.2f} to ${:.2f}",
+                               has_quota ? "--accelerator" : "quota for",
                                plan.at("machine").at("name").get<std::string>(),
-                               plan.at("estimate").at("usd").at("low").get<double>(),
-                               plan.at("estimate").at("usd").at("high").get<double>())) +
+                               tuning_usd.at("low").get<double>(),
+                               tuning_usd.at("high").get<double>())) +
       PlanLine("output", Printable(here.output));
   plan.update({{"train", run::PlanToJson(here)},
                {"trains_here", true},
@@ -231,7 +254,7 @@ PackingPlan ChoosePacking(const Context& context, const RunRequest& request,
 
 // The plan for training, with that for packing as its "run".
 Json PlanRun(const Context& context, const advise::Catalogue& catalogue, const run::Request& train,
-             RunRequest request) {
+             const options::OptionList& given, RunRequest request) {
   storage::Storage& storage = context.storage;
   pack::Options& asked = request.job.pack;
   const run::Folder latest = run::LatestRun(storage, request.output);
@@ -253,8 +276,9 @@ Json PlanRun(const Context& context, const advise::Catalogue& catalogue, const r
   Json plan = TrainingPlanToJson(training, PackingAsText(catalogue, packing, beam));
   const pack::Volume all = AllOf(packing.listing);
   plan["read_gb"] = packing.packed ? 0 : static_cast<double>(all.bytes) / 1e9;  // Of the source.
-  if (!training.has_quota)
+  if (!training.has_quota || IsFreeToChoose(context, given, request.output)) {
     FitHeadHereInstead(storage, catalogue, request, job.train, packing, plan);
+  }
   beam.time_limit =
       DataflowLimitFor(advise::EstimatePacking(catalogue, all.images, all.bytes), beam);
   Json listing = pack::ReportAsJson({.plan = packing.listing});
@@ -321,7 +345,7 @@ Outcome RunInCloud(const Context& context, const options::OptionList& given,
   return kept.Around(context, request.output, request.job, [&] {
     Check(request.beam, request.job.In({request.output}).pack);  // With the options that were kept.
     RefuseSource(context.storage, {request.output, "OUTPUT"}, request.job.pack.source);
-    return Outcome{PlanRun(context, catalogue, train, request)};
+    return Outcome{PlanRun(context, catalogue, train, given, request)};
   });
 }
 

@@ -174,7 +174,8 @@ std::string PlanAsText(const TrainingPlan& plan) {
 }  // namespace
 
 CloudFacts CloudFacts::FromJson(const Json& json) {
-  return {json.at("quota").get<advise::Quota>(), json.at("has_tensorflow_for_tpus").get<bool>()};
+  return {json.at("quota").get<advise::Quota>(), json.at("has_tensorflow_for_tpus").get<bool>(),
+          json.value("can_train_here", false)};
 }
 
 run::Request CheckTraining(storage::Storage& storage, const advise::Catalogue& catalogue,

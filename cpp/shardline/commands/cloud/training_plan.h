@@ -19,6 +19,7 @@ namespace shardline::commands {
 struct CloudFacts {
   advise::Quota quota = {};
   bool has_tensorflow_for_tpus = true;  // Its TPU build runs on the Python that a job would have.
+  bool can_train_here = false;          // This machine has the `train` extra.
 
   static CloudFacts FromJson(const Json& json);
 };

@@ -1,6 +1,10 @@
 #include "shardline/commands/cloud/beam_options.h"
 #include "shardline/commands/commands.h"
+#include "shardline/commands/models/scored_images.h"
+#include "shardline/dataset/format/layout.h"
+#include "shardline/pack/pack.h"
 #include "shardline/run/plan.h"
+#include "shardline/storage/paths/path.h"
 
 namespace shardline::commands {
 namespace {
@@ -8,7 +12,8 @@ namespace {
 class EmbedCommand final : public Command {
  public:
   EmbedCommand() {
-    AddPath("DATASET", request_.dataset, "A packed dataset");
+    AddPath("DATASET", request_.dataset,
+            "A packed dataset, or images that need no labels: a folder, an archive or a list");
     AddPath("FOLDER", request_.output,
             "A folder or gs:// path for the embeddings. Those already there are reused");
     options().Add("split", split_, options::Choice({"train", "validation", "test"}),
@@ -18,6 +23,12 @@ class EmbedCommand final : public Command {
                             "precision", "xla", "threads", "outage"}) {
       options().Borrow(training_.At(key));
     }
+    pack::Declare(packing_, pile_);
+    options().Heading("Images that are not packed");
+    for (const char* key : {"resize", "ignore", "root", "path_column", "max_rejected", "range",
+                            "bands", "background", "overwrite"}) {
+      options().Borrow(packing_.At(key));
+    }
     beam_.DeclareForTasks(options(), for_packing_);
   }
 
@@ -25,13 +36,39 @@ class EmbedCommand final : public Command {
     request_.options.head_only = true;
     request_.runtime.restart = true;  // FOLDER holds no run to go on with.
     if (beam_.runner != "local") request_.runtime.device = "cpu";  // As the workers are.
+    const bool is_packed = HoldsDataset(context.storage, storage::Canonical(request_.dataset));
+    if (!is_packed) PlanPile(context.storage);
     Json description = DescribeRequest(context, "embed", request_);
-    description["split"] = split_;
+    description.update({{"split", split_}, {"is_labelled", is_packed}});
     AddBeam(description, beam_, {request_.dataset, request_.output});
+    if (is_packed) return HandOver(description);
+    Check(beam_, pile_);
+    if (const auto job = DescribeBeamJob(context, beam_, pile_)) {
+      description["pack_job"] = *job;
+    } else {
+      context.progress.Note(TrimSpace(PackHere(context, pile_).text));
+    }
     return HandOver(description);
   }
 
  private:
+  // The cache knows an image by its stored bytes, so these must be stored as `run` would.
+  void PlanPile(storage::Storage& storage) {
+    pile_.source.source = storage::Canonical(request_.dataset);
+    pile_.dataset = request_.dataset =
+        storage::Join(storage::Canonical(request_.output), ".images");
+    pile_.source.layout = "{class=image}**";
+    pile_.source.as_read = true;
+    pile_.source.group_by = "none";
+    pile_.split = pack::Shares{{1, 0, 0}};
+    pile_.resize = pile_.resize.value_or(0);
+    // The images may have changed since.
+    pile_.overwrite |=
+        storage.Stat(storage::Join(pile_.dataset, dataset::kManifestFile)).has_value();
+  }
+
+  pack::Options pile_;
+  options::OptionList packing_;
   run::Request request_;
   options::OptionList training_;
   std::string split_;
@@ -44,7 +81,7 @@ class EmbedCommand final : public Command {
 CommandInfo EmbedInfo() {
   return {.name = "embed",
           .heading = kModelCommands,
-          .summary = "Write a pretrained model's embedding of each image in a dataset",
+          .summary = "Write a pretrained model's embedding of each image, labelled or not",
           .example = "shardline embed ds/ features/ --model dinov2-base --size 224",
           .common = {"model", "size", "split"},
           .make = Make<EmbedCommand>};

@@ -10,14 +10,14 @@
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::commands {
-namespace {
 
-// Also one that is unfinished, which opening it will then say.
 bool HoldsDataset(storage::Storage& storage, const std::string& path) {
   return storage.Stat(storage::Join(path, dataset::kPlanFile)) ||
          (storage.Stat(storage::Join(path, dataset::kManifestFile)) &&
           storage.Stat(storage::Join(path, dataset::kTfdsInfoFile)));
 }
+
+namespace {
 
 std::string MakeTemporaryFolder() {
   std::string path = std::filesystem::temp_directory_path() / "shardline-XXXXXX";

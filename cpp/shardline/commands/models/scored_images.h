@@ -10,6 +10,9 @@
 
 namespace shardline::commands {
 
+// Also one that is unfinished, which opening it will then say.
+bool HoldsDataset(storage::Storage& storage, const std::string& path);
+
 class ScoredImages {
  public:
   ScoredImages();

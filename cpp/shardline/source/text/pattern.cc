@@ -35,7 +35,8 @@ PathField FieldCalled(std::string_view typed, const std::string& name) {
       Printable(typed), Printable(name), DidYouMean({"class", "split", "group"}, name));
 }
 
-std::string Translate(std::string_view typed, std::vector<PathField>& fields) {
+std::string Translate(std::string_view typed, std::vector<PathField>& fields, std::string& fixed) {
+  constexpr std::string_view kFixed = "{class=";
   // Each wildcard multiplies the ways in which a path can fail to match.
   constexpr std::size_t kMostWildcards = 12;
   const std::string text = Completed(typed);
@@ -49,6 +50,9 @@ std::string Translate(std::string_view typed, std::vector<PathField>& fields) {
       regex += length == 3 ? "(?:.*/)?" : ".*";
     } else if (rest[0] == '*') {
       regex += "[^/]*";
+    } else if (rest.starts_with(kFixed) && rest.find('}') != std::string_view::npos) {
+      length = rest.find('}') + 1;
+      fixed = TrimSpace(rest.substr(kFixed.size(), length - 1 - kFixed.size()));
     } else if (rest[0] == '{' && rest.find('}') != std::string_view::npos) {
       length = rest.find('}') + 1;
       fields.push_back(FieldCalled(typed, AsciiLower(TrimSpace(rest.substr(1, length - 2)))));
@@ -76,10 +80,12 @@ std::string Translate(std::string_view typed, std::vector<PathField>& fields) {
 }  // namespace
 
 Pattern::Pattern(std::string_view text)
-    : regex_(Translate(text, fields_), Regex::Text::kBytes, "the pattern"),
+    : regex_(Translate(text, fields_, fixed_class_), Regex::Text::kBytes, "the pattern"),
       has_backslashes_(text.find('\\') != std::string_view::npos) {}
 
-bool Pattern::has_class() const { return std::ranges::count(fields_, PathField::kClass) > 0; }
+bool Pattern::has_class() const {
+  return !fixed_class_.empty() || std::ranges::count(fields_, PathField::kClass) > 0;
+}
 
 std::optional<Placement> Pattern::Match(std::string_view path) const {
   // Name by name, so that one which is not UTF-8 leaves the others to be composed.
@@ -90,6 +96,7 @@ std::optional<Placement> Pattern::Match(std::string_view path) const {
   const std::vector<std::string_view> captures = regex_.Search(composed);
   if (captures.empty()) return std::nullopt;
   Placement placement;
+  placement.label = fixed_class_;
   for (std::size_t i = 1; i < captures.size(); ++i) {
     const PathField field = fields_[i - 1];
     if (field == PathField::kSplit) {

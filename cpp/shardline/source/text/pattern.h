@@ -38,11 +38,12 @@ class Pattern {
 
   std::optional<Placement> Match(std::string_view path) const;
 
-  bool has_fields() const { return !fields_.empty(); }
+  bool has_fields() const { return !fields_.empty() || has_class(); }
   bool has_class() const;
 
  private:
   std::vector<PathField> fields_;
+  std::string fixed_class_;  // From {class=NAME}, which matches no text.
   Regex regex_;
   bool has_backslashes_;  // Then they may be in the files' very names.
 };

@@ -13,7 +13,7 @@ from shardline._base.console import say
 from shardline._base.errors import ShardlineError, UsageError, root_cause
 from shardline._base.progress import Progress
 from shardline._dataset import Dataset
-from shardline._model import models
+from shardline._model import models, presets
 from shardline._model.card import Card, read_card
 from shardline._model.classifier import Classifier
 from shardline._model.dinov2 import on_keras
@@ -96,6 +96,8 @@ def build_model(
         return built
 
     classifier = checked(card, lambda: build(precision, card.size))
+    if origin == "pretrained" and not card.revision:
+        card = dataclasses.replace(card, revision=presets.revision_of(card.model))
     return Built(card, classifier, origin, precision, build)
 
 
