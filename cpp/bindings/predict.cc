@@ -51,14 +51,9 @@ using Picture =
 
 class PythonBatchDecoder {
  public:
-  PythonBatchDecoder(int height, int width, loader::EvalCrop crop, const std::string& rendering,
-                     int threads)
-      : bytes_each_(3 * image::Area({width, height})),
-        decoder_(*storage_,
-                 {{width, height},
-                  crop,
-                  pack::RenderingFromJson(ParseJson(rendering, "the model's card"))},
-                 threads) {}
+  PythonBatchDecoder(const std::string& card, int threads)
+      : bytes_each_(3 * image::Area(predict::ViewOf(card).size)),
+        decoder_(*storage_, predict::ViewOf(card), threads) {}
 
   std::vector<std::string> Files(std::vector<std::string> paths, const Pictures& out) {
     for (std::string& path : paths) path = UnescapeBytes(path);
@@ -119,7 +114,7 @@ void BindPredict(nb::module_& module) {
            nb::call_guard<GilRelease, EngineCall>())
       .def("next", &PythonInputListing::Next);
   nb::class_<PythonBatchDecoder>(module, "BatchDecoder")
-      .def(nb::init<int, int, loader::EvalCrop, const std::string&, int>())
+      .def(nb::init<const std::string&, int>())
       .def("files", &PythonBatchDecoder::Files)
       .def("records", &PythonBatchDecoder::Records);
   module.def("are_datasets", [](const std::vector<std::string>& paths) {

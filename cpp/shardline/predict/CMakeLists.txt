@@ -1,1 +1,1 @@
-shardline_library(predict USES shardline::source shardline::loader)
+shardline_library(predict USES shardline::pack shardline::loader)

@@ -4,13 +4,29 @@
 #include <utility>
 
 #include "shardline/base/error.h"
+#include "shardline/base/json/json.h"
 #include "shardline/base/threads/cores.h"
 #include "shardline/base/threads/thread_pool.h"
+#include "shardline/image/prepare/prepare.h"
 #include "shardline/image/resize/resize.h"
 #include "shardline/loader/render.h"
+#include "shardline/pack/options.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::predict {
+
+View ViewOf(std::string_view card) {
+  return ReadJson(card, "the model's card", [](const Json& json) {
+    using enum loader::EvalCrop;
+    const Json& size = json.at("size");
+    const std::string crop = json.at("eval_crop");
+    const loader::EvalCrop whole = crop == "pad" ? kPad : kFull;
+    // A number is its own front and back.
+    return View{{size.back().get<int>(), size.front().get<int>()},
+                crop == "center" ? kCenter : whole,
+                pack::RenderingFromJson(json.value("rendering", Json::object()))};
+  });
+}
 
 BatchDecoder::BatchDecoder(storage::Storage& storage, View view, int threads)
     : storage_(storage), view_(std::move(view)), threads_(ThreadCount(threads)) {}

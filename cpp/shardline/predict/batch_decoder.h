@@ -4,10 +4,12 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "shardline/base/threads/memory_budget.h"
-#include "shardline/image/prepare/prepare.h"
+#include "shardline/image/image.h"
+#include "shardline/image/rendering.h"
 #include "shardline/loader/options.h"
 #include "shardline/storage/storage.h"
 
@@ -20,10 +22,13 @@ struct View {
   image::Rendering rendering = {};
 };
 
+// From the text of a model's card: shardline.json, or the key "shardline" of an ONNX file.
+View ViewOf(std::string_view card);
+
 // From files to a model's pixels, on several threads. Thread-safe.
 class BatchDecoder {
  public:
-  BatchDecoder(storage::Storage& storage, View view, int threads);
+  BatchDecoder(storage::Storage& storage, View view, int threads = 0);
 
   // Both fill `rgb` with a picture for each, and return for each "" or why it has none: a
   // stable word, a colon and a sentence.

@@ -116,6 +116,8 @@ struct TrainOptions {
   int validate_every = 1;
   double tune = 0;
   bool always_flip = false;
+  std::string teacher;
+  std::string pile;
   // These stay absent, as learning_rate does.
   std::optional<double> head_learning_rate;
   std::optional<double> layer_decay;
@@ -212,6 +214,11 @@ struct TrainOptions {
              "Export the model with only its last layer fitted, if fine-tuning does not beat it")
         .Formerly(false);
 
+    list.Add("teacher", teacher, options::Path("OUTPUT"),
+             "Learn that run's answers, by default with a network that suits a phone")
+        .Formerly("");
+    list.Add("pile", pile, options::Path("IMAGES"), "Unlabelled images for --teacher to label too")
+        .Formerly("");
     list.Add("tune", tune, options::ValueType<double>{"SHARE", "float | str", ParseSubset},
              "Train only this share of the network, from the top (default 1; DINOv2: a third)")
         .Formerly(1);

@@ -45,6 +45,43 @@ Recipe RecipeFor(std::string_view name, const std::string& model) {
   return {.model = model, .epochs = 10, .size = 224, .batch_size = 64};
 }
 
+// A student is pretrained, and sees an image as its teacher does.
+void CheckTeacher(storage::Storage& storage, const std::string& output, TrainOptions& options) {
+  const NamedModel teacher = ModelNamedBy(storage, options.teacher, output);
+  const std::optional<std::string> card = storage::ReadIfPresent(storage, teacher.Card());
+  if (!card || teacher.path == FolderAt(output).Path(Item::kModel)) {
+    throw Error(ErrorKind::kUsage,
+                "--teacher {}: expected the OUTPUT of another run, which has finished",
+                Printable(options.teacher));
+  }
+  if (options.head_only) {
+    throw Error(ErrorKind::kUsage, "--head-only learns nothing from a --teacher. Leave one out");
+  }
+  options.teacher = teacher.path;
+  ReadJson(*card, Printable(teacher.Card()), [&](const Json& json) {
+    FillIn(options.eval_crop, json.value("eval_crop", ""));
+    if (!IsAuto(options)) return;
+    options.model = "hf://timm/mobilenetv3_large_100.ra_in1k";
+    const InputSize size = InputSize::FromJson(json.at("size"));
+    // It halves an image five times.
+    const auto whole = [](int side) { return std::clamp((side + 16) / 32 * 32, 96, kUsualSide); };
+    FillIn(options.size, InputSize{whole(size.height), whole(size.width)});
+  });
+}
+
+// The teacher labels whatever a crop or a mirror makes of an image, so they may be bold.
+void FillInForStudent(TrainOptions& options, std::uint64_t images) {
+  constexpr std::uint64_t kViews = 60'000;
+  FillIn(options.epochs, static_cast<int>(std::clamp<std::uint64_t>(
+                             kViews / std::max<std::uint64_t>(images, 1), 3, 40)));
+  FillIn(options.augment, "imagenet");
+  FillIn(options.batch_size, 32);
+  FillIn(options.layer_decay, 1.0);
+  FillIn(options.batch_statistics, "update");
+  if (options.optimizer != "sgd" && !advise::IsDinov2(options.model))
+    FillIn(options.learning_rate, 1e-3);
+}
+
 // A run that starts from an earlier one takes its model and size, unless options say otherwise.
 void InheritModel(storage::Storage& storage, const std::string& path, TrainOptions& options) {
   const std::optional<std::string> card = storage::ReadIfPresent(storage, path);
@@ -173,6 +210,11 @@ Request Checked(storage::Storage& storage, Request request) {
       InheritModel(storage, earlier.Card(), options);
     options.weights = storage::Canonical(options.weights);
   }
+  if (!options.teacher.empty()) {
+    CheckTeacher(storage, request.output, options);
+  } else if (!options.pile.empty()) {
+    throw Error(ErrorKind::kUsage, "--pile needs a --teacher to label it");
+  }
   if (!IsAuto(options)) CheckSizes(WithRecipe(options, request.recipe));
   if (options.no_flip && options.always_flip) {
     throw Error(ErrorKind::kUsage,
@@ -212,6 +254,7 @@ Choice ChooseOptions(storage::Storage& storage, const Request& request, const Fa
   if (!has_begun && HasBareCheckpoints(storage, request, facts)) {
     FillIn(choice.options.eval_crop, "center");
   }
+  if (!choice.options.teacher.empty()) FillInForStudent(choice.options, facts.images);
   choice.options = WithRecipe(std::move(choice.options), request.recipe);
   return choice;
 }
@@ -246,6 +289,7 @@ void RefuseNativeOnlyOptions(const TrainOptions& options, std::string_view who) 
                 flag, who);
   };
   refuse(options.policy != "none", "--policy");
+  refuse(!options.teacher.empty(), "--teacher");
   refuse(options.erase > 0, "--erase");
   refuse(options.sample != "none", "--sample");
 }

@@ -66,7 +66,7 @@ TEST(AutoModel, ClimbsHigherWithAnAcceleratorOrTimeToSpend) {
     return text;
   };
   const Facts photos{Kind::kCpu, 5000, 400};
-  EXPECT_EQ(ladder({}, photos), "0 |224 |");
+  EXPECT_EQ(ladder({}, photos), "0 |196 |");
   EXPECT_EQ(ladder({}, photos, true), R"(0 |224 |"dinov2-base" |336 |5 |1 |)");
   EXPECT_EQ(ladder({}, {Kind::kGpu, 5000, 400}), "0 |5 |1 |");
   EXPECT_EQ(ladder({}, {Kind::kCpu, 60'000, 28}), R"(0 |"small" 28 6 1 |)");

@@ -16,12 +16,15 @@ from shardline._finishing.result import Scores, result_of
 from shardline._model.card import Card
 from shardline._model.dinov2.weights import BACKBONES
 from shardline._model.graph import assembly
+from shardline._model.landmarks import Landmarks
 from shardline._run_folder import RunFolder
 from shardline._serving.evaluation import comparison
 from shardline._storage.folders import open_folder
 from shardline._training.checkpoints import Checkpoints
 from shardline._training.plan import Plan
 from shardline._training.run.trainer import Trainer
+
+_TO_EXPLAIN = 120  # Seconds of a time limit that must be left for the report's heat maps.
 
 
 def finish(plan: Plan, dataset: Dataset, card: Card, trainer: Trainer | None = None) -> None:
@@ -44,7 +47,8 @@ def finish(plan: Plan, dataset: Dataset, card: Card, trainer: Trainer | None = N
     if not folder.has("report"):
         result = result_of(folder, scores["training"])
         with Progress("Writing the report"):
-            page = report.render(result, scores, dataset, folder.read_json("options"))
+            explained = folder.folder("model") if plan.seconds_left > _TO_EXPLAIN else None
+            page = report.render(result, scores, dataset, folder.read_json("options"), explained)
             folder.write_text("report", page)
 
 
@@ -68,8 +72,13 @@ def _refusal(accepted: RunFolder, folder: RunFolder, dataset: Dataset) -> str:
 def _export(plan: Plan, dataset: Dataset, card: Card, trainer: Trainer | None) -> None:
     folder = RunFolder(plan.output, plan.runtime.outage)
     scores: Scores = folder.read_json("scores")
+    landmarks = Landmarks.from_text(text) if (text := scores.get("landmarks")) else None
     card = dataclasses.replace(
-        card, temperature=scores["temperature"], thresholds=scores["thresholds"]
+        card,
+        temperature=scores["temperature"],
+        thresholds=scores["thresholds"],
+        marks_unknown=bool(landmarks),
+        coverage=scores.get("coverage", []),
     )
     # The run's own comes last, since it is the sign that this is done.
     copy = os.environ.get("AIP_MODEL_DIR", "").rstrip("/")
@@ -80,7 +89,7 @@ def _export(plan: Plan, dataset: Dataset, card: Card, trainer: Trainer | None) -
     assert checkpoint
     final = checkpoint.final_weights()
     if card.model in BACKBONES and isinstance(final, Mapping):
-        assembly.export(final, card, folders)
+        assembly.export(final, card, landmarks, folders)
         return
     from shardline._model.graph import saved_model  # These need TensorFlow.
     from shardline._training.run.assembly import build_model
@@ -95,4 +104,4 @@ def _export(plan: Plan, dataset: Dataset, card: Card, trainer: Trainer | None) -
             f"cannot export {card.model}: built again in float32, it has other weights. Give "
             "its layers the same names each time. The same command then resumes"
         )
-    saved_model.export(model.classifier, weights, card, folders)
+    saved_model.export(model.classifier, weights, card, landmarks, folders)

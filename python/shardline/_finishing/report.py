@@ -2,6 +2,7 @@
 
 import base64
 import html
+import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,12 +10,18 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from shardline import _engine
+from shardline._base.arrays import Array
 from shardline._base.console import duration, printable
 from shardline._base.types import JsonObject
 from shardline._dataset import Dataset
 from shardline._finishing.result import Review, Scores, TrainResult, notes_on_classes
+from shardline._model.card import read_card
+from shardline._model.sizes import image_shape
 from shardline._run_folder import name_of
+from shardline._serving import heat_maps
 from shardline._serving.evaluation import comparison
+from shardline._serving.network import decoder_for, load_network
+from shardline._storage.folders import Folder
 from shardline._training.checkpoints import Row
 from shardline._training.evaluation.metrics import SplitMetrics, interval_text, notes_on, table_of
 from shardline._training.search.record import Tried, cells_of
@@ -23,6 +30,7 @@ _MATRIX_CLASSES = 20
 _CONFUSED_PAIRS = 30
 _TABLE_CLASSES = 200
 _THUMBNAIL = 160
+_PRECISIONS = (0, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999)
 _COLOURS = {"train": "#2563eb", "validation": "#ea580c"}
 _AUDIT = '<p><a href="{}">The audit</a> shows copies, and the labels that a model doubts.</p>'
 # All that a run uses if it fits only a head.
@@ -44,12 +52,16 @@ th:first-child { text-align: left }
 .matrix thead th { writing-mode: vertical-rl; text-align: right }
 .matrix td { text-align: center; padding: .2em .4em }
 svg { width: 32em; max-width: 100%; font-size: 12px }
-figure { display: inline-block; vertical-align: top; width: 160px; margin: 0 1em 1em 0 }
+figure { display: inline-block; vertical-align: top; width: 324px; margin: 0 1em 1em 0 }
+img { width: 160px; height: 160px; margin-right: 2px }
 figcaption { font-size: 12px; overflow-wrap: anywhere }
 """
 
 
-def render(result: TrainResult, scores: Scores, dataset: Dataset, options: JsonObject) -> str:
+def render(
+    result: TrainResult, scores: Scores, dataset: Dataset, options: JsonObject, model: Folder | None
+) -> str:
+    """With the exported `model`, each mistake gets a heat map."""
     review = scores["review"]
     split, multi_label = review["split"], dataset.multi_label
     place = "/".join(dataset.path.split("/")[-2:])  # The page gets passed round.
@@ -65,9 +77,10 @@ def render(result: TrainResult, scores: Scores, dataset: Dataset, options: JsonO
         _search(result.get("search", [])),
         _curves(result["history"], "map" if multi_label else "accuracy"),
         f"<h2>Calibration, {split}</h2>{_calibration(review, result)}",
+        _coverage(review),
         "" if multi_label else _confusion(review, dataset),
         f"<h2>Classes by recall, {split}</h2>{_classes_table(result['metrics'][split])}",
-        f"<h2>Worst mistakes, {split}</h2>{_mistakes(review, dataset)}",
+        f"<h2>Worst mistakes, {split}</h2>{_mistakes(review, dataset, model)}",
         f"<h2>Options</h2>{_options_table(options)}",
         "</html>\n",
     ]
@@ -191,6 +204,22 @@ def _calibration(review: Review, result: TrainResult) -> str:
     )
 
 
+def _coverage(review: Review) -> str:
+    if not (coverage := review.get("coverage")):
+        return ""
+    reaching = ([row for row in coverage if row[2] >= target] for target in _PRECISIONS)
+    rows = {
+        f"{least:.3f}": _plain_cells([f"{share:.1%}", f"{accuracy:.1%}"])
+        for least, share, accuracy in (*(some[0] for some in reaching if some), coverage[-1])
+    }
+    return (
+        f"<h2>Coverage against accuracy, {review['split']}</h2><p>If less likely answers are left "
+        "to a person, the rest are more often right. Each accuracy allows for one more mistake. "
+        "<code>predict</code> and <code>export</code> take one as <code>--target-precision</code>."
+        f"</p>{_table(('least probability', 'images answered', 'accuracy'), rows.items())}"
+    )
+
+
 def _chart(history: list[Row], measure: str) -> str:
     series = {
         split: {i: row[key] for i, row in enumerate(history) if key in row}
@@ -243,22 +272,35 @@ def _matrix(confusion: Counter[tuple[int, int]], totals: Counter[int], names: li
     )
 
 
-def _mistakes(review: Review, dataset: Dataset) -> str:
+def _mistakes(review: Review, dataset: Dataset, model: Folder | None) -> str:
     def names(ids: Iterable[int]) -> str:
         return _text(", ".join(dataset.classes[i] for i in ids) or "nothing")
 
-    figures = []
-    records = dataset.records(review["split"], [mistake[0] for mistake in review["mistakes"]])
-    native, pictures = _engine.native(), np.zeros((len(records), _THUMBNAIL, _THUMBNAIL, 3), "u1")
-    decoder = native.BatchDecoder(_THUMBNAIL, _THUMBNAIL, native.EvalCrop.full, "{}", 0)
-    decoder.records([record.encoded for record in records], pictures)
-    for (_, predicted, confidence), record, pixels in zip(
-        review["mistakes"], records, pictures, strict=True
-    ):
-        jpeg = base64.b64encode(native.encode_jpeg(pixels, 80)).decode()
+    if not (mistakes := review["mistakes"]):
+        return "<p>There are none.</p>"
+    records = dataset.records(review["split"], [mistake[0] for mistake in mistakes])
+    encoded, native = [record.encoded for record in records], _engine.native()
+    pictures = np.zeros((len(records), _THUMBNAIL, _THUMBNAIL, 3), np.uint8)
+    native.BatchDecoder(json.dumps({"size": _THUMBNAIL, "eval_crop": "full"}), 0).records(
+        encoded, pictures
+    )
+    shown, figures = [pictures], []
+    if model:
+        shown.append(_where_it_looked(model, encoded))
+        figures.append("<p>The bright parts speak most for the model's likeliest class.</p>")
+    for (_, predicted, confidence), record, *views in zip(mistakes, records, *shown, strict=True):
+        jpegs = (base64.b64encode(native.encode_jpeg(view, 80)).decode() for view in views)
+        images = "".join(f'<img alt="" src="data:image/jpeg;base64,{jpeg}">' for jpeg in jpegs)
         figures.append(
-            f'<figure><img alt="" src="data:image/jpeg;base64,{jpeg}"><figcaption>'
+            f"<figure>{images}<figcaption>"
             f"<b>{names(record.labels)}</b> taken for <b>{names(predicted)}</b> "
             f"({confidence:.0%})<br>{_text(record.filename)}</figcaption></figure>"
         )
-    return "\n".join(figures) or "<p>There are none.</p>"
+    return "\n".join(figures)
+
+
+def _where_it_looked(model: Folder, encoded: list[bytes]) -> Array:
+    card = read_card(model)
+    images = np.zeros((len(encoded), *image_shape(card.size)), np.uint8)
+    decoder_for(card).records(encoded, images)
+    return heat_maps.drawn(images, heat_maps.of(load_network(model, card, "cpu"), images))

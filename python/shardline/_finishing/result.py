@@ -25,6 +25,7 @@ class Review(TypedDict):
 
     split: str
     confusion: list[tuple[int, int, int]]  # A label, a prediction, and how often.
+    coverage: list[list[float]]  # As `Tally.coverage`.
     reliability: list[list[float]]  # For each tenth of confidence, as `Tally.reliability`.
     mistakes: list[tuple[int, list[int], float]]  # A record, the classes given, the confidence.
 
@@ -37,6 +38,8 @@ class Scores(TypedDict):
     seconds: float
     temperature: float
     thresholds: list[float]
+    landmarks: str
+    coverage: list[list[float]]  # Of the validation split.
     metrics: dict[str, SplitMetrics]
     cross_validation: SplitMetrics | None  # Of the training images.
     trained: list[int]  # Each class's images.

@@ -1,10 +1,16 @@
 """The last stage on the devices: calibrates the weights that will be exported, and scores them."""
 
+import functools
 import importlib.util
+from collections.abc import Mapping
 from typing import cast
 
+from shardline._base.arrays import Array
 from shardline._base.console import say
+from shardline._base.progress import Progress
 from shardline._finishing.result import Review, Scores
+from shardline._model import landmarks
+from shardline._model.landmarks import Landmarks
 from shardline._training.checkpoints import exported_epoch
 from shardline._training.evaluation import folds
 from shardline._training.evaluation.metrics import SplitMetrics, Tally
@@ -45,12 +51,28 @@ def score(trainer: Trainer) -> Scores:
         "seconds": trainer.seconds,
         "temperature": evaluation.temperature,
         "thresholds": evaluation.thresholds,
+        "landmarks": _landmarks(trainer, evaluation, weights),
+        "coverage": tallies["validation"].coverage() if reviewed == "validation" else [],
         "metrics": {s: _metrics(tally, trainer.inputs.records(s)) for s, tally in tallies.items()},
         "cross_validation": None if epoch else _cross_validation(trainer),
         "trained": list(dataset.splits["train"].class_counts),
         "review": _review(reviewed, tallies[reviewed]),
         "audits": trainer.plan.in_series and _can_audit(trainer),
     }
+
+
+def _landmarks(trainer: Trainer, evaluation: Evaluation, weights: Mapping[str, Array]) -> str:
+    inputs, embedder = trainer.inputs, functools.cache(lambda: trainer.model.embedder(weights))
+    most = int(min(landmarks.MOST_IMAGES, inputs.allowance.most_scored))
+    with Progress("Noting what the images look like"):
+        train = evaluation.embeddings("train", min(most, inputs.records("train")), embedder)
+        held_out = train[:0]
+        if "validation" in trainer.dataset.splits:
+            count = min(landmarks.MOST_IMAGES // 3, inputs.scored("validation"))
+            held_out = evaluation.embeddings("validation", count, embedder)
+            unseen = inputs.unseen("validation")
+            held_out = held_out[unseen[unseen < len(held_out)]]
+        return Landmarks.fit(train, held_out).to_text() if trainer.devices.is_chief else ""
 
 
 def _metrics(tally: Tally, records: int) -> SplitMetrics:
@@ -77,6 +99,7 @@ def _review(split: str, tally: Tally) -> Review:
     return {
         "split": split,
         "confusion": [(*pair, count) for pair, count in sorted(tally.confusion.items())],
+        "coverage": tally.coverage(),
         "reliability": tally.reliability().T.tolist(),
         "mistakes": [
             (each.record, list(map(int, each.predicted)), float(each.confidence))

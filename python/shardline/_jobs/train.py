@@ -21,6 +21,7 @@ from shardline._finishing import audit
 from shardline._finishing.finish import finish
 from shardline._finishing.result import as_text, result_of, with_decision
 from shardline._finishing.scores import score
+from shardline._jobs.lessons import Lessons
 from shardline._model import startup
 from shardline._model.sizes import as_flag
 from shardline._run_folder import RunFolder
@@ -143,7 +144,11 @@ def _complete(
         elif plan.found and plan.steps:
             taken = [tried["recipe"] for tried in plan.found["trials"] if tried["taken"]]
             say(f"Keeping the recipe that won the search: {taken[-1]}")
+        lessons = None
+        if plan.options.teacher:
+            lessons = Lessons(plan.options, dataset, "cpu" if devices.backend == "jax" else "auto")
         trainer = Trainer(plan, dataset, devices, folder, lock, known)
+        trainer.inputs.lessons = lessons
     except startup.NoWeightsError as error:
         raise ShardlineError(f"{error}. {_WITHOUT_WEIGHTS}") from error
     trainer.fit()

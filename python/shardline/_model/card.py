@@ -1,9 +1,9 @@
 """What an exported model says about itself, in a file that TensorFlow ignores."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
-from shardline._base.errors import ShardlineError
+from shardline._base.errors import ShardlineError, UsageError
 from shardline._base.escapes import escape, unescape
 from shardline._base.types import JsonObject
 from shardline._model.sizes import Size
@@ -33,6 +33,27 @@ class Card:
     # Of DINOv2: the blocks that are read, and the queries that pool each.
     blocks: list[int] = field(default_factory=list)
     queries: int = 0
+    marks_unknown: bool = False  # It has landmarks.
+    # From validation: a least probability, the share of images that reach it, and their accuracy.
+    coverage: list[list[float]] = field(default_factory=list)
+    sure_from: float = 0  # The probability that a target precision has set.
+
+    def for_precision(self, target: float) -> "Card":
+        """The same, but sure of as many images as it can be while that share of them is right."""
+        if not target:
+            return self
+        if not self.coverage:
+            raise UsageError(
+                "--target-precision needs a model with one label an image, which this release "
+                "has trained with a validation split. Leave it out, or train again"
+            )
+        for least, _, precision in self.coverage:
+            if precision >= target:
+                return replace(self, sure_from=max(least, 1e-9))
+        raise UsageError(
+            f"the validation images show a precision of {self.coverage[-1][2]:.3f} at most. Lower "
+            "--target-precision, or train with more of them"
+        )
 
     @property
     def encoded_classes(self) -> list[bytes]:
@@ -40,7 +61,7 @@ class Card:
 
     def to_json(self) -> str:
         fields = {"version": _VERSION, **asdict(self), "classes": list(map(escape, self.classes))}
-        for newer in ("rendering", "thresholds", "untrained", "revision", "blocks", "queries"):
+        for newer in [*fields][[*fields].index("rendering") :]:
             if not fields[newer]:
                 del fields[newer]
         return json.dumps(fields, indent=2)

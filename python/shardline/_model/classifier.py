@@ -17,7 +17,7 @@ from keras import ops
 from shardline._base.arrays import Array, Tensor, Weights
 from shardline._model import naming, rng
 from shardline._model.head import Head, Logits, find_head, unsquashed
-from shardline._model.patching import Change, overridden
+from shardline._model.patching import Change, overridden, recording
 from shardline._model.sizes import Size, image_shape
 
 Scaling = Callable[[Tensor], Tensor]  # From float32 pixels, 0 to 255, to what a network expects.
@@ -99,6 +99,21 @@ class Classifier:
         other = copy.copy(self)
         other.function, other.scaling = function, scaling or self.scaling
         return other
+
+    def with_embeddings(self) -> "Classifier":
+        """It gives the last layer's input, if there is one such layer, and then the logits."""
+        heads = {layer.name: layer for layer in self.head_layers()}
+
+        def both(images: Tensor, training: bool) -> Tensor:
+            with recording(heads, inputs=True) as seen:
+                logits = ops.cast(self.function(images, training=training), "float32")
+            if len(seen) != 1 or not ops.is_tensor(features := next(iter(seen.values()))):
+                return logits
+            if between := tuple(range(1, len(features.shape) - 1)):
+                features = ops.mean(features, between)  # A head may come before the pooling.
+            return ops.concatenate([ops.cast(features, "float32"), logits], axis=1)
+
+        return self.with_function(both)
 
     def infer(self, weights: Sequence[Tensor], images: Tensor) -> Tensor:
         return self._call(weights, images, seed=None).logits

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,6 @@ from shardline._base.escapes import escape
 from shardline._model.card import Card
 
 Row = dict[str, Any]  # As --format jsonl prints it.
-
-CSV_HEADER = "path,class,probability,error\n"
 
 
 def answers(probabilities: Array, card: Card, top: int) -> Iterator[Row]:
@@ -32,6 +30,8 @@ def answers(probabilities: Array, card: Card, top: int) -> Iterator[Row]:
         answer: Row = {**described[0], "top": described}
         if present is not None:
             answer["labels"] = [escape(card.classes[i]) for i in _ranked(present, row)]
+        if card.sure_from:
+            answer["sure"] = bool(row.max() >= card.sure_from)
         yield answer
 
 
@@ -49,23 +49,32 @@ def csv_line(*cells: object) -> str:
     return line.getvalue().removesuffix("\r\n") + "\n"
 
 
-def _as_text(row: Row) -> str:
-    if "error" in row:
-        answer = f"error: {row['error']}"
-    elif "labels" in row:
-        answer = ", ".join(row["labels"]) or "no class"
-    else:
-        answer = f"{row['class']} ({row['probability']:.1%})"
-    return printable(f"{row['path']}: {answer}") + "\n"
+def header_of(format: str, card: Card) -> str:
+    columns = ["path", "class", "probability", "error", *marks_of(card)]
+    return csv_line(*columns) if format == "csv" else ""
 
 
-def _as_csv(row: Row) -> str:
+def line_of(row: Row, format: str, card: Card) -> str:
+    if format == "jsonl":
+        return json.dumps(row) + "\n"
+    if format == "text":
+        return printable(f"{row['path']}: {_in_words(row)}") + "\n"
     classes = ";".join(row["labels"]) if "labels" in row else row.get("class", "")
-    return csv_line(row["path"], classes, row.get("probability"), row.get("error", ""))
+    marks = (int(row[mark]) if mark in row else "" for mark in marks_of(card))
+    return csv_line(row["path"], classes, row.get("probability"), row.get("error", ""), *marks)
 
 
-LINE_OF: dict[str, Callable[[Row], str]] = {
-    "text": _as_text,
-    "csv": _as_csv,
-    "jsonl": lambda row: json.dumps(row) + "\n",
-}
+def marks_of(card: Card) -> list[str]:
+    return ["known"] * card.marks_unknown + ["sure"] * bool(card.sure_from)
+
+
+def _in_words(row: Row) -> str:
+    if "error" in row:
+        return f"error: {row['error']}"
+    if not row.get("known", True):
+        return f"none of these (nearest: {row['class']})"
+    if "labels" in row:
+        return ", ".join(row["labels"]) or "no class"
+    if not row.get("sure", True):
+        return f"not sure ({row['class']}, {row['probability']:.1%})"
+    return f"{row['class']} ({row['probability']:.1%})"

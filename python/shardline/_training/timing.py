@@ -51,10 +51,10 @@ def allowance(plan: Plan, dataset: Dataset, devices: Devices, pace: float) -> Al
 
 def _scored(plan: Plan, dataset: Dataset, most: float) -> float:
     """Images, if a pass over a split takes that many at most."""
-    # Validation is scored for the last epoch and for calibration too, and test for a comparison.
+    # Other passes are for the last epoch, calibration, the landmarks and a comparison.
     passes = {
-        "train": 1,
-        "validation": 3 if plan.options.epochs else 1,
+        "train": 2 if plan.options.epochs else 1,
+        "validation": 4 if plan.options.epochs else 1,
         "test": 3 if plan.previous else 1,
     }
     return sum(passes[name] * min(split.records, most) for name, split in dataset.splits.items())

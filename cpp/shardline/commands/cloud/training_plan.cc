@@ -186,6 +186,9 @@ run::Request CheckTraining(storage::Storage& storage, const advise::Catalogue& c
   RequireBucket(checked.output, "OUTPUT");
   RequireBucket(checked.dataset, "DATASET");
   if (run::NamesEarlierRun(options.weights)) RequireBucket(options.weights, "--weights");
+  if (!options.teacher.empty()) {
+    throw Error(ErrorKind::kUsage, "--teacher does not run on Vertex AI. Use `shardline train`");
+  }
   if (vertex.ChoosesAccelerator()) {
     RequireChoice(catalogue, run::WithRecipe(options, checked.recipe).model, vertex);
   } else {

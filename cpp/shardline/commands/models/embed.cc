@@ -1,8 +1,7 @@
 #include "shardline/commands/cloud/beam_options.h"
 #include "shardline/commands/commands.h"
+#include "shardline/commands/models/pile.h"
 #include "shardline/commands/models/scored_images.h"
-#include "shardline/dataset/format/layout.h"
-#include "shardline/pack/pack.h"
 #include "shardline/run/plan.h"
 #include "shardline/storage/paths/path.h"
 
@@ -37,7 +36,10 @@ class EmbedCommand final : public Command {
     request_.runtime.restart = true;  // FOLDER holds no run to go on with.
     if (beam_.runner != "local") request_.runtime.device = "cpu";  // As the workers are.
     const bool is_packed = HoldsDataset(context.storage, storage::Canonical(request_.dataset));
-    if (!is_packed) PlanPile(context.storage);
+    if (!is_packed) {
+      pile_ = PackingAPile(context.storage, request_.dataset, request_.output, pile_);
+      request_.dataset = pile_.dataset;
+    }
     Json description = DescribeRequest(context, "embed", request_);
     description.update({{"split", split_}, {"is_labelled", is_packed}});
     AddBeam(description, beam_, {request_.dataset, request_.output});
@@ -52,21 +54,6 @@ class EmbedCommand final : public Command {
   }
 
  private:
-  // The cache knows an image by its stored bytes, so these must be stored as `run` would.
-  void PlanPile(storage::Storage& storage) {
-    pile_.source.source = storage::Canonical(request_.dataset);
-    pile_.dataset = request_.dataset =
-        storage::Join(storage::Canonical(request_.output), ".images");
-    pile_.source.layout = "{class=image}**";
-    pile_.source.as_read = true;
-    pile_.source.group_by = "none";
-    pile_.split = pack::Shares{{1, 0, 0}};
-    pile_.resize = pile_.resize.value_or(0);
-    // The images may have changed since.
-    pile_.overwrite |=
-        storage.Stat(storage::Join(pile_.dataset, dataset::kManifestFile)).has_value();
-  }
-
   pack::Options pile_;
   options::OptionList packing_;
   run::Request request_;

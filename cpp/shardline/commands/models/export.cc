@@ -12,7 +12,11 @@ class ExportCommand final : public Command {
     options().Add("format", format_, options::Choice({"onnx", "litert", "keras", "savedmodel"}),
                   "The format to write (default: from FILE's ending, .onnx, .tflite or .keras)");
     options().Add("int8", int8_,
-                  "Quantise a LiteRT model to 8 bits, calibrated on the dataset's images");
+                  "Round an ONNX or LiteRT model's weights to 8 bits, for a quarter of the size");
+    options().Add("any_size", any_size_,
+                  "For onnx: take one picture of any size, and crop and resize it as training did");
+    options().Add("target_precision", target_precision_, options::Number(0, 1),
+                  "Add an output, sure, which is true where this share of answers is right");
     options().Add("max_loss", max_loss_, options::Number(0, 101),
                   "Refuse an int8 model that loses this many points of accuracy (default 2)");
     options().Add("top", top_, options::WholeNumber(1, 1 << 30),
@@ -20,7 +24,7 @@ class ExportCommand final : public Command {
     options().Add("model", model_, options::Text("MODULE:FUNCTION"),
                   "For keras: the function that built it, if it has layers of its own");
     options().Add("dataset", dataset_, options::Path("DATASET"),
-                  "Images to check and quantise with (default: those it was trained on)");
+                  "Images to check it on (default: those it was trained on)");
   }
 
   Outcome Run(const Context& context) override {
@@ -29,7 +33,9 @@ class ExportCommand final : public Command {
       if (given && format_ != format)
         throw Error(ErrorKind::kUsage, "{} needs --format {}", flag, format);
     };
-    require(int8_, "--int8", "litert");
+    if (int8_ && format_ != "onnx" && format_ != "litert")
+      throw Error(ErrorKind::kUsage, "--int8 needs --format litert or onnx");
+    require(any_size_, "--any-size", "onnx");
     require(!model_.empty(), "--model", "keras");
     require(top_ > 0, "--top", "savedmodel");
     return HandOver(Describe(context, "export",
@@ -37,6 +43,8 @@ class ExportCommand final : public Command {
                               {"file", JobPath(file_)},
                               {"format", format_},
                               {"int8", int8_},
+                              {"any_size", any_size_},
+                              {"target_precision", target_precision_},
                               {"max_loss", max_loss_},
                               {"top", top_},
                               {"model", EscapeBytes(model_)},
@@ -60,6 +68,8 @@ class ExportCommand final : public Command {
   std::string model_;
   std::string dataset_;
   bool int8_ = false;
+  bool any_size_ = false;
+  double target_precision_ = 0;
   double max_loss_ = 2;
   int top_ = 0;
 };
@@ -71,7 +81,7 @@ CommandInfo ExportInfo() {
           .heading = kModelCommands,
           .summary = "Convert a trained model for a server, a phone or Keras",
           .example = "shardline export out/ model.tflite --int8",
-          .common = {"format", "int8"},
+          .common = {"format", "int8", "any_size", "target_precision"},
           .make = Make<ExportCommand>};
 }
 

@@ -23,6 +23,12 @@ class PredictCommand final : public Command {
              "Where the model runs (default: a GPU if there is one)");
     list.Add("exact", exact_, options::Switch(),
              "Never take a clear answer from int8, as the default model does for many images");
+    list.Add("target_precision", target_precision_, options::Number(0, 1),
+             "Say \"not sure\" where needed for this share of the other answers to be right");
+    list.Add("explain", explain_, options::Path("DIR"),
+             "Write a heat map of where the model looked in each image to this folder");
+    list.Add("pick", pick_, options::WholeNumber(1, 2000),
+             "Print only the N images that are most worth labelling, as a label file to fill in");
     AddThreads(threads_);
     list.Add("split", split_, options::Choice({"train", "validation", "test"}),
              "Take only this split of a packed dataset (default: all)");
@@ -42,6 +48,12 @@ class PredictCommand final : public Command {
       throw Error(ErrorKind::kUsage, "--runner {} needs --out DIR, for the workers to write to",
                   beam_.runner);
     }
+    if (!out_.empty() && (pick_ > 0 || !explain_.empty())) {
+      throw Error(ErrorKind::kUsage, "--explain and --pick do not go with --out. Leave it out");
+    }
+    if (pick_ > 0 && (format_ == "jsonl" || !explain_.empty())) {
+      throw Error(ErrorKind::kUsage, "--pick prints a CSV file. Leave out --format and --explain");
+    }
     std::vector<std::string> paths = images_;
     paths.insert(paths.end(), {output_, out_, root_});
     Json on_beam = Json::object();
@@ -51,8 +63,8 @@ class PredictCommand final : public Command {
                                  {"images", NamesToJson(images_)},
                                  {"format", format_},
                                  {"top", top_}});
-    for (const char* key :
-         {"out", "batch_size", "device", "exact", "threads", "split", "root", "path_column"}) {
+    for (const char* key : {"out", "batch_size", "device", "exact", "threads", "split", "root",
+                            "path_column", "target_precision", "explain", "pick"}) {
       if (options().Given(key)) description[key] = options().At(key).write();
     }
     description.update(on_beam);
@@ -68,6 +80,9 @@ class PredictCommand final : public Command {
   int batch_size_ = 0;
   std::string device_;
   bool exact_ = false;
+  double target_precision_ = 0;
+  std::string explain_;
+  int pick_ = 0;
   int threads_ = 0;
   std::string split_;
   std::string root_;
@@ -85,7 +100,7 @@ CommandInfo PredictInfo() {
           .example =
               "shardline predict out/ photos/ --format csv > answers.csv\n"
               "  shardline predict out/ gs://photos/new --out gs://photos/answers",
-          .common = {"format", "out"},
+          .common = {"format", "out", "explain", "pick", "target_precision"},
           .make = Make<PredictCommand>};
 }
 

@@ -1,4 +1,6 @@
 #include "shardline/commands/commands.h"
+#include "shardline/commands/models/pile.h"
+#include "shardline/commands/models/scored_images.h"
 #include "shardline/dataset/dataset.h"
 #include "shardline/run/plan.h"
 #include "shardline/storage/paths/path.h"
@@ -19,12 +21,20 @@ class TrainCommand final : public Command {
   }
 
   Outcome Run(const Context& context) override {
+    std::optional<pack::Options> pile;
+    if (std::string& path = request_.options.pile;
+        !path.empty() && !HoldsDataset(context.storage, path)) {
+      constexpr int kEnoughForCrops = 448;
+      pile = PackingAPile(context.storage, path, request_.output, {.resize = kEnoughForCrops});
+      path = pile->dataset;
+    }
     const Json description =
         compile_for_.empty() ? DescribeRequest(context, "train", request_) : ForCompiling(context);
     if (dry_run_) return {description, PrettyJson(description)};
     if (compile_for_.empty()) {
       run::FolderAt(storage::Canonical(request_.output)).RequireOurs(context.storage);
     }
+    if (pile) context.progress.Note(TrimSpace(PackHere(context, *pile).text));
     return HandOver(description);
   }
 
@@ -57,15 +67,15 @@ class TrainCommand final : public Command {
 }  // namespace
 
 CommandInfo TrainInfo() {
-  return {
-      .name = "train",
-      .heading = kModelCommands,
-      .summary = "Train a classifier on a dataset",
-      .example =
-          "shardline train ds/ out/\n"
-          "  shardline train ds/ out/ --model hf://timm/resnet18.a1_in1k --epochs 5",
-      .common = {"model", "epochs", "size", "batch_size", "learning_rate", "weights", "restart"},
-      .make = Make<TrainCommand>};
+  return {.name = "train",
+          .heading = kModelCommands,
+          .summary = "Train a classifier on a dataset",
+          .example =
+              "shardline train ds/ out/\n"
+              "  shardline train ds/ out/ --model hf://timm/resnet18.a1_in1k --epochs 5",
+          .common = {"model", "epochs", "size", "batch_size", "learning_rate", "weights", "teacher",
+                     "restart"},
+          .make = Make<TrainCommand>};
 }
 
 }  // namespace shardline::commands

@@ -92,7 +92,7 @@ bool Unfilter(InputLines filtered, Size corner, int pixel_bytes, std::uint8_t* o
   const std::size_t length = step * corner.width;
   const std::size_t count = length + ((kTile - 1) * step);
   const std::size_t stride = Scratch::Stride(count + kTile);
-  thread_local std::vector<std::uint8_t> buffer;
+  static thread_local std::vector<std::uint8_t> buffer;
   const Scratch scratch(buffer, kTile * (kTile + (2 * stride)));
   std::fill_n(scratch.data(), kTile * kTile, 0);
   const OutputLines columns{scratch.data() + (kTile * kTile), kTile};

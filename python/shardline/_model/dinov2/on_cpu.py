@@ -9,6 +9,7 @@ import numpy as np
 from shardline._base.arrays import Array
 from shardline._base.errors import import_extra
 from shardline._model.dinov2 import network, on_onnx
+from shardline._model.dinov2.weights import HEAD_BIAS, HEAD_KERNEL, grid_of
 from shardline._model.sizes import Size, image_shape
 from shardline.loading import Batch
 
@@ -56,3 +57,22 @@ class Frozen:
 
     def _answer(self, image: Array) -> Array:
         return np.asarray(self._session.run(None, {"pixels": image[None]})[0])
+
+
+def evidence(tokens: Array, weights: Mapping[str, Array], size: Size) -> Array:
+    """From `Frozen`'s tokens: what each patch adds to the likeliest class's lead over the rest."""
+    _, blocks, _, width = tokens.shape
+    queries = np.array([weights[f"reading{block}_queries/kernel"] for block in range(blocks)])
+    kernel = weights[HEAD_KERNEL].reshape(blocks, -1, width, len(weights[HEAD_BIAS]))
+    maps = []
+    for image in tokens:
+        first, patches = np.split(image * np.float32(on_onnx.TOKEN_STEP), [1], axis=1)
+        scores = np.einsum("bpw,bwq->bqp", patches, queries)
+        shares = np.exp(scores - scores.max(axis=2, keepdims=True))
+        shares /= shares.sum(axis=2, keepdims=True)
+        pooled = np.concatenate([first, np.einsum("bqp,bpw->bqw", shares, patches)], axis=1)
+        logits = np.einsum("bqw,bqwc->c", pooled, kernel) + weights[HEAD_BIAS]
+        lead = kernel[:, 1:, :, logits.argmax()] - kernel[:, 1:].mean(axis=3) * (len(logits) > 1)
+        unusual = patches - patches.mean(axis=1, keepdims=True)
+        maps.append((shares * np.einsum("bpw,bqw->bqp", unusual, lead)).sum(axis=(0, 1)))
+    return np.reshape(maps, (-1, *grid_of(size)))

@@ -107,7 +107,7 @@ def _patches(stored: Mapping[str, Array], size: Size) -> dict[str, Array]:
     projection = "embeddings.patch_embeddings.projection"
     positions = stored["embeddings.position_embeddings"][0]
     side, width = round((len(positions) - 1) ** 0.5), positions.shape[1]
-    down, across = (_bicubic(side, count) for count in grid_of(size))
+    down, across = (bicubic(side, count) for count in grid_of(size))
     rows = (down @ positions[1:].reshape(side, -1)).reshape(-1, side, width)
     patches = (across @ rows).reshape(-1, width) + stored[f"{projection}.bias"]
     first = positions[:1] + stored["embeddings.cls_token"][0]
@@ -117,7 +117,7 @@ def _patches(stored: Mapping[str, Array], size: Size) -> dict[str, Array]:
     }
 
 
-def _bicubic(before: int, after: int) -> Array:
+def bicubic(before: int, after: int) -> Array:
     """The matrix that resizes one axis as PyTorch does."""
     taps = np.arange(-2, before + 2)
     away = np.abs(taps - ((np.arange(after)[:, None] + 0.5) * before / after - 0.5))

@@ -24,25 +24,28 @@ from shardline._base.errors import ShardlineError, import_extra
 from shardline._model import card as cards
 from shardline._model.card import Card
 from shardline._model.dinov2.weights import BACKBONES, BLOCKS, HEAD_KERNEL, grid_of
-from shardline._model.graph.publishing import GRAPH, publish
+from shardline._model.graph.publishing import GRAPH, OBJECTS, publish
+from shardline._model.landmarks import Landmarks
 from shardline._model.startup import in_tensorflow, load_tensorflow
 from shardline._model.tensor_files import TensorFile
 from shardline._storage.folders import Folder, open_folder
 
 INDEX = "variables/variables.index"  # It holds a checksum of each variable.
-OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _DATA = "variables/variables.data-00000-of-00001"
 _SOURCES = ("_model/graph/*.py", "_model/dinov2/*.py", "_model/sizes.py", "_tf/images.py")
 
 
-def export(weights: Mapping[str, Array], card: Card, folders: Sequence[Folder]) -> None:
+def export(
+    weights: Mapping[str, Array], card: Card, landmarks: Landmarks | None, folders: Sequence[Folder]
+) -> None:
     (safetensors,) = import_extra("train", "safetensors.numpy")
     graph, objects = _template(card, {name: weights[name].shape for name in sorted(weights)})
 
     def strings(values: Sequence[bytes]) -> Array:
         return np.frombuffer(_engine.native().bundled_strings(values), np.uint8)
 
-    tensors = {name: np.ascontiguousarray(weight, np.float32) for name, weight in weights.items()}
+    arrays = {**weights, **(landmarks._asdict() if landmarks else {})}
+    tensors = {name: np.asarray(array, np.float32, order="C") for name, array in arrays.items()}
     tensors |= {
         "classes": strings(card.encoded_classes),
         "temperature": np.array(card.temperature, np.float32),
@@ -67,14 +70,14 @@ def export(weights: Mapping[str, Array], card: Card, folders: Sequence[Folder]) 
 
 
 def weights_in(folder: Folder, card: Card) -> dict[str, Array] | None:
-    """Nothing unless `export` wrote them, and they are intact. TensorFlow may still read those."""
+    """With its landmarks. Nothing unless they are as `export` wrote them. TensorFlow may read others."""
     try:
         with folder.read(_DATA) as data, folder.read(INDEX) as index:
             file = TensorFile.map(data)
             is_intact = _index_of(file, card) == index.read_bytes() and _suits(file.tensors, card)
     except (KeyError, TypeError, ValueError, ShardlineError):
         return None
-    return {name: file.tensors[name] for name in _weight_names(file)} if is_intact else None
+    return dict(file.tensors) if is_intact else None
 
 
 def _suits(weights: Mapping[str, Array], card: Card) -> bool:
@@ -110,7 +113,9 @@ def _index_of(file: TensorFile, card: Card) -> bytes:
 
 def _template(card: Card, shapes: Mapping[str, tuple[int, ...]]) -> tuple[bytes, bytes]:
     """saved_model.pb, and the description of its objects that goes with its variables."""
-    blank = dataclasses.replace(card, classes=[], temperature=1, thresholds=[], untrained=[])
+    blank = dataclasses.replace(
+        card, classes=[], temperature=1, thresholds=[], untrained=[], coverage=[]
+    )
     digest, package = hashlib.sha256(blank.to_json().encode()), Path(__file__).parents[2]
     for path in (path for pattern in _SOURCES for path in sorted(package.glob(pattern))):
         digest.update(path.read_bytes())

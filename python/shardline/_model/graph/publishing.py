@@ -5,6 +5,7 @@ from pathlib import Path
 from shardline._storage.folders import Folder, open_folder
 
 GRAPH = "saved_model.pb"
+OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"  # The variable that describes the others.
 
 
 def publish(saved: Path, folder: Folder) -> None:

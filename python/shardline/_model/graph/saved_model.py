@@ -18,9 +18,8 @@ from shardline._model import card as cards
 from shardline._model.card import Card
 from shardline._model.classifier import Classifier
 from shardline._model.graph.publishing import GRAPH, publish
-from shardline._model.graph.signatures import add_signatures
-from shardline._model.patching import recording
-from shardline._model.sizes import image_shape
+from shardline._model.graph.signatures import Outputs, add_network, add_signatures
+from shardline._model.landmarks import Landmarks
 from shardline._storage.folders import Folder, open_folder
 
 # Keras asks XLA for grouped convolutions. The CPU has them too, and servers have no XLA.
@@ -40,9 +39,13 @@ _SAVING = ("SaveV2", "MergeV2Checkpoints")
 
 
 def export(
-    classifier: Classifier, weights: Sequence[Array], card: Card, folders: Sequence[Folder]
+    classifier: Classifier,
+    weights: Sequence[Array],
+    card: Card,
+    landmarks: Landmarks | None,
+    folders: Sequence[Folder],
 ) -> None:
-    module = _network_module(classifier, weights, card)
+    module = _network_module(classifier, weights, card, landmarks)
     extras = {
         cards.FILE: card.to_json(),
         cards.ARCHITECTURE: architecture.describe(classifier, card.size),
@@ -128,27 +131,21 @@ def _disarm(model: SavedModel, folder: Folder) -> None:
             )
 
 
-def _network_module(classifier: Classifier, weights: Sequence[Array], card: Card) -> tf.Module:
-    module = tf.Module()
+def _network_module(
+    classifier: Classifier, weights: Sequence[Array], card: Card, landmarks: Landmarks | None
+) -> tf.Module:
+    module, classes, embedding = tf.Module(), len(card.classes), classifier.with_embeddings()
     module.weights = [tf.Variable(weight, trainable=False) for weight in weights]
-    heads = {layer.name: layer for layer in classifier.head_layers()}
+    if landmarks:
+        module.landmarks = [tf.Variable(each, trainable=False) for each in landmarks]
 
-    def network(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        with recording(heads, inputs=True) as seen:
-            raw = classifier.infer([tf.convert_to_tensor(w) for w in module.weights], images)
-        outputs = {"logits": raw / card.temperature}
-        if len(seen) == 1 and tf.is_tensor(features := next(iter(seen.values()))):
-            # A head may come before the pooling.
-            outputs["embeddings"] = tf.reduce_mean(
-                features, list(range(1, features.shape.rank - 1))
-            )
-        return outputs
+    def network(images: tf.Tensor) -> Outputs:
+        both = embedding.infer([tf.convert_to_tensor(w) for w in module.weights], images)
+        raw, has_embeddings = both[:, -classes:], both.shape[1] != classes
+        return {
+            "logits": raw / card.temperature,
+            "embeddings": both[:, :-classes] if has_embeddings else raw,
+        }
 
-    pixels = [tf.TensorSpec((None, *image_shape(card.size)), tf.uint8)]
-    both = tf.function(network, pixels, autograph=False)
-    module.logits = tf.function(lambda images: both(images)["logits"], pixels, autograph=False)
-    if "embeddings" in both.get_concrete_function().structured_outputs:
-        module.embed = tf.function(
-            lambda images: both(images)["embeddings"], pixels, autograph=False
-        )
+    add_network(module, network, card, getattr(module, "landmarks", None))
     return module

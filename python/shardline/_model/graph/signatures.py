@@ -1,6 +1,6 @@
 """What a SavedModel offers: stock TensorFlow ops round a network."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -16,8 +16,49 @@ DEFAULT_TOP = 5
 Outputs = dict[str, tf.Tensor]
 
 
+def add_network(
+    module: tf.Module,
+    network: Callable[[tf.Tensor], Outputs],
+    card: Card,
+    landmarks: Sequence[tf.Variable] | None,
+) -> None:
+    """From pixels, `network` gives logits and embeddings. `module.answers` adds their nearness."""
+
+    def answers(images: tf.Tensor) -> Outputs:
+        outputs = network(images)
+        if landmarks:
+            centre, bearings, least_cosine = landmarks
+            offsets = outputs["embeddings"] - centre
+            lengths = tf.sqrt(tf.reduce_sum(tf.square(offsets), 1, keepdims=True)) + 1e-12
+            outputs["nearness"] = tf.reduce_max((offsets / lengths) @ bearings, 1) - least_cosine
+        return outputs
+
+    pixels = [tf.TensorSpec((None, *image_shape(card.size)), tf.uint8)]
+    module.answers = whole = tf.function(answers, pixels, autograph=False)
+    module.logits = tf.function(lambda images: whole(images)["logits"], pixels, autograph=False)
+    module.embed = tf.function(lambda images: whole(images)["embeddings"], pixels, autograph=False)
+
+
+def answers_of(module: tf.Module, images: tf.Tensor) -> Outputs:
+    """The models of release 0.2 and before have only logits."""
+    return (
+        module.answers(images) if hasattr(module, "answers") else {"logits": module.logits(images)}
+    )
+
+
+def verdicts(module: tf.Module, images: tf.Tensor, card: Card) -> Outputs:
+    """What every format gives: probabilities first, and perhaps known and sure."""
+    answers = answers_of(module, images)
+    outputs = {"probabilities": probabilities(answers["logits"], card)}
+    if card.marks_unknown:
+        outputs["known"] = answers["nearness"] >= 0
+    if card.sure_from:
+        outputs["sure"] = tf.reduce_max(outputs["probabilities"], 1) >= card.sure_from
+    return outputs
+
+
 def add_signatures(module: tf.Module, card: Card, top: int | None = None) -> dict[str, Any]:
-    """`module` has `logits`, and perhaps `embed` and `classes`. It gains `serve`.
+    """`module` has a network, and perhaps `classes`. It gains `serve`.
 
     With `top`, the default signature gives only that many classes.
     """
@@ -31,17 +72,15 @@ def add_signatures(module: tf.Module, card: Card, top: int | None = None) -> dic
     module.decode = traced(lambda image_bytes: _decode_each(image_bytes, card), files)
 
     def classify(images: tf.Tensor) -> Outputs:
-        scores = module.logits(images)
-        return {
-            "class_name": tf.gather(names, tf.argmax(scores, axis=1)),
-            "probabilities": probabilities(scores, card),
-        }
+        outputs = verdicts(module, images, card)
+        return outputs | {"class_name": tf.gather(names, tf.argmax(outputs["probabilities"], 1))}
 
     def likeliest(images: tf.Tensor) -> Outputs:
         most = top or DEFAULT_TOP
         count = min(most, len(card.classes)) or tf.minimum(most, tf.size(names))
-        best = tf.math.top_k(classify(images)["probabilities"], count)
-        return {"classes": tf.gather(names, best.indices), "probabilities": best.values}
+        outputs = verdicts(module, images, card)
+        best = tf.math.top_k(outputs["probabilities"], count)
+        return outputs | {"classes": tf.gather(names, best.indices), "probabilities": best.values}
 
     def on_files(answer: Callable[[tf.Tensor], Outputs]) -> Callable[[tf.Tensor], Outputs]:
         def answer_files(image_bytes: tf.Tensor) -> Outputs:

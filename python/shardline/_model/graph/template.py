@@ -11,9 +11,9 @@ from shardline._model.card import Card
 from shardline._model.dinov2 import network
 from shardline._model.dinov2.weights import HEAD_BIAS, HEAD_KERNEL
 from shardline._model.graph import saved_model
-from shardline._model.graph.publishing import GRAPH
-from shardline._model.graph.signatures import add_signatures
-from shardline._model.sizes import image_shape
+from shardline._model.graph.publishing import GRAPH, OBJECTS
+from shardline._model.graph.signatures import add_network, add_signatures
+from shardline._model.landmarks import Landmarks
 
 
 def trace(card: Card, shapes: Mapping[str, tuple[int, ...]]) -> tuple[bytes, bytes]:
@@ -28,21 +28,24 @@ def trace(card: Card, shapes: Mapping[str, tuple[int, ...]]) -> tuple[bytes, byt
     module.temperature = tf.Variable(1.0, trainable=False)
     graph = _Graph(weights)
 
-    def embed(pixels: tf.Tensor) -> tf.Tensor:
+    if card.marks_unknown:
+        width = shapes[HEAD_KERNEL][0]
+        module.centre = tf.Variable(tf.zeros(width), trainable=False)
+        module.bearings = tf.Variable(tf.zeros((width, 1)), trainable=False, shape=(width, None))
+        module.least_cosine = tf.Variable(0.0, trainable=False)
+
+    def answers(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
         mean, deviation = 255 * np.array([network.MEAN, network.DEVIATION], np.float32)
-        return network.features(graph, (tf.cast(pixels, tf.float32) - mean) / deviation, card)
+        features = network.features(graph, (tf.cast(pixels, tf.float32) - mean) / deviation, card)
+        raw = features @ weights[HEAD_KERNEL] + weights[HEAD_BIAS]
+        return {"logits": raw / module.temperature, "embeddings": features}
 
-    def logits(images: tf.Tensor) -> tf.Tensor:
-        raw = module.embed(images) @ weights[HEAD_KERNEL] + weights[HEAD_BIAS]
-        return raw / module.temperature
-
-    pixels = [tf.TensorSpec((None, *image_shape(card.size)), tf.uint8)]
-    module.embed = tf.function(lambda images: embed(images), pixels, autograph=False)
-    module.logits = tf.function(logits, pixels, autograph=False)
+    landmarks = [getattr(module, name) for name in Landmarks._fields if card.marks_unknown]
+    add_network(module, answers, card, landmarks)
     with tempfile.TemporaryDirectory() as scratch:
         saved_model.save(module, add_signatures(module, card), {}, Path(scratch))
         stored = f"{scratch}/variables/variables"
-        objects = tf.train.load_variable(stored, "_CHECKPOINTABLE_OBJECT_GRAPH")
+        objects = tf.train.load_variable(stored, OBJECTS)
         return Path(scratch, GRAPH).read_bytes(), objects
 
 

@@ -1,6 +1,8 @@
 """Whether an export gives the original's answers."""
 
-from collections.abc import Callable
+import statistics
+import time
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from shardline._model.card import Card
 from shardline._model.sizes import image_shape, sides
 from shardline._serving.answers import is_present
 
-Runner = Callable[[Array], Array]  # From uint8 pixels to probabilities.
+Runner = Callable[[Array], Mapping[str, Array]]  # From uint8 pixels to `signatures.verdicts`.
 
 
 class Sample(NamedTuple):
@@ -20,8 +22,8 @@ class Sample(NamedTuple):
     labels: list[set[str]] | None = None
 
 
-def sample_of(dataset: Dataset | None, card: Card, count: int, *splits: str) -> Sample:
-    """Of these splits, or else of those that were held out."""
+def sample_of(dataset: Dataset | None, card: Card, count: int) -> Sample:
+    """Of the images that were held out."""
     if not dataset:
         height, width, _ = image_shape(card.size)
         cells = np.random.default_rng(0).integers(0, 256, (count, 4, 4, 3), np.uint8)
@@ -30,7 +32,7 @@ def sample_of(dataset: Dataset | None, card: Card, count: int, *splits: str) -> 
         )
     pixels: list[Array] = []
     labels: list[set[str]] = []
-    for split in splits or [name for name in dataset.splits if name != "train"] or ["train"]:
+    for split in [name for name in dataset.splits if name != "train"] or ["train"]:
         ids = range(min(dataset.splits[split].records, count - len(labels)))
         view: dict[str, Any] = {"training": False, "eval_crop": card.eval_crop, "subset": ids}
         for batch in dataset.batches(split, 32, sides(card.size), hosts=1, **view) if ids else ():
@@ -46,7 +48,11 @@ def compare(original: Runner, exported: Runner, sample: Sample, card: Card) -> d
     batches = np.array_split(sample.pixels, -(-len(sample.pixels) // 16))
     with Progress("Checking the export", len(batches)) as progress:
         pairs = [(original(batch), exported(batch)) for batch in progress.counting(batches)]
-    before, after = map(np.concatenate, zip(*pairs, strict=True))
+
+    def both(name: str) -> list[Array]:
+        return [np.concatenate([each[name] for each in side]) for side in zip(*pairs, strict=True)]
+
+    before, after = both("probabilities")
 
     def classes(probabilities: Array) -> list[set[str]]:
         chosen = [
@@ -63,7 +69,18 @@ def compare(original: Runner, exported: Runner, sample: Sample, card: Card) -> d
         "agreement": share_equal(classes(before), classes(after)),
         "largest_difference": float(np.abs(before - after).max()),
     }
+    if "known" in pairs[0][1]:
+        check["original_known"], check["known"] = (float(each.mean()) for each in both("known"))
     if sample.labels:
         check["accuracy"] = share_equal(classes(after), sample.labels)
         check["original_accuracy"] = share_equal(classes(before), sample.labels)
     return check
+
+
+def latency(exported: Runner, sample: Sample) -> float:
+    """The median milliseconds for one image."""
+    times = [time.perf_counter()]
+    for image in sample.pixels[:15]:
+        exported(image[None])
+        times.append(time.perf_counter())
+    return round(1000 * float(statistics.median(np.diff(times))), 2)

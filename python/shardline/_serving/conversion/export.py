@@ -17,13 +17,12 @@ from shardline._model.card import read_card
 from shardline._model.graph.publishing import publish
 from shardline._model.startup import load_tensorflow
 from shardline._run_folder import RunFolder
-from shardline._serving.conversion.agreement import Runner, compare, sample_of
+from shardline._serving.conversion.agreement import Runner, compare, latency, sample_of
 from shardline._storage.folders import Folder, open_file, open_folder
 from shardline._trained_on import dataset_of
 
 _IMAGES_CHECKED = 32
 _IMAGES_SCORED = 1000  # For int8, whose loss must be known to a point or two.
-_IMAGES_FOR_RANGES = 200
 _TOLERANCE = 0.01  # In any probability.
 # What every export to a file holds: the card in ONNX's metadata, or its name in a zip.
 _MARKS = {"onnx": b'"eval_crop": ', "litert": b"shardline.json", "keras": b"shardline.json"}
@@ -32,7 +31,7 @@ _TITLES = {"onnx": "ONNX", "litert": "LiteRT", "keras": "Keras", "savedmodel": "
 
 def run(description: dict[str, Any]) -> Outcome:
     folder = open_folder(unescape(description["output"]))
-    card = read_card(folder)
+    card = read_card(folder).for_precision(description["target_precision"])
     target, format, int8 = unescape(description["file"]), description["format"], description["int8"]
     if f"{target}/".startswith(f"{folder}/") or f"{folder}/".startswith(f"{target}/"):
         raise UsageError(f"{target} would change the model in {folder}. Export to another place")
@@ -47,25 +46,25 @@ def run(description: dict[str, Any]) -> Outcome:
     with Progress("Loading the model"):
         load_tensorflow()
         from shardline._model.graph import saved_model
-        from shardline._serving.conversion import converters
+        from shardline._serving.conversion import converters, to_litert, to_onnx
 
-        model = saved_model.load(folder)
+        model = saved_model.load(folder, to_convert=format == "litert")
 
-    original = converters.Original(folder, card, model)
-    examples = sample_of(dataset, card, _IMAGES_FOR_RANGES, "train").pixels if int8 else None
+    original = converters.Original(folder, card, model, description["any_size"])
     say(f"Converting {card.model} to {_TITLES[format]}")
     with tempfile.TemporaryDirectory() as scratch, native_prints_on_stderr():
         made = Path(scratch, "model.keras" if format == "keras" else "model")
         convert: dict[str, Callable[[], Runner]] = {
-            "onnx": lambda: converters.to_onnx(original, made),
-            "litert": lambda: converters.to_litert(original, made, examples),
+            "onnx": lambda: to_onnx.convert(original, made, int8),
+            "litert": lambda: to_litert.convert(original, made, int8),
             "keras": lambda: converters.to_keras(original, made, description["model"]),
             "savedmodel": lambda: converters.to_saved_model(original, made, description["top"]),
         }
         try:
             with Progress("Converting"):
                 exported = convert[format]()
-            check = compare(original.probabilities, exported, sample, card)
+            check = compare(original.runner(), exported, sample, card)
+            check["latency_ms"] = latency(exported, sample)
         except ShardlineError:
             raise
         except Exception as error:  # The converters share no base class.
@@ -78,24 +77,30 @@ def run(description: dict[str, Any]) -> Outcome:
                 f"nothing was written: as {_TITLES[format]}, {card.model} gives probabilities "
                 f"that differ by up to {check['largest_difference']:.3f}. Choose another --format"
             )
-        lost = 100 * (check["original_accuracy"] - check["accuracy"]) if int8 else 0
+        # An image that is no longer known is as good as wrong.
+        lost = 100 * max(
+            check.get(f"original_{key}", 0) - check.get(key, 0) for key in ("accuracy", "known")
+        )
         if int8 and lost >= description["max_loss"]:
             raise ShardlineError(
                 f"nothing was written: int8 loses {lost:.1f} points of accuracy. Export without "
-                f"--int8, train a convolutional model, or add --max-loss {math.floor(lost) + 1}"
+                f"--int8, or add --max-loss {math.floor(lost) + 1}"
             )
         size = sum(p.stat().st_size for p in (made, *made.rglob("*")) if p.is_file())
         with Progress(f"Writing {target}"):
             target = _publish(made, target)
 
     text = (
-        f"Wrote {printable(target)} ({size / 1e6:.1f} MB). On {check['images']:,} "
+        f"Wrote {printable(target)} ({size / 1e6:.1f} MB; {check['latency_ms']:.3g} ms an image here). "
+        f"On {check['images']:,} "
         f"{'images' if dataset else 'made-up images'} it gives the original's answer for "
         f"{check['agreement']:.1%}\n"
     )
     if int8:
         before, after = check["original_accuracy"], check["accuracy"]
         text += f"Accuracy: {after:.4f} in int8, and {before:.4f} before\n"
+    if card.sure_from:
+        text += f"It is sure of an answer whose probability is {card.sure_from:.3f} or more\n"
     return Outcome(
         {"file": escape(target), "format": format, "int8": int8, "bytes": size, **check}, text
     )

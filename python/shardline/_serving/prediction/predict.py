@@ -1,10 +1,15 @@
 """`shardline predict`."""
 
+import hashlib
+import re
 import signal
 import sys
-from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from shardline import _engine
 from shardline._base.console import clear_progress, printable, say
 from shardline._base.errors import ShardlineError, unwritable_result
 from shardline._base.escapes import escape, unescape
@@ -12,11 +17,13 @@ from shardline._base.progress import Progress
 from shardline._dataflow import runner_for
 from shardline._engine import Outcome
 from shardline._model.card import read_card
-from shardline._serving.answers import CSV_HEADER, LINE_OF, Row
+from shardline._serving import heat_maps
+from shardline._serving.answers import Row, header_of, line_of
 from shardline._serving.prediction import shards
 from shardline._serving.prediction.inputs import counted, list_inputs
 from shardline._serving.prediction.on_beam import tasks_for
-from shardline._serving.prediction.predictor import Predictor, Settings
+from shardline._serving.prediction.picking import Picker, as_label_file
+from shardline._serving.prediction.predictor import Answered, Predictor, Settings
 from shardline._storage.folders import Folder, open_folder
 from shardline._storage.lock import lock_output
 
@@ -29,12 +36,25 @@ def run(description: dict[str, Any]) -> Outcome:
     inputs, total = counted(list_inputs(description))
     predictor = Predictor(settings._replace(total=total or settings.total))
     kept: list[Row] = []
-    emit = kept.extend if description["json"] else _printer(description["format"])
+    picker = (
+        Picker(count, predictor.card.multi_label) if (count := description.get("pick")) else None
+    )
+    is_printed = not (description["json"] or picker)
+    if is_printed:
+        _print(header_of(description["format"], predictor.card))
     named = set(description["images"])
     images = failed = status = 0
     with Progress("Predicting", total or 0, "images") as progress:
-        for rows in predictor.rows(inputs):
-            emit(rows)
+        for batch in predictor.batches(inputs):
+            rows = batch.rows
+            if description.get("explain") and batch.sound:
+                _explain(open_folder(unescape(description["explain"])), predictor, batch)
+            if is_printed:
+                _print("".join(line_of(row, description["format"], predictor.card) for row in rows))
+            elif picker:
+                picker.add(batch)
+            else:
+                kept += rows
             progress.advance(len(rows))
             images += len(rows)
             failures = [row["path"] for row in rows if "error" in row]
@@ -44,7 +64,28 @@ def run(description: dict[str, Any]) -> Outcome:
     if failed and failed == images:
         return Outcome({"predictions": kept}, failure="no image could be read")
     _conclude(description, images, failed)
+    if picker:
+        return Outcome(
+            {"predictions": (kept := picker.picked())}, as_label_file(kept), status=status
+        )
     return Outcome({"predictions": kept}, status=status)
+
+
+def _explain(folder: Folder, predictor: Predictor, batch: Answered) -> None:
+    heat = heat_maps.of(predictor.network, batch.images)
+    for row, each, picture in zip(
+        batch.sound, heat, heat_maps.drawn(batch.images, heat), strict=True
+    ):
+        # The hash tells apart the images of one name.
+        digest = hashlib.sha256(row["path"].encode()).hexdigest()[:10]
+        name = f"{re.sub(r'[^A-Za-z0-9_-]', '_', Path(row['path']).stem)[:60]}-{digest}.jpg"
+        with folder.create(name) as path:
+            path.write_bytes(_engine.native().encode_jpeg(picture, 90))
+        y, x = (np.array(np.unravel_index(each.argmax(), each.shape)) + 0.5) / each.shape
+        row |= {
+            "heat_map": escape(f"{folder}/{name}"),
+            "peak": [round(float(at), 3) for at in (x, y)],
+        }
 
 
 def _into_folder(description: dict[str, Any], settings: Settings) -> Outcome:
@@ -97,20 +138,14 @@ def _conclude(description: dict[str, Any], images: int, failed: int) -> None:
         say(f"warning: {failed:,} of {images:,} images could not be read")
 
 
-def _printer(format: str) -> Callable[[list[Row]], None]:
-    """Prints rows as they come, since there may be millions."""
-
-    def write(text: str) -> None:
-        assert sys.__stdout__  # While a job runs, sys.stdout leads to stderr.
-        clear_progress()
-        try:
-            sys.__stdout__.buffer.write(text.encode())
-            sys.__stdout__.flush()
-        except BrokenPipeError:
-            raise SystemExit(128 + signal.SIGPIPE) from None
-        except OSError as error:
-            raise unwritable_result(error) from error
-
-    if format == "csv":
-        write(CSV_HEADER)
-    return lambda rows: write("".join(map(LINE_OF[format], rows)))
+def _print(text: str) -> None:
+    """Rows are printed as they come, since there may be millions."""
+    assert sys.__stdout__  # While a job runs, sys.stdout leads to stderr.
+    clear_progress()
+    try:
+        sys.__stdout__.buffer.write(text.encode())
+        sys.__stdout__.flush()
+    except BrokenPipeError:
+        raise SystemExit(128 + signal.SIGPIPE) from None
+    except OSError as error:
+        raise unwritable_result(error) from error

@@ -5,7 +5,6 @@ import contextlib
 import functools
 import hashlib
 import itertools
-import json
 import math
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,17 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardline import _engine
 from shardline._base.arrays import Array
 from shardline._base.errors import ShardlineError
 from shardline._base.escapes import escape, unescape
 from shardline._dataset import Dataset
 from shardline._model.card import read_card
 from shardline._model.graph.assembly import INDEX
-from shardline._model.sizes import image_shape, sides
+from shardline._model.sizes import image_shape
 from shardline._packed import Record
 from shardline._serving.answers import Row, answers
-from shardline._serving.network import Network, load_network
+from shardline._serving.network import Answers, Network, decoder_for, load_network
 from shardline._serving.prediction.inputs import Input, batched
 from shardline._storage.folders import open_folder
 from shardline._training.evaluation.calibration import probabilities
@@ -38,7 +36,17 @@ class Settings(NamedTuple):
     device: str = "auto"
     threads: int = 0
     exact: bool = False
+    target_precision: float = 0
     total: float = math.inf  # Of the images in the whole job.
+
+
+class Answered(NamedTuple):
+    """A batch. All but `rows` leave out the images that could not be read."""
+
+    rows: list[Row]
+    sound: list[Row]
+    images: Array
+    answers: Answers | None
 
 
 class _Decoded(NamedTuple):
@@ -52,14 +60,8 @@ class Predictor:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.folder = open_folder(unescape(settings.output))
-        self.card = read_card(self.folder)
-        native, card = _engine.native(), self.card
-        self._decoder = native.BatchDecoder(
-            *sides(card.size),
-            native.EvalCrop[card.eval_crop],
-            json.dumps(card.rendering),
-            settings.threads,
-        )
+        self.card = read_card(self.folder).for_precision(settings.target_precision)
+        self._decoder = decoder_for(self.card, settings.threads)
         self._open_dataset = functools.cache(Dataset)
 
     @functools.cached_property
@@ -68,16 +70,21 @@ class Predictor:
             content = path.read_bytes() + self.card.to_json().encode() + b"!" * self._settings.exact
         return hashlib.sha256(content).hexdigest()[:16]
 
-    def rows(self, inputs: Iterable[Input]) -> Iterator[list[Row]]:
-        """A row for each, a batch at a time. The same inputs make the same batches."""
+    def batches(self, inputs: Iterable[Input]) -> Iterator[Answered]:
+        """With a row for each. The same inputs make the same batches."""
         with contextlib.closing(self._decoded(inputs)) as batches:
             for rows, images in batches:
-                if sound := [row for row in rows if "error" not in row]:
-                    chances = probabilities(self._network(images), self.card.multi_label)
-                    found = answers(chances, self.card, self._settings.top)
-                    for row, answer in zip(sound, found, strict=True):
-                        row |= answer
-                yield rows
+                if not (sound := [row for row in rows if "error" not in row]):
+                    yield Answered(rows, sound, images, None)
+                    continue
+                found = self.network.answers(images)
+                chances = probabilities(found.logits, self.card.multi_label)
+                each = answers(chances, self.card, self._settings.top)
+                for row, answer, nearness in zip(sound, each, found.nearness, strict=True):
+                    row |= answer | (
+                        {"known": bool(nearness >= 0)} if self.card.marks_unknown else {}
+                    )
+                yield Answered(rows, sound, images, found)
 
     def _decoded(self, inputs: Iterable[Input]) -> Generator[_Decoded, None, None]:
         # With two at work, the cores stay busy as one batch runs out.
@@ -122,7 +129,7 @@ class Predictor:
         return dataset.records(split, [each.id for each in inputs])
 
     @functools.cached_property
-    def _network(self) -> Network:
+    def network(self) -> Network:
         settings = self._settings
-        hurried = 0 if settings.exact else settings.total
+        hurried = 0 if settings.exact or self.card.sure_from else settings.total
         return load_network(self.folder, self.card, settings.device, settings.threads, hurried)

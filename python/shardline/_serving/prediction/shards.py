@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 from shardline._base.console import say
 from shardline._base.errors import ShardlineError
 from shardline._base.progress import Progress
-from shardline._serving.answers import CSV_HEADER, LINE_OF, Row
+from shardline._serving.answers import Row, header_of, line_of
 from shardline._serving.prediction.inputs import Input, batched, exists
 from shardline._serving.prediction.predictor import Predictor
 from shardline._storage import lock
@@ -150,13 +150,13 @@ def write(
     rows: list[Any] = _read(out, kept) if out.has(kept) else [None] * len(inputs)
     wanted = [i for i, row in enumerate(rows) if row is None]
     places, retry = iter(wanted), []
-    for batch in predictor.rows(inputs[i] for i in wanted):
-        for row, i in zip(batch, places, strict=False):
-            rows[i] = LINE_OF[shard.format](row), "error" in row
+    for batch in predictor.batches(inputs[i] for i in wanted):
+        for row, i in zip(batch.rows, places, strict=False):
+            rows[i] = line_of(row, shard.format, predictor.card), "error" in row
             if not _is_lasting(row, inputs[i]):
                 retry.append(i)
-        advance(len(batch))
-    text = (CSV_HEADER if shard.format == "csv" else "") + "".join(line for line, _ in rows)
+        advance(len(batch.rows))
+    text = header_of(shard.format, predictor.card) + "".join(line for line, _ in rows)
     failed = [i for i, (_, has_error) in enumerate(rows) if has_error]
     if not out.has(shard.part()):  # Workers outlive a launcher that is interrupted.
         raise ShardlineError(f"a later `shardline predict` has taken over {out}")

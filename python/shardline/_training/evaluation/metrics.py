@@ -16,7 +16,7 @@ from shardline._training.evaluation.scoring import Scorer
 from shardline.loading import Batch
 
 _MISTAKES_KEPT = 24
-_CONFIDENCE_BINS = 10
+_CONFIDENCE_BINS = 1000
 _FEWEST_LEFT = 10
 
 Measure = Literal["accuracy", "balanced_accuracy", "map", "f1", "top5", "loss"]
@@ -174,7 +174,20 @@ class Tally:
 
         With several labels, each class of each image is an answer.
         """
-        return _by_confidence(*self._histograms.pooled()) if self._histograms else self._reliability
+        fine = _by_confidence(*self._histograms.pooled()) if self._histograms else self._reliability
+        return np.asarray(fine.reshape(3, 10, -1).sum(axis=2))
+
+    def coverage(self) -> list[list[float]]:
+        """Rows of a least probability, the share of images that reach it, and their accuracy.
+
+        Each accuracy allows for one more mistake, and is higher than the one before it.
+        """
+        answers, _, right = self._reliability[:, ::-1].cumsum(axis=1)[:, ::-1]
+        precisions = right / (answers + 1)
+        steps = np.diff(np.maximum.accumulate(precisions), prepend=0) > 0
+        least = np.arange(_CONFIDENCE_BINS) / _CONFIDENCE_BINS
+        rows = np.stack([least, answers / max(self.count, 1), precisions], axis=1)
+        return [*rows[steps].round(4).tolist()]
 
     @property
     def has_enough(self) -> bool:

@@ -7,6 +7,7 @@ from keras import ops
 
 from shardline._base.arrays import Array, Tensor
 from shardline._model import rng
+from shardline._training.evaluation.calibration import SOFTENING
 from shardline._training.optimization.class_weights import weights_of
 from shardline._training.plan import Options
 from shardline.loading import Batch
@@ -28,6 +29,7 @@ class Objective:
         # gradient is then the same however many others there are.
         self.scale = len(class_counts) if multi_label and sums_classes else 1
         self._multi_label = multi_label
+        self._is_taught = bool(options.teacher)
         self._classes = len(class_counts)
         self._smoothing = options.label_smoothing
         self._class_weights = weights_of(options.class_weights, class_counts, records, multi_label)
@@ -45,7 +47,7 @@ class Objective:
         rows = _real_rows(batch.mask)
         images = ops.take(ops.cast(batch.images, "float32"), rows, axis=0)
         labels = ops.take(batch.labels, rows, axis=0)
-        if self._multi_label:
+        if self._multi_label or self._is_taught:
             targets = ops.cast(labels, "float32")
         else:
             targets = ops.one_hot(labels, self._classes, dtype="float32")
@@ -53,6 +55,20 @@ class Objective:
 
     def losses(self, logits: Tensor, targets: Tensor) -> Tensor:
         """One for each image."""
+        return (
+            self._losses(logits / SOFTENING, targets)
+            if self._is_taught
+            else self._losses(logits, targets)
+        )
+
+    def credit(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """How far each image's likeliest class is right, or is the teacher's."""
+        if self._is_taught:
+            targets = ops.one_hot(ops.argmax(targets, axis=1), self._classes, dtype="float32")
+        predicted = ops.one_hot(ops.argmax(logits, axis=1), self._classes, dtype="float32")
+        return ops.sum(predicted * targets, axis=1)
+
+    def _losses(self, logits: Tensor, targets: Tensor) -> Tensor:
         if self._multi_label:
             # Weighed by the hard label: a rare class's weight must not multiply its smoothing.
             doubt = self._smoothing / 2 * logits

@@ -149,8 +149,7 @@ class Step:
 
     def _totals(self, logits: Tensor, targets: Tensor, losses: Tensor, real: Tensor) -> Totals:
         count = ops.sum(real)
-        predicted = ops.one_hot(ops.argmax(logits, axis=1), logits.shape[1], dtype="float32")
-        correct = ops.sum(real * ops.sum(predicted * targets, axis=1))
+        correct = ops.sum(real * self.objective.credit(logits, targets))
         if not self.scales_loss:
             return Totals(count, ops.sum(real * losses), correct, ops.zeros((), "float32"))
         # The run goes on, so the images with a finite loss stand for the others.

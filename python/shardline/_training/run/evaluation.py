@@ -79,6 +79,17 @@ class Evaluation:
         tally.check_count(split, count)
         return tally
 
+    def embeddings(self, split: str, count: int, evaluator: Callable[[], Evaluator]) -> Array:
+        """Of the first `count` records. `evaluator` is of a classifier `with_embeddings`."""
+        features = self._features
+        if features and features.are_embeddings and features.counts.get(split):
+            return features.tables[split].features(0, min(count, features.counts[split]))
+        both, _, records = map(
+            np.concatenate, zip(*evaluator().answers(self._inputs.first(split, count)), strict=True)
+        )
+        classes = len(self._dataset.classes)
+        return np.asarray(both[records.argsort(), : -classes if both.shape[1] > classes else None])
+
     def _features_of(self, split: str) -> Features | None:
         features = self._features
         covers = features and features.counts.get(split, 0) >= self._inputs.scored(split)

@@ -92,6 +92,11 @@ class Features:
         return self.model.weights()
 
     @property
+    def are_embeddings(self) -> bool:
+        """As the exported model gives them. A head that is a convolution reads more than those."""
+        return self.head is not None and self._weights[self.head.kernel].ndim == 2
+
+    @property
     def replace_images(self) -> bool:
         """Whether they stand for the images throughout. Only the chief holds them."""
         is_fixed = _sees_the_same_pixels(self._options)
@@ -250,4 +255,4 @@ class Features:
 def _sees_the_same_pixels(options: Options) -> bool:
     varies = options.mixup or options.cutmix or options.erase or options.train_size
     plain = options.augment == options.policy == options.sample == "none" and not varies
-    return options.head_only or (options.freeze_backbone and plain)
+    return options.head_only or (options.freeze_backbone and plain and not options.teacher)

@@ -12,7 +12,7 @@ from shardline._base.console import say
 from shardline._base.errors import UsageError
 from shardline._dataset import Dataset
 from shardline._model.sizes import as_flag, image_shape, sides
-from shardline._training.backends.base import Devices
+from shardline._training.backends.base import Devices, Source
 from shardline._training.checkpoints import Order
 from shardline._training.evaluation.metrics import are_enough
 from shardline._training.features.inputs import training_batches
@@ -54,14 +54,16 @@ class Inputs:
         self._table: Table | None = None
         self.seen: dict[str, Array] = {}  # Of each held-out split: the copies of training images.
         self.allowance = Allowance()
+        self.lessons: Source | None = None  # In place of the dataset, for training.
         # Exact answers for all of train would take longer than all else.
         self.scores_few = False
         self.choose_order(None)
 
     @functools.cached_property
     def steps_per_epoch(self) -> int:
-        hosts, subset = self._hardware.hosts, self._plan.options.subset
-        return self._dataset.steps("train", self._step_size // hosts, hosts, subset=subset)
+        hosts, options = self._hardware.hosts, self._plan.options
+        steps = self._dataset.steps("train", self._step_size // hosts, hosts, subset=options.subset)
+        return 2 * steps if options.pile else steps
 
     def records(self, split: str) -> int:
         """How many the run uses. --subset applies to the train split alone."""
@@ -150,7 +152,8 @@ class Inputs:
             "eval_crop": options.eval_crop,
             "threads": self._plan.runtime.threads or None,
         }
-        return self._hardware.distribute(self._dataset, batch_size, **(usual | arguments))
+        source = self.lessons if self.lessons and arguments["training"] else self._dataset
+        return self._hardware.distribute(source, batch_size, **(usual | arguments))
 
 
 def check_memory(options: Options, hardware: Devices) -> None:

@@ -86,6 +86,10 @@ class Model:
     def evaluator(self, weights: Mapping[str, Array]) -> Evaluator:
         return Evaluator(self.built.classifier, self.placed(weights), self._devices)
 
+    def embedder(self, weights: Mapping[str, Array]) -> Evaluator:
+        classifier = self.built.classifier.with_embeddings()
+        return Evaluator(classifier, self.placed(weights), self._devices)
+
     def _published_weights(self) -> dict[str, Array]:
         card, queries = self.card, queries_of(self._plan)
         blocks, width, count = queries.shape

@@ -10,6 +10,7 @@ import numpy as np
 from shardline._base.arrays import Array
 from shardline._base.console import say
 from shardline._base.errors import ShardlineError, UsageError
+from shardline._base.escapes import unescape
 from shardline._base.types import JsonObject
 from shardline._dataset import Dataset
 from shardline._run_folder import RunFolder
@@ -208,8 +209,12 @@ class Trainer:
         if not (memory := TrainedOn.stored_in(self.folder)):
             known = TrainedOn.stored_in(RunFolder(plan.previous)) if plan.previous else None
             memory = TrainedOn.of_dataset(dataset, self.inputs.records("train"), known)
-            if plan.earlier_model and (earlier := TrainedOn.of_model(plan.earlier_model)):
-                memory.inherit(earlier)
+            for model in filter(None, (plan.earlier_model, unescape(plan.options.teacher))):
+                if earlier := TrainedOn.of_model(model):
+                    memory.inherit(earlier)
+            if plan.options.pile:
+                pile = Dataset(unescape(plan.options.pile))
+                memory.inherit(TrainedOn.of_dataset(pile, pile.steps("train", 1)))
             if known and plan.found and plan.found["is_inherited"] and plan.found["queries"]:
                 memory.inherit(known)  # Its queries learnt from that run's images.
             memory.store_in(self.folder)
