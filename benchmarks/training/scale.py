@@ -116,7 +116,7 @@ def main(scratch: Path, counts: list[int]) -> int:
             second, later_memory = week(bucket, output, "run-0002")
         for stage in first:
             print(f"{count:>9,} {stage:<28} {first[stage]:7.1f} s {second[stage]:7.1f} s")
-        share = sum(second.values()) / sum(first.values())
+        share = sum(map(second.get, STAGES)) / sum(map(first.get, STAGES))
         print(f"{memory:.2f} and {later_memory:.2f} GiB. Week two takes {share:.2f}", flush=True)
         costs.append(np.array([first[stage] for stage in STAGES]) / count)
         is_met &= max(memory, later_memory) <= 3 and share < 0.1

@@ -44,6 +44,8 @@ class Options:
     validate_every: int = 1
     head_only: bool = False
     keep_head: bool = False
+    teacher: str = ''
+    pile: str = ''
     tune: float = 1
     head_learning_rate: float | None = None
     layer_decay: float | None = None
@@ -165,6 +167,8 @@ class _TrainingArguments(TypedDict, total=False):
     validate_every: Annotated[int | None, "Epochs between validations; the last always has one (default 1)"]
     head_only: Annotated[bool | None, "Compute each image's features once and fit only the last layer, which is fast"]
     keep_head: Annotated[bool | None, "Export the model with only its last layer fitted, if fine-tuning does not beat it"]
+    teacher: Annotated[Path | None, "Learn that run's answers, by default with a network that suits a phone"]
+    pile: Annotated[Path | None, "Unlabelled images for --teacher to label too"]
     tune: Annotated[float | str | None, "Train only this share of the network, from the top (default 1; DINOv2: a third)"]
     head_learning_rate: Annotated[float | None, "The peak learning rate of the last layer"]
     layer_decay: Annotated[float | None, "Layer-wise learning rate decay, applied over 12 groups of layers (default 0.8 from pretrained weights)"]
@@ -231,6 +235,9 @@ class PredictArguments(_Arguments, total=False):
     batch_size: Annotated[int | None, "Images in a batch (default 64)"]
     device: Annotated[Literal["auto", "cpu", "gpu", "tpu"] | None, "Where the model runs (default: a GPU if there is one)"]
     exact: Annotated[bool | None, "Never take a clear answer from int8, as the default model does for many images"]
+    target_precision: Annotated[float | None, "Say \"not sure\" where needed for this share of the other answers to be right"]
+    explain: Annotated[Path | None, "Write a heat map of where the model looked in each image to this folder"]
+    pick: Annotated[int | None, "Print only the N images that are most worth labelling, as a label file to fill in"]
     threads: Annotated[int | None, "How many threads to use (default: one for each core)"]
     split: Annotated[Literal["train", "validation", "test"] | None, "Take only this split of a packed dataset (default: all)"]
     root: Annotated[Path | None, "The folder that a label file's paths start from (default: its own)"]
@@ -352,11 +359,13 @@ class AcceptArguments(_Arguments, total=False):
 
 class ExportArguments(_Arguments, total=False):
     format: Annotated[Literal["onnx", "litert", "keras", "savedmodel"] | None, "The format to write (default: from FILE's ending, .onnx, .tflite or .keras)"]
-    int8: Annotated[bool | None, "Quantise a LiteRT model to 8 bits, calibrated on the dataset's images"]
+    int8: Annotated[bool | None, "Round an ONNX or LiteRT model's weights to 8 bits, for a quarter of the size"]
+    any_size: Annotated[bool | None, "For onnx: take one picture of any size, and crop and resize it as training did"]
+    target_precision: Annotated[float | None, "Add an output, sure, which is true where this share of answers is right"]
     max_loss: Annotated[float | None, "Refuse an int8 model that loses this many points of accuracy (default 2)"]
     top: Annotated[int | None, "For savedmodel: answer with only the N likeliest classes by default"]
     model: Annotated[str | None, "For keras: the function that built it, if it has layers of its own"]
-    dataset: Annotated[Path | None, "Images to check and quantise with (default: those it was trained on)"]
+    dataset: Annotated[Path | None, "Images to check it on (default: those it was trained on)"]
 
 
 class EmbedArguments(_Arguments, total=False):
@@ -370,6 +379,15 @@ class EmbedArguments(_Arguments, total=False):
     xla: Annotated[Literal["auto", "on", "off"] | None, "Compile the model with XLA (default: on for accelerators)"]
     threads: Annotated[int | None, "Threads that decode images (default: one for each core)"]
     outage: Annotated[float | str | None, "How long to wait for a bucket that stops answering (default 15m)"]
+    resize: Annotated[int | Literal["keep"] | None, "Shrink larger images until their shorter side is N pixels (default keep)"]
+    ignore: Annotated[str | Sequence[str] | None, "Leave out the paths that match, such as '**/masks/**'; may be repeated"]
+    root: Annotated[Path | Sequence[Path] | None, "The folder that a label file's paths start from (default: its own); may be repeated"]
+    path_column: Annotated[str | int | None, "The column of image paths, by name or by number from 1"]
+    max_rejected: Annotated[float | str | None, "Stop if more than this share of the files are bad, a few aside (default 5%)"]
+    range: Annotated[str | Sequence[float] | None, "The values that become black and white, in images of more than 8 bits"]
+    bands: Annotated[str | int | Sequence[int] | None, "The band that becomes grey, or the three that become red, green and blue"]
+    background: Annotated[str | Sequence[int] | None, "The colour behind transparent images (default white)"]
+    overwrite: Annotated[bool | None, "Replace the dataset that is there"]
     runner: Annotated[Literal["local", "beam", "dataflow"] | None, "Where the work runs: in this process (default), on Apache Beam, or on Dataflow"]
     project: Annotated[str | None, "The Google Cloud project that runs the job"]
     region: Annotated[str | None, "The Google Cloud region to run in. Choose that of your bucket"]

@@ -55,7 +55,7 @@ def pack(folder):
 def predict(folder):
     paths = json.dumps([str(folder / "in")])
     native = _engine.native()
-    decoder = native.BatchDecoder(32, 32, native.EvalCrop.center, "{}", 0)
+    decoder = native.BatchDecoder('{"size": 32, "eval_crop": "center"}', 0)
 
     def decode():
         files = [path for path, _ in native.InputListing(paths, "{}").next()]

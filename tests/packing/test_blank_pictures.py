@@ -207,7 +207,8 @@ def test_predict_gets_an_error_unless_the_model_has_what_shows_it(tmp_path, file
     paths = [str(write(tmp_path / "image", file(0)))]
 
     def error_under(settings):
-        decoder = native.BatchDecoder(30, 40, native.EvalCrop["full"], json.dumps(settings), 1)
+        card = {"size": [30, 40], "eval_crop": "full", "rendering": settings}
+        decoder = native.BatchDecoder(json.dumps(card), 1)
         return decoder.files(paths, pixels)[0]
 
     assert re.match(cause, error_under({}))

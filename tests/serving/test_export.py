@@ -16,9 +16,9 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 import shardline
-from shardline._serving.conversion import converters
+from shardline._serving.conversion import to_litert, to_onnx
 from support import ROOT, cli, encode, picture, unpacked, write
-from trainer import colour_dataset, run, tinted
+from trainer import colour_dataset, exported_weights, run, tinted
 
 FILES = [tinted(1, (255, 0, 0)), encode(picture(2), "PNG")]
 FIRST_RELEASE = ROOT / "tests/fixtures/version1"
@@ -104,21 +104,38 @@ def test_int8_is_measured_on_the_datasets_images(output, tmp_path):
         result["original_accuracy"]
         == json.loads((output / "metrics.json").read_text())["test"]["accuracy"]
     )
-    assert np.int8 in {
-        t["dtype"] for t in Interpreter(str(tmp_path / "model.tflite")).get_tensor_details()
-    }
+    assert result["latency_ms"] > 0
     alone = shutil.copytree(output / "model", tmp_path / "alone/model")
     with pytest.raises(shardline.UsageError, match="--dataset"):
         shardline.export(alone, tmp_path / "other.tflite", int8=True)
     assert "accuracy" not in shardline.export(alone, tmp_path / "other.tflite")
 
 
-def test_an_int8_model_that_loses_accuracy_is_not_written(output, tmp_path, monkeypatch):
-    def ruined(original, path, examples):
-        path.touch()
-        return lambda pixels: np.roll(original.probabilities(pixels), 1, axis=1)
+def wide(num_classes, size):
+    """Converters leave small weights in float."""
+    layers = keras.layers
+    body = [layers.Conv2D(32, 3), layers.Conv2D(256, 3), layers.GlobalAveragePooling2D()]
+    start = [keras.Input((size, size, 3)), layers.Rescaling(1 / 128, -1)]
+    return keras.Sequential([*start, *body, layers.Dense(256), layers.Dense(num_classes)])
 
-    monkeypatch.setattr(converters, "to_litert", ruined)
+
+def test_int8_is_far_smaller_and_answers_alike(output, tmp_path):
+    shardline.train(output.parent / "dataset", tmp_path / "out", model=wide, size=8, epochs=4)
+    in_float = 4 * sum(w.size for w in exported_weights(tmp_path / "out"))
+    for ending in ("onnx", "tflite"):
+        result = shardline.export(tmp_path / "out", tmp_path / f"model.{ending}", int8=True)
+        assert result["bytes"] < 0.35 * in_float
+        assert result["largest_difference"] < 0.05
+
+
+def test_an_int8_model_that_loses_accuracy_is_not_written(output, tmp_path, monkeypatch):
+    def ruined(original, path, int8):
+        path.touch()
+        return lambda pixels: {
+            "probabilities": np.roll(original.function(pixels)["probabilities"], 1, axis=1)
+        }
+
+    monkeypatch.setattr(to_litert, "convert", ruined)
     with pytest.raises(shardline.ShardlineError, match=r"int8 loses .* --max-loss \d+") as refusal:
         shardline.export(output, tmp_path / "model.tflite", int8=True)
     assert not list(tmp_path.iterdir())
@@ -135,10 +152,13 @@ def test_a_dataset_that_cannot_be_read_does_not_stop_an_export(output, tmp_path,
 
 @pytest.mark.parametrize(
     ("fault", "words"),
-    [(lambda p: np.zeros((len(p), 3)), "differ by"), (lambda p: 1 / 0, "cannot take")],
+    [
+        (lambda p: {"probabilities": np.zeros((len(p), 3))}, "differ by"),
+        (lambda p: 1 / 0, "cannot take"),
+    ],
 )
 def test_a_faulty_export_is_not_written(output, tmp_path, monkeypatch, fault, words):
-    monkeypatch.setattr(converters, "to_onnx", lambda original, path: fault)
+    monkeypatch.setattr(to_onnx, "convert", lambda *_: fault)
     with pytest.raises(shardline.ShardlineError, match=words):
         shardline.export(output, tmp_path / "model.onnx")
     assert not any(tmp_path.iterdir())
@@ -148,7 +168,7 @@ def test_a_faulty_export_is_not_written(output, tmp_path, monkeypatch, fault, wo
     ("flags", "words"),
     [
         (["a.bin"], "Give --format"),
-        (["a.onnx", "--int8"], "needs --format litert"),
+        (["a.keras", "--int8"], "needs --format litert"),
         (["a.onnx", "--top=2"], "savedmodel"),
     ],
 )

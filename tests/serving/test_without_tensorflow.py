@@ -64,11 +64,16 @@ def test_tensorflow_and_keras_give_its_answers(root, out):
     assert {row["class"] for row in rows} == NAMES.keys()
     assert model.signatures["top"](files)["classes"].shape == (36, 3)
 
+    assert served["known"].numpy().tolist() == [row["known"] for row in rows]
+
     pixels = np.random.default_rng(0).integers(256, size=(2, 28, 28, 3), dtype=np.uint8)
     folder = open_folder(str(out / "model"))
     ours = network.load_network(folder, read_card(folder))
     np.testing.assert_allclose(ours(pixels), model.logits(pixels), atol=2e-3)
     np.testing.assert_allclose(ours(pixels), shardline.load(out)(pixels), atol=2e-3)
+    nearness = ours.answers(pixels).nearness
+    np.testing.assert_allclose(nearness, model.answers(pixels)["nearness"], atol=1e-3)
+    assert (nearness < 0).all()
 
 
 def test_damaged_weights_give_no_answer(root, out, tmp_path):
@@ -97,9 +102,12 @@ def test_only_clear_answers_are_taken_from_int8(margins, rounded):
 
     def in_int8(images):
         asked.extend(images)
-        return logits[images] - [0.5, 0]
+        return exact(images)._replace(logits=logits[images] - [0.5, 0])
+
+    def exact(images):
+        return network.Answers(logits[images], logits[images], np.ones(len(images)))
 
     card = Card("dinov2-small", True, 28, "full", ["a", "b"], False)
-    found = network.rounded_where_sure(in_int8, logits.__getitem__, card, np.arange(16))
+    found = network.rounded_where_sure(in_int8, exact, card, np.arange(16)).logits
     assert found[:, 0] == pytest.approx([8.5 if margin == 9 else margin for margin in margins])
     assert len(asked) == rounded

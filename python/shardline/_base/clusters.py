@@ -13,7 +13,7 @@ def directions(rows: Array) -> Array:
 
 
 def cluster(points: Array, count: int) -> Array:
-    """Each point's cluster. Each of `count` starts from the point that is farthest from the rest."""
+    """Each point's cluster. They start from `count` points that lie far apart."""
     with own_threads() as threads:
         likeness = threads.product(points, points.T)
     seeds, nearest = [0], likeness[0].copy()

@@ -11,15 +11,15 @@ from shardline._base.arrays import Array
 from shardline._base.clusters import cluster, directions
 
 MOST_IMAGES = 3000  # Of train, and a third as many held-out ones.
-_MOST_LANDMARKS = 256
+_FEWEST_LANDMARKS, _MOST_LANDMARKS = 16, 256
+_IMAGES_EACH = 16
 _ENOUGH_HELD_OUT = 50
-_MISSED = 0.02  # The share of held-out images that are not known.
+_MISSED = 0.025  # The share of held-out images that are not known.
 
 
 class Landmarks(NamedTuple):
-    """An image is known if its embedding, seen from the `centre`, points near one of them."""
+    """An image is known if its embedding points nearly the same way as one of them."""
 
-    centre: Array
     bearings: Array  # A column for each, of length 1.
     least_cosine: Array
 
@@ -28,25 +28,25 @@ class Landmarks(NamedTuple):
         """Both are embeddings, in random order. Some of `train` make up for too few `held_out`."""
         lent = min(max(_ENOUGH_HELD_OUT - len(held_out), 0), len(train) // 4)
         held_out, train = np.concatenate([held_out, train[:lent]]), train[lent:]
-        centre = train.mean(axis=0)
-        points = directions(train - centre)
-        clusters = cluster(points, min(len(points), _MOST_LANDMARKS))
+        points = directions(train)
+        count = max(min(len(points), _FEWEST_LANDMARKS), len(points) // _IMAGES_EACH)
+        clusters = cluster(points, min(count, _MOST_LANDMARKS))
         sums = [points[clusters == number].sum(axis=0) for number in range(clusters.max() + 1)]
         bearings = np.float32(np.float16(directions(np.array(sums)).T))  # As they are stored.
-        cosines = np.sort(cls(centre, bearings, np.zeros(())).nearness(held_out))
+        cosines = np.sort(cls(bearings, np.zeros(())).nearness(held_out))
         rank = max(int(_MISSED * (len(cosines) + 1)) - 1, 0)
         # The margin is for the rounding of other runtimes.
-        return cls(centre, bearings, np.array(cosines[rank] - 1e-3 if len(cosines) else -1, "f4"))
+        return cls(bearings, np.array(cosines[rank] - 1e-3 if len(cosines) else -1, "f4"))
 
     def nearness(self, embeddings: Array) -> Array:
         """Negative for an image that is not known. graph/signatures.py has its twin."""
         # BLAS would leave its threads spinning.
-        cosines = np.einsum("if,fl->il", directions(embeddings - self.centre), self.bearings)
+        cosines = np.einsum("if,fl->il", directions(embeddings), self.bearings)
         return np.asarray(cosines.max(axis=1) - self.least_cosine)
 
     @classmethod
     def among(cls, tensors: Mapping[str, Array]) -> "Landmarks | None":
-        return cls(*(tensors[name] for name in cls._fields)) if "centre" in tensors else None
+        return cls(*(tensors[name] for name in cls._fields)) if "bearings" in tensors else None
 
     def to_text(self) -> str:
         np.savez(file := io.BytesIO(), **self._asdict() | {"bearings": np.float16(self.bearings)})

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 
 from shardline import _engine
-from shardline._base.arrays import Array, Weights
+from shardline._base.arrays import Array, Tensor, Weights
 from shardline._base.errors import UsageError, did_you_mean
 from shardline._base.escapes import unescape
 from shardline._base.types import ModelFunction
@@ -248,6 +248,17 @@ def _preset(card: Card, download: bool, saved: Weights) -> Network:
     arrays: Sequence[Array] = list(saved.values()) if isinstance(saved, Mapping) else saved
     features = next((a.shape[0] for a in reversed(arrays) if a.ndim == 2), None)
     model, scaling, has_head = presets.load(card, card.pretrained and download, features)
+    for part in naming.walk(model):
+        if isinstance(part.layer, keras.layers.Conv2D) and part.layer.kernel.shape[2] == 1:
+            part.layer.convolution_op = functools.partial(_depthwise, part.layer)
     if not has_head:
         return _with_head(model, scaling, card)
     return Network(model, scaling, Head(presets.last_layer(model).weights))
+
+
+def _depthwise(layer: keras.Layer, images: Tensor, kernel: Tensor) -> Tensor:
+    """KerasHub writes it as a grouped convolution, which on a CPU is many times slower."""
+    kernel = keras.ops.reshape(kernel, (*layer.kernel_size, layer.groups, -1))
+    return keras.ops.depthwise_conv(
+        images, kernel, layer.strides, layer.padding, layer.data_format, layer.dilation_rate
+    )

@@ -23,7 +23,7 @@ from shardline._storage.folders import Folder
 _FEW_IMAGES = 8
 _MANY_IMAGES = 500
 _SURE = 2.2  # In logits: odds of nine to one.
-_SURELY_NEAR = 0.05
+_SURELY_NEAR = 0.02
 _TRIED_SHARE = 1 / 8
 
 

@@ -70,7 +70,7 @@ def export(
 
 
 def weights_in(folder: Folder, card: Card) -> dict[str, Array] | None:
-    """With its landmarks. Nothing unless they are as `export` wrote them. TensorFlow may read others."""
+    """With the landmarks. Nothing unless `export` wrote them, and they are intact."""
     try:
         with folder.read(_DATA) as data, folder.read(INDEX) as index:
             file = TensorFile.map(data)

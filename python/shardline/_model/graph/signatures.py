@@ -27,10 +27,9 @@ def add_network(
     def answers(images: tf.Tensor) -> Outputs:
         outputs = network(images)
         if landmarks:
-            centre, bearings, least_cosine = landmarks
-            offsets = outputs["embeddings"] - centre
-            lengths = tf.sqrt(tf.reduce_sum(tf.square(offsets), 1, keepdims=True)) + 1e-12
-            outputs["nearness"] = tf.reduce_max((offsets / lengths) @ bearings, 1) - least_cosine
+            (bearings, least_cosine), embeddings = landmarks, outputs["embeddings"]
+            lengths = tf.sqrt(tf.reduce_sum(tf.square(embeddings), 1)) + 1e-12
+            outputs["nearness"] = tf.reduce_max(embeddings @ bearings, 1) / lengths - least_cosine
         return outputs
 
     pixels = [tf.TensorSpec((None, *image_shape(card.size)), tf.uint8)]

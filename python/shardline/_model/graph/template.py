@@ -30,7 +30,6 @@ def trace(card: Card, shapes: Mapping[str, tuple[int, ...]]) -> tuple[bytes, byt
 
     if card.marks_unknown:
         width = shapes[HEAD_KERNEL][0]
-        module.centre = tf.Variable(tf.zeros(width), trainable=False)
         module.bearings = tf.Variable(tf.zeros((width, 1)), trainable=False, shape=(width, None))
         module.least_cosine = tf.Variable(0.0, trainable=False)
 

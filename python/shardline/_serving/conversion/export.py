@@ -91,7 +91,8 @@ def run(description: dict[str, Any]) -> Outcome:
             target = _publish(made, target)
 
     text = (
-        f"Wrote {printable(target)} ({size / 1e6:.1f} MB; {check['latency_ms']:.3g} ms an image here). "
+        f"Wrote {printable(target)}: {size / 1e6:.1f} MB, and {check['latency_ms']:.3g} ms an "
+        "image here. "
         f"On {check['images']:,} "
         f"{'images' if dataset else 'made-up images'} it gives the original's answer for "
         f"{check['agreement']:.1%}\n"

@@ -76,7 +76,7 @@ def _described(content: bytes, outputs: list[str]) -> bytes:
 
 
 def _written(builder: Any, value: Any) -> Any:
-    """The offset of text, a list, or a table whose fields are given by number. A number is a byte."""
+    """The offset of text, a list, or a table with its fields by number. An int is a byte."""
     if isinstance(value, str):
         return builder.CreateString(value)
     if isinstance(value, list):

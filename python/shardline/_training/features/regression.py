@@ -25,7 +25,7 @@ _FEW_RECORDS = 5
 _PENALTY_STEPS = range(-6, 7)  # In half decades from the usual one.
 _LEAST_TRIALS = 3  # The best penalty, and one on each side of it.
 _LEAST_GAIN = 0.99  # Of the loss.
-_SEARCH_RECORDS = 32_768
+SEARCH_RECORDS = 32_768
 _DIRECTIONS = 256
 _PRINCIPAL_BLOCKS = 4
 _HELD_BYTES = 128 << 20
@@ -87,7 +87,7 @@ def _search(
     if 2 * len(judged) <= min(len(np.unique(train.labels.ids)), max(len(held_out) / 2, 2)):
         progress.total = _steps(train.count)
         return problem.solve(train.count, first)
-    searched = min(end, max(_SEARCH_RECORDS, 10 * classes))
+    searched = min(end, max(SEARCH_RECORDS, 10 * classes))
     last_steps = _steps(train.count) if searched < train.count else 0
     progress.total = (1 if penalty else _LEAST_TRIALS) * _steps(searched) + last_steps
 
@@ -127,7 +127,7 @@ class _Problem:
     def __init__(self, table: Rows, seed: int, progress: Progress, threads: Threads) -> None:
         self._progress, self._product = progress, threads.product
         self.table, self._seed = table, seed
-        count = min(table.count, _SEARCH_RECORDS)
+        count = min(table.count, SEARCH_RECORDS)
         sample = [*blocks(range(count))]
         self._mean = np.mean([table.read(*block)[0].mean(axis=0) for block in sample], axis=0)
         centred = (table.read(*block)[0] - self._mean for block in sample)

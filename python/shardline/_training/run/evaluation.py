@@ -73,7 +73,7 @@ class Evaluation:
         else:
             with Progress(f"Scoring {split}", count, "images") as progress:
                 for done in self._evaluator().filling(tally, self._inputs.evaluation(split)):
-                    progress.advance(done - progress.done)
+                    progress.advance(min(done, count) - progress.done)
                     between_steps()
             self.speed = progress.speed or self.speed
         tally.check_count(split, count)

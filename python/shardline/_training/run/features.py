@@ -199,8 +199,9 @@ class Features:
         if self._inputs.can_validate:
             unseen, table = self._inputs.unseen("validation"), self.tables["validation"]
             validation = chosen(table, unseen[unseen < table.count])
-        is_hurried = self._plan.seconds_left < _HURRIED_SECONDS
-        penalty = regression.usual_penalty(len(self.head.probe)) if is_hurried else None
+        penalty = self._last_weeks_penalty()
+        if not penalty and self._plan.seconds_left < _HURRIED_SECONDS:
+            penalty = regression.usual_penalty(len(self.head.probe))
         weights = class_weights_for(self._options, self._dataset)
         fit = regression.fit_head(
             self.tables["train"], validation, weights, self._options.seed, penalty
@@ -221,6 +222,15 @@ class Features:
                 tally.add(features @ fit.kernel + fit.bias, labels, np.arange(*block))
             row |= {f"{split}/{name}": value for name, value in tally.means().items()}
         return self._weights | fitted, dict(sorted(row.items()))
+
+    def _last_weeks_penalty(self) -> float | None:
+        """Past the size of its sample, a search would find it again."""
+        if not self._plan.previous or self.tables["train"].count <= 2 * regression.SEARCH_RECORDS:
+            return None
+        previous = RunFolder(self._plan.previous)
+        before, scores = previous.read_json("options") or {}, previous.read_json("scores")
+        is_alike = all(before.get(key) == getattr(self._options, key) for key in ("model", "size"))
+        return (scores["training"]["head"] or {}).get("penalty") if scores and is_alike else None
 
     def cross_validate(self, folds: Sequence[tuple[Array, Array]], penalty: float) -> Tally:
         table, tally = self.tables["train"], Tally(self._dataset.classes, self._dataset.multi_label)
