@@ -22,6 +22,7 @@ from trainer import COLOURS, tinted
 QUICKER = {
     "--time-limit 20m": "--time-limit 20m --size 16 --epochs 1",
     "--model hf://timm/resnet18.a1_in1k --size 160": "--model small --size 32",
+    "phone/ --teacher out/": "phone/ --teacher out/ --model small --size 32 --epochs 20",
     "tuned/ --epochs 5": "tuned/ --epochs 1 --size 16",
     "train clean/ clean-out/": "train clean/ clean-out/ --epochs 1 --size 16",
     "--deep": "--deep --model trainer:smooth --weights pretrained --size 16",

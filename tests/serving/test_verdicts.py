@@ -89,7 +89,8 @@ def test_known_and_sure_travel_with_an_export(out, files, tmp_path, format):
         if format == "litert":
             found = Interpreter(file).get_signature_runner()(pixels=pixels)
         else:
-            found = tf.saved_model.load(file).serve([each.read_bytes() for each in files])
+            model = tf.saved_model.load(file)
+            found = model.serve([each.read_bytes() for each in files])
         known, sure = found["known"], found["sure"]
     assert np.ravel(known).tolist() == [row["known"] for row in rows]
     assert np.ravel(sure).tolist() == [row["sure"] for row in rows]
@@ -98,7 +99,7 @@ def test_known_and_sure_travel_with_an_export(out, files, tmp_path, format):
 def test_a_target_precision_is_met_on_new_answers(out):
     def calibrated(seed):
         random = np.random.default_rng(seed)
-        chances = random.uniform(0.5, 1, 20_000)
+        chances = random.uniform(0.5, 1, 200_000)
         return chances, np.int32(random.random(len(chances)) > chances)
 
     (chances, labels), tally = calibrated(0), Tally(["a", "b"], False)

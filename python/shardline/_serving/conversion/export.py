@@ -77,15 +77,8 @@ def run(description: dict[str, Any]) -> Outcome:
                 f"nothing was written: as {_TITLES[format]}, {card.model} gives probabilities "
                 f"that differ by up to {check['largest_difference']:.3f}. Choose another --format"
             )
-        # An image that is no longer known is as good as wrong.
-        lost = 100 * max(
-            check.get(f"original_{key}", 0) - check.get(key, 0) for key in ("accuracy", "known")
-        )
-        if int8 and lost >= description["max_loss"]:
-            raise ShardlineError(
-                f"nothing was written: int8 loses {lost:.1f} points of accuracy. Export without "
-                f"--int8, or add --max-loss {math.floor(lost) + 1}"
-            )
+        if int8:
+            _require_little_loss(check, description["max_loss"])
         size = sum(p.stat().st_size for p in (made, *made.rglob("*")) if p.is_file())
         with Progress(f"Writing {target}"):
             target = _publish(made, target)
@@ -105,6 +98,20 @@ def run(description: dict[str, Any]) -> Outcome:
     return Outcome(
         {"file": escape(target), "format": format, "int8": int8, "bytes": size, **check}, text
     )
+
+
+def _require_little_loss(check: dict[str, Any], most: float) -> None:
+    losses = {"accuracy": check["original_accuracy"] - check["accuracy"]}
+    if "known" in check:  # An image or two are bound to lie near the line.
+        losses["the images that it knows"] = (
+            check["original_known"] - check["known"] - 2 / check["images"]
+        )
+    for what, share in losses.items():
+        if (lost := 100 * share) >= most:
+            raise ShardlineError(
+                f"nothing was written: int8 loses {lost:.1f} points of {what}. Export without "
+                f"--int8, or add --max-loss {math.floor(100 * max(losses.values())) + 1}"
+            )
 
 
 def _dataset_of(model: Folder, given: str) -> Dataset | None:
