@@ -68,8 +68,9 @@ Example:
          "version.\n";
 }
 
-std::string CommandHelp(const commands::CommandInfo& command) {
+std::string CommandHelp(const commands::CommandInfo& command, bool is_whole) {
   constexpr std::size_t kColumn = 30;
+  constexpr const char* kCommon = "Common options";
   constexpr const char* kOthers = "Other options";
   const std::unique_ptr<commands::Command> declared = command.make();
   options::OptionList& list = declared->options();
@@ -90,12 +91,14 @@ std::string CommandHelp(const commands::CommandInfo& command) {
       rest.push_back(&option);
     }
   }
-  for (const std::string_view key : command.common) add("Common options", list.At(key));
+  for (const std::string_view key : command.common) add(kCommon, list.At(key));
+  if (!is_whole) rest.clear();
   std::ranges::stable_partition(rest, [](const auto* option) { return !option->heading.empty(); });
   for (const options::Option* option : rest) {
     add(option->heading.empty() ? kOthers : option->heading, *option);
   }
-  sections[kOthers] += HelpRow("-h,--help", "Show this help", kColumn);
+  if (is_whole) sections[kOthers] += HelpRow("-h,--help", "Show the common options", kColumn);
+  sections[is_whole ? kOthers : kCommon] += HelpRow("--help-all", "Show every option", kColumn);
   return fmt::format("{}.\n\nUsage: {}\n\nExample:\n  {}\n{}", command.summary, usage,
                      command.example, SectionsText(sections));
 }

@@ -66,7 +66,8 @@ void TakeMoreSources(const CLI::App& app, const std::string& destination, Json& 
 // into `arguments`, unchecked.
 void AddCommand(CLI::App& program, const commands::CommandInfo& command, Json& arguments) {
   CLI::App& app = *program.add_subcommand(std::string(command.name));
-  app.formatter_fn([&command](auto&&...) { return CommandHelp(command); });
+  const CLI::Option* const all = app.set_help_all_flag("--help-all");
+  app.formatter_fn([&command, all](auto&&...) { return CommandHelp(command, all->count() > 0); });
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   const std::unique_ptr<commands::Command> declared = command.make();
   options::OptionList& list = declared->options();
@@ -94,14 +95,14 @@ std::optional<std::string> FindTypo(const std::vector<std::string>& words) {
                        fmt::join(names, ", "), DidYouMean(names, first));
   }
   std::vector<std::string> flags = command->make()->options().Flags();
-  flags.emplace_back("--help");
+  flags.insert(flags.end(), {"--help", "--help-all"});
   for (const std::string& word : words) {
     if (word == "--") break;
     const std::string flag = word.substr(0, word.find('='));
     if (!flag.starts_with("--") || std::ranges::count(flags, flag) > 0) continue;
     const std::string hint = DidYouMean(flags, flag);
     return fmt::format("{} has no flag {}{}", first, Printable(flag),
-                       hint.empty() ? ". See --help" : hint);
+                       hint.empty() ? ". See --help-all" : hint);
   }
   return std::nullopt;
 }

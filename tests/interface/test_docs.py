@@ -106,7 +106,7 @@ def test_config_files_are_taken(block):
 
 @functools.cache
 def flags_of(command):
-    return set(re.findall(r"--[a-z-]+", cli(command, "--help").stdout))
+    return set(re.findall(r"--[a-z-]+", cli(command, "--help-all").stdout))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

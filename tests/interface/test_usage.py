@@ -23,16 +23,18 @@ def dataset(tmp_path_factory):
     return root / "ds"
 
 
-def test_every_command_has_an_example():
+def test_every_commands_help_has_an_example_and_is_short():
     commands = re.findall(r"^  ([a-z]+)  ", cli("--help").stdout, re.MULTILINE)
     assert len(commands) == 17
     for command in commands:
-        assert f"Example:\n  shardline {command}" in cli(command, "--help").stdout
+        page = cli(command, "--help").stdout
+        assert f"Example:\n  shardline {command}" in page
+        assert len(page.splitlines()) <= 32  # A screen.
 
 
 def sections_of(*command):
     """The first word of each row of the help, by heading."""
-    page = cli(*command, "--help").stdout
+    page = cli(*command, "--help-all" if command else "--help").stdout
     assert max(map(len, page.splitlines())) <= 100
     sections = re.findall(r"^(\S.*):\n((?: .*\n)+)", page, re.MULTILINE)
     return {title: re.findall(r"^  (\S+)", rows, re.MULTILINE) for title, rows in sections}
@@ -52,7 +54,7 @@ def test_every_command_puts_a_few_options_first_and_lists_each_option_once():
         assert 1 <= len(sections["Common options"]) <= 8, command
         shown = [row.split(",")[-1] for rows in list(sections.values())[2:] for row in rows]
         flags = [f"--{o['key'].replace('_', '-')}" for o in options if not o["positional"]]
-        assert sorted(shown) == sorted([*flags, "--help"]), command
+        assert sorted(shown) == sorted([*flags, "--help", "--help-all"]), command
     assert sections_of("run")["Common options"][:3] == ["--model", "--epochs", "--size"]
 
 
