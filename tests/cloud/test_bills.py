@@ -94,6 +94,7 @@ def test_with_no_training_quota_the_readmes_command_ends_with_a_model(
     assert shardline_here("status", fake_gcs / "out").json["name"] in started
     service.project.quota = dict(DEFAULT_QUOTA)
     assert "add --restart" in shardline_here(*command, "--accelerator=auto").stderr
+    assert "add --restart" in shardline_here(*command, "--register", status=2).stderr
     assert (service.jobs, len(service.dataflow.jobs)) == ([], len(started))
 
 
@@ -113,6 +114,11 @@ def test_images_without_labels_are_packed_and_embedded_for_one_question(photos, 
     ended = shardline_here("embed", photos / "raw", photos / "out", *flags)
     assert ended.json["images"] == {"train": len(photos.files("raw"))}
     assert len(service.dataflow.jobs) == 2
+    before = photos.files("out/.images")
+    assert (
+        shardline_here("embed", photos / "raw", photos / "out", *flags, "-y").json["computed"] == 0
+    )
+    assert photos.files("out/.images") == before
 
 
 def test_with_no_quota_to_fine_tune_it_asks_for_the_least(photos, service):

@@ -33,7 +33,7 @@ def test_python_flags_and_a_config_file_describe_the_same_job(tmp_path):
 @pytest.mark.parametrize("command", COMMANDS.split())
 def test_every_flag_is_a_keyword(command):
     flags = set(re.findall(r"^  (?:-\w,)?--([a-z0-9-]+)", cli(command, "--help-all").stdout, re.M))
-    programs_own = {"help", "json", *(["format"] if command == "predict" else [])}
+    programs_own = {"help", "help-all", "json", *(["format"] if command == "predict" else [])}
     function = getattr(shardline, command)
     for flag in flags - programs_own:
         assert flag.replace("-", "_") in inspect.signature(function).parameters

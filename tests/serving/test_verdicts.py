@@ -18,6 +18,7 @@ from PIL import Image
 import shardline
 from beam_support import without_network
 from shardline._model.card import read_card
+from shardline._model.landmarks import Landmarks
 from shardline._serving.network import decoder_for
 from shardline._storage.folders import open_folder
 from shardline._training.evaluation.metrics import Tally
@@ -71,6 +72,17 @@ def test_what_resembles_no_training_image_is_none_of_these(dataset, out, files):
     assert (rows[0]["known"], rows[2]["known"]) == ("1", "0")
     assert rows[2]["class"] in COLOURS
     assert "known" not in run("predict", FIRST_RELEASE, files[0])["predictions"][0]
+
+
+@pytest.mark.parametrize("count", [8, 40, 400])
+def test_few_images_do_not_make_others_of_their_kind_unknown(count):
+    def known(seed):
+        rows = np.float32(np.random.default_rng(seed).normal(1, 0.5, (2 * count + 200, 32)))
+        return (
+            Landmarks.fit(rows[:count], rows[count : count + count // 8]).nearness(rows[-200:]) >= 0
+        )
+
+    assert np.mean([known(seed) for seed in range(30)]) > 0.95
 
 
 @pytest.mark.parametrize("format", ["onnx", "litert", "savedmodel"])

@@ -1,6 +1,7 @@
 """`train --teacher`."""
 
 import itertools
+import json
 import shutil
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ import pytest
 import shardline
 from shardline._jobs.lessons import Lessons
 from shardline._training.plan import Options
-from support import cli
+from support import cli, write
 from trainer import COLOURS, SMOOTH, colour_dataset, pack, planned, run
 
 QUICK = (*SMOOTH, "--epochs", 6, "--batch-size", 8, "--learning-rate", 0.05)
@@ -53,6 +54,15 @@ def test_lessons_resume_at_any_step_and_both_see_one_crop(root):
     np.testing.assert_array_equal(six(0)[3:], six(3))
     small, large = (next(dataset.batches(size=size, **common)).images for size in (16, 32))
     assert np.abs(large.reshape(8, 16, 2, 16, 2, 3).mean(axis=(2, 4)) - small).mean() < 2
+
+
+def test_a_student_keeps_its_epochs_and_its_teachers_crops(root, tmp_path):
+    command = ("train", root / "dataset", tmp_path, "--teacher", root / "teacher")
+    begun = planned(*command, images=6000)["options"]
+    write(tmp_path / "options.json", json.dumps(begun).encode())
+    assert planned(*command)["options"]["epochs"] == begun["epochs"] == 10
+    assert planned(*command, "--size=96x192")["options"]["augment"] == "whole"
+    assert "same shape" in cli(*command, "--size=96x192", "--augment=light", status=2).stderr
 
 
 def test_what_cannot_be_taught_is_refused(root, tmp_path):

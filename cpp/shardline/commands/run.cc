@@ -3,6 +3,7 @@
 #include "shardline/commands/demo_images.h"
 #include "shardline/commands/destination.h"
 #include "shardline/commands/kept_options.h"
+#include "shardline/commands/models/scored_images.h"
 #include "shardline/pack/report.h"
 #include "shardline/storage/paths/path.h"
 
@@ -15,6 +16,11 @@ Outcome PackForTraining(const Context& context, const PackAndTrain& work,
   // A wrong option should not wait for a long pack to end.
   Json description = DescribeRequest(context, "train", work.train);
   run::FolderAt(work.train.output).RequireOurs(context.storage);
+  if (const std::string& pile = work.train.options.pile;
+      !pile.empty() && !HoldsDataset(context.storage, pile)) {
+    throw Error(ErrorKind::kUsage, "--pile {} is not packed. Use `shardline train`, which packs it",
+                Printable(pile));
+  }
   Outcome outcome = packed ? Outcome{pack::ReportAsJson(*packed), pack::ReportAsText(*packed)}
                            : PackHere(context, work.pack);
   if (work.pack.dry_run) return outcome;

@@ -60,12 +60,23 @@ void CheckTeacher(storage::Storage& storage, const std::string& output, TrainOpt
   options.teacher = teacher.path;
   ReadJson(*card, Printable(teacher.Card()), [&](const Json& json) {
     FillIn(options.eval_crop, json.value("eval_crop", ""));
-    if (!IsAuto(options)) return;
-    options.model = "hf://timm/mobilenetv3_large_100.ra_in1k";
     const InputSize size = InputSize::FromJson(json.at("size"));
-    // It halves an image five times.
-    const auto whole = [](int side) { return std::clamp((side + 16) / 32 * 32, 96, kUsualSide); };
-    FillIn(options.size, InputSize{whole(size.height), whole(size.width)});
+    if (IsAuto(options)) {
+      options.model = "hf://timm/mobilenetv3_large_100.ra_in1k";
+      // It halves an image five times.
+      const auto whole = [](int side) { return std::clamp((side + 16) / 32 * 32, 96, kUsualSide); };
+      FillIn(options.size, InputSize{whole(size.height), whole(size.width)});
+    }
+    InputSize ours = options.train_size;
+    FillIn(ours, WithRecipe(options, "").size);
+    if (ours.height * size.width == ours.width * size.height) return;
+    // Other crops depend on the shape that they are for, and both models must see the same one.
+    FillIn(options.augment, "whole");
+    if (options.augment == "whole" || options.augment == "none") return;
+    throw Error(ErrorKind::kUsage,
+                "--augment {} needs a --size of the same shape as the teacher's {}. Give one, or "
+                "take --augment whole",
+                options.augment, size.ToText());
   });
 }
 
@@ -246,6 +257,7 @@ Choice ChooseOptions(storage::Storage& storage, const Request& request, const Fa
     FillIn(choice.options.augment, begun.value("augment", ""));
     FillIn(choice.options.eval_crop, begun.value("eval_crop", ""));
     if (chooses) FillIn(choice.options.class_weights, begun.value("class_weights", ""));
+    if (!choice.options.teacher.empty()) FillIn(choice.options.epochs, begun.value("epochs", 0));
     has_begun = true;
   });
   if (!has_begun && chooses) {

@@ -66,6 +66,7 @@ class Launch:
         if not self._request.get("yes"):
             say(self._bill())
             consent.ask()
+            self._request["yes"] = True  # For the command's other jobs.
         self._record()
         try:
             return submit(pipeline)

@@ -24,7 +24,7 @@ from shardline._training.checkpoints import Checkpoints
 from shardline._training.plan import Plan
 from shardline._training.run.trainer import Trainer
 
-_TO_EXPLAIN = 120  # Seconds of a time limit that must be left for the report's heat maps.
+_TO_EXPLAIN = (30, 1800)  # Seconds of a time limit that must be left for the report's heat maps.
 
 
 def finish(plan: Plan, dataset: Dataset, card: Card, trainer: Trainer | None = None) -> None:
@@ -47,7 +47,9 @@ def finish(plan: Plan, dataset: Dataset, card: Card, trainer: Trainer | None = N
     if not folder.has("report"):
         result = result_of(folder, scores["training"])
         with Progress("Writing the report"):
-            explained = folder.folder("model") if plan.seconds_left > _TO_EXPLAIN else None
+            # Only DINOv2's heat maps are sure to be quick.
+            has_time = plan.seconds_left > _TO_EXPLAIN[card.model not in BACKBONES]
+            explained = folder.folder("model") if has_time else None
             page = report.render(result, scores, dataset, folder.read_json("options"), explained)
             folder.write_text("report", page)
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from shardline import _engine
 from shardline._base.arrays import Array
-from shardline._base.console import duration, printable
+from shardline._base.console import duration, printable, say
+from shardline._base.errors import ShardlineError
 from shardline._base.types import JsonObject
 from shardline._dataset import Dataset
 from shardline._finishing.result import Review, Scores, TrainResult, notes_on_classes
@@ -33,6 +34,7 @@ _THUMBNAIL = 160
 _PRECISIONS = (0, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999)
 _COLOURS = {"train": "#2563eb", "validation": "#ea580c"}
 _AUDIT = '<p><a href="{}">The audit</a> shows copies, and the labels that a model doubts.</p>'
+_TARGET = "<code>predict</code> and <code>export</code> take one as --target-precision."
 # All that a run uses if it fits only a head.
 _HEAD_OPTIONS = (
     "model",
@@ -209,14 +211,14 @@ def _coverage(review: Review) -> str:
         return ""
     reaching = ([row for row in coverage if row[2] >= target] for target in _PRECISIONS)
     rows = {
-        f"{least:.3f}": _plain_cells([f"{share:.1%}", f"{accuracy:.1%}"])
+        f"{least:.3f}": _plain_cells([f"{share:.1%}", f"{math.floor(1000 * accuracy) / 1000:.1%}"])
         for least, share, accuracy in (*(some[0] for some in reaching if some), coverage[-1])
     }
     return (
         f"<h2>Coverage against accuracy, {review['split']}</h2><p>If less likely answers are left "
         "to a person, the rest are more often right. Each accuracy allows for one more mistake. "
-        "<code>predict</code> and <code>export</code> take one as <code>--target-precision</code>."
-        f"</p>{_table(('least probability', 'images answered', 'accuracy'), rows.items())}"
+        f"{_TARGET * (review['split'] == 'validation')}</p>"
+        f"{_table(('least probability', 'images answered', 'accuracy'), rows.items())}"
     )
 
 
@@ -285,9 +287,12 @@ def _mistakes(review: Review, dataset: Dataset, model: Folder | None) -> str:
         encoded, pictures
     )
     shown, figures = [pictures], []
-    if model:
-        shown.append(_where_it_looked(model, encoded))
-        figures.append("<p>The bright parts speak most for the model's likeliest class.</p>")
+    try:
+        if model:
+            shown.append(_where_it_looked(model, encoded))
+            figures.append("<p>The bright parts speak most for the model's likeliest class.</p>")
+    except ShardlineError as error:  # It may have ops that we do not load.
+        say(f"warning: the report has no heat maps: {error}")
     for (_, predicted, confidence), record, *views in zip(mistakes, records, *shown, strict=True):
         jpegs = (base64.b64encode(native.encode_jpeg(view, 80)).decode() for view in views)
         images = "".join(f'<img alt="" src="data:image/jpeg;base64,{jpeg}">' for jpeg in jpegs)

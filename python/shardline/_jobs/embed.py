@@ -63,9 +63,15 @@ def run(job: JsonObject) -> Outcome:
 def _after_packing(job: JsonObject) -> JsonObject:
     """Both jobs share one question and one time limit."""
     (launch,), started = import_extra("beam", "shardline._dataflow.launch"), time.monotonic()
+    _OwnFiles(open_folder(unescape(job["request"]["output"]))).require_ours(
+        ["train.npy", "train.csv"]
+    )
     say(launch.run(job["pack_job"]).text.rstrip())
     left = job["beam"].get("time_limit", 0) - (time.monotonic() - started)
-    return {**job, "beam": job["beam"] | {"yes": True, "time_limit": left}}
+    return {
+        **job,
+        "beam": job["beam"] | {"yes": job["pack_job"]["beam"].get("yes"), "time_limit": left},
+    }
 
 
 def dataset_and_folder(job: JsonObject) -> tuple[Dataset, Folder]:

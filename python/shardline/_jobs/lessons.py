@@ -51,7 +51,7 @@ class Lessons:
         return generator.never_waiting(functools.partial(self.batches, **arguments)).prefetch(2)
 
     def _taught(self, dataset: Dataset, **arguments: object) -> Iterator[Batch]:
-        # A crop depends on the seed and not on the size, so both see the same.
+        # A crop depends on the seed and on the shape, not on the scale, so both see the same.
         load = functools.partial(dataset.batches, **arguments)  # type: ignore[arg-type]
         for ours, theirs in zip(load(), load(size=sides(self._card.size)), strict=True):
             logits = np.zeros((len(ours.ids), len(self._columns)), np.float32)

@@ -1,6 +1,7 @@
 """What an exported model says about itself, in a file that TensorFlow ignores."""
 
 import json
+import math
 from dataclasses import asdict, dataclass, field, replace
 
 from shardline._base.errors import ShardlineError, UsageError
@@ -50,8 +51,9 @@ class Card:
         for least, _, precision in self.coverage:
             if precision >= target:
                 return replace(self, sure_from=max(least, 1e-9))
+        best = math.floor(1000 * self.coverage[-1][2]) / 1000
         raise UsageError(
-            f"the validation images show a precision of {self.coverage[-1][2]:.3f} at most. Lower "
+            f"the validation images show a precision of {best} at most. Lower "
             "--target-precision, or train with more of them"
         )
 

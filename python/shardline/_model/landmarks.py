@@ -33,10 +33,8 @@ class Landmarks(NamedTuple):
         clusters = cluster(points, min(count, _MOST_LANDMARKS))
         sums = [points[clusters == number].sum(axis=0) for number in range(clusters.max() + 1)]
         bearings = np.float32(np.float16(directions(np.array(sums)).T))  # As they are stored.
-        cosines = np.sort(cls(bearings, np.zeros(())).nearness(held_out))
-        rank = max(int(_MISSED * (len(cosines) + 1)) - 1, 0)
-        # The margin is for the rounding of other runtimes.
-        return cls(bearings, np.array(cosines[rank] - 1e-3 if len(cosines) else -1, "f4"))
+        cosines = cls(bearings, np.zeros(())).nearness(held_out)
+        return cls(bearings, np.array(_least_of(cosines) - 1e-3, np.float32))  # Runtimes round.
 
     def nearness(self, embeddings: Array) -> Array:
         """Negative for an image that is not known. graph/signatures.py has its twin."""
@@ -56,3 +54,15 @@ class Landmarks(NamedTuple):
     def from_text(cls, text: str) -> "Landmarks":
         with np.load(io.BytesIO(base64.b64decode(text))) as file:
             return cls(*(file[name].astype(np.float32) for name in cls._fields))
+
+
+def _least_of(cosines: Array) -> float:
+    """What all but `_MISSED` of other such images would reach."""
+    if len(cosines) < 3:
+        return -1
+    lowest, places = np.sort(cosines), len(cosines) + 1
+    if _MISSED * places >= 1:
+        return float(lowest[int(_MISSED * places) - 1])
+    # That lies below the lowest of so few, in a tail that is taken to be exponential.
+    beyond = np.log(_MISSED * places) / np.log(places / 2)
+    return float(lowest[0] + beyond * (np.median(lowest) - lowest[0]))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from shardline import _engine
 from shardline._base.console import printable, say
-from shardline._base.errors import ShardlineError
+from shardline._base.errors import ShardlineError, UsageError
 from shardline._base.escapes import escape, unescape
 from shardline._cloud import consent
 from shardline._dataflow.apart import run_in_subprocess
@@ -41,6 +41,11 @@ def run(description: dict[str, Any]) -> Outcome:
         return Outcome(planned, plan.json["summary"])
 
     if _was_trained_here(plan):
+        if plan.vertex.register:
+            raise UsageError(
+                "this run was trained here, and only a job's model can be registered. To train it "
+                "on Vertex AI, add --restart"
+            )
         say("This run is finished already. To fine-tune on Vertex AI, add --restart")
         result = result_of(plan.folder, plan.folder.read_json("scores")["training"])
         outcome = Outcome(dict(result) | report, as_text(result, plan.folder))

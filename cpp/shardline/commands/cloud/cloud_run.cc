@@ -132,8 +132,9 @@ std::string PackingAsText(const advise::Catalogue& catalogue, const PackingPlan&
 bool IsFreeToChoose(const Context& context, const options::OptionList& given,
                     const std::string& output) {
   const auto is_for_vertex = [](const options::Option& option) {
-    return option.heading == kVertexHeading && !option.given.empty() && option.key != "catalogue" &&
-           option.key != "label" && option.key != "service_account";
+    return (option.heading == kVertexHeading || option.key == "time_limit") &&
+           !option.given.empty() && option.key != "catalogue" && option.key != "label" &&
+           option.key != "service_account";
   };
   // A model with a frozen backbone might lose to last week's, and be refused.
   const auto was_there = [&](const run::Folder& folder) {

@@ -1,3 +1,4 @@
+#include "shardline/advise/names.h"
 #include "shardline/commands/cloud/beam_options.h"
 #include "shardline/commands/commands.h"
 #include "shardline/commands/models/pile.h"
@@ -35,9 +36,17 @@ class EmbedCommand final : public Command {
     request_.options.head_only = true;
     request_.runtime.restart = true;  // FOLDER holds no run to go on with.
     if (beam_.runner != "local") request_.runtime.device = "cpu";  // As the workers are.
+    if (beam_.runner != "local" && !run::IsAuto(request_.options) &&
+        !advise::IsDinov2(request_.options.model)) {
+      throw Error(ErrorKind::kUsage,
+                  "only dinov2-small and dinov2-base run on Beam's workers. Choose one as --model, "
+                  "or leave out --runner");
+    }
     const bool is_packed = HoldsDataset(context.storage, storage::Canonical(request_.dataset));
     if (!is_packed) {
-      pile_ = PackingAPile(context.storage, request_.dataset, request_.output, pile_);
+      pile_ = PackingAPile(request_.dataset, request_.output, pile_);
+      if (!split_.empty() && split_ != "train")
+        throw Error(ErrorKind::kUsage, "--split is for a packed dataset. Leave it out");
       request_.dataset = pile_.dataset;
     }
     Json description = DescribeRequest(context, "embed", request_);
@@ -45,6 +54,7 @@ class EmbedCommand final : public Command {
     AddBeam(description, beam_, {request_.dataset, request_.output});
     if (is_packed) return HandOver(description);
     Check(beam_, pile_);
+    ReplaceIfStale(context, pile_);
     if (const auto job = DescribeBeamJob(context, beam_, pile_)) {
       description["pack_job"] = *job;
     } else {

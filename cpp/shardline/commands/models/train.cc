@@ -8,6 +8,8 @@
 namespace shardline::commands {
 namespace {
 
+constexpr int kEnoughForCrops = 448;
+
 class TrainCommand final : public Command {
  public:
   TrainCommand() {
@@ -24,8 +26,7 @@ class TrainCommand final : public Command {
     std::optional<pack::Options> pile;
     if (std::string& path = request_.options.pile;
         !path.empty() && !HoldsDataset(context.storage, path)) {
-      constexpr int kEnoughForCrops = 448;
-      pile = PackingAPile(context.storage, path, request_.output, {.resize = kEnoughForCrops});
+      pile = PackingAPile(path, request_.output, {.resize = kEnoughForCrops});
       path = pile->dataset;
     }
     const Json description =
@@ -34,11 +35,24 @@ class TrainCommand final : public Command {
     if (compile_for_.empty()) {
       run::FolderAt(storage::Canonical(request_.output)).RequireOurs(context.storage);
     }
-    if (pile) context.progress.Note(TrimSpace(PackHere(context, *pile).text));
+    if (pile) PackPile(context, *pile);
     return HandOver(description);
   }
 
  private:
+  void PackPile(const Context& context, pack::Options& pile) const {
+    // A run keeps the images that it began with, since its scores leave those out.
+    const run::Folder folder = run::FolderAt(storage::Canonical(request_.output));
+    const bool has_begun =
+        !request_.runtime.restart && folder.Has(context.storage, run::Item::kOptions);
+    if (has_begun && HoldsDataset(context.storage, pile.dataset)) return;
+    const dataset::Dataset labelled =
+        dataset::Open(context.storage, storage::Canonical(request_.dataset));
+    pile.rendering = pack::RenderingFromJson(Json::parse(labelled.manifest.options));
+    ReplaceIfStale(context, pile);
+    context.progress.Note(TrimSpace(PackHere(context, pile).text));
+  }
+
   Json ForCompiling(const Context& context) {
     const advise::Catalogue catalogue = advise::LoadCatalogue("");
     const advise::Machine machine = advise::Resolve(catalogue, compile_for_, 1, "");

@@ -65,6 +65,8 @@ def run(description: dict[str, Any]) -> Outcome:
         return Outcome({"predictions": kept}, failure="no image could be read")
     _conclude(description, images, failed)
     if picker:
+        if any("split" in row for row in picker.picked()):
+            say("A dataset's paths start from its source, so give that folder to `run` as --root")
         return Outcome(
             {"predictions": (kept := picker.picked())}, as_label_file(kept), status=status
         )

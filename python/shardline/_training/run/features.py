@@ -225,12 +225,16 @@ class Features:
 
     def _last_weeks_penalty(self) -> float | None:
         """Past the size of its sample, a search would find it again."""
-        if not self._plan.previous or self.tables["train"].count <= 2 * regression.SEARCH_RECORDS:
+        previous = RunFolder(self._plan.previous) if self._plan.previous else None
+        if not (previous and (scores := previous.read_json("scores"))):
             return None
-        previous = RunFolder(self._plan.previous)
-        before, scores = previous.read_json("options") or {}, previous.read_json("scores")
-        is_alike = all(before.get(key) == getattr(self._options, key) for key in ("model", "size"))
-        return (scores["training"]["head"] or {}).get("penalty") if scores and is_alike else None
+        before, penalty = previous.read_json("options"), scores["training"]["head"].get("penalty")
+        is_alike = all(before[key] == getattr(self._options, key) for key in ("model", "size"))
+        is_large = (
+            min(sum(scores["trained"]), self.tables["train"].count) > 2 * regression.SEARCH_RECORDS
+        )
+        was_searched = penalty != regression.usual_penalty(self.tables["train"].width)
+        return penalty if is_alike and is_large and was_searched else None
 
     def cross_validate(self, folds: Sequence[tuple[Array, Array]], penalty: float) -> Tally:
         table, tally = self.tables["train"], Tally(self._dataset.classes, self._dataset.multi_label)
