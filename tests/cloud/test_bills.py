@@ -103,7 +103,7 @@ def test_with_quota_the_cheaper_way_is_planned_and_the_other_is_priced(photos, s
     assert shardline_here(*command).json["trains_here"]
     for flag in ("--accelerator=auto", "--epochs=3", "--register"):
         assert "trains_here" not in shardline_here(*command, flag).json
-    photos.put("out/job.json", b"{}")  # Last week's model was fine-tuned.
+    photos.put("out/vertex-job.txt", b"{}")  # Last week's model was fine-tuned.
     assert "trains_here" not in shardline_here(*command).json
 
 

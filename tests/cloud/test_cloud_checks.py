@@ -16,12 +16,14 @@ def mend(service, ended):
 
 
 @pytest.mark.usefixtures("jobs_succeed")
+@pytest.mark.parametrize("on_vertex", [False, True])
 def test_the_readmes_command_names_every_problem_and_its_lines_mend_them(
-    service, photos, monkeypatch
+    service, photos, monkeypatch, on_vertex
 ):
     (line,) = re.findall(r"^shardline (run gs://.*?) +#", (ROOT / "README.md").read_text(), re.M)
     command = line.replace("gs://photos", photos.url).split()[:3] + list(PLACE)
     assert line.split()[3:] == ["--project", "P", "--region", "R"]
+    command += ["--accelerator=auto"] * on_vertex
     monkeypatch.setattr("builtins.input", lambda: "y")
     service.project.make_new()
 
@@ -29,7 +31,7 @@ def test_the_readmes_command_names_every_problem_and_its_lines_mend_them(
     (problem,) = first.json["problems"]
     assert all(
         f"{api}.googleapis.com" in problem["problem"]
-        for api in ("aiplatform", "dataflow", "compute")
+        for api in ("aiplatform",) * on_vertex + ("dataflow", "compute")
     )
     mend(service, first)
     second = shardline_here(*command, status=1)
@@ -40,8 +42,11 @@ def test_the_readmes_command_names_every_problem_and_its_lines_mend_them(
     assert "Start, and pay" not in first.stderr + second.stderr
     assert (service.jobs, service.dataflow.jobs, photos.files("out")) == ([], [], {})
     mend(service, second)
-    assert shardline_here(*command).json["model"] == photos / "out/model"
-    assert len(service.jobs) == len(service.dataflow.jobs) == 1
+    if on_vertex:
+        assert shardline_here(*command).json["model"] == photos / "out/model"
+        assert len(service.jobs) == len(service.dataflow.jobs) == 1
+    else:
+        assert shardline_here(*command, "--dry-run").json["trains_here"]
 
 
 def documented_roles():

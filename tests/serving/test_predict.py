@@ -19,6 +19,7 @@ import shardline
 from cloud_support import PLACE, shardline_here
 from shardline._base.console import say
 from shardline._base.progress import Progress
+from shardline._serving.network import Answers, Network
 from shardline._serving.prediction import inputs, shards
 from shardline._serving.prediction.predictor import Predictor, Settings
 from shardline._storage.folders import Folder, open_folder
@@ -226,7 +227,8 @@ def test_other_options_and_another_model_replace_the_answers(root, inbox, tmp_pa
 
 def test_an_update_survives_a_stop_at_any_write(root, inbox, tmp_path, asked, monkeypatch):
     command = ("predict", root / "out", inbox, "--out")
-    monkeypatch.setattr(Predictor, "_network", lambda _, images: images[:, 0, 0] / 255)
+    quick = Network(lambda images: Answers(*[images[:, 0, 0] / 255] * 2, np.ones(len(images))))
+    monkeypatch.setattr(Predictor, "network", quick)
     run(*command, tmp_path / "before")
     (inbox / "2.jpg").unlink()  # The shards keep their names.
     changed, disk = change(inbox), type(open_folder("."))
@@ -275,7 +277,7 @@ def test_a_dataset_that_was_packed_again_is_predicted_again(root, inbox, tmp_pat
 def test_a_dataset_that_is_packed_again_after_the_listing_stops_the_job(root, tmp_path):
     stale = inputs.Input(str(root / "dataset"), "another fingerprint", "test", 0)
     with pytest.raises(shardline.ShardlineError, match="was packed again"):
-        list(Predictor(Settings(str(root / "out/model"), 1)).rows([stale]))
+        list(Predictor(Settings(str(root / "out/model"), 1)).batches([stale]))
 
 
 @pytest.mark.parametrize("finished", [False, True])

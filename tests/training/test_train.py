@@ -149,7 +149,7 @@ def test_the_best_epoch_is_exported_and_patience_stops_the_run(tmp_path):
     first = result["history"][0]["validation/loss"]
     assert run("evaluate", output, dataset)["validation"]["loss"] == pytest.approx(first, abs=1e-5)
     page = (output / "report.html").read_text()
-    assert page.count("data:image/jpeg") == 8 - 8 * result["metrics"]["validation"]["accuracy"] > 0
+    assert page.count("<figure>") == 8 - 8 * result["metrics"]["validation"]["accuracy"] > 0
     assert page.count("<svg") == 3  # Two curves, and the calibration.
     assert "&lt;script&gt;" in page
     assert not any(text in page for text in ("<script", "<i>", "http"))

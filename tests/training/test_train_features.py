@@ -133,7 +133,7 @@ def test_training_reuses_what_was_embedded_before_it_had_labels(dataset, tmp_pat
         assert {((pile / r["path"]).exists(), r["label"]) for r in csv.DictReader(file)} == {
             (True, "")
         }
-    write(pile / "new.jpg", tinted(99))
+    write(pile / "new.jpg", tinted(99, COLOURS["red"]))
     assert shardline.embed(pile, folder, **MODEL)["computed"] == 1
     assert shardline.embed(dataset, folder, **MODEL)["computed"] == 0
 

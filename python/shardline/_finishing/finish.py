@@ -91,7 +91,7 @@ def _export(plan: Plan, dataset: Dataset, card: Card, trainer: Trainer | None) -
     assert checkpoint
     final = checkpoint.final_weights()
     if card.model in BACKBONES and isinstance(final, Mapping):
-        assembly.export(final, card, landmarks, folders)
+        assembly.export(final, card, folders, landmarks)
         return
     from shardline._model.graph import saved_model  # These need TensorFlow.
     from shardline._training.run.assembly import build_model
@@ -106,4 +106,4 @@ def _export(plan: Plan, dataset: Dataset, card: Card, trainer: Trainer | None) -
             f"cannot export {card.model}: built again in float32, it has other weights. Give "
             "its layers the same names each time. The same command then resumes"
         )
-    saved_model.export(model.classifier, weights, card, landmarks, folders)
+    saved_model.export(model.classifier, weights, card, folders, landmarks)

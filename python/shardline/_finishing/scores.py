@@ -64,14 +64,16 @@ def score(trainer: Trainer) -> Scores:
 def _landmarks(trainer: Trainer, evaluation: Evaluation, weights: Mapping[str, Array]) -> str:
     inputs, embedder = trainer.inputs, functools.cache(lambda: trainer.model.embedder(weights))
     most = int(min(landmarks.MOST_IMAGES, inputs.allowance.most_scored))
-    with Progress("Noting what the images look like"):
+    with Progress("Noting what the images look like", 2) as progress:
         train = evaluation.embeddings("train", min(most, inputs.records("train")), embedder)
+        progress.advance()
         held_out = train[:0]
         if "validation" in trainer.dataset.splits:
             count = min(landmarks.MOST_IMAGES // 3, inputs.scored("validation"))
             held_out = evaluation.embeddings("validation", count, embedder)
             unseen = inputs.unseen("validation")
             held_out = held_out[unseen[unseen < len(held_out)]]
+        progress.advance()
         return Landmarks.fit(train, held_out).to_text() if trainer.devices.is_chief else ""
 
 

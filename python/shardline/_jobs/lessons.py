@@ -15,7 +15,8 @@ from shardline._model.card import read_card
 from shardline._model.sizes import sides
 from shardline._serving.network import Network, load_network
 from shardline._storage.folders import open_folder
-from shardline._training.evaluation.calibration import SOFTENING, probabilities
+from shardline._training.evaluation.calibration import probabilities
+from shardline._training.optimization.defaults import SOFTENING
 from shardline._training.plan import Options
 from shardline.loading import Batch
 

@@ -26,13 +26,13 @@ class Landmarks(NamedTuple):
     @classmethod
     def fit(cls, train: Array, held_out: Array) -> "Landmarks":
         """Both are embeddings, in random order. Some of `train` make up for too few `held_out`."""
-        lent = min(max(_ENOUGH_HELD_OUT - len(held_out), 0), len(train) // 4)
+        lent = min(max(_ENOUGH_HELD_OUT - len(held_out), 0), len(train) // 2)
         held_out, train = np.concatenate([held_out, train[:lent]]), train[lent:]
         points = directions(train)
         count = max(min(len(points), _FEWEST_LANDMARKS), len(points) // _IMAGES_EACH)
         clusters = cluster(points, min(count, _MOST_LANDMARKS))
         sums = [points[clusters == number].sum(axis=0) for number in range(clusters.max() + 1)]
-        bearings = np.float32(np.float16(directions(np.array(sums)).T))  # As they are stored.
+        bearings = directions(np.array(sums)).T.astype("f2").astype("f4")  # As they are stored.
         cosines = cls(bearings, np.zeros(())).nearness(held_out)
         return cls(bearings, np.array(_least_of(cosines) - 1e-3, np.float32))  # Runtimes round.
 
@@ -47,7 +47,8 @@ class Landmarks(NamedTuple):
         return cls(*(tensors[name] for name in cls._fields)) if "bearings" in tensors else None
 
     def to_text(self) -> str:
-        np.savez(file := io.BytesIO(), **self._asdict() | {"bearings": np.float16(self.bearings)})
+        file = io.BytesIO()
+        np.savez(file, bearings=self.bearings.astype(np.float16), least_cosine=self.least_cosine)
         return base64.b64encode(file.getvalue()).decode()
 
     @classmethod

@@ -36,7 +36,7 @@ _SOURCES = ("_model/graph/*.py", "_model/dinov2/*.py", "_model/sizes.py", "_tf/i
 
 
 def export(
-    weights: Mapping[str, Array], card: Card, landmarks: Landmarks | None, folders: Sequence[Folder]
+    weights: Mapping[str, Array], card: Card, folders: Sequence[Folder], landmarks: Landmarks | None
 ) -> None:
     (safetensors,) = import_extra("train", "safetensors.numpy")
     graph, objects = _template(card, {name: weights[name].shape for name in sorted(weights)})

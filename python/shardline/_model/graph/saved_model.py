@@ -42,8 +42,8 @@ def export(
     classifier: Classifier,
     weights: Sequence[Array],
     card: Card,
-    landmarks: Landmarks | None,
     folders: Sequence[Folder],
+    landmarks: Landmarks | None = None,
 ) -> None:
     module = _network_module(classifier, weights, card, landmarks)
     extras = {

@@ -25,7 +25,7 @@ def convert(original: Original, path: Path, int8: bool) -> Runner:
         marks = {
             name: tf.cast(verdicts[name], tf.float32)[:, None] for name in original.outputs[1:]
         }
-        return verdicts | marks
+        return {**verdicts, **marks}
 
     function = tf.function(as_scores, original.function.input_signature, autograph=False)
     converter = tf.lite.TFLiteConverter.from_concrete_functions(

@@ -8,7 +8,6 @@ import numpy as np
 from shardline._base.arrays import Array
 
 LEAST_IMAGES = 30  # Fewer say too little.
-SOFTENING = 2  # The temperature at which a student is compared with its teacher.
 _SAMPLE_VALUES = 1 << 22
 _REACH = math.log(20)
 

@@ -18,6 +18,7 @@ SETTLED = (
     "batch_statistics",
     "select_by",
 )
+SOFTENING = 2  # The temperature at which a student is compared with its teacher.
 _MOST_HEAD_BOOST = 100
 _SHORT_RUN = 1000  # Steps.
 

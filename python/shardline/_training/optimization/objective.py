@@ -7,8 +7,8 @@ from keras import ops
 
 from shardline._base.arrays import Array, Tensor
 from shardline._model import rng
-from shardline._training.evaluation.calibration import SOFTENING
 from shardline._training.optimization.class_weights import weights_of
+from shardline._training.optimization.defaults import SOFTENING
 from shardline._training.plan import Options
 from shardline.loading import Batch
 
