@@ -1,7 +1,6 @@
 """What a model says besides its class: "none of these", "not sure", and where it looked."""
 
 import csv
-import io
 import json
 import shutil
 import subprocess
@@ -17,13 +16,14 @@ from PIL import Image
 
 import shardline
 from beam_support import without_network
+from shardline import job
 from shardline._model.card import read_card
 from shardline._model.landmarks import Landmarks
 from shardline._serving.network import decoder_for
 from shardline._storage.folders import open_folder
 from shardline._training.evaluation.metrics import Tally
 from support import ROOT, cli, encode, picture, write
-from trainer import COLOURS, colour_dataset, run, smooth, tinted
+from trainer import COLOURS, colour_dataset, describe, run, smooth, tinted
 
 FIRST_RELEASE = ROOT / "tests/fixtures/version1"
 
@@ -62,13 +62,15 @@ def pixels_of(out, files):
     return pixels
 
 
-def test_what_resembles_no_training_image_is_none_of_these(dataset, out, files):
+def test_what_resembles_no_training_image_is_none_of_these(dataset, out, files, capfd):
     own = run("predict", out, dataset, "--split=test")["predictions"]
     assert np.mean([row["known"] for row in own]) >= 0.9
-    red, _, white = cli("predict", out, *files).stdout.splitlines()
+    job.run(describe("predict", out, *files))
+    red, _, white = capfd.readouterr().out.splitlines()
     assert ": red (" in red
     assert ": none of these (nearest: " in white
-    rows = list(csv.DictReader(io.StringIO(cli("predict", out, *files, "--format=csv").stdout)))
+    job.run(describe("predict", out, *files, "--format=csv"))
+    rows = list(csv.DictReader(capfd.readouterr().out.splitlines()))
     assert (rows[0]["known"], rows[2]["known"]) == ("1", "0")
     assert rows[2]["class"] in COLOURS
     assert "known" not in run("predict", FIRST_RELEASE, files[0])["predictions"][0]
