@@ -133,6 +133,7 @@ def test_each_step_of_a_run_is_shown_and_counts_to_its_total(steps, tmp_path):
             *("Listing train", "Listing validation", "Computing features", "Fitting a head"),
             *("Calibrating", "Scoring train", "Scoring validation", "Checking labels"),
             *("Finding outliers", "Reducing features", "Indexing features", "Finding neighbours"),
+            "Noting what the images look like",
         ),
         1,
     )

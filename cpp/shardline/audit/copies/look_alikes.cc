@@ -142,16 +142,22 @@ LookAlikes::LookAlikes(std::span<const Print> prints, int threads)
 
 std::vector<Match> LookAlikes::Find(const Miniature& picture) const {
   std::vector<Match> matches;
+  std::vector<Probe> probes;
   const auto search = [&](Signs Print::* part, const Affine& turning, float share) {
     const Spectrum upright = ViewOf(picture, turning, share);
     if (CountOf(upright.clear) < kFewestClearSigns) return;
+    probes.clear();
     ForEachOrientation(upright, turning,
                        [&](const Spectrum& view, const Affine& warp, bool turned) {
                          for (const Table& table : tables_) {
-                           if (table.part == part)
-                             Search(table, view, {.is_turned = turned, .warp = warp}, matches);
+                           if (table.part != part) continue;
+                           probes.push_back({&table,
+                                             view,
+                                             table.picker.Key(view.signs[0]),
+                                             {.is_turned = turned, .warp = warp}});
                          }
                        });
+    Search(probes, matches);
   };
   search(&Print::whole, kUnturned, 1);
   search(&Print::centre, kInsideABorder, kCentre);
@@ -162,22 +168,42 @@ std::vector<Match> LookAlikes::Find(const Miniature& picture) const {
   return matches;
 }
 
-void LookAlikes::Search(const Table& table, const Spectrum& view, Match found,
-                        std::vector<Match>& matches) const {
-  const std::uint64_t key = table.picker.Key(view.signs[0]);
-  const auto first = table.entries.begin();
-  const std::size_t at =
-      std::lower_bound(first + table.starts[key >> start_shift_],
-                       first + table.starts[(key >> start_shift_) + 1], key << 32) -
-      first;
-  const std::size_t end = std::min(at + kEntriesEachSide, table.entries.size());
-  for (std::size_t i = at - std::min(at, kEntriesEachSide); i < end; ++i) {
-    // Fetching a print costs more than all else, and the key can rule it out.
-    if (std::popcount((table.entries[i] >> 32) ^ key) > kMostKeyBitsApart) continue;
-    found.print = static_cast<std::uint32_t>(table.entries[i]);
-    found.distance = Distance(view, prints_[found.print].*table.part);
-    if (table.part == &Print::whole) found.whole_distance = found.distance;
-    if (found.distance <= kFarthest) matches.push_back(found);
+// Large tables are in no cache, so each step asks for what the next will read, for all the probes.
+void LookAlikes::Search(std::span<const Probe> probes, std::vector<Match>& matches) const {
+  const auto start_of = [&](const Probe& probe) {
+    return &probe.table->starts[probe.key >> start_shift_];
+  };
+  for (const Probe& probe : probes) __builtin_prefetch(start_of(probe));
+  for (const Probe& probe : probes) {
+    const std::vector<std::uint64_t>& entries = probe.table->entries;
+    const std::size_t start = *start_of(probe);
+    for (const std::size_t at :
+         {start - std::min(start, kEntriesEachSide), start, start + (2 * kEntriesEachSide)})
+      __builtin_prefetch(entries.data() + std::min(at, entries.size()));
+  }
+  std::vector<std::pair<const Probe*, std::uint32_t>> candidates;
+  candidates.reserve(probes.size() * 2 * kEntriesEachSide);
+  for (const Probe& probe : probes) {
+    const std::vector<std::uint64_t>& entries = probe.table->entries;
+    const std::uint32_t* const range = start_of(probe);
+    const auto first = entries.begin();
+    const std::size_t at =
+        std::lower_bound(first + range[0], first + range[1], probe.key << 32) - first;
+    const std::size_t end = std::min(at + kEntriesEachSide, entries.size());
+    for (std::size_t i = at - std::min(at, kEntriesEachSide); i < end; ++i) {
+      // Fetching a print costs more than all else, and the key can rule it out.
+      if (std::popcount((entries[i] >> 32) ^ probe.key) > kMostKeyBitsApart) continue;
+      candidates.emplace_back(&probe, static_cast<std::uint32_t>(entries[i]));
+      __builtin_prefetch(&(prints_[candidates.back().second].*probe.table->part));
+    }
+  }
+  for (const auto& [probe, print] : candidates) {
+    const float distance = Distance(probe->view, prints_[print].*probe->table->part);
+    if (distance > kFarthest) continue;
+    Match& found = matches.emplace_back(probe->found);
+    found.print = print;
+    found.distance = distance;
+    if (probe->table->part == &Print::whole) found.whole_distance = distance;
   }
 }
 

@@ -71,8 +71,14 @@ class LookAlikes {
     std::vector<std::uint32_t> starts = {};   // By a key's first bits.
   };
 
-  void Search(const Table& table, const Spectrum& view, Match found,
-              std::vector<Match>& matches) const;
+  struct Probe {
+    const Table* table;
+    Spectrum view;
+    std::uint64_t key;
+    Match found;
+  };
+
+  void Search(std::span<const Probe> probes, std::vector<Match>& matches) const;
 
   std::span<const Print> prints_;
   int start_shift_;

@@ -24,10 +24,11 @@ from shardline._base.errors import ShardlineError, import_extra
 from shardline._model import card as cards
 from shardline._model.card import Card
 from shardline._model.dinov2.weights import BACKBONES, BLOCKS, HEAD_KERNEL, grid_of
-from shardline._model.graph.publishing import GRAPH, OBJECTS, publish
+from shardline._model.graph.publishing import OBJECTS, publish
 from shardline._model.landmarks import Landmarks
 from shardline._model.startup import in_tensorflow, load_tensorflow
 from shardline._model.tensor_files import TensorFile
+from shardline._run_folder import GRAPH
 from shardline._storage.folders import Folder, open_folder
 
 INDEX = "variables/variables.index"  # It holds a checksum of each variable.

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from shardline._run_folder import GRAPH
 from shardline._storage.folders import Folder, open_folder
 
-GRAPH = "saved_model.pb"
 OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"  # The variable that describes the others.
 
 

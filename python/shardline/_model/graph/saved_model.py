@@ -17,9 +17,10 @@ from shardline._model import architecture
 from shardline._model import card as cards
 from shardline._model.card import Card
 from shardline._model.classifier import Classifier
-from shardline._model.graph.publishing import GRAPH, publish
+from shardline._model.graph.publishing import publish
 from shardline._model.graph.signatures import Outputs, add_network, add_signatures
 from shardline._model.landmarks import Landmarks
+from shardline._run_folder import GRAPH
 from shardline._storage.folders import Folder, open_folder
 
 # Keras asks XLA for grouped convolutions. The CPU has them too, and servers have no XLA.

@@ -11,9 +11,10 @@ from shardline._model.card import Card
 from shardline._model.dinov2 import network
 from shardline._model.dinov2.weights import HEAD_BIAS, HEAD_KERNEL
 from shardline._model.graph import saved_model
-from shardline._model.graph.publishing import GRAPH, OBJECTS
+from shardline._model.graph.publishing import OBJECTS
 from shardline._model.graph.signatures import add_network, add_signatures
 from shardline._model.landmarks import Landmarks
+from shardline._run_folder import GRAPH
 
 
 def trace(card: Card, shapes: Mapping[str, tuple[int, ...]]) -> tuple[bytes, bytes]:
