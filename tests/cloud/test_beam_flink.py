@@ -23,6 +23,7 @@ FLAGS = [
     "--environment_type=EXTERNAL",
     "--environment_config=localhost:50000",
     "--parallelism=2",
+    "--environment_cache_millis=600000",  # Both share a pool, and would stop each other's process.
 ]
 
 

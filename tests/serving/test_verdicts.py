@@ -215,14 +215,7 @@ def test_the_cpp_example_answers_as_predict_does(out, files, tmp_path):
             "onnxruntime-cpp=*=*cpu*",
         ],
         ["cmake", "--install", ROOT / "build", "--prefix", prefix],
-        [
-            "cmake",
-            ROOT / "examples/cpp",
-            "-B",
-            build,
-            f"-DCMAKE_PREFIX_PATH={prefix}",
-            f"-Donnxruntime_ROOT={runtime}",
-        ],
+        ["cmake", ROOT / "examples/cpp", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix};{runtime}"],
         ["cmake", "--build", build, "--target", "classify"],
     ):
         subprocess.run(command, check=True)
