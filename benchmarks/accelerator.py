@@ -46,7 +46,9 @@ class Trainee:
     """The trainer's own step, inputs and checkpoints. A process can have one kind of device."""
 
     def __init__(self, folder: Path, **flags: Any) -> None:
-        request = shardline.train(folder / "dataset", folder / "out", dry_run=True, **flags)
+        # An earlier check's checkpoint must not change the plan.
+        flags |= {"restart": True, "dry_run": True}
+        request = shardline.train(folder / "dataset", folder / "out", **flags)
         self.plan = Plan.from_json(make_plan(request["request"]))
         self.devices = backends.detect(self.plan.runtime, self.plan.runtime.backend)
         self.dataset = shardline.open(self.plan.dataset)
