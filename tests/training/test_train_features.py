@@ -116,7 +116,7 @@ def test_embed_writes_what_the_head_sees(dataset, tmp_path):
     )
     assert not (tmp_path / "out/features").exists()
     *_, kernel, bias = exported_weights(tmp_path / "out")
-    images = next(opened.batches("train", 33, 8, training=False)).images
+    images = next(opened.batches("train", 33, 8, training=False, eval_crop="full")).images
     logits = shardline.load(tmp_path / "out")(images)
     np.testing.assert_allclose(features @ kernel + bias, logits, atol=1e-3)
 

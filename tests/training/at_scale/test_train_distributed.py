@@ -165,8 +165,7 @@ tf.distribute.Server(cluster, "worker", int(sys.argv[2]), protocol="grpc").join(
 
 def coordinate(description, addresses):
     """As with --tpu NAME, but on the hosts' CPUs. The input works only if it runs there."""
-    sys.modules["shardline._native"] = None
-    from shardline import job
+    from shardline import _native, job
     from shardline._dataset import Dataset
     from shardline._training.backends.tensorflow import hardware
 
@@ -183,6 +182,7 @@ def coordinate(description, addresses):
         dataset.path = Path(dataset.path).name  # Found from their working folder, not from ours.
         return tf_batches(dataset, *arguments, **options)
 
+    _native.Loader = None
     tf_batches = Dataset.tf_batches
     Dataset.tf_batches = seen_from_the_hosts
     hardware.connect_to_tpu = connect
