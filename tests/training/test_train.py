@@ -150,6 +150,7 @@ def test_the_best_epoch_is_exported_and_patience_stops_the_run(tmp_path):
     assert run("evaluate", output, dataset)["validation"]["loss"] == pytest.approx(first, abs=1e-5)
     page = (output / "report.html").read_text()
     assert page.count("<figure>") == 8 - 8 * result["metrics"]["validation"]["accuracy"] > 0
+    assert page.count("data:image/jpeg") == 2 * page.count("<figure>")  # With its heat map.
     assert page.count("<svg") == 3  # Two curves, and the calibration.
     assert "&lt;script&gt;" in page
     assert not any(text in page for text in ("<script", "<i>", "http"))

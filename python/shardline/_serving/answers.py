@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,14 @@ def answers(probabilities: Array, card: Card, top: int) -> Iterator[Row]:
 
 def is_present(probabilities: Array, card: Card) -> Array:
     return probabilities > (card.thresholds or 0.5)
+
+
+def leads_of(logits: Array, multi_label: bool, thresholds: Sequence[float] = ()) -> Array:
+    """How far each image is from getting another answer, in logits."""
+    if not multi_label:
+        return np.diff(np.partition(logits, -2, axis=1)[:, -2:])[:, 0]
+    bars = np.array(thresholds or 0.5)
+    return np.asarray(np.abs(logits - np.log(bars / (1 - bars))).min(axis=1))
 
 
 def _ranked(classes: Array, probabilities: Array) -> Array:

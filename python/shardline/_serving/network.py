@@ -18,6 +18,7 @@ from shardline._model.dinov2.weights import BACKBONES, BLOCKS, HEAD_BIAS, HEAD_K
 from shardline._model.graph import assembly
 from shardline._model.landmarks import Landmarks
 from shardline._model.sizes import image_shape
+from shardline._serving.answers import leads_of
 from shardline._storage.folders import Folder
 
 _FEW_IMAGES = 8
@@ -93,11 +94,7 @@ def rounded_where_sure(
     """Rounding is too slight to change a clear answer. Where few are clear, it does not pay."""
 
     def are_sure(logits: Array, _: Array, nearness: Array) -> Array:
-        if card.multi_label:
-            bars = np.array(card.thresholds or 0.5)
-            lead = np.abs(logits - np.log(bars / (1 - bars))).min(axis=1)
-        else:
-            lead = np.diff(np.partition(logits, -2, axis=1)[:, -2:])[:, 0]
+        lead = leads_of(logits, card.multi_label, card.thresholds)
         return np.asarray((lead > _SURE) & (np.abs(nearness) > _SURELY_NEAR))
 
     tried = math.ceil(_TRIED_SHARE * len(images))

@@ -8,7 +8,7 @@ import numpy as np
 
 from shardline._base.arrays import Array
 from shardline._base.clusters import cluster, directions
-from shardline._serving.answers import Row, csv_line
+from shardline._serving.answers import Row, csv_line, leads_of
 from shardline._serving.prediction.predictor import Answered
 
 _CANDIDATES = 5  # For each image that is picked.
@@ -26,10 +26,7 @@ class Picker:
         if not batch.answers:
             return
         logits, embeddings, _ = batch.answers
-        if self._multi_label:
-            leads = np.abs(logits).min(axis=1)
-        else:
-            leads = np.diff(np.partition(logits, -2, axis=1)[:, -2:])[:, 0]
+        leads = leads_of(logits, self._multi_label)
         for lead, row, embedding in zip(leads.tolist(), batch.sound, embeddings, strict=True):
             heapq.heappush(self._closest, (-lead, -next(self._numbers), row, embedding.copy()))
             if len(self._closest) > _CANDIDATES * self._count:

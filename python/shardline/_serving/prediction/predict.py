@@ -65,11 +65,10 @@ def run(description: dict[str, Any]) -> Outcome:
         return Outcome({"predictions": kept}, failure="no image could be read")
     _conclude(description, images, failed)
     if picker:
-        if any("split" in row for row in picker.picked()):
+        kept = picker.picked()
+        if any("split" in row for row in kept):
             say("A dataset's paths start from its source, so give that folder to `run` as --root")
-        return Outcome(
-            {"predictions": (kept := picker.picked())}, as_label_file(kept), status=status
-        )
+        return Outcome({"predictions": kept}, as_label_file(kept), status=status)
     return Outcome({"predictions": kept}, status=status)
 
 

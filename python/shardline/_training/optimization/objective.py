@@ -55,20 +55,8 @@ class Objective:
 
     def losses(self, logits: Tensor, targets: Tensor) -> Tensor:
         """One for each image."""
-        return (
-            self._losses(logits / SOFTENING, targets)
-            if self._is_taught
-            else self._losses(logits, targets)
-        )
-
-    def credit(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """How far each image's likeliest class is right, or is the teacher's."""
         if self._is_taught:
-            targets = ops.one_hot(ops.argmax(targets, axis=1), self._classes, dtype="float32")
-        predicted = ops.one_hot(ops.argmax(logits, axis=1), self._classes, dtype="float32")
-        return ops.sum(predicted * targets, axis=1)
-
-    def _losses(self, logits: Tensor, targets: Tensor) -> Tensor:
+            logits = logits / SOFTENING
         if self._multi_label:
             # Weighed by the hard label: a rare class's weight must not multiply its smoothing.
             doubt = self._smoothing / 2 * logits
@@ -77,6 +65,13 @@ class Objective:
         smooth = targets * (1 - self._smoothing) + self._smoothing / self._classes
         weight = ops.sum(targets * self._class_weights, axis=1)
         return -weight * ops.sum(smooth * ops.log_softmax(logits), axis=1)
+
+    def credit(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """How far each image's likeliest class is right, or is the teacher's."""
+        if self._is_taught:
+            targets = ops.one_hot(ops.argmax(targets, axis=1), self._classes, dtype="float32")
+        predicted = ops.one_hot(ops.argmax(logits, axis=1), self._classes, dtype="float32")
+        return ops.sum(predicted * targets, axis=1)
 
     def _mix(self, images: Tensor, targets: Tensor, seed: Tensor) -> tuple[Tensor, Tensor]:
         """Mixes each image with its neighbour. Given both kinds, a step takes one at random."""
