@@ -87,6 +87,19 @@ def test_few_images_do_not_make_others_of_their_kind_unknown(count):
     assert np.mean([known(seed) for seed in range(30)]) > 0.95
 
 
+def test_a_few_strays_in_a_small_dataset_do_not_let_in_other_pictures():
+    def passed(seed):
+        random = np.random.default_rng(seed)
+        rows, foreign = (
+            np.float32(random.normal(1, 0.5, (150, 64))),
+            random.normal(1, 1.2, (99, 64)),
+        )
+        rows[::30] = random.normal(0, 1, (5, 64))
+        return Landmarks.fit(rows[16:], rows[:16]).nearness(np.float32(foreign)) >= 0
+
+    assert np.mean([passed(seed) for seed in range(10)]) < 0.05
+
+
 @pytest.mark.parametrize("format", ["onnx", "litert", "savedmodel"])
 def test_known_and_sure_travel_with_an_export(out, files, tmp_path, format):
     card = json.loads((out / "model/assets.extra/shardline.json").read_text())
