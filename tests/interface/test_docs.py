@@ -1,12 +1,12 @@
 """The reference's examples run, and the whole manual's flags and links exist.
 
-Commands that would train or need a bucket stop at their job description, or at their flags.
-test_guides.py runs those of the guides to their end.
+Those that need a bucket or a TPU's compiler stop at their flags. test_guides.py runs the guides.
 """
 
 import functools
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -17,10 +17,18 @@ import tensorflow as tf
 
 import shardline
 from foreign import imagenet
+from shardline import job
 from support import ROOT, archive, class_folders, cli, encode, picture, write
+from trainer import COLOURS, describe, run, tinted
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PROGRAMS = Path(shardline.__file__).parent / "bin"
+TINY = "--model small --size 16"
+# These run in this process, which has loaded TensorFlow, and with these flags added.
+JOBS = {
+    "run|train": f"{TINY} --epochs 1 --batch-size 2",
+    "predict|evaluate|export|embed|audit.* --deep": "",
+}
 
 
 def blocks(language):
@@ -47,7 +55,10 @@ def commands_in(text):
 def files(tmp_path_factory):
     """Everything that the examples take as given."""
     root = tmp_path_factory.mktemp("examples")
-    photos = class_folders(root / "photos", {"cat": 20, "dog": 20})
+    photos = root / "photos"
+    for label, name in enumerate(("cat", "dog")):
+        for i in range(20):
+            write(photos / name / f"{i}.jpg", tinted([label, i], [*COLOURS.values()][label]))
     rows = [f"{p.relative_to(root)},{p.parent.name},{p.stem}" for p in photos.glob("*/*")]
     for name, column in (("labels.csv", "number"), ("scans.csv", "patient_id")):
         write(root / name, "\n".join([f"path,label,{column}", *rows]).encode())
@@ -67,7 +78,8 @@ def files(tmp_path_factory):
     )
     archive(root / "shards/train-000.tar", {"1.jpg": encode(picture(0)), "1.cls": b"0"})
     imagenet(root / "imagenet-shards")
-    shutil.copytree(ROOT / "tests/fixtures/version1/model", root / "out/model")
+    split = "--split=train=0.5,validation=0.4,test=0.1"
+    run("run", photos, root / "out", *TINY.split(), "--epochs=40", split)
     return root
 
 
@@ -85,8 +97,11 @@ def workspace(files, tmp_path, monkeypatch, block):
 @pytest.mark.parametrize("block", [b for b in blocks("sh") if commands_in(b.values[0])])
 def test_commands_run(block):
     environment = {"PATH": f"{PROGRAMS}:{os.environ['PATH']}", "SHARDLINE_PYTHON": "echo"}
-    for command in commands_in(block):
-        if is_local(command) and "--calibrate" not in command:
+    for command in filter(is_local, commands_in(block)):
+        quicker = [flags for key, flags in JOBS.items() if re.match(f"shardline ({key})", command)]
+        if quicker and "--compile-for" not in command:
+            job.run(describe(*shlex.split(f"{re.split(' [>#]', command)[0]} {quicker[0]}")[1:]))
+        else:
             subprocess.run(["bash", "-c", command], env=os.environ | environment, check=True)
 
 
