@@ -57,10 +57,11 @@ class Trainee:
     def learner(self, saved: dict[str, np.ndarray] | None = None) -> Any:
         classifier = Model(self.plan, self.dataset, self.devices).built.classifier
         from shardline._training.run import assembly
+        from shardline._training.run.learner import Learner
 
         options = defaults.settle(self.plan.options, defaults.Start(warm=False), 1000, False)
         step = assembly.make_step(classifier, options, self.dataset, self.inputs)
-        return assembly.make_learner(step, self.devices, saved)
+        return Learner(step, self.devices, saved)
 
     def through_a_file(self, learner: Any) -> dict[str, np.ndarray]:
         options = dataclasses.asdict(self.plan.options)

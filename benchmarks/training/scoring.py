@@ -57,7 +57,7 @@ def measure(multi_label: bool) -> float:
         start = time.process_time()
         tally = Tally([str(i) for i in range(CLASSES)], multi_label)
         batches = itertools.islice(itertools.cycle(results), IMAGES // BATCH_SIZE)
-        Evaluator(mock.sentinel.classifier, [], devices).fill(tally, batches, lambda: None)
+        list(Evaluator(mock.sentinel.classifier, [], devices).filling(tally, batches))
         tally.to_json()
     cost = 1e6 * (time.process_time() - start) / tally.count
     print(f"{'Several labels' if multi_label else 'One label'}: {cost:.2f} µs an image")

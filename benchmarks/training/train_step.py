@@ -14,6 +14,7 @@ import numpy as np
 
 import shardline
 from shardline._model.startup import load_tensorflow
+from shardline._training.optimization import defaults
 from shardline._training.plan import Plan, make_plan
 
 # The model, its size, the batch size, and the steps in a turn.
@@ -31,19 +32,22 @@ def race(model: str, size: int, batch_size: int, steps: int) -> float:
     from shardline._training.backends.tensorflow import hardware
     from shardline._training.optimization.objective import Objective
     from shardline._training.optimization.optimizer import Optimizer
+    from shardline._training.optimization.step import Step
     from shardline._training.run.learner import Learner
 
     flags = {"model": model, "size": size, "batch_size": batch_size, "dry_run": True}
     plan = Plan.from_json(make_plan(shardline.train("in", "out", **flags)["request"]))
     card = Card(model, model != "small", size, "center", list("abcde"), False)
-    learner = Learner(
+    start = defaults.Start(card.pretrained, card.pretrained)
+    options = defaults.settle(plan.options, start, 1000 * plan.options.epochs, False)
+    step = Step(
         models.build(card, 0),
         Objective(plan.options, False, [1] * CLASSES, CLASSES),
-        Optimizer.plan(plan.options, 1000, warm_start=card.pretrained),
-        hardware.detect(plan.runtime),
+        Optimizer.plan(options, 1000),
         full_batch=batch_size,
         seed=0,
     )
+    learner = Learner(step, hardware.detect(plan.runtime))
     network = models.build(card, 0).as_keras_model(size)
     network.compile(
         keras.optimizers.AdamW(1e-4, 0.05, global_clipnorm=1.0 if card.pretrained else None),

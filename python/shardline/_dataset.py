@@ -75,29 +75,8 @@ class Dataset(Packed):
             subset: A share of the split, or record ids.
             sample: "balanced", "sqrt", or a weight for each record of the split.
         """
-        request, counter = self._passes(
-            split,
-            batch_size,
-            size,
-            training=training,
-            augment=augment,
-            flip=flip,
-            eval_crop=eval_crop,
-            seed=seed,
-            epochs=epochs,
-            start_step=start_step,
-            host=host,
-            hosts=hosts,
-            threads=threads,
-            epoch=epoch,
-            drop_remainder=drop_remainder,
-            pad=pad,
-            policy=policy,
-            erase=erase,
-            order=order,
-            subset=subset,
-            sample=sample,
-        )
+        arguments = {name: value for name, value in locals().items() if name != "self"}
+        request, counter = self._passes(**arguments)
         return self._batches(counter.advance(request) if counter else request)
 
     def tf_dataset(

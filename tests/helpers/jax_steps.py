@@ -17,17 +17,19 @@ def final_state(options, state, batches):
     from shardline import Batch
     from shardline._model import models
     from shardline._model.card import Card
+    from shardline._training.optimization import defaults
     from shardline._training.optimization.objective import Objective
     from shardline._training.optimization.optimizer import Optimizer
     from shardline._training.optimization.step import Step
     from shardline._training.plan import Options
 
     options = Options(**options)
+    options = defaults.settle(options, defaults.Start(warm=False), options.epochs, False)
     card = Card(options.model, False, options.size, "center", list("abc"), False)
     step = Step(
         models.build(card, options.seed),
         Objective(options, False, [10, 20, 5], 35),
-        Optimizer.plan(options, 1, warm_start=False),
+        Optimizer.plan(options, 1),
         full_batch=8,
         seed=options.seed,
         scales_loss=True,  # By a power of two, which in float32 changes nothing.

@@ -9,10 +9,10 @@ from shardline._model import models
 from shardline._model.card import Card
 from shardline._training.backends.tensorflow import hardware
 from shardline._training.optimization.objective import Objective
-from shardline._training.optimization.optimizer import Optimizer
+from shardline._training.optimization.step import Step
 from shardline._training.plan import Plan
 from shardline._training.run.learner import Learner
-from trainer import planned
+from trainer import optimizer_for, planned
 
 Batch = namedtuple("Batch", "images labels mask ids")
 BATCH_SIZE = 8
@@ -26,21 +26,20 @@ def fixed_batches(steps=5):
     return Batch(images, random.integers(0, 3, ids.shape, np.int32), ids < ids.size - 5, ids)
 
 
-def learner_for(*flags, devices=None):
+def learner_for(*flags):
     """A learner, and the hardware that it is on."""
     job = Plan.from_json(planned("train", "in", "out", "--batch-size", BATCH_SIZE, *flags))
     options = job.options
-    devices = hardware.configure(devices, job.runtime) if devices else hardware.detect(job.runtime)
+    devices = hardware.detect(job.runtime)
     card = Card(options.model, False, options.size, "center", list("abc"), False)
-    learner = Learner(
+    step = Step(
         models.build(card, options.seed, devices.precision),
         Objective(options, False, [10, 20, 5], 35),
-        Optimizer.plan(options, 1, warm_start=False),
-        devices,
+        optimizer_for(options, 1),
         full_batch=BATCH_SIZE,
         seed=options.seed,
     )
-    return learner, devices
+    return Learner(step, devices), devices
 
 
 def distribute(batches, devices):

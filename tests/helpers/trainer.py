@@ -83,6 +83,15 @@ def planned(*arguments, **facts):
     return make_plan(describe(*arguments)["request"], **facts)
 
 
+def optimizer_for(options, steps_per_epoch, pretrained=False):
+    """With the defaults for whatever `options` leave open."""
+    from shardline._training.optimization import defaults
+    from shardline._training.optimization.optimizer import Optimizer
+
+    start, steps = defaults.Start(pretrained, pretrained), options.epochs * steps_per_epoch
+    return Optimizer.plan(defaults.settle(options, start, steps, False), steps_per_epoch)
+
+
 def run(*arguments):
     """Runs a command in this process, and returns what --json prints."""
     return job.run(describe(arguments[0], "--json", *arguments[1:])).json

@@ -226,7 +226,7 @@ def test_predict_and_the_export_follow_the_dataset(tmp_path):
     assert card["rendering"] == {"range": [0, 4000], "bands": [3, 1, 2]}
     model = tf.saved_model.load(str(tmp_path / "out/model"))
     as_packed = crop_for_evaluation(
-        tf.constant(pixels_of(tmp_path / "ds")["0/0.png"]), 16, card["eval_crop"]
+        tf.constant(pixels_of(tmp_path / "ds")["0/0.png"]), (16, 16), card["eval_crop"]
     )
     expected = model.signatures["pixels"](as_packed[None])["probabilities"].numpy().max()
     assert model.serve([files[0]])["probabilities"].numpy().max() == pytest.approx(

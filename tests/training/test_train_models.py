@@ -16,7 +16,7 @@ from shardline._storage.folders import open_folder
 from shardline._training.features.linear_head import LinearHead
 from shardline._training.optimization.optimizer import Optimizer
 from shardline._training.plan import Options
-from trainer import planned, smooth
+from trainer import optimizer_for, planned, smooth
 
 ORANGE = np.full((1, 32, 32, 3), (255, 127.5, 0), np.float32)
 
@@ -189,7 +189,7 @@ def test_a_preset_that_cannot_load_says_why_and_lists_others(tmp_path):
 def test_the_imagenet_recipe():
     flags = ("--recipe", "imagenet", "--batch-size", 1024)
     options = Options(**planned("train", "in", "out", *flags)["options"])
-    assert Optimizer.plan(options, 10, warm_start=False) == Optimizer("sgd", 0.4, 1, 1e-4, 50, 900)
+    assert optimizer_for(options, 10) == Optimizer("sgd", 0.4, 1, 1e-4, 50, 900)
     assert (options.label_smoothing, options.augment, options.weights) == (0.1, "imagenet", "none")
 
     network = build(options.model, classes=1000, size=options.size).network

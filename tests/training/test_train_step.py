@@ -19,7 +19,7 @@ from shardline._training.optimization.optimizer import Optimizer
 from shardline._training.plan import Options
 from steps import Batch, fixed_batches, learner_for, take_steps
 from support import ROOT
-from trainer import NOISY, SMOOTH, planned
+from trainer import NOISY, SMOOTH, optimizer_for, planned
 
 
 def objective(*flags, counts=(1, 1, 1), multi_label=False):
@@ -65,7 +65,7 @@ def test_the_rate_warms_up_and_then_follows_a_cosine():
 )
 def test_in_fine_tuning_the_head_learns_faster(flags, backbone, head):
     options = Options(**planned("train", "in", "out", "--model", "ResNet50", *flags)["options"])
-    plan = Optimizer.plan(options, 10, warm_start=True)
+    plan = optimizer_for(options, 10, pretrained=True)
     assert (plan.peak_rate, plan.peak_rate * plan.head_boost) == pytest.approx((backbone, head))
 
 

@@ -1,6 +1,5 @@
 """Names for the kinds of array that are passed round."""
 
-import zipfile
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
@@ -15,6 +14,3 @@ Tensor: TypeAlias = Union["tf.Tensor", "jax.Array"]  # Of whichever framework Ke
 
 # By name, or in the model's own order, which is all that the first release recorded.
 Weights: TypeAlias = Mapping[str, Array] | Sequence[Array]
-
-# What NumPy raises as it reads a file of arrays that is cut short or corrupt.
-DAMAGED_NPZ = (EOFError, KeyError, NotImplementedError, ValueError, zipfile.BadZipFile)

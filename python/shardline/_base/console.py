@@ -89,15 +89,20 @@ def clear_progress() -> None:
 
 
 @contextlib.contextmanager
-def native_prints_on_stderr() -> Iterator[None]:
-    """Stdout is for the result alone, but libraries such as Gloo print there from C++."""
+def redirected(descriptor: int, target: int) -> Iterator[None]:
+    """For native code and child processes too."""
     with contextlib.ExitStack() as undo:
         with contextlib.suppress(OSError):  # Either may be closed.
-            stdout = os.dup(1)
-            undo.callback(os.close, stdout)
-            os.dup2(2, 1)
-            undo.callback(os.dup2, stdout, 1)
+            usual = os.dup(descriptor)
+            undo.callback(os.close, usual)
+            os.dup2(target, descriptor)
+            undo.callback(os.dup2, usual, descriptor)
         yield
+
+
+def native_prints_on_stderr() -> contextlib.AbstractContextManager[None]:
+    """Stdout is for the result alone, but libraries such as Gloo print there from C++."""
+    return redirected(1, 2)
 
 
 def reader_has_left() -> bool:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from shardline._base.progress import Progress
+from shardline._base.threads import meanwhile
 
 # The seconds between two questions start at the first, and grow to the second as the wait goes on.
 PAUSES = (1.0, 30.0)
@@ -18,7 +19,7 @@ Detail = Callable[[], str | tuple[int, int]]
 def waiting(work: str, detail: Detail) -> Iterator[None]:
     """Shows how long `work` has taken, and what `detail` last said of it."""
     shortest, longest = PAUSES
-    progress, started, ended = Progress(work, unit="shards"), time.monotonic(), threading.Event()
+    progress, started = Progress(work, unit="shards"), time.monotonic()
 
     def take(answer: str | tuple[int, int]) -> None:
         if isinstance(answer, str):
@@ -31,15 +32,11 @@ def waiting(work: str, detail: Detail) -> Iterator[None]:
             progress.advance(done - progress.done)
         progress.total, progress.note = total, ""
 
-    def keep_asking() -> None:
+    def keep_asking(ended: threading.Event) -> None:
         while not ended.wait(min(max((time.monotonic() - started) / 20, shortest), longest)):
             with contextlib.suppress(Exception):  # If the cause matters, the work will meet it.
                 take(detail())
 
     # It is not joined, since `detail` may be waiting for a bucket.
-    threading.Thread(target=keep_asking, daemon=True).start()
-    try:
-        with progress:
-            yield
-    finally:
-        ended.set()
+    with meanwhile(keep_asking), progress:
+        yield

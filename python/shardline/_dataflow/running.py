@@ -16,6 +16,7 @@ from apache_beam.options.pipeline_options import PipelineOptions, PortableOption
 from shardline._base.console import say
 from shardline._base.errors import ShardlineError, UsageError, last_line
 from shardline._base.escapes import unescape
+from shardline._base.threads import on_a_thread
 from shardline._base.waiting import Detail, waiting
 from shardline._dataflow.logs import first_cause, stderr_to
 from shardline._dataflow.service import with_remedy
@@ -70,17 +71,9 @@ def _run_watched(run: Callable[[], object]) -> None:
         if failure.thread and failure.thread.name == "run_worker":  # It waits on the process.
             ended.put(ChildProcessError("a worker process died, perhaps for lack of memory"))
 
-    def run_and_tell() -> None:
-        try:
-            run()
-        except BaseException as error:
-            ended.put(error)
-        else:
-            ended.put(None)
-
     usual_hook, threading.excepthook = threading.excepthook, on_thread_failure
     # Beam's threads inherit `daemon`, so those that are stuck do not hold up the exit.
-    threading.Thread(target=run_and_tell, daemon=True).start()
+    on_a_thread(run).add_done_callback(lambda result: ended.put(result.exception()))
     try:
         if error := ended.get():
             raise error

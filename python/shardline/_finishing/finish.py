@@ -37,7 +37,7 @@ def finish(plan: Plan, dataset: Dataset, card: Card, trainer: Trainer | None = N
         note = {"path": escape(dataset.path), "fingerprint": dataset.fingerprint}
         folder.write_json("dataset_note", note)
         with Progress("Exporting the model"):
-            _export(plan, dataset, card, trainer)
+            _export(plan, dataset, card, scores, trainer)
     if plan.in_series and not folder.has("decision"):
         refusal = _refusal(RunFolder(plan.previous), folder, dataset) if plan.previous else ""
         decision = {"accepted": not refusal, "previous": escape(plan.previous), "refusal": refusal}
@@ -71,16 +71,17 @@ def _refusal(accepted: RunFolder, folder: RunFolder, dataset: Dataset) -> str:
     return f"it is worse than {accepted}" if found["verdict"] == "worse" else ""
 
 
-def _export(plan: Plan, dataset: Dataset, card: Card, trainer: Trainer | None) -> None:
-    folder = RunFolder(plan.output, plan.runtime.outage)
-    scores: Scores = folder.read_json("scores")
+def _export(
+    plan: Plan, dataset: Dataset, card: Card, scores: Scores, trainer: Trainer | None
+) -> None:
+    folder, review = RunFolder(plan.output, plan.runtime.outage), scores["review"]
     landmarks = Landmarks.from_text(text) if (text := scores.get("landmarks")) else None
     card = dataclasses.replace(
         card,
         temperature=scores["temperature"],
         thresholds=scores["thresholds"],
         marks_unknown=bool(landmarks),
-        coverage=scores.get("coverage", []),
+        coverage=review.get("coverage", []) if review["split"] == "validation" else [],
     )
     # The run's own comes last, since it is the sign that this is done.
     copy = os.environ.get("AIP_MODEL_DIR", "").rstrip("/")

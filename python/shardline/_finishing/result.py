@@ -39,7 +39,6 @@ class Scores(TypedDict):
     temperature: float
     thresholds: list[float]
     landmarks: str
-    coverage: list[list[float]]  # Of the validation split.
     metrics: dict[str, SplitMetrics]
     cross_validation: SplitMetrics | None  # Of the training images.
     trained: list[int]  # Each class's images.

@@ -11,6 +11,7 @@ from shardline._base.progress import Progress
 from shardline._finishing.result import Review, Scores
 from shardline._model import landmarks
 from shardline._model.landmarks import Landmarks
+from shardline._trained_on import TrainedOn
 from shardline._training.checkpoints import exported_epoch
 from shardline._training.evaluation import folds
 from shardline._training.evaluation.metrics import SplitMetrics, Tally
@@ -52,7 +53,6 @@ def score(trainer: Trainer) -> Scores:
         "temperature": evaluation.temperature,
         "thresholds": evaluation.thresholds,
         "landmarks": _landmarks(trainer, evaluation, weights),
-        "coverage": tallies["validation"].coverage() if reviewed == "validation" else [],
         "metrics": {s: _metrics(tally, trainer.inputs.records(s)) for s, tally in tallies.items()},
         "cross_validation": None if epoch else _cross_validation(trainer),
         "trained": list(dataset.splits["train"].class_counts),
@@ -93,7 +93,8 @@ def _cross_validation(trainer: Trainer) -> SplitMetrics | None:
     is_possible = trainer.devices.is_chief and not plan.earlier_model
     if not (count and is_possible and folds.are_wanted(dataset)) or plan.runtime.time_limit:
         return None
-    parts, penalty = folds.folds_of(dataset, count), trainer.header["head"]["penalty"]
+    parts = folds.folds_of(dataset, count, TrainedOn.stored_in(trainer.folder))
+    penalty = trainer.header["head"]["penalty"]
     return trainer.features.cross_validate(parts, penalty).to_json() if parts else None
 
 

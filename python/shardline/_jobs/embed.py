@@ -110,10 +110,7 @@ class _OwnFiles:
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self._checksums: list[str] = []
-        if folder.has(_CHECKSUMS):
-            with folder.read(_CHECKSUMS) as path:
-                self._checksums = path.read_text().split()
+        self._checksums = (folder.read_text(_CHECKSUMS) or "").split()
 
     def require_ours(self, names: list[str]) -> None:
         for name in filter(self._folder.has, names):

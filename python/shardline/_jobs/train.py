@@ -154,9 +154,9 @@ def _complete(
     trainer.fit()
     if not trainer.has_ended:
         startup.load(devices.backend)
-        from shardline._training.run.tuning import tune
+        from shardline._training.run.loop import Loop
 
-        tune(trainer, interrupts)
+        Loop(trainer, interrupts).run()
     is_scored = devices.broadcast(devices.is_chief and folder.has("scores"))
     scores = None if is_scored else score(trainer)
     devices.disband()

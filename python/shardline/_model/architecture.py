@@ -69,8 +69,7 @@ def read(folder: Folder) -> Architecture | None:
     if not folder.has(ARCHITECTURE):
         return None
     try:
-        with folder.read(ARCHITECTURE) as path:
-            fields = json.loads(path.read_bytes())
+        fields = json.loads(folder.read_bytes(ARCHITECTURE))
         return Architecture(*(fields[name] for name in Architecture.__annotations__))
     except (KeyError, TypeError, ValueError) as error:
         raise ShardlineError(

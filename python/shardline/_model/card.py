@@ -77,8 +77,7 @@ def read_card(folder: Folder) -> Card:
             "finished"
         )
     try:
-        with folder.read(FILE) as path:
-            fields = json.loads(path.read_bytes())
+        fields = json.loads(folder.read_bytes(FILE))
         if (version := fields.pop("version")) != _VERSION:
             raise ShardlineError(
                 f"the model in {folder} has version {version}, but this Shardline reads version "

@@ -6,8 +6,9 @@ how statistics are averaged and where randomness comes from.
 
 import copy
 import itertools
+import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import keras
@@ -100,8 +101,11 @@ class Classifier:
         other.function, other.scaling = function, scaling or self.scaling
         return other
 
-    def with_embeddings(self) -> "Classifier":
-        """It gives the last layer's input, if there is one such layer, and then the logits."""
+    def with_embeddings(self, pooled: bool = True) -> "Classifier":
+        """It gives the last layer's input, if there is one such layer, and then the logits.
+
+        A head may come before the pooling. Its input is then `pooled` too, or else laid out flat.
+        """
         heads = {layer.name: layer for layer in self.head_layers()}
 
         def both(images: Tensor, training: bool) -> Tensor:
@@ -110,7 +114,11 @@ class Classifier:
             if len(seen) != 1 or not ops.is_tensor(features := next(iter(seen.values()))):
                 return logits
             if between := tuple(range(1, len(features.shape) - 1)):
-                features = ops.mean(features, between)  # A head may come before the pooling.
+                features = (
+                    ops.mean(features, between)
+                    if pooled
+                    else ops.reshape(features, (-1, math.prod(features.shape[1:])))
+                )
             return ops.concatenate([ops.cast(features, "float32"), logits], axis=1)
 
         return self.with_function(both)
@@ -218,11 +226,6 @@ def standardise(mean: Sequence[float], deviation: Sequence[float]) -> Scaling:
     """Both are for each channel, on a scale of 0 to 1."""
     centre, spread = 255 * np.array([mean, deviation], np.float32)
     return lambda pixels: (pixels - centre) / spread
-
-
-def leaf_layers(layer: keras.Layer) -> Iterator[keras.Layer]:
-    """The layers that hold no others."""
-    return (part.layer for part in naming.walk(layer) if part.is_leaf)
 
 
 def _input_size(network: keras.Model) -> Size:

@@ -16,7 +16,7 @@ from shardline._model.classifier import Classifier
 from shardline._model.head import SQUASHINGS
 from shardline._model.sizes import image_shape
 from shardline._model.startup import in_tensorflow
-from shardline._storage.folders import Folder, open_folder
+from shardline._storage.folders import Folder
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -37,13 +37,6 @@ class Exported:
                     f"{folder / ARCHITECTURE} describes another model. {EXPORT_AGAIN}"
                 )
             self.weights = dict(zip(self._architecture.weights, values, strict=True))
-
-    def __getstate__(self) -> dict[str, object]:
-        """It goes to another process under JAX, and a bucket's client cannot."""
-        return vars(self) | {"folder": str(self.folder)}
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state, folder=open_folder(str(state["folder"])))
 
     def builder(self, model: str | None, function: ModelFunction | None) -> models.Builder:
         """For more training, as the `model` that the user named, if any.

@@ -120,6 +120,5 @@ def _die_with_parent() -> None:
 
 
 if __name__ == "__main__":
-    importlib.import_module(__spec__.name).serve(
-        int(sys.argv[1])
-    )  # Whose classes the parent knows.
+    # Under its own name, since the parent knows its classes by that.
+    importlib.import_module(__spec__.name).serve(int(sys.argv[1]))

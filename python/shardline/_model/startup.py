@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
+from shardline._base.console import redirected
 from shardline._base.environment import environment
 from shardline._base.errors import ShardlineError, UsageError, import_extra
 from shardline._options import Runtime
@@ -117,12 +118,8 @@ def _quietly() -> Iterator[None]:
         yield
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    with os.fdopen(os.dup(2), "w") as stderr, Path(os.devnull).open("w") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(stderr.fileno(), 2)
+    with Path(os.devnull).open("w") as nowhere, redirected(2, nowhere.fileno()):
+        yield
 
 
 def _use_local_tpu() -> None:

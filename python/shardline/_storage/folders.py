@@ -48,7 +48,7 @@ class Folder:
     @contextlib.contextmanager
     def read(self, name: str) -> Iterator[Path]:
         """A local file with the content."""
-        with self._explained("read", name):
+        with self.explained("read", name):
             if not self.is_in_bucket:
                 yield Path(f"{self}/{name}")
                 return
@@ -59,7 +59,7 @@ class Folder:
     @contextlib.contextmanager
     def create(self, name: str) -> Iterator[Path]:
         """A local file to write. Once the block ends well, it replaces `name` in one step."""
-        with self._explained("write", name):
+        with self.explained("write", name):
             if self.is_in_bucket:
                 with _nameless_file() as path:
                     yield path
@@ -85,7 +85,7 @@ class Folder:
                         folder.delete(file)
                 raise
             return
-        with self._explained("write", name):
+        with self.explained("write", name):
             scratch = Path(os.fsdecode(_storage().scratch_beside(self._path(name))))
             try:
                 yield open_folder(str(scratch))
@@ -96,6 +96,14 @@ class Folder:
     def delete(self, name: str, version: str | None = None) -> None:
         """A missing file is not an error. Given a `version`, any other is spared."""
         _storage().delete(self._path(name), self.outage, version)
+
+    def read_bytes(self, name: str) -> bytes:
+        with self.read(name) as path:
+            return path.read_bytes()
+
+    def write_bytes(self, name: str, content: bytes) -> None:
+        with self.create(name) as path:
+            path.write_bytes(content)
 
     def read_text(self, name: str) -> str | None:
         """Nothing if the file is missing."""
@@ -136,7 +144,7 @@ class Folder:
         return os.fsencode(f"{self}/{name}")
 
     @contextlib.contextmanager
-    def _explained(self, verb: str, name: str) -> Iterator[None]:
+    def explained(self, verb: str, name: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:

@@ -62,13 +62,8 @@ def _try_flock(file: BinaryIO) -> bool:
 def _on_disk(output: Folder) -> Iterator[Lock]:
     path = Path(output.location, FILE)
     made = [folder for folder in path.parents if not os.path.lexists(folder)]
-    try:
+    with output.explained("write", FILE):
         file = _locked_file(path, output)
-    except OSError as error:
-        raise ShardlineError(
-            f"cannot write {path}: {error.strerror or error}. "
-            "Check the path, its permissions and the free space"
-        ) from error
     try:
         yield Lock()
     finally:

@@ -1,13 +1,12 @@
 """The loader's image transforms in stock TensorFlow ops, for the tf engine and for serving."""
 
 import math
-from collections.abc import Sequence
 
 import tensorflow as tf
 
 _CROP_DRAWS = 10
 
-Size = int | Sequence[int]  # A side, or (height, width).
+Size = tuple[int, int]  # (height, width)
 
 
 def decode_for_evaluation(encoded: tf.Tensor, size: Size, eval_crop: str) -> tf.Tensor:
@@ -23,10 +22,10 @@ def decode_for_evaluation(encoded: tf.Tensor, size: Size, eval_crop: str) -> tf.
 def crop_for_evaluation(image: tf.Tensor, size: Size, eval_crop: str) -> tf.Tensor:
     image.set_shape([None, None, 3])
     if eval_crop == "pad":
-        return _padded(image, _pair(size))
+        return _padded(image, size)
     if eval_crop == "center":
         shape = tf.shape(image)[:2]
-        part = tf.maximum(1, _largest_within(shape, _pair(size)) * 7 // 8)
+        part = tf.maximum(1, _largest_within(shape, size) * 7 // 8)
         image = _crop(image, _centred(shape, part))
     return resize(image, size)
 
@@ -43,7 +42,7 @@ def decode_window(encoded: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
 
 
 def resize(image: tf.Tensor, size: Size) -> tf.Tensor:
-    return tf.ensure_shape(_resized(image, _pair(size)), (*_pair(size), 3))
+    return tf.ensure_shape(_resized(image, size), (*size, 3))
 
 
 def trimmed_window(shape: tf.Tensor, least_side: float, seed: tf.Tensor) -> tf.Tensor:
@@ -56,7 +55,7 @@ def trimmed_window(shape: tf.Tensor, least_side: float, seed: tf.Tensor) -> tf.T
 
 def random_window(shape: tf.Tensor, least_area: float, seed: tf.Tensor, size: Size) -> tf.Tensor:
     """Like RandomCrop in the native loader: the first of ten draws that fits."""
-    height, width = _pair(size)
+    height, width = size
     area, aspect, y, x = tf.unstack(tf.random.stateless_uniform([4, _CROP_DRAWS], seed))
     side = tf.sqrt((least_area + area * (1 - least_area)) * tf.cast(tf.reduce_prod(shape), "float"))
     stretch = tf.exp((aspect - 0.5) * math.log(4 / 3)) * math.sqrt(width / height)
@@ -73,11 +72,6 @@ def random_window(shape: tf.Tensor, least_area: float, seed: tf.Tensor, size: Si
         corner = tf.cast(tf.stack([y[0], x[0]]) * tf.cast(spare + 1, tf.float32), tf.int32)
         fallback = tf.concat([tf.minimum(corner, spare), largest], axis=0)
     return tf.concat([fitting, [fallback]], axis=0)[0]
-
-
-def _pair(size: Size) -> tuple[int, int]:
-    height, width = size if isinstance(size, Sequence) else (size, size)
-    return height, width
 
 
 def _resized(image: tf.Tensor, size: tf.Tensor) -> tf.Tensor:

@@ -10,12 +10,12 @@ from typing import Literal, TypedDict
 
 import numpy as np
 
-from shardline._base.arrays import DAMAGED_NPZ, Array, Weights
+from shardline._base.arrays import Array, Weights
 from shardline._base.console import say
 from shardline._base.errors import ShardlineError
 from shardline._base.types import JsonObject
 from shardline._run_folder import RunFolder
-from shardline._storage.folders import Folder
+from shardline._storage.arrays import DAMAGED_NPZ, read_arrays, write_arrays
 from shardline._training.optimization.defaults import SETTLED
 from shardline._training.plan import option_changes
 
@@ -23,6 +23,8 @@ VERSION = 2
 _NAME = re.compile(r"step-\d{12}\.npz")
 _BEST_NAME = re.compile(r"epoch-\d+-[0-9a-f]{16}\.npz")
 _KEPT = 2
+# The fields of `History` that a header holds.
+_IN_HEADER = ("epochs", "running", "best_epoch", "speed", "head", "seconds", "mirrors", "is_cut")
 _WAYS_OUT = "choose another OUTPUT, or add --restart to discard it"
 
 
@@ -62,9 +64,8 @@ class History:
 
     @classmethod
     def from_header(cls, header: JsonObject) -> "History":
-        names = ("epochs", "running", "best_epoch", "speed", "head", "seconds", "is_cut")
-        mirrors = header.get("mirrors", True)  # Earlier releases did not look.
-        return cls(**{name: header[name] for name in names if name in header}, mirrors=mirrors)
+        header = {"mirrors": True, **header}  # Earlier releases did not look.
+        return cls(**{name: header[name] for name in _IN_HEADER if name in header})
 
     def copy(self) -> "History":
         return replace(self, epochs=list(self.epochs))  # The rest is replaced, never changed.
@@ -117,20 +118,12 @@ class Checkpoints:
         self._options = options
 
     def header(self, checkpoint: Checkpoint) -> JsonObject:
-        history = checkpoint.history
         return {
             "version": VERSION,
             "dataset": self._dataset,
             "options": self._options,
             "order": checkpoint.order,
-            "epochs": history.epochs,
-            "running": history.running,
-            "best_epoch": history.best_epoch,
-            "speed": history.speed,
-            "head": history.head,
-            "seconds": history.seconds,
-            "mirrors": history.mirrors,
-            "is_cut": history.is_cut,
+            **{name: getattr(checkpoint.history, name) for name in _IN_HEADER},
             "used": checkpoint.used,
         }
 
@@ -174,7 +167,7 @@ class Checkpoints:
         arrays: dict[str, Array] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
         arrays |= {f"state/{name}": value for name, value in checkpoint.state.items()}
         name = f"step-{checkpoint.state['step']:012}.npz"
-        _write(self.folder, name, arrays)
+        write_arrays(self.folder, name, arrays)
         self._best_files[name] = self._best[1]
 
         # Any with a later step is damaged, or from before an epoch was restarted.
@@ -202,7 +195,7 @@ class Checkpoints:
             for value in named.values():
                 digest.update(value.tobytes())
             name = f"epoch-{checkpoint.history.best_epoch}-{digest.hexdigest()[:16]}.npz"
-            _write(self._best_folder, name, named)
+            write_arrays(self._best_folder, name, named)
             self._best = (best, name)
         return self._best[1]
 
@@ -215,8 +208,7 @@ class Checkpoints:
         try:
             if not self._best_folder.has(name):
                 raise ValueError("it is missing")
-            with self._best_folder.read(name) as path, path.open("rb") as file:
-                history.best_weights = dict(np.load(file))
+            history.best_weights = read_arrays(self._best_folder, name)
             self._best = (history.best_weights, name)
         except DAMAGED_NPZ as error:
             say(
@@ -282,11 +274,6 @@ def as_given(used: JsonObject, now: JsonObject) -> JsonObject:
     if now["weights"] == "auto" and used.get("weights") in ("none", "pretrained"):
         return {**used, **left_open, "weights": "auto"}
     return {**used, **left_open}
-
-
-def _write(folder: Folder, name: str, arrays: Mapping[str, Array]) -> None:
-    with folder.create(name) as path, path.open("wb") as file:
-        np.savez(file, **arrays)  # type: ignore[arg-type]
 
 
 def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:

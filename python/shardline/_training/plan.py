@@ -12,7 +12,7 @@ from shardline._base.tasks import Workers
 from shardline._base.types import Callback, JsonObject, ModelFunction
 from shardline._options import Options, Runtime
 
-__all__ = ["Callback", "Options", "Plan", "Runtime", "make_plan", "option_changes", "validates"]
+__all__ = ["Options", "Plan", "Runtime", "make_plan", "option_changes"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Plan:
     @classmethod
     def from_json(cls, plan: JsonObject, job: JsonObject | None = None) -> "Plan":
         """`job` may hold code, which JSON cannot."""
-        limit = plan["runtime"]["time_limit"] or math.inf
+        job, limit = job or {}, plan["runtime"]["time_limit"] or math.inf
         return cls(
             dataset=unescape(plan["dataset"]),
             output=unescape(plan["output"]),
@@ -49,10 +49,10 @@ class Plan:
             previous=unescape(plan["previous"]),
             in_series=plan["in_series"],
             steps=plan["steps"],
-            deadline=(job or {}).get("started", time.time()) + limit,
-            model_function=(job or {}).get("model_function"),
-            callbacks=(job or {}).get("callbacks", ()),
-            workers=(job or {}).get("workers"),
+            deadline=job.get("started", time.time()) + limit,
+            model_function=job.get("model_function"),
+            callbacks=job.get("callbacks", ()),
+            workers=job.get("workers"),
         )
 
     @property
@@ -67,11 +67,6 @@ def make_plan(request: JsonObject, **facts: object) -> JsonObject:
     """A fact that is left out is that of one CPU, and of photos."""
     outage = Runtime(**request["runtime"]).outage
     return dict(json.loads(_engine.native().plan(json.dumps(request), json.dumps(facts), outage)))
-
-
-def validates(options: Options, epoch: int) -> bool:
-    """Whether that epoch ends with a validation."""
-    return epoch % options.validate_every == 0 or epoch == options.epochs
 
 
 def option_changes(saved: JsonObject, now: JsonObject, used: JsonObject | None = None) -> list[str]:

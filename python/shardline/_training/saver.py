@@ -3,10 +3,11 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
 
 from shardline._base.errors import ShardlineError
+from shardline._base.threads import meanwhile, on_a_thread
 from shardline._training.checkpoints import Checkpoint, Checkpoints
 
 # JAX ends a process 100 seconds after it has lost a host, and it cannot save then.
@@ -22,7 +23,7 @@ class Saver:
         checkpoints: Checkpoints | None,
         capture: Callable[[], Checkpoint],
         every: float,
-        before_writing: Callable[[], None] = lambda: None,
+        before_writing: Callable[[], None],
     ) -> None:
         """Without `checkpoints`, as on workers other than the chief, it does nothing."""
         self.saved_step: int | None = None  # Of the last checkpoint that this has written.
@@ -51,13 +52,8 @@ class Saver:
             self.save()
         elif self.due and self._checkpoints and not self._background:
             self._copy, self._saved_at = self._capture(), time.monotonic()
-            self._background = _on_a_thread(self.save_copy)
-        else:
-            self.refresh_copy()
-
-    def refresh_copy(self) -> None:
-        now = time.monotonic()
-        if self._checkpoints and now >= self._next_copy_at:
+            self._background = on_a_thread(self.save_copy)
+        elif self._checkpoints and (now := time.monotonic()) >= self._next_copy_at:
             self._copy = self._capture()
             self._next_copy_at = now + (time.monotonic() - now) / _COPYING_SHARE
 
@@ -77,35 +73,13 @@ class Saver:
                 self._checkpoints.save(copy)
                 self.written, self.saved_step = copy, int(copy.state["step"])
 
-    @contextlib.contextmanager
-    def saving_when_stalled(self) -> Iterator[None]:
+    def saving_when_stalled(self) -> contextlib.AbstractContextManager[None]:
         """A host that hangs or is lost may leave this one in an exchange until it is killed."""
-        ended = threading.Event()
 
-        def watch() -> None:
+        def watch(ended: threading.Event) -> None:
             while not ended.wait(STALL_SECONDS / 4):
                 if time.monotonic() - self._advanced_at > STALL_SECONDS:
                     with contextlib.suppress(ShardlineError):
                         self.save_copy()
 
-        _on_a_thread(watch)
-        try:
-            yield
-        finally:
-            ended.set()
-
-
-def _on_a_thread(work: Callable[[], None]) -> Future[None]:
-    """Unlike a pool's thread, it does not hold up a second Ctrl-C during an outage."""
-    result: Future[None] = Future()
-
-    def run() -> None:
-        try:
-            work()
-        except Exception as error:
-            result.set_exception(error)
-        else:
-            result.set_result(None)
-
-    threading.Thread(target=run, daemon=True).start()
-    return result
+        return meanwhile(watch)

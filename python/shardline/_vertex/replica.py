@@ -16,6 +16,7 @@ from shardline._base.console import duration, printable, pulse, say
 from shardline._base.environment import environment
 from shardline._base.errors import ShardlineError, UnavailableError, first_line
 from shardline._base.escapes import unescape
+from shardline._base.threads import meanwhile
 from shardline._engine import Outcome
 from shardline._jobs import train
 from shardline._model import startup
@@ -75,9 +76,9 @@ def failing_when_stalled(limit: float, report: Callable[[str], None]) -> Iterato
     if not limit:
         yield
         return
-    watched, closed = threading.get_ident(), threading.Event()
+    watched = threading.get_ident()
 
-    def watch(heartbeat: int) -> None:
+    def watch(heartbeat: int, closed: threading.Event) -> None:
         touched, deadline = None, 0.0
         while True:
             if (latest := os.stat(heartbeat).st_mtime_ns) != touched or pulse.is_waiting:
@@ -104,25 +105,18 @@ def failing_when_stalled(limit: float, report: Callable[[str], None]) -> Iterato
     with (
         tempfile.TemporaryFile() as file,
         environment(SHARDLINE_HEARTBEAT=f"/proc/{os.getpid()}/fd/{file.fileno()}"),
+        meanwhile(functools.partial(watch, file.fileno()), joined=True),
     ):
-        watcher = threading.Thread(target=watch, args=[file.fileno()], daemon=True)
-        watcher.start()
-        try:
-            yield
-        finally:
-            closed.set()
-            watcher.join()
+        yield
 
 
-@contextlib.contextmanager
-def _relaying_progress(output: str) -> Iterator[None]:
+def _relaying_progress(output: str) -> contextlib.AbstractContextManager[None]:
     """For whoever follows the job, and cannot see its stderr.
 
     It says nothing itself, since that would count as progress.
     """
-    ended = threading.Event()
 
-    def relay() -> None:
+    def relay(ended: threading.Event) -> None:
         folder, sent = RunFolder(output, outage=0), ""
         while not ended.wait(_RELAY_SECONDS):
             if (message := pulse.message) != sent:
@@ -134,16 +128,8 @@ def _relaying_progress(output: str) -> Iterator[None]:
                 folder.delete("progress")
 
     cluster = cluster_from_environment()
-    if cluster and not cluster.is_chief:
-        yield
-        return
-    thread = threading.Thread(target=relay, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        thread.join()
+    is_chief = not cluster or cluster.is_chief
+    return meanwhile(relay, joined=True) if is_chief else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

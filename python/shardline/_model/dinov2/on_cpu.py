@@ -59,6 +59,20 @@ class Frozen:
         return np.asarray(self._session.run(None, {"pixels": image[None]})[0])
 
 
+def widened(tokens: Array) -> Array:
+    """`Frozen`'s tokens, in float32."""
+    values = tokens.astype(np.float32)
+    values *= on_onnx.TOKEN_STEP
+    return values
+
+
+def attended(patches: Array, queries: Array) -> Array:
+    """For each image and query, a share of each patch."""
+    scores = np.ascontiguousarray((patches @ queries).transpose(0, 2, 1))
+    shares = np.exp(np.maximum(scores - scores.max(axis=2, keepdims=True), -30))
+    return np.asarray(shares / shares.sum(axis=2, keepdims=True))
+
+
 def evidence(tokens: Array, weights: Mapping[str, Array], size: Size) -> Array:
     """From `Frozen`'s tokens: what each patch adds to the likeliest class's lead over the rest."""
     _, blocks, _, width = tokens.shape
@@ -66,10 +80,8 @@ def evidence(tokens: Array, weights: Mapping[str, Array], size: Size) -> Array:
     kernel = weights[HEAD_KERNEL].reshape(blocks, -1, width, len(weights[HEAD_BIAS]))
     maps = []
     for image in tokens:
-        first, patches = np.split(image * np.float32(on_onnx.TOKEN_STEP), [1], axis=1)
-        scores = np.einsum("bpw,bwq->bqp", patches, queries)
-        shares = np.exp(scores - scores.max(axis=2, keepdims=True))
-        shares /= shares.sum(axis=2, keepdims=True)
+        first, patches = np.split(widened(image), [1], axis=1)
+        shares = attended(patches, queries)
         pooled = np.concatenate([first, np.einsum("bqp,bpw->bqw", shares, patches)], axis=1)
         logits = np.einsum("bqw,bqwc->c", pooled, kernel) + weights[HEAD_BIAS]
         lead = kernel[:, 1:, :, logits.argmax()] - kernel[:, 1:].mean(axis=3) * (len(logits) > 1)

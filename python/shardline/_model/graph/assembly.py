@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from shardline import _engine
-from shardline._base.arrays import DAMAGED_NPZ, Array
+from shardline._base.arrays import Array
 from shardline._base.errors import ShardlineError, import_extra
 from shardline._model import card as cards
 from shardline._model.card import Card
@@ -29,6 +29,7 @@ from shardline._model.landmarks import Landmarks
 from shardline._model.startup import in_tensorflow, load_tensorflow
 from shardline._model.tensor_files import TensorFile
 from shardline._run_folder import GRAPH
+from shardline._storage.arrays import DAMAGED_NPZ, read_arrays, write_arrays
 from shardline._storage.folders import Folder, open_folder
 
 INDEX = "variables/variables.index"  # It holds a checksum of each variable.
@@ -58,14 +59,10 @@ def export(
         with saved.create(_DATA) as path:
             path.write_bytes(safetensors.save(tensors))
             index = _index_of(TensorFile.map(path), card)
-        for name, content in {
-            INDEX: index,
-            GRAPH: graph,
-            cards.FILE: card.to_json().encode(),
-            cards.ARCHITECTURE: json.dumps(names).encode(),
-        }.items():
-            with saved.create(name) as path:
-                path.write_bytes(content)
+        saved.write_bytes(INDEX, index)
+        saved.write_bytes(GRAPH, graph)
+        saved.write_text(cards.FILE, card.to_json())
+        saved.write_text(cards.ARCHITECTURE, json.dumps(names))
         for folder in folders:
             publish(Path(scratch), folder)
 
@@ -73,9 +70,9 @@ def export(
 def weights_in(folder: Folder, card: Card) -> dict[str, Array] | None:
     """With the landmarks. Nothing unless `export` wrote them, and they are intact."""
     try:
-        with folder.read(_DATA) as data, folder.read(INDEX) as index:
+        with folder.read(_DATA) as data:
             file = TensorFile.map(data)
-            is_intact = _index_of(file, card) == index.read_bytes() and _suits(file.tensors, card)
+        is_intact = _index_of(file, card) == folder.read_bytes(INDEX) and _suits(file.tensors, card)
     except (KeyError, TypeError, ValueError, ShardlineError):
         return None
     return dict(file.tensors) if is_intact else None
@@ -92,12 +89,9 @@ def _suits(weights: Mapping[str, Array], card: Card) -> bool:
     )
 
 
-def _weight_names(file: TensorFile) -> list[str]:
-    return sorted(name for name in file.tensors if "/" in name)
-
-
 def _index_of(file: TensorFile, card: Card) -> bytes:
-    places = {name: f"weights/{i}" for i, name in enumerate(_weight_names(file))}
+    weights = sorted(name for name in file.tensors if "/" in name)
+    places = {name: f"weights/{i}" for i, name in enumerate(weights)}
     of_strings, native = {"classes": [len(card.classes)], OBJECTS: []}, _engine.native()
     entries = [
         native.BundledTensor(
@@ -124,13 +118,13 @@ def _template(card: Card, shapes: Mapping[str, tuple[int, ...]]) -> tuple[bytes,
         digest.update(str(Path(tensorflow.origin).stat().st_ctime_ns).encode())
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     folder, name = open_folder(f"{cache}/shardline/graphs"), f"{digest.hexdigest()[:16]}.npz"
-    is_unusable = contextlib.suppress(ShardlineError, *DAMAGED_NPZ)
-    with is_unusable, folder.read(name) as path, np.load(path) as kept:
+    with contextlib.suppress(ShardlineError, *DAMAGED_NPZ):
+        kept = read_arrays(folder, name)
         return kept["graph"].tobytes(), kept["objects"].tobytes()
     graph, objects = in_tensorflow(functools.partial(_traced, blank, shapes))
-    # A machine may have no home to keep it in.
-    with contextlib.suppress(ShardlineError), folder.create(name) as path, path.open("wb") as file:
-        np.savez(file, graph=np.frombuffer(graph, "u1"), objects=np.frombuffer(objects, "u1"))
+    kept = {"graph": np.frombuffer(graph, "u1"), "objects": np.frombuffer(objects, "u1")}
+    with contextlib.suppress(ShardlineError):  # A machine may have no home to keep it in.
+        write_arrays(folder, name, kept)
     return graph, objects
 
 

@@ -138,7 +138,9 @@ def _network_module(
     module, classes, embedding = tf.Module(), len(card.classes), classifier.with_embeddings()
     module.weights = [tf.Variable(weight, trainable=False) for weight in weights]
     if landmarks:
-        module.landmarks = [tf.Variable(each, trainable=False) for each in landmarks]
+        module.bearings, module.least_cosine = [
+            tf.Variable(each, trainable=False) for each in landmarks
+        ]
 
     def network(images: tf.Tensor) -> Outputs:
         both = embedding.infer([tf.convert_to_tensor(w) for w in module.weights], images)
@@ -148,5 +150,5 @@ def _network_module(
             "embeddings": both[:, :-classes] if has_embeddings else raw,
         }
 
-    add_network(module, network, card, getattr(module, "landmarks", None))
+    add_network(module, network, card)
     return module

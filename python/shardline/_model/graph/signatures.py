@@ -1,6 +1,6 @@
 """What a SavedModel offers: stock TensorFlow ops round a network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -16,20 +16,19 @@ DEFAULT_TOP = 5
 Outputs = dict[str, tf.Tensor]
 
 
-def add_network(
-    module: tf.Module,
-    network: Callable[[tf.Tensor], Outputs],
-    card: Card,
-    landmarks: Sequence[tf.Variable] | None,
-) -> None:
-    """From pixels, `network` gives logits and embeddings. `module.answers` adds their nearness."""
+def add_network(module: tf.Module, network: Callable[[tf.Tensor], Outputs], card: Card) -> None:
+    """From pixels, `network` gives logits and embeddings. `module.answers` adds their nearness.
+
+    If the card marks unknown images, `module` has the fields of `Landmarks`.
+    """
 
     def answers(images: tf.Tensor) -> Outputs:
         outputs = network(images)
-        if landmarks:
-            (bearings, least_cosine), embeddings = landmarks, outputs["embeddings"]
+        if card.marks_unknown:
+            embeddings = outputs["embeddings"]
             lengths = tf.sqrt(tf.reduce_sum(tf.square(embeddings), 1)) + 1e-12
-            outputs["nearness"] = tf.reduce_max(embeddings @ bearings, 1) / lengths - least_cosine
+            cosines = tf.reduce_max(embeddings @ module.bearings, 1) / lengths
+            outputs["nearness"] = cosines - module.least_cosine
         return outputs
 
     pixels = [tf.TensorSpec((None, *image_shape(card.size)), tf.uint8)]

@@ -13,7 +13,6 @@ from shardline._model.dinov2.weights import HEAD_BIAS, HEAD_KERNEL
 from shardline._model.graph import saved_model
 from shardline._model.graph.publishing import OBJECTS
 from shardline._model.graph.signatures import add_network, add_signatures
-from shardline._model.landmarks import Landmarks
 from shardline._run_folder import GRAPH
 
 
@@ -40,8 +39,7 @@ def trace(card: Card, shapes: Mapping[str, tuple[int, ...]]) -> tuple[bytes, byt
         raw = features @ weights[HEAD_KERNEL] + weights[HEAD_BIAS]
         return {"logits": raw / module.temperature, "embeddings": features}
 
-    landmarks = [getattr(module, name) for name in Landmarks._fields if card.marks_unknown]
-    add_network(module, answers, card, landmarks)
+    add_network(module, answers, card)
     with tempfile.TemporaryDirectory() as scratch:
         saved_model.save(module, add_signatures(module, card), {}, Path(scratch))
         stored = f"{scratch}/variables/variables"

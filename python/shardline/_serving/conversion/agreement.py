@@ -11,8 +11,9 @@ from shardline._base.arrays import Array
 from shardline._base.progress import Progress
 from shardline._dataset import Dataset
 from shardline._model.card import Card
-from shardline._model.sizes import image_shape, sides
+from shardline._model.sizes import image_shape
 from shardline._serving.answers import is_present
+from shardline._training.features.inputs import plain_batches
 
 Runner = Callable[[Array], Mapping[str, Array]]  # From uint8 pixels to `signatures.verdicts`.
 
@@ -34,8 +35,7 @@ def sample_of(dataset: Dataset | None, card: Card, count: int) -> Sample:
     labels: list[set[str]] = []
     for split in [name for name in dataset.splits if name != "train"] or ["train"]:
         ids = range(min(dataset.splits[split].records, count - len(labels)))
-        view: dict[str, Any] = {"training": False, "eval_crop": card.eval_crop, "subset": ids}
-        for batch in dataset.batches(split, 32, sides(card.size), hosts=1, **view) if ids else ():
+        for batch in plain_batches(dataset, split, ids, card) if ids else ():
             pixels.append(batch.images)
             for label in batch.labels:
                 labels.append(

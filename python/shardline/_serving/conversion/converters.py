@@ -101,14 +101,12 @@ def to_keras(original: Original, path: Path, function: str = "") -> Runner:
 
 def to_saved_model(original: Original, path: Path, top: int) -> Runner:
     module = tf.Module()
-    parts = ("weights", "temperature", "landmarks", *Landmarks._fields)
-    for name in (*parts, "answers", "logits", "embed"):
+    for name in ("weights", "temperature", *Landmarks._fields, "answers", "logits", "embed"):
         if hasattr(original.model, name):
             setattr(module, name, getattr(original.model, name))
     extras = {cards.FILE: original.card.to_json()}
-    if original.folder.has(cards.ARCHITECTURE):
-        with original.folder.read(cards.ARCHITECTURE) as file:
-            extras[cards.ARCHITECTURE] = file.read_text()
+    if architecture := original.folder.read_text(cards.ARCHITECTURE):
+        extras[cards.ARCHITECTURE] = architecture
     saved_model.save(module, signatures.add_signatures(module, original.card, top), extras, path)
     model = tf.saved_model.load(str(path))
     return lambda pixels: model.signatures["pixels"](tf.constant(pixels))

@@ -13,17 +13,19 @@ from shardline._base.arrays import Array
 from shardline._base.console import printable, say
 from shardline._base.errors import ShardlineError, UsageError
 from shardline._base.escapes import escape, unescape
+from shardline._base.progress import Progress
 from shardline._dataset import Dataset
 from shardline._engine import Outcome
 from shardline._model.card import Card, read_card
 from shardline._run_folder import RunFolder
 from shardline._serving.answers import is_present
-from shardline._serving.evaluation.evaluate import logits_of, scored_images
+from shardline._serving.evaluation.evaluate import scored_images
 from shardline._serving.network import load_network
 from shardline._storage.folders import open_folder
 from shardline._trained_on import TrainedOn, dataset_of
 from shardline._training.evaluation.calibration import probabilities
-from shardline._training.evaluation.metrics import interval
+from shardline._training.evaluation.metrics import interval_text
+from shardline._training.features.inputs import plain_batches
 
 _FEWEST_IMAGES = 5  # With fewer, no difference could ever show.
 _ENOUGH_IMAGES = 100  # With fewer in test, validation is added.
@@ -185,9 +187,10 @@ def _answers(
     card, images = side.card, []
     load = functools.cache(lambda: load_network(open_folder(side.model), card))
     for split, subset in records.items():
-        with logits_of(load(), card, dataset, split, subset=subset.tolist()) as batches:
-            for batch in batches:
-                for logits, label, record in zip(*batch, strict=True):
+        network, batches = load(), plain_batches(dataset, split, subset, card)
+        with Progress(f"Scoring {split}", len(batches)) as progress:
+            for pixels, truth, _, numbers in progress.counting(batches):
+                for logits, label, record in zip(network(pixels), truth, numbers, strict=True):
                     if card.multi_label:
                         present = np.flatnonzero(is_present(probabilities(logits, True), card))
                         answer = named(present, card.classes) & shared
@@ -236,7 +239,7 @@ def _described(pairs: list[tuple[_Image, _Image]], dataset: Dataset) -> list[dic
 
 def as_lines(comparison: Mapping[str, Any]) -> list[str]:
     def spelt(share: float) -> str:
-        return "{:.4f} ({:.3f} to {:.3f})".format(share, *interval(share, comparison["images"]))
+        return f"{share:.4f} ({interval_text(share, comparison['images'])})"
 
     accuracy, worse = comparison["accuracy"], comparison["worse"]
     lines = [

@@ -2,7 +2,7 @@
 
 import contextlib
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,12 @@ from shardline._base.progress import Progress
 from shardline._dataset import Dataset
 from shardline._engine import Outcome
 from shardline._model.card import Card, read_card
-from shardline._model.sizes import sides
 from shardline._serving.evaluation.per_image import ImageScores, answer_file, slices_table
-from shardline._serving.network import Network, load_network
+from shardline._serving.network import load_network
 from shardline._storage.folders import Folder, open_folder
 from shardline._trained_on import TrainedOn
 from shardline._training.evaluation.metrics import Tally, are_enough, summary_table
+from shardline._training.features.inputs import plain_batches
 
 
 def run(description: dict[str, Any]) -> Outcome:
@@ -67,9 +67,10 @@ def _evaluate(description: dict[str, Any], folder: Folder, card: Card, dataset: 
             scores = ImageScores(card, dataset.splits[split].records)
             scores.seen[seen.get(split, [])] = True
             names = dataset.filenames(split) if write_answers else []
-            with logits_of(network, card, dataset, split, description["batch_size"]) as answers:
-                for logits, labels, ids in answers:
-                    labels = _as_model_labels(labels, model_ids, card)
+            batches = plain_batches(dataset, split, None, card, 0, description["batch_size"])
+            with Progress(f"Scoring {split}", len(batches)) as progress:
+                for images, labels, _, ids in progress.counting(batches):
+                    logits, labels = network(images), _as_model_labels(labels, model_ids, card)
                     tally.add(logits, labels, ids)
                     scores.add(logits, labels, ids)
                     if write_answers:
@@ -84,31 +85,6 @@ def _evaluate(description: dict[str, Any], folder: Folder, card: Card, dataset: 
                 metrics[split]["slices"] = scores.by(values[split])
                 text += slices_table(f"{split}, by {by}", metrics[split]["slices"])
     return Outcome(metrics, summary_table(metrics) + text)
-
-
-@contextlib.contextmanager
-def logits_of(
-    network: Network,
-    card: Card,
-    dataset: Dataset,
-    split: str,
-    batch_size: int = 64,
-    subset: Iterable[int] | None = None,
-) -> Iterator[Iterator[tuple[Array, Array, Array]]]:
-    """With the dataset's labels and the records' ids."""
-    batches = dataset.batches(
-        split,
-        batch_size,
-        sides(card.size),
-        training=False,
-        eval_crop=card.eval_crop,
-        subset=subset,
-        hosts=1,
-    )
-    with Progress(f"Scoring {split}", len(batches)) as progress:
-        yield (
-            (network(images), labels, ids) for images, labels, _, ids in progress.counting(batches)
-        )
 
 
 def _column(dataset: Dataset, split: str, name: str) -> Array:

@@ -13,7 +13,7 @@ from shardline._model.card import Card
 from shardline._serving.answers import Row, answers, csv_line, is_present
 from shardline._storage.folders import open_file
 from shardline._training.evaluation.calibration import probabilities
-from shardline._training.evaluation.metrics import interval
+from shardline._training.evaluation.metrics import interval_text
 
 _MOST_NUMBERS = 20  # A column with more is cut into quarters.
 _MOST_SHOWN = 30
@@ -91,10 +91,9 @@ def slices_table(title: str, slices: dict[str, dict[str, float]]) -> str:
     lines = [f"{title:<{width}}{'images':>8}{'accuracy':>10}{heading:>10}   95% interval"]
     for name in shown:
         row = slices[name]
-        low, high = interval(row["accuracy"], int(row["count"]))
         lines.append(
             f"{name:<{width}}{row['count']:>8,}{row['accuracy']:>10.4f}{row[key]:>10.4f}"
-            f"   {low:.3f} to {high:.3f}"
+            f"   {interval_text(row['accuracy'], int(row['count']))}"
         )
     return "\n" + "\n".join(map(printable, lines)) + "\n"
 
@@ -133,12 +132,5 @@ def _as_csv(row: Row) -> str:
     label, answer = row["label"], row["class"]
     if "labels" in row:
         label, answer = ";".join(label), ";".join(row["labels"])
-    return csv_line(
-        row["path"],
-        row["split"],
-        label,
-        answer,
-        row["probability"],
-        int(row["correct"]),
-        int(row["seen"]),
-    )
+    marks = int(row["correct"]), int(row["seen"])
+    return csv_line(row["path"], row["split"], label, answer, row["probability"], *marks)

@@ -66,8 +66,8 @@ class Predictor:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        with self.folder.read(INDEX) as path:
-            content = path.read_bytes() + self.card.to_json().encode() + b"!" * self._settings.exact
+        content = self.folder.read_bytes(INDEX) + self.card.to_json().encode()
+        content += b"!" * self._settings.exact
         return hashlib.sha256(content).hexdigest()[:16]
 
     def batches(self, inputs: Iterable[Input]) -> Iterator[Answered]:
@@ -81,9 +81,9 @@ class Predictor:
                 chances = probabilities(found.logits, self.card.multi_label)
                 each = answers(chances, self.card, self._settings.top)
                 for row, answer, nearness in zip(sound, each, found.nearness, strict=True):
-                    row |= answer | (
-                        {"known": bool(nearness >= 0)} if self.card.marks_unknown else {}
-                    )
+                    row |= answer
+                    if self.card.marks_unknown:
+                        row["known"] = bool(nearness >= 0)
                 yield Answered(rows, sound, images, found)
 
     def _decoded(self, inputs: Iterable[Input]) -> Generator[_Decoded, None, None]:

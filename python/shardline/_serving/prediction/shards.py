@@ -242,8 +242,7 @@ def _rows_of(out: Folder, shard: Shard, there: set[str]) -> list[tuple[str, str]
     rows: list[Any]
     if shard.file in there:
         receipt = _receipt(out, shard)
-        with out.read(shard.file) as path:
-            content = path.read_bytes()
+        content = out.read_bytes(shard.file)
         if hashlib.sha256(content).hexdigest() != receipt.sha256:
             raise _not_ours(out, shard.file)
         lines = content.decode().split("\n")[shard.format == "csv" : -1]
@@ -279,10 +278,8 @@ def _receipt(out: Folder, shard: Shard) -> Receipt:
 
 
 def _read(out: Folder, name: str) -> Any:
-    with out.read(name) as path:
-        content = path.read_bytes()
     try:
-        return json.loads(content)
+        return json.loads(out.read_bytes(name))
     except ValueError as error:
         raise ShardlineError(f"{out}/{name} is damaged. Give --out a new folder") from error
 

@@ -11,7 +11,7 @@ from shardline._base.arrays import Array
 from shardline._base.progress import Progress
 from shardline._training.evaluation import calibration
 from shardline._training.features import regression
-from shardline._training.features.table import Joined, Rows, blocks
+from shardline._training.features.table import Joined, Rows, answers_of
 
 _FOLDS = 5
 _LEAST_IMAGES = 2 * _FOLDS  # With fewer, a head knows too little of a class to doubt it.
@@ -78,10 +78,9 @@ def _held_out(table: Rows, penalty: float | None) -> Iterator[tuple[int, Array, 
         rest = Joined([(table, range(first)), (table, range(end, table.count))])
         fit = regression.fit_head(rest, Joined([(table, range(first, end))]), penalty=penalty)
         penalty = fit.penalty
-        for start, stop in blocks(range(first, end)):
-            features, truth = table.read(start, stop)
-            logits = features @ fit.kernel + fit.bias
-            yield start, calibration.probabilities(logits, table.labels.multi_label), truth
+        for logits, truth, records in answers_of(table, fit.kernel, fit.bias, range(first, end)):
+            chances = calibration.probabilities(logits, table.labels.multi_label)
+            yield int(records[0]), chances, truth
 
 
 def _doubt_the_class(start: int, chances: Array, truth: Array, sizes: Array) -> list[Suspect]:

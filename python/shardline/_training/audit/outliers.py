@@ -6,6 +6,7 @@ Distance to the nearest images would miss outliers that come in groups, as scree
 import numpy as np
 
 from shardline._base.arrays import Array
+from shardline._base.clusters import directions
 from shardline._base.progress import Progress
 from shardline._training.features.table import Rows, blocks
 
@@ -35,11 +36,7 @@ def _closeness(table: Rows) -> Array:
         for start, stop in progress.counting(spans):
             each = np.diff(labels.starts[start : stop + 1])
             ids = labels.ids[labels.starts[start] : labels.starts[stop]]
-            np.add.at(sums, ids, np.repeat(_unit(table.read(start, stop)[0]), each, axis=0))
-        means = _unit(sums)
-        cosines = (_unit(table.read(*span)[0]) @ means.T for span in progress.counting(spans))
+            np.add.at(sums, ids, np.repeat(directions(table.read(start, stop)[0]), each, axis=0))
+        means = directions(sums)
+        cosines = (directions(table.read(*span)[0]) @ means.T for span in progress.counting(spans))
         return np.concatenate([block.max(axis=1) for block in cosines])
-
-
-def _unit(rows: Array) -> Array:
-    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12))

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,13 +29,6 @@ class Evaluator:
         self._infer = hardware.inference(classifier, weights)
         self._unreduced = hardware.gathering(unreduced)
         self._scoring = functools.cache(lambda scorer: hardware.gathering(scorer, scorer.cells))
-
-    def fill(
-        self, tally: Tally, batches: Iterable[Batch], between_steps: Callable[[], None]
-    ) -> Tally:
-        for _ in self.filling(tally, batches):
-            between_steps()
-        return tally
 
     def filling(self, tally: Tally, batches: Iterable[Batch]) -> Iterator[int]:
         """Yields how many images it has been through, after every few batches."""

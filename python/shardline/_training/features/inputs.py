@@ -1,41 +1,44 @@
 """Images as a frozen backbone's input, and a table of features as the training loop's."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shardline._base.arrays import Array
 from shardline._dataset import Dataset
+from shardline._model.card import Card
 from shardline._model.sizes import sides
 from shardline._training.backends.base import Devices
 from shardline._training.features.table import Table
 from shardline._training.plan import Options
-from shardline.loading import Batch
+from shardline.loading import Batch, Batches
 
 if TYPE_CHECKING:
     import tensorflow as tf
 
-_PLAIN_BATCH = 64
 _WINDOW_BYTES = 64 << 20
 
 
 def plain_batches(
-    dataset: Dataset, split: str, records: Array, options: Options, threads: int
-) -> Iterator[Batch]:
-    """For this process alone: one pass over those records, as evaluation sees them."""
+    dataset: Dataset,
+    split: str,
+    records: Iterable[int] | None,
+    view: Options | Card,
+    threads: int = 0,
+    batch_size: int = 64,
+) -> Batches:
+    """For this process alone: one pass over those records, or all, as evaluation sees them."""
     return dataset.batches(
         split,
-        _PLAIN_BATCH,
-        sides(options.size),
+        batch_size,
+        sides(view.size),
         training=False,
-        eval_crop=options.eval_crop,
+        eval_crop=view.eval_crop,
         subset=records,
         hosts=1,
-        epoch=0,
-        threads=threads or None,
+        threads=threads,
     )
 
 

@@ -7,7 +7,6 @@ from keras import ops
 
 from shardline._base.arrays import Array, Tensor
 from shardline._model.classifier import Classifier
-from shardline._model.patching import recording
 from shardline._model.sizes import Size, image_shape
 
 _WIDEST = 16_384  # Beyond it, features are no smaller than the images.
@@ -24,25 +23,20 @@ class LinearHead:
     @classmethod
     def find(cls, classifier: Classifier, size: Size) -> "LinearHead | None":
         """None unless running the model shows that its logits are such a layer's."""
-        layers, weights = classifier.head_layers(), classifier.network.get_weights()
-        if len(layers) != 1 or len(classifier.head) != 2:
+        weights = classifier.network.get_weights()
+        if len(classifier.head_layers()) != 1 or len(classifier.head) != 2:
             return None
         kernel, bias = sorted(classifier.head, key=lambda i: -weights[i].ndim)
         shape = weights[kernel].shape
         if len(shape) < 2 or weights[bias].shape != shape[-1:] or np.prod(shape[:-1]) > _WIDEST:
             return None
 
-        def both(images: Tensor, training: bool) -> Tensor:
-            with recording({"": layers[0]}, inputs=True) as seen:
-                logits = classifier.function(images, training=training)
-            flat = ops.reshape(seen[""], (ops.shape(images)[0], int(np.prod(seen[""].shape[1:]))))
-            return ops.concatenate([ops.cast(x, "float32") for x in (flat, logits)], axis=1)
-
+        both = classifier.with_embeddings(pooled=False)
         random = np.random.default_rng(0)
         image = random.integers(0, 256, (1, *image_shape(size)), np.uint8)
         for i in (kernel, bias):  # Zeros would pass any test.
             weights[i] = random.normal(size=weights[i].shape).astype(weights[i].dtype)
-        answer = ops.convert_to_numpy(classifier.with_function(both).infer(weights, image))[0]
+        answer = ops.convert_to_numpy(both.infer(weights, image))[0]
         classes = len(weights[bias])
         probe, logits = answer[:-classes], answer[-classes:]
         matrix = weights[kernel].reshape(-1, classes)
@@ -51,7 +45,9 @@ class LinearHead:
             probe @ matrix + weights[bias], logits, rtol=0, atol=tolerance
         ):
             return None
-        backbone = classifier.with_function(lambda x, training: both(x, training)[:, :-classes])
+        backbone = classifier.with_function(
+            lambda x, training: both.function(x, training)[:, :-classes]
+        )
         return cls(classifier, backbone, kernel, bias, probe)
 
     @property

@@ -15,7 +15,7 @@ from shardline._base.arrays import Array
 from shardline._base.products import Threads, own_threads
 from shardline._base.progress import Progress
 from shardline._training.evaluation import calibration
-from shardline._training.features.table import Rows, blocks
+from shardline._training.features.table import Rows, answers_of, blocks
 
 _LEAST_STEPS = 200
 _PASSES = 4
@@ -95,9 +95,8 @@ def _search(
     def trial(step: int) -> tuple[float, float, Fit]:
         progress.total = max(progress.total, progress.done + _steps(searched) + last_steps)
         fit = problem.solve(searched, first * 10 ** (step / 2))
-        parts = [(validation or train).read(*block) for block in blocks(held_out)]
-        logits = np.concatenate([features @ fit.kernel + fit.bias for features, _ in parts])
-        labels = np.concatenate([labels for _, labels in parts])
+        answers = answers_of(validation or train, fit.kernel, fit.bias, held_out)
+        logits, labels, _ = map(np.concatenate, zip(*answers, strict=True))
         # Judged once calibrated, or a strong penalty would lose for its modesty alone.
         temperature, loss = calibration.fit(logits, labels, multi_label)
         return loss, temperature, fit

@@ -13,10 +13,11 @@ from pathlib import Path
 
 import numpy as np
 
-from shardline._base.arrays import DAMAGED_NPZ, Array
+from shardline._base.arrays import Array
 from shardline._base.console import say
 from shardline._base.errors import ShardlineError
 from shardline._base.progress import Progress
+from shardline._storage.arrays import DAMAGED_NPZ, read_arrays, write_arrays
 from shardline._storage.folders import Folder
 
 _PART_BYTES = 64 << 20
@@ -54,9 +55,8 @@ class Store:
         with Progress("Reading features", len(names)) as progress:
             for name in progress.counting(names):
                 try:
-                    with self.folder.read(name) as path, path.open("rb") as file:
-                        part = np.load(file)
-                        probe, hashes, features = part["probe"], part["hashes"], part["features"]
+                    part = read_arrays(self.folder, name)
+                    probe, hashes, features = part["probe"], part["hashes"], part["features"]
                 except DAMAGED_NPZ as error:
                     say(
                         f"warning: {self.folder / name} is damaged ({error}), so it is computed "
@@ -91,8 +91,8 @@ class Store:
             return
         hashes, features = map(np.concatenate, zip(*pending, strict=True))
         name = hashlib.sha256(hashes.tobytes() + self._probe.tobytes()).hexdigest()[:16]
-        with self.folder.create(f"{name}.npz") as path, path.open("wb") as file:
-            np.savez(file, probe=self._probe, hashes=hashes, features=features)
+        part = {"probe": self._probe, "hashes": hashes, "features": features}
+        write_arrays(self.folder, f"{name}.npz", part)
 
     def _is_ours(self, probe: Array) -> bool:
         return probe.shape == self._probe.shape and bool(

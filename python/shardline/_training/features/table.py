@@ -99,6 +99,13 @@ def chosen(table: Rows, records: Array) -> Joined:
     return Joined([(table, range(run[0], run[-1] + 1)) for run in runs])
 
 
+def answers_of(table: Rows, kernel: Array, bias: Array, records: range) -> Iterator[list[Array]]:
+    """A head's logits for those records, with their labels and numbers, in blocks."""
+    for start, stop in blocks(records):
+        features, labels = table.read(start, stop)
+        yield [features @ kernel + bias, labels, np.arange(start, stop)]
+
+
 def blocks(records: range) -> Iterator[tuple[int, int]]:
     """Starts and stops. Blocks are of one size, so that none makes a noisier step."""
     count = -(-len(records) // _BLOCK)

@@ -15,6 +15,7 @@ from shardline._base.errors import ShardlineError, import_extra
 from shardline._base.tasks import Tasks, Workers
 from shardline._dataset import Dataset
 from shardline._model.tensor_files import TensorFile
+from shardline._storage.arrays import read_arrays, write_arrays
 from shardline._storage.folders import Folder
 from shardline._training.features.extraction import Wanted
 from shardline._training.features.inputs import plain_batches
@@ -62,15 +63,14 @@ def share_out(
     (safetensors,) = import_extra("train", "safetensors.numpy")
     # Other commands may be using this store.
     folder, names = store.folder / f"tasks/{uuid.uuid4().hex}", []
-    with folder.create(_WEIGHTS) as path:
-        path.write_bytes(safetensors.save({n: np.ascontiguousarray(w) for n, w in weights.items()}))
+    contiguous = {name: np.ascontiguousarray(weight) for name, weight in weights.items()}
+    folder.write_bytes(_WEIGHTS, safetensors.save(contiguous))
     each = int(np.clip(math.ceil(total / _TASKS), _FEWEST_IMAGES, _MOST_IMAGES))
     for split, (records, hashes) in wanted.items():
         for start in range(0, len(records), each):
             names.append(f"{split}-{start}.task")
             part = slice(start, start + each)
-            with folder.create(names[-1]) as path, path.open("wb") as file:
-                np.savez(file, records=records[part], hashes=hashes[part])
+            write_arrays(folder, names[-1], {"records": records[part], "hashes": hashes[part]})
 
     def left() -> int:
         return sum(name != _WEIGHTS for name in Folder(str(folder), outage=0).names())
@@ -84,8 +84,8 @@ def share_out(
 def _do(job: _Job, task: str) -> None:
     if not job.folder.has(task):  # A retried bundle may have got this far before.
         return
-    with job.folder.read(task) as file, np.load(file) as arrays:
-        records, hashes = arrays["records"], arrays["hashes"]
+    arrays = read_arrays(job.folder, task)
+    records, hashes = arrays["records"], arrays["hashes"]
     dataset, frozen = _opened_once(job)
     batches = plain_batches(dataset, task.partition("-")[0], records, job.network.options, 1)
     store = copy.deepcopy(job.store)  # Threads of one worker may share this function.

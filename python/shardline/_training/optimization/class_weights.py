@@ -13,10 +13,8 @@ _RARE = 1 / 3  # Of the images that the mean class has.
 
 def class_weights_for(options: Options, dataset: Dataset) -> Array:
     """For a head that is fitted to every image, where they stand for --sample too."""
-    train, kind = (
-        dataset.splits["train"],
-        "balanced" if options.sample != "none" else options.class_weights,
-    )
+    train = dataset.splits["train"]
+    kind = "balanced" if options.sample != "none" else options.class_weights
     weights = weights_of(kind, train.class_counts, train.records, dataset.multi_label)
     return np.sqrt(weights) if options.sample == "sqrt" else weights
 

@@ -11,7 +11,6 @@ import keras
 from keras import ops
 
 from shardline._base.arrays import Tensor
-from shardline._training.optimization import defaults
 from shardline._training.plan import Options
 
 _MOMENTUM = 0.9
@@ -33,10 +32,8 @@ class Optimizer:
     accumulate: int = 1
 
     @classmethod
-    def plan(cls, options: Options, steps_per_epoch: int, warm_start: bool = False) -> "Optimizer":
-        """`warm_start` matters only to options that are not settled yet."""
-        total = options.epochs * steps_per_epoch
-        options = defaults.settle(options, defaults.Start(warm_start, warm_start), total, False)
+    def plan(cls, options: Options, steps_per_epoch: int) -> "Optimizer":
+        """`options` are settled."""
         rate = options.learning_rate or 0.0
         return cls(
             options.optimizer,
@@ -44,7 +41,7 @@ class Optimizer:
             (options.head_learning_rate or 0.0) / rate if rate else 1,
             options.weight_decay,
             round(options.warmup_epochs * steps_per_epoch),
-            total,
+            options.epochs * steps_per_epoch,
             options.layer_decay or 1.0,
             options.clip_norm or 0.0,
             options.ema,

@@ -23,7 +23,6 @@ from shardline._model.sizes import Size, image_shape
 from shardline._model.startup import in_tensorflow, loaded_backend
 from shardline._storage.folders import open_folder
 from shardline._training import backends
-from shardline._training.backends.base import Devices
 from shardline._training.checkpoints import under
 from shardline._training.optimization.objective import Objective, prior_logits
 from shardline._training.optimization.optimizer import Optimizer
@@ -31,7 +30,6 @@ from shardline._training.optimization.step import Step
 from shardline._training.plan import Options, Plan
 from shardline._training.run.described import card_of, queries_of
 from shardline._training.run.inputs import Inputs
-from shardline._training.run.learner import Learner
 
 
 class Built(NamedTuple):
@@ -205,8 +203,3 @@ def make_step(
         options, dataset.multi_label, train.class_counts, train.records, not first_release
     )
     return Step(classifier, objective, optimizer, min(step_size, records), options.seed)
-
-
-def make_learner(step: Step, hardware: Devices, saved: Mapping[str, Array] | None) -> Learner:
-    parts = step.classifier, step.objective, step.optimizer
-    return Learner(*parts, hardware, full_batch=step.full_batch, seed=step.seed, saved=saved)

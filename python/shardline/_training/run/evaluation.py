@@ -69,7 +69,11 @@ class Evaluation:
         tally = Tally(dataset.classes, dataset.multi_label, self.temperature, self.thresholds, seen)
         count = self._inputs.scored(split)
         if features := self._features_of(split):
-            features.fill(tally, split, count, self._weights)
+            answers = features.answers(split, count, self._weights)
+            with Progress(f"Scoring {split}", count) as progress:
+                for logits, labels, records in answers:
+                    tally.add(logits, labels, records)
+                    progress.advance(len(records))
         else:
             with Progress(f"Scoring {split}", count, "images") as progress:
                 for done in self._evaluator().filling(tally, self._inputs.evaluation(split)):

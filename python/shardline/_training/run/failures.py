@@ -4,11 +4,11 @@ from shardline._base.errors import ShardlineError
 
 
 class DivergedError(ShardlineError):
-    def __init__(self, step: int, precision: str | None = None) -> None:
+    def __init__(self, step: int, precision: str) -> None:
         advice = "Try a lower --learning-rate, with a new OUTPUT"
         if precision != "float32":
             advice += (
-                f". Or, as {precision or 'a 16-bit run'} can overflow, repeat the command with "
+                f". Or, as {precision} can overflow, repeat the command with "
                 "--precision float32, which resumes from the last good checkpoint"
             )
         super().__init__(

@@ -10,7 +10,6 @@ import numpy as np
 from shardline._base.arrays import Array, Tensor
 from shardline._base.console import say
 from shardline._base.escapes import unescape
-from shardline._base.progress import Progress
 from shardline._dataset import Dataset
 from shardline._model.dinov2.network import VERSION
 from shardline._model.dinov2.weights import BACKBONES, BLOCKS, HEAD_BIAS, HEAD_KERNEL
@@ -25,7 +24,7 @@ from shardline._training.features import extraction, regression, tasks
 from shardline._training.features.extraction import Extracted
 from shardline._training.features.inputs import plain_batches
 from shardline._training.features.store import Store
-from shardline._training.features.table import Leading, Rows, Table, blocks, chosen
+from shardline._training.features.table import Leading, Rows, Table, answers_of, chosen
 from shardline._training.optimization.class_weights import class_weights_for
 from shardline._training.plan import Options, Plan
 from shardline._training.run.inputs import Inputs
@@ -65,7 +64,7 @@ class Features:
             plan.options.model in BACKBONES and devices.kind == "CPU" and devices.hosts == 1
         )
         self._known = known if self.are_rounded else None
-        self._computing = functools.cache(self._make_computing)
+        self.computing = functools.cache(self._make_computing)
 
     @classmethod
     def of(cls, plan: Plan, dataset: Dataset, devices: Devices) -> "Features":
@@ -154,7 +153,7 @@ class Features:
         store = Store(folder, settings, self._backbone_weights(), self.head.probe)
 
         def compute(split: str, records: Array) -> Iterator[list[Array]]:
-            return self._computing(rounded)(split, records)
+            return self.computing(rounded=rounded)(split, records)
 
         known = self._known if rounded else None
         elsewhere = None
@@ -174,9 +173,6 @@ class Features:
             names = sorted(set(names) - {"patches/bias"})
         return [self._weights[name] for name in names]
 
-    def exactly(self) -> extraction.Compute:
-        return self._computing(False)
-
     def _make_computing(self, rounded: bool) -> extraction.Compute:
         model, options, threads = self.model, self._options, self._plan.runtime.threads
         if not self.are_rounded:
@@ -186,8 +182,9 @@ class Features:
             return lambda split, records: evaluator.answers(self._inputs.chosen(split, records))
         from shardline._model.dinov2.on_cpu import Frozen  # Not every machine has ONNX Runtime.
 
-        blocks = model.card.blocks or [BLOCKS]
-        frozen = Frozen(self._weights, options.size, blocks, rounded, threads)
+        frozen = Frozen(
+            self._weights, options.size, model.card.blocks or [BLOCKS], rounded, threads
+        )
         return lambda split, records: frozen.answers(
             plain_batches(self._dataset, split, records, options, threads)
         )
@@ -217,9 +214,8 @@ class Features:
             seen = self._inputs.seen.get(split)
             tally = Tally(self._dataset.classes, self._dataset.multi_label, seen=seen)
             table = self.tables[split]
-            for block in blocks(range(table.count)):
-                features, labels = table.read(*block)
-                tally.add(features @ fit.kernel + fit.bias, labels, np.arange(*block))
+            for block in answers_of(table, fit.kernel, fit.bias, range(table.count)):
+                tally.add(*block)
             row |= {f"{split}/{name}": value for name, value in tally.means().items()}
         return self._weights | fitted, dict(sorted(row.items()))
 
@@ -245,14 +241,6 @@ class Features:
             tally.add(features @ fit.kernel + fit.bias, labels, held)
         return tally
 
-    def fill(self, tally: Tally, split: str, count: int, weights: Mapping[str, Tensor]) -> None:
-        """Scores the first `count` records from their features."""
-        answers = self.answers(split, count, weights)
-        with Progress(f"Scoring {split}", count) as progress:
-            for logits, labels, records in answers:
-                tally.add(logits, labels, records)
-                progress.advance(len(records))
-
     def answers(
         self, split: str, count: int, weights: Mapping[str, Tensor]
     ) -> Iterator[list[Array]]:
@@ -261,9 +249,7 @@ class Features:
         is_rounded = self.are_rounded and split == "train"
         table = (self.extract({split: count}).tables if is_rounded else self.tables)[split]
         kernel = np.asarray(weights[self.head.kernel]).reshape(table.width, -1)
-        bias = np.asarray(weights[self.head.bias])
-        parts = ((table.read(*block), np.arange(*block)) for block in blocks(range(count)))
-        return ([features @ kernel + bias, labels, ids] for (features, labels), ids in parts)
+        return answers_of(table, kernel, np.asarray(weights[self.head.bias]), range(count))
 
 
 def _sees_the_same_pixels(options: Options) -> bool:

@@ -1,5 +1,6 @@
 """What the loop trains: it starts or resumes the state, takes steps, and notices divergence."""
 
+import dataclasses
 import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -9,11 +10,8 @@ import numpy as np
 from shardline._base.arrays import Array
 from shardline._base.console import say
 from shardline._model import naming
-from shardline._model.classifier import Classifier
 from shardline._training.backends.base import Devices
 from shardline._training.checkpoints import under
-from shardline._training.optimization.objective import Objective
-from shardline._training.optimization.optimizer import Optimizer
 from shardline._training.optimization.step import State, Step
 from shardline._training.run.failures import DivergedError, misfit
 from shardline.loading import Batch
@@ -35,24 +33,13 @@ class Sums(NamedTuple):
 
 class Learner:
     def __init__(
-        self,
-        classifier: Classifier,
-        objective: Objective,
-        optimizer: Optimizer,
-        hardware: Devices,
-        *,
-        full_batch: int,
-        seed: int,
-        saved: Mapping[str, Array] | None = None,
+        self, step: Step, hardware: Devices, saved: Mapping[str, Array] | None = None
     ) -> None:
-        """`full_batch` is how many real images a step has when the data does not run out."""
         self._precision = hardware.precision
-        self._step = Step(
-            classifier, objective, optimizer, full_batch, seed, self._precision == "float16"
-        )
+        self._step = dataclasses.replace(step, scales_loss=self._precision == "float16")
         state = self._step.initial_state()
         if saved is not None:
-            state = _resumed(state, saved, optimizer.slots)
+            state = _resumed(state, saved, step.optimizer.slots)
         self._replicas = hardware.place(self._step, state)
         self._keys = list(state)
         self._weight_keys = self._step.exported_keys()

@@ -1,47 +1,73 @@
 """The training loop: one for a CPU, GPUs, many workers and TPUs."""
 
 import contextlib
+import dataclasses
 import math
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 
 from shardline._base.console import say
 from shardline._base.errors import ShardlineError
 from shardline._base.progress import Progress
-from shardline._storage.lock import Lock
-from shardline._training.backends.base import Devices
-from shardline._training.checkpoints import History, Row
-from shardline._training.evaluation.metrics import Tally
-from shardline._training.plan import Options, validates
+from shardline._training.checkpoints import Checkpoint, History, Row
+from shardline._training.evaluation.evaluator import Evaluator
 from shardline._training.reporting.profile import Profile
+from shardline._training.run import assembly
+from shardline._training.run.evaluation import Evaluation
 from shardline._training.run.failures import DivergedError
 from shardline._training.run.inputs import Inputs
 from shardline._training.run.interrupts import STOPPED, Interrupts, StoppedError
 from shardline._training.run.learner import Learner, Sums
-from shardline._training.run.monitor import Monitor
+from shardline._training.run.mirror import MirrorTest
+from shardline._training.run.trainer import Trainer
 from shardline._training.saver import Saver
 from shardline.loading import Batch
 
 _SAVED = "Stopped and saved at step {}. The same command resumes"
 
 
-@dataclass
 class Loop:
-    options: Options
-    hardware: Devices
-    inputs: Inputs
-    learner: Learner
-    history: History
-    monitor: Monitor
-    validate: Callable[[Callable[[], None]], Tally] | None  # Calls its argument between steps.
-    saver: Saver
-    interrupts: Interrupts
-    lock: Lock = field(default_factory=Lock)
-    profile: Profile = field(default_factory=Profile)
-    may_mirror: Callable[[Callable[[], None]], bool] = lambda _: True  # By the weights as they are.
-    ends_at: float = math.inf  # As `time.time` counts.
-    _is_compiled: bool = field(default=False, init=False)
+    """Trains a run for the epochs that are left. Every host has one."""
+
+    def __init__(self, trainer: Trainer, interrupts: Interrupts) -> None:
+        self.trainer, self.interrupts = trainer, interrupts
+        self.options = options = trainer.options
+        self.hardware = devices = trainer.devices
+        self.inputs = inputs = trainer.inputs
+        model, features, runtime = trainer.model, trainer.features, trainer.plan.runtime
+        whole = model.built.classifier
+        if features.replace_images and model.linear_head:
+            inputs.train_on_features(features.tables["train"])
+            classifier, unchanging = model.linear_head.on_features(), features
+        else:
+            with devices.on_this_machine():
+                classifier, unchanging = model.built.to_train(options), None
+        start = trainer.checkpoint or Checkpoint({}, {}, History(), dataclasses.asdict(options))
+        _resume(start, inputs)
+        step = assembly.make_step(classifier, options, trainer.dataset, inputs, not start.used)
+        self.learner = learner = Learner(step, devices, start.state or None)
+        self.history = history = start.history
+        history.running = devices.broadcast(history.running)
+        history.mirrors |= options.always_flip or options.augment == "imagenet"
+        self.evaluation = Evaluation(
+            trainer.dataset,
+            inputs,
+            lambda: Evaluator(whole, learner.weights, devices),
+            dict(zip(whole.names, learner.weights, strict=True)),
+            unchanging,
+        )
+
+        def capture() -> Checkpoint:
+            so_far = dataclasses.replace(history.copy(), seconds=trainer.seconds)
+            return Checkpoint(learner.snapshot(), inputs.order, so_far, start.used)
+
+        checkpoints = trainer.checkpoints if devices.is_chief else None
+        self.saver = Saver(checkpoints, capture, runtime.checkpoint_every, trainer.lock.confirm)
+        self.monitor = trainer.monitor(self.evaluation)
+        self.profile = Profile(devices, self.monitor.logs if runtime.profile else None)
+        self.mirror = MirrorTest(trainer, learner.weights)
+        self.ends_at = trainer.plan.deadline - inputs.allowance.after_training
+        self._is_compiled = False
 
     def run(self) -> None:
         """Trains to the end. Whatever ends it sooner, the last good state is saved first."""
@@ -57,6 +83,7 @@ class Loop:
             except BaseException as error:
                 self._rescue(error)
                 raise
+        self.trainer.checkpoint = self.trainer.shared(self.saver.written)
 
     def _train_epochs(self) -> None:
         history, batches = self.history, None
@@ -69,7 +96,7 @@ class Loop:
             is_due = (
                 done.bit_count() <= 1 and self.learner.step == done * self.inputs.steps_per_epoch
             )
-            if not history.mirrors and is_due and self.may_mirror(self._between_steps):
+            if not history.mirrors and is_due and self._may_mirror():
                 history.mirrors, batches = True, None
             if batches is None:
                 batches = self.inputs.training(self.learner.step, history.mirrors)
@@ -80,6 +107,13 @@ class Loop:
                 break
         self._checkpoint()
         self._stop_if_asked()
+
+    def _may_mirror(self) -> bool:
+        """By the weights as they are."""
+        options = self.options
+        has_learnt = self.learner.step or options.weights != "none"
+        is_wanted = bool(options.flip and options.augment != "none" and has_learnt)
+        return is_wanted and self.mirror.passes(self.ends_at - time.time(), self._between_steps)
 
     def _train_until(self, end: int, batches: Iterator[Batch]) -> bool:
         """Whether there was time."""
@@ -120,8 +154,9 @@ class Loop:
             "train/loss": sums.loss / sums.images,
             "train/accuracy": sums.correct / sums.images,
         }
-        if self.validate and (is_cut or validates(self.options, epoch)):
-            means = self.validate(self._between_steps).means()
+        if self.inputs.can_validate and (is_cut or self._validates(epoch)):
+            tally = self.evaluation.score("validation", self._between_steps)
+            means = self.trainer.require_finite(tally, self.learner.step).means()
             row |= {f"validation/{name}": value for name, value in means.items()}
             best = history.head if self.options.keep_head else None
             if history.best_epoch:
@@ -139,11 +174,14 @@ class Loop:
         return -loss if measure == "loss" else row[f"validation/{measure}"], -loss
 
     def _out_of_patience(self) -> bool:
-        options, epoch = self.options, len(self.history.epochs)
-        return validates(options, epoch) and 0 < options.patience <= epoch - self.history.best_epoch
+        patience, epoch = self.options.patience, len(self.history.epochs)
+        return self._validates(epoch) and 0 < patience <= epoch - self.history.best_epoch
+
+    def _validates(self, epoch: int) -> bool:
+        return epoch % self.options.validate_every == 0 or epoch == self.options.epochs
 
     def _between_steps(self) -> None:
-        self.lock.raise_if_lost()
+        self.trainer.lock.raise_if_lost()
         self._stop_if_asked()
         due = self.saver.due
         self.saver.advance()
@@ -182,3 +220,15 @@ class Loop:
         step = self.saver.saved_step
         say(STOPPED if step is None else _SAVED.format(step))
         self.hardware.leave_cluster()
+
+
+def _resume(checkpoint: Checkpoint, inputs: Inputs) -> None:
+    state = checkpoint.state
+    if not state.get("step"):
+        return
+    into_epoch = state["step"] % inputs.steps_per_epoch
+    if checkpoint.order != inputs.order and into_epoch:
+        say("The hosts or the engine changed the order of the data, so the epoch starts again")
+        state["step"] -= into_epoch
+        checkpoint.history.running = []
+    say(f"Resuming from step {state['step']}")

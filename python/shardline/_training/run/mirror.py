@@ -8,12 +8,9 @@ from keras import ops
 
 from shardline._base.arrays import Tensor
 from shardline._base.console import say
-from shardline._dataset import Dataset
-from shardline._model.classifier import Classifier
-from shardline._training.backends.base import Devices
 from shardline._training.evaluation.evaluator import Evaluator
 from shardline._training.evaluation.metrics import Tally
-from shardline._training.run.inputs import Inputs
+from shardline._training.run.trainer import Trainer
 
 _LEAST_IMAGES, _MOST_IMAGES = 256, 20_000
 _OF_RAREST_CLASS = 6
@@ -25,16 +22,10 @@ _LEAST_F1 = 0.7
 class MirrorTest:
     """Shows mirrored training images to a model that has never seen any."""
 
-    def __init__(
-        self,
-        classifier: Classifier,
-        weights: Sequence[Tensor],
-        dataset: Dataset,
-        inputs: Inputs,
-        devices: Devices,
-    ) -> None:
-        self._classifier, self._weights = classifier, weights
-        self._dataset, self._inputs, self._devices = dataset, inputs, devices
+    def __init__(self, trainer: Trainer, weights: Sequence[Tensor]) -> None:
+        self._classifier, self._weights = trainer.model.built.classifier, weights
+        self._dataset, self._inputs = trainer.dataset, trainer.inputs
+        self._devices = trainer.devices
 
     @functools.cached_property
     def _evaluator(self) -> Evaluator:
@@ -55,7 +46,8 @@ class MirrorTest:
         if self._devices.broadcast(is_slow or count > _MOST_IMAGES):
             return False
         tally = Tally(dataset.classes, dataset.multi_label)
-        self._evaluator.fill(tally, inputs.first("train", count), between_steps)
+        for _ in self._evaluator.filling(tally, inputs.first("train", count)):
+            between_steps()
         labelled, predicted, found = tally.by_class()
         is_kept = (found > 0) & (2 * found >= _LEAST_F1 * (labelled + predicted))
         passes = bool(is_kept[counts > 0].all())

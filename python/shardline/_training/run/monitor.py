@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from shardline._base.console import Ticker, duration, say
+from shardline._base.types import Callback
 from shardline._storage.folders import Folder
 from shardline._training.checkpoints import Row
-from shardline._training.plan import Callback
 from shardline._training.reporting.events import EventLog
 
 if TYPE_CHECKING:

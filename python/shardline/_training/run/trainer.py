@@ -1,4 +1,4 @@
-"""From a plan to the checkpoint of a fitted head. tuning.py goes on from there."""
+"""From a plan to the checkpoint of a fitted head. loop.py goes on from there."""
 
 import dataclasses
 import functools
@@ -131,7 +131,8 @@ class Trainer:
         count = min(self.inputs.records("train"), max(_TIMED_IMAGES, self.options.batch_size))
         if self.features.are_rounded and self.features.head and not self.options.epochs:
             count = min(count, _TIMED_IMAGES)
-            answers = functools.partial(self.features.exactly(), "train", np.arange(count))
+            exactly = self.features.computing(rounded=False)
+            answers = functools.partial(exactly, "train", np.arange(count))
         else:
             evaluator = self.model.evaluator(self.model.weights())
             answers = functools.partial(evaluator.answers, self.inputs.first("train", count))

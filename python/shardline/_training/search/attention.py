@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shardline._base.arrays import Array
-from shardline._model.dinov2.on_onnx import TOKEN_STEP
+from shardline._model.dinov2.on_cpu import attended, widened
 from shardline._training.evaluation.calibration import errors_of
 
 _BATCH = 64
@@ -30,8 +30,8 @@ class Head(NamedTuple):
         """As `network.pooled`."""
         rows = []
         for start in range(0, len(tokens), _BATCH):
-            some = _widened(tokens[start : start + _BATCH])
-            pooled = _attention(some[:, 1:], self.queries) @ some[:, 1:]
+            some = widened(tokens[start : start + _BATCH])
+            pooled = attended(some[:, 1:], self.queries) @ some[:, 1:]
             rows.append(np.concatenate([some[:, :1], pooled], axis=1).reshape(len(some), -1))
         return np.concatenate(rows)
 
@@ -49,7 +49,7 @@ def fit(
 ) -> Head:
     """Adam under a cosine, with dropout of patches and of features. `labels` are as in a batch."""
     random, (count, length, width) = np.random.default_rng(seed), tokens.shape
-    sample = _widened(tokens[:_FOR_STATISTICS])
+    sample = widened(tokens[:_FOR_STATISTICS])
     first, patches = sample[:, 0], sample[:, 1:].reshape(-1, width)
     centre = np.concatenate([first.mean(axis=0), np.tile(patches.mean(axis=0), queries)])
     spread = patches.std(axis=0) + 1e-3
@@ -73,9 +73,9 @@ def fit(
     order = np.concatenate([random.permutation(count) for _ in range(steps * _BATCH // count + 1)])
     for step, rows in enumerate(order[: steps * _BATCH].reshape(steps, -1), 1):
         seen = 1 + random.permutation(length - 1)[: _PATCHES_SEEN // (1 + briefly)]
-        x = _widened(tokens[rows[:, None], seen])
-        attention = _attention(x, weights[0] * is_learnt)
-        pooled = np.concatenate([_widened(tokens[rows, :1]), attention @ x], axis=1).reshape(
+        x = widened(tokens[rows[:, None], seen])
+        attention = attended(x, weights[0] * is_learnt)
+        pooled = np.concatenate([widened(tokens[rows, :1]), attention @ x], axis=1).reshape(
             _BATCH, -1
         )
         kept = random.integers(2, size=pooled.shape, dtype=np.uint8) * (2 * scale)
@@ -105,16 +105,3 @@ def fit(
     return Head(
         weights[0] * is_learnt, kernel, weights[2] - centre @ kernel + np.log(class_weights)
     )
-
-
-def _widened(tokens: Array) -> Array:
-    widened = tokens.astype(np.float32)
-    widened *= TOKEN_STEP
-    return widened
-
-
-def _attention(patches: Array, queries: Array) -> Array:
-    """For each image and query, a share of each patch."""
-    scores = np.ascontiguousarray((patches @ queries).transpose(0, 2, 1))
-    shares = np.exp(np.maximum(scores - scores.max(axis=2, keepdims=True), -30))
-    return np.asarray(shares / shares.sum(axis=2, keepdims=True))

@@ -188,10 +188,8 @@ class _Climb:
             trial, run = self._seconds(options, BLOCKS, options.epochs != first.epochs)
             trials += trial
             most = max(most, trials + run)
-        finishing, left = (
-            timing.finishing_seconds(self._plan, self._devices),
-            self._plan.seconds_left,
-        )
+        finishing = timing.finishing_seconds(self._plan, self._devices)
+        left = self._plan.seconds_left
         times = (duration(min(finishing + seconds, left)) for seconds in (least, max(least, most)))
         sample = self._trials.sample
         say(

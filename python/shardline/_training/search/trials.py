@@ -86,17 +86,9 @@ class Trials:
         """
         started, sample, threads = time.monotonic(), self.sample, self._plan.runtime.threads
         blocks = sorted({block for reading in readings for block in reading}, reverse=True)
-        network = Frozen(
-            weights.pretrained(options.model, options.size, blocks),
-            options.size,
-            blocks,
-            True,
-            threads,
-        )
-        work, images = (
-            f"Trying {record.recipe_of(options, blocks, False)}",
-            sample.fitted + len(sample.held_out),
-        )
+        network = _published(options, blocks, True, threads)
+        work = f"Trying {record.recipe_of(options, blocks, False)}"
+        images = sample.fitted + len(sample.held_out)
 
         def answers(split: str, records: Array) -> Iterator[list[Array]]:
             for batch in network.answers(
@@ -161,6 +153,7 @@ class Trials:
         inputs, is_warm = Inputs(dataset, plan, devices), options.model in weights.BACKBONES
         model = Model(plan, dataset, devices).built
         from shardline._training.run import assembly  # Keras has been loaded by now.
+        from shardline._training.run.learner import Learner
 
         with devices.on_this_machine():
             if is_warm and start.heads:
@@ -170,9 +163,7 @@ class Trials:
             classifier = model.to_train(brief)
         steps = options.epochs * inputs.steps_per_epoch
         brief = defaults.settle(brief, defaults.Start(is_warm, is_warm, is_warm), steps, False)
-        learner = assembly.make_learner(
-            assembly.make_step(classifier, brief, dataset, inputs), devices, None
-        )
+        learner = Learner(assembly.make_step(classifier, brief, dataset, inputs), devices)
         batches = inputs.training(0)
         with Progress(
             f"Trying {record.recipe_of(options, start.blocks, True)}", steps, "steps"
@@ -209,6 +200,11 @@ class Trials:
         return float(accuracy), float(merit), loss, math.sqrt((1 - merit + 1 / len(truth)) * loss)
 
 
+def _published(options: Options, blocks: Sequence[int], rounded: bool, threads: int) -> Frozen:
+    published = weights.pretrained(options.model, options.size, blocks)
+    return Frozen(published, options.size, blocks, rounded, threads)
+
+
 def _gathered(answers: Iterator[list[Array]], count: int) -> tuple[Array, Array]:
     """The tokens and the labels of the first `count` records, without holding them twice."""
     whole: list[Array] = []
@@ -223,10 +219,8 @@ def work_of(options: Options, blocks: int) -> float:
     """Multiplications for one image."""
     if options.model not in weights.BACKBONES:
         return 10_000 * math.prod(sides(options.size))
-    tokens, width = (
-        1 + math.prod(weights.grid_of(options.size)),
-        weights.BACKBONES[options.model].width,
-    )
+    tokens = 1 + math.prod(weights.grid_of(options.size))
+    width = weights.BACKBONES[options.model].width
     return blocks * tokens * width * (12 * width + 5 * tokens)  # Attention is not in int8.
 
 
@@ -239,9 +233,7 @@ def token_bytes(options: Options) -> int:
 def pace_of(plan: Plan, dataset: Dataset, rounded: bool) -> float:
     """This CPU's seconds for each of `work_of`."""
     options, threads = plan.options, plan.runtime.threads
-    network = Frozen(
-        weights.pretrained(options.model, options.size, [4]), options.size, [4], rounded, threads
-    )
+    network = _published(options, [4], rounded, threads)
     images, rounds = (16, 3) if plan.runtime.time_limit else (4, 2)  # Or only for an estimate.
     first = np.arange(min(dataset.splits["train"].records, images))
     batches = [*plain_batches(dataset, "train", first, options, threads)]

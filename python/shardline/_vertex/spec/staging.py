@@ -88,8 +88,7 @@ class Staging:
         folder = open_folder(self.folder)
         with Progress(f"Staging {', '.join(files)}"):
             for name, content in files.items():
-                with folder.create(name) as path:
-                    path.write_bytes(content)
+                folder.write_bytes(name, content)
         for stale in set(folder.names()) - files.keys():  # The job installs whatever is there.
             folder.delete(stale)
 

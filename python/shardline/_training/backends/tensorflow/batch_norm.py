@@ -12,7 +12,7 @@ import keras
 import tensorflow as tf
 from keras.layers import BatchNormalization
 
-from shardline._model.classifier import leaf_layers
+from shardline._model import naming
 from shardline._model.patching import overridden
 
 
@@ -20,7 +20,7 @@ def fused(network: keras.Model) -> AbstractContextManager[None]:
     """While this lasts, the network's ordinary normalisation layers train with the kernel."""
     return overridden(
         (layer, "call", functools.partial(_call, layer))
-        for layer in leaf_layers(network)
+        for _, layer, *_ in naming.walk(network)
         if type(layer) is BatchNormalization  # A subclass may compute something else.
         and layer.axis in (-1, 3)
         and layer.scale

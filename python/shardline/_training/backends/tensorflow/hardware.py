@@ -136,20 +136,21 @@ class Hardware(Devices):
 
 def detect(runtime: Runtime) -> Hardware:
     """Call this before any other TensorFlow operation: a cluster cannot be joined later."""
-    if runtime.tpu:
-        return configure(connect_to_tpu(runtime.tpu, runtime.connect_timeout), runtime)
-    kind = _local_kind(runtime.device)
-    if cluster := cluster_from_environment():
-        return configure(_join(cluster, kind, communication(kind, runtime)), runtime)
-    devices = tf.config.list_logical_devices(kind)
-    if len(devices) == 1 and not tf.config.get_visible_devices("GPU"):
-        return configure(Hardware(tf.distribute.get_strategy(), kind), runtime)
-    return configure(Hardware(tf.distribute.MirroredStrategy(devices), kind), runtime)
-
-
-def configure(hardware: Hardware, runtime: Runtime) -> Hardware:
+    hardware = _find(runtime)
     hardware.configure(runtime)
     return hardware
+
+
+def _find(runtime: Runtime) -> Hardware:
+    if runtime.tpu:
+        return connect_to_tpu(runtime.tpu, runtime.connect_timeout)
+    kind = _local_kind(runtime.device)
+    if cluster := cluster_from_environment():
+        return _join(cluster, kind, communication(kind, runtime))
+    devices = tf.config.list_logical_devices(kind)
+    if len(devices) == 1 and not tf.config.get_visible_devices("GPU"):
+        return Hardware(tf.distribute.get_strategy(), kind)
+    return Hardware(tf.distribute.MirroredStrategy(devices), kind)
 
 
 def communication(kind: str, runtime: Runtime) -> tf.distribute.experimental.CommunicationOptions:
