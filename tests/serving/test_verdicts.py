@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -17,9 +18,11 @@ from PIL import Image
 import shardline
 from beam_support import without_network
 from shardline import job
-from shardline._model.card import read_card
+from shardline._model.card import Card, read_card
 from shardline._model.landmarks import Landmarks
-from shardline._serving.network import decoder_for
+from shardline._serving.network import Answers, decoder_for
+from shardline._serving.prediction.picking import Picker
+from shardline._serving.prediction.predictor import Answered
 from shardline._storage.folders import open_folder
 from shardline._training.evaluation.metrics import Tally
 from support import ROOT, cli, encode, picture, write
@@ -173,6 +176,22 @@ def test_picked_images_are_close_calls_of_each_kind_and_pack_once_labelled(datas
     shardline.pack([dataset.parent / "images", labels], tmp_path / "ds", progress=False)
     counts = [split.class_counts for split in shardline.open(tmp_path / "ds").splits.values()]
     assert np.sum(counts, axis=0).tolist() == [71, 70, 71]
+
+
+def test_only_files_that_a_label_file_can_name_are_picked(out, tmp_path):
+    names = [os.fsdecode(b"caf\xe9.jpg"), r"back\xe9.jpg"]
+    _, nameable = (write(tmp_path / "pile" / name, tinted(1, (150, 150, 0))) for name in names)
+    picked = cli("predict", out, tmp_path / "pile", "--pick=2")
+    assert [row["path"] for row in csv.DictReader(picked.stdout.splitlines())] == [str(nameable)]
+    assert "not UTF-8, which leaves out 1 of the images" in picked.stderr
+
+
+def test_with_several_labels_a_close_call_is_one_near_a_threshold():
+    card = Card("small", False, 8, "full", ["a", "b"], True, thresholds=[0.9, 0.5])
+    rows = [{"path": "even"}, {"path": "near the threshold"}]
+    logits, picker = np.array([[0, -9], [2.2, -9]]), Picker(1, card, for_label_file=False)
+    picker.add(Answered(rows, rows, np.zeros(2), Answers(logits, logits, np.ones(2))))
+    assert picker.picked() == rows[1:]
 
 
 @pytest.mark.parametrize("crop", ["full", "center", "pad"])

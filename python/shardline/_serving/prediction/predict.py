@@ -36,9 +36,8 @@ def run(description: dict[str, Any]) -> Outcome:
     inputs, total = counted(list_inputs(description))
     predictor = Predictor(settings._replace(total=total or settings.total))
     kept: list[Row] = []
-    picker = (
-        Picker(count, predictor.card.multi_label) if (count := description.get("pick")) else None
-    )
+    count = description.get("pick")
+    picker = Picker(count, predictor.card, not description["json"]) if count else None
     is_printed = not (description["json"] or picker)
     if is_printed:
         _print(header_of(description["format"], predictor.card))
@@ -80,8 +79,7 @@ def _explain(folder: Folder, predictor: Predictor, batch: Answered) -> None:
         # The hash tells apart the images of one name.
         digest = hashlib.sha256(row["path"].encode()).hexdigest()[:10]
         name = f"{re.sub(r'[^A-Za-z0-9_-]', '_', Path(row['path']).stem)[:60]}-{digest}.jpg"
-        with folder.create(name) as path:
-            path.write_bytes(_engine.native().encode_jpeg(picture, 90))
+        folder.write_bytes(name, _engine.native().encode_jpeg(picture, 90))
         y, x = (np.array(np.unravel_index(each.argmax(), each.shape)) + 0.5) / each.shape
         row |= {
             "heat_map": escape(f"{folder}/{name}"),
