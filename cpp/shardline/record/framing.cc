@@ -19,6 +19,10 @@ void RequireBytes(std::string_view bytes, std::size_t count) {
   if (bytes.size() < count) throw Error(ErrorKind::kData, "the record is cut short");
 }
 
+bool LengthIsSound(std::string_view header) {
+  return NumberAt<std::uint32_t>(header, 8) == MaskedCrc(header.substr(0, 8));
+}
+
 }  // namespace
 
 std::string Frame(std::string_view payload) {
@@ -33,7 +37,7 @@ std::string Frame(std::string_view payload) {
 
 std::size_t FrameSize(std::string_view bytes) {
   RequireBytes(bytes, kHeaderBytes);
-  if (NumberAt<std::uint32_t>(bytes, 8) != MaskedCrc(bytes.substr(0, 8))) {
+  if (!LengthIsSound(bytes)) {
     throw Error(ErrorKind::kData, "the record's length fails its checksum");
   }
   const auto length = NumberAt<std::uint64_t>(bytes, 0);
@@ -58,11 +62,8 @@ std::string_view UncheckedPayload(std::string_view frame) {
 }
 
 bool StartsWithFrame(std::string_view bytes) {
-  try {
-    return FrameSize(bytes) > 0;
-  } catch (const Error&) {
-    return false;
-  }
+  return bytes.size() >= kHeaderBytes && LengthIsSound(bytes) &&
+         NumberAt<std::uint64_t>(bytes, 0) <= kMaxPayloadBytes;
 }
 
 }  // namespace shardline::record

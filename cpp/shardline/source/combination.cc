@@ -67,8 +67,7 @@ void Combination::ChoosePrefixes() {
   std::set<std::string> taken = {storage::AsFolder(storage::NameOf(first.options.source))};
   const auto is_in_first = [&](const std::string& prefix) {
     const std::string folder = storage::Join(first.locations[0].path, prefix);
-    return &sources_[0]->kind() == &kFolders &&
-           Lister(first.storage, {.prefix = folder, .page_size = 1}).Next();
+    return &sources_[0]->kind() == &kFolders && HoldsAnything(first.storage, folder);
   };
   for (std::size_t index = 1; index < sources_.size(); ++index) {
     const std::string& path = sources_[index]->options().source;

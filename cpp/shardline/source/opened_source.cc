@@ -95,7 +95,6 @@ OpenedSource::OpenedSource(ArchiveView& storage, const Options& options, const S
           LocationsIn(storage, options, settings),
           settings.dataset.empty() ? "" : storage::AsFolder(storage::Canonical(settings.dataset)),
           settings.ways,
-          storage,
           settings.trial_rows.value_or(UINT64_MAX),
           settings.progress} {
   context_.classes = std::move(classes);

@@ -12,6 +12,23 @@ options::OptionList ListWithSource(Options& options) {
   return list;
 }
 
+// Declaring the options costs far more than reading or writing them, and every part carries them.
+// So each thread declares them once.
+struct DeclaredOptions {
+  DeclaredOptions() {
+    for (const options::Option& option : list.all()) list.At(option.key).Formerly(option.write());
+  }
+
+  static DeclaredOptions& Holding(const Options& options) {
+    thread_local DeclaredOptions declared;
+    declared.values = options;
+    return declared;
+  }
+
+  Options values = {};
+  options::OptionList list = ListWithSource(values);  // It writes no default.
+};
+
 // One path is stored as itself, and several as a list.
 void LetPathsRepeat(options::Option& option, std::string& first, std::vector<std::string>& more) {
   option.repeats = option.takes_commas = true;
@@ -138,10 +155,12 @@ std::vector<std::string> PlacesIn(const Options& options) {
 }
 
 Options Following(const Suggestion& suggestion, const Options& options) {
-  Json json = OptionsToJson(options);
-  for (const auto& [key, value] : suggestion.options) {
-    Json& slot = key == "ignore" ? json[key].emplace_back() : json[key];
-    slot = value.empty() ? Json() : Json(EscapeBytes(value));
+  Json json = GivenOptions(options);
+  for (const auto& [key, values] : suggestion.options) {
+    for (const std::string& value : ValuesOf(key, values)) {
+      Json& slot = key == "ignore" ? json[key].emplace_back() : json[key];
+      slot = value.empty() ? Json() : Json(EscapeBytes(value));
+    }
   }
   std::vector<std::string> sources = SourcesIn(options);
   for (std::size_t i = 0; i < sources.size(); ++i) {
@@ -157,9 +176,12 @@ Json OptionsToJson(const Options& options) {
   return ListWithSource(copy).ToJson();
 }
 
+Json GivenOptions(const Options& options) {
+  return DeclaredOptions::Holding(options).list.ToJson();
+}
+
 Options OptionsFromJson(const Json& json) {
-  Options options;
-  options::OptionList list = ListWithSource(options);
+  auto& [options, list] = DeclaredOptions::Holding({});
   Json ours = Json::object();
   for (const auto& item : json.items()) {
     if (list.Find(item.key()) != nullptr) ours[item.key()] = item.value();

@@ -85,6 +85,7 @@ void Declare(options::OptionList& list, Options& options);
 // Keys are the flags' names with _ for -. Reading leaves absent keys at their defaults and makes
 // paths canonical.
 Json OptionsToJson(const Options& options);
+Json GivenOptions(const Options& options);  // Without those that are at their defaults.
 Options OptionsFromJson(const Json& json);
 
 }  // namespace shardline::source

@@ -15,7 +15,7 @@
 #include "shardline/source/archives/relay.h"
 #include "shardline/source/combination.h"
 #include "shardline/source/drivers/driver.h"
-#include "shardline/source/listing/join.h"
+#include "shardline/source/listing/entry_codec.h"
 #include "shardline/source/review/review.h"
 #include "shardline/source/selection/finisher.h"
 #include "shardline/source/text/pattern.h"
@@ -63,7 +63,7 @@ Suggestions WaysAfter(const Error& error, storage::Storage& storage, const Optio
 }
 
 std::uint64_t NewListingId() {
-  std::random_device entropy;
+  thread_local std::random_device entropy;  // Opening one is slow in a virtual machine.
   return std::uniform_int_distribution<std::uint64_t>(1)(entropy);
 }
 
@@ -206,7 +206,7 @@ class Source::Impl {
 
   std::optional<PartContents> NextCombined() {
     constexpr std::size_t kPartBytes = 1 << 20;
-    PartContents part{.kind = std::string(Join::kKind)};
+    PartContents part{.kind = std::string(ArchiveRelay::kKind)};
     while (part.slice.payload.size() < kPartBytes) {
       std::optional<Entry> entry = combination_->NextEntry();
       if (!entry) break;
@@ -226,8 +226,7 @@ class Source::Impl {
       options.encoding.clear();  // They use it.
     }
     if (!NamesGroupColumn(options)) options.group_by.clear();
-    Json given = OptionsToJson(options);
-    const Json defaults = OptionsToJson({});
+    Json given = GivenOptions(options);
     for (const auto& source : sources_) {
       for (const auto& [kind, driver] : source->drivers()) {
         if (driver->empty()) continue;
@@ -236,7 +235,7 @@ class Source::Impl {
     }
     for (const Kind* kind : Kinds()) {
       for (const std::string& flag : kind->flags) {
-        if (!given.contains(flag) || given[flag] == defaults.value(flag, Json())) continue;
+        if (!given.contains(flag)) continue;
         throw Error(ErrorKind::kUsage,
                     "{} is for {}, but {} is {}; leave it out, or give those as the source",
                     options::FlagOf(flag), kind->plural, Printable(options.source),
@@ -258,7 +257,7 @@ class Source::Impl {
 };
 
 Source::Source(storage::Storage& storage, const Options& options, const Settings& settings) {
-  const Options canonical = OptionsFromJson(OptionsToJson(options));
+  const Options canonical = OptionsFromJson(GivenOptions(options));
   CheckPatterns(canonical);
   CheckPlaces(canonical);
   // It outlasts a failure, so that the trials need not read the archives again.
@@ -310,10 +309,6 @@ void List(storage::Storage& storage, const Part& part, const std::function<void(
   };
   if (contents.kind == ArchiveRelay::kKind) {
     return ArchiveRelay::List(storage, contents.slice, finish);
-  }
-  if (contents.kind == Join::kKind) {
-    for (Entry& entry : DecodeBatch(contents.slice.payload)) finish(std::move(entry));
-    return;
   }
   const Kind& kind = KindCalled(contents.kind);
   kind.list(storage, contents.options, contents.slice, [&](Entry&& entry) {

@@ -32,7 +32,7 @@ void ArchiveRelay::Add(Entry entry) {
     entry.offset = file->member.offset;
   }
   if (ready_.empty() || ready_.back().size() > kPartBytes) ready_.emplace_back();
-  protozero::pbf_writer(ready_.back()).add_bytes(kRelayedEntry, EncodeEntry(entry));
+  AddToBatch(ready_.back(), entry);
 }
 
 std::optional<Slice> ArchiveRelay::NextSlice() {
@@ -56,26 +56,27 @@ std::optional<Slice> ArchiveRelay::NextSlice() {
 
 void ArchiveRelay::List(storage::Storage& storage, const Slice& slice,
                         const std::function<void(Entry&&)>& emit) {
-  std::optional<ArchiveReader> archive;
-  if (slice.file) archive.emplace(storage, *slice.file);
+  if (!slice.file) {
+    for (Entry& entry : DecodeBatch(slice.payload)) emit(std::move(entry));
+    return;
+  }
+  ArchiveReader archive(storage, *slice.file);
   std::optional<std::uint64_t> reached;
   Entry image;  // Links make several entries of one member.
   for (protozero::pbf_reader reader(slice.payload); reader.next();) {
     if (reader.tag() == kMemberNumber) {
       const std::uint64_t number = reader.get_uint64();
       if (reached == number) continue;
-      while (reached != number) reached = archive.value().Next().value().number;
-      archive->Attach(image = {});
+      while (reached != number) reached = archive.Next().value().number;
+      archive.Attach(image = {});
       continue;
     }
     Entry entry = DecodeEntry(reader.get_bytes());
-    if (archive) {
-      entry.version = image.version;
-      entry.crc32c = image.crc32c;
-      entry.offset = image.offset;
-      entry.content = image.content;
-      if (image.kind == EntryKind::kRejected) RejectAsDamaged(entry);
-    }
+    entry.version = image.version;
+    entry.crc32c = image.crc32c;
+    entry.offset = image.offset;
+    entry.content = image.content;
+    if (image.kind == EntryKind::kRejected) RejectAsDamaged(entry);
     emit(std::move(entry));
   }
 }

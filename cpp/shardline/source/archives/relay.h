@@ -18,7 +18,8 @@ namespace shardline::source {
 
 class ArchiveRelay {
  public:
-  static constexpr std::string_view kKind = "archives";  // Of its parts.
+  // Of its parts, and of any other whose slice has no file and a batch of entries as its payload.
+  static constexpr std::string_view kKind = "entries";
 
   explicit ArchiveRelay(const ArchiveView& view) : view_(view) {}
 

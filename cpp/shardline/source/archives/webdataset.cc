@@ -24,7 +24,12 @@ std::pair<std::string, std::string> KeyAndField(const std::string& name) {
 }
 
 std::vector<std::string> LabelsInJson(const std::string& text, const std::string& key) {
-  const Json object = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  Json object;
+  try {
+    object = ParseJson(text, "the sample");
+  } catch (const Error&) {
+    return {};
+  }
   std::vector<std::string> labels;
   if (!object.is_object()) return labels;
   for (const auto& item : object.items()) {
@@ -95,8 +100,7 @@ class SampleReader {
       if (!name.empty()) entry.labels.push_back(name);
       if (const auto number = ParseUnsigned(name)) entry.class_numbers.emplace_back(name, *number);
     }
-    std::ranges::sort(entry.labels);
-    entry.labels.erase(std::ranges::unique(entry.labels).begin(), entry.labels.end());
+    SortDistinct(entry.labels);
     if (entry.labels.empty()) Reject(entry, "unlabelled", "its sample has no label");
   }
 

@@ -28,12 +28,11 @@ struct Location {
 
 // What the drivers of one SOURCE share.
 struct Context {
-  storage::Storage& storage;
+  ArchiveView& storage;
   const Options options;                  // With canonical paths.
   const std::vector<Location> locations;  // The main source comes first.
   const std::string dataset;              // Ends in a slash, unless there is none.
   const int ways;
-  const ArchiveView& archives;    // It is `storage` too.
   const std::uint64_t most_rows;  // Of each label file.
   Progress* const progress;       // May be null.
   std::string pattern = {};       // The main source's, if it is folders.

@@ -126,8 +126,7 @@ bool IsUnlabelledTest(storage::Storage& storage, const FolderSource& source,
   if (!images || images == folder) return images.has_value();
   const std::string name(LastFolder(*images));
   const auto has_that_class = [&](const std::string& other) {
-    return other != folder &&
-           Lister(storage, {.prefix = other + name + "/", .page_size = 1}).Next();
+    return other != folder && HoldsAnything(storage, other + name + "/");
   };
   return std::ranges::none_of(splits, has_that_class);
 }
@@ -251,10 +250,10 @@ class FolderDriver final : public Driver {
   // Only in an archive are the files known before they are listed.
   Extent extent() const override {
     const auto is_archived = [&](const FolderSource& source) {
-      return context_.archives.Holds(source.root);
+      return context_.storage.Holds(source.root);
     };
     return {.most_entries =
-                std::ranges::all_of(sources_, is_archived) ? context_.archives.Files() : 0};
+                std::ranges::all_of(sources_, is_archived) ? context_.storage.Files() : 0};
   }
 
   std::optional<Slice> NextSlice() override { return TakeFirst(slices_); }
@@ -324,8 +323,7 @@ class FolderDriver final : public Driver {
       return !ClasslessFolder(storage_, source, other);
     });
     const auto is_class = [&](const std::string& label) {
-      return with_classes == splits.end() ||
-             Lister(storage_, {.prefix = *with_classes + label + "/", .page_size = 1}).Next();
+      return with_classes == splits.end() || HoldsAnything(storage_, *with_classes + label + "/");
     };
     // Any bytes pass as this, so that a file in an unnamed encoding is found, and then refused.
     Options options = context_.options;

@@ -153,20 +153,10 @@ class LabelDriver final : public Driver {
     if (!options.more_roots.empty() && file.root == storage::AsFolder(options.root)) {
       return SearchEveryRoot(file);
     }
-    std::optional<std::string> root = FindRoot(context_.storage, file, options, roots);
-    if (!root) {
-      file.slash_is_root = true;
-      root = FindRoot(context_.storage, file, options, roots);
-      file.slash_is_root = root.has_value();
-    }
-    if (root && root != file.root) {
-      context_.notes.push_back(
-          fmt::format("the images of {} were found in {}", NameOf(file), Printable(*root)));
-      file.root = *root;
-    } else if ((!root || roots.size() == 1) && MissesBareNames(context_.storage, file, options)) {
-      file.searched = {file.root};
-    }
-    file.misses_root = !root;
+    SettleRoot(context_.storage, file, options, roots);
+    if (file.root == roots[0]) return;
+    context_.notes.push_back(
+        fmt::format("the images of {} were found in {}", NameOf(file), Printable(file.root)));
   }
 
   // Names start from the folder that the roots share.
@@ -197,9 +187,7 @@ class LabelDriver final : public Driver {
     const FolderSource& main = source().folders[0];
     if (main.split != dataset::Split::kTrain || main.split_folders) return;
     const auto is_class = [&](const std::string& number) {
-      return Lister(context_.storage, {.prefix = main.root + number + "/", .page_size = 1})
-          .Next()
-          .has_value();
+      return HoldsAnything(context_.storage, main.root + number + "/");
     };
     constexpr std::size_t kNumbersTried = 20;
     const auto last = std::next(numbers.begin(), std::min(numbers.size(), kNumbersTried));

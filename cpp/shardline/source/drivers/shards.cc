@@ -54,7 +54,7 @@ class RecordDriver final : public ShardDriver {
     const std::vector<storage::ObjectInfo> files = FilesAt(location);
     if (files.empty()) return std::nullopt;
     context_.RefuseIfInDataset(files.front().path);
-    if (context_.archives.Holds(files.front().path)) {
+    if (context_.storage.Holds(files.front().path)) {
       throw Error(ErrorKind::kUsage, "{} is a TFRecord file inside an archive; unpack it first",
                   Printable(files.front().path));
     }
@@ -81,7 +81,7 @@ class WebDatasetDriver final : public ShardDriver {
 
   std::optional<std::string> Add(const Location& location) override {
     // The view has made folders of all other archives.
-    if (context_.archives.Holds(location.path + "/")) return std::nullopt;
+    if (context_.storage.Holds(location.path + "/")) return std::nullopt;
     const std::vector<storage::ObjectInfo> shards = ArchivesAt(context_.storage, location.path);
     if (shards.empty()) return std::nullopt;
     context_.RefuseIfInDataset(shards.front().path);

@@ -14,6 +14,7 @@
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
 #include "shardline/dataset/describe.h"
+#include "shardline/source/text/names.h"
 
 namespace shardline::source {
 namespace {
@@ -207,8 +208,7 @@ class LabelJudge {
   Error Stop(const std::string& label, std::string_view cause, Suggestions ways = {}) const {
     std::vector<std::string> names;
     for (const auto& [name, use] : summary_.classes) names.push_back(WithoutZeroFraction(name));
-    std::ranges::sort(names);
-    names.erase(std::ranges::unique(names).begin(), names.end());
+    SortDistinct(names);
     ways.push_back(Giving("as_read", "true",
                           "as it is read now, with the classes " + dataset::ListNames(names, 6)));
     return Error(ErrorKind::kData, "{}: {}", summary_.classes.at(label).place, Printable(cause))

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "shardline/base/error.h"
@@ -29,23 +30,61 @@ void RefuseWebAddress(const RowReader& reader, const Row& row) {
                             row.path));
 }
 
+std::unique_ptr<RowReader> OpenRows(storage::Storage& storage, const LabelFile& file,
+                                    Options options) {
+  options.layout = file.layout;  // Not every file need have one.
+  return RowReader::Open(storage, file.object, options);
+}
+
+// A path that is nothing but slashes stays, so that none is empty.
+void DropLeadingSlashes(Row& row) {
+  const std::size_t start = row.path.find_first_not_of("/\\");
+  if (start != std::string::npos) row.path.erase(0, start);
+}
+
 bool NextRow(RowReader& reader, const LabelFile& file, Row& row) {
   if (!reader.Next(row)) return false;
   RefuseWebAddress(reader, row);
   if (!row.split) row.split = file.named_split;
-  if (file.slash_is_root) row.path.erase(0, row.path.find_first_not_of("/\\"));
+  if (file.slash_is_root) DropLeadingSlashes(row);
   return true;
 }
 
-// Of the first `count` rows, but for those that bring their image along.
-std::vector<std::string> FirstPaths(storage::Storage& storage, const LabelFile& file,
-                                    const Options& options, std::size_t count) {
-  const auto reader = RowReader::Open(storage, file.object, OptionsFor(file, options));
-  std::vector<std::string> paths;
-  for (Row row; count-- > 0 && NextRow(*reader, file, row);) {
-    if (!row.stored) paths.push_back(row.path);
+std::vector<Row> FirstRows(storage::Storage& storage, const LabelFile& file, const Options& options,
+                           std::size_t count) {
+  const auto reader = OpenRows(storage, file, options);
+  std::vector<Row> rows;
+  for (Row row; rows.size() < count && NextRow(*reader, file, row);) rows.push_back(row);
+  return rows;
+}
+
+bool IsUnderRoot(storage::Storage& storage, const std::string& root, const Row& row) {
+  return !row.stored && Locate(storage, {ResolvePath(root, row.path)})[0].file;
+}
+
+constexpr std::size_t kRowsForRoot = 5;
+
+std::optional<std::string> RootOfRows(storage::Storage& storage, const LabelFile& file,
+                                      std::span<const Row> rows,
+                                      const std::vector<std::string>& roots) {
+  rows = rows.first(std::min(rows.size(), kRowsForRoot));
+  const auto is_stored = [](const Row& row) { return row.stored.has_value(); };
+  if (HoldsPythonRows(file.object.path) && std::ranges::all_of(rows, is_stored)) return roots[0];
+  for (const std::string& root : roots) {
+    // One at a time: the first is nearly always there, and together they may span a huge folder.
+    const auto is_there = [&](const Row& row) { return IsUnderRoot(storage, root, row); };
+    if (std::ranges::any_of(rows, is_there)) return root;
   }
-  return paths;
+  return std::nullopt;
+}
+
+// Whether a tenth or more of the rows that name a file have a bare name that is not in `root`.
+bool MissesBareNames(storage::Storage& storage, const std::string& root, std::vector<Row> rows) {
+  std::erase_if(rows, [](const Row& row) { return row.stored.has_value(); });
+  const auto missed = std::ranges::count_if(rows, [&](const Row& row) {
+    return row.path.find_first_of("/\\") == std::string::npos && !IsUnderRoot(storage, root, row);
+  });
+  return missed > 0 && missed * 10 >= std::ssize(rows);
 }
 
 constexpr std::size_t kMostClasses = 10'000;
@@ -80,11 +119,6 @@ std::vector<std::string> LikelyFolders(const LabelFile& file) {
 
 }  // namespace
 
-Options OptionsFor(const LabelFile& file, Options options) {
-  options.layout = file.layout;
-  return options;
-}
-
 void RefuseIfNoLabelFile(const std::string& path) {
   const std::string extension = " " + ExtensionOf(path) + " ";
   const auto among = [&](std::string_view all) { return all.find(extension) < all.size(); };
@@ -111,7 +145,7 @@ std::vector<storage::ObjectInfo> LabelFilesMatching(storage::Storage& storage,
                                                     const std::string& pattern) {
   if (!storage::HasWildcard(pattern)) return {};
   // Brackets may be part of a folder's name.
-  if (Lister(storage, {.prefix = storage::AsFolder(pattern), .page_size = 1}).Next()) return {};
+  if (HoldsAnything(storage, storage::AsFolder(pattern))) return {};
   std::vector<storage::ObjectInfo> files = storage::Glob(storage, pattern);
   std::erase_if(files, [](const storage::ObjectInfo& file) { return file.size == 0; });
   const auto is_table = [](const storage::ObjectInfo& file) {
@@ -147,28 +181,26 @@ std::vector<std::string> LikelyRoots(const LabelFile& file, const Options& optio
 
 std::optional<std::string> FindRoot(storage::Storage& storage, const LabelFile& file,
                                     const Options& options, const std::vector<std::string>& roots) {
-  constexpr std::size_t kRowsTried = 5;
-  const std::vector<std::string> paths = FirstPaths(storage, file, options, kRowsTried);
-  if (paths.empty() && HoldsPythonRows(file.object.path)) return roots.front();
-  for (const std::string& root : roots) {
-    // One at a time: the first is nearly always there, and together they may span a huge folder.
-    const auto is_there = [&](const std::string& path) {
-      return Locate(storage, {ResolvePath(root, path)})[0].file.has_value();
-    };
-    if (std::ranges::any_of(paths, is_there)) return root;
-  }
-  return std::nullopt;
+  return RootOfRows(storage, file, FirstRows(storage, file, options, kRowsForRoot), roots);
 }
 
-bool MissesBareNames(storage::Storage& storage, const LabelFile& file, const Options& options) {
+void SettleRoot(storage::Storage& storage, LabelFile& file, const Options& options,
+                const std::vector<std::string>& roots) {
   constexpr std::size_t kRowsTried = 20;
-  std::size_t missed = 0;
-  const std::vector<std::string> paths = FirstPaths(storage, file, options, kRowsTried);
-  for (const std::string& path : paths) {
-    if (path.find_first_of("/\\") != std::string::npos) continue;
-    missed += Locate(storage, {ResolvePath(file.root, path)})[0].file ? 0 : 1;
+  std::vector<Row> rows = FirstRows(storage, file, options, kRowsTried);
+  std::optional<std::string> root = RootOfRows(storage, file, rows, roots);
+  if (!root) {
+    std::vector<Row> relative = rows;
+    std::ranges::for_each(relative, DropLeadingSlashes);
+    if (relative != rows) root = RootOfRows(storage, file, relative, roots);
+    file.slash_is_root = root.has_value();
+    if (root) rows = std::move(relative);
   }
-  return missed > 0 && missed * 10 >= paths.size();
+  file.root = root.value_or(roots[0]);
+  file.misses_root = !root;
+  if ((!root || roots.size() == 1) && MissesBareNames(storage, file.root, std::move(rows))) {
+    file.searched = {file.root};
+  }
 }
 
 std::vector<storage::ObjectInfo> TablesIn(storage::Storage& storage, const std::string& folder) {
@@ -225,7 +257,7 @@ void LabelSummary::AddLabelsOf(const LabelSummary& other) {
 LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, const Options& options,
                            const std::function<void(const std::string&, const Row&)>& visit,
                            Progress* progress) {
-  const auto reader = RowReader::Open(storage, file.object, OptionsFor(file, options));
+  const auto reader = OpenRows(storage, file, options);
   LabelSummary summary{.description = Printable(reader->Description())};
   const std::string file_name = Printable(storage::NameOf(file.object.path));
   const bool declared = options.multi_label || !options.label_separator.empty();
@@ -252,7 +284,6 @@ LabelSummary ScanLabelFile(storage::Storage& storage, const LabelFile& file, con
     }
     has_lists |= row.label_list;
     summary.multi_label |= row.label_list || row.labels.size() > 1;
-    summary.holds_out |= row.split && row.split != dataset::Split::kTrain;
     summary.in_split_folders = summary.in_split_folders && SplitCalled(FirstFolder(name));
     CountLabels(file, row, summary);
     const bool is_foreign = !row.stored && foreign.Holds(row.path);

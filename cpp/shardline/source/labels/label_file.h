@@ -33,9 +33,6 @@ struct LabelFile {
   auto Fields() { return std::tie(object, root, base, split, split_folders, layout); }
 };
 
-// Not every file need have a layout.
-Options OptionsFor(const LabelFile& file, Options options);
-
 // Throws kUsage if the name is that of an image, a spreadsheet, or an archive that we do not read.
 void RefuseIfNoLabelFile(const std::string& path);
 
@@ -51,8 +48,9 @@ std::vector<std::string> LikelyRoots(const LabelFile& file, const Options& optio
 std::optional<std::string> FindRoot(storage::Storage& storage, const LabelFile& file,
                                     const Options& options, const std::vector<std::string>& roots);
 
-// Whether a tenth or more of the file's first images are bare names that are not in its root.
-bool MissesBareNames(storage::Storage& storage, const LabelFile& file, const Options& options);
+// Gives the file that root, or else the first, and notes how its paths lead from there to images.
+void SettleRoot(storage::Storage& storage, LabelFile& file, const Options& options,
+                const std::vector<std::string>& roots);
 
 // The files in a folder that could be label files, unless there is one for each image.
 std::vector<storage::ObjectInfo> TablesIn(storage::Storage& storage, const std::string& folder);
@@ -73,7 +71,6 @@ struct LabelSummary {
   std::vector<std::string> notes;
   LabelUses classes;  // The first ten thousand.
   bool multi_label = false;
-  bool holds_out = false;        // Some row names a split other than train.
   bool in_split_folders = true;  // Every path starts with the name of a split.
   std::string label_heading;
   std::uint64_t labelled_rows = 0;

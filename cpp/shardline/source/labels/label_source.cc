@@ -6,17 +6,23 @@
 #include <filesystem>
 #include <iterator>
 #include <map>
-#include <span>
 #include <utility>
 
 #include "shardline/base/error.h"
 #include "shardline/base/text/text.h"
-#include "shardline/source/labels/matching/label_sorter.h"
 #include "shardline/source/labels/matching/locate.h"
+#include "shardline/source/labels/matching/row_codec.h"
+#include "shardline/source/sorting/sorter.h"
 #include "shardline/source/text/names.h"
 
 namespace shardline::source {
 namespace {
+
+struct KeyedRow {
+  std::string key;
+  const LabelFile* file = nullptr;
+  Row row = {};
+};
 
 std::string PlaceOf(const KeyedRow& keyed) {
   return fmt::format("{}, line {}", Printable(keyed.file->object.path), keyed.row.line);
@@ -62,8 +68,7 @@ Entry EntryForRow(const KeyedRow& keyed, Reference reference, Located located) {
 
 void MakeWhole(std::vector<std::string>& labels) {
   for (std::string& label : labels) label = WithoutZeroFraction(label);
-  std::ranges::sort(labels);
-  labels.erase(std::ranges::unique(labels).begin(), labels.end());
+  SortDistinct(labels);
 }
 
 void ApplyLayout(const Pattern& layout, Entry& entry) {
@@ -166,13 +171,18 @@ Entry Finish(Claim claim, const LabelSource& source, const Reserved& reserved) {
   return std::move(entry);
 }
 
-// `rows` holds all the rows of each of its keys.
-void ListRows(storage::Storage& storage, const LabelSource& source, std::span<const KeyedRow> rows,
-              const std::function<void(Entry&&)>& emit) {
+}  // namespace
+
+void ListSortedRows(storage::Storage& storage, const LabelSource& source, std::string block,
+                    const std::function<void(Entry&&)>& emit) {
+  std::vector<KeyedRow> rows;  // In order of key, file and line, with all the rows of each key.
   std::vector<Reference> references;
-  references.reserve(rows.size());
-  for (const KeyedRow& keyed : rows) {
-    if (!keyed.row.stored) references.push_back(ResolvePath(keyed.file->root, keyed.row.path));
+  for (BlockCursor pair(std::move(block)); pair.Next();) {
+    std::size_t number = 0;
+    Row row = DecodeRow(pair.value(), number);
+    const LabelFile& file = source.files.at(number);
+    if (!row.stored) references.push_back(ResolvePath(file.root, row.path));
+    rows.push_back({pair.key(), &file, std::move(row)});
   }
   std::vector<Located> located = Locate(storage, references);
   Reserved reserved;
@@ -206,13 +216,6 @@ void ListRows(storage::Storage& storage, const LabelSource& source, std::span<co
     for (auto& [path, finished] : claims) emit(Finish(std::move(finished), source, reserved));
     claims.clear();
   }
-}
-
-}  // namespace
-
-void ListSortedRows(storage::Storage& storage, const LabelSource& source, std::string block,
-                    const std::function<void(Entry&&)>& emit) {
-  ListRows(storage, source, DecodeRows(std::move(block), source), emit);
 }
 
 }  // namespace shardline::source

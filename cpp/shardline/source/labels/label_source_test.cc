@@ -121,6 +121,12 @@ TEST_P(LabelFiles, FindsPathsFromAnotherMachineByTheirLongestEnd) {
   EXPECT_THAT(Listing(Csv("/no/a/2.jpg,a\n/no/b/2.jpg,b")), Fails(ErrorKind::kData, "fits either"));
 }
 
+TEST_P(LabelFiles, APathOfOnlyASlashIsMissing) {
+  Touch({"photos/a.jpg"});
+  EXPECT_THAT(Entries(Csv("path,label\n/a.jpg,x\n/,y\n")),
+              ElementsAre("/: rejected missing", "a.jpg: x"));
+}
+
 TEST_P(LabelFiles, APatternNamesSeveral) {
   Touch({"photos/a.jpg", "photos/b.jpg"});
   Write("photos/0.jsonl", R"({"path": "a.jpg", "label": 1.0})");

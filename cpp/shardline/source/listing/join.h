@@ -25,8 +25,6 @@ struct Mention {
 
 class Join {
  public:
-  static constexpr std::string_view kKind = "entries";  // Of its parts.
-
   // With `spares_classes`, a folder such as unlabeled/ is a class like any other.
   Join(const Options& options, bool spares_classes);
 

@@ -36,4 +36,8 @@ class Lister {
   std::deque<Found> page_;
 };
 
+inline bool HoldsAnything(storage::Storage& storage, std::string folder) {
+  return Lister(storage, {.prefix = std::move(folder), .page_size = 1}).Next().has_value();
+}
+
 }  // namespace shardline::source

@@ -39,7 +39,7 @@ Json ToWire(const T& value) {
   } else if constexpr (std::is_same_v<T, Entry>) {
     return ToWire(EncodeEntry(value));
   } else if constexpr (std::is_same_v<T, Options>) {
-    return OptionsToJson(value);
+    return GivenOptions(value);
   } else if constexpr (std::is_scalar_v<T> || std::is_same_v<T, Json>) {
     return value;
   } else if constexpr (requires { value.has_value(); }) {

@@ -15,6 +15,7 @@
 #include "shardline/record/example.h"
 #include "shardline/record/framing.h"
 #include "shardline/source/text/lines.h"
+#include "shardline/source/text/names.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::source {
@@ -206,8 +207,7 @@ void Label(const Example& example, const std::vector<std::string>& listed_names,
     }
     if (!name.empty()) entry.labels.push_back(std::move(name));
   }
-  std::ranges::sort(entry.labels);
-  entry.labels.erase(std::ranges::unique(entry.labels).begin(), entry.labels.end());
+  SortDistinct(entry.labels);
   if (entry.labels.empty())
     Refuse(entry, EntryKind::kRejected, "unlabelled", "its record has no label");
 }

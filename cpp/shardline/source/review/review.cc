@@ -99,14 +99,9 @@ Trial ListOnTrial(storage::Storage& storage, const Options& options, Settings se
 Trial Try(storage::Storage& storage, const Options& options, const Settings& settings,
           const Suggestion& way) {
   try {
-    Options changed = options;
-    for (const auto& [key, values] : way.options) {
-      for (const std::string& value : ValuesOf(key, values)) {
-        changed = Following(Giving(key, value), changed);
-      }
-    }
+    const Options changed = Following(way, options);
     // A listing says nothing about other options, or about one that only silences it.
-    const bool is_same = OptionsToJson(changed) == OptionsToJson(options);
+    const bool is_same = GivenOptions(changed) == GivenOptions(options);
     if (is_same || (way.options.contains("as_read") && !way.outcome.empty())) return {way.outcome};
     return ListOnTrial(storage, changed, settings, way.outcome);
   } catch (const Error& error) {

@@ -7,6 +7,7 @@
 #include "shardline/base/error.h"
 #include "shardline/base/text/spelling.h"
 #include "shardline/base/text/text.h"
+#include "shardline/source/text/names.h"
 #include "shardline/storage/storage.h"
 
 namespace shardline::source {
@@ -15,8 +16,7 @@ namespace {
 void MergeClasses(Entry& entry) {
   for (std::vector<std::string>* labels : {&entry.labels, &entry.lost_labels}) {
     for (std::string& label : *labels) label = FoldedName(label);
-    std::ranges::sort(*labels);
-    labels->erase(std::ranges::unique(*labels).begin(), labels->end());
+    SortDistinct(*labels);
   }
   for (auto& [name, number] : entry.class_numbers) name = FoldedName(name);
 }

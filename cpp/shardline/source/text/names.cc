@@ -122,6 +122,11 @@ bool IsSystemFile(std::string_view name) {
                              [](std::string_view part) { return kNames.contains(part); });
 }
 
+void SortDistinct(std::vector<std::string>& names) {
+  std::ranges::sort(names);
+  names.erase(std::ranges::unique(names).begin(), names.end());
+}
+
 std::string PlainName(std::string_view name) {
   std::string plain = AsciiLower(ComposeAccents(name));
   std::erase_if(plain, [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0; });

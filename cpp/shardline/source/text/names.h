@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "shardline/dataset/format/split.h"
 
@@ -46,6 +47,9 @@ bool IsSystemFile(std::string_view name);
 inline bool IsVisibleImage(std::string_view name) {
   return HasImageExtension(name) && !IsHidden(name) && !IsSystemFile(name);
 }
+
+// Sorts them, and drops repeats.
+void SortDistinct(std::vector<std::string>& names);
 
 // Without case, spaces and punctuation, so that "File Name" is "file_name".
 std::string PlainName(std::string_view name);

@@ -59,14 +59,4 @@ std::optional<std::string> LabelSorter::Next(int ways) {
   return block.Take();
 }
 
-std::vector<KeyedRow> DecodeRows(std::string block, const LabelSource& source) {
-  std::vector<KeyedRow> rows;
-  for (BlockCursor pair(std::move(block)); pair.Next();) {
-    std::size_t file = 0;
-    Row row = DecodeRow(pair.value(), file);
-    rows.push_back({pair.key(), &source.files.at(file), std::move(row)});
-  }
-  return rows;
-}
-
 }  // namespace shardline::source

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "shardline/source/labels/label_source.h"
 #include "shardline/source/sorting/sorter.h"
@@ -38,14 +37,5 @@ class LabelSorter {
   std::uint64_t rows_ = 0;
   const BlockCursor* next_ = nullptr;  // The first row that is in no block yet.
 };
-
-struct KeyedRow {
-  std::string key;
-  const LabelFile* file = nullptr;
-  Row row = {};
-};
-
-// In order of key, file and line. They point into `source`.
-std::vector<KeyedRow> DecodeRows(std::string block, const LabelSource& source);
 
 }  // namespace shardline::source

@@ -97,8 +97,7 @@ bool RowReader::Next(Row& row) {
   if (numbers_ == Numbers::kUnseen) ChooseNumbers(row);
   ReadNumbers(row);
   row.negative = row.labels.empty() && !row.set_aside && (row.negative || row.label_list);
-  std::ranges::sort(row.labels);
-  row.labels.erase(std::ranges::unique(row.labels).begin(), row.labels.end());
+  SortDistinct(row.labels);
   if (!row.group.empty()) row.group = MeansNoValue(row.group) ? "" : ComposeAccents(row.group);
   return true;
 }
