@@ -8,6 +8,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <future>
@@ -16,6 +17,8 @@
 #include <string>
 #include <string_view>
 
+#include "shardline/base/console_progress.h"
+#include "shardline/base/error.h"
 #include "shardline/storage/open.h"
 
 namespace shardline::bindings {
@@ -105,6 +108,42 @@ template <typename Work>
 auto WithStorage(const storage::OpenOptions& options, const Work& work) {
   StoppableStorage storage(options);
   return Interruptibly([&] { return work(*storage); }, [&] { storage.Stop(); });
+}
+
+class CancellableProgress final : public Progress {
+ public:
+  explicit CancellableProgress(bool shown)
+      : inner_(shown ? std::make_unique<ConsoleProgress>() : std::make_unique<Progress>()) {}
+
+  void Cancel() { cancelled_ = true; }
+
+  void Begin(std::string_view stage, std::uint64_t total) override { inner_->Begin(stage, total); }
+  void BeginBytes(std::string_view stage, std::uint64_t total) override {
+    inner_->BeginBytes(stage, total);
+  }
+  void Skip(std::uint64_t count) override { inner_->Skip(count); }
+  void Note(std::string_view message) override { inner_->Note(message); }
+  void Advance(std::uint64_t count) override {
+    if (cancelled_) throw Error(ErrorKind::kCancelled, "the command was interrupted");
+    Heartbeat();
+    inner_->Advance(count);
+  }
+
+ private:
+  std::unique_ptr<Progress> inner_;
+  std::atomic<bool> cancelled_ = false;
+};
+
+// Calls `work(storage, progress)` without the GIL. Ctrl-C stops both.
+template <typename Work>
+auto WithProgress(const storage::OpenOptions& options, bool is_shown, Work work) {
+  CancellableProgress progress(is_shown);
+  StoppableStorage storage(options);
+  return Interruptibly([&] { return work(*storage, progress); },
+                       [&] {
+                         progress.Cancel();
+                         storage.Stop();
+                       });
 }
 
 // For reading a dataset that is open already, and whose storage is therefore known to exist.

@@ -3,11 +3,10 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
-#include "bindings/progress.h"
 #include "shardline/advise/names.h"
 #include "shardline/base/text/spelling.h"
+#include "shardline/commands/commands.h"
 #include "shardline/commands/config.h"
-#include "shardline/commands/datasets/audit_report.h"
 #include "shardline/commands/suggestions.h"
 #include "shardline/run/acceptance.h"
 #include "shardline/run/plan.h"
@@ -59,11 +58,14 @@ std::string FinishDeepAudit(const dataset::Dataset& dataset, const std::string& 
   });
 }
 
-// A result or an error with its suggestions as commands, and those as text.
-std::string SpellOut(const std::string& typed, const std::string& answer) {
-  Json result = ParseJson(answer, "the result");
-  const std::string text = commands::SpellOutIn(ParseJson(typed, "the command"), result);
-  return CompactJson(Json::array({result, text}));
+// An error with its suggestions as commands, and those as text.
+std::string SpellOut(const std::string& typed, const std::string& error) {
+  Json failure = ParseJson(error, "the error");
+  Suggestions suggestions = SuggestionsFromJson(failure.at("suggestions"));
+  const std::string text = commands::SpellOut(ParseJson(typed, "the command"), suggestions);
+  failure.erase("suggestions");
+  AddSuggestions(failure, suggestions);
+  return CompactJson(Json::array({failure, text}));
 }
 
 std::string PlanInCloud(const std::string& name, const std::string& arguments,

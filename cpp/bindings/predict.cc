@@ -52,8 +52,7 @@ using Picture =
 class PythonBatchDecoder {
  public:
   PythonBatchDecoder(const std::string& card, int threads)
-      : bytes_each_(3 * image::Area(predict::ViewOf(card).size)),
-        decoder_(*storage_, predict::ViewOf(card), threads) {}
+      : decoder_(*storage_, predict::ViewOf(card), threads) {}
 
   std::vector<std::string> Files(std::vector<std::string> paths, const Pictures& out) {
     for (std::string& path : paths) path = UnescapeBytes(path);
@@ -71,7 +70,7 @@ class PythonBatchDecoder {
 
  private:
   std::span<std::uint8_t> Room(const Pictures& out, std::size_t count) const {
-    if (out.size() != count * bytes_each_)
+    if (out.size() != count * 3 * image::Area(decoder_.size()))
       throw nb::value_error("the array does not fit the batch");
     return {out.data(), out.size()};
   }
@@ -81,7 +80,6 @@ class PythonBatchDecoder {
     return errors;
   }
 
-  const std::size_t bytes_each_;
   const StoppableStorage storage_;
   predict::BatchDecoder decoder_;
 };

@@ -6,7 +6,6 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
-#include "bindings/progress.h"
 #include "shardline/base/hash.h"
 #include "shardline/base/threads/cores.h"
 

@@ -25,6 +25,23 @@ struct Advice {
 // their ranges, so doubt counts against them. Throws kUsage if none can run the workload.
 Advice Advise(const Catalogue& catalogue, const Workload& workload);
 
+struct Way {
+  std::string name;
+  Range hours;  // These include packing.
+  Range usd;    // This also includes a month's storage.
+};
+
+struct Bill {
+  std::vector<Way> ways;  // A head on features, the recommended machine, and the fastest.
+  PackingEstimate packing;
+  double dataset_usd_a_month = 0;
+  Range usd_a_million_predictions;
+  Range transfer_usd;  // For each pass over the dataset from another region.
+};
+
+// What a whole job costs, from images in a bucket to a model.
+Bill BillFor(const Catalogue& catalogue, const Workload& workload, const Advice& advice);
+
 std::string Label(const Machine& machine);        // "v100:8", or for two workers "v100:8 x2"
 std::string Summarise(const Estimate& estimate);  // "v100:8 (1.5-3.2 hours, $39-84)"
 

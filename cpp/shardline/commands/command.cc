@@ -5,7 +5,6 @@
 #include "shardline/commands/commands.h"
 #include "shardline/commands/suggestions.h"
 #include "shardline/run/plan.h"
-#include "shardline/source/options.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::commands {
@@ -23,32 +22,6 @@ Json DeclarationsOf(const options::OptionList& list) {
     if (option.former) entry["former"] = *option.former;
   }
   return declared;
-}
-
-template <typename Options>
-Json DeclarationsOfFields(Options fields) {
-  options::OptionList list;
-  fields.Declare(list);
-  return DeclarationsOf(list);
-}
-
-// With an entry for each SOURCE, as a suggestion may replace any one of them.
-Json TypedBySource(std::string_view name, const options::OptionList& list) {
-  Json typed = TypedCommand(name, list);
-  Json entries = Json::array();
-  for (const Json& option : typed.at("options")) {
-    const Json& given = option.at("given");
-    if (option.at("key") != "source" || given.empty()) {
-      entries.push_back(option);
-      continue;
-    }
-    for (std::size_t i = 0; i < given.size(); ++i) {
-      entries.emplace_back(option).update(
-          {{"key", source::KeyOfSource(i)}, {"given", Json::array({given[i]})}});
-    }
-  }
-  typed["options"] = std::move(entries);
-  return typed;
 }
 
 }  // namespace
@@ -97,13 +70,14 @@ Outcome Run(const CommandInfo& command, const Json& arguments, storage::Storage&
             Progress& progress, const Json& facts) {
   const std::unique_ptr<Command> made = command.make();
   made->options().Read(arguments, command.name);
-  const Json typed = TypedBySource(command.name, made->options());
+  const Json typed = TypedCommand(command.name, made->options());
   try {
     return made->Run({storage, progress, WantsJson(arguments), typed, arguments, facts});
   } catch (const Error& error) {
     Suggestions suggestions = error.suggestions();
     if (suggestions.empty()) throw;
-    const std::string commands = SpellOut(typed, /*packed=*/false, suggestions);
+    const std::string commands = SpellOut(typed, suggestions);
+    if (commands.empty()) throw error.With({});
     throw Error(error.kind(), "{}\n{}", error.what(), commands).With(suggestions);
   }
 }
@@ -113,9 +87,11 @@ Json Declarations() {
   for (const CommandInfo& command : Commands()) {
     commands[std::string(command.name)] = DeclarationsOf(command.make()->options());
   }
+  run::TrainOptions training = run::WithRecipe({}, "");
+  run::Runtime runtime;
   return {{"commands", commands},
-          {"options", DeclarationsOfFields(run::WithRecipe({}, ""))},
-          {"runtime", DeclarationsOfFields(run::Runtime())}};
+          {"options", DeclarationsOf(options::ListOf(training))},
+          {"runtime", DeclarationsOf(options::ListOf(runtime))}};
 }
 
 }  // namespace shardline::commands

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shardline/audit/audit.h"
 #include "shardline/commands/command.h"
 #include "shardline/pack/options.h"
 #include "shardline/run/acceptance.h"
@@ -34,6 +35,19 @@ CommandInfo VerifyInfo();
 
 // In this process, for `pack` and `run`.
 Outcome PackHere(const Context& context, const pack::Options& options);
+
+// Images that need no labels become a hidden dataset in `folder`, all in train and of one class.
+pack::Options PackingAPile(const std::string& images, const std::string& folder,
+                           pack::Options options);
+
+// Also one that is unfinished, which opening it will then say.
+bool HoldsDataset(storage::Storage& storage, const std::string& path);
+
+// `audit --deep` hands over to Python for the features, and comes back here to finish.
+// `request` is the description's "audit", and `leads` is for audit::LeadsFromJson.
+Outcome FinishDeepAudit(const Context& context, const dataset::Dataset& dataset,
+                        const Json& request, const Json& leads,
+                        std::span<const audit::Pair> candidates);
 
 // The model that OUTPUT stands for, as a job holds it. It says which, if there are several.
 inline std::string TrainedModel(const Context& context, const std::string& output) {

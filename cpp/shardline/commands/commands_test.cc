@@ -104,6 +104,27 @@ TEST_F(Jobs, RunFoldersFollowOneRuleHereAndInTheCloud) {
   both_choose("gs://b/out/run-0008");
 }
 
+TEST_F(Jobs, APileIsListedOnceAndPackedAgainOnlyIfItChanged) {
+  struct Stages : Progress {
+    void Begin(std::string_view stage, std::uint64_t /*total*/) override {
+      all.emplace_back(stage);
+    }
+    std::vector<std::string> all;
+  };
+  const auto embed = [&] {
+    Stages stages;
+    commands::Run(*FindCommand("embed"), {{"dataset", "gs://b/raw"}, {"folder", "gs://b/out"}},
+                  *storage_, stages);
+    return stages.all;
+  };
+  AddImages("cat");
+  EXPECT_THAT(embed(), ElementsAre("Listing", "Packing"));
+  EXPECT_THAT(embed(), ElementsAre("Listing"));
+  AddImages("dog");
+  EXPECT_THAT(embed(), ElementsAre("Listing", "Packing"));
+  EXPECT_EQ(dataset::Open(*storage_, "gs://b/out/.images").manifest.Packed(), 20);
+}
+
 TEST_F(Jobs, OnlyANewDatasetIsRecodedUnasked) {
   const auto both_choose = [&](const run::Folder& folder, bool recodes, Json arguments) {
     EXPECT_EQ(RunsIn(true, arguments), folder.Path());

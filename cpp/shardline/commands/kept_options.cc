@@ -17,8 +17,7 @@ std::vector<std::string> KeysToKeep() {
   std::vector<std::string> keys = {"classes", "split", "stratify",  "seed",
                                    "range",   "bands", "background"};
   source::Options fields;
-  options::OptionList list;
-  source::Declare(list, fields);
+  const options::OptionList list = options::ListOf(fields);
   for (const options::Option& option : list.all()) {
     // --as-read answers one week's doubt, and would silence the next.
     if (!option.positional && option.key != "as_read") keys.push_back(option.key);
@@ -62,15 +61,12 @@ void SaveKeptFile(storage::Storage& storage, const run::Folder& folder,
   const std::optional<std::string> there = storage::ReadIfPresent(storage, KeptFile(folder));
   const bool is_needed =
       there || folder.number > 1 || !kept.empty() || !OptionsToKeep(plan->options).empty();
-  if (!is_needed || there == text) return;
-  if (there) storage.Delete(KeptFile(folder));
-  storage::WriteObject(storage, KeptFile(folder), text);
+  if (is_needed && there != text) storage::ReplaceObject(storage, KeptFile(folder), text);
 }
 
 // Returns them as they would be typed.
 std::string ApplyKept(const Json& kept, PackAndTrain& job) {
-  options::OptionList list;
-  job.Declare(list);
+  options::OptionList list = options::ListOf(job);
   list.Read(kept, "run");
   std::vector<std::string> flags;
   for (const options::Option& option : list.all()) {

@@ -3,7 +3,6 @@
 #include "shardline/commands/demo_images.h"
 #include "shardline/commands/destination.h"
 #include "shardline/commands/kept_options.h"
-#include "shardline/commands/models/scored_images.h"
 #include "shardline/pack/report.h"
 #include "shardline/storage/paths/path.h"
 

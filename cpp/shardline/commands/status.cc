@@ -7,9 +7,9 @@ namespace shardline::commands {
 namespace {
 
 // `status` and `cancel` name a job in the same ways.
-class VertexJobCommand : public Command {
+class VertexJobCommand final : public Command {
  public:
-  explicit VertexJobCommand(std::string_view name) : name_(name) {
+  VertexJobCommand() {
     AddPath("JOB", job_,
             "The gs:// path that the job writes to, its full name, or its number with --project "
             "and --region");
@@ -18,9 +18,10 @@ class VertexJobCommand : public Command {
   }
 
   Outcome Run(const Context& context) override {
+    const std::string name = context.typed.at("command");
     Json job = {{"job", EscapeBytes(job_)}, {"wait", wait_}};
     if (ParseUnsigned(job_)) job["job"] = fmt::format("{}/customJobs/{}", place_.Parent(), job_);
-    if (storage::Scheme(job_) != "gs") return HandOver(Describe(context, name_, job));
+    if (storage::Scheme(job_) != "gs") return HandOver(Describe(context, name, job));
 
     const run::Folder latest = run::LatestRun(context.storage, storage::Canonical(job_));
     job["job"] = EscapeBytes(latest.Path());
@@ -28,22 +29,13 @@ class VertexJobCommand : public Command {
     job["datasets"] = NamesToJson(
         {latest.Next().Path(run::Item::kDataset), latest.Path(run::Item::kDataset), latest.output});
     if (!place_.project.empty() && !place_.region.empty()) job["parent"] = place_.Parent();
-    return HandOver(Describe(context, name_, job));
+    return HandOver(Describe(context, name, job));
   }
 
  private:
-  std::string_view name_;
   std::string job_;
   Place place_;
   bool wait_ = false;
-};
-
-struct StatusCommand final : VertexJobCommand {
-  StatusCommand() : VertexJobCommand("status") {}
-};
-
-struct CancelCommand final : VertexJobCommand {
-  CancelCommand() : VertexJobCommand("cancel") {}
 };
 
 }  // namespace
@@ -54,7 +46,7 @@ CommandInfo StatusInfo() {
           .summary = "Show how a job on Vertex AI or Dataflow is going",
           .example = "shardline status gs://photos/out",
           .common = {"wait"},
-          .make = Make<StatusCommand>};
+          .make = Make<VertexJobCommand>};
 }
 
 CommandInfo CancelInfo() {
@@ -63,7 +55,7 @@ CommandInfo CancelInfo() {
           .summary = "Stop a job on Vertex AI or Dataflow, and keep its checkpoints or shards",
           .example = "shardline cancel gs://photos/out",
           .common = {"wait"},
-          .make = Make<CancelCommand>};
+          .make = Make<VertexJobCommand>};
 }
 
 }  // namespace shardline::commands

@@ -9,6 +9,7 @@
 
 #include "shardline/base/json/json.h"
 #include "shardline/source/labels/python_rows.h"
+#include "shardline/source/options.h"
 
 namespace shardline::commands {
 namespace {
@@ -99,17 +100,24 @@ Json TypedCommand(std::string_view name, const options::OptionList& options) {
   for (const options::Option& option : options.all()) {
     if (option.key == "json" || option.key == "config") continue;
     const char* const kind = option.placeholder.empty() ? "switch" : "value";
-    typed["options"].push_back({{"key", option.key},
-                                {"kind", option.positional ? "positional" : kind},
-                                {"given", NamesToJson(option.given)}});
-    if (option.key == "source") {
-      typed["rows"] = std::ranges::any_of(option.given, source::HoldsPythonRows);
+    const auto add = [&](const std::string& key, const std::vector<std::string>& given) {
+      typed["options"].push_back({{"key", key},
+                                  {"kind", option.positional ? "positional" : kind},
+                                  {"given", NamesToJson(given)}});
+    };
+    if (option.key != "source" || option.given.empty()) {
+      add(option.key, option.given);
+      continue;
     }
+    // An entry for each SOURCE, as a suggestion may replace any one of them.
+    for (std::size_t i = 0; i < option.given.size(); ++i)
+      add(source::KeyOfSource(i), {option.given[i]});
+    typed["rows"] = std::ranges::any_of(option.given, source::HoldsPythonRows);
   }
   return typed;
 }
 
-std::string SpellOut(const Json& typed, bool packed, Suggestions& suggestions) {
+std::string SpellOut(const Json& typed, Suggestions& suggestions) {
   // Whoever made them, none repeats the command that was given, or another of them.
   std::set<std::vector<std::string>> seen = {ArgumentsWith(typed, {})};
   std::erase_if(suggestions, [&](const Suggestion& suggestion) {
@@ -119,7 +127,6 @@ std::string SpellOut(const Json& typed, bool packed, Suggestions& suggestions) {
   std::string text = suggestions.size() == 1 ? "Try:" : "Try one of these:";
   for (Suggestion& suggestion : suggestions) {
     // `run` starts a new run by itself when the packing changes.
-    if (packed && typed.at("command") == "pack") suggestion.options["overwrite"] = "true";
     if (typed.at("command") == "run" && suggestion.options.size() > 1)
       suggestion.options.erase("overwrite");
     if (!typed.at("rows")) suggestion.arguments = ArgumentsWith(typed, suggestion.options);
@@ -128,16 +135,6 @@ std::string SpellOut(const Json& typed, bool packed, Suggestions& suggestions) {
         typed.at("rows") ? AsPythonCall(suggestion.options) : AsShellLine(suggestion.arguments),
         suggestion.outcome);
   }
-  return text;
-}
-
-std::string SpellOutIn(const Json& typed, Json& result) {
-  if (!result.contains("suggestions")) return {};
-  Suggestions suggestions = SuggestionsFromJson(result["suggestions"]);
-  const bool packed = !result.value("dry_run", true);
-  std::string text = SpellOut(typed, packed, suggestions);
-  result.erase("suggestions");
-  AddSuggestions(result, suggestions);
   return text;
 }
 

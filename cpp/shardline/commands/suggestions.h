@@ -19,11 +19,7 @@ std::string AsShellLine(const std::vector<std::string>& arguments);
 Json TypedCommand(std::string_view name, const options::OptionList& options);
 
 // Drops those that change nothing, fills in the arguments of the rest, and returns them as lines to
-// follow a message. `packed` says that the dataset has been written, so that another pack must
-// replace it.
-std::string SpellOut(const Json& typed, bool packed, Suggestions& suggestions);
-
-// The same for the suggestions in a result or an error, which gets "try".
-std::string SpellOutIn(const Json& typed, Json& result);
+// follow a message.
+std::string SpellOut(const Json& typed, Suggestions& suggestions);
 
 }  // namespace shardline::commands

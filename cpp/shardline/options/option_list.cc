@@ -127,11 +127,16 @@ void OptionList::Read(const Json& arguments, std::string_view command) {
 }
 
 Json OptionList::ToJson() const {
-  Json json = Json::object();
+  Json json = EveryValue();
   for (const Option& option : options_) {
-    Json value = option.write();
-    if (!option.former || value != *option.former) json[option.stored_key] = std::move(value);
+    if (option.former && json[option.stored_key] == *option.former) json.erase(option.stored_key);
   }
+  return json;
+}
+
+Json OptionList::EveryValue() const {
+  Json json = Json::object();
+  for (const Option& option : options_) json[option.stored_key] = option.write();
   return json;
 }
 

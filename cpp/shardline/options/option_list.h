@@ -81,13 +81,18 @@ class OptionList {
 
   // An option of another list, which stays bound to the same field.
   Option& Borrow(const Option& option) { return Insert(option); }
+  void Borrow(OptionList other, std::initializer_list<std::string_view> keys) {
+    for (const std::string_view key : keys) Insert(other.At(key));
+  }
 
   // `arguments` is one flat object. A value is typed, or text as on the command line; null is the
   // same as absent. Throws kUsage, naming the flag; `command` names what has no such option.
   void Read(const Json& arguments, std::string_view command);
 
-  // Each option's value, in the order of declaration.
+  // Each option's value, in the order of declaration. ToJson leaves out those that are as
+  // Option::Formerly says.
   Json ToJson() const;
+  Json EveryValue() const;
 
   const std::deque<Option>& all() const { return options_; }
   const Option* Find(std::string_view key) const;
@@ -113,6 +118,18 @@ class OptionList {
   std::deque<Option> options_;
   std::string heading_;
 };
+
+// The options that `fields` declares, bound to it.
+template <typename Fields>
+OptionList ListOf(Fields& fields) {
+  OptionList list;
+  if constexpr (requires { fields.Declare(list); }) {
+    fields.Declare(list);
+  } else {
+    Declare(list, fields);
+  }
+  return list;
+}
 
 // --batch-size for batch_size, and back.
 std::string FlagOf(std::string_view key);

@@ -7,7 +7,6 @@
 #include <map>
 
 #include "shardline/base/text/spelling.h"
-#include "shardline/dataset/format/image_record.h"
 #include "shardline/dataset/format/layout.h"
 #include "shardline/options/option_list.h"
 #include "shardline/storage/paths/path.h"
@@ -60,25 +59,18 @@ int ParseResize(const std::string& text) {
   }
 }
 
-image::Format ParseFormat(const std::string& text) {
-  const std::string name = AsciiLower(text);
-  if (name == "png") return image::Format::kPng;
-  if (name == "jpeg" || name == "jpg") return image::Format::kJpeg;
-  throw BadValue("jpeg or png");
-}
-
-Progressive ParseProgressive(const std::string& text) {
-  const std::string name = AsciiLower(text);
-  if (name == "keep") return Progressive::kKeep;
-  if (name == "baseline") return Progressive::kBaseline;
-  throw BadValue("keep or baseline");
-}
-
-SplitBy ParseSplitBy(const std::string& text) {
-  const std::string name = AsciiLower(text);
-  if (name == "content") return SplitBy::kContent;
-  if (name == "path") return SplitBy::kPath;
-  throw BadValue("content or path");
+// For an enumeration of two. No choice is stored as the first.
+template <typename Enum, typename Field>
+options::Option& AddEither(OptionList& list, std::string_view key, Field& field,
+                           const std::vector<std::string>& names, std::string_view help) {
+  const auto parse = [names](const std::string& text) {
+    const std::string name = AsciiLower(text) == "jpg" ? "jpeg" : AsciiLower(text);
+    if (name == names[0] || name == names[1]) return name == names[0] ? Enum{0} : Enum{1};
+    throw BadValue(fmt::format("{} or {}", names[0], names[1]));
+  };
+  const ValueType<std::string> choice = options::Choice(names);
+  return list.Add(key, field, ValueType<Enum>{choice.placeholder, choice.python_type, parse}, help)
+      .StoredAs([&field, names] { return Json(names[field == Enum{1} ? 1 : 0]); });
 }
 
 double ParseRejectedShare(const std::string& text) {
@@ -147,7 +139,6 @@ image::Colour ParseColour(const std::string& text) {
 }
 
 void DeclareRendering(options::OptionList& list, image::Rendering& rendering) {
-  using options::ValueType;
   list.Add("range", rendering.range,
            ValueType<image::SampleRange>{"LOW,HIGH", "str | Sequence[float]", ParseRange},
            "The values that become black and white, in images of more than 8 bits")
@@ -172,8 +163,6 @@ void DeclareRendering(options::OptionList& list, image::Rendering& rendering) {
       .Formerly(image::kWhite);
 }
 
-}  // namespace
-
 // These decide the shards' bytes, and so make the plan's fingerprint, in this order.
 void DeclareContent(OptionList& list, Options& options) {
   list.Heading("Splits and shards");
@@ -188,10 +177,8 @@ void DeclareContent(OptionList& list, Options& options) {
            ValueType<int>{"N|keep", R"(int | Literal["keep"])", ParseResize},
            "Shrink larger images until their shorter side is N pixels (default keep)")
       .StoredAs([&options] { return options.resize > 0 ? Json(*options.resize) : Json("keep"); });
-  list.Add("format", options.format,
-           ValueType<image::Format>{"jpeg|png", R"(Literal["jpeg", "png"])", ParseFormat},
-           "The format for images that are resized or converted (default jpeg)")
-      .StoredAs([&options] { return Json(dataset::FormatName(options.format)); });
+  AddEither<image::Format>(list, "format", options.format, {"jpeg", "png"},
+                           "The format for images that are resized or converted (default jpeg)");
   list.Add("quality", options.quality, WholeNumber(1, 100),
            "The JPEG quality of resized or converted images, from 1 to 100 (default 90)");
   list.Heading("Splits and shards");
@@ -201,14 +188,10 @@ void DeclareContent(OptionList& list, Options& options) {
   list.Add("seed", options.seed, WholeNumber(0, std::numeric_limits<std::uint64_t>::max()),
            "Seeds the splits and the order of records (default 0)");
   list.Heading("Stored images");
-  list.Add("progressive", options.progressive,
-           ValueType<Progressive>{"keep|baseline", R"(Literal["keep", "baseline"])",
-                                  ParseProgressive},
-           "With baseline, progressive JPEGs are recoded losslessly and load several times faster "
-           "(default: keep in pack, baseline in run)")
-      .StoredAs([&options] {
-        return Json(options.progressive == Progressive::kBaseline ? "baseline" : "keep");
-      })
+  AddEither<Progressive>(
+      list, "progressive", options.progressive, {"keep", "baseline"},
+      "With baseline, progressive JPEGs are recoded losslessly and load several times faster "
+      "(default: keep in pack, baseline in run)")
       .Formerly("keep");
   DeclareRendering(list, options.rendering);
   // Earlier releases kept it, but their datasets must still count as done.
@@ -216,13 +199,19 @@ void DeclareContent(OptionList& list, Options& options) {
            "Leave GPS positions, authors and other metadata in JPEGs that are stored as they are")
       .Formerly(false);
   list.Heading("Splits and shards");
-  list.Add("split_by", options.split_by,
-           ValueType<SplitBy>{"content|path", R"(Literal["content", "path"])", ParseSplitBy},
-           "What picks an image's split (default: its content, or as in the dataset before)")
-      .StoredAs(
-          [&options] { return Json(options.split_by == SplitBy::kPath ? "path" : "content"); })
+  AddEither<SplitBy>(
+      list, "split_by", options.split_by, {"content", "path"},
+      "What picks an image's split (default: its content, or as in the dataset before)")
       .Formerly("path");
 }
+
+OptionList ContentList(Options& options) {
+  OptionList list;
+  DeclareContent(list, options);
+  return list;
+}
+
+}  // namespace
 
 void Declare(OptionList& list, Options& options) {
   DeclareContent(list, options);
@@ -280,16 +269,12 @@ Options OptionsFromJson(const Json& json) {
   return options;
 }
 
-Json ContentOptions(const Options& options) {
-  Options copy = options;
-  OptionList list;
-  DeclareContent(list, copy);
-  return list.ToJson();
-}
+Json ContentOptions(Options options) { return ContentList(options).ToJson(); }
 
-Json OptionsToJson(const Options& options) {
-  Options copy = options;
-  Json json = ListWithPaths(copy).ToJson();
+Json EveryContentOption(Options options) { return ContentList(options).EveryValue(); }
+
+Json OptionsToJson(Options options) {
+  Json json = ListWithPaths(options).ToJson();
   if (!options.resize) json["resize"] = nullptr;  // Not choosing differs from choosing to keep.
   if (options.split_by == SplitBy::kPath) json["split_by"] = "path";
   if (!options.split_by) json["split_by"] = nullptr;

@@ -47,14 +47,13 @@ struct Options {
   image::Rendering rendering = {};  // And so do these.
   bool keep_metadata = false;
   bool for_scoring = false;  // What the source gives no split goes to test, and train may be empty.
-  std::optional<SplitBy> split_by =
-      {};  // No choice is that of an earlier dataset, or else content.
+  // No choice is that of an earlier dataset, or else content.
+  std::optional<SplitBy> split_by = {};
+  bool replaces_stale = false;  // As `overwrite`, but a dataset that is up to date stays.
 };
 
 // Every field but the source's and the dataset's paths, which commands take by position.
 void Declare(options::OptionList& list, Options& options);
-// Only those that decide the shards' bytes.
-void DeclareContent(options::OptionList& list, Options& options);
 
 // Whether an option says what the groups are.
 bool AsksForGroups(const Options& options);
@@ -65,10 +64,12 @@ void Check(const Options& options);
 // One flat object whose keys are the flags' names with _ for -. A value is typed, or text as on the
 // command line. Absent and null keys keep their defaults; anything wrong is kUsage.
 Options OptionsFromJson(const Json& json);
-Json OptionsToJson(const Options& options);
+Json OptionsToJson(Options options);
 
-// The options that decide the shards' bytes.
-Json ContentOptions(const Options& options);
+// The options that decide the shards' bytes. The first leaves out those that have the value in
+// force before they existed.
+Json ContentOptions(Options options);
+Json EveryContentOption(Options options);
 
 // From a manifest's options, of which it reads --range, --bands and --background.
 image::Rendering RenderingFromJson(const Json& options);

@@ -15,10 +15,20 @@ enum HashPurpose : std::uint8_t { kForSplit = 1, kForPlace = 2 };
 
 }  // namespace
 
-std::uint64_t Plan::Inputs() const {
-  std::uint64_t inputs = dataset::Total(rejected);
-  for (const Volume& volume : volumes.values) inputs += volume.images;
-  return inputs;
+Volume Plan::Images() const {
+  Volume all;
+  for (const Volume& volume : volumes.values) all.Add(volume);
+  return all;
+}
+
+std::uint64_t Plan::Inputs() const { return dataset::Total(rejected) + Images().images; }
+
+bool Plan::IsTooManyToReject(std::uint64_t count) const {
+  const std::uint64_t inputs = Inputs();
+  const double share = options.max_rejected;
+  // A few bad files do not stop a small source, unless they are over a third of it.
+  const std::uint64_t allowed = share == 0 ? 0 : std::clamp<std::uint64_t>(inputs / 3, 5, 20);
+  return count > allowed && static_cast<double>(count) / static_cast<double>(inputs) > share;
 }
 
 std::string Plan::PathOf(std::string_view file) const {
@@ -43,7 +53,6 @@ std::string FormatPlan(const Plan& plan) {
                      {"classes", NamesToJson(plan.classes)},
                      {"reuses", plan.reuses},
                      {"warnings", plan.warnings},
-                     {"suggestions", SuggestionsToJson(plan.suggestions)},
                      {"pattern", EscapeBytes(plan.pattern)},
                      {"promoted", plan.promoted},
                      {"untrained", NamesToJson(plan.untrained)},
@@ -68,7 +77,6 @@ Plan ParsePlan(std::string_view text, std::string_view path) {
               .group_splits = NamedValuesFromJson<dataset::Split>(json.at("group_splits")),
               .reuses = json.value("reuses", false),
               .warnings = json.value("warnings", std::vector<std::string>()),
-              .suggestions = SuggestionsFromJson(json.value("suggestions", Json::array())),
               .pattern = UnescapeBytes(json.value("pattern", "")),
               .promoted = json.value("promoted", std::set<std::uint64_t>()),
               .untrained = NamesFromJson(json.value("untrained", Json::array())),

@@ -52,8 +52,7 @@ struct Plan {
 
   bool reuses = false;  // Whether `options.reuse` has records of use.
   std::vector<std::string> warnings;
-  Suggestions suggestions = {};  // That go with them.
-  std::string pattern = {};      // See source::Overview.
+  std::string pattern = {};  // See source::Overview.
 
   // The split hashes that go to train after all, since a class would have no image there.
   std::set<std::uint64_t> promoted = {};
@@ -61,6 +60,7 @@ struct Plan {
   std::set<std::uint64_t> vetted = {};      // Hashes of what --exclude and --relabel name.
   bool is_former = false;  // Saved by release 0.2.0 or earlier, which stopped on less.
 
+  Volume Images() const;  // Of all splits.
   // The entries that shard tasks account for: all but the ignored.
   std::uint64_t Inputs() const;
   bool IsTooManyToReject(std::uint64_t count) const;

@@ -14,11 +14,10 @@ Json DryRunAsJson(const Plan& plan) {
                                                       {"shards", plan.shards[split]},
                                                       {"bytes", plan.volumes[split].bytes}};
   }
-  const std::uint64_t rejected = dataset::Total(plan.rejected);
   return {{"dataset", EscapeBytes(plan.options.dataset)},
           {"listed", plan.Inputs() + dataset::Total(plan.ignored)},
-          {"packed", plan.Inputs() - rejected},
-          {"rejected", rejected},
+          {"packed", plan.Images().images},
+          {"rejected", dataset::Total(plan.rejected)},
           {"ignored", dataset::Total(plan.ignored)},
           {"rejected_by_reason", plan.rejected},
           {"ignored_by_reason", plan.ignored},
@@ -59,7 +58,6 @@ Json ReportAsJson(const Report& report) {
   json["up_to_date"] = report.up_to_date;
   json["reused"] = report.reused;
   for (const std::string& warning : report.plan.warnings) json["warnings"].push_back(warning);
-  AddSuggestions(json, report.plan.suggestions);
   return json;
 }
 

@@ -30,6 +30,8 @@ class BatchDecoder {
  public:
   BatchDecoder(storage::Storage& storage, View view, int threads = 0);
 
+  image::Size size() const { return view_.size; }
+
   // Both fill `rgb` with a picture for each, and return for each "" or why it has none: a
   // stable word, a colon and a sentence.
   std::vector<std::string> DecodeFiles(const std::vector<std::string>& paths,

@@ -46,25 +46,20 @@ void WritePointer(storage::Storage& storage, const Folder& top, Pointer pointer)
 
 Folder RunNumbered(const Folder& top, int number) { return {top.output, number, true}; }
 
-bool HasModel(storage::Storage& storage, const Folder& run) {
-  return storage.Stat(ModelFolder{run.Path(Item::kModel)}.Graph()).has_value();
-}
-
 bool HasFinished(storage::Storage& storage, const Folder& run) {
-  return run.Has(storage, Item::kMetrics) && HasModel(storage, run);
+  return run.Has(storage, Item::kMetrics) &&
+         storage.Stat(ModelFolder{run.Path(Item::kModel)}.Graph());
 }
 
 bool AreAlike(storage::Storage& storage, const std::string& one, const std::string& other) {
   return storage::ReadIfPresent(storage, one) == storage::ReadIfPresent(storage, other);
 }
 
-// The index holds a checksum of each weight.
 bool HaveOneModel(storage::Storage& storage, const Folder& one, const Folder& other) {
-  return std::ranges::all_of(std::array{"saved_model.pb", "variables/variables.index"},
-                             [&](const char* file) {
-                               return AreAlike(storage, storage::Join(one.Path(Item::kModel), file),
-                                               storage::Join(other.Path(Item::kModel), file));
-                             });
+  const ModelFolder first{one.Path(Item::kModel)};
+  const ModelFolder second{other.Path(Item::kModel)};
+  return AreAlike(storage, first.Graph(), second.Graph()) &&
+         AreAlike(storage, first.Index(), second.Index());
 }
 
 void MirrorFile(storage::Storage& storage, const Folder& from, const Folder& to, Item file) {
@@ -79,22 +74,10 @@ void PutBack(storage::Storage& storage, const Folder& top, const Folder& owner) 
   };
   storage::CopyMissing(storage, top.Path(Item::kDataset), owner.Path(Item::kDataset),
                        dataset::kManifestFile);
-  storage::CopyMissing(storage, top.Path(Item::kModel), owner.Path(Item::kModel), "saved_model.pb");
+  storage::CopyMissing(storage, top.Path(Item::kModel), owner.Path(Item::kModel),
+                       ModelFolder::kGraph);
   put_back(Item::kTrainedOn);
   std::ranges::for_each(kPublishedFiles, put_back);
-}
-
-// The user may keep other files in folders with such common names.
-std::vector<std::string> OwnNamesIn(storage::Storage& storage, const std::string& folder) {
-  const std::string prefix = storage::AsFolder(folder);
-  std::vector<std::string> names;
-  storage::ForEachObject(storage, {.prefix = prefix}, [&](storage::ObjectInfo&& object) {
-    std::string name = object.path.substr(prefix.size());
-    const bool is_state =
-        (name.starts_with("step-") || name.starts_with("epoch-")) && name.ends_with(".npz");
-    if (is_state || name.ends_with(".shardline")) names.push_back(std::move(name));
-  });
-  return names;
 }
 
 void MoveFirstRun(storage::Storage& storage, const Folder& top) {
@@ -106,7 +89,7 @@ void MoveFirstRun(storage::Storage& storage, const Folder& top) {
                 Printable(first.Path()));
   }
   for (const Item folder : kOwnFolders) {
-    for (const std::string& name : OwnNamesIn(storage, top.Path(folder))) {
+    for (const std::string& name : top.OwnNamesIn(storage, folder)) {
       storage.Copy(storage::Join(top.Path(folder), name), storage::Join(first.Path(folder), name));
     }
   }
@@ -117,7 +100,7 @@ void MoveFirstRun(storage::Storage& storage, const Folder& top) {
 // What is left of the first run in OUTPUT itself, once it has moved.
 void DeleteFirstRun(storage::Storage& storage, const Folder& top) {
   for (const Item folder : kOwnFolders) {
-    for (const std::string& name : OwnNamesIn(storage, top.Path(folder))) {
+    for (const std::string& name : top.OwnNamesIn(storage, folder)) {
       const std::string path = storage::Join(top.Path(folder), name);
       const std::string moved = storage::Join(RunNumbered(top, 1).Path(folder), name);
       if (storage.Stat(moved)) storage.Delete(path);
@@ -134,7 +117,7 @@ void Publish(storage::Storage& storage, const Folder& top, Pointer pointer) {
   while (true) {
     WritePointer(storage, top, pointer);
     const Folder run = RunNumbered(top, pointer.next);
-    storage::Mirror(storage, run.Path(Item::kModel), top.Path(Item::kModel), "saved_model.pb");
+    storage::Mirror(storage, run.Path(Item::kModel), top.Path(Item::kModel), ModelFolder::kGraph);
     MirrorFile(storage, run, top, Item::kTrainedOn);
     for (const Item file : kPublishedFiles) MirrorFile(storage, run, top, file);
     storage::Mirror(storage, run.Path(Item::kDataset), top.Path(Item::kDataset),
@@ -204,13 +187,12 @@ void FinishAccepting(storage::Storage& storage, const std::string& output) {
 
 bool Settle(storage::Storage& storage, const Folder& run) {
   const Folder top{run.output};
-  const std::optional<Pointer> pointer = ReadPointer(storage, top);
   const bool is_undecided = run.Has(storage, Item::kUndecided);
   if (is_undecided && WasAccepted(storage, run)) {
     Accept(storage, run);
-  } else if (pointer && pointer->next > 0) {
-    Publish(storage, top, *pointer);
-  } else if (const auto former = pointer ? std::nullopt : AcceptedRun(storage, top.output)) {
+  } else if (top.Has(storage, Item::kAccepted)) {
+    FinishAccepting(storage, top.output);
+  } else if (const auto former = AcceptedRun(storage, top.output)) {
     if (former->number > 1) Accept(storage, *former);
   }
   if (is_undecided) storage.Delete(run.Path(Item::kUndecided));

@@ -99,6 +99,18 @@ bool Folder::IsPacked(storage::Storage& storage) const {
   return storage.Stat(storage::Join(Path(Item::kDataset), dataset::kManifestFile)).has_value();
 }
 
+std::vector<std::string> Folder::OwnNamesIn(storage::Storage& storage, Item folder) const {
+  const std::string prefix = storage::AsFolder(Path(folder));
+  std::vector<std::string> names;
+  storage::ForEachObject(storage, {.prefix = prefix}, [&](storage::ObjectInfo&& object) {
+    std::string name = object.path.substr(prefix.size());
+    const bool is_state =
+        (name.starts_with("step-") || name.starts_with("epoch-")) && name.ends_with(".npz");
+    if (is_state || name.ends_with(".shardline")) names.push_back(std::move(name));
+  });
+  return names;
+}
+
 std::optional<pack::Plan> Folder::SavedPlan(storage::Storage& storage) const {
   return pack::ReadSavedPlan(storage, Path(Item::kDataset));
 }
@@ -164,7 +176,9 @@ std::vector<Folder> RunsIn(storage::Storage& storage, const std::string& output)
   return runs;
 }
 
-std::string ModelFolder::Graph() const { return storage::Join(path, "saved_model.pb"); }
+std::string ModelFolder::Graph() const { return storage::Join(path, kGraph); }
+
+std::string ModelFolder::Index() const { return storage::Join(path, "variables/variables.index"); }
 
 std::string ModelFolder::Card() const { return storage::Join(path, "assets.extra/shardline.json"); }
 

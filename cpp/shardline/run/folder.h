@@ -66,6 +66,9 @@ struct Folder {
   bool HasCheckpoints(storage::Storage& storage) const;
   bool IsPacked(storage::Storage& storage) const;
 
+  // Of the logs, the best weights or the checkpoints. The user may keep other files there.
+  std::vector<std::string> OwnNamesIn(storage::Storage& storage, Item folder) const;
+
   // What its dataset is made from, once packing has begun.
   std::optional<pack::Plan> SavedPlan(storage::Storage& storage) const;
 
@@ -85,9 +88,12 @@ std::vector<Folder> RunsIn(storage::Storage& storage, const std::string& output)
 
 // A SavedModel's folder.
 struct ModelFolder {
+  static constexpr std::string_view kGraph = "saved_model.pb";
+
   std::string path;
 
   std::string Graph() const;  // Without it, the model is visibly not there.
+  std::string Index() const;  // It holds a checksum of each weight.
   std::string Card() const;
 };
 

@@ -5,6 +5,18 @@
 #include "shardline/base/json/json.h"
 
 namespace shardline::run {
+namespace {
+
+template <typename Options>
+Json WithoutDefaults(Json values, Options defaults) {
+  const options::OptionList list = options::ListOf(defaults);
+  for (const options::Option& option : list.all()) {
+    if (values[option.stored_key] == option.write()) values.erase(option.stored_key);
+  }
+  return values;
+}
+
+}  // namespace
 
 int InputSize::EquivalentSide() const {
   return static_cast<int>(std::lround(std::sqrt(height * width)));
@@ -57,6 +69,29 @@ std::uint64_t ParseImageLimit(const std::string& text) {
   if (text == "all") return 0;
   if (const std::uint64_t count = ParseUnsigned(text).value_or(0); count > 0) return count;
   throw options::BadValue("a number of images, or all");
+}
+
+Json GivenArguments(TrainOptions options) {
+  Json given = WithoutDefaults(options::ListOf(options).EveryValue(), TrainOptions());
+  if (given.erase("flip") > 0) given["no_flip"] = true;
+  return given;
+}
+
+TrainOptions OptionsFromArguments(const Json& arguments) {
+  TrainOptions fields;
+  options::ListOf(fields).Read(arguments, "train");
+  return fields;
+}
+
+Runtime RuntimeFromStoredValues(const Json& values) {
+  Json arguments = WithoutDefaults(values, Runtime());
+  if (arguments["score_train"] == 0) arguments["score_train"] = "all";
+  if (Json& limit = arguments["time_limit"]; limit.is_number()) {
+    limit = fmt::format("{:f}s", limit.get<double>());
+  }
+  Runtime fields;
+  options::ListOf(fields).Read(arguments, "train");
+  return fields;
 }
 
 }  // namespace shardline::run

@@ -52,33 +52,7 @@ void FillIn(Field& field, const T& fallback) {
 // TrainOptions or Runtime, as Python holds them.
 template <typename Options>
 Json StoredValues(Options fields) {
-  options::OptionList list;
-  fields.Declare(list);
-  return list.ToJson();
-}
-
-// The stored values that differ from their defaults, as a command's arguments.
-template <typename Options>
-Json AsArguments(const Json& values) {
-  const Json defaults = StoredValues(Options());
-  Json arguments = Json::object();
-  for (const auto& [key, value] : values.items()) {
-    if (value != defaults.value(key, Json())) arguments[key] = value;
-  }
-  if (arguments.erase("flip") > 0) arguments["no_flip"] = true;
-  if (arguments.value("score_train", -1) == 0) arguments["score_train"] = "all";
-  if (arguments.contains("time_limit"))
-    arguments["time_limit"] = fmt::format("{:f}s", arguments["time_limit"].template get<double>());
-  return arguments;
-}
-
-template <typename Options>
-Options FromArguments(const Json& arguments) {
-  Options fields;
-  options::OptionList list;
-  fields.Declare(list);
-  list.Read(arguments, "train");
-  return fields;
+  return options::ListOf(fields).ToJson();
 }
 
 // What is learnt. A checkpoint resumes only under the same values.
@@ -317,11 +291,10 @@ struct Runtime {
   }
 };
 
-// Stored values leave out a `tune` of 1, which runs once all had, but it is not the default.
-inline Json GivenArguments(const TrainOptions& options) {
-  Json given = AsArguments<TrainOptions>(StoredValues(options));
-  if (options.tune > 0) given["tune"] = options.tune;
-  return given;
-}
+// Those that differ from their defaults, as a command's arguments.
+Json GivenArguments(TrainOptions options);
+
+TrainOptions OptionsFromArguments(const Json& arguments);
+Runtime RuntimeFromStoredValues(const Json& values);
 
 }  // namespace shardline::run

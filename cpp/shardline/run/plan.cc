@@ -12,37 +12,16 @@
 namespace shardline::run {
 namespace {
 
-// The values that options left out take.
-struct Recipe {
-  std::string model;
-  std::string weights = "auto";
-  int epochs = 0;
-  int size = 0;
-  int batch_size = 0;
-  std::string augment = {};
-  std::string eval_crop = "full";
-  std::string optimizer = "adamw";
-  double label_smoothing = 0;
-  std::optional<double> warmup_epochs = {};
-};
-
-Recipe RecipeFor(std::string_view name, const std::string& model) {
-  if (name == "imagenet") {
-    return {.model = "resnet50_v1.5",
-            .weights = "none",
-            .epochs = 90,
-            .size = 224,
-            .batch_size = 256,
-            .augment = "imagenet",
-            .eval_crop = "center",
-            .optimizer = "sgd",
-            .label_smoothing = 0.1,
-            .warmup_epochs = 5};
-  }
-  if (model.empty() || model == "small") {
-    return {.model = "small", .epochs = 20, .size = 64, .batch_size = 32};
-  }
-  return {.model = model, .epochs = 10, .size = 224, .batch_size = 64};
+void FillInForImagenet(TrainOptions& options) {
+  if (IsAuto(options)) options.model = "resnet50_v1.5";
+  FillIn(options.weights, "none");
+  FillIn(options.epochs, 90);
+  FillIn(options.size, InputSize{224});
+  FillIn(options.batch_size, 256);
+  FillIn(options.augment, "imagenet");
+  FillIn(options.eval_crop, "center");
+  FillIn(options.optimizer, "sgd");
+  FillIn(options.label_smoothing, 0.1);
 }
 
 // A student is pretrained, and sees an image as its teacher does.
@@ -173,23 +152,23 @@ void Request::Declare(options::OptionList& list) {
 }
 
 TrainOptions WithRecipe(TrainOptions options, std::string_view recipe) {
-  const Recipe usual = RecipeFor(recipe, options.model);
-  if (IsAuto(options)) options.model = usual.model;
-  FillIn(options.weights, usual.weights);
-  FillIn(options.epochs, usual.epochs);
+  const bool is_imagenet = recipe == "imagenet";
+  if (is_imagenet) FillInForImagenet(options);
+  FillIn(options.model, "small");
+  const bool is_small = options.model == "small";
+  FillIn(options.weights, "auto");
+  FillIn(options.epochs, is_small ? 20 : 10);
   if (options.head_only) options.epochs = 0;
-  FillIn(options.eval_crop, usual.eval_crop);
-  FillIn(options.size, InputSize{usual.size});
-  FillIn(options.batch_size, usual.batch_size);
-  FillIn(options.augment, usual.augment);
+  FillIn(options.eval_crop, "full");
+  FillIn(options.size, InputSize{is_small ? 64 : kUsualSide});
+  FillIn(options.batch_size, is_small ? 32 : 64);
   FillIn(options.augment, options.eval_crop == "full" ? "whole" : "light");
   FillIn(options.class_weights, "none");
   FillIn(options.tune, advise::IsDinov2(options.model) && options.weights != "none" ? 1.0 / 3 : 1);
-  FillIn(options.optimizer, usual.optimizer);
-  FillIn(options.label_smoothing, usual.label_smoothing);
+  FillIn(options.optimizer, "adamw");
+  FillIn(options.label_smoothing, 0.0);
   FillIn(options.weight_decay, options.optimizer == "sgd" ? 1e-4 : 0.05);
-  const double warmup = usual.warmup_epochs.value_or(std::min(5.0, options.epochs / 10.0));
-  FillIn(options.warmup_epochs, std::min(warmup, options.epochs / 2.0));
+  FillIn(options.warmup_epochs, std::min(5.0, options.epochs / (is_imagenet ? 2.0 : 10.0)));
   return options;
 }
 
@@ -274,7 +253,7 @@ Choice ChooseOptions(storage::Storage& storage, const Request& request, const Fa
 Plan MakePlan(storage::Storage& storage, const Request& request, const Facts& facts) {
   Choice choice = ChooseOptions(storage, request, facts);
   Plan plan{request, std::move(choice.reason), std::move(choice.steps),
-            RequestToJson(request).at("given")};
+            GivenArguments(request.options)};
   plan.options = std::move(choice.options);
   CheckSizes(plan.options);
   int& batch_size = plan.options.batch_size;
@@ -327,8 +306,8 @@ Request RequestFromJson(const Json& json) {
   return {.dataset = path("dataset"),
           .output = path("output"),
           .recipe = json.at("recipe"),
-          .options = FromArguments<TrainOptions>(json.at("given")),
-          .runtime = FromArguments<Runtime>(AsArguments<Runtime>(json.at("runtime"))),
+          .options = OptionsFromArguments(json.at("given")),
+          .runtime = RuntimeFromStoredValues(json.at("runtime")),
           .in_series = json.at("in_series"),
           .previous = path("previous"),
           .earlier_model = path("earlier_model"),

@@ -90,8 +90,7 @@ void KeepEveryClass(const Findings& findings, std::set<std::uint32_t>& dropped) 
   });
 }
 
-}  // namespace
-
+// The members that kDropRule drops.
 Selection CopiesToDrop(const Duplicates& group, const std::vector<Picture>& pictures) {
   std::map<std::vector<std::int64_t>, int> votes;
   for (const std::uint32_t i : group.members) ++votes[pictures[i].labels];
@@ -106,6 +105,8 @@ Selection CopiesToDrop(const Duplicates& group, const std::vector<Picture>& pict
   });
   return dropped;
 }
+
+}  // namespace
 
 std::set<std::uint32_t> PicturesToDrop(const Findings& findings) {
   const std::vector<Picture>& pictures = findings.pictures;

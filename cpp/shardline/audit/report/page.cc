@@ -4,14 +4,14 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <map>
 
 #include "shardline/audit/leads.h"
-#include "shardline/audit/report/class_table.h"
 #include "shardline/audit/report/drop_list.h"
-#include "shardline/audit/report/html.h"
 #include "shardline/audit/report/report.h"
 #include "shardline/base/json/json.h"
+#include "shardline/base/threads/thread_pool.h"
 #include "shardline/dataset/format/image_record.h"
 #include "shardline/pack/plan.h"
 #include "shardline/source/selection/relabelling.h"
@@ -28,6 +28,8 @@ constexpr std::string_view kPageFrame =
 // These sections' shares of 10 MB. Each may go over by one item.
 constexpr std::size_t kDuplicateBytes = 2'000'000;
 constexpr std::size_t kOddBytes = 150'000;
+constexpr std::size_t kSampleBytes = 3'300'000;
+constexpr std::size_t kClassRowBytes = 3'600'000;
 // --deep adds these.
 constexpr std::size_t kSuspectBytes = 5'000'000;
 constexpr std::size_t kSimilarBytes = 2'000'000;
@@ -35,6 +37,114 @@ constexpr std::size_t kOutlierBytes = 1'000'000;
 
 constexpr int kFigureSide = 112;
 constexpr std::size_t kMostMembers = 6;
+constexpr std::size_t kFirstClassRows = 200;
+
+std::string Shortened(std::string text) {
+  constexpr std::size_t kKeptAtEachEnd = 120;
+  if (text.size() <= 2 * kKeptAtEachEnd + 15) return text;
+  const auto character_at = [&](std::size_t at) {
+    while ((text[at] & 0xc0) == 0x80) --at;
+    return at;
+  };
+  const std::size_t from = character_at(kKeptAtEachEnd);
+  return text.replace(from, character_at(text.size() - kKeptAtEachEnd) - from, "…");
+}
+
+std::string HtmlEscaped(std::string_view text) {
+  std::string html;
+  for (const char c : text) {
+    if (std::string_view("&<>\"'").find(c) == std::string_view::npos) {
+      html += c;
+    } else {
+      html += fmt::format("&#{};", int{c});
+    }
+  }
+  return html;
+}
+
+// Any bytes as HTML text, fit for an attribute too. A very long name loses its middle.
+std::string HtmlText(std::string_view bytes) { return HtmlEscaped(Shortened(Printable(bytes))); }
+
+std::string HtmlImage(std::string_view jpeg, std::string_view title) {
+  return fmt::format(R"(<img alt="" title="{}" src="data:image/jpeg;base64,{}">)", HtmlText(title),
+                     EncodeBase64(jpeg));
+}
+
+// As many of `count` items as fit in `bytes`. They are made side by side, as each waits on reads.
+std::vector<std::string> AsManyAsFit(std::size_t count, std::size_t bytes,
+                                     const std::function<std::string(std::size_t)>& make) {
+  constexpr int kAtOnce = 16;
+  std::vector<std::string> items;
+  std::size_t used = 0;
+  while (items.size() < count) {
+    std::vector<std::string> batch(std::min<std::size_t>(4 * kAtOnce, count - items.size()));
+    ParallelFor(batch.size(), kAtOnce, [&](std::size_t i) { batch[i] = make(items.size() + i); });
+    for (std::string& item : batch) {
+      if (used > bytes) return items;
+      used += item.size();
+      items.push_back(std::move(item));
+    }
+  }
+  return items;
+}
+
+// The more classes there are, the fewer and smaller are the samples of each.
+std::vector<std::string> Samples(storage::Storage& storage, const Findings& findings) {
+  const std::size_t classes = findings.dataset->manifest.classes.size();
+  const std::size_t each = std::clamp<std::size_t>(900 / classes, 1, 8);
+  const int side = classes <= 900 ? 64 : 40;
+  std::vector<Selection> chosen(classes);
+  for (std::uint32_t i = 0; i < findings.pictures.size(); ++i) {
+    for (const std::int64_t id : findings.pictures[i].labels) {
+      if (chosen[id].size() < each) chosen[id].push_back(i);
+    }
+  }
+  return AsManyAsFit(classes, kSampleBytes, [&](std::size_t id) {
+    std::string html;
+    for (const std::uint32_t i : chosen[id]) {
+      const Picture& picture = findings.pictures[i];
+      html += HtmlImage(Thumbnail(storage, *findings.dataset, picture, side), picture.name);
+    }
+    return html;
+  });
+}
+
+std::string ClassRow(const dataset::Manifest& manifest, std::size_t id) {
+  std::string html =
+      fmt::format("<tr{}><td>{}<td><bdi>{}</bdi>", id < kFirstClassRows ? "" : " hidden", id,
+                  HtmlText(manifest.classes[id]));
+  for (const dataset::Split split : manifest.Splits()) {
+    const std::uint64_t count = manifest.splits[split].class_counts[id];
+    const bool is_short = count < (split == dataset::Split::kTrain ? kTinyClass : 1);
+    html += fmt::format("<td{}>{}", is_short ? " class=gap" : "", FormatCount(count));
+  }
+  return html + "<td>";
+}
+
+std::string ClassTable(storage::Storage& storage, const Findings& findings) {
+  const dataset::Manifest& manifest = findings.dataset->manifest;
+  std::string html =
+      R"(<h2>Classes</h2><input id="search" type="search" placeholder="Find a class" aria-label="Find a class">)"
+      R"(<small id="shown"></small><table id="classes"><thead><tr><th>id<th>class)";
+  for (const dataset::Split split : manifest.Splits())
+    html += fmt::format("<th>{}", dataset::SplitName(split));
+  html += "<th>samples<tbody>";
+  const std::vector<std::string> samples = Samples(storage, findings);
+  const std::size_t classes = manifest.classes.size();
+  std::size_t rows = 0;
+  for (std::size_t used = 0; rows < classes && used < kClassRowBytes; ++rows) {
+    const std::string row = ClassRow(manifest, rows);
+    used += row.size();
+    html += rows < samples.size() ? row + samples[rows] : row;
+  }
+  html += R"(</table><p><button id="more" hidden>Show more</button></p>)";
+  for (const auto& [what, count] : {std::pair("samples", samples.size()), {"counts", rows}}) {
+    if (count == classes) continue;
+    html += fmt::format("<p>The page has room for the {} of the first {}.</p>", what,
+                        Counted(count, "class", "classes"));
+  }
+  return html;
+}
 
 std::string Cards(const std::vector<std::string>& cards, std::size_t total) {
   std::string html = fmt::format(R"(<div class="cards">{}</div>)", fmt::join(cards, ""));

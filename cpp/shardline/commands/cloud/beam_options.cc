@@ -9,7 +9,9 @@
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::commands {
+namespace {
 
+// --project and --region are never idle, as a --config file may set them for all.
 void RefuseIdleOptions(const BeamOptions& beam) {
   const auto refuse = [](bool given, std::string_view flag, std::string_view runners) {
     if (given) throw Error(ErrorKind::kUsage, "{} needs --runner {}", flag, runners);
@@ -26,6 +28,8 @@ void RefuseIdleOptions(const BeamOptions& beam) {
   refuse(beam.max_reads_per_second.has_value(), "--max-reads-per-second", "beam or dataflow");
   refuse(!beam.flags.empty(), "a flag after --", "beam or dataflow");
 }
+
+}  // namespace
 
 void RequireBuckets(const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
@@ -65,12 +69,10 @@ void BeamOptions::DeclareLimit(options::OptionList& list) {
            "Stop a Dataflow job after 90m, 12h, 2d... (default 24h). The same command resumes");
 }
 
-void BeamOptions::DeclareForTasks(options::OptionList& list, options::OptionList& all) {
+void BeamOptions::DeclareForTasks(options::OptionList& list) {
   list.Heading("Beam and Dataflow");
-  Declare(all);
-  for (const char* key : {"runner", "project", "region", "wheel", "skip_checks", "yes"}) {
-    list.Borrow(all.At(key));
-  }
+  list.Borrow(options::ListOf(*this),
+              {"runner", "project", "region", "wheel", "skip_checks", "yes"});
   DeclareLimit(list);
   list.Add("beam_flag", flags, options::Text("FLAG", "Sequence[str]"),
            "One of Beam's own options, as in --beam-flag=--num_workers=4; may be repeated")

@@ -27,8 +27,8 @@ struct BeamOptions {
   void Declare(options::OptionList& list);
   // For a command whose only paid job is this one.
   void DeclareLimit(options::OptionList& list);
-  // For a command that shares out tasks. `all` keeps the options that `list` borrows.
-  void DeclareForTasks(options::OptionList& list, options::OptionList& all);
+  // For a command that shares out tasks.
+  void DeclareForTasks(options::OptionList& list);
 };
 
 // Throws kUsage for options that the runner has no use for, and paths that it cannot reach.
@@ -38,9 +38,7 @@ void Check(const BeamOptions& beam, const pack::Options& options);
 std::optional<Json> DescribeBeamJob(const Context& context, const BeamOptions& beam,
                                     const pack::Options& options);
 
-// Two parts of Check. --project and --region are never idle, as a --config file may set them for
-// all.
-void RefuseIdleOptions(const BeamOptions& beam);
+// Throws kUsage for a path that Dataflow's workers cannot reach.
 void RequireBuckets(const std::vector<std::string>& paths);
 
 // For DeclareForTasks: adds "beam" unless the runner is local. The workers must reach `paths`.

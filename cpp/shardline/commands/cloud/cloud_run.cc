@@ -53,12 +53,6 @@ void PassOnToDataflow(const VertexOptions& vertex, BeamOptions& beam) {
   beam.flags.insert(beam.flags.begin(), flags.begin(), flags.end());
 }
 
-pack::Volume AllOf(const pack::Plan& listing) {
-  pack::Volume all;
-  for (const pack::Volume& split : listing.volumes.values) all.Add(split);
-  return all;
-}
-
 // Whether Beam's flags leave the pool that the estimates are for.
 bool HasUsualPool(const BeamOptions& beam) {
   const auto changes_pool = [](const std::string& flag) {
@@ -118,7 +112,7 @@ std::string PackingAsText(const advise::Catalogue& catalogue, const PackingPlan&
   text += "\n";
   if (run.packed) return text + PlanLine("pack", "done already");
 
-  const pack::Volume all = AllOf(run.listing);
+  const pack::Volume all = run.listing.Images();
   const int resize = run.listing.options.resize.value_or(0);
   text += PlanLine("pack", fmt::format("{} ({}) in {}, --resize {}, --runner {}",
                                        Counted(all.images, "image"), FormatBytes(all.bytes),
@@ -159,7 +153,7 @@ void FitHeadHereInstead(storage::Storage& storage, const advise::Catalogue& cata
   if (!here.options.head_only || !here.options.model.starts_with("dinov2-")) return;
   here.runtime.device = "cpu";
   if (request.beam.runner == "dataflow") RequireBuckets({here.runtime.features});
-  images.images = AllOf(packing.listing).images;
+  images.images = packing.listing.Images().images;
   images.model = here.options.model;
   images.size = here.steps.size() > 1 ? run::kUsualSide : here.options.size.EquivalentSide();
   const advise::PackingEstimate estimate = advise::EstimateFeatures(catalogue, images);
@@ -267,15 +261,15 @@ Json PlanRun(const Context& context, const advise::Catalogue& catalogue, const r
   }
   PackingPlan packing = ChoosePacking(context, request, latest, saved);
   const PackAndTrain job = request.job.ReusingIn(storage, packing.folder);
-  packing.listing.options.progressive =
-      job.pack.progressive;  // A new run may differ from the last.
+  // A new run may differ from the last.
+  packing.listing.options.progressive = job.pack.progressive;
   const TrainingPlan training = PlanTraining(storage, catalogue, job.train, request.vertex,
                                              WorkloadOfListing(catalogue, packing.listing),
                                              CloudFacts::FromJson(context.facts));
 
   BeamOptions& beam = request.beam;
   Json plan = TrainingPlanToJson(training, PackingAsText(catalogue, packing, beam));
-  const pack::Volume all = AllOf(packing.listing);
+  const pack::Volume all = packing.listing.Images();
   plan["read_gb"] = packing.packed ? 0 : static_cast<double>(all.bytes) / 1e9;  // Of the source.
   if (!training.has_quota || IsFreeToChoose(context, given, request.output)) {
     FitHeadHereInstead(storage, catalogue, request, job.train, packing, plan);

@@ -164,9 +164,7 @@ Json VertexOptionsToJson(VertexOptions vertex) {
        {&vertex.wheel, &vertex.package, &vertex.requirements, &vertex.job_spec}) {
     if (!path->empty()) *path = storage::Canonical(*path);
   }
-  options::OptionList list;
-  vertex.Declare(list);
-  Json json = list.ToJson();
+  Json json = options::ListOf(vertex).ToJson();
   json["label"] = ParseLabels(vertex.labels);
   return json;
 }

@@ -2,7 +2,6 @@
 #include "shardline/commands/cloud/beam_options.h"
 #include "shardline/commands/commands.h"
 #include "shardline/commands/destination.h"
-#include "shardline/commands/suggestions.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::commands {
@@ -44,10 +43,28 @@ class PackCommand final : public Command {
 
 Outcome PackHere(const Context& context, const pack::Options& options) {
   const pack::Report report = pack::Pack(context.storage, options, context.progress);
-  Outcome outcome{pack::ReportAsJson(report), pack::ReportAsText(report)};
-  const std::string commands = SpellOutIn(context.typed, outcome.json);
-  if (!commands.empty()) context.progress.Note(commands);
-  return outcome;
+  return {pack::ReportAsJson(report), pack::ReportAsText(report)};
+}
+
+pack::Options PackingAPile(const std::string& images, const std::string& folder,
+                           pack::Options options) {
+  options.source.source = storage::Canonical(images);
+  options.dataset = storage::Join(storage::Canonical(folder), ".images");
+  options.source.layout = "{class=image}**";
+  options.source.as_read = true;
+  options.source.group_by = "none";
+  options.split = pack::Shares{{1, 0, 0}};
+  // The feature cache knows an image by its stored bytes, so they are those that `run` would store.
+  options.progressive = pack::Progressive::kBaseline;
+  options.resize = options.resize.value_or(0);
+  options.replaces_stale = true;
+  return options;
+}
+
+bool HoldsDataset(storage::Storage& storage, const std::string& path) {
+  return storage.Stat(storage::Join(path, dataset::kPlanFile)) ||
+         (storage.Stat(storage::Join(path, dataset::kManifestFile)) &&
+          storage.Stat(storage::Join(path, dataset::kTfdsInfoFile)));
 }
 
 CommandInfo PackInfo() {

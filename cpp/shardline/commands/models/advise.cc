@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "shardline/advise/advise.h"
-#include "shardline/advise/bill.h"
 #include "shardline/advise/hardware/reference.h"
 #include "shardline/advise/names.h"
 #include "shardline/commands/commands.h"
@@ -166,58 +165,42 @@ Json AdviceAsJson(const advise::Catalogue& catalogue, const advise::Workload& wo
   return json;
 }
 
-std::string MachinesAsText(const advise::Catalogue& catalogue) {
+Outcome ListMachines(const advise::Catalogue& catalogue) {
+  Json json = {{"catalogue_date", catalogue.date}};
   std::vector<Row> rows = {{"--accelerator", "machine type", "vCPUs", "USD/hour", "regions"}};
   for (const advise::Family& family : catalogue.families) {
     for (const advise::Machine& machine : family.machines) {
+      json["machines"].emplace_back(MachineToJson(machine))["regions"] = machine.regions;
       rows.push_back(
           {machine.name, machine.machine_type, std::to_string(machine.vcpus),
            fmt::format("{}{:.2f}", machine.price_listed ? "" : "~", machine.usd_per_hour),
            fmt::format("{}", fmt::join(machine.regions, " "))});
     }
   }
-  return fmt::format("{}\nPrices of {}; ~ marks a derived one.\n", Table(rows, "llrrl"),
-                     catalogue.date);
+  return {json, fmt::format("{}\nPrices of {}; ~ marks a derived one.\n", Table(rows, "llrrl"),
+                            catalogue.date)};
 }
 
-Json MachinesAsJson(const advise::Catalogue& catalogue) {
-  Json json = {{"catalogue_date", catalogue.date}};
-  for (const advise::Family& family : catalogue.families) {
-    for (const advise::Machine& machine : family.machines) {
-      Json entry = MachineToJson(machine);
-      entry["regions"] = machine.regions;
-      json["machines"].push_back(entry);
-    }
-  }
-  return json;
-}
-
-std::string AccuracyAsText(const std::vector<advise::HeldOutFigure>& figures) {
+Outcome ShowAccuracy(const std::vector<advise::HeldOutFigure>& figures) {
+  const double median = MedianAbsoluteError(figures);
+  Json json = {{"median_error", median}};
   std::vector<Row> rows = {{"left out", "source", "published", "predicted", "range", "error"}};
   int within = 0;
   for (const auto& [figure, predicted, error] : figures) {
     const double published = figure.images_per_second;
     if (predicted.low <= published && published <= predicted.high) ++within;
+    json["figures"].push_back({{"family", figure.family},
+                               {"devices", figure.devices},
+                               {"source", figure.source},
+                               {"published", published},
+                               {"predicted", RangeToJson(predicted)},
+                               {"error", error}});
     rows.push_back({fmt::format("{}:{}", figure.family, figure.devices), figure.source,
                     fmt::format("{:.0f}", published), fmt::format("{:.0f}", predicted.typical),
                     FormatRange(predicted), fmt::format("{:+.0f}%", 100 * error)});
   }
-  return fmt::format("{}\nMedian error {:.1f}%; {} of {} figures lie within their range.\n",
-                     Table(rows, "llrrrr"), 100 * MedianAbsoluteError(figures), within,
-                     figures.size());
-}
-
-Json AccuracyAsJson(const std::vector<advise::HeldOutFigure>& figures) {
-  Json json = {{"median_error", MedianAbsoluteError(figures)}};
-  for (const auto& [figure, predicted, error] : figures) {
-    json["figures"].push_back({{"family", figure.family},
-                               {"devices", figure.devices},
-                               {"source", figure.source},
-                               {"published", figure.images_per_second},
-                               {"predicted", RangeToJson(predicted)},
-                               {"error", error}});
-  }
-  return json;
+  return {json, fmt::format("{}\nMedian error {:.1f}%; {} of {} figures lie within their range.\n",
+                            Table(rows, "llrrrr"), 100 * median, within, figures.size())};
 }
 
 class AdviseCommand final : public Command {
@@ -280,10 +263,9 @@ class AdviseCommand final : public Command {
       return {ParseJson(text, "the built-in catalogue"), text};
     }
     const advise::Catalogue catalogue = advise::LoadCatalogue(catalogue_);
-    if (list_) return {MachinesAsJson(catalogue), MachinesAsText(catalogue)};
-    if (!accuracy_) return Recommend(context.storage, catalogue);
-    const std::vector<advise::HeldOutFigure> figures = LeaveOneOut(catalogue);
-    return {AccuracyAsJson(figures), AccuracyAsText(figures)};
+    if (list_) return ListMachines(catalogue);
+    if (accuracy_) return ShowAccuracy(LeaveOneOut(catalogue));
+    return Recommend(context.storage, catalogue);
   }
 
  private:

@@ -1,8 +1,7 @@
 #include "shardline/advise/names.h"
 #include "shardline/commands/cloud/beam_options.h"
 #include "shardline/commands/commands.h"
-#include "shardline/commands/models/pile.h"
-#include "shardline/commands/models/scored_images.h"
+#include "shardline/commands/pack_and_train.h"
 #include "shardline/run/plan.h"
 #include "shardline/storage/paths/path.h"
 
@@ -18,18 +17,14 @@ class EmbedCommand final : public Command {
             "A folder or gs:// path for the embeddings. Those already there are reused");
     options().Add("split", split_, options::Choice({"train", "validation", "test"}),
                   "Embed only this split (default: all)");
-    request_.Declare(training_);
-    for (const char* key : {"model", "weights", "size", "eval_crop", "batch_size", "device",
-                            "precision", "xla", "threads", "outage"}) {
-      options().Borrow(training_.At(key));
-    }
-    pack::Declare(packing_, pile_);
+    options().Borrow(options::ListOf(request_),
+                     {"model", "weights", "size", "eval_crop", "batch_size", "device", "precision",
+                      "xla", "threads", "outage"});
     options().Heading("Images that are not packed");
-    for (const char* key : {"resize", "ignore", "root", "path_column", "max_rejected", "range",
-                            "bands", "background", "overwrite"}) {
-      options().Borrow(packing_.At(key));
-    }
-    beam_.DeclareForTasks(options(), for_packing_);
+    options().Borrow(options::ListOf(pile_),
+                     {"resize", "ignore", "root", "path_column", "max_rejected", "range", "bands",
+                      "background", "overwrite"});
+    beam_.DeclareForTasks(options());
   }
 
   Outcome Run(const Context& context) override {
@@ -54,23 +49,24 @@ class EmbedCommand final : public Command {
     AddBeam(description, beam_, {request_.dataset, request_.output});
     if (is_packed) return HandOver(description);
     Check(beam_, pile_);
-    ReplaceIfStale(context, pile_);
-    if (const auto job = DescribeBeamJob(context, beam_, pile_)) {
-      description["pack_job"] = *job;
-    } else {
+    if (beam_.runner == "local") {
       context.progress.Note(TrimSpace(PackHere(context, pile_).text));
+    } else {
+      // Workers get only the options that have flags, so it is settled here whether it is stale.
+      const std::optional<pack::Plan> saved = pack::ReadSavedPlan(context.storage, pile_.dataset);
+      if (saved && !pile_.overwrite) {
+        pile_.overwrite = PlanPacking(context, pile_).fingerprint != saved->fingerprint;
+      }
+      description["pack_job"] = *DescribeBeamJob(context, beam_, pile_);
     }
     return HandOver(description);
   }
 
  private:
   pack::Options pile_;
-  options::OptionList packing_;
   run::Request request_;
-  options::OptionList training_;
   std::string split_;
   BeamOptions beam_;
-  options::OptionList for_packing_;
 };
 
 }  // namespace

@@ -36,7 +36,7 @@ class PredictCommand final : public Command {
              "The folder that a label file's paths start from (default: its own)");
     list.Add("path_column", path_column_, options::Text("COLUMN", "str | int"),
              "A label file's column of paths");
-    beam_.DeclareForTasks(list, for_packing_);
+    beam_.DeclareForTasks(list);
   }
 
   Outcome Run(const Context& context) override {
@@ -88,7 +88,6 @@ class PredictCommand final : public Command {
   std::string root_;
   std::string path_column_;
   BeamOptions beam_;
-  options::OptionList for_packing_;
 };
 
 }  // namespace

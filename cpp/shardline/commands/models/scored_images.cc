@@ -4,19 +4,13 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "shardline/commands/commands.h"
 #include "shardline/pack/pack.h"
 #include "shardline/run/folder.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/paths/path.h"
 
 namespace shardline::commands {
-
-bool HoldsDataset(storage::Storage& storage, const std::string& path) {
-  return storage.Stat(storage::Join(path, dataset::kPlanFile)) ||
-         (storage.Stat(storage::Join(path, dataset::kManifestFile)) &&
-          storage.Stat(storage::Join(path, dataset::kTfdsInfoFile)));
-}
-
 namespace {
 
 std::string MakeTemporaryFolder() {
@@ -28,18 +22,14 @@ std::string MakeTemporaryFolder() {
 
 }  // namespace
 
-ScoredImages::ScoredImages() { pack::Declare(packing_, pack_); }
-
 void ScoredImages::Declare(options::OptionList& list) {
   list.Heading("Reading a source");
-  for (const char* key :
-       {"layout",        "ignore",       "exclude",      "relabel",         "root",
-        "path_column",   "label_column", "split_column", "label_separator", "multi_label",
-        "delimiter",     "encoding",     "unlabelled",   "negatives",       "uncertain",
-        "merge_classes", "image_key",    "label_key",    "classes",         "max_rejected",
-        "as_read",       "keep_columns", "range",        "bands",           "background"}) {
-    list.Borrow(packing_.At(key));
-  }
+  list.Borrow(options::ListOf(pack_),
+              {"layout",        "ignore",       "exclude",      "relabel",         "root",
+               "path_column",   "label_column", "split_column", "label_separator", "multi_label",
+               "delimiter",     "encoding",     "unlabelled",   "negatives",       "uncertain",
+               "merge_classes", "image_key",    "label_key",    "classes",         "max_rejected",
+               "as_read",       "keep_columns", "range",        "bands",           "background"});
 }
 
 void ScoredImages::AddTo(Json& description, const Context& context, const std::string& model) {

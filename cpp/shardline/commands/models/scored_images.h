@@ -10,13 +10,8 @@
 
 namespace shardline::commands {
 
-// Also one that is unfinished, which opening it will then say.
-bool HoldsDataset(storage::Storage& storage, const std::string& path);
-
 class ScoredImages {
  public:
-  ScoredImages();
-
   std::string& path() { return pack_.source.source; }
 
   // The options for reading a source.
@@ -28,7 +23,6 @@ class ScoredImages {
 
  private:
   pack::Options pack_;
-  options::OptionList packing_;
 };
 
 }  // namespace shardline::commands

@@ -1,6 +1,4 @@
 #include "shardline/commands/commands.h"
-#include "shardline/commands/models/pile.h"
-#include "shardline/commands/models/scored_images.h"
 #include "shardline/dataset/dataset.h"
 #include "shardline/run/plan.h"
 #include "shardline/storage/paths/path.h"
@@ -49,7 +47,6 @@ class TrainCommand final : public Command {
     const dataset::Dataset labelled =
         dataset::Open(context.storage, storage::Canonical(request_.dataset));
     pile.rendering = pack::RenderingFromJson(Json::parse(labelled.manifest.options));
-    ReplaceIfStale(context, pile);
     context.progress.Note(TrimSpace(PackHere(context, pile).text));
   }
 

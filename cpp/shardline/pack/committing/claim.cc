@@ -45,15 +45,6 @@ void AddOptionChanges(const Json& before, const Json& now, std::vector<std::stri
   }
 }
 
-// ContentOptions leaves out those that have the value in force before they existed.
-Json EveryContentOption(Options options) {
-  Json json = Json::object();
-  options::OptionList list;
-  DeclareContent(list, options);
-  for (const options::Option& option : list.all()) json[option.stored_key] = option.write();
-  return json;
-}
-
 Error Conflict(const Plan& saved, const Plan& plan, bool finished,
                const InputDifferences& differences) {
   std::vector<std::string> changes;
@@ -207,7 +198,9 @@ std::optional<dataset::Dataset> Claim(storage::Storage& storage, const Plan& pla
       // As far back as the commit looked, which is now one of the three.
       intent = DeleteStrays(storage, plan, finished->manifest, journal.History(state, 3));
     } else if (saved) {
-      if (!overwrite) throw Conflict(*saved, plan, state.manifest.has_value(), differences);
+      if (!overwrite && !plan.options.replaces_stale) {
+        throw Conflict(*saved, plan, state.manifest.has_value(), differences);
+      }
       intent = Overwrite(storage, plan, saved->shards);
     } else if (file && (state.manifest || state.entries == 0)) {
       intent = OverwriteWithoutPlan(storage, plan, *file, overwrite);

@@ -171,14 +171,6 @@ std::optional<Plan> PlanIn(storage::Storage& storage, const std::string& folder)
 
 }  // namespace
 
-bool Plan::IsTooManyToReject(std::uint64_t count) const {
-  const std::uint64_t inputs = Inputs();
-  const double share = options.max_rejected;
-  // A few bad files do not stop a small source, unless they are over a third of it.
-  const std::uint64_t allowed = share == 0 ? 0 : std::clamp<std::uint64_t>(inputs / 3, 5, 20);
-  return count > allowed && static_cast<double>(count) / static_cast<double>(inputs) > share;
-}
-
 source::Settings SourceSettings(storage::Storage& storage, const Options& options, int ways,
                                 Progress* progress) {
   source::Settings settings{
