@@ -34,7 +34,7 @@ def score(trainer: Trainer) -> Scores:
         dataset,
         trainer.inputs,
         lambda: model.evaluator(weights),
-        weights,
+        lambda: weights,
         features if is_same_backbone else None,
     )
     evaluation.calibrate()

@@ -24,7 +24,7 @@ class Evaluation:
         dataset: Dataset,
         inputs: Inputs,
         evaluator: Callable[[], Evaluator],
-        weights: Mapping[str, Tensor],
+        weights: Callable[[], Mapping[str, Tensor]],
         features: Features | None,
     ) -> None:
         """`features` are given if they are those of the backbone in `weights`."""
@@ -51,7 +51,7 @@ class Evaluation:
         if unseen >= calibration.LEAST_IMAGES:
             if features := self._features_of("validation"):
                 count = self._inputs.scored("validation")
-                answers = features.answers("validation", count, self._weights)
+                answers = features.answers("validation", count, self._weights())
             else:
                 answers = self._evaluator().answers(self._inputs.evaluation("validation"))
             classes, seen = len(dataset.classes), self._inputs.seen["validation"]
@@ -69,7 +69,7 @@ class Evaluation:
         tally = Tally(dataset.classes, dataset.multi_label, self.temperature, self.thresholds, seen)
         count = self._inputs.scored(split)
         if features := self._features_of(split):
-            answers = features.answers(split, count, self._weights)
+            answers = features.answers(split, count, self._weights())
             with Progress(f"Scoring {split}", count) as progress:
                 for logits, labels, records in answers:
                     tally.add(logits, labels, records)

@@ -53,7 +53,8 @@ class Loop:
             trainer.dataset,
             inputs,
             lambda: Evaluator(whole, learner.weights, devices),
-            dict(zip(whole.names, learner.weights, strict=True)),
+            # On JAX, each step replaces these arrays.
+            lambda: dict(zip(whole.names, learner.weights, strict=True)),
             unchanging,
         )
 
