@@ -1,5 +1,6 @@
 """`shardline export`, and the SavedModel's signatures."""
 
+import contextlib
 import csv
 import json
 import os
@@ -7,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -16,7 +18,7 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 import shardline
-from shardline._serving.conversion import to_litert, to_onnx
+from shardline._serving.conversion import agreement, export, to_litert, to_onnx
 from support import ROOT, cli, encode, picture, unpacked, write
 from trainer import colour_dataset, exported_weights, run, tinted
 
@@ -141,6 +143,21 @@ def test_an_int8_model_that_loses_accuracy_is_not_written(output, tmp_path, monk
     assert not list(tmp_path.iterdir())
     allowed = int(str(refusal.value).split()[-1])
     assert shardline.export(output, tmp_path / "model.tflite", int8=True, max_loss=allowed)["int8"]
+
+
+@pytest.mark.parametrize(("likeliest", "is_refused"), [(0.52, False), (0.95, True)])
+def test_two_changed_answers_of_a_few_count_by_how_sure_they_were(likeliest, is_refused):
+    before = np.array([[likeliest, 1 - likeliest]] * 2 + [[1.0, 0.0]] * 14)
+    after = np.concatenate([before[:2, ::-1], before[2:]])
+    check = agreement.compare(
+        lambda _: {"probabilities": before},
+        lambda _: {"probabilities": after},
+        agreement.Sample(np.zeros((16, 1)), [{"a"}] * 16),
+        SimpleNamespace(classes=["a", "b"], multi_label=False),
+    )
+    assert check["accuracy"] == 14 / 16
+    with pytest.raises(shardline.ShardlineError) if is_refused else contextlib.nullcontext():
+        export._require_little_loss(check, 2)
 
 
 def test_a_dataset_that_cannot_be_read_does_not_stop_an_export(output, tmp_path, capsys):

@@ -54,26 +54,28 @@ def compare(original: Runner, exported: Runner, sample: Sample, card: Card) -> d
 
     before, after = both("probabilities")
 
-    def classes(probabilities: Array) -> list[set[str]]:
-        chosen = [
-            np.flatnonzero(is_present(row, card)) if card.multi_label else [row.argmax()]
-            for row in probabilities
-        ]
-        return [{card.classes[i] for i in ids} for ids in chosen]
+    def chosen(probabilities: Array) -> Array:
+        if card.multi_label:
+            return np.array([is_present(row, card) for row in probabilities], int)
+        return np.asarray(np.arange(len(card.classes)) == probabilities.argmax(1)[:, None], int)
 
-    def share_equal(first: list[set[str]], second: list[set[str]]) -> float:
-        return float(np.mean([a == b for a, b in zip(first, second, strict=True)]))
+    def accuracy(answers: Array) -> float:
+        names = ({card.classes[i] for i in np.flatnonzero(row)} for row in answers)
+        return float(np.mean([a == b for a, b in zip(names, sample.labels or (), strict=True)]))
 
+    old, new = chosen(before), chosen(after)
+    worth = 2 * before - 1 if card.multi_label else before
     check = {
         "images": len(before),
-        "agreement": share_equal(classes(before), classes(after)),
+        "agreement": float((old == new).all(axis=1).mean()),
         "largest_difference": float(np.abs(before - after).max()),
+        # What the changed answers cost, if the original's probabilities are true.
+        "expected_loss": float(np.abs((worth * (old - new)).sum(axis=1)).mean()),
     }
     if "known" in pairs[0][1]:
         check["original_known"], check["known"] = (float(each.mean()) for each in both("known"))
     if sample.labels:
-        check["accuracy"] = share_equal(classes(after), sample.labels)
-        check["original_accuracy"] = share_equal(classes(before), sample.labels)
+        check["accuracy"], check["original_accuracy"] = accuracy(new), accuracy(old)
     return check
 
 

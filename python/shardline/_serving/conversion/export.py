@@ -102,6 +102,8 @@ def run(description: dict[str, Any]) -> Outcome:
 
 def _require_little_loss(check: dict[str, Any], most: float) -> None:
     losses = {"accuracy": check["original_accuracy"] - check["accuracy"]}
+    if round(losses["accuracy"] * check["images"]) <= 2:  # They may be close calls, and bad luck.
+        losses["accuracy"] = min(losses["accuracy"], check["expected_loss"])
     if "known" in check:  # An image or two are bound to lie near the line.
         losses["the images that it knows"] = (
             check["original_known"] - check["known"] - 2 / check["images"]
@@ -109,8 +111,9 @@ def _require_little_loss(check: dict[str, Any], most: float) -> None:
     for what, share in losses.items():
         if (lost := 100 * share) >= most:
             raise ShardlineError(
-                f"nothing was written: int8 loses {lost:.1f} points of {what}. Export without "
-                f"--int8, or add --max-loss {math.floor(100 * max(losses.values())) + 1}"
+                f"nothing was written: int8 loses {lost:.1f} points of {what}, judged on "
+                f"{check['images']:,} images. Export without --int8, or add "
+                f"--max-loss {math.floor(100 * max(losses.values())) + 1}"
             )
 
 
