@@ -45,7 +45,8 @@ def load(card: Card, load_weights: bool, features: int | None) -> Preset:
     """`features` is how many inputs the last layer had, where saved weights will be loaded."""
     hub, preset = _keras_hub(), os.environ.get(STAGED) or unescape(card.model)
     try:
-        with _showing_downloads(preset):
+        # KerasHub prints a line for each weight that it takes from timm.
+        with _showing_downloads(preset), contextlib.redirect_stdout(None):
             return _load(hub, preset, card, load_weights, features)
     except UsageError:
         raise
