@@ -5,18 +5,13 @@
 namespace shardline::source {
 namespace {
 
-options::OptionList ListWithSource(Options& options) {
-  options::OptionList list;
-  list.Add("source", options.source, options::Path("SOURCE"), "");
-  Declare(list, options);
-  return list;
-}
-
 // Declaring the options costs far more than reading or writing them, and every part carries them.
 // So each thread declares them once.
 struct DeclaredOptions {
   DeclaredOptions() {
-    for (const options::Option& option : list.all()) list.At(option.key).Formerly(option.write());
+    list.Add("source", values.source, options::Path("SOURCE"), "");
+    Declare(list, values);
+    for (const options::Option& option : list.all()) defaults.push_back(option.write());
   }
 
   static DeclaredOptions& Holding(const Options& options) {
@@ -26,7 +21,8 @@ struct DeclaredOptions {
   }
 
   Options values = {};
-  options::OptionList list = ListWithSource(values);  // It writes no default.
+  options::OptionList list;
+  std::vector<Json> defaults;
 };
 
 // One path is stored as itself, and several as a list.
@@ -172,22 +168,27 @@ Options Following(const Suggestion& suggestion, const Options& options) {
 }
 
 Json OptionsToJson(const Options& options) {
-  Options copy = options;
-  return ListWithSource(copy).ToJson();
-}
-
-Json GivenOptions(const Options& options) {
   return DeclaredOptions::Holding(options).list.ToJson();
 }
 
+Json GivenOptions(const Options& options) {
+  const DeclaredOptions& declared = DeclaredOptions::Holding(options);
+  Json given = Json::object();
+  auto usual = declared.defaults.begin();
+  for (const options::Option& option : declared.list.all()) {
+    if (Json value = option.write(); value != *usual++) given[option.key] = std::move(value);
+  }
+  return given;
+}
+
 Options OptionsFromJson(const Json& json) {
-  auto& [options, list] = DeclaredOptions::Holding({});
+  DeclaredOptions& declared = DeclaredOptions::Holding({});
   Json ours = Json::object();
   for (const auto& item : json.items()) {
-    if (list.Find(item.key()) != nullptr) ours[item.key()] = item.value();
+    if (declared.list.Find(item.key()) != nullptr) ours[item.key()] = item.value();
   }
-  list.Read(ours, "a source");
-  return options;
+  declared.list.Read(ours, "a source");
+  return declared.values;
 }
 
 }  // namespace shardline::source

@@ -166,15 +166,16 @@ std::vector<std::string> LikelyRoots(const LabelFile& file, const Options& optio
   bases.emplace_back(storage::FolderOf(file.object.path));
   // Beside the main source, unless that is a whole bucket.
   const std::string_view beside = storage::FolderOf(options.source);
-  if (!beside.ends_with("://")) bases.emplace_back(beside);
+  if (!beside.ends_with("://") && beside != bases.back()) bases.emplace_back(beside);
 
   std::vector<std::string> roots;
   const auto add = [&](const std::string& root) {
     if (std::ranges::find(roots, root) == roots.end()) roots.push_back(root);
   };
+  const std::vector<std::string> folders = LikelyFolders(file);
   for (const std::string& base : bases) {
     if (base != beside || base == storage::FolderOf(file.object.path) || roots.empty()) add(base);
-    for (const std::string& folder : LikelyFolders(file)) add(base + folder + "/");
+    for (const std::string& folder : folders) add(base + folder + "/");
   }
   return roots;
 }

@@ -134,7 +134,7 @@ std::string PlainName(std::string_view name) {
 }
 
 bool IsOneOf(std::string_view words, std::string_view name) {
-  return words.find(" " + PlainName(name) + " ") != std::string_view::npos;
+  return !name.empty() && words.find(" " + PlainName(name) + " ") != std::string_view::npos;
 }
 
 bool MeansUnlabelled(std::string_view folder) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <compare>
 #include <deque>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -32,7 +33,14 @@ std::vector<char> DelimitersToTry(const std::deque<std::string>& head, const Opt
   }
   // Excel's way of saying which.
   if (!head.empty() && head[0].size() == 5 && head[0].starts_with("sep=")) return {head[0][4]};
-  return {'\t', ',', ';', '|', kPathThenLabel, kBlanks};
+  // One that no line holds splits nothing, and cannot do better than the first.
+  std::vector<char> delimiters = {'\t'};
+  for (const char sign : {',', ';', '|'}) {
+    const auto holds_it = [&](const std::string& line) { return line.find(sign) < line.size(); };
+    if (std::ranges::any_of(head, holds_it)) delimiters.push_back(sign);
+  }
+  delimiters.insert(delimiters.end(), {kPathThenLabel, kBlanks});
+  return delimiters;
 }
 
 // The evidence for a delimiter, weightiest first. Greater is better.
@@ -261,11 +269,13 @@ bool StartsWithSplit(const Cells& cells) {
 
 TableShape FindTableShape(LineReader& lines, const Options& options) {
   if (const std::optional<TableShape> list = AsListOfPaths(lines.Head(), options)) return *list;
-  std::vector<Reading> readings;
+  std::map<Evidence, Reading> readings;  // Of equals, the first stays.
   for (const char delimiter : DelimitersToTry(lines.Head(), options)) {
-    readings.emplace_back(lines.Head(), delimiter, options);
+    Reading reading(lines.Head(), delimiter, options);
+    const Evidence fit = reading.Fit();
+    readings.try_emplace(fit, std::move(reading));
   }
-  const Reading& best = *std::ranges::max_element(readings, {}, &Reading::Fit);
+  const Reading& best = readings.rbegin()->second;
   const TableSample sample = best.Sample();
   if (sample.rows.empty() && sample.header.empty()) {
     throw lines

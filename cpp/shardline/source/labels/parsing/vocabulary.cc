@@ -56,6 +56,7 @@ bool MeansNoValue(std::string_view cell) {
 }
 
 std::optional<int> RankAs(Role role, std::string_view name) {
+  if (name.empty()) return std::nullopt;
   const std::string word = " " + PlainName(name) + " ";
   const auto& ranks = kUsualNames[static_cast<std::size_t>(role)];
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
