@@ -164,7 +164,7 @@ Options Following(const Suggestion& suggestion, const Options& options) {
     if (other != suggestion.options.end()) sources[i] = other->second;
   }
   json["source"] = NamesToJson(sources);
-  return OptionsFromJson(json);
+  return OptionsFromJson(std::move(json));
 }
 
 Json OptionsToJson(const Options& options) {
@@ -181,13 +181,12 @@ Json GivenOptions(const Options& options) {
   return given;
 }
 
-Options OptionsFromJson(const Json& json) {
+Options OptionsFromJson(Json json) {
   DeclaredOptions& declared = DeclaredOptions::Holding({});
-  Json ours = Json::object();
-  for (const auto& item : json.items()) {
-    if (declared.list.Find(item.key()) != nullptr) ours[item.key()] = item.value();
+  for (auto item = json.begin(); json.is_object() && item != json.end();) {
+    item = declared.list.Find(item.key()) == nullptr ? json.erase(item) : std::next(item);
   }
-  declared.list.Read(ours, "a source");
+  declared.list.Read(json, "a source");
   return declared.values;
 }
 

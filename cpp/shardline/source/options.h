@@ -86,6 +86,6 @@ void Declare(options::OptionList& list, Options& options);
 // paths canonical.
 Json OptionsToJson(const Options& options);
 Json GivenOptions(const Options& options);  // Without those that are at their defaults.
-Options OptionsFromJson(const Json& json);
+Options OptionsFromJson(Json json);
 
 }  // namespace shardline::source

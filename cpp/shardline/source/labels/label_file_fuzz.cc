@@ -28,13 +28,19 @@ Options OptionsFromBits(std::uint8_t bits) {
   return options;
 }
 
-// Any file gives an Error, or else entries for distinct paths, with labels on every image.
-void ListLabelFile(std::string_view text, const Options& options) {
-  const auto bucket = storage::OpenMemory();
-  storage::WriteObject(*bucket, options.source, text);
+std::unique_ptr<storage::Storage> BucketOfImages() {
+  auto bucket = storage::OpenMemory();
   for (const char* name : {"a.jpg", "b.jpg", "b.png", "c/e\u0301.jpg"}) {
     storage::WriteObject(*bucket, std::string("gs://b/") + name, "");
   }
+  return bucket;
+}
+
+// Any file gives an Error, or else entries for distinct paths, with labels on every image.
+void ListLabelFile(std::string_view text, const Options& options) {
+  static const auto bucket = BucketOfImages();
+  bucket->Delete(options.source);
+  storage::WriteObject(*bucket, options.source, text);
   std::set<std::string> paths;
   const auto check = [&](Entry&& entry) {
     const bool sound = (entry.kind == EntryKind::kImage) != entry.labels.empty();

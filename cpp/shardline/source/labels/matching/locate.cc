@@ -129,6 +129,7 @@ bool IsDenied(std::string_view path, Look look) {
 
 void Search(storage::Storage& storage, std::vector<Sought> sought, std::vector<Located>& located) {
   constexpr std::size_t kListingsInFlight = 16;
+  if (sought.empty()) return;
   std::ranges::sort(sought, {}, [](const Sought& one) { return std::tie(one.scope, one.stem); });
   const std::size_t longest = std::max<std::size_t>(64, sought.size() / kListingsInFlight);
   std::vector<std::size_t> starts;
