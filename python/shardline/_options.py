@@ -163,7 +163,7 @@ class _TrainingArguments(TypedDict, total=False):
     sample: Annotated[Literal["none", "balanced", "sqrt"] | None, "Draw each class equally often, or by the square root of its count"]
     subset: Annotated[float | str | None, "Train on this share of the images, such as 1%"]
     train_size: Annotated[int | str | tuple[int, int] | None, "Train at this size, while evaluation and the exported model keep --size"]
-    select_by: Annotated[Literal["accuracy", "balanced_accuracy", "map", "loss"] | None, "The validation metric that picks the best epoch (default accuracy, or map for multi-label data)"]
+    select_by: Annotated[Literal["accuracy", "balanced_accuracy", "map", "loss"] | None, "The validation metric that picks the best epoch (default accuracy; balanced_accuracy if rare classes are weighted; map for multi-label data)"]
     validate_every: Annotated[int | None, "Epochs between validations; the last always has one (default 1)"]
     head_only: Annotated[bool | None, "Compute each image's features once and fit only the last layer, which is fast"]
     keep_head: Annotated[bool | None, "Export the model with only its last layer fitted, if fine-tuning does not beat it"]
@@ -191,7 +191,7 @@ class _TrainingArguments(TypedDict, total=False):
     collectives: Annotated[Literal["auto", "ring"] | None, "With ring, TensorFlow's GPU workers exchange gradients without NCCL"]
     connect_timeout: Annotated[float | str | None, "How long to wait for a Pod's hosts or JAX's workers to start (default 15m)"]
     profile: Annotated[bool | None, "Write a trace of some steps to OUTPUT/logs, for TensorBoard"]
-    score_train: Annotated[int | str | None, "How many training images the final metrics cover (default 50000, or 100 where that would take longer than the training)"]
+    score_train: Annotated[int | str | None, "How many training images the final metrics cover (default 50000, or 32 for DINOv2 on one CPU)"]
 
 
 class _VertexArguments(TypedDict, total=False):

@@ -167,7 +167,9 @@ def test_any_label_file_relabels(root, tmp_path, data):
 def test_a_file_without_new_labels_is_refused(root, tmp_path):
     file = tmp_path / "new.csv"
     for nothing in (b"", b"path,label\n"):
-        cli("pack", root / "in", tmp_path / "ds", "--relabel", write(file, nothing), status=1)
+        write(file, nothing)
+        refused = cli("pack", root / "in", tmp_path / "ds", "--relabel", file, status=1)
+        assert "names no image" in refused.stderr
     write(file, b"path,label\ntrain/blue/wrong.png,\ntrain/blue/4.png,blue\n")
     assert (
         "use --exclude"

@@ -145,7 +145,8 @@ void ConsoleProgress::EndStage() {
     line += fmt::format(", and {} kept from an earlier run", meter.Amount(meter.untimed));
   }
   ClearLine();
-  WriteToStderr(line + "\n");
+  // Nobody waited for a shorter stage, and a small run has dozens.
+  if (seconds >= 1 || meter.untimed > 0) WriteToStderr(line + "\n");
 }
 
 }  // namespace shardline

@@ -165,7 +165,7 @@ Choice ChooseModel(TrainOptions given, const Facts& facts, bool has_time_limit) 
   if (given.weights == "none") {
     return ChooseSmall(given, facts, "it learns quickly from scratch");
   }
-  if (IsTiny(given.size.EquivalentSide())) {
+  if (IsTiny(given.size.EquivalentSide()) && !given.head_only) {
     return ChooseSmall(given, facts, "--size is too small for a pretrained backbone");
   }
   TrainOptions options = given;

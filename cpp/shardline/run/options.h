@@ -173,8 +173,8 @@ struct TrainOptions {
         .StoredAs([this] { return train_size == InputSize() ? Json() : train_size.ToJson(); })
         .Formerly(nullptr);
     list.Add("select_by", select_by, Choice({"accuracy", "balanced_accuracy", "map", "loss"}),
-             "The validation metric that picks the best epoch (default accuracy, or map for "
-             "multi-label data)")
+             "The validation metric that picks the best epoch (default accuracy; balanced_accuracy "
+             "if rare classes are weighted; map for multi-label data)")
         .Formerly(nullptr);
     list.Add("validate_every", validate_every, WholeNumber(1, 1'000'000),
              "Epochs between validations; the last always has one (default 1)")
@@ -283,8 +283,8 @@ struct Runtime {
     list.Heading("Training");
     list.Add("score_train", score_train,
              options::ValueType<std::uint64_t>{"N|all", "int | str", ParseImageLimit},
-             "How many training images the final metrics cover (default 50000, or 100 where that "
-             "would take longer than the training)");
+             "How many training images the final metrics cover (default 50000, or 32 for DINOv2 on "
+             "one CPU)");
     list.Add("time_limit", time_limit, Duration(0, 1, 366 * 86'400),
              "Export and score the best model within 90s, 10m, 2h... A cloud job is stopped then "
              "(default: none; in the cloud, 3 times the slowest estimate)");

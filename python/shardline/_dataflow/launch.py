@@ -37,22 +37,16 @@ from shardline.beam._worker import Failure, Report
 
 
 def run(description: dict[str, Any]) -> Outcome:
-    def spelled_out(answer: dict[str, Any]) -> Any:
-        if "suggestions" not in answer or not description.get("typed"):
-            return answer, ""
-        typed = json.dumps(description["typed"])
-        return json.loads(_engine.native().spell_out(typed, json.dumps(answer)))
-
     try:
-        result = _launch(description)
+        return _launch(description)
     except ShardlineError as error:
-        failure, commands = spelled_out(error.to_json())
+        if "suggestions" not in error.to_json() or not description.get("typed"):
+            raise
+        typed, failed = json.dumps(description["typed"]), json.dumps(error.to_json())
+        failure, commands = json.loads(_engine.native().spell_out(typed, failed))
         if not commands:
             raise
         raise error.from_json(failure | {"error": f"{error}\n{commands}"}) from None
-    report, commands = spelled_out(result.json)
-    _say_lines(commands)
-    return result._replace(json=report)
 
 
 def _launch(description: dict[str, Any]) -> Outcome:
