@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(shardline VERSION 0.2.0 LANGUAGES NONE)
+project(shardline VERSION 0.3.0 LANGUAGES NONE)
 
 option(SHARDLINE_PYTHON "Build the Python module" OFF)
 option(SHARDLINE_TESTS "Build the C++ tests and benchmarks" OFF)

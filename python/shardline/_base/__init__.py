@@ -1,3 +1,3 @@
 """What the whole package shares. It needs only the standard library and the engine."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
