@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import shardline
 from support import cli
 
 
@@ -19,7 +20,8 @@ def as_released(source, dataset, flags, **alike):
 
     receipts = dataset.glob("sources/*.receipt.json")
     for path in [dataset / "manifest.json", dataset / "sources/plan.json", *receipts]:
-        fields = json.loads(path.read_text())
+        ours = f"shardline {shardline.__version__},"
+        fields = json.loads(path.read_text().replace(ours, "shardline 0.2.0,"))
         fields.pop("screened", None)
         if "fingerprint" in fields:
             fields["fingerprint"] = fingerprint

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import io
 import json
 import os
 from collections.abc import Mapping
@@ -46,7 +47,7 @@ def load(card: Card, load_weights: bool, features: int | None) -> Preset:
     hub, preset = _keras_hub(), os.environ.get(STAGED) or unescape(card.model)
     try:
         # KerasHub prints a line for each weight that it takes from timm.
-        with _showing_downloads(preset), contextlib.redirect_stdout(None):
+        with _showing_downloads(preset), contextlib.redirect_stdout(io.StringIO()):
             return _load(hub, preset, card, load_weights, features)
     except UsageError:
         raise
