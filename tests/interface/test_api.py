@@ -234,7 +234,7 @@ def test_the_readme_runs_in_a_jupyter_kernel(tmp_path, fake_gcs, monkeypatch, mo
     shown = json.dumps([cell.outputs for cell in notebook.cells])
     for words in ("'validation/accuracy'", "Epoch 1/", "'path': 'new-photo.jpg'", "interrupted"):
         assert words in shown
-    assert "Reading class folders" in shown  # From the engine.
+    assert "Packing: 36" in shown
     assert "epochs: 3" in shown
     assert "same handler: True" in shown
     assert (tmp_path / "audit.html").exists()

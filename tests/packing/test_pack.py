@@ -232,7 +232,7 @@ def test_progress_is_redrawn_only_on_a_terminal(tmp_path):
         write(tmp_path / f"in/a/{i}.jpg", photo)
     arguments = ["--resize", "1400", "--format", "png", "--threads", "1"]
     plain = cli("pack", tmp_path / "in", tmp_path / "plain", "--resize", 100).stderr
-    assert "Reading class folders" in plain
+    assert "Packing: 12 in" in plain
     assert "\x1b" not in plain
 
     screen, terminal = pty.openpty()

@@ -145,8 +145,8 @@ void ConsoleProgress::EndStage() {
     line += fmt::format(", and {} kept from an earlier run", meter.Amount(meter.untimed));
   }
   ClearLine();
-  // Nobody waited for a shorter stage, and a small run has dozens.
-  if (seconds >= 1 || meter.untimed > 0) WriteToStderr(line + "\n");
+  // A small run has dozens of stages that nobody waited for. Only a log keeps them.
+  if (!terminal_ || seconds >= 1 || meter.untimed > 0) WriteToStderr(line + "\n");
 }
 
 }  // namespace shardline

@@ -5,10 +5,8 @@
 #include <unistd.h>
 
 #include <array>
-#include <chrono>
 #include <cstdlib>
 #include <functional>
-#include <thread>
 
 namespace shardline {
 namespace {
@@ -44,13 +42,19 @@ TEST(ConsoleProgress, AStageShowsAtOnceAndAnyNoteClearsItsLine) {
   EXPECT_EQ(shown, "\rPacking: 0 of 2,000 (0%)\x1b[K\r\x1b[Kstorage is down\r\n");
 }
 
-TEST(ConsoleProgress, ALogGetsAPlainLineForAStageThatTookTimeOrKeptWork) {
+TEST(ConsoleProgress, AStageThatTookNoTimeLeavesNoLineOnATerminal) {
+  const std::string shown = OnTerminal([] {
+    ConsoleProgress progress;
+    progress.Begin("Listing", 1);
+    progress.Advance(1);
+  });
+  EXPECT_EQ(shown, "\rListing: 0 of 1 (0%)\x1b[K\r\x1b[K");
+}
+
+TEST(ConsoleProgress, ALogGetsAPlainLineInTheStagesUnit) {
   testing::internal::CaptureStderr();
   ConsoleProgress progress;
-  progress.Begin("Listing", 1);
-  progress.Advance(1);
   progress.BeginBytes("Reading", 2'500'000);
-  std::this_thread::sleep_for(std::chrono::seconds(1));
   progress.Advance(2'500'000);
   progress.Begin("Packing", 2000);
   progress.Skip(1999);
