@@ -91,7 +91,9 @@ def test_a_pod_streams_its_shares_survives_a_lost_host_and_exports(fake_gcs, tmp
     assert "Resuming from step" in said
     killed, resumed = pod.exits
     assert [status in (134, -6) for status, _ in map(killed.get, (0, 1, 3))] == [True] * 3
-    assert resumed == dict.fromkeys(range(HOSTS), (0, True))
+    # The first host's exit ends the job. The others may leave while it exports.
+    assert resumed[0] == (0, True)
+    assert [status for status, _ in resumed.values()] == [0] * HOSTS
 
     splits = shardline.open(fake_gcs / "ds").splits
     assert {s: row["count"] for s, row in result["metrics"].items()} == {

@@ -289,12 +289,18 @@ def test_a_job_spec_enlarges_a_disk_whose_type_the_machine_fixes(tmp_path):
 @pytest.mark.parametrize(
     "files", ["gpu presets", "tpu", "cpu pipeline", "cpu jax jax-tpu presets", "cpu jax jax-gpu"]
 )
-def test_the_pinned_requirements_resolve(files, minor):
+def test_the_pinned_requirements_resolve(files, minor, tmp_path):
     from shardline._vertex.spec.container import PYTHONS, pins
 
     uv = Path(sys.executable).with_name("uv")
     target = ["--python-version", f"3.{minor}", "--python-platform", "x86_64-manylinux_2_36"]
     wanted = "\n".join(pins("common", *files.split()))
     command = [uv, "pip", "compile", "--quiet", *target, "-"]
-    resolves = subprocess.run(command, input=wanted.encode()).returncode == 0
-    assert resolves == all(minor in PYTHONS.get(file, [minor]) for file in files.split())
+    ended = subprocess.run(command, input=wanted, capture_output=True, text=True)
+    should = all(minor in PYTHONS.get(file, [minor]) for file in files.split())
+    if should and "libtpu was not found in the package registry" in " ".join(ended.stderr.split()):
+        (tmp_path / "excluded.txt").write_text("libtpu\n")
+        command += ["--excludes", tmp_path / "excluded.txt"]
+        subprocess.run(command, input=wanted, text=True, check=True)
+        pytest.skip("all but libtpu resolve, and this package index lacks that")
+    assert (ended.returncode == 0) == should, ended.stderr

@@ -91,7 +91,7 @@ def test_random_crops_keep_to_their_bounds(tmp_path, augment, least):
 
 
 def evaluation_psnrs(source, folder):
-    shardline.pack(source, folder, split="train=1")
+    shardline.pack(source, folder, split="train=1", as_read=True)
     dataset = shardline.open(folder)
     for batch in dataset.batches("train", 16, 224, training=False):
         records = dataset.records("train", batch.ids[batch.mask])

@@ -250,9 +250,10 @@ def test_two_workers_share_the_features_and_start_from_one_head(dataset, tmp_pat
         Child(run, "train", dataset, tmp_path / "out", *flags, environment=environment)
         for environment in two_workers()
     ]
-    for result in [worker.result() for worker in workers]:
-        assert result["head"] == pytest.approx(alone["head"], abs=1e-3)
-        assert result["history"][0] == pytest.approx(alone["history"][0], abs=1e-3)
+    chiefs, others = (worker.result() for worker in workers)
+    assert not others
+    assert chiefs["head"] == pytest.approx(alone["head"], abs=1e-3)
+    assert chiefs["history"][0] == pytest.approx(alone["history"][0], abs=1e-3)
     used = json.loads((tmp_path / "out/options.json").read_text())
     assert (used["weights"], used["layer_decay"], used["clip_norm"]) == ("pretrained", 0.8, 1)
 

@@ -82,10 +82,11 @@ def test_five_steps_give_tensorflows_weights_and_figures(
         for host, config in enumerate(workers(hosts))
     ]
     expected = run("train", dataset, tmp_path / "tensorflow", *flags)
-    for result in [finish(process) for process in processes]:
-        assert result["hardware"] == f"{hardware}, float32, JAX, native input"
-        assert {split: row["count"] for split, row in result["metrics"].items()} == COUNTS
-        assert_same_figures(result, expected)
+    result, *others = map(finish, processes)
+    assert not any(others)
+    assert result["hardware"] == f"{hardware}, float32, JAX, native input"
+    assert {split: row["count"] for split, row in result["metrics"].items()} == COUNTS
+    assert_same_figures(result, expected)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["host0", "tensorflow"]
     assert checkpoint(tmp_path / "host0")["state/step"] == 5
     assert np.abs(exported_weights(tmp_path / "host0")[-1]).max() > 1e-3  # It started at zero.

@@ -103,6 +103,9 @@ def test_a_large_train_split_is_sampled_and_says_so(dataset, tmp_path, engine):
     assert (figures["train"]["count"], figures["train"]["sampled_from"]) == (5, 21)
     assert figures["validation"]["count"] == 6
     assert "a random 5 of 21 images" in (tmp_path / "report.html").read_text()
+    assert "`shardline evaluate --split train` covers" in job.run(describe(*command)).text
+    assert run("evaluate", tmp_path, dataset, "--split=train")["metrics"]["train"]["count"] == 21
+    unfinished(tmp_path)
     whole = run(*command, "--score-train", "all")["metrics"]["train"]
     assert (whole["count"], whole.get("sampled_from")) == (21, None)
 
@@ -181,7 +184,7 @@ def batch_size_after(*arguments):
 def test_the_default_batch_grows_with_the_devices_and_then_stays(dataset, tmp_path, capsys):
     assert Child(on_four_devices, batch_size_after, dataset, tmp_path).result() == 4 * 32
     trained = checkpoint(tmp_path)
-    assert batch_size_after(dataset, tmp_path) == 4 * 32
+    assert batch_size_after(dataset, unfinished(tmp_path)) == 4 * 32
     assert "Resuming from step 1" in capsys.readouterr().err
     np.testing.assert_equal(checkpoint(tmp_path), trained)
 

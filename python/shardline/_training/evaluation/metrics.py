@@ -289,10 +289,9 @@ def notes_on(metrics: Mapping[str, SplitMetrics]) -> list[str]:
     for split, row in metrics.items():
         count, seen = row["count"], row.get("seen", 0)
         if "sampled_from" in row:
-            way = "--score-train all" if split == "train" else "`shardline evaluate`"
             notes.append(
                 f"The {split} figures are for a random {count:,} of {row['sampled_from']:,} "
-                f"images. {way} covers every one."
+                f"images. `shardline evaluate --split {split}` covers every one."
             )
         if seen is None:
             notes.append(
