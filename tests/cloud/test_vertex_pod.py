@@ -99,7 +99,9 @@ def test_a_pod_streams_its_shares_survives_a_lost_host_and_exports(fake_gcs, tmp
     assert {s: row["count"] for s, row in result["metrics"].items()} == {
         name: split.records for name, split in splits.items()
     }
-    passes = (EPOCHS + 1) * sum(shard.size for shard in splits["train"].files)
-    for gateway in gateways:  # What was read ahead counts too.
-        assert gateway.train_bytes / passes == pytest.approx(0.28, abs=0.07)
+    size = sum(shard.size for shard in splits["train"].files)
+    passes = [gateway.train_bytes / size for gateway in gateways]
+    passes[0] -= 2  # The first host notes every training image, and then looks up 200.
+    # Two more passes are for the scores and the landmarks. What was read ahead counts too.
+    assert [each / (EPOCHS + 2) for each in passes] == pytest.approx([0.28] * HOSTS, abs=0.07)
     assert classify(fake_gcs, "out", ["red", "blue"], tmp_path) == ["red", "blue"]
