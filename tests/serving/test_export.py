@@ -116,7 +116,12 @@ def test_int8_is_measured_on_the_datasets_images(output, tmp_path):
 def wide(num_classes, size):
     """Converters leave small weights in float."""
     layers = keras.layers
-    body = [layers.Conv2D(32, 3), layers.Conv2D(256, 3), layers.GlobalAveragePooling2D()]
+    body = [
+        layers.Conv2D(64, 3),
+        layers.Conv2D(256, 3),
+        layers.DepthwiseConv2D(3),
+        layers.GlobalAveragePooling2D(),
+    ]
     start = [keras.Input((size, size, 3)), layers.Rescaling(1 / 128, -1)]
     return keras.Sequential([*start, *body, layers.Dense(256), layers.Dense(num_classes)])
 
@@ -128,6 +133,13 @@ def test_int8_is_far_smaller_and_answers_alike(output, tmp_path):
         result = shardline.export(tmp_path / "out", tmp_path / f"model.{ending}", int8=True)
         assert result["bytes"] < 0.35 * in_float
         assert result["largest_difference"] < 0.05
+    interpreter = Interpreter(result["file"])
+    types = {each["index"]: each["dtype"] for each in interpreter.get_tensor_details()}
+    assert [
+        types[operator["inputs"][1]]
+        for operator in interpreter._get_ops_details()
+        if operator["op_name"].endswith("CONV_2D")
+    ] == [np.float32, np.int8, np.float32]  # The small and the depthwise are faster in float.
 
 
 def test_an_int8_model_that_loses_accuracy_is_not_written(output, tmp_path, monkeypatch):
@@ -158,6 +170,18 @@ def test_two_changed_answers_of_a_few_count_by_how_sure_they_were(likeliest, is_
     assert check["accuracy"] == 14 / 16
     with pytest.raises(shardline.ShardlineError) if is_refused else contextlib.nullcontext():
         export._require_little_loss(check, 2)
+
+
+@pytest.mark.parametrize(("before", "lost"), [(0.21, 0.02), (0.5, 0.6)])
+def test_a_changed_label_counts_by_its_distance_from_its_threshold(before, lost):
+    check = agreement.compare(
+        lambda _: {"probabilities": np.array([[0.9, before]])},
+        lambda _: {"probabilities": np.array([[0.9, 0.19]])},
+        agreement.Sample(np.zeros((1, 1)), [{"a", "b"}]),
+        SimpleNamespace(classes=["a", "b"], multi_label=True, thresholds=[0.5, 0.2]),
+    )
+    assert (check["original_accuracy"], check["accuracy"], check["agreement"]) == (1, 0, 0)
+    assert check["expected_loss"] == pytest.approx(lost)
 
 
 def test_a_dataset_that_cannot_be_read_does_not_stop_an_export(output, tmp_path, capsys):

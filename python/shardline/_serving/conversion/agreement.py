@@ -47,36 +47,46 @@ def sample_of(dataset: Dataset | None, card: Card, count: int) -> Sample:
 def compare(original: Runner, exported: Runner, sample: Sample, card: Card) -> dict[str, Any]:
     batches = np.array_split(sample.pixels, -(-len(sample.pixels) // 16))
     with Progress("Checking the export", len(batches)) as progress:
-        pairs = [(original(batch), exported(batch)) for batch in progress.counting(batches)]
-
-    def both(name: str) -> list[Array]:
-        return [np.concatenate([each[name] for each in side]) for side in zip(*pairs, strict=True)]
-
-    before, after = both("probabilities")
-
-    def chosen(probabilities: Array) -> Array:
-        if card.multi_label:
-            return np.array([is_present(row, card) for row in probabilities], int)
-        return np.asarray(np.arange(len(card.classes)) == probabilities.argmax(1)[:, None], int)
-
-    def accuracy(answers: Array) -> float:
-        names = ({card.classes[i] for i in np.flatnonzero(row)} for row in answers)
-        return float(np.mean([a == b for a, b in zip(names, sample.labels or (), strict=True)]))
-
-    old, new = chosen(before), chosen(after)
-    worth = 2 * before - 1 if card.multi_label else before
-    check = {
-        "images": len(before),
-        "agreement": float((old == new).all(axis=1).mean()),
-        "largest_difference": float(np.abs(before - after).max()),
-        # What the changed answers cost, if the original's probabilities are true.
-        "expected_loss": float(np.abs((worth * (old - new)).sum(axis=1)).mean()),
+        pairs = (
+            pair
+            for batch in progress.counting(batches)
+            for pair in zip(_rows(original(batch)), _rows(exported(batch)), strict=True)
+        )
+        truths = sample.labels or [None] * len(sample.pixels)
+        images = [_figures(*pair, truth, card) for pair, truth in zip(pairs, truths, strict=True)]
+    figures = {name: np.array([image[name] for image in images]) for name in images[0]}
+    return {name: float(each.mean()) for name, each in figures.items()} | {
+        "images": len(images),
+        "largest_difference": float(figures["largest_difference"].max()),
     }
-    if "known" in pairs[0][1]:
-        check["original_known"], check["known"] = (float(each.mean()) for each in both("known"))
-    if sample.labels:
-        check["accuracy"], check["original_accuracy"] = accuracy(new), accuracy(old)
-    return check
+
+
+def _rows(verdicts: Mapping[str, Array]) -> list[dict[str, Array]]:
+    columns = map(np.asarray, verdicts.values())
+    return [dict(zip(verdicts, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _figures(
+    original: Mapping[str, Array], exported: Mapping[str, Array], truth: set[str] | None, card: Card
+) -> dict[str, Any]:
+    """For one image."""
+    before, after = original["probabilities"], exported["probabilities"]
+    old, new = (
+        np.flatnonzero(is_present(each, card)) if card.multi_label else each.argmax(keepdims=True)
+        for each in (before, after)
+    )
+    worth = 2 * (before - (card.thresholds or 0.5)) if card.multi_label else before
+    figures = {
+        "agreement": np.array_equal(old, new),
+        "largest_difference": np.abs(before - after).max(),
+        "expected_loss": worth[old].sum() - worth[new].sum(),  # How sure the original was.
+    }
+    if "known" in exported:
+        figures["original_known"], figures["known"] = original["known"], exported["known"]
+    if truth is not None:
+        for name, chosen in (("accuracy", new), ("original_accuracy", old)):
+            figures[name] = {card.classes[i] for i in chosen} == truth
+    return figures
 
 
 def latency(exported: Runner, sample: Sample) -> float:

@@ -23,6 +23,7 @@ from shardline._trained_on import dataset_of
 
 _IMAGES_CHECKED = 32
 _IMAGES_SCORED = 1000  # For int8, whose loss must be known to a point or two.
+_UNLUCKY = 2  # So many images may be close calls that rounding happens to turn.
 _TOLERANCE = 0.01  # In any probability.
 # What every export to a file holds: the card in ONNX's metadata, or its name in a zip.
 _MARKS = {"onnx": b'"eval_crop": ', "litert": b"shardline.json", "keras": b"shardline.json"}
@@ -102,11 +103,11 @@ def run(description: dict[str, Any]) -> Outcome:
 
 def _require_little_loss(check: dict[str, Any], most: float) -> None:
     losses = {"accuracy": check["original_accuracy"] - check["accuracy"]}
-    if round(losses["accuracy"] * check["images"]) <= 2:  # They may be close calls, and bad luck.
+    if round(losses["accuracy"] * check["images"]) <= _UNLUCKY:
         losses["accuracy"] = min(losses["accuracy"], check["expected_loss"])
-    if "known" in check:  # An image or two are bound to lie near the line.
+    if "known" in check:  # An export does not say how close such a call was.
         losses["the images that it knows"] = (
-            check["original_known"] - check["known"] - 2 / check["images"]
+            check["original_known"] - check["known"] - _UNLUCKY / check["images"]
         )
     for what, share in losses.items():
         if (lost := 100 * share) >= most:

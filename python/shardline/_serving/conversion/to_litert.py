@@ -13,11 +13,14 @@ from shardline._serving.conversion.agreement import Runner
 from shardline._serving.conversion.converters import Original, one_by_one
 
 _IMAGE, _RGB, _AXIS_LABELS = 2, 1, 2  # From the enums of metadata_schema.fbs.
+_FEWEST_IN_INT8 = 4096  # Rounding the input of a smaller kernel takes longer than it saves.
 
 
 def convert(original: Original, path: Path, int8: bool) -> Runner:
     """In `int8`, weights multiply in 8 bits, and everything between them stays in float."""
-    (runtime,) = import_extra("export", "ai_edge_litert.interpreter")
+    flatbuffers, runtime, schema = import_extra(
+        "export", "flatbuffers", "ai_edge_litert.interpreter", "ai_edge_litert.schema_py_generated"
+    )
 
     def as_scores(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
         """To MediaPipe, every output is a row of scores."""
@@ -32,7 +35,12 @@ def convert(original: Original, path: Path, int8: bool) -> Runner:
         [function.get_concrete_function()], original.model
     )
     converter.optimizations = [tf.lite.Optimize.DEFAULT] if int8 else []
-    path.write_bytes(_described(converter.convert(), original.outputs))
+    model = schema.ModelT.InitFromPackedBuf(converter.convert())
+    _widen_slow_kernels(model, schema)
+    _describe(model, original.outputs, schema, flatbuffers.Builder())
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    path.write_bytes(builder.Output())
     original.attach_metadata(path, {f"{name}.txt": f"{name}\n" for name in original.outputs[1:]})
     interpreter = runtime.Interpreter(str(path), num_threads=os.cpu_count())
     interpreter.allocate_tensors()
@@ -47,12 +55,35 @@ def convert(original: Original, path: Path, int8: bool) -> Runner:
     return one_by_one(run)
 
 
-def _described(content: bytes, outputs: list[str]) -> bytes:
-    """With its outputs in that order, and the metadata."""
-    flatbuffers, schema = import_extra(
-        "export", "flatbuffers", "ai_edge_litert.schema_py_generated"
-    )
-    model = schema.ModelT.InitFromPackedBuf(content)
+def _widen_slow_kernels(model: Any, schema: Any) -> None:
+    """Back to float. XNNPACK has no depthwise convolution of floats with int8 weights."""
+    kinds, graph = schema.BuiltinOperator, model.subgraphs[0]
+    tensors = [tensor for each in model.subgraphs for tensor in each.tensors]
+    for operator in graph.operators:
+        kind = model.operatorCodes[operator.opcodeIndex].builtinCode
+        if kind not in (kinds.CONV_2D, kinds.DEPTHWISE_CONV_2D):
+            continue
+        kernel = graph.tensors[operator.inputs[1]]
+        is_slow = kind == kinds.DEPTHWISE_CONV_2D or np.prod(kernel.shape) < _FEWEST_IN_INT8
+        if kernel.type != schema.TensorType.INT8 or not is_slow:
+            continue
+        narrow, rounding = kernel.buffer, kernel.quantization
+        steps = np.expand_dims(rounding.scale, [*{0, 1, 2, 3} - {rounding.quantizedDimension}])
+        weights = model.buffers[narrow].data.view(np.int8).reshape(kernel.shape) * steps
+        kernel.buffer = _add_buffer(model, schema, weights.astype("<f4").tobytes())
+        kernel.type, kernel.quantization = schema.TensorType.FLOAT32, None
+        if all(tensor.buffer != narrow for tensor in tensors):
+            model.buffers[narrow].data = None
+
+
+def _add_buffer(model: Any, schema: Any, content: bytes) -> int:
+    model.buffers.append(schema.BufferT())
+    model.buffers[-1].data = np.frombuffer(content, np.uint8)
+    return len(model.buffers) - 1
+
+
+def _describe(model: Any, outputs: list[str], schema: Any, builder: Any) -> None:
+    """Puts its outputs in that order, and adds the metadata."""
     places = {each.name.decode(): each.tensorIndex for each in model.signatureDefs[0].outputs}
     model.subgraphs[0].outputs = [places[name] for name in outputs]
 
@@ -64,15 +95,10 @@ def _described(content: bytes, outputs: list[str]) -> bytes:
 
     pixels = {0: "pixels", 3: {0: _IMAGE, 1: {0: _RGB}}}
     metadata = {0: "Shardline", 3: [{2: [pixels], 3: [*map(labelled, outputs)]}], 7: "1.0.0"}
-    builder = flatbuffers.Builder()
     builder.Finish(_written(builder, metadata), b"M001")
-    model.buffers.append(schema.BufferT())
-    model.buffers[-1].data = np.frombuffer(builder.Output(), np.uint8)
     model.metadata.append(schema.MetadataT())
-    model.metadata[-1].name, model.metadata[-1].buffer = "TFLITE_METADATA", len(model.buffers) - 1
-    builder = flatbuffers.Builder(len(content))
-    builder.Finish(model.Pack(builder), b"TFL3")
-    return bytes(builder.Output())
+    model.metadata[-1].name = "TFLITE_METADATA"
+    model.metadata[-1].buffer = _add_buffer(model, schema, builder.Output())
 
 
 def _written(builder: Any, value: Any) -> Any:
