@@ -166,7 +166,7 @@ def test_any_label_file_relabels(root, tmp_path, data):
 
 def test_a_file_without_new_labels_is_refused(root, tmp_path):
     file = tmp_path / "new.csv"
-    for nothing in (b"", b"path,label\n"):
+    for nothing in (b"", b"\n", b"\xef\xbb\xbf\r\n", b",,\n", b"path,label\n"):
         write(file, nothing)
         refused = cli("pack", root / "in", tmp_path / "ds", "--relabel", file, status=1)
         assert "names no image" in refused.stderr

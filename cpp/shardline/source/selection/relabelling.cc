@@ -16,8 +16,8 @@ std::vector<Row> ReadNewLabels(storage::Storage& storage, const Options& options
   // The source's columns are not this file's, and the audit page writes UTF-8.
   const bool is_json = options.relabel.ends_with(".jsonl");
   const std::string encoding = is_json ? "" : options.encoding;
-  const auto reader = file.size > 0 ? RowReader::OpenCorrections(storage, file, encoding) : nullptr;
-  for (Row row; reader && reader->Next(row);) {
+  const auto reader = RowReader::OpenCorrections(storage, file, encoding);
+  for (Row row; reader->Next(row);) {
     if (row.labels.empty() && !row.label_list) {
       throw reader->lines().Problem(row.line, "it has no label. To drop an image, use --exclude");
     }

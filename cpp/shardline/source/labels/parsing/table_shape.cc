@@ -278,6 +278,7 @@ TableShape FindTableShape(LineReader& lines, const Options& options) {
   const Reading& best = readings.rbegin()->second;
   const TableSample sample = best.Sample();
   if (sample.rows.empty() && sample.header.empty()) {
+    if (lines.path() == options.relabel) return {};  // The advice below is for a source.
     throw lines
         .Problem(1,
                  "no row has both an image and a label; write rows such as "
