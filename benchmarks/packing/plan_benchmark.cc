@@ -8,7 +8,7 @@
 #include "shardline/base/text/text.h"
 #include "shardline/pack/listing/entry_store.h"
 #include "shardline/pack/planning/planner.h"
-#include "shardline/storage/memory.h"
+#include "shardline/testing/memory_storage.h"
 
 namespace shardline::pack {
 namespace {

@@ -2,10 +2,10 @@
 #include "shardline/commands/cloud/training_plan.h"
 #include "shardline/commands/config.h"
 #include "shardline/run/folder.h"
-#include "shardline/storage/memory.h"
 #include "shardline/storage/objects.h"
 #include "shardline/testing/datasets.h"
 #include "shardline/testing/helpers.h"
+#include "shardline/testing/memory_storage.h"
 
 namespace shardline::commands {
 namespace {

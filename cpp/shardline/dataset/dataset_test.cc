@@ -7,10 +7,10 @@
 #include "shardline/dataset/extract.h"
 #include "shardline/dataset/foreign/examine.h"
 #include "shardline/dataset/verify.h"
-#include "shardline/storage/memory.h"
 #include "shardline/storage/open.h"
 #include "shardline/testing/datasets.h"
 #include "shardline/testing/helpers.h"
+#include "shardline/testing/memory_storage.h"
 
 namespace shardline::dataset {
 namespace {

@@ -4,10 +4,10 @@
 
 #include "shardline/loader/order/lanes.h"
 #include "shardline/loader/render.h"
-#include "shardline/storage/memory.h"
 #include "shardline/testing/datasets.h"
 #include "shardline/testing/helpers.h"
 #include "shardline/testing/hooked_storage.h"
+#include "shardline/testing/memory_storage.h"
 
 namespace shardline::loader {
 namespace {

@@ -1,7 +1,7 @@
 #include "shardline/options/option_list.h"
-#include "shardline/storage/memory.h"
 #include "shardline/storage/objects.h"
 #include "shardline/testing/helpers.h"
+#include "shardline/testing/memory_storage.h"
 
 namespace shardline::options {
 namespace {

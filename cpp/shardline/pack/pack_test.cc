@@ -9,10 +9,10 @@
 #include "shardline/pack/planning/planner.h"
 #include "shardline/pack/writing/shard_writer.h"
 #include "shardline/storage/local/local.h"
-#include "shardline/storage/memory.h"
 #include "shardline/testing/datasets.h"
 #include "shardline/testing/helpers.h"
 #include "shardline/testing/hooked_storage.h"
+#include "shardline/testing/memory_storage.h"
 
 namespace shardline::pack {
 namespace {

@@ -4,11 +4,11 @@
 #include <set>
 
 #include "shardline/storage/local/local.h"
-#include "shardline/storage/memory.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/paths/path.h"
 #include "shardline/testing/helpers.h"
 #include "shardline/testing/hooked_storage.h"
+#include "shardline/testing/memory_storage.h"
 
 namespace shardline::run {
 namespace {

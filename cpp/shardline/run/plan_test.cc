@@ -1,9 +1,9 @@
 #include "shardline/run/plan.h"
 
 #include "shardline/run/folder.h"
-#include "shardline/storage/memory.h"
 #include "shardline/storage/objects.h"
 #include "shardline/testing/helpers.h"
+#include "shardline/testing/memory_storage.h"
 
 namespace shardline::run {
 namespace {

@@ -12,10 +12,10 @@
 #include <vector>
 
 #include "shardline/source/source.h"
-#include "shardline/storage/memory.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/open.h"
 #include "shardline/testing/helpers.h"
+#include "shardline/testing/memory_storage.h"
 
 namespace shardline::source {
 

@@ -13,10 +13,10 @@
 #include "shardline/base/random.h"
 #include "shardline/base/text/text.h"
 #include "shardline/base/threads/thread_pool.h"
-#include "shardline/storage/memory.h"
 #include "shardline/storage/objects.h"
 #include "shardline/storage/open.h"
 #include "shardline/testing/helpers.h"
+#include "shardline/testing/memory_storage.h"
 
 namespace shardline::storage {
 namespace {

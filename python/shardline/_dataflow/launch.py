@@ -40,7 +40,7 @@ def run(description: dict[str, Any]) -> Outcome:
     try:
         return _launch(description)
     except ShardlineError as error:
-        if "suggestions" not in error.to_json() or not description.get("typed"):
+        if not error.suggestions or not description.get("typed"):
             raise
         typed, failed = json.dumps(description["typed"]), json.dumps(error.to_json())
         failure, commands = json.loads(_engine.native().spell_out(typed, failed))

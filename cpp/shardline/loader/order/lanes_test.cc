@@ -7,7 +7,7 @@
 #include <numeric>
 #include <set>
 
-#include "shardline/storage/memory.h"
+#include "shardline/testing/memory_storage.h"
 
 namespace shardline::loader {
 namespace {

@@ -14,10 +14,10 @@
 #include "shardline/pack/planning/planner.h"
 #include "shardline/pack/writing/shard_writer.h"
 #include "shardline/pack/writing/sources_file.h"
-#include "shardline/storage/memory.h"
 #include "shardline/testing/datasets.h"
 #include "shardline/testing/helpers.h"
 #include "shardline/testing/hooked_storage.h"
+#include "shardline/testing/memory_storage.h"
 #include "shardline/testing/scheduler.h"
 
 namespace shardline::pack {

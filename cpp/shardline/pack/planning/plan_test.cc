@@ -4,8 +4,8 @@
 #include "shardline/pack/plan.h"
 #include "shardline/pack/planning/planner.h"
 #include "shardline/source/listing/entry_codec.h"
-#include "shardline/storage/memory.h"
 #include "shardline/testing/helpers.h"
+#include "shardline/testing/memory_storage.h"
 
 namespace shardline::pack {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "shardline/base/error.h"
 #include "shardline/source/source.h"
-#include "shardline/storage/memory.h"
 #include "shardline/storage/objects.h"
+#include "shardline/testing/memory_storage.h"
 
 namespace shardline::source {
 namespace {

@@ -1,7 +1,8 @@
-#include "shardline/storage/memory.h"
+#pragma once
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <utility>
 
@@ -10,7 +11,6 @@
 #include "shardline/storage/objects.h"
 
 namespace shardline::storage {
-namespace {
 
 struct MemoryObject {
   ObjectInfo info;
@@ -129,8 +129,7 @@ class MemoryStorage final : public Storage {
   MemoryBucket bucket_;
 };
 
-}  // namespace
-
-std::unique_ptr<Storage> OpenMemory() { return std::make_unique<MemoryStorage>(); }
+// A private, empty store that behaves like a bucket. Any path will do.
+inline std::unique_ptr<Storage> OpenMemory() { return std::make_unique<MemoryStorage>(); }
 
 }  // namespace shardline::storage
