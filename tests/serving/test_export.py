@@ -172,6 +172,19 @@ def test_two_changed_answers_of_a_few_count_by_how_sure_they_were(likeliest, is_
         export._require_little_loss(check, 2)
 
 
+@pytest.mark.parametrize("figure", ["accuracy", "known"])
+@pytest.mark.parametrize(
+    ("images", "after", "words"),
+    [(1000, 0.92, "loses 2.0 .* 3$"), (1000, 0.921, ""), (100, 0.91, "loses 3.0"), (100, 0.92, "")],
+)
+def test_two_points_are_refused_unless_they_are_two_close_calls(figure, images, after, words):
+    check = dict.fromkeys(["accuracy", "original_accuracy", "known", "original_known"], 0.94)
+    check |= {"images": images, "expected_loss": 0.001, figure: after}
+    refusal = pytest.raises(shardline.ShardlineError, match=words or None)
+    with refusal if words else contextlib.nullcontext():
+        export._require_little_loss(check, 2)
+
+
 @pytest.mark.parametrize(("before", "lost"), [(0.21, 0.02), (0.5, 0.6)])
 def test_a_changed_label_counts_by_its_distance_from_its_threshold(before, lost):
     check = agreement.compare(

@@ -102,20 +102,21 @@ def run(description: dict[str, Any]) -> Outcome:
 
 
 def _require_little_loss(check: dict[str, Any], most: float) -> None:
-    losses = {"accuracy": check["original_accuracy"] - check["accuracy"]}
-    if round(losses["accuracy"] * check["images"]) <= _UNLUCKY:
-        losses["accuracy"] = min(losses["accuracy"], check["expected_loss"])
-    if "known" in check:  # An export does not say how close such a call was.
-        losses["the images that it knows"] = (
-            check["original_known"] - check["known"] - _UNLUCKY / check["images"]
+    def points_lost(figure: str, if_unlucky: float) -> float:
+        share: float = check[f"original_{figure}"] - check[figure]
+        is_few = round(share * check["images"]) <= _UNLUCKY
+        return round(100 * (min(share, if_unlucky) if is_few else share), 6)
+
+    losses = {"accuracy": points_lost("accuracy", check["expected_loss"])}
+    if "known" in check:  # An export does not say how close those calls were.
+        losses["the images that it knows"] = points_lost("known", 0)
+    what, lost = max(losses.items(), key=lambda loss: loss[1])
+    if lost >= most:
+        raise ShardlineError(
+            f"nothing was written: int8 loses {lost:.1f} points of {what}, judged on "
+            f"{check['images']:,} images. Export without --int8, or add "
+            f"--max-loss {math.floor(lost) + 1}"
         )
-    for what, share in losses.items():
-        if (lost := 100 * share) >= most:
-            raise ShardlineError(
-                f"nothing was written: int8 loses {lost:.1f} points of {what}, judged on "
-                f"{check['images']:,} images. Export without --int8, or add "
-                f"--max-loss {math.floor(100 * max(losses.values())) + 1}"
-            )
 
 
 def _dataset_of(model: Folder, given: str) -> Dataset | None:
