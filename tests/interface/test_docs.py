@@ -59,6 +59,8 @@ def files(tmp_path_factory):
     for label, name in enumerate(("cat", "dog")):
         for i in range(20):
             write(photos / name / f"{i}.jpg", tinted([label, i], [*COLOURS.values()][label]))
+    for i in range(8):
+        write(root / f"unlabelled/{i}.jpg", encode(picture(i)))
     rows = [f"{p.relative_to(root)},{p.parent.name},{p.stem}" for p in photos.glob("*/*")]
     for name, column in (("labels.csv", "number"), ("scans.csv", "patient_id")):
         write(root / name, "\n".join([f"path,label,{column}", *rows]).encode())
