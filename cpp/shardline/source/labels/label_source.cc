@@ -204,9 +204,12 @@ void ListSortedRows(storage::Storage& storage, const LabelSource& source, std::s
     if (layouts.contains(rows[i].file)) ApplyLayout(layouts.at(rows[i].file), entry);
     const auto [claim, is_new] =
         claims.try_emplace(row.stored ? entry.name + entry.version : entry.path);
-    if (is_new) {
-      claim->second = {std::move(entry), &rows[i]};
-    } else {
+    // A layout may fit only one spelling of an image's path. The other rows then say nothing.
+    const bool fits = entry.kind != EntryKind::kIgnored;
+    if (is_new || (fits && claim->second.entry.kind == EntryKind::kIgnored)) {
+      claim->second.entry = std::move(entry);
+      claim->second.first = &rows[i];
+    } else if (fits) {
       Merge(claim->second, rows[i], entry, source.multi_label);
     }
     claim->second.negative |= row.negative;

@@ -46,6 +46,16 @@ TEST_P(LabelFiles, RowsForOneImageMustAgree) {
   EXPECT_TRUE(layout().multi_label);
 }
 
+TEST_P(LabelFiles, ALayoutNeedFitOnlyOneOfAnImagesRows) {
+  Touch({"photos/x/a.jpg", "photos/y/b.jpg"});
+  for (const std::string& rows :
+       {"x/a.jpg\n" + At("photos/x/a.jpg"), At("photos/x/a.jpg") + "\nx/a.jpg"}) {
+    Options options = Csv(rows + "\ny/b.jpg");
+    options.layout = "{class}/*";
+    EXPECT_THAT(Entries(options), ElementsAre("x/a.jpg: x", "y/b.jpg: y"));
+  }
+}
+
 TEST_P(LabelFiles, OneFileCannotBeInTwoSources) {
   Touch({"photos/cat/a.jpg"});
   Options options = Csv("cat/a.jpg,cat");
