@@ -1,5 +1,6 @@
 """Whether an export gives the original's answers."""
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -52,7 +53,7 @@ def compare(original: Runner, exported: Runner, sample: Sample, card: Card) -> d
             for batch in progress.counting(batches)
             for pair in zip(_rows(original(batch)), _rows(exported(batch)), strict=True)
         )
-        truths = sample.labels or [None] * len(sample.pixels)
+        truths = sample.labels or itertools.repeat(None, len(sample.pixels))
         images = [_figures(*pair, truth, card) for pair, truth in zip(pairs, truths, strict=True)]
     figures = {name: np.array([image[name] for image in images]) for name in images[0]}
     return {name: float(each.mean()) for name, each in figures.items()} | {
@@ -72,7 +73,7 @@ def _figures(
     """For one image."""
     before, after = original["probabilities"], exported["probabilities"]
     old, new = (
-        np.flatnonzero(is_present(each, card)) if card.multi_label else each.argmax(keepdims=True)
+        np.flatnonzero(is_present(each, card)) if card.multi_label else [each.argmax()]
         for each in (before, after)
     )
     worth = 2 * (before - (card.thresholds or 0.5)) if card.multi_label else before
