@@ -124,6 +124,12 @@ void Merge(Claim& claim, const KeyedRow& keyed, const Entry& again, bool multi_l
                       fmt::format("several labels for an image, with classes such as {}, {}",
                                   Printable(entry.labels[0]), Printable(again.labels[0])))});
   }
+  // A layout may fit only one spelling of an image's path.
+  if (entry.kind == EntryKind::kIgnored && again.kind == EntryKind::kImage) {
+    entry.kind = EntryKind::kImage;
+    entry.name = again.name;
+    entry.reason = entry.detail = "";
+  }
   if (!entry.split) entry.split = again.split;
   if (entry.group.empty()) entry.group = again.group;
   entry.columns = std::max(entry.columns, again.columns);  // Whatever the order of the rows.
@@ -204,12 +210,9 @@ void ListSortedRows(storage::Storage& storage, const LabelSource& source, std::s
     if (layouts.contains(rows[i].file)) ApplyLayout(layouts.at(rows[i].file), entry);
     const auto [claim, is_new] =
         claims.try_emplace(row.stored ? entry.name + entry.version : entry.path);
-    // A layout may fit only one spelling of an image's path. The other rows then say nothing.
-    const bool fits = entry.kind != EntryKind::kIgnored;
-    if (is_new || (fits && claim->second.entry.kind == EntryKind::kIgnored)) {
-      claim->second.entry = std::move(entry);
-      claim->second.first = &rows[i];
-    } else if (fits) {
+    if (is_new) {
+      claim->second = {std::move(entry), &rows[i]};
+    } else {
       Merge(claim->second, rows[i], entry, source.multi_label);
     }
     claim->second.negative |= row.negative;

@@ -56,6 +56,19 @@ TEST_P(LabelFiles, ALayoutNeedFitOnlyOneOfAnImagesRows) {
   }
 }
 
+TEST_P(LabelFiles, ARowThatALayoutDoesNotFitStillGivesItsSplit) {
+  Touch({"photos/x/a.jpg"});
+  const auto with_layout = [&](const std::string& rows) {
+    Options options = Csv("path,split\n" + rows);
+    options.layout = "{class}/*";
+    return options;
+  };
+  const std::string whole = At("photos/x/a.jpg") + ",test\n";
+  EXPECT_THAT(Entries(with_layout(whole + "x/a.jpg,")), ElementsAre("x/a.jpg: x [test]"));
+  EXPECT_THAT(Entries(with_layout("x/a.jpg,\n" + whole)), ElementsAre("x/a.jpg: x [test]"));
+  EXPECT_THAT(Listing(with_layout(whole + "x/a.jpg,train")), Fails(ErrorKind::kData, "two splits"));
+}
+
 TEST_P(LabelFiles, OneFileCannotBeInTwoSources) {
   Touch({"photos/cat/a.jpg"});
   Options options = Csv("cat/a.jpg,cat");
